@@ -1,0 +1,286 @@
+//! Each pass's time as a multiple of the *read limit*: the time of a bare vectorised loop that
+//! reads both buffers on as many threads.
+//!
+//! Every case is timed in turn with its baseline, and the median of the ratios is printed.
+//! Words on the command line choose the cases whose names contain them all:
+//!
+//! ```text
+//! cargo bench -p tensorcmp -- report f16
+//! ```
+
+use std::{hint::black_box, time::Instant};
+
+use fearless_simd::{Level, dispatch};
+use half::{bf16, f16};
+use tensorcmp::{Comparison, DType, TensorView, Tier};
+
+const SIDE: usize = 1 << 13;
+const SHAPE: [usize; 2] = [SIDE, SIDE];
+const ROUNDS: usize = 11;
+
+/// Actual, expected, and the limits that the ratios aim for: the verdict under `allclose`, under
+/// any other criterion, and the report.
+const PAIRS: [(DType, DType, [f64; 3]); 9] = [
+    (DType::F32, DType::F32, [1.15, 1.5, 1.6]),
+    (DType::F64, DType::F64, [1.15, 1.5, 1.6]),
+    (DType::F16, DType::F16, [1.3, 2.5, 2.8]),
+    (DType::Bf16, DType::Bf16, [1.3, 2.5, 2.8]),
+    (DType::F16, DType::F32, [1.3, 2.5, 2.8]),
+    (DType::Bf16, DType::F32, [1.3, 2.5, 2.8]),
+    (DType::F8E4M3Fn, DType::F8E4M3Fn, [2.5, 4.0, 5.0]),
+    (DType::F8E5M2, DType::F8E5M2, [2.5, 4.0, 5.0]),
+    (DType::F8E4M3Fnuz, DType::F8E4M3Fnuz, [2.5, 4.0, 5.0]),
+];
+
+fn main() {
+    let bench = Bench::new();
+    println!("{} elements, {} threads, tier {}", SIDE * SIDE, bench.threads, bench.tier);
+    for (actual, expected, targets) in PAIRS {
+        bench.pair(&format!("{actual}/{expected}"), [actual, expected], targets);
+    }
+}
+
+struct Bench {
+    filters: Vec<String>,
+    threads: usize,
+    tier: Tier,
+    pool: rayon_core::ThreadPool,
+}
+
+/// Expected, and actuals that differ from it slightly, grossly, and by being NaN.
+struct Data {
+    expected: Vec<u8>,
+    close: Vec<u8>,
+    close_transposed: Vec<u8>,
+    wrong: Vec<u8>,
+    nan: Vec<u8>,
+}
+
+impl Bench {
+    fn new() -> Self {
+        let threads = std::thread::available_parallelism().unwrap().get();
+        Self {
+            filters: std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect(),
+            threads,
+            tier: std::env::var("TENSORCMP_TIER")
+                .map_or(Tier::best(), |name| name.parse().unwrap()),
+            pool: rayon_core::ThreadPoolBuilder::new().num_threads(threads).build().unwrap(),
+        }
+    }
+
+    fn comparison(&self, criterion: &str) -> Comparison {
+        Comparison::new().criterion(criterion).unwrap().threads(self.threads).tier(self.tier)
+    }
+
+    fn pair(&self, types: &str, [actual, expected]: [DType; 2], targets: [f64; 3]) {
+        let data = std::sync::LazyLock::new(|| Data::new(actual, expected));
+        let view = |bytes, dtype, layout| {
+            TensorView::builder(bytes, dtype, &SHAPE).layout(layout).build().unwrap()
+        };
+        let reference = || view(&data.expected, expected, "ab");
+        let read = || self.pool.install(|| read_both(&data.close, &data.expected, self.threads));
+        let case = |name: &str, target, baseline: &dyn Fn(), work: &dyn Fn()| {
+            self.case(&format!("{types} {name}"), target, baseline, work);
+        };
+
+        let criteria = criteria(actual);
+        let allclose = self.comparison(&criteria[0]);
+        let verdict = |bytes, layout| {
+            assert!(allclose.allclose(view(bytes, actual, layout), reference()).unwrap())
+        };
+        let report = |bytes, layout, mismatches| {
+            let report = allclose.compare(view(bytes, actual, layout), reference()).unwrap();
+            assert_eq!(report.tensors[0].mismatches, Some(mismatches as u64));
+        };
+        let usual_verdict = || verdict(&data.close, "ab");
+        let usual_report = || report(&data.close, "ab", 0);
+
+        case("verdict allclose", targets[0], &read, &usual_verdict);
+        for criterion in &criteria[1..] {
+            let comparison = self.comparison(criterion);
+            let [x, y] = [actual, expected]
+                .map(|dtype| TensorView::builder(&[], dtype, &[0]).build().unwrap());
+            if comparison.allclose(x, y).is_ok() {
+                let work = || {
+                    assert!(
+                        comparison.allclose(view(&data.close, actual, "ab"), reference()).unwrap()
+                    )
+                };
+                let name = criterion
+                    .split([':', ','])
+                    .filter(|word| !word.contains('=') || word.ends_with("true"));
+                case(
+                    &format!("verdict {}", name.collect::<Vec<_>>().join(":")),
+                    targets[1],
+                    &read,
+                    &work,
+                );
+            }
+        }
+        case("report allclose", targets[2], &read, &usual_report);
+        let auto = || {
+            assert!(
+                self.comparison("auto")
+                    .compare(view(&data.close, actual, "ab"), reference())
+                    .unwrap()
+                    .passed()
+            )
+        };
+        case("report auto", f64::INFINITY, &read, &auto);
+        case("all wrong ÷ usual report", 2.0, &usual_report, &|| {
+            report(&data.wrong, "ab", SIDE * SIDE)
+        });
+        case("all NaN ÷ usual report", 2.0, &usual_report, &|| {
+            report(&data.nan, "ab", SIDE * SIDE)
+        });
+        case("transposed ÷ usual verdict", 4.0, &usual_verdict, &|| {
+            verdict(&data.close_transposed, "ba")
+        });
+        case("transposed ÷ usual report", 4.0, &usual_report, &|| {
+            report(&data.close_transposed, "ba", 0)
+        });
+    }
+
+    fn case(&self, name: &str, target: f64, baseline: &dyn Fn(), work: &dyn Fn()) {
+        if !self.filters.iter().all(|word| name.contains(word)) {
+            return;
+        }
+        let time = |run: &dyn Fn()| {
+            let start = Instant::now();
+            run();
+            start.elapsed().as_secs_f64() * 1e3
+        };
+        baseline();
+        work();
+        let mut rounds: Vec<_> = (0..ROUNDS).map(|_| (time(baseline), time(work))).collect();
+        rounds.sort_by(|x, y| (x.1 / x.0).total_cmp(&(y.1 / y.0)));
+        let (baseline, work) = rounds[ROUNDS / 2];
+        let ratio = work / baseline;
+        let remark =
+            if ratio > target { format!("  over the target of {target}") } else { String::new() };
+        println!("{name:54} {ratio:5.2}  ({work:6.2} ms ÷ {baseline:5.2} ms){remark}");
+    }
+}
+
+/// `allclose` first. All are loose enough for `Data::close`, so that none stops early.
+fn criteria(dtype: DType) -> Vec<String> {
+    let (rtol, atol) = match dtype.bits() {
+        8 => (0.3, 0.004),
+        16 => (0.02, 1e-5),
+        _ => (1e-5, 1e-8),
+    };
+    let tolerances = format!("rtol={rtol},atol={atol}");
+    vec![
+        format!("allclose:{tolerances}"),
+        "auto".into(),
+        format!("xla:tolerance={rtol}"),
+        format!("onednn:threshold={}", 4.0 * rtol),
+        format!("onednn:threshold={rtol},norm=true"),
+        format!("cutlass:epsilon={rtol},nonzero_floor=0.25"),
+        format!("paddle:{tolerances}"),
+        format!("migraphx:rms_tol={rtol}"),
+        format!("migraphx:rms_tol={rtol},{tolerances},allclose=true"),
+        format!("numpy:{tolerances}"),
+        format!("torch:{tolerances}"),
+    ]
+}
+
+impl Data {
+    /// Bell-shaped values, and relative noise of about a step of actual's type.
+    fn new(actual: DType, expected: DType) -> Self {
+        // A prime, so that the pattern never lines up with a row, a block or a vector.
+        const PERIOD: usize = 1_000_003;
+        let mut random = fastrand::Rng::with_seed(1);
+        let values: Vec<f64> =
+            (0..PERIOD).map(|_| (0..12).map(|_| random.f64()).sum::<f64>() - 6.0).collect();
+        let noise = match actual {
+            DType::F64 => 1e-12,
+            DType::F32 => 1e-6,
+            DType::F16 => 1e-3,
+            DType::Bf16 => 8e-3,
+            DType::F8E5M2 => 0.06,
+            _ => 0.04,
+        };
+        let tiled = |dtype: DType, change: &mut dyn FnMut(f64) -> f64| {
+            let period = encode(dtype, values.iter().map(|&x| change(x)));
+            let mut bytes = period.repeat(SIDE * SIDE / PERIOD + 1);
+            bytes.truncate(SIDE * SIDE * dtype.size());
+            bytes
+        };
+        let close = tiled(actual, &mut |x| x * (1.0 + noise * (2.0 * random.f64() - 1.0)));
+        Self {
+            expected: tiled(expected, &mut |x| x),
+            close_transposed: transposed(&close, actual.size()),
+            close,
+            wrong: tiled(actual, &mut |x| x + 10.0 + 10.0 * random.f64()),
+            nan: tiled(actual, &mut |_| f64::NAN),
+        }
+    }
+}
+
+fn encode(dtype: DType, values: impl Iterator<Item = f64>) -> Vec<u8> {
+    match dtype {
+        DType::F64 => values.flat_map(f64::to_le_bytes).collect(),
+        DType::F32 => values.flat_map(|x| (x as f32).to_le_bytes()).collect(),
+        DType::F16 => values.flat_map(|x| f16::from_f64(x).to_le_bytes()).collect(),
+        DType::Bf16 => values.flat_map(|x| bf16::from_f64(x).to_le_bytes()).collect(),
+        _ => {
+            let codes: Vec<u8> = (0..=u8::MAX).collect();
+            let all = TensorView::builder(&codes, dtype, &[256]).build().unwrap();
+            let mut table: Vec<_> =
+                codes.iter().map(|&code| (all.get(&[code.into()]).unwrap().real(), code)).collect();
+            let nan = table.iter().find(|(x, _)| x.is_nan()).unwrap().1;
+            table.retain(|(x, _)| x.is_finite());
+            table.sort_by(|x, y| x.0.total_cmp(&y.0));
+            let nearest = |x: f64| {
+                let above = table.partition_point(|(y, _)| *y < x);
+                table[above - usize::from(x - table[above - 1].0 < table[above].0 - x)].1
+            };
+            values.map(|x| if x.is_nan() { nan } else { nearest(x) }).collect()
+        }
+    }
+}
+
+fn transposed(matrix: &[u8], size: usize) -> Vec<u8> {
+    const BAND: usize = 64;
+    let mut out = vec![0; matrix.len()];
+    for band in (0..SIDE).step_by(BAND) {
+        for (column, row) in
+            (0..SIDE).flat_map(|column| (band..band + BAND).map(move |row| (column, row)))
+        {
+            out[(column * SIDE + row) * size..][..size]
+                .copy_from_slice(&matrix[(row * SIDE + column) * size..][..size]);
+        }
+    }
+    out
+}
+
+/// The read limit: both buffers side by side, as a comparison reads them.
+fn read_both(x: &[u8], y: &[u8], threads: usize) {
+    if threads > 1 {
+        let (x, y) = (
+            x.split_at(x.len() / threads * (threads / 2)),
+            y.split_at(y.len() / threads * (threads / 2)),
+        );
+        rayon_core::join(
+            || read_both(x.0, y.0, threads / 2),
+            || read_both(x.1, y.1, threads - threads / 2),
+        );
+        return;
+    }
+    black_box(dispatch!(Level::new(), _simd => match y.len() / x.len() {
+        1 => fold::<128>(x, y),
+        _ => fold::<256>(x, y),
+    }));
+}
+
+#[inline(always)]
+fn fold<const Y_STEP: usize>(x: &[u8], y: &[u8]) -> [u8; 128] {
+    let mut seen = [0; 128];
+    for (x, y) in x.as_chunks::<128>().0.iter().zip(y.as_chunks::<Y_STEP>().0) {
+        for k in 0..128 {
+            seen[k] |= x[k] ^ if Y_STEP == 128 { y[k] } else { y[k] & y[k + 128] };
+        }
+    }
+    seen
+}

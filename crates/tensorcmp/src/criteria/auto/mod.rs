@@ -1,0 +1,145 @@
+//! `auto`: tolerances chosen from the types and the data.
+
+mod rows;
+mod scale;
+
+use std::ops::ControlFlow;
+
+use rows::{RowTally, Rows};
+
+use super::{
+    Allclose, Rung,
+    parameters::{check_tolerance, parameters},
+    rule::{Bind, Evidence, Pass, Rule, Tolerance},
+};
+use crate::{
+    Criterion, CriterionReport, DType, Result, Value,
+    report::{Brief, Count},
+    scan::{Block, Pair},
+    simd::Mask,
+};
+
+parameters! {
+    /// `|a - e| <= rtol (|e| + scale)`, and in each row `rms(a - e) <= rtol/4 (rms(e) + scale/16)`
+    "auto" =>
+    /// This is the default, for when you have no numbers in mind. It is a judgement that later
+    /// releases may sharpen; every other criterion keeps its meaning for good. A correctly rounded
+    /// cast always passes, except into the types that must be equal: integers, bool, f8e8m0 and
+    /// floats of fewer than 8 bits.
+    pub struct Auto {
+        /// The relative tolerance. By default it follows from the coarser type.
+        rtol: f64,
+        /// The typical magnitude of expected. By default, the median of its non-zero finite values.
+        scale: f64,
+        /// NaN matches NaN.
+        equal_nan: bool = false,
+    }
+}
+
+/// `None` for a type whose values must be equal.
+fn default_rtol(dtype: DType) -> Option<f64> {
+    let format = dtype.float_format().filter(|format| format.has_zero() && dtype.bits() >= 8)?;
+    Some(match dtype.part() {
+        DType::F64 => 1e-10,
+        DType::F32 => 5e-5,
+        DType::F16 | DType::Tf32 | DType::Bf16 => 4.0 * format.epsilon(),
+        _ => format.epsilon(),
+    })
+}
+
+pub(crate) struct AutoRule {
+    params: Auto,
+    atol: f64,
+    elements: Allclose,
+    /// With no relative tolerance, the elements' test implies the rows'.
+    rows: Option<Rows>,
+}
+
+impl Bind for Auto {
+    type Rule = AutoRule;
+
+    fn validate(&self) -> Result<()> {
+        check_tolerance("rtol", self.rtol.unwrap_or(0.0))?;
+        check_tolerance("scale", self.scale.unwrap_or(0.0))
+    }
+
+    fn bind(&self, pair: &Pair) -> AutoRule {
+        let dtypes = pair.dtypes();
+        let (mut rtol, mut tiny) = (0.0, 0.0);
+        if let [Some(x), Some(y)] = dtypes.map(default_rtol) {
+            let formats = dtypes.into_iter().filter_map(DType::float_format);
+            rtol = x.max(y);
+            tiny = formats.map(|format| format.min_positive() / 2.0).fold(0.0, f64::max);
+        }
+        let rtol = self.rtol.unwrap_or(rtol);
+        let mut params = self.clone().rtol(rtol);
+        let (mut atol, mut rows) = (tiny, None);
+        if rtol > 0.0 {
+            let scale = *params.scale.get_or_insert_with(|| scale::typical_magnitude(pair));
+            atol = (rtol * scale).clamp(tiny, f64::MAX);
+            rows = Some(Rows::new(pair, rtol, scale, tiny));
+        }
+        let elements = Allclose::new().rtol(rtol).atol(atol).equal_nan(self.equal_nan);
+        AutoRule { params, atol, elements, rows }
+    }
+}
+
+impl Rule for AutoRule {
+    type Tally = RowTally;
+
+    fn criterion(&self) -> Criterion {
+        self.params.clone().into()
+    }
+
+    fn close(&self, a: Value, e: Value) -> bool {
+        self.elements.close(a, e)
+    }
+
+    fn sweep(&self, block: &mut Block) -> Option<Mask> {
+        self.elements.sweep(block)
+    }
+
+    fn tally(&self, tally: &mut RowTally, block: &mut Block, _: Pass) -> ControlFlow<()> {
+        self.rows.iter().for_each(|rows| rows.add(tally, block));
+        if tally.judged.failed > 0 { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+    }
+
+    fn merge(&self, tally: &mut RowTally, other: RowTally, pair: &Pair) {
+        self.rows.iter().for_each(|rows| rows.merge(tally, &other, pair));
+    }
+
+    fn holds(&self, tally: &RowTally, _: &Evidence) -> bool {
+        tally.judged.failed == 0
+    }
+
+    fn describe(&self, tally: &RowTally, evidence: &Evidence, report: &mut CriterionReport) {
+        report.figures.set("atol", self.atol);
+        let Some(rows) = &self.rows else { return };
+        let first = tally.judged.first_failed.map(|row| rows.range(row));
+        let first_index = first.clone().map(|range| evidence.pair.actual.unravel(range.start));
+        report.figures.set("rows", rows.count());
+        report.figures.set("failed_rows", tally.judged.failed);
+        report.figures.set("first_failed_row", first_index.clone());
+        if let (Some(range), Some(index)) = (first, first_index) {
+            let (failed, all) = (Count(tally.judged.failed), Count(rows.count() as u64));
+            let (len, excess) = (Count(range.len() as u64), Brief(tally.judged.excess.into(), 2));
+            report.notes.push(format!(
+                "{failed} of {all} rows fail, by up to {excess} times; the first is {len} elements from {index:?}"
+            ));
+        }
+    }
+
+    fn tolerances(&self) -> Vec<Tolerance> {
+        Tolerance::up_to(f64::MAX, if self.rows.is_some() { &["rtol"] } else { &[] })
+    }
+
+    fn relaxed(&self, tally: &RowTally, _: &Evidence) -> Option<Criterion> {
+        let rtol = self.params.rtol.filter(|_| self.rows.is_some())?;
+        let needed = if tally.judged.failed > 0 {
+            Rung::round_up(rtol * tally.judged.excess)?
+        } else {
+            rtol
+        };
+        Some(self.params.clone().rtol(needed).into())
+    }
+}

@@ -1,0 +1,263 @@
+//! The test of each row's RMS error, which sees small errors that are everywhere.
+//!
+//! Masks and pairs that are not finite count as zeros: they are the element test's business.
+//! Sums from the kernel decide a row only when its verdict is clear. A borderline row is summed
+//! again, plainly and in order, so that every tier and layout gives it the same verdict.
+
+use std::{collections::BTreeMap, ops::Range};
+
+use super::scale::{is_above, mask_ceiling};
+use crate::{
+    Value,
+    dtype::{exponent_of, pow2},
+    scan::{Block, Pair, Precision, sweep},
+    simd::*,
+};
+
+/// Shorter rows are joined with their neighbours, as their RMS is too noisy to judge.
+const MIN_ROW_LEN: usize = 32;
+
+/// A generous bound on the relative error of the kernel's sums.
+const UNCERTAINTY: f64 = 1e-4;
+
+pub(super) struct Rows {
+    row_len: usize,
+    count: usize,
+    /// The last row takes in any elements left over.
+    tensor_len: usize,
+    /// A row passes if `rms(a − e) <= rtol · (rms(e) + floor) + tiny`.
+    rtol: f64,
+    floor: f64,
+    tiny: f64,
+    mask_ceiling: f64,
+    /// Sums are of values times this power of two, which keeps their squares in range.
+    gain: f64,
+}
+
+/// Over part of a row.
+#[derive(Clone, Copy, Default)]
+struct Sums {
+    len: usize,
+    /// Σ |a − e|²
+    error: f64,
+    /// Σ |e|²
+    size: f64,
+}
+
+#[derive(Default)]
+pub(crate) struct RowTally {
+    /// Rows of which only a part has been seen.
+    open: BTreeMap<usize, Sums>,
+    pub(super) judged: Judged,
+}
+
+#[derive(Default)]
+pub(super) struct Judged {
+    pub failed: u64,
+    pub first_failed: Option<usize>,
+    /// The factor by which `rtol` would have to grow for every row to pass.
+    pub excess: f64,
+}
+
+impl Judged {
+    fn merge(&mut self, other: &Self) {
+        self.failed += other.failed;
+        self.first_failed = self.first_failed.into_iter().chain(other.first_failed).min();
+        self.excess = self.excess.max(other.excess);
+    }
+}
+
+impl Rows {
+    pub(super) fn new(pair: &Pair, rtol: f64, scale: f64, tiny: f64) -> Self {
+        let dtypes = pair.dtypes();
+        let last_axis = pair.actual.shape().last().map_or(1, |&extent| extent.max(1));
+        let row_len = MIN_ROW_LEN.next_multiple_of(last_axis);
+        // A correct cast to an 8-bit float is off by up to half its epsilon, which is its `rtol`.
+        let byte_float = dtypes.iter().any(|dtype| dtype.bits() == 8 && !dtype.is_integer());
+        let (rtol, floor) = (rtol / if byte_float { 2.0 } else { 4.0 }, scale / 16.0);
+        // The smallest error that can fail a row lands near 2^−40, far above what underflows.
+        let limit = Precision::holding(dtypes).format().bias - 1;
+        let gain = pow2((-40 - exponent_of(rtol * floor + tiny)).clamp(-limit, limit));
+        Self {
+            row_len,
+            count: (pair.len() / row_len).max(1),
+            tensor_len: pair.len(),
+            rtol,
+            floor,
+            tiny,
+            mask_ceiling: (mask_ceiling(dtypes).min(-16.0 * scale) as f32).into(),
+            gain,
+        }
+    }
+
+    pub(super) fn count(&self) -> usize {
+        self.count
+    }
+
+    pub(super) fn range(&self, row: usize) -> Range<usize> {
+        row * self.row_len..if row + 1 == self.count {
+            self.tensor_len
+        } else {
+            (row + 1) * self.row_len
+        }
+    }
+
+    pub(super) fn add(&self, tally: &mut RowTally, block: &mut Block) {
+        let (start, end) = (block.start(), block.start() + block.len());
+        let row_of = |index: usize| (index / self.row_len).min(self.count - 1);
+        let rows = row_of(start)..row_of(end - 1) + 1;
+        let parts = &mut [Sums::default(); BLOCK / MIN_ROW_LEN + 1][..rows.len()];
+        for (part, range) in parts.iter_mut().zip(rows.clone().map(|row| self.range(row))) {
+            part.len = range.end.min(end) - range.start.max(start);
+        }
+        match block.exact_lanes() {
+            Some(narrowest) => {
+                for precision in [narrowest, Precision::Double] {
+                    sweep!(block, precision, pairs => self.sum_lanes(pairs, parts));
+                    if parts.iter().all(|part| (part.error + part.size).is_finite()) {
+                        break;
+                    }
+                }
+            }
+            None => {
+                let mut values = block.all_values();
+                for part in parts.iter_mut() {
+                    *part = self.sum_values(values.by_ref().take(part.len), [self.gain; 2]);
+                }
+            }
+        }
+        rows.zip(parts).for_each(|(row, part)| self.add_part(tally, row, *part, block.pair()));
+    }
+
+    pub(super) fn merge(&self, tally: &mut RowTally, other: &RowTally, pair: &Pair) {
+        tally.judged.merge(&other.judged);
+        other.open.iter().for_each(|(&row, &part)| self.add_part(tally, row, part, pair));
+    }
+
+    #[inline]
+    fn add_part(&self, tally: &mut RowTally, row: usize, mut sums: Sums, pair: &Pair) {
+        let row_len = self.range(row).len();
+        if sums.len < row_len {
+            let open = tally.open.entry(row).or_default();
+            *open = Sums {
+                len: open.len + sums.len,
+                error: open.error + sums.error,
+                size: open.size + sums.size,
+            };
+            if open.len < row_len {
+                return;
+            }
+            sums = *open;
+            tally.open.remove(&row);
+        }
+        if !self.clearly_passes(&sums) {
+            self.judge(row, &sums, pair, &mut tally.judged);
+        }
+    }
+
+    /// A test with no square roots, which is a little stricter than the rule.
+    #[inline]
+    fn clearly_passes(&self, sums: &Sums) -> bool {
+        let absolute = (self.rtol * self.floor + self.tiny) * self.gain;
+        let bound = self.rtol * self.rtol * sums.size + absolute * absolute * sums.len as f64;
+        sums.error <= bound * (1.0 - UNCERTAINTY) && bound.is_finite()
+    }
+
+    fn judge(&self, row: usize, sums: &Sums, pair: &Pair, judged: &mut Judged) {
+        let rms = |squares: f64| (squares / sums.len as f64).sqrt() / self.gain;
+        let (mut error, mut size) = (rms(sums.error), rms(sums.size));
+        let bound = |size: f64| self.rtol * (size + self.floor) + self.tiny;
+        let is_clear =
+            (error - bound(size)).abs() > UNCERTAINTY * error && (error + size).is_finite();
+        if !is_clear {
+            [error, size] = self.exact_rms(row, pair);
+        }
+        if error > bound(size) {
+            let excess =
+                (error * (1.0 + UNCERTAINTY) - self.tiny) / (self.rtol * (size + self.floor));
+            judged.merge(&Judged { failed: 1, first_failed: Some(row), excess });
+        }
+    }
+
+    /// The RMS of the error and of expected, at any magnitude.
+    fn exact_rms(&self, row: usize, pair: &Pair) -> [f64; 2] {
+        let values = || self.range(row).map(|index| pair.values(index));
+        let largest = values()
+            .map(|(a, e)| self.terms(a, e))
+            .fold([0.0; 2], |[x, y], [error, size]| [error.max(x), size.max(y)]);
+        let gains = largest.map(|x| pow2((-exponent_of(x)).clamp(-1022, 1022)));
+        let sums = self.sum_values(values(), gains);
+        let rms = |squares: f64, gain: f64| (squares / sums.len as f64).sqrt() / gain;
+        [rms(sums.error, gains[0]), rms(sums.size, gains[1])]
+    }
+
+    /// `[|a − e|, |e|]`, as the row counts them.
+    fn terms(&self, a: Value, e: Value) -> [f64; 2] {
+        let live = a.is_finite() && e.is_finite() && is_above(e, self.mask_ceiling);
+        if live { [a.distance(e).real(), e.magnitude().min(f64::MAX)] } else { [0.0; 2] }
+    }
+
+    fn sum_values(&self, values: impl Iterator<Item = (Value, Value)>, gains: [f64; 2]) -> Sums {
+        values.map(|(a, e)| self.terms(a, e)).fold(Sums::default(), |sums, [error, size]| Sums {
+            len: sums.len + 1,
+            error: sums.error + (error * gains[0]).powi(2),
+            size: sums.size + (size * gains[1]).powi(2),
+        })
+    }
+
+    /// Fills in the sums of consecutive parts, whose lengths are given.
+    #[inline(always)]
+    fn sum_lanes<S: Simd, V: Lanes<S>>(&self, pairs: Pairs<S, V>, parts: &mut [Sums]) {
+        let simd = pairs.simd;
+        let kernel =
+            Kernel { gain: V::all(simd, self.gain), mask_ceiling: V::all(simd, self.mask_ceiling) };
+        let (mut at, everything) = (0, V::Mask::splat(simd, true));
+        for part in parts {
+            let end = at + part.len;
+            let mut sums = [V::all(simd, 0.0); 4];
+            while at + GROUP <= end {
+                pairs.for_each_from(
+                    at,
+                    #[inline(always)]
+                    |_, a, e| kernel.add(&mut sums, a, e, everything),
+                );
+                at += GROUP;
+            }
+            pairs.prefetch(at / GROUP);
+            while at < end {
+                // The last vector may not start at `at`, as it must not leave the block.
+                let first = at.min(pairs.groups() * GROUP - V::LEN);
+                let (a, e) = pairs.load(first);
+                kernel.add(
+                    &mut sums,
+                    a,
+                    e,
+                    V::first_lanes(simd, end - first) & !V::first_lanes(simd, at - first),
+                );
+                at = end.min(first + V::LEN);
+            }
+            part.error = (sums[0] + sums[2]).reduce_sum().into();
+            part.size = (sums[1] + sums[3]).reduce_sum().into();
+        }
+    }
+}
+
+struct Kernel<V> {
+    gain: V,
+    mask_ceiling: V,
+}
+
+impl<V> Kernel<V> {
+    /// `sums` is two pairs of error and size. They take turns, so that neither waits on itself.
+    #[inline(always)]
+    fn add<S: Simd>(&self, sums: &mut [V; 4], a: V, e: V, present: V::Mask)
+    where
+        V: Lanes<S>,
+    {
+        let live =
+            present & a.finite() & e.simd_gt(self.mask_ceiling) & e.simd_lt(V::Element::INFINITY);
+        let size = e * self.gain;
+        let (error, size) = (a.mul_sub(self.gain, size).or_zero(live), size.or_zero(live));
+        *sums = [sums[2], sums[3], error.mul_add(error, sums[0]), size.mul_add(size, sums[1])];
+    }
+}

@@ -1,0 +1,202 @@
+//! What upstream prints. None of it affects the verdict.
+
+use std::ops::ControlFlow;
+
+use super::{
+    MigraphxRule, MigraphxTally,
+    squares::{Squares, difference},
+};
+use crate::{
+    CriterionReport, DType, Fields, Value,
+    criteria::rule::Evidence,
+    dtype::FloatFormat,
+    report::{Brief, Count, Shown},
+    scan::{Block, Fold, Pair, sweep},
+    simd::*,
+};
+
+/// Tensors with fewer elements than this are printed whole.
+const PRINTED_WHOLE: usize = 32;
+
+const SIDES: [&str; 2] = ["actual", "expected"];
+
+/// Indices worth pointing at, and what else takes a look at single elements.
+#[derive(Default)]
+pub(super) struct Landmarks {
+    first_mismatch: Option<usize>,
+    first_non_finite: [Option<usize>; 2],
+    /// The last element whose difference is NaN.
+    last_nan: Option<usize>,
+    not_all_zero: [bool; 2],
+}
+
+/// The format in whose steps upstream's `float_equal` counts; `None` for integers.
+fn step_format(dtype: DType) -> Option<FloatFormat> {
+    dtype
+        .float_format()
+        .map(|_| if dtype == DType::F64 { FloatFormat::F64 } else { FloatFormat::F32 })
+}
+
+fn float_equal(dtype: DType, a: Value, e: Value) -> bool {
+    let Some(format) = step_format(dtype) else { return a == e };
+    a.is_finite()
+        && e.is_finite()
+        && (format.ordinal(a.real()) - format.ordinal(e.real())).abs() <= 1
+}
+
+fn earlier(x: Option<usize>, y: Option<usize>) -> Option<usize> {
+    x.into_iter().chain(y).min()
+}
+
+impl Landmarks {
+    /// Within a tile, blocks come in rising order, so the first one found is the first.
+    pub(super) fn add(&mut self, block: &mut Block, squares: &Squares) {
+        let (dtype, start) = (block.pair().actual.dtype(), block.start());
+        let first = |mask: Mask| mask.iter().next().map(|k| start + k);
+        let finite = squares.sum.is_finite();
+        if self.first_mismatch.is_none() && !(finite && squares.max_diff == 0.0) {
+            self.first_mismatch =
+                first(match block.exact_lanes().filter(|_| !dtype.is_integer()) {
+                    Some(precision) => sweep!(block, precision, pairs => reject_unequal(pairs)),
+                    None => block.reject_each(|a, e| float_equal(dtype, a, e)),
+                });
+        }
+        let (zero, largest) =
+            step_format(dtype).map_or((0.0, f64::MAX), |f| (f.min_positive(), f.max()));
+        if finite {
+            (0..2).for_each(|side| self.not_all_zero[side] |= squares.sizes[side] > zero);
+            return;
+        }
+        for side in 0..2 {
+            if !self.not_all_zero[side] {
+                self.not_all_zero[side] = reject_above(block, side, zero).any();
+            }
+            if self.first_non_finite[side].is_none() {
+                self.first_non_finite[side] = first(reject_above(block, side, largest));
+            }
+        }
+        if squares.sum.is_nan() {
+            let is_nan = |&k: &usize| matches!(block.values(k), (a, e) if e.minus(a).is_nan());
+            self.last_nan = (0..block.len()).rfind(is_nan).map(|k| start + k);
+        }
+    }
+
+    pub(super) fn merge(&mut self, other: &Self) {
+        self.first_mismatch = earlier(self.first_mismatch, other.first_mismatch);
+        self.last_nan = self.last_nan.max(other.last_nan);
+        for side in 0..2 {
+            self.first_non_finite[side] =
+                earlier(self.first_non_finite[side], other.first_non_finite[side]);
+            self.not_all_zero[side] |= other.not_all_zero[side];
+        }
+    }
+}
+
+/// The elements of one side that are NaN, or larger in magnitude than `limit`.
+fn reject_above(block: &mut Block, side: usize, limit: f64) -> Mask {
+    match block.exact_lanes() {
+        Some(precision) => sweep!(block, precision, pairs => lanes_above(pairs, side, limit)),
+        None => block.reject_each(|a, e| [a, e][side].magnitude() <= limit),
+    }
+}
+
+#[inline(always)]
+fn lanes_above<S: Simd, V: Lanes<S>>(pairs: Pairs<S, V>, side: usize, limit: f64) -> Mask {
+    let limit = V::all(pairs.simd, limit);
+    pairs.reject_unless(
+        #[inline(always)]
+        |a, e| if side == 0 { a } else { e }.abs().simd_le(limit),
+    )
+}
+
+#[inline(always)]
+fn reject_unequal<S: Simd, V: Lanes<S>>(pairs: Pairs<S, V>) -> Mask {
+    let rounder = Rounder::new(V::Element::FORMAT, Overflow::Infinity);
+    pairs.reject_unless(
+        #[inline(always)]
+        |a, e| rounder.steps(a, e.abs(), e).simd_le(V::Element::bits(1)) & a.finite() & e.finite(),
+    )
+}
+
+/// In upstream's running maximum, a NaN wipes out all that came before it.
+struct MaxDiffAfter(usize);
+
+impl Fold for MaxDiffAfter {
+    type Summary = f64;
+
+    fn start(&self) -> f64 {
+        f64::NAN
+    }
+
+    fn add(&self, largest: &mut f64, block: &mut Block) -> ControlFlow<()> {
+        let dtype = block.pair().actual.dtype();
+        *largest = match (self.0 + 1).checked_sub(block.start()) {
+            None => largest.max(Squares::of(block).max_diff),
+            Some(skipped) => {
+                let after = (skipped..block.len()).map(|k| block.values(k));
+                after.map(|(a, e)| difference(dtype, a, e)[0]).fold(*largest, f64::max)
+            }
+        };
+        ControlFlow::Continue(())
+    }
+
+    fn merge(&self, largest: &mut f64, other: f64) {
+        *largest = largest.max(other);
+    }
+}
+
+pub(super) fn describe(
+    rule: &MigraphxRule,
+    tally: &MigraphxTally,
+    evidence: &Evidence,
+    report: &mut CriterionReport,
+) {
+    let (pair, Landmarks { first_mismatch, last_nan, .. }) = (evidence.pair, &tally.landmarks);
+    let rms_error = tally.squares.rms_error(pair.len());
+    let max_diff = last_nan.map_or(tally.squares.max_diff, |nan| pair.scan(&MaxDiffAfter(nan)));
+    report.figures = Fields::default()
+        .with("rms_error", (pair.len() > 0).then_some(rms_error))
+        .with("rms_tol", rule.rms_tol)
+        .with("max_diff", max_diff)
+        .with("first_mismatch", *first_mismatch)
+        .with("not_close", rule.params.allclose.then_some(evidence.rejected));
+    let [rms_error, rms_tol, max_diff] =
+        [rms_error, rule.rms_tol, max_diff].map(|x| Brief(x.into(), 6));
+    report.notes.push(format!(
+        "rms_error is {rms_error} against rms_tol {rms_tol}; max_diff is {max_diff}"
+    ));
+    if evidence.rejected > 0 {
+        report.notes.push(format!(
+            "{} not close",
+            Count(evidence.rejected).of("element is", "elements are")
+        ));
+    }
+    if let Some(index) = *first_mismatch {
+        let ((a, e), dtype) = (pair.values(index), pair.actual.dtype());
+        report.notes.push(format!(
+            "first mismatch at {index}: {} against {}",
+            Shown(a, dtype),
+            Shown(e, dtype)
+        ));
+    }
+    (0..2).for_each(|side| describe_side(side, &tally.landmarks, pair, report));
+}
+
+fn describe_side(side: usize, landmarks: &Landmarks, pair: &Pair, report: &mut CriterionReport) {
+    let (name, tensor) = (SIDES[side], [pair.actual, pair.expected][side]);
+    let (all_zero, non_finite) = (!landmarks.not_all_zero[side], landmarks.first_non_finite[side]);
+    report.figures.set(["actual_all_zero", "expected_all_zero"][side], all_zero);
+    report.figures.set(["actual_first_non_finite", "expected_first_non_finite"][side], non_finite);
+    if all_zero && !tensor.is_empty() {
+        report.notices.push(format!("{name} is all zeros"));
+    }
+    if let Some(index) = non_finite {
+        report.notes.push(format!("{name} is not finite at {index}: {}", tensor.value(index)));
+    }
+    if !report.passed && tensor.len() < PRINTED_WHOLE {
+        let values: Vec<_> = (0..tensor.len()).map(|index| tensor.value(index)).collect();
+        let texts: Vec<_> = values.iter().map(|&x| Shown(x, tensor.dtype()).to_string()).collect();
+        report.notes.push(format!("{name}: {}", texts.join(", ")));
+        report.figures.set(name, values);
+    }
+}

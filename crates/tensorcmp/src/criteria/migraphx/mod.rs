@@ -1,0 +1,158 @@
+//! `migraphx`: MIGraphX's `verify_args`.
+
+mod figures;
+mod squares;
+
+use std::ops::ControlFlow;
+
+use figures::Landmarks;
+use squares::Squares;
+
+use super::{
+    Rung,
+    parameters::{invalid, parameters},
+    rule::{Bind, Evidence, Pass, Rule, Scope, Tolerance, require_same_type, require_support},
+};
+use crate::{
+    Criterion, CriterionReport, DType, Result, Value,
+    scan::{Block, Pair, Precision, sweep},
+    simd::*,
+};
+
+parameters! {
+    /// `rms(a - e) <= rms_tol max(|a|, |e|)` over the whole tensor;
+    /// with `allclose`, also `|a - e| < atol + rtol |e|` everywhere
+    "migraphx" =>
+    /// The verdict of MIGraphX's `verify_args`. Any NaN or infinity fails, even against itself.
+    pub struct Migraphx {
+        /// The bound on the scaled RMS error: 0.001 unless this or `tolerance` is given.
+        rms_tol: f64,
+        /// Gives `rms_tol` as this multiple of the type's epsilon. Upstream's usual one is 80.
+        tolerance: u64,
+        /// Test each element as well.
+        allclose: bool = false,
+        /// The absolute tolerance of the `allclose` part.
+        atol: f64 = 0.001,
+        /// The relative tolerance of the `allclose` part.
+        rtol: f64 = 0.001,
+    }
+}
+
+const DEFAULT_RMS_TOL: f64 = 0.001;
+
+pub(crate) struct MigraphxRule {
+    params: Migraphx,
+    rms_tol: f64,
+}
+
+#[derive(Default)]
+pub(crate) struct MigraphxTally {
+    squares: Squares,
+    landmarks: Landmarks,
+}
+
+impl Bind for Migraphx {
+    type Rule = MigraphxRule;
+
+    fn validate(&self) -> Result<()> {
+        match (self.rms_tol, self.tolerance) {
+            (Some(_), Some(_)) => Err(invalid("give rms_tol or tolerance, not both")),
+            _ => Ok(()),
+        }
+    }
+
+    fn check_types(&self, dtypes: [DType; 2]) -> Result<()> {
+        use DType::{Bf16, F8E4M3Fn, F8E4M3Fnuz, F8E5M2, F8E5M2Fnuz, F16, F32, F64};
+        require_support(dtypes, |dtype| {
+            dtype.is_integer() && dtype.bits() >= 8
+                || matches!(
+                    dtype,
+                    F64 | F32 | F16 | Bf16 | F8E4M3Fn | F8E4M3Fnuz | F8E5M2 | F8E5M2Fnuz
+                )
+        })?;
+        require_same_type(dtypes)
+    }
+
+    fn bind(&self, pair: &Pair) -> MigraphxRule {
+        let Some(multiple) = self.tolerance else {
+            let rms_tol = self.rms_tol.unwrap_or(DEFAULT_RMS_TOL);
+            return MigraphxRule { params: self.clone().rms_tol(rms_tol), rms_tol };
+        };
+        let dtype = pair.actual.dtype();
+        let epsilon = match dtype {
+            // Upstream's limits for this type are those of its 4-bit-exponent sibling.
+            DType::F8E5M2Fnuz => 0.125,
+            _ => dtype.float_format().map_or(0.0, |format| format.epsilon()),
+        };
+        let multiple =
+            if dtype == DType::F64 { multiple as f64 } else { f64::from(multiple as f32) };
+        MigraphxRule { params: self.clone(), rms_tol: epsilon * multiple }
+    }
+}
+
+impl Rule for MigraphxRule {
+    type Tally = MigraphxTally;
+
+    fn criterion(&self) -> Criterion {
+        self.params.clone().into()
+    }
+
+    fn scope(&self) -> Scope {
+        Scope::TensorBesideElements { enforced: self.params.allclose }
+    }
+
+    fn close(&self, a: Value, e: Value) -> bool {
+        (a.real() - e.real()).abs() < self.params.atol + self.params.rtol * e.real().abs()
+    }
+
+    fn sweep(&self, block: &mut Block) -> Option<Mask> {
+        let Migraphx { atol, rtol, .. } = self.params;
+        let precision = Precision::holding(block.pair().dtypes());
+        block.has_lanes().then(|| sweep!(block, precision, pairs => reject(pairs, atol, rtol)))
+    }
+
+    fn tally(&self, tally: &mut MigraphxTally, block: &mut Block, pass: Pass) -> ControlFlow<()> {
+        let squares = Squares::of(block);
+        if pass == Pass::Report {
+            tally.landmarks.add(block, &squares);
+        }
+        tally.squares.merge(&squares);
+        ControlFlow::Continue(())
+    }
+
+    fn merge(&self, tally: &mut MigraphxTally, other: MigraphxTally, _: &Pair) {
+        tally.squares.merge(&other.squares);
+        tally.landmarks.merge(&other.landmarks);
+    }
+
+    fn holds(&self, tally: &MigraphxTally, evidence: &Evidence) -> bool {
+        tally.squares.rms_error(evidence.pair.len()) <= self.rms_tol
+    }
+
+    fn describe(&self, tally: &MigraphxTally, evidence: &Evidence, report: &mut CriterionReport) {
+        figures::describe(self, tally, evidence, report);
+    }
+
+    fn tolerances(&self) -> Vec<Tolerance> {
+        Tolerance::up_to(f64::MAX, if self.params.allclose { &["atol", "rtol"] } else { &[] })
+    }
+
+    fn relaxed(&self, tally: &MigraphxTally, evidence: &Evidence) -> Option<Criterion> {
+        if self.holds(tally, evidence) {
+            return Some(self.criterion());
+        }
+        let rms_tol = Rung::round_up(tally.squares.rms_error(evidence.pair.len()))?;
+        Some(Migraphx { tolerance: None, ..self.params.clone() }.rms_tol(rms_tol).into())
+    }
+}
+
+#[inline(always)]
+fn reject<S: Simd, V: Lanes<S>>(pairs: Pairs<S, V>, atol: f64, rtol: f64) -> Mask {
+    let mut rejected = Mask::filled(pairs.len);
+    pairs.clear_in_f64(
+        &mut rejected,
+        #[inline(always)]
+        |a, e| (a - e).abs().simd_lt(e.abs() * rtol + atol),
+    );
+    rejected
+}

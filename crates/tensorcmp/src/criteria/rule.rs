@@ -1,0 +1,212 @@
+//! What the engine asks of a criterion, once it is bound to a pair of tensors.
+
+use std::{any::Any, ops::ControlFlow};
+
+use crate::{
+    Criterion, CriterionReport, DType, Error, ErrorCode, Result, Value,
+    measure::Measures,
+    scan::{Block, Pair},
+    simd::Mask,
+};
+
+/// A criterion's parameters, on their way to a [`Rule`].
+pub(crate) trait Bind {
+    type Rule: Rule;
+
+    /// Refuses parameters that are wrong whatever the tensors.
+    fn validate(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Refuses types that the criterion is not defined for. It reads no element.
+    fn check_types(&self, _dtypes: [DType; 2]) -> Result<()> {
+        Ok(())
+    }
+
+    /// Called only after both checks.
+    fn bind(&self, pair: &Pair) -> Self::Rule;
+}
+
+/// What a rule passes judgement on.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Scope {
+    /// Each element, and the rejected ones are the report's mismatches.
+    Elements,
+    /// The whole tensor, from its tally.
+    Tensor,
+    /// The whole tensor, from the metrics.
+    Metrics,
+    /// The whole tensor. There are element verdicts too, which may or may not count.
+    TensorBesideElements { enforced: bool },
+}
+
+impl Scope {
+    pub(crate) fn judges_elements(self) -> bool {
+        matches!(self, Self::Elements | Self::TensorBesideElements { enforced: true })
+    }
+
+    pub(crate) fn has_element_verdicts(self) -> bool {
+        matches!(self, Self::Elements | Self::TensorBesideElements { .. })
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Pass {
+    /// Only the answer is wanted.
+    Verdict,
+    Report,
+}
+
+/// What the engine itself gathered, for a rule to conclude from.
+pub(crate) struct Evidence<'a> {
+    pub pair: &'a Pair<'a>,
+    /// How many elements this rule rejected, and the indices of the first few.
+    pub rejected: u64,
+    pub first_rejected: &'a [usize],
+    /// Empty in the verdict pass, unless some rule's scope is [`Scope::Metrics`].
+    pub measures: &'a Measures,
+}
+
+/// A parameter that admits more elements the larger it is, up to `limit`.
+pub(crate) struct Tolerance {
+    pub key: &'static str,
+    pub limit: f64,
+}
+
+impl Tolerance {
+    pub(crate) fn up_to(limit: f64, keys: &[&'static str]) -> Vec<Self> {
+        keys.iter().map(|&key| Self { key, limit }).collect()
+    }
+}
+
+pub(crate) trait Rule: Send + Sync + 'static {
+    /// What the rule gathers beyond element verdicts. Blocks reach it in any order.
+    type Tally: Default + Send + 'static;
+
+    /// The criterion, with every number that binding chose filled in.
+    fn criterion(&self) -> Criterion;
+
+    fn scope(&self) -> Scope {
+        Scope::Elements
+    }
+
+    /// The plain definition of the element verdict.
+    fn close(&self, actual: Value, expected: Value) -> bool;
+
+    /// The elements that [`Self::close`] rejects, found in vectors; `None` if that cannot be done.
+    fn sweep(&self, _block: &mut Block) -> Option<Mask> {
+        None
+    }
+
+    /// Adds a block to the tally. `Break` says that the tensor has already failed.
+    fn tally(&self, _: &mut Self::Tally, _: &mut Block, _: Pass) -> ControlFlow<()> {
+        ControlFlow::Continue(())
+    }
+
+    /// A rule that tallies must also merge.
+    fn merge(&self, _: &mut Self::Tally, _: Self::Tally, _: &Pair) {
+        const { assert!(size_of::<Self::Tally>() == 0) }
+    }
+
+    /// Whether the part of the rule that looks beyond single elements holds.
+    fn holds(&self, _: &Self::Tally, _: &Evidence) -> bool {
+        true
+    }
+
+    /// Adds the rule's own figures and notes.
+    fn describe(&self, _: &Self::Tally, _: &Evidence, _: &mut CriterionReport) {}
+
+    /// The parameters to search for the tightest that every element passes.
+    fn tolerances(&self) -> Vec<Tolerance> {
+        Vec::new()
+    }
+
+    /// The criterion loosened just enough for all that [`Self::tolerances`] does not cover.
+    fn relaxed(&self, _: &Self::Tally, _: &Evidence) -> Option<Criterion> {
+        (!self.tolerances().is_empty()).then(|| self.criterion())
+    }
+}
+
+pub(crate) type AnyTally = Box<dyn Any + Send>;
+
+/// A [`Rule`] whose tally's type is hidden, so that different rules fit in one list.
+pub(crate) trait AnyRule: Send + Sync {
+    fn criterion(&self) -> Criterion;
+    fn scope(&self) -> Scope;
+    fn reject(&self, block: &mut Block) -> Mask;
+    fn new_tally(&self) -> AnyTally;
+    fn tally(&self, tally: &mut AnyTally, block: &mut Block, pass: Pass) -> ControlFlow<()>;
+    fn merge(&self, tally: &mut AnyTally, other: AnyTally, pair: &Pair);
+    fn holds(&self, tally: &AnyTally, evidence: &Evidence) -> bool;
+    fn describe(&self, tally: &AnyTally, evidence: &Evidence, report: &mut CriterionReport);
+    fn tolerances(&self) -> Vec<Tolerance>;
+    fn relaxed(&self, tally: &AnyTally, evidence: &Evidence) -> Option<Criterion>;
+}
+
+const OWN_TALLY: &str = "a rule is given only the tallies that it made";
+
+impl<R: Rule> AnyRule for R {
+    fn criterion(&self) -> Criterion {
+        Rule::criterion(self)
+    }
+
+    fn scope(&self) -> Scope {
+        Rule::scope(self)
+    }
+
+    fn reject(&self, block: &mut Block) -> Mask {
+        self.sweep(block).unwrap_or_else(|| block.reject_each(|a, e| self.close(a, e)))
+    }
+
+    fn new_tally(&self) -> AnyTally {
+        Box::new(R::Tally::default())
+    }
+
+    fn tally(&self, tally: &mut AnyTally, block: &mut Block, pass: Pass) -> ControlFlow<()> {
+        Rule::tally(self, tally.downcast_mut().expect(OWN_TALLY), block, pass)
+    }
+
+    fn merge(&self, tally: &mut AnyTally, other: AnyTally, pair: &Pair) {
+        let other = *other.downcast().expect(OWN_TALLY);
+        Rule::merge(self, tally.downcast_mut().expect(OWN_TALLY), other, pair);
+    }
+
+    fn holds(&self, tally: &AnyTally, evidence: &Evidence) -> bool {
+        Rule::holds(self, tally.downcast_ref().expect(OWN_TALLY), evidence)
+    }
+
+    fn describe(&self, tally: &AnyTally, evidence: &Evidence, report: &mut CriterionReport) {
+        Rule::describe(self, tally.downcast_ref().expect(OWN_TALLY), evidence, report);
+    }
+
+    fn tolerances(&self) -> Vec<Tolerance> {
+        Rule::tolerances(self)
+    }
+
+    fn relaxed(&self, tally: &AnyTally, evidence: &Evidence) -> Option<Criterion> {
+        Rule::relaxed(self, tally.downcast_ref().expect(OWN_TALLY), evidence)
+    }
+}
+
+pub(crate) fn unsupported(message: String) -> Error {
+    Error::new(ErrorCode::UnsupportedDtype, message)
+}
+
+pub(crate) fn require_same_type([actual, expected]: [DType; 2]) -> Result<()> {
+    if actual == expected {
+        return Ok(());
+    }
+    Err(unsupported(format!(
+        "both tensors must have one type, but actual is {actual} and expected is {expected} \
+         (allclose and auto take any two)"
+    )))
+}
+
+pub(crate) fn require_support(dtypes: [DType; 2], supported: impl Fn(DType) -> bool) -> Result<()> {
+    match dtypes.into_iter().find(|&dtype| !supported(dtype)) {
+        Some(dtype) => Err(unsupported(format!(
+            "upstream does not support {dtype} (allclose and auto take every type)"
+        ))),
+        None => Ok(()),
+    }
+}

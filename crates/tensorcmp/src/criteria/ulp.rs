@@ -1,0 +1,106 @@
+//! `ulp`: distance in steps of actual's type.
+
+use super::{
+    parameters::parameters,
+    rule::{Bind, Evidence, Rule},
+};
+use crate::{
+    Criterion, DType, Value,
+    scan::{Block, Pair, sweep},
+    simd::*,
+};
+
+parameters! {
+    /// `a` is at most `max` steps of its own type from `e` rounded to nearest-even into that type
+    "ulp" =>
+    /// With `max` 0 it asks whether actual is the correctly rounded cast of expected. An infinity
+    /// matches only itself, after the rounding. Complex numbers are judged part by part.
+    pub struct Ulp {
+        /// The most steps allowed.
+        max: u64 = 0,
+        /// NaN matches NaN.
+        equal_nan: bool = false,
+    }
+}
+
+pub(crate) struct UlpRule {
+    params: Ulp,
+    dtype: DType,
+}
+
+impl Bind for Ulp {
+    type Rule = UlpRule;
+
+    fn bind(&self, pair: &Pair) -> UlpRule {
+        UlpRule { params: self.clone(), dtype: pair.actual.dtype() }
+    }
+}
+
+impl Rule for UlpRule {
+    type Tally = ();
+
+    fn criterion(&self) -> Criterion {
+        self.params.clone().into()
+    }
+
+    fn close(&self, a: Value, e: Value) -> bool {
+        if a.is_nan() || e.is_nan() {
+            return self.params.equal_nan && a.is_nan() && e.is_nan();
+        }
+        a.parts().into_iter().zip(e.parts()).all(|(a, e)| {
+            if a.is_finite() && e.is_finite() {
+                let steps = self.dtype.steps(a, e);
+                return matches!(steps, Value::Int(steps) if steps <= self.params.max.into());
+            }
+            self.dtype.float_format().is_some_and(|format| a.real() == e.rounded_to(format))
+        })
+    }
+
+    fn sweep(&self, block: &mut Block) -> Option<Mask> {
+        let precision = block.exact_lanes()?;
+        let Ulp { max, equal_nan } = self.params;
+        let Some(format) = self.dtype.float_format() else {
+            // Below this, no difference of integers can round into the allowed range.
+            let max = (max < 1 << f32::MANTISSA_DIGITS).then_some(max as f64)?;
+            return Some(sweep!(block, precision, pairs => reject_integers(pairs, max)));
+        };
+        let rounder = format.has_zero().then(|| Rounder::new(format, Overflow::Infinity))?;
+        Some(sweep!(block, precision, pairs => reject_floats(pairs, rounder, max, equal_nan)))
+    }
+
+    fn relaxed(&self, (): &(), evidence: &Evidence) -> Option<Criterion> {
+        let Some(Value::Int(steps)) = evidence.measures.metrics().max_ulp else { return None };
+        let params = self.params.clone().max(steps.try_into().ok()?);
+        let non_finite = evidence.measures.non_finite();
+        let only_steps_failed =
+            non_finite.unmatched == 0 && (params.equal_nan || non_finite.actual_nan == 0);
+        only_steps_failed.then(|| params.into())
+    }
+}
+
+#[inline(always)]
+fn reject_integers<S: Simd, V: Lanes<S>>(pairs: Pairs<S, V>, max: f64) -> Mask {
+    let max = V::all(pairs.simd, max);
+    pairs.reject_unless(
+        #[inline(always)]
+        |a, e| (a - e.round_ties_even()).abs().simd_le(max),
+    )
+}
+
+#[inline(always)]
+fn reject_floats<S: Simd, V: Lanes<S>>(
+    pairs: Pairs<S, V>,
+    rounder: Rounder,
+    max: u64,
+    equal_nan: bool,
+) -> Mask {
+    let max = V::Element::bits(if V::IS_SINGLE { max.min(u32::MAX.into()) } else { max });
+    pairs.reject_unless(
+        #[inline(always)]
+        |a, e| {
+            let nearest = rounder.magnitude(e.abs());
+            let near = rounder.steps(a, nearest, e).simd_le(max) & a.finite() & nearest.finite();
+            near | a.same_as(nearest.copysign(e), equal_nan)
+        },
+    )
+}

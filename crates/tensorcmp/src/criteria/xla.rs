@@ -1,0 +1,151 @@
+//! `xla`: the kernel of XLA's BufferComparator.
+
+use super::{
+    parameters::parameters,
+    rule::{Bind, Evidence, Rule, Tolerance, require_same_type, require_support},
+};
+use crate::{
+    Criterion, CriterionReport, DType, Fields, Result, Value,
+    dtype::FloatFormat,
+    scan::{Block, Pair, Precision, sweep},
+    simd::*,
+};
+
+parameters! {
+    /// `|a - e| / (max(|a|, |e|) + 1) <= tolerance`, or both NaN
+    "xla" =>
+    /// The verdict of the kernel in XLA's `BufferComparator`. Everything but f64 is computed in
+    /// f32, and infinities of 16- and 8-bit floats count as ±65504.
+    pub struct Xla {
+        /// The largest ratio that agrees. It is rounded to f32.
+        tolerance: f64 = 0.1,
+        /// Report the first ten mismatches.
+        verbose: bool = true,
+    }
+}
+
+const F16_MAX: f64 = 65504.0;
+
+pub(crate) struct XlaRule {
+    params: Xla,
+    working: Precision,
+    tolerance: f32,
+    is_float: bool,
+    clamps_infinity: bool,
+}
+
+impl Bind for Xla {
+    type Rule = XlaRule;
+
+    fn check_types(&self, dtypes: [DType; 2]) -> Result<()> {
+        require_support(dtypes, |dtype| !matches!(dtype, DType::Tf32 | DType::F8UE4M3))?;
+        require_same_type(dtypes)
+    }
+
+    fn bind(&self, pair: &Pair) -> XlaRule {
+        let dtype = pair.actual.dtype();
+        XlaRule {
+            params: self.clone(),
+            working: if dtype.part() == DType::F64 { Precision::Double } else { Precision::Single },
+            // Upstream asks whether the ratio exceeds the tolerance, and nothing exceeds NaN.
+            tolerance: if self.tolerance.is_nan() { f32::INFINITY } else { self.tolerance as f32 },
+            is_float: !dtype.is_integer(),
+            clamps_infinity: !dtype.is_integer() && dtype.bits() <= 16,
+        }
+    }
+}
+
+impl XlaRule {
+    fn close_parts(&self, a: Value, e: Value) -> bool {
+        let working = self.working.format();
+        let [a, e] = [a, e].map(|value| match value.rounded_to(working) {
+            x if x.is_infinite() && self.clamps_infinity => F16_MAX.copysign(x),
+            x => x,
+        });
+        if self.is_float && (a == e || a.is_nan() && e.is_nan()) {
+            return true;
+        }
+        let ratio = working.round(a - e).abs() / working.round(a.abs().max(e.abs()) + 1.0);
+        ratio as f32 <= self.tolerance
+    }
+
+    #[inline(always)]
+    fn reject<S: Simd, V: Lanes<S>>(&self, pairs: Pairs<S, V>) -> Mask {
+        let tolerance = V::all(pairs.simd, self.largest_ratio(V::Element::FORMAT));
+        // Nearly every block passes on the ratio alone, special values being rare.
+        let rejected = pairs.reject_unless(
+            #[inline(always)]
+            |a, e| ratio(a, e).simd_le(tolerance),
+        );
+        if !(self.is_float && rejected.any()) {
+            return rejected;
+        }
+        pairs.reject_unless(
+            #[inline(always)]
+            |a, e| {
+                let (a, e) = if self.clamps_infinity { (clamped(a), clamped(e)) } else { (a, e) };
+                ratio(a, e).simd_le(tolerance) | a.same_as(e, true)
+            },
+        )
+    }
+
+    /// The largest ratio in `working` that is within the tolerance once rounded to f32.
+    fn largest_ratio(&self, working: FloatFormat) -> f64 {
+        let tolerance = f64::from(self.tolerance);
+        if working == FloatFormat::F32 || tolerance.is_infinite() {
+            return tolerance;
+        }
+        // A ratio is at most 2 or infinite, so the gap above the largest f32 does not matter.
+        let halfway = tolerance.midpoint(self.tolerance.next_up().min(f32::MAX).into());
+        if halfway as f32 <= self.tolerance { halfway } else { halfway.next_down() }
+    }
+}
+
+#[inline(always)]
+fn ratio<S: Simd, V: Lanes<S>>(a: V, e: V) -> V {
+    (a - e).abs() / (a.abs().max(e.abs()) + V::all(a.token(), 1.0))
+}
+
+#[inline(always)]
+fn clamped<S: Simd, V: Lanes<S>>(x: V) -> V {
+    x.abs().simd_eq(V::Element::INFINITY).select(V::all(x.token(), F16_MAX).copysign(x), x)
+}
+
+impl Rule for XlaRule {
+    type Tally = ();
+
+    fn criterion(&self) -> Criterion {
+        self.params.clone().into()
+    }
+
+    fn close(&self, a: Value, e: Value) -> bool {
+        let ([a_re, a_im], [e_re, e_im]) = (a.parts(), e.parts());
+        self.close_parts(a_re, e_re) && (!a.is_complex() || self.close_parts(a_im, e_im))
+    }
+
+    fn sweep(&self, block: &mut Block) -> Option<Mask> {
+        block.has_lanes().then(|| sweep!(block, self.working, pairs => self.reject(pairs)))
+    }
+
+    fn describe(&self, (): &(), evidence: &Evidence, report: &mut CriterionReport) {
+        if !self.params.verbose {
+            return;
+        }
+        let row = |&flat: &usize| {
+            let (a, e) = evidence.pair.values(flat);
+            let index = evidence.pair.actual.unravel(flat);
+            Fields::default()
+                .with("flat_index", flat)
+                .with("index", index)
+                .with("actual", a)
+                .with("expected", e)
+        };
+        report
+            .figures
+            .set("first_mismatches", evidence.first_rejected.iter().map(row).collect::<Vec<_>>());
+    }
+
+    fn tolerances(&self) -> Vec<Tolerance> {
+        Tolerance::up_to(2.1, &["tolerance"])
+    }
+}

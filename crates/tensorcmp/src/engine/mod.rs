@@ -1,0 +1,15 @@
+//! The passes over one pair of tensors. They know rules only by what [`AnyRule`] offers.
+
+mod mask;
+mod report;
+mod tightest;
+mod verdict;
+mod worst;
+
+pub(crate) use mask::element_verdicts;
+pub(crate) use report::report;
+pub(crate) use verdict::verdict;
+
+use crate::criteria::rule::AnyRule;
+
+type Rules = [Box<dyn AnyRule>];

@@ -1,0 +1,107 @@
+//! The tightest value of a tolerance at which every element passes.
+//!
+//! The rule itself is run with looser values, on each block that fails it, while the block is in
+//! cache. So the answer holds under all of the rule's quirks, and no rule needs code for it.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use crate::{
+    Criterion, Field,
+    criteria::{
+        Rung,
+        rule::{AnyRule, Tolerance},
+    },
+    scan::{Block, Pair},
+};
+
+/// What the blocks seen so far need. It only ever rises, so their order does not matter.
+#[derive(Clone)]
+pub(super) enum Need {
+    Nothing,
+    AtLeast(Rung, Arc<dyn AnyRule>),
+    Hopeless,
+}
+
+pub(super) struct Search {
+    criterion: Criterion,
+    key: &'static str,
+    lowest: Rung,
+    highest: Rung,
+    /// Shared, so that each tile starts from what the others have learnt.
+    need: Mutex<Need>,
+}
+
+fn number(criterion: &Criterion, key: &str) -> f64 {
+    criterion.params().get(key).and_then(Field::as_f64).unwrap_or(0.0).max(0.0)
+}
+
+impl Search {
+    pub(super) fn new(criterion: Criterion, Tolerance { key, limit }: Tolerance) -> Self {
+        let (lowest, highest) = (Rung::at_least(number(&criterion, key)), Rung::at_most(limit));
+        Self { criterion, key, lowest, highest, need: Mutex::new(Need::Nothing) }
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Need> {
+        self.need.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// `criterion` with this search's parameter raised to `value`.
+    fn raised(&self, criterion: &Criterion, value: f64) -> Criterion {
+        let mut raised = criterion.clone();
+        let value = value.max(number(criterion, self.key));
+        raised.set(self.key, &format!("{value:e}")).expect("a rule names its own parameters");
+        raised
+    }
+
+    fn rule_at(&self, rung: Rung, pair: &Pair) -> Arc<dyn AnyRule> {
+        self.raised(&self.criterion, rung.value()).bind(pair).into()
+    }
+
+    /// Makes room for a block that the original rule rejects. `known` is the caller's copy of the
+    /// need, which saves taking the lock for every block.
+    pub(super) fn admit(&self, block: &mut Block, known: &mut Need) {
+        if matches!(known, Need::Nothing) {
+            *known = self.lock().clone();
+        }
+        let failing = match known {
+            Need::Hopeless => return,
+            Need::AtLeast(_, rule) if !rule.reject(block).any() => return,
+            Need::AtLeast(rung, _) => *rung,
+            Need::Nothing => Rung(self.lowest.0 - 1),
+        };
+        let found = self.first_passing(block, failing);
+        let mut shared = self.lock();
+        match (&*shared, &found) {
+            (Need::Hopeless, _) => {}
+            (Need::AtLeast(old, _), Need::AtLeast(new, _)) if old >= new => {}
+            _ => *shared = found,
+        }
+        *known = shared.clone();
+    }
+
+    /// Gallops upwards from a rung that fails, then bisects.
+    fn first_passing(&self, block: &mut Block, mut failing: Rung) -> Need {
+        let (mut best, mut stride) = (Need::Hopeless, 1);
+        loop {
+            let rung = match best {
+                Need::AtLeast(passing, _) => Rung(failing.0 + (passing.0 - failing.0) / 2),
+                _ => Rung(failing.0 + stride).min(self.highest),
+            };
+            if rung <= failing {
+                return best;
+            }
+            let rule = self.rule_at(rung, block.pair());
+            if rule.reject(block).any() {
+                (failing, stride) = (rung, stride.saturating_mul(4).min(1 << 16));
+            } else {
+                best = Need::AtLeast(rung, rule);
+            }
+        }
+    }
+
+    /// `relaxed`, loosened further for its elements, if this parameter can do that.
+    pub(super) fn result(&self, relaxed: &Criterion) -> Option<Criterion> {
+        let Need::AtLeast(rung, _) = *self.lock() else { return None };
+        Some(self.raised(relaxed, rung.value()))
+    }
+}

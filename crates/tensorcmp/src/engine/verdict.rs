@@ -1,0 +1,65 @@
+//! The verdict pass, which stops as soon as the answer is certain.
+
+use std::ops::ControlFlow;
+
+use super::Rules;
+use crate::{
+    criteria::rule::{AnyTally, Evidence, Pass, Scope},
+    measure::Measures,
+    scan::{Block, Fold, Pair},
+};
+
+pub(crate) fn verdict(pair: &Pair, rules: &Rules) -> bool {
+    if pair.len() == 0 {
+        return true;
+    }
+    let needs_metrics = rules.iter().any(|rule| rule.scope() == Scope::Metrics);
+    let summary = pair.scan(&VerdictPass { pair, rules, needs_metrics });
+    let evidence = Evidence { pair, rejected: 0, first_rejected: &[], measures: &summary.measures };
+    !summary.failed
+        && rules.iter().zip(&summary.tallies).all(|(rule, tally)| rule.holds(tally, &evidence))
+}
+
+struct VerdictPass<'a> {
+    pair: &'a Pair<'a>,
+    rules: &'a Rules,
+    needs_metrics: bool,
+}
+
+struct Summary {
+    failed: bool,
+    tallies: Vec<AnyTally>,
+    measures: Measures,
+}
+
+impl Fold for VerdictPass<'_> {
+    type Summary = Summary;
+
+    fn start(&self) -> Summary {
+        let tallies = self.rules.iter().map(|rule| rule.new_tally()).collect();
+        Summary { failed: false, tallies, measures: Measures::default() }
+    }
+
+    fn add(&self, summary: &mut Summary, block: &mut Block) -> ControlFlow<()> {
+        for (rule, tally) in self.rules.iter().zip(&mut summary.tallies) {
+            let rejects = rule.scope().judges_elements() && rule.reject(block).any();
+            if rejects || rule.tally(tally, block, Pass::Verdict).is_break() {
+                summary.failed = true;
+                return ControlFlow::Break(());
+            }
+        }
+        if self.needs_metrics {
+            summary.measures.add(block);
+        }
+        ControlFlow::Continue(())
+    }
+
+    fn merge(&self, summary: &mut Summary, other: Summary) {
+        summary.failed |= other.failed;
+        summary.measures.merge(&other.measures);
+        for ((rule, tally), other) in self.rules.iter().zip(&mut summary.tallies).zip(other.tallies)
+        {
+            rule.merge(tally, other, self.pair);
+        }
+    }
+}

@@ -1,0 +1,124 @@
+//! The worst elements.
+//!
+//! The few worst elements lie in the few blocks with the worst maxima. So the scan ranks blocks
+//! only, and single elements are looked at afterwards, however many of them fail.
+
+use std::ops::Range;
+
+use crate::{
+    measure::severity,
+    scan::{Block, Pair, Precision, sweep},
+    simd::*,
+};
+
+const KEPT: usize = 5;
+
+/// Rejected elements come before all others, and then the larger error.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+struct Rank {
+    rejected: bool,
+    severity: f64,
+}
+
+struct Candidate {
+    rank: Rank,
+    range: Range<usize>,
+    rejected: Mask,
+}
+
+/// Worst first; ties go to the lowest index.
+#[derive(Default)]
+pub(super) struct Worst {
+    blocks: Vec<Candidate>,
+}
+
+impl Worst {
+    /// `largest` is the largest severity in the block, rejected or not.
+    pub(super) fn add(&mut self, block: &mut Block, rejected: &Mask, count: usize, largest: f64) {
+        let mut rank = Rank { rejected: count > 0, severity: largest };
+        // A tile's blocks come in rising order, so this one loses a tie.
+        let is_outranked = |rank| self.blocks.get(KEPT - 1).is_some_and(|last| last.rank >= rank);
+        if is_outranked(rank) || !rank.rejected && largest == 0.0 {
+            return;
+        }
+        if 0 < count && count < block.len() {
+            rank.severity = largest_rejected(block, rejected);
+        }
+        self.insert(Candidate {
+            rank,
+            range: block.start()..block.start() + block.len(),
+            rejected: *rejected,
+        });
+    }
+
+    pub(super) fn merge(&mut self, other: Self) {
+        other.blocks.into_iter().for_each(|candidate| self.insert(candidate));
+    }
+
+    fn insert(&mut self, new: Candidate) {
+        let is_ahead = |old: &Candidate| {
+            old.rank > new.rank || old.rank == new.rank && old.range.start < new.range.start
+        };
+        self.blocks.insert(self.blocks.partition_point(is_ahead), new);
+        self.blocks.truncate(KEPT);
+    }
+
+    /// The indices of the worst rejected elements or, if none was rejected, of the largest errors.
+    pub(super) fn indices(&self, pair: &Pair) -> Vec<usize> {
+        let precision = Precision::holding(pair.dtypes());
+        let any_rejected = self.blocks.first().is_some_and(|block| block.rank.rejected);
+        let mut worst: Vec<(f64, usize)> = Vec::new();
+        for block in &self.blocks {
+            if worst.get(KEPT - 1).is_some_and(|&(least, _)| least > block.rank.severity) {
+                break;
+            }
+            let elements =
+                if any_rejected { block.rejected } else { Mask::filled(block.range.len()) };
+            for index in elements.iter().map(|k| block.range.start + k) {
+                let (a, e) = pair.values(index);
+                let new = severity(a, e, precision);
+                let place =
+                    worst.partition_point(|&(old, at)| old > new || old == new && at < index);
+                if place < KEPT && (any_rejected || new > 0.0) {
+                    worst.insert(place, (new, index));
+                    worst.truncate(KEPT);
+                }
+            }
+        }
+        worst.into_iter().map(|(_, index)| index).collect()
+    }
+}
+
+fn largest_rejected(block: &mut Block, rejected: &Mask) -> f64 {
+    let swept = block
+        .exact_lanes()
+        .and_then(|precision| sweep!(block, precision, pairs => largest_in(pairs, rejected)));
+    swept.unwrap_or_else(|| {
+        let precision = Precision::holding(block.pair().dtypes());
+        let values = rejected.iter().map(|k| block.values(k));
+        values.map(|(a, e)| severity(a, e, precision)).fold(0.0, f64::max)
+    })
+}
+
+/// `None` if the difference of a finite pair overflows the lanes.
+#[inline(always)]
+fn largest_in<S: Simd, V: Lanes<S>>(pairs: Pairs<S, V>, rejected: &Mask) -> Option<f64> {
+    let mut largest = V::all(pairs.simd, 0.0);
+    let mut unmatched = V::Mask::splat(pairs.simd, false);
+    for (group, &word) in rejected.words.iter().enumerate().filter(|(_, word)| **word != 0) {
+        pairs.for_each_in(
+            group,
+            #[inline(always)]
+            |lane, a, e| {
+                let counted = V::Mask::from_bitmask(pairs.simd, word >> lane) & !a.same_as(e, true);
+                largest = largest.raised_to((a - e).abs().or_zero(counted));
+                unmatched |= counted & !(a.finite() & e.finite());
+            },
+        );
+    }
+    if unmatched.any_true() {
+        Some(f64::INFINITY)
+    } else {
+        Some(largest.largest()).filter(|x| x.is_finite())
+    }
+}

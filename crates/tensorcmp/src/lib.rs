@@ -1,0 +1,61 @@
+//! Is this tensor right? tensorcmp compares the output under test, `actual`, with a reference,
+//! `expected`, at the speed of memory, for every element type from 4-bit floats up.
+//!
+//! In a test, [`assert_close!`] is all you need:
+//!
+//! ```
+//! let expected = [0.1_f64, 0.2, 0.3];
+//! let actual = [0.1_f32, 0.2, 0.3];
+//! tensorcmp::assert_close!(actual, expected);
+//! ```
+//!
+//! [`compare`] returns a [`Report`], [`allclose`] only the answer, and [`isclose`] each element's
+//! verdict. They take any of the [`criteria`], which include the exact verdicts of XLA, oneDNN,
+//! CUTLASS, Paddle, MIGraphX, NumPy and torch. A [`TensorView`] describes data of any type, shape
+//! and layout, in place:
+//!
+//! ```
+//! use tensorcmp::{DType, TensorView, compare};
+//!
+//! let actual = TensorView::builder(&[0x38, 0x40, 0x44, 0x00], DType::F8E4M3Fn, &[2, 2]).build()?;
+//! let expected = TensorView::from_slice(&[1.0_f32, 2.0, 3.0, 4.0], &[2, 2])?;
+//!
+//! let report = compare(&actual, &expected, "onednn:threshold=0.125")?;
+//! assert_eq!(report.tensors[0].worst[0].index, [1, 1]);
+//! # Ok::<(), tensorcmp::Error>(())
+//! ```
+//!
+//! The `ndarray` feature makes that crate's arrays comparable too.
+
+#[cfg(not(all(target_pointer_width = "64", target_endian = "little")))]
+compile_error!("tensorcmp needs a 64-bit little-endian target");
+
+mod assert;
+mod comparison;
+pub mod criteria;
+mod dtype;
+mod engine;
+mod error;
+mod inspect;
+mod measure;
+mod named;
+mod report;
+mod scan;
+mod simd;
+mod tensor;
+
+#[doc(hidden)]
+pub use assert::assert_close_impl;
+pub use comparison::{Comparison, allclose, compare, isclose};
+#[doc(inline)]
+pub use criteria::{Criterion, IntoCriterion};
+pub use dtype::{DType, Value};
+pub use error::{Error, ErrorCode, Result};
+pub use inspect::{Inspection, TensorSummary};
+pub use named::NamedTensors;
+pub use report::{
+    CriterionReport, Field, Fields, Finding, Metrics, NonFinite, Report, TensorReport, Verdict,
+    Warning, WorstElement,
+};
+pub use simd::Tier;
+pub use tensor::{AsTensor, Element, TensorView, ViewBuilder};

@@ -1,0 +1,201 @@
+//! The metrics, gathered a block at a time over the pairs where both values are finite.
+
+mod extremes;
+mod moments;
+mod steps;
+mod sums;
+mod wide;
+
+use extremes::{Extremes, census};
+use moments::{ErrorSums, Spread};
+
+use crate::{
+    Metrics, NonFinite, Value,
+    dtype::hypot,
+    scan::{Block, Precision, sweep},
+};
+
+/// What the metrics are computed from.
+#[derive(Clone)]
+pub(crate) struct Measures {
+    non_finite: NonFinite,
+    max_abs_error: Value,
+    max_rel_error: f64,
+    max_ulp: Value,
+    errors: ErrorSums,
+    /// Of the real parts, and of the imaginary parts.
+    spreads: [Spread; 2],
+}
+
+impl Default for Measures {
+    fn default() -> Self {
+        Self {
+            non_finite: NonFinite::default(),
+            max_abs_error: Value::Int(0),
+            max_rel_error: 0.0,
+            max_ulp: Value::Int(0),
+            errors: ErrorSums::default(),
+            spreads: Default::default(),
+        }
+    }
+}
+
+/// How bad a pair is, for choosing the worst: its absolute error, and infinite if a NaN or an
+/// infinity is on one side only. It is rounded as a sweep would round it, so all tiers agree.
+pub(crate) fn severity(actual: Value, expected: Value, precision: Precision) -> f64 {
+    if !(actual.is_finite() && expected.is_finite()) {
+        let shared = actual.equals(expected) || actual.is_nan() && expected.is_nan();
+        return if shared { 0.0 } else { f64::INFINITY };
+    }
+    let error = actual.distance(expected).real();
+    let single = f64::from(error as f32);
+    if precision == Precision::Single && single.is_finite() { single } else { error }
+}
+
+impl Measures {
+    /// Adds a block, and returns the largest [`severity`] in it.
+    pub(crate) fn add(&mut self, block: &mut Block) -> f64 {
+        let swept = block.exact_lanes().and_then(|precision| self.add_lanes(block, precision));
+        swept.unwrap_or_else(|| self.add_values(block))
+    }
+
+    /// `None`, with nothing added, if a difference overflows the lanes.
+    fn add_lanes(&mut self, block: &mut Block, precision: Precision) -> Option<f64> {
+        let find = |block: &mut Block, finite_only| sweep!(block, precision, pairs => Extremes::of(pairs, finite_only));
+        // Masks come in long stretches, so after one, look for more before measuring anything.
+        let hopeful = (!self.non_finite.any()).then(|| find(block, false));
+        let mut non_finite = NonFinite::default();
+        let mut finite = block.len();
+        let extremes = match hopeful.filter(Extremes::all_finite) {
+            Some(extremes) => extremes,
+            None => {
+                let skipped;
+                (non_finite, skipped) = sweep!(block, precision, pairs => census(pairs));
+                finite -= skipped;
+                if finite == 0 { Extremes::default() } else { find(block, skipped > 0) }
+            }
+        };
+        if extremes.error.is_infinite() {
+            return None;
+        }
+        self.non_finite.merge(&non_finite);
+        if finite > 0 {
+            let has_gaps = finite < block.len();
+            self.raise_maxima(block, precision, &extremes, has_gaps);
+            let (errors, spread) =
+                sums::of_lanes(block, precision, &extremes, finite, &self.spreads[0]);
+            self.errors.merge(&errors);
+            self.spreads[0].merge(&spread);
+        }
+        Some(if non_finite.unmatched > 0 { f64::INFINITY } else { extremes.error })
+    }
+
+    fn raise_maxima(
+        &mut self,
+        block: &mut Block,
+        precision: Precision,
+        found: &Extremes,
+        has_gaps: bool,
+    ) {
+        if found.error == 0.0 {
+            return;
+        }
+        let integers = block.pair().dtypes().iter().all(|dtype| dtype.is_integer());
+        let error =
+            if integers { Value::Int(found.error as i128) } else { Value::Real(found.error) };
+        self.max_abs_error = self.max_abs_error.larger(error);
+        let overflowed = found.ratio.is_infinite() && self.max_rel_error.is_finite();
+        // An infinite ratio may only have been too large for f32.
+        let ratio = if overflowed {
+            sweep!(block, f64, pairs => Extremes::of(pairs, has_gaps)).ratio
+        } else {
+            found.ratio
+        };
+        self.max_rel_error = self.max_rel_error.max(ratio);
+        let steps = if integers { error } else { steps::largest(block, precision, has_gaps) };
+        self.max_ulp = self.max_ulp.larger(steps);
+    }
+
+    fn add_values(&mut self, block: &Block) -> f64 {
+        let dtypes = block.pair().dtypes();
+        let mut finite = Vec::with_capacity(block.len());
+        let mut worst = 0.0_f64;
+        for (a, e) in block.all_values() {
+            worst = worst.max(severity(a, e, Precision::holding(dtypes)));
+            if !(a.is_finite() && e.is_finite()) {
+                self.non_finite.count(a, e);
+                continue;
+            }
+            finite.push((a, e));
+            self.max_abs_error = self.max_abs_error.larger(a.distance(e));
+            self.max_rel_error = self.max_rel_error.max(relative_error(a, e));
+            self.max_ulp = self.max_ulp.larger(dtypes[0].steps(a, e));
+        }
+        let (errors, spreads) = sums::of_values(&finite);
+        self.merge_sums(&errors, &spreads);
+        worst
+    }
+
+    fn merge_sums(&mut self, errors: &ErrorSums, spreads: &[Spread; 2]) {
+        self.errors.merge(errors);
+        self.spreads.iter_mut().zip(spreads).for_each(|(spread, other)| spread.merge(other));
+    }
+
+    pub(crate) fn merge(&mut self, other: &Self) {
+        self.non_finite.merge(&other.non_finite);
+        self.max_abs_error = self.max_abs_error.larger(other.max_abs_error);
+        self.max_rel_error = self.max_rel_error.max(other.max_rel_error);
+        self.max_ulp = self.max_ulp.larger(other.max_ulp);
+        self.merge_sums(&other.errors, &other.spreads);
+    }
+
+    pub(crate) fn non_finite(&self) -> NonFinite {
+        self.non_finite
+    }
+
+    pub(crate) fn metrics(&self) -> Metrics {
+        if self.errors.count == 0.0 {
+            return Metrics::default();
+        }
+        Metrics {
+            max_abs_error: Some(self.max_abs_error),
+            max_rel_error: Some(self.max_rel_error),
+            max_ulp: Some(self.max_ulp),
+            ..moments::metrics(&self.errors, &self.spreads)
+        }
+    }
+}
+
+/// `|a − e| / |e|` of a finite pair: 0 if they are equal, and else infinite where `e` is zero.
+fn relative_error(a: Value, e: Value) -> f64 {
+    let (error, size) = (a.distance(e).real(), e.magnitude());
+    if error.is_finite() && size.is_finite() {
+        return if error == 0.0 { 0.0 } else { error / size };
+    }
+    let quarters = |x: Value| [x.real() / 4.0, x.imaginary() / 4.0];
+    let (a, e) = (quarters(a), quarters(e));
+    hypot(a[0] - e[0], a[1] - e[1]) / hypot(e[0], e[1])
+}
+
+impl NonFinite {
+    /// Counts a pair of which at least one side is not finite.
+    pub(crate) fn count(&mut self, a: Value, e: Value) {
+        self.actual_nan += u64::from(a.is_nan());
+        self.actual_inf += u64::from(!a.is_nan() && !a.is_finite());
+        self.expected_nan += u64::from(e.is_nan());
+        self.expected_inf += u64::from(!e.is_nan() && !e.is_finite());
+        self.unmatched += u64::from(!(a.equals(e) || a.is_nan() && e.is_nan()));
+    }
+
+    pub(crate) fn merge(&mut self, other: &Self) {
+        self.actual_nan += other.actual_nan;
+        self.actual_inf += other.actual_inf;
+        self.expected_nan += other.expected_nan;
+        self.expected_inf += other.expected_inf;
+        self.unmatched += other.unmatched;
+    }
+
+    pub(crate) fn any(&self) -> bool {
+        *self != Self::default()
+    }
+}

@@ -1,0 +1,305 @@
+//! The result of a comparison, as plain data. Its field names are those of the JSON.
+
+mod fields;
+mod number;
+mod table;
+mod text;
+
+pub use fields::{Field, Fields};
+pub(crate) use number::{Brief, Count, Shown};
+use serde::{Serialize, Serializer};
+pub(crate) use table::Table;
+
+use crate::{Criterion, DType, Error, TensorView, Value};
+
+/// The version of the JSON. Keys are only ever added to a version.
+pub(crate) const SCHEMA: u32 = 1;
+
+/// The result of comparing one tensor, or several by name. It prints as the command's text.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+#[must_use]
+pub struct Report {
+    schema: u32,
+    /// [`Verdict::Pass`], [`Verdict::Fail`], or [`Verdict::Error`] if any tensor's is that.
+    pub verdict: Verdict,
+    /// The first error, when the verdict is one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<Error>,
+    /// The first tensor to go wrong, in the order of execution. `None` if that order is unknown.
+    pub first_divergence: Option<String>,
+    /// One entry for each name.
+    pub tensors: Vec<TensorReport>,
+}
+
+/// How a comparison came out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Verdict {
+    /// Every criterion holds.
+    Pass,
+    /// A criterion does not hold, or there is a warning and warnings are set to fail.
+    Fail,
+    /// The comparison could not be made.
+    Error,
+    /// Only expected has a tensor of this name.
+    Missing,
+    /// Only actual has a tensor of this name.
+    Unexpected,
+    /// The shapes differ. There is no broadcasting.
+    ShapeMismatch,
+}
+
+/// The result for one tensor. What needs the values is `None` or empty if they were not compared.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct TensorReport {
+    /// Empty for a tensor compared on its own.
+    pub name: String,
+    /// How it came out.
+    pub verdict: Verdict,
+    /// Why it could not be compared.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<Error>,
+    /// What is wrong with a name or a shape, in words.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
+    /// Actual's shape, or expected's if actual is missing.
+    pub shape: Vec<usize>,
+    /// Expected's shape, if it differs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub expected_shape: Option<Vec<usize>>,
+    /// Actual's element type.
+    pub actual_dtype: Option<DType>,
+    /// Expected's element type.
+    pub expected_dtype: Option<DType>,
+    /// One entry for each criterion, in the order given.
+    pub criteria: Vec<CriterionReport>,
+    /// The number of elements in `shape`.
+    pub elements: u64,
+    /// The elements that some criterion rejects. `None` if all of them judge the whole tensor.
+    pub mismatches: Option<u64>,
+    /// Measures of the error, over the pairs where both values are finite.
+    pub metrics: Option<Metrics>,
+    /// The values that the metrics leave out.
+    pub non_finite: Option<NonFinite>,
+    /// The few mismatches with the largest absolute error, a stray NaN or infinity first. If a
+    /// whole-tensor test applies and there are no mismatches, the largest errors of all.
+    pub worst: Vec<WorstElement>,
+    /// Likely causes of a failure.
+    pub findings: Vec<Finding>,
+    /// Reasons why a pass proves little.
+    pub warnings: Vec<Warning>,
+}
+
+/// The result of one criterion on one tensor.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct CriterionReport {
+    /// The criterion's name.
+    pub name: &'static str,
+    /// Its parameters, with those that it chose for itself.
+    pub params: Fields,
+    /// The same in the text form, ready to paste back.
+    pub spec: String,
+    /// Whether it holds.
+    pub passed: bool,
+    /// For `onednn`: `passed`, `failed` or `mistrusted`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub state: Option<&'static str>,
+    /// The criterion's own numbers.
+    pub figures: Fields,
+    /// After a failure, criteria in the text form that would just pass, to two digits.
+    pub tightest: Vec<String>,
+    #[serde(skip)]
+    pub(crate) rule: String,
+    /// The figures in words, for the text of a failure.
+    #[serde(skip)]
+    pub(crate) notes: Vec<String>,
+    /// For the text of a pass too.
+    #[serde(skip)]
+    pub(crate) notices: Vec<String>,
+    /// On their way to the tensor's report.
+    #[serde(skip)]
+    pub(crate) warnings: Vec<Warning>,
+}
+
+/// Measures of the error `a − e`. `None` means undefined.
+///
+/// Each is within 1e-6 of exact, and the same for any number of threads.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Metrics {
+    /// The largest `|a − e|`; exact between integers.
+    pub max_abs_error: Option<Value>,
+    /// The largest `|a − e| / |e|`; infinite if a zero of expected is missed.
+    pub max_rel_error: Option<f64>,
+    /// The most steps of actual's type between `a`, and `e` rounded into that type; infinite if
+    /// `e` overflows it.
+    pub max_ulp: Option<Value>,
+    /// The mean of `|a − e|`.
+    pub mean_abs_error: Option<f64>,
+    /// The root of the mean of `|a − e|²`.
+    pub rms_error: Option<f64>,
+    /// `‖a − e‖ / ‖e‖`, and 0 whenever the tensors are equal.
+    pub rel_l2: Option<f64>,
+    /// The cosine of the angle between the tensors; undefined if either is all zero.
+    pub cosine: Option<f64>,
+    /// Their correlation; undefined if either is constant.
+    pub pearson: Option<f64>,
+    /// `20 log₁₀(‖e‖ / ‖a − e‖)`; undefined if both are all zero.
+    pub snr_db: Option<f64>,
+}
+
+/// Counts of NaNs and infinities.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct NonFinite {
+    /// NaNs in actual.
+    pub actual_nan: u64,
+    /// Infinities in actual.
+    pub actual_inf: u64,
+    /// NaNs in expected.
+    pub expected_nan: u64,
+    /// Infinities in expected.
+    pub expected_inf: u64,
+    /// Pairs with a NaN or an infinity that the other side does not share.
+    pub unmatched: u64,
+}
+
+/// One of the worst elements.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct WorstElement {
+    /// Its coordinates.
+    pub index: Vec<usize>,
+    /// Its value in actual.
+    pub actual: Value,
+    /// Its value in expected.
+    pub expected: Value,
+    /// `|actual − expected|`; exact between integers.
+    pub error: Value,
+}
+
+/// A likely cause of a failure.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Finding {
+    /// A name for programs.
+    pub code: &'static str,
+    /// The same for people.
+    pub message: String,
+}
+
+/// A reason why a pass proves little.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Warning {
+    /// A name for programs, such as `empty` or `mistrusted`. The list may grow.
+    pub code: &'static str,
+    /// The same for people.
+    pub message: String,
+}
+
+impl Report {
+    pub(crate) fn new(tensors: Vec<TensorReport>) -> Self {
+        let error = tensors.iter().find_map(|tensor| tensor.error.clone());
+        let verdict = match error {
+            Some(_) => Verdict::Error,
+            None if tensors.iter().all(|tensor| tensor.verdict == Verdict::Pass) => Verdict::Pass,
+            None => Verdict::Fail,
+        };
+        Self { schema: SCHEMA, verdict, error, first_divergence: None, tensors }
+    }
+
+    /// Whether the verdict is [`Verdict::Pass`].
+    pub fn passed(&self) -> bool {
+        self.verdict == Verdict::Pass
+    }
+
+    /// The report as the command's `--json` prints it.
+    pub fn to_json(&self) -> String {
+        serde_json::to_string(self).expect("a report has only text keys")
+    }
+}
+
+/// The report of a comparison that never began.
+impl From<Error> for Report {
+    fn from(error: Error) -> Self {
+        Self { verdict: Verdict::Error, error: Some(error), ..Self::new(Vec::new()) }
+    }
+}
+
+impl TensorReport {
+    /// A report with nothing compared yet. At least one side must be there.
+    pub(crate) fn new(
+        name: &str,
+        actual: Option<&TensorView>,
+        expected: Option<&TensorView>,
+    ) -> Self {
+        let (shape, len) = actual.or(expected).map_or((&[][..], 0), |t| (t.shape(), t.len()));
+        Self {
+            name: name.into(),
+            verdict: Verdict::Error,
+            error: None,
+            message: None,
+            shape: shape.into(),
+            expected_shape: expected
+                .map(TensorView::shape)
+                .filter(|&other| other != shape)
+                .map(Vec::from),
+            actual_dtype: actual.map(TensorView::dtype),
+            expected_dtype: expected.map(TensorView::dtype),
+            criteria: Vec::new(),
+            elements: len as u64,
+            mismatches: None,
+            metrics: None,
+            non_finite: None,
+            worst: Vec::new(),
+            findings: Vec::new(),
+            warnings: Vec::new(),
+        }
+    }
+}
+
+impl CriterionReport {
+    pub(crate) fn new(criterion: &Criterion, passed: bool) -> Self {
+        Self {
+            name: criterion.name(),
+            params: criterion.params().without_nulls(),
+            spec: criterion.to_string(),
+            passed,
+            state: None,
+            figures: Fields::default(),
+            tightest: Vec::new(),
+            rule: if passed { String::new() } else { criterion.rule() },
+            notes: Vec::new(),
+            notices: Vec::new(),
+            warnings: Vec::new(),
+        }
+    }
+}
+
+impl Metrics {
+    pub(crate) fn by_name(&self) -> [(&'static str, Option<Value>); 9] {
+        let real = |metric: Option<f64>| metric.map(Value::Real);
+        [
+            ("max_abs_error", self.max_abs_error),
+            ("max_rel_error", real(self.max_rel_error)),
+            ("max_ulp", self.max_ulp),
+            ("mean_abs_error", real(self.mean_abs_error)),
+            ("rms_error", real(self.rms_error)),
+            ("rel_l2", real(self.rel_l2)),
+            ("cosine", real(self.cosine)),
+            ("pearson", real(self.pearson)),
+            ("snr_db", real(self.snr_db)),
+        ]
+    }
+}
+
+impl Serialize for Metrics {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(self.by_name())
+    }
+}

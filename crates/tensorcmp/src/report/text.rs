@@ -1,0 +1,327 @@
+//! A report as text that fits a screen.
+
+use std::fmt::{self, Write};
+
+use anstyle::{AnsiColor, Style};
+
+use super::{
+    Brief, Count, CriterionReport, Metrics, NonFinite, Report, Shown, Table, TensorReport, Verdict,
+};
+use crate::{DType, Field, Value, error::Printable};
+
+/// After the first failing tensor, which is shown in full, this many get a line each.
+const LISTED_FAILURES: usize = 8;
+const LISTED_WARNINGS: usize = 5;
+
+const GOOD: Style = AnsiColor::Green.on_default().bold();
+const BAD: Style = AnsiColor::Red.on_default().bold();
+const DOUBTFUL: Style = AnsiColor::Yellow.on_default().bold();
+const LABEL: Style = Style::new().dimmed();
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(Page::of(self, false).text.trim_end())
+    }
+}
+
+impl Report {
+    /// The same text as `Display` gives, coloured for a terminal.
+    pub fn to_ansi(&self) -> String {
+        Page::of(self, true).text.trim_end().into()
+    }
+}
+
+struct Page {
+    text: String,
+    colour: bool,
+}
+
+impl Page {
+    fn of(report: &Report, colour: bool) -> Self {
+        let mut page = Self { text: String::new(), colour };
+        match (&report.tensors[..], &report.error) {
+            ([], Some(error)) => page.headed(BAD, "ERROR", error),
+            ([tensor], _) => page.tensor(tensor),
+            _ => page.many(report),
+        }
+        page
+    }
+
+    /// Every line passes through here, so users' text is always escaped.
+    fn line(&mut self, style: Style, head: &str, text: impl fmt::Display) {
+        let style = if self.colour && !head.trim().is_empty() { style } else { Style::new() };
+        writeln!(self.text, "{style}{head}{style:#}{}", Printable(&text.to_string()))
+            .expect("a string takes any text");
+    }
+
+    fn headed(&mut self, style: Style, word: &str, text: impl fmt::Display) {
+        self.line(style, &format!("{word} "), text);
+    }
+
+    /// Lines under one label.
+    fn section<T: fmt::Display>(&mut self, label: &str, lines: impl IntoIterator<Item = T>) {
+        let style = if label == "warning" { DOUBTFUL } else { LABEL };
+        for (k, line) in lines.into_iter().enumerate() {
+            self.line(style, &format!("  {:10}", if k == 0 { label } else { "" }), line);
+        }
+    }
+
+    fn many(&mut self, report: &Report) {
+        let (passed, others): (Vec<_>, Vec<_>) =
+            report.tensors.iter().partition(|t| t.verdict == Verdict::Pass);
+        let detailed = others.iter().position(|tensor| tensor.verdict == Verdict::Fail);
+        if let Some(k) = detailed {
+            self.tensor(others[k]);
+            self.text.push('\n');
+        }
+        let listed: Vec<_> =
+            others.iter().enumerate().filter(|&(k, _)| Some(k) != detailed).collect();
+        let mut table = Table::default();
+        listed.iter().take(LISTED_FAILURES).for_each(|(_, t)| table.row([&t.name, &one_line(t)]));
+        for ((_, tensor), line) in listed.iter().zip(table.lines()) {
+            self.headed(BAD, heading(tensor.verdict).1, line);
+        }
+        self.and_more(listed.len(), LISTED_FAILURES);
+
+        let remarks: Vec<_> =
+            passed.iter().flat_map(|t| remarks(t).map(|r| (&t.name, r))).collect();
+        for (name, remark) in remarks.iter().take(LISTED_WARNINGS) {
+            self.headed(DOUBTFUL, "WARN", format_args!("{name}  {remark}"));
+        }
+        self.and_more(remarks.len(), LISTED_WARNINGS);
+
+        let (style, word) = heading(report.verdict);
+        self.headed(style, word, totals(report));
+        if report.passed() {
+            let mut specs: Vec<_> = passed.iter().map(|tensor| specs(tensor)).collect();
+            specs.dedup();
+            let furthest = passed
+                .iter()
+                .max_by(|x, y| rel_l2(x).total_cmp(&rel_l2(y)))
+                .filter(|t| rel_l2(t) > 0.0);
+            match furthest {
+                Some(tensor) => {
+                    self.section(
+                        "furthest",
+                        [format!("{}  {}", tensor.name, headline_metrics(tensor))],
+                    );
+                    self.section("rule", [self::specs(tensor)]);
+                }
+                None => self.section("rule", specs.first().filter(|_| specs.len() == 1)),
+            }
+        }
+    }
+
+    fn and_more(&mut self, all: usize, shown: usize) {
+        if all > shown {
+            self.line(
+                LABEL,
+                "     ",
+                format_args!(
+                    "and {} more; the JSON report has them all",
+                    Count((all - shown) as u64)
+                ),
+            );
+        }
+    }
+
+    fn tensor(&mut self, tensor: &TensorReport) {
+        let (style, word) = heading(tensor.verdict);
+        self.headed(style, word, title(tensor));
+        let (Some(metrics), Some(non_finite)) = (&tensor.metrics, &tensor.non_finite) else {
+            return self.section("cause", [one_line(tensor)]);
+        };
+        let failed = || tensor.criteria.iter().filter(|criterion| !criterion.passed);
+        if failed().next().is_none() {
+            self.section("rule", [specs(tensor)]);
+            self.section("metrics", metrics.max_abs_error.map(|_| headline_metrics(tensor)));
+            return self.section("warning", remarks(tensor));
+        }
+        for criterion in &tensor.criteria {
+            let outcome = if criterion.passed { "  (holds)" } else { "" };
+            let spec = format!("{}{outcome}", criterion.spec);
+            self.section("rule", [&spec[..]].into_iter().chain(criterion.rule.lines()));
+        }
+        let notes = failed().flat_map(|c| c.notes.iter().chain(&c.notices)).cloned();
+        self.section("failed", mismatches(tensor).into_iter().chain(notes));
+        self.section("special", special_values(non_finite));
+        self.section("worst", worst_table(tensor));
+        failed().for_each(|criterion| self.section("first", first_table(tensor, criterion)));
+        self.section("metrics", metrics_table(metrics));
+        let hopeless = (non_finite.unmatched > 0)
+            .then_some("no tolerance: a NaN or an infinity is on one side only");
+        self.section(
+            "passes at",
+            failed().flat_map(|c| &c.tightest).map(String::as_str).chain(hopeless),
+        );
+        self.section(
+            "warning",
+            tensor.warnings.iter().map(|w| format!("{}: {}", w.code, w.message)),
+        );
+    }
+}
+
+fn heading(verdict: Verdict) -> (Style, &'static str) {
+    match verdict {
+        Verdict::Pass => (GOOD, "PASS"),
+        Verdict::Error => (BAD, "ERROR"),
+        _ => (BAD, "FAIL"),
+    }
+}
+
+fn title(tensor: &TensorReport) -> String {
+    let mut dtypes: Vec<_> = [tensor.actual_dtype, tensor.expected_dtype]
+        .into_iter()
+        .flatten()
+        .map(DType::name)
+        .collect();
+    dtypes.dedup();
+    let title = format!("{}  {} {:?}", tensor.name, dtypes.join(" against "), tensor.shape);
+    title.trim_start().into()
+}
+
+fn specs(tensor: &TensorReport) -> String {
+    tensor.criteria.iter().map(|criterion| &criterion.spec[..]).collect::<Vec<_>>().join(" and ")
+}
+
+fn remarks(tensor: &TensorReport) -> impl Iterator<Item = String> {
+    let notices =
+        tensor.criteria.iter().flat_map(|c| c.notices.iter().map(|n| format!("{}: {n}", c.name)));
+    tensor
+        .warnings
+        .iter()
+        .map(|warning| format!("{}: {}", warning.code, warning.message))
+        .chain(notices)
+}
+
+fn totals(report: &Report) -> String {
+    let kinds = [
+        (Verdict::Pass, "agrees", "agree"),
+        (Verdict::Fail, "differs", "differ"),
+        (Verdict::ShapeMismatch, "has another shape", "have other shapes"),
+        (Verdict::Missing, "is missing", "are missing"),
+        (Verdict::Unexpected, "is unexpected", "are unexpected"),
+        (Verdict::Error, "could not be compared", "could not be compared"),
+    ];
+    let phrase = |(verdict, singular, plural)| {
+        let count = report.tensors.iter().filter(|tensor| tensor.verdict == verdict).count();
+        (count > 0).then(|| Count(count as u64).of(singular, plural))
+    };
+    let phrases: Vec<_> = kinds.into_iter().filter_map(phrase).collect();
+    format!("of {} tensors, {}", Count(report.tensors.len() as u64), phrases.join(", "))
+}
+
+/// Why a tensor did not pass.
+fn one_line(tensor: &TensorReport) -> String {
+    if let Some(cause) =
+        tensor.message.clone().or(tensor.error.as_ref().map(|error| error.to_string()))
+    {
+        return cause;
+    }
+    match tensor.criteria.iter().find(|criterion| !criterion.passed) {
+        Some(failed) => {
+            let what =
+                mismatches(tensor).unwrap_or_else(|| format!("{} does not hold", failed.name));
+            format!("{what}, {}", headline_metrics(tensor))
+        }
+        None => remarks(tensor).next().unwrap_or_default(),
+    }
+}
+
+fn mismatches(tensor: &TensorReport) -> Option<String> {
+    let count = tensor.mismatches.filter(|&count| count > 0)?;
+    let percent = 100.0 * count as f64 / tensor.elements as f64;
+    // Rounding must not make "nearly all" read as "all".
+    let percent =
+        Brief(if count < tensor.elements { percent.min(99.9) } else { percent }.into(), 3);
+    Some(format!(
+        "{} of {} ({percent}%)",
+        Count(count),
+        Count(tensor.elements).of("element", "elements")
+    ))
+}
+
+fn rel_l2(tensor: &TensorReport) -> f64 {
+    tensor.metrics.and_then(|metrics| metrics.rel_l2).unwrap_or(0.0)
+}
+
+fn metric_text(name: &str, value: Option<Value>) -> String {
+    let digits = if matches!(name, "cosine" | "pearson") { 7 } else { 3 };
+    value.map_or("undefined".into(), |value| Brief(value, digits).to_string())
+}
+
+fn headline_metrics(tensor: &TensorReport) -> String {
+    let headlines = tensor
+        .metrics
+        .unwrap_or_default()
+        .by_name()
+        .into_iter()
+        .filter(|(name, _)| ["max_abs_error", "rel_l2"].contains(name));
+    headlines
+        .map(|(name, value)| format!("{name} {}", metric_text(name, value)))
+        .collect::<Vec<_>>()
+        .join(", ")
+}
+
+fn metrics_table(metrics: &Metrics) -> Vec<String> {
+    let mut table = Table::default();
+    for row in metrics.by_name().chunks(3) {
+        table.row(row.iter().map(|&(name, value)| format!("{name} {}", metric_text(name, value))));
+    }
+    if metrics.max_abs_error.is_some() {
+        table.lines()
+    } else {
+        vec!["undefined: no pair is finite".into()]
+    }
+}
+
+fn special_values(counts: &NonFinite) -> Option<String> {
+    let side = |nan, inf| format!("{} NaN and {} Inf", Count(nan), Count(inf));
+    let (actual, expected) = (
+        side(counts.actual_nan, counts.actual_inf),
+        side(counts.expected_nan, counts.expected_inf),
+    );
+    counts.any().then(|| format!("actual has {actual}; expected has {expected}"))
+}
+
+fn worst_table(tensor: &TensorReport) -> Vec<String> {
+    let (Some(actual), Some(expected), [_, ..]) =
+        (tensor.actual_dtype, tensor.expected_dtype, &tensor.worst[..])
+    else {
+        return Vec::new();
+    };
+    let mut table = Table::default();
+    table.row(["index", "actual", "expected", "error"]);
+    for element in &tensor.worst {
+        table.row([
+            format!("{:?}", element.index),
+            Shown(element.actual, actual).to_string(),
+            Shown(element.expected, expected).to_string(),
+            Brief(element.error, 3).to_string(),
+        ]);
+    }
+    table.lines()
+}
+
+/// The first mismatches, for the criteria whose upstream prints them.
+fn first_table(tensor: &TensorReport, criterion: &CriterionReport) -> Vec<String> {
+    let Some(Field::List(records)) = criterion.figures.get("first_mismatches") else {
+        return Vec::new();
+    };
+    let cell = |(key, field): (&str, &Field)| match (key, field) {
+        ("actual" | "expected", Field::Number(x)) => {
+            Shown(*x, tensor.actual_dtype.unwrap_or(DType::F64)).to_string()
+        }
+        (_, Field::Number(x)) => Shown(*x, DType::F32).to_string(),
+        _ => field.to_string(),
+    };
+    let mut table = Table::default();
+    for (k, record) in records.iter().enumerate() {
+        let Field::Record(fields) = record else { continue };
+        if k == 0 {
+            table.row(fields.iter().map(|(key, _)| key));
+        }
+        table.row(fields.iter().map(cell));
+    }
+    table.lines()
+}

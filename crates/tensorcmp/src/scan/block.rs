@@ -1,0 +1,219 @@
+//! One block of both tensors, decoded on demand into a working type.
+
+use std::ops::Range;
+
+use super::{Pair, decode, gather::Buffer};
+use crate::{
+    DType, Value,
+    dtype::FloatFormat,
+    simd::{BLOCK, Cpu, GROUP, Lookahead, Mask},
+    tensor::little_endian_code,
+};
+
+/// A working type.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Precision {
+    Single,
+    Double,
+}
+
+impl Precision {
+    /// The narrowest that holds both types, apart from large 64-bit integers.
+    pub(crate) fn holding(dtypes: [DType; 2]) -> Self {
+        if dtypes.iter().all(|dtype| dtype.fits_f32()) { Self::Single } else { Self::Double }
+    }
+
+    pub(crate) fn dtype(self) -> DType {
+        match self {
+            Self::Single => DType::F32,
+            Self::Double => DType::F64,
+        }
+    }
+
+    pub(crate) fn format(self) -> FloatFormat {
+        match self {
+            Self::Single => FloatFormat::F32,
+            Self::Double => FloatFormat::F64,
+        }
+    }
+}
+
+/// One side's block in each working type.
+pub(super) type Buffers = [Buffer; 2];
+
+/// The next block's bytes, and how many sweeps share the job of prefetching them.
+pub(super) struct Ahead {
+    starts: [*const u8; 2],
+    bytes_per_group: [usize; 2],
+    sweeps: usize,
+}
+
+impl Ahead {
+    /// Takes each side's address and bits per element.
+    pub(super) fn new(upcoming: [(*const u8, usize); 2], sweeps: usize) -> Self {
+        let sweeps = sweeps.max(1);
+        Self {
+            starts: upcoming.map(|(start, _)| start),
+            bytes_per_group: upcoming.map(|(_, bits)| (GROUP * bits / 8).div_ceil(sweeps)),
+            sweeps,
+        }
+    }
+}
+
+pub(crate) struct Block<'a> {
+    pair: &'a Pair<'a>,
+    range: Range<usize>,
+    /// Padded with zeros to whole groups.
+    codes: [&'a [u8]; 2],
+    buffers: &'a mut [Buffers; 2],
+    /// By precision.
+    decoded: [bool; 2],
+    /// Whether f64 holds every value exactly, once known.
+    exact: Option<bool>,
+    ahead: Ahead,
+    sweeps: usize,
+}
+
+impl<'a> Block<'a> {
+    pub(super) fn new(
+        pair: &'a Pair<'a>,
+        range: Range<usize>,
+        codes: [&'a [u8]; 2],
+        buffers: &'a mut [Buffers; 2],
+        ahead: Ahead,
+    ) -> Self {
+        debug_assert!(range.len() <= BLOCK);
+        Self { pair, range, codes, buffers, decoded: [false; 2], exact: None, ahead, sweeps: 0 }
+    }
+
+    pub(crate) fn pair(&self) -> &'a Pair<'a> {
+        self.pair
+    }
+
+    /// The logical index of the first element.
+    pub(crate) fn start(&self) -> usize {
+        self.range.start
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.range.len()
+    }
+
+    /// The zeros that follow the last element.
+    pub(crate) fn padding(&self) -> usize {
+        self.len().next_multiple_of(GROUP) - self.len()
+    }
+
+    pub(crate) fn cpu(&self) -> Cpu {
+        self.pair.hardware.cpu
+    }
+
+    /// The elements' bytes, padding included.
+    pub(crate) fn bytes(&self) -> [&'a [u8]; 2] {
+        self.codes
+    }
+
+    #[inline]
+    pub(crate) fn codes(&self, k: usize) -> [u128; 2] {
+        let sizes = self.pair.dtypes().map(DType::size);
+        [0, 1].map(|side| little_endian_code(&self.codes[side][k * sizes[side]..][..sizes[side]]))
+    }
+
+    /// The `k`-th element of actual and of expected.
+    #[inline]
+    pub(crate) fn values(&self, k: usize) -> (Value, Value) {
+        let ([actual, expected], [a, e]) = (self.pair.dtypes(), self.codes(k));
+        (actual.decode(a), expected.decode(e))
+    }
+
+    pub(crate) fn all_values(&self) -> impl Iterator<Item = (Value, Value)> + Clone {
+        (0..self.len()).map(|k| self.values(k))
+    }
+
+    /// The elements for which `close` is false, one at a time.
+    pub(crate) fn reject_each(&self, close: impl Fn(Value, Value) -> bool) -> Mask {
+        Mask::from_fn(self.len(), |k| {
+            let (a, e) = self.values(k);
+            !close(a, e)
+        })
+    }
+
+    /// Whether the block can be swept at all. Complex numbers have no vector form.
+    pub(crate) fn has_lanes(&self) -> bool {
+        self.pair.hardware.vectorised && !self.pair.dtypes().into_iter().any(DType::is_complex)
+    }
+
+    /// The precision in which a sweep sees every value, and every difference of integers, exactly.
+    pub(crate) fn exact_lanes(&mut self) -> Option<Precision> {
+        let dtypes = self.pair.dtypes();
+        let exact = self.has_lanes()
+            && *self.exact.get_or_insert_with(|| {
+                (0..2).all(|side| {
+                    decode::fits_f64(self.pair.hardware.cpu, dtypes[side], self.codes[side])
+                })
+            });
+        exact.then(|| Precision::holding(dtypes))
+    }
+
+    pub(super) fn sweeps(&self) -> usize {
+        self.sweeps
+    }
+
+    /// The next sweep's share of the prefetching.
+    pub(crate) fn lookahead(&mut self) -> Lookahead {
+        let Ahead { starts, bytes_per_group, sweeps } = self.ahead;
+        let groups_done = self.sweeps.min(sweeps - 1) * self.len().div_ceil(GROUP);
+        self.sweeps += 1;
+        let start = |side: usize| starts[side].wrapping_add(groups_done * bytes_per_group[side]);
+        Lookahead { starts: [start(0), start(1)], bytes_per_group }
+    }
+
+    /// Both sides rounded to a working type, for [`sweep`].
+    pub(crate) fn lanes(&mut self, precision: Precision) -> ([&[u8]; 2], Lookahead) {
+        let (dtypes, working) = (self.pair.dtypes(), precision.dtype());
+        let (len, padded_len) = (self.len(), self.len() + self.padding());
+        let slot = precision as usize;
+        if !std::mem::replace(&mut self.decoded[slot], true) {
+            for side in (0..2).filter(|&side| dtypes[side] != working) {
+                let (cpu, lookahead) = (self.cpu(), self.lookahead());
+                let out = self.buffers[side][slot].take(padded_len * working.size());
+                decode::to(precision, cpu, dtypes[side], self.codes[side], out, lookahead);
+                // Not every type has a zero for its all-zero code.
+                out[len * working.size()..].fill(0);
+            }
+        }
+        let lookahead = self.lookahead();
+        let side = |side: usize| match dtypes[side] {
+            stored if stored == working => self.codes[side],
+            _ => self.buffers[side][slot].get(0, padded_len * working.size()),
+        };
+        ([side(0), side(1)], lookahead)
+    }
+}
+
+/// Runs a kernel over a block: `sweep!(block, precision, pairs => kernel(pairs))`.
+///
+/// The precision is a [`Precision`], or `f32` or `f64` for a kernel that has only that form.
+macro_rules! sweep {
+    ($block:expr, f32, $pairs:ident => $kernel:expr) => {
+        $crate::scan::sweep!(@run $block, Single, singles, $pairs => $kernel)
+    };
+    ($block:expr, f64, $pairs:ident => $kernel:expr) => {
+        $crate::scan::sweep!(@run $block, Double, doubles, $pairs => $kernel)
+    };
+    (@run $block:expr, $precision:ident, $new:ident, $pairs:ident => $kernel:expr) => {{
+        let (cpu, len) = ($block.cpu(), $block.len());
+        let (sides, lookahead) = $block.lanes($crate::scan::Precision::$precision);
+        $crate::simd::dispatch!(cpu, simd => {
+            let $pairs = $crate::simd::Pairs::$new(simd, len, sides, lookahead);
+            $kernel
+        })
+    }};
+    ($block:expr, $precision:expr, $pairs:ident => $kernel:expr) => {
+        match $precision {
+            $crate::scan::Precision::Single => $crate::scan::sweep!($block, f32, $pairs => $kernel),
+            $crate::scan::Precision::Double => $crate::scan::sweep!($block, f64, $pairs => $kernel),
+        }
+    };
+}
+pub(crate) use sweep;

@@ -1,0 +1,173 @@
+//! A block's codes to f32 or f64, rounded to nearest where the working type is the narrower.
+
+use bytemuck::{Pod, bytes_of, pod_read_unaligned};
+
+use super::Precision;
+use crate::{
+    DType,
+    dtype::{FloatFormat, Kind, Specials, pow2},
+    simd::*,
+};
+
+/// `codes` and `out` hold the same whole number of groups.
+pub(super) fn to(
+    precision: Precision,
+    cpu: Cpu,
+    dtype: DType,
+    codes: &[u8],
+    out: &mut [u8],
+    ahead: Lookahead,
+) {
+    match precision {
+        Precision::Single => to_singles(cpu, dtype, Job { codes, out, ahead }),
+        Precision::Double => to_doubles(cpu, dtype, Job { codes, out, ahead }),
+    }
+}
+
+/// Whether f64 holds these values, and the difference of any two, exactly.
+pub(super) fn fits_f64(cpu: Cpu, dtype: DType, codes: &[u8]) -> bool {
+    let offset: u64 = match dtype {
+        DType::I64 => 1 << 51,
+        DType::U64 => 0,
+        _ => return true,
+    };
+    let shifted = codes.as_chunks().0.iter().map(|&x| u64::from_le_bytes(x).wrapping_add(offset));
+    dispatch!(cpu, _simd => shifted.fold(0, |seen, x| seen | x)) >> 52 == 0
+}
+
+fn to_singles(cpu: Cpu, dtype: DType, job: Job) {
+    let unused = 8_usize.saturating_sub(dtype.bits());
+    match (dtype, dtype.kind()) {
+        (DType::F64, _) => job.map(cpu, |x: f64| x as f32),
+        (DType::Tf32, _) => job.map(cpu, |x: u32| x & !0x1fff),
+        (DType::Bf16, _) => job.map(cpu, |x: u16| u32::from(x) << 16),
+        (DType::F16, _) => dispatch!(cpu, simd => from_f16(simd, job)),
+        (DType::F8E8M0, _) => job.map(cpu, |x: u8| match x {
+            0 => pow2(-127) as f32,
+            0xff => f32::NAN,
+            _ => f32::from_bits(u32::from(x) << 23),
+        }),
+        (DType::I64, _) => job.map(cpu, |x: i64| x as f32),
+        (DType::U64, _) => job.map(cpu, |x: u64| x as f32),
+        (DType::I32, _) => job.map(cpu, |x: i32| x as f32),
+        (DType::U32, _) => job.map(cpu, |x: u32| x as f32),
+        (DType::I16, _) => job.map(cpu, |x: i16| f32::from(x)),
+        (DType::U16, _) => job.map(cpu, |x: u16| f32::from(x)),
+        (_, Kind::Signed) => job.map(cpu, |x: i8| f32::from(x << unused >> unused)),
+        (_, Kind::Unsigned) => job.map(cpu, |x: u8| f32::from(x << unused >> unused)),
+        (_, Kind::Bool) => job.map(cpu, |x: u8| f32::from(x != 0)),
+        (_, Kind::Float(format)) => dispatch!(cpu, simd => from_byte_float(simd, format, job)),
+        (_, Kind::Complex(_)) => unreachable!("complex numbers have no lanes"),
+    }
+}
+
+fn to_doubles(cpu: Cpu, dtype: DType, job: Job) {
+    match dtype {
+        DType::F32 => job.map(cpu, |x: f32| f64::from(x)),
+        DType::I64 => job.map(cpu, |x: i64| x as f64),
+        DType::U64 => job.map(cpu, |x: u64| x as f64),
+        DType::I32 => job.map(cpu, |x: i32| f64::from(x)),
+        DType::U32 => job.map(cpu, |x: u32| f64::from(x)),
+        _ => {
+            let singles = &mut [0; 4 * BLOCK][..job.out.len() / 2];
+            to_singles(cpu, dtype, Job { out: singles, ..job });
+            to_doubles(cpu, DType::F32, Job { codes: singles, ..job });
+        }
+    }
+}
+
+struct Job<'a> {
+    codes: &'a [u8],
+    out: &'a mut [u8],
+    ahead: Lookahead,
+}
+
+impl Job<'_> {
+    /// Converts a group at a time, given the sizes of an element before and after.
+    #[inline(always)]
+    fn for_each_group(self, sizes: [usize; 2], mut convert: impl FnMut(&[u8], &mut [u8])) {
+        let groups = self.codes.chunks_exact(GROUP * sizes[0]);
+        for (group, (codes, out)) in
+            groups.zip(self.out.chunks_exact_mut(GROUP * sizes[1])).enumerate()
+        {
+            self.ahead.advance::<4>(group);
+            convert(codes, out);
+        }
+    }
+
+    /// A conversion plain enough for the compiler to vectorise.
+    fn map<T: Pod, U: Pod>(self, cpu: Cpu, convert: impl Fn(T) -> U) {
+        let sizes = [size_of::<T>(), size_of::<U>()];
+        dispatch!(cpu, _simd => self.for_each_group(sizes, #[inline(always)] |codes, out| {
+            map_group(codes, out, &convert);
+        }));
+    }
+}
+
+#[inline(always)]
+fn map_group<T: Pod, U: Pod>(codes: &[u8], out: &mut [u8], convert: impl Fn(T) -> U) {
+    let (from, to) = (size_of::<T>(), size_of::<U>());
+    for k in 0..GROUP {
+        let value = convert(pod_read_unaligned(&codes[k * from..][..from]));
+        out[k * to..][..to].copy_from_slice(bytes_of(&value));
+    }
+}
+
+#[inline(always)]
+fn from_f16<S: Convert>(simd: S, job: Job) {
+    job.for_each_group(
+        [2, 4],
+        #[inline(always)]
+        |halves, out| {
+            for (k, out) in out.chunks_exact_mut(S::u8s::LEN).enumerate() {
+                simd.load_f16(&halves[k * S::u8s::LEN / 2..]).to_bytes().store_slice(out);
+            }
+        },
+    );
+}
+
+/// A float of at most 8 bits is an f16 with its fields moved, times a power of two for the bias.
+#[inline(always)]
+fn from_byte_float<S: Convert>(simd: S, format: FloatFormat, job: Job) {
+    // f8e5m2fnuz has numbers where f16 has infinity and NaN, so its values go in halved.
+    let halved = format.exponent_bits == 5 && format.specials != Specials::Ieee;
+    let rescale = pow2(FloatFormat::F16.bias - format.bias + i32::from(halved)) as f32;
+    job.for_each_group(
+        [1, 4],
+        #[inline(always)]
+        |codes, out| {
+            let mut halves = [0; 2 * GROUP];
+            for (codes, halves) in
+                codes.chunks_exact(S::u8s::LEN).zip(halves.chunks_exact_mut(2 * S::u8s::LEN))
+            {
+                let (low, high) = S::u8s::from_slice(simd, codes).widen();
+                let (first, second) = halves.split_at_mut(S::u8s::LEN);
+                as_f16::<S>(format, halved, low.cast_signed()).to_bytes().store_slice(first);
+                as_f16::<S>(format, halved, high.cast_signed()).to_bytes().store_slice(second);
+            }
+            for (k, out) in out.chunks_exact_mut(S::u8s::LEN).enumerate() {
+                (simd.load_f16(&halves[k * S::u8s::LEN / 2..]) * rescale)
+                    .to_bytes()
+                    .store_slice(out);
+            }
+        },
+    );
+}
+
+#[inline(always)]
+fn as_f16<S: Simd>(format: FloatFormat, halved: bool, codes: S::i16s) -> S::i16s {
+    let magnitude = codes & format.magnitude_mask() as i16;
+    let mut fields = magnitude * (1 << (10 - format.mantissa_bits));
+    if halved {
+        fields = (fields - 0x400).max(fields >> 1);
+    }
+    let to_top =
+        if format.signed { 1 << (15 - format.exponent_bits - format.mantissa_bits) } else { 0 };
+    let sign = (codes * to_top) & i16::MIN;
+    // An all-ones exponent makes an infinity of a zero mantissa, and a NaN of any other.
+    let special = match format.specials {
+        Specials::NanAtNegativeZero => codes.simd_eq(0x80).to_vector() & 0x7e00,
+        _ => magnitude.simd_gt(format.max_code() as i16).to_vector() & 0x7c00,
+    };
+    sign | fields | special
+}

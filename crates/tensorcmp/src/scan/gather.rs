@@ -1,0 +1,189 @@
+//! From any layout to a block's codes: consecutive, little-endian, a whole number of bytes each.
+
+use std::ops::Range;
+
+use super::{tiling::Tile, transpose};
+use crate::{
+    TensorView,
+    simd::{Cpu, GROUP},
+    tensor::{Run, Transposed},
+};
+
+/// Bytes that start on a cache line, so that no vector straddles two.
+#[derive(Default)]
+pub(super) struct Buffer {
+    storage: Vec<u8>,
+}
+
+pub(super) const CACHE_LINE: usize = 64;
+
+impl Buffer {
+    fn start(&self) -> usize {
+        self.storage.as_ptr().addr().wrapping_neg() % CACHE_LINE
+    }
+
+    /// `len` bytes to overwrite.
+    pub(super) fn take(&mut self, len: usize) -> &mut [u8] {
+        if self.storage.len() < len + CACHE_LINE {
+            self.storage = vec![0; len + CACHE_LINE];
+        }
+        let start = self.start();
+        &mut self.storage[start..start + len]
+    }
+
+    pub(super) fn get(&self, offset: usize, len: usize) -> &[u8] {
+        &self.storage[self.start() + offset..][..len]
+    }
+}
+
+/// One side of a scan.
+pub(super) struct Source<'a> {
+    view: &'a TensorView<'a>,
+    transposed: Option<Transposed>,
+}
+
+impl<'a> Source<'a> {
+    pub(super) fn new(view: &'a TensorView<'a>) -> Self {
+        Self { view, transposed: view.layout.as_transposed() }
+    }
+
+    pub(super) fn element_size(&self) -> usize {
+        self.view.dtype().size()
+    }
+
+    pub(super) fn transposed_row_len(&self) -> Option<usize> {
+        self.transposed.as_ref().map(|matrix| matrix.row_len)
+    }
+
+    /// This side as a matrix, if the tiles are cut to suit it. It is then read through a panel:
+    /// a row-major copy of the tile.
+    fn matrix(&self, tile: &Tile) -> Option<&Transposed> {
+        self.transposed.as_ref().filter(|matrix| matrix.row_len == tile.row_len)
+    }
+
+    /// The bytes from one row of a panel to the next.
+    fn pitch(&self, tile: &Tile) -> usize {
+        // A power of two would put a whole column in one set of the cache.
+        tile.columns.len() * self.element_size() + if tile.is_contiguous() { 0 } else { CACHE_LINE }
+    }
+
+    pub(super) fn fill_panel(&self, tile: &Tile, panel: &mut Buffer, cpu: Cpu) {
+        if let Some(matrix) = self.matrix(tile) {
+            let pitch = self.pitch(tile);
+            transpose::fill(
+                self.view,
+                matrix,
+                tile,
+                panel.take(tile.rows.len() * pitch),
+                pitch,
+                cpu,
+            );
+        }
+    }
+
+    /// The address of the block that starts at `index`, and its bits per element. Those are 0
+    /// where prefetching a plain range of bytes would not help.
+    pub(super) fn upcoming(&self, tile: &Tile, index: usize) -> (*const u8, usize) {
+        if index < self.view.len() && self.matrix(tile).is_none() {
+            let run = self.view.layout.run_at(index);
+            if run.stride == self.view.element_bits as isize {
+                return (self.view.memory.address(run.offset as usize / 8), self.view.element_bits);
+            }
+        }
+        (self.view.memory.address(0), 0)
+    }
+
+    /// The codes of a block, padded with zeros to whole groups. They are borrowed if they can be.
+    pub(super) fn codes<'b>(
+        &'b self,
+        tile: &Tile,
+        block: Range<usize>,
+        panel: &'b Buffer,
+        buffer: &'b mut Buffer,
+    ) -> &'b [u8] {
+        let (view, size) = (self.view, self.element_size());
+        let (len, padded_len) = (block.len() * size, block.len().next_multiple_of(GROUP) * size);
+        let in_place = if self.matrix(tile).is_some() {
+            let (row, column) = (block.start / tile.row_len, block.start % tile.row_len);
+            let row_start = (row - tile.rows.start) * self.pitch(tile);
+            Some(panel.get(row_start + (column - tile.columns.start) * size, len))
+        } else {
+            let run = view.layout.run_at(block.start);
+            let dense = run.len >= block.len() && run.stride == 8 * size as isize;
+            (dense && view.element_bits >= 8)
+                .then(|| view.memory.read(run.offset as usize / 8, len))
+        };
+        if let Some(codes) = in_place.filter(|_| len == padded_len && !view.big_endian) {
+            return codes;
+        }
+        let padded = buffer.take(padded_len);
+        let (codes, padding) = padded.split_at_mut(len);
+        match in_place {
+            Some(source) => codes.copy_from_slice(source),
+            None => copy_runs(view, view.layout.runs(block), codes),
+        }
+        if view.big_endian {
+            swap_bytes(codes, view.dtype().part().size());
+        }
+        padding.fill(0);
+        padded
+    }
+}
+
+/// Calls a function that is generic over the size of an element.
+macro_rules! for_size {
+    ($size:expr, $function:ident $arguments:tt) => {
+        match $size {
+            1 => $function::<1> $arguments,
+            2 => $function::<2> $arguments,
+            4 => $function::<4> $arguments,
+            8 => $function::<8> $arguments,
+            _ => $function::<16> $arguments,
+        }
+    };
+}
+pub(crate) use for_size;
+
+/// Copies runs of elements end to end, and gives each packed one a byte.
+#[inline]
+pub(super) fn copy_runs(view: &TensorView, runs: impl Iterator<Item = Run>, mut out: &mut [u8]) {
+    let size = view.dtype().size();
+    for run in runs {
+        let part;
+        (part, out) = out.split_at_mut(run.len * size);
+        if view.element_bits < 8 {
+            unpack(view, run, part);
+        } else if run.stride == 8 * size as isize {
+            part.copy_from_slice(view.memory.read(run.offset as usize / 8, part.len()));
+        } else {
+            for_size!(size, copy_strided(view, run, part));
+        }
+    }
+}
+
+fn copy_strided<const SIZE: usize>(view: &TensorView, run: Run, out: &mut [u8]) {
+    let (memory, first, stride) = (view.memory, run.offset / 8, run.stride / 8);
+    for (k, element) in out.as_chunks_mut::<SIZE>().0.iter_mut().enumerate() {
+        element.copy_from_slice(memory.read((first + k as isize * stride) as usize, SIZE));
+    }
+}
+
+fn unpack(view: &TensorView, run: Run, out: &mut [u8]) {
+    let mut done = 0;
+    if view.element_bits == 4 && run.stride == 4 && run.offset % 8 == 0 {
+        let pairs = out.as_chunks_mut().0;
+        let bytes = view.memory.read(run.offset as usize / 8, pairs.len());
+        pairs.iter_mut().zip(bytes).for_each(|(pair, byte)| *pair = [byte & 0xf, byte >> 4]);
+        done = 2 * bytes.len();
+    }
+    for (k, code) in out.iter_mut().enumerate().skip(done) {
+        *code = view.packed_code((run.offset + k as isize * run.stride) as usize);
+    }
+}
+
+fn swap_bytes(codes: &mut [u8], size: usize) {
+    fn swap<const SIZE: usize>(codes: &mut [u8]) {
+        codes.as_chunks_mut::<SIZE>().0.iter_mut().for_each(|number| number.reverse());
+    }
+    for_size!(size, swap(codes));
+}

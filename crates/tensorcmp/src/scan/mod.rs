@@ -1,0 +1,146 @@
+//! Walking two tensors in cache-sized blocks, on several threads, with one answer.
+//!
+//! The elements are cut into tiles, and tiles into blocks. Each tile is folded into a summary of
+//! its own, and the summaries merge along a binary tree. Tiles and tree depend on shape and layout
+//! alone, so even rounding errors are the same for any number of threads.
+
+mod block;
+mod decode;
+mod gather;
+mod pool;
+mod tiling;
+mod transpose;
+
+use std::{
+    ops::{ControlFlow, Range},
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
+};
+
+use block::{Ahead, Buffers};
+pub(crate) use block::{Block, Precision, sweep};
+use gather::Source;
+pub(crate) use gather::for_size;
+use pool::Workspace;
+use tiling::{Tile, Tiling};
+
+use crate::{DType, Result, TensorView, Tier, Value, simd::Cpu};
+
+/// How the work is run. None of it changes a verdict.
+#[derive(Clone, Copy)]
+pub(crate) struct Hardware {
+    cpu: Cpu,
+    /// Off in the scalar tier.
+    vectorised: bool,
+    /// 0 for one per core.
+    threads: usize,
+}
+
+impl Hardware {
+    pub(crate) fn new(tier: Option<Tier>, threads: usize) -> Result<Self> {
+        let tier = tier.unwrap_or_else(Tier::best);
+        Ok(Self { cpu: tier.cpu()?, vectorised: tier != Tier::Scalar, threads })
+    }
+}
+
+/// What a scan computes. Blocks and summaries may come in any order of index.
+pub(crate) trait Fold: Sync {
+    type Summary: Send;
+
+    fn start(&self) -> Self::Summary;
+
+    /// `Break` ends the whole scan as soon as it can; this summary still reaches the result.
+    fn add(&self, summary: &mut Self::Summary, block: &mut Block) -> ControlFlow<()>;
+
+    fn merge(&self, summary: &mut Self::Summary, other: Self::Summary);
+}
+
+/// Two tensors of one shape, and the hardware to scan them with.
+#[derive(Clone, Copy)]
+pub(crate) struct Pair<'a> {
+    pub actual: &'a TensorView<'a>,
+    pub expected: &'a TensorView<'a>,
+    pub hardware: Hardware,
+}
+
+impl<'a> Pair<'a> {
+    /// For scans that need one tensor only.
+    pub(crate) fn alone(tensor: &'a TensorView<'a>, hardware: Hardware) -> Self {
+        Self { actual: tensor, expected: tensor, hardware }
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.actual.len()
+    }
+
+    pub(crate) fn dtypes(&self) -> [DType; 2] {
+        [self.actual.dtype(), self.expected.dtype()]
+    }
+
+    pub(crate) fn values(&self, index: usize) -> (Value, Value) {
+        (self.actual.value(index), self.expected.value(index))
+    }
+
+    pub(crate) fn scan<F: Fold>(&self, fold: &F) -> F::Summary {
+        let sources = [self.actual, self.expected].map(Source::new);
+        let tiling = Tiling::new(self.len(), &sources);
+        let scan = Scan { pair: self, sources, tiling, fold, stopped: AtomicBool::new(false) };
+        let tiles = 0..scan.tiling.count();
+        match pool::for_work(self.len(), self.hardware.threads) {
+            Some(pool) => pool.install(|| scan.tiles(tiles, true)),
+            None => scan.tiles(tiles, false),
+        }
+    }
+}
+
+struct Scan<'a, F> {
+    pair: &'a Pair<'a>,
+    sources: [Source<'a>; 2],
+    tiling: Tiling,
+    fold: &'a F,
+    stopped: AtomicBool,
+}
+
+impl<F: Fold> Scan<'_, F> {
+    fn tiles(&self, tiles: Range<usize>, in_pool: bool) -> F::Summary {
+        if tiles.is_empty() || self.stopped.load(Relaxed) {
+            return self.fold.start();
+        }
+        if tiles.len() == 1 {
+            return Workspace::with(|space| self.tile(&self.tiling.tile(tiles.start), space));
+        }
+        let middle = tiles.start + tiles.len() / 2;
+        let first = || self.tiles(tiles.start..middle, in_pool);
+        let second = || self.tiles(middle..tiles.end, in_pool);
+        let (mut summary, other) =
+            if in_pool { rayon_core::join(first, second) } else { (first(), second()) };
+        self.fold.merge(&mut summary, other);
+        summary
+    }
+
+    fn tile(&self, tile: &Tile, space: &mut Workspace) -> F::Summary {
+        let Workspace { panels, gathered, decoded } = space;
+        let hardware = self.pair.hardware;
+        for (source, panel) in self.sources.iter().zip(&mut *panels) {
+            source.fill_panel(tile, panel, hardware.cpu);
+        }
+        let mut summary = self.fold.start();
+        let mut sweeps = 1;
+        let mut blocks = tile.blocks().peekable();
+        while let Some(range) = blocks.next() {
+            let next = blocks.peek().map_or(range.end, |next| next.start);
+            let ahead = Ahead::new(self.sources.each_ref().map(|s| s.upcoming(tile, next)), sweeps);
+            let [for_actual, for_expected] = gathered;
+            let codes = [
+                self.sources[0].codes(tile, range.clone(), &panels[0], for_actual),
+                self.sources[1].codes(tile, range.clone(), &panels[1], for_expected),
+            ];
+            let mut block = Block::new(self.pair, range, codes, decoded, ahead);
+            if self.fold.add(&mut summary, &mut block).is_break() {
+                self.stopped.store(true, Relaxed);
+                break;
+            }
+            sweeps = block.sweeps();
+        }
+        summary
+    }
+}

@@ -1,0 +1,66 @@
+//! Threads, and the memory that each one keeps between tiles.
+
+use std::{
+    cell::Cell,
+    num::NonZero,
+    sync::{Mutex, OnceLock, PoisonError},
+};
+
+use rayon_core::{ThreadPool, ThreadPoolBuilder};
+
+use super::{Buffers, gather::Buffer};
+
+/// Below this many elements, waking a thread costs more than it saves.
+const MIN_PARALLEL_LEN: usize = 1 << 18;
+
+/// Memory is saturated long before this, and the cap bounds the workspaces' total size.
+const MAX_THREADS: usize = 64;
+
+/// The pool for `len` elements, or `None` to stay on the calling thread.
+pub(super) fn for_work(len: usize, threads: usize) -> Option<&'static ThreadPool> {
+    // Keyed by process too: a forked child inherits a pool but not its threads.
+    static POOLS: Mutex<Vec<((u32, usize), &ThreadPool)>> = Mutex::new(Vec::new());
+
+    if len < MIN_PARALLEL_LEN {
+        return None;
+    }
+    let threads = if threads == 0 { cores() } else { threads }.min(MAX_THREADS);
+    if threads == 1 {
+        return None;
+    }
+    let key = (std::process::id(), threads);
+    let mut pools = POOLS.lock().unwrap_or_else(PoisonError::into_inner);
+    if let Some(&(_, pool)) = pools.iter().find(|(known, _)| *known == key) {
+        return Some(pool);
+    }
+    let builder = ThreadPoolBuilder::new().thread_name(|n| format!("tensorcmp-{n}"));
+    // If the system has no threads to spare, the answer is still worth having.
+    let pool = &*Box::leak(Box::new(builder.num_threads(threads).build().ok()?));
+    pools.push((key, pool));
+    Some(pool)
+}
+
+fn cores() -> usize {
+    static CORES: OnceLock<usize> = OnceLock::new();
+    *CORES.get_or_init(|| std::thread::available_parallelism().map_or(1, NonZero::get))
+}
+
+/// One thread's buffers, a pair of each. They grow on first use, to under 1 MiB together.
+#[derive(Default)]
+pub(super) struct Workspace {
+    pub panels: [Buffer; 2],
+    pub gathered: [Buffer; 2],
+    pub decoded: [Buffers; 2],
+}
+
+impl Workspace {
+    /// Lends out the thread's workspace. A nested scan finds it gone and makes its own.
+    pub(super) fn with<T>(work: impl FnOnce(&mut Self) -> T) -> T {
+        thread_local!(static SPARE: Cell<Option<Box<Workspace>>> = const { Cell::new(None) });
+        let mut workspace = SPARE.try_with(Cell::take).ok().flatten().unwrap_or_default();
+        let result = work(&mut workspace);
+        // This fails only while the thread is exiting, when there is no next time to save it for.
+        let _ = SPARE.try_with(|spare| spare.set(Some(workspace)));
+        result
+    }
+}

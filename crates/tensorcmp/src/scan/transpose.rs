@@ -1,0 +1,121 @@
+//! Copying a tile of a transposed tensor into a row-major panel.
+//!
+//! A few columns at a time are copied whole into a small stage, so that memory is read in runs.
+//! The stage, in cache and dense whatever the layout was, is then transposed in registers.
+
+use fearless_simd::{prelude::*, u8x16, u16x8, u32x4, u64x2};
+
+use super::{
+    gather::{CACHE_LINE, copy_runs, for_size},
+    tiling::{COLUMN_BYTES, Tile},
+};
+use crate::{
+    TensorView,
+    simd::{Cpu, dispatch, prefetch},
+    tensor::{Run, Transposed},
+};
+
+/// How many columns ahead to prefetch. Each is likely to be on a page of its own.
+const COLUMNS_AHEAD: usize = 8;
+
+/// A cache line's worth of columns, at most.
+type Stage = [[u8; COLUMN_BYTES]; CACHE_LINE];
+
+pub(super) fn fill(
+    view: &TensorView,
+    matrix: &Transposed,
+    tile: &Tile,
+    panel: &mut [u8],
+    pitch: usize,
+    cpu: Cpu,
+) {
+    let size = view.dtype().size();
+    let offsets = |run: Run| (0..run.len as isize).map(move |k| run.offset + k * run.stride);
+    let columns: Vec<isize> = matrix.columns.runs(tile.columns.clone()).flat_map(offsets).collect();
+    let mut stage: Stage = [[0; COLUMN_BYTES]; CACHE_LINE];
+    let (height, width) = (COLUMN_BYTES / size, CACHE_LINE / size);
+    let mut runs = Vec::new();
+    for (first_row, band) in tile.rows.clone().step_by(height).zip(panel.chunks_mut(height * pitch))
+    {
+        let rows = band.len() / pitch;
+        runs.clear();
+        runs.extend(matrix.rows.runs(first_row..first_row + rows));
+        for first in (0..columns.len()).step_by(width) {
+            let staged = &mut stage[..width.min(columns.len() - first)];
+            for (column, out) in (first..).zip(staged.iter_mut()) {
+                if let Some(ahead) = columns.get(column + COLUMNS_AHEAD) {
+                    let start = view.memory.address((runs[0].offset + ahead) as usize / 8);
+                    let lines = (0..=COLUMN_BYTES).step_by(CACHE_LINE);
+                    lines.for_each(|line| prefetch(start.wrapping_add(line)));
+                }
+                let moved = |run: &Run| Run { offset: run.offset + columns[column], ..*run };
+                copy_runs(view, runs.iter().map(moved), out);
+            }
+            for_size!(size, transpose(cpu, staged, rows, &mut band[first * size..], pitch));
+        }
+    }
+}
+
+fn transpose<const SIZE: usize>(
+    cpu: Cpu,
+    columns: &[[u8; COLUMN_BYTES]],
+    rows: usize,
+    out: &mut [u8],
+    pitch: usize,
+) {
+    let side = 16 / SIZE;
+    let (square_rows, square_columns) = (rows / side * side, columns.len() / side * side);
+    dispatch!(cpu, simd => for row in (0..square_rows).step_by(side) {
+        for column in (0..square_columns).step_by(side) {
+            let out = &mut out[row * pitch + column * SIZE..];
+            transpose_square::<_, SIZE>(simd, &columns[column..][..side], row, out, pitch);
+        }
+    });
+    for (column, source) in columns.iter().enumerate() {
+        let first_row = if column < square_columns { square_rows } else { 0 };
+        for row in first_row..rows {
+            out[row * pitch + column * SIZE..][..SIZE]
+                .copy_from_slice(&source[row * SIZE..][..SIZE]);
+        }
+    }
+}
+
+/// A square of 16 bytes a side. Interleaving its two halves log₂(side) times transposes it.
+#[inline(always)]
+fn transpose_square<S: Simd, const SIZE: usize>(
+    simd: S,
+    columns: &[[u8; COLUMN_BYTES]],
+    first_row: usize,
+    out: &mut [u8],
+    pitch: usize,
+) {
+    let side = 16 / SIZE;
+    let mut lines = [u8x16::splat(simd, 0); 16];
+    for k in 0..side {
+        lines[k] = u8x16::from_slice(simd, &columns[k][first_row * SIZE..][..16]);
+    }
+    for _ in 0..side.ilog2() {
+        let before = lines;
+        for k in 0..side / 2 {
+            let (x, y) = (before[k], before[k + side / 2]);
+            (lines[2 * k], lines[2 * k + 1]) = match SIZE {
+                1 => x.interleave(y),
+                2 => interleave_as::<S, u16x8<S>>(x, y),
+                4 => interleave_as::<S, u32x4<S>>(x, y),
+                _ => interleave_as::<S, u64x2<S>>(x, y),
+            };
+        }
+    }
+    for k in 0..side {
+        lines[k].store_slice(&mut out[k * pitch..][..16]);
+    }
+}
+
+#[inline(always)]
+fn interleave_as<S: Simd, V: SimdBase<S, ByteVector = u8x16<S>>>(
+    x: u8x16<S>,
+    y: u8x16<S>,
+) -> (u8x16<S>, u8x16<S>) {
+    let (low, high) = V::from_bytes(x).interleave(V::from_bytes(y));
+    (low.to_bytes(), high.to_bytes())
+}

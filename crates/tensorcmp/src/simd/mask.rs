@@ -1,0 +1,62 @@
+//! One bit for each element of a block.
+
+use super::{BLOCK, GROUP};
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Mask {
+    pub words: [u64; BLOCK / GROUP],
+}
+
+impl Mask {
+    pub(crate) fn from_fn(len: usize, mut is_set: impl FnMut(usize) -> bool) -> Self {
+        let mut mask = Self::default();
+        (0..len).for_each(|k| mask.words[k / GROUP] |= u64::from(is_set(k)) << (k % GROUP));
+        mask
+    }
+
+    pub(crate) fn filled(len: usize) -> Self {
+        let mut mask = Self::default();
+        mask.words[..len.div_ceil(GROUP)].fill(u64::MAX);
+        mask.truncate(len);
+        mask
+    }
+
+    /// Clears the bits of a block's padding.
+    #[inline]
+    pub(crate) fn truncate(&mut self, len: usize) {
+        if !len.is_multiple_of(GROUP) {
+            self.words[len / GROUP] &= (1 << (len % GROUP)) - 1;
+        }
+    }
+
+    #[inline]
+    pub(crate) fn any(&self) -> bool {
+        self.words.iter().fold(0, |seen, word| seen | word) != 0
+    }
+
+    pub(crate) fn count(&self) -> usize {
+        self.words.iter().map(|word| word.count_ones() as usize).sum()
+    }
+
+    pub(crate) fn include(&mut self, other: &Self) {
+        self.words.iter_mut().zip(&other.words).for_each(|(word, other)| *word |= other);
+    }
+
+    pub(crate) fn intersect(&mut self, other: &Self) {
+        self.words.iter_mut().zip(&other.words).for_each(|(word, other)| *word &= other);
+    }
+
+    pub(crate) fn retain(&mut self, mut keep: impl FnMut(usize) -> bool) {
+        let before = *self;
+        before.iter().filter(|&k| !keep(k)).for_each(|k| self.words[k / GROUP] ^= 1 << (k % GROUP));
+    }
+
+    /// The set bits, lowest first.
+    pub(crate) fn iter(&self) -> impl Iterator<Item = usize> {
+        self.words.iter().enumerate().flat_map(|(group, &word)| {
+            let nonzero = |bits: u64| (bits != 0).then_some(bits);
+            std::iter::successors(nonzero(word), move |bits| nonzero(bits & (bits - 1)))
+                .map(move |bits| group * GROUP + bits.trailing_zeros() as usize)
+        })
+    }
+}

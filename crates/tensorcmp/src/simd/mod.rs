@@ -1,0 +1,156 @@
+//! What the vector kernels are written with.
+//!
+//! A kernel is one function, generic over the instruction set `S` and the vector type `V`. It
+//! must be `#[inline(always)]`, as must everything that it calls and every closure that touches a
+//! vector: only code inlined into [`dispatch`] is compiled for the tier's instructions.
+
+mod convert;
+mod mask;
+mod pairs;
+mod prefetch;
+mod round;
+mod tier;
+
+pub(crate) use convert::Convert;
+pub(crate) use fearless_simd::prelude::*;
+pub(crate) use mask::Mask;
+pub(crate) use pairs::{BLOCK, GROUP, Pairs};
+pub(crate) use prefetch::{Lookahead, prefetch};
+pub(crate) use round::{Overflow, Rounder};
+pub use tier::Tier;
+pub(crate) use tier::{Cpu, dispatch};
+
+use crate::dtype::FloatFormat;
+
+/// The two working types, f32 and f64.
+pub(crate) trait Float: SimdFloatElement<Bits: Into<u64>> + Into<f64> {
+    const FORMAT: FloatFormat;
+    const INFINITY: Self;
+
+    /// Rounds to nearest.
+    fn of(x: f64) -> Self;
+
+    /// Keeps the low bits.
+    fn bits(bits: u64) -> Self::Bits;
+}
+
+macro_rules! working_types {
+    ($($float:ty: $format:ident),*) => {$(
+        impl Float for $float {
+            const FORMAT: FloatFormat = FloatFormat::$format;
+            const INFINITY: Self = <$float>::INFINITY;
+
+            #[inline(always)]
+            fn of(x: f64) -> Self {
+                x as Self
+            }
+
+            #[inline(always)]
+            fn bits(bits: u64) -> Self::Bits {
+                bits as Self::Bits
+            }
+        }
+    )*};
+}
+
+working_types!(f32: F32, f64: F64);
+
+/// A full-width vector of a working type.
+pub(crate) trait Lanes<S: Simd>: SimdFloat<S, Element: Float, ByteVector = S::u8s> {
+    const IS_SINGLE: bool = Self::Element::BITS == 32;
+
+    /// `x`, rounded to the working type, in every lane.
+    #[inline(always)]
+    fn all(simd: S, x: f64) -> Self {
+        Self::splat(simd, Self::Element::of(x))
+    }
+
+    #[inline(always)]
+    fn or_zero(self, keep: Self::Mask) -> Self {
+        keep.select(self, Self::all(self.token(), 0.0))
+    }
+
+    /// The larger of the two. A NaN in `other` is ignored, on every tier.
+    #[inline(always)]
+    fn raised_to(self, other: Self) -> Self {
+        other.simd_gt(self).select(other, self)
+    }
+
+    /// The larger of two magnitudes, where NaN is largest of all.
+    #[inline(always)]
+    fn raised_or_nan(self, other: Self) -> Self {
+        // Magnitudes sort as their bits do.
+        let (own, other) = (self.to_bits().cast_signed(), other.to_bits().cast_signed());
+        own.max(other).bitcast()
+    }
+
+    #[inline(always)]
+    fn largest(self) -> f64 {
+        self.reduce_max().into()
+    }
+
+    /// The lanes that are neither infinite nor NaN.
+    #[inline(always)]
+    fn finite(self) -> Self::Mask {
+        self.abs().simd_lt(Self::Element::INFINITY)
+    }
+
+    /// The lanes that are equal or, with `equal_nan`, both NaN.
+    #[inline(always)]
+    fn same_as(self, other: Self, equal_nan: bool) -> Self::Mask {
+        let equal = self.simd_eq(other);
+        if equal_nan { equal | self.is_nan() & other.is_nan() } else { equal }
+    }
+
+    /// The lanes before the `count`-th.
+    #[inline(always)]
+    fn first_lanes(simd: S, count: usize) -> Self::Mask {
+        let lane_numbers = Self::from_fn(simd, |lane| (lane as u8).into());
+        lane_numbers.simd_lt(Self::Element::from(count.min(Self::LEN) as u8))
+    }
+
+    /// The lanes in f64, added together as far as it takes to fit them in one vector.
+    #[inline(always)]
+    fn widened_sum(self) -> S::f64s {
+        if !Self::IS_SINGLE {
+            return self.bitcast();
+        }
+        let (low, high) = self.bitcast::<S::f32s>().widen();
+        low + high
+    }
+
+    /// `factor · self + term`: two operations in f64, then one rounding to the working type.
+    #[inline(always)]
+    fn affine_in_f64(self, factor: f64, term: f64) -> Self {
+        if !Self::IS_SINGLE {
+            return (self.bitcast::<S::f64s>() * factor + term).bitcast();
+        }
+        let (low, high) = self.bitcast::<S::f32s>().widen();
+        (low * factor + term).narrow(high * factor + term).bitcast()
+    }
+}
+
+impl<S: Simd, V: SimdFloat<S, Element: Float, ByteVector = S::u8s>> Lanes<S> for V {}
+
+/// Counts the set lanes of a block's masks.
+#[derive(Clone, Copy)]
+pub(crate) struct Counter<S: Simd, V: Lanes<S>>(V::Bits);
+
+impl<S: Simd, V: Lanes<S>> Counter<S, V> {
+    #[inline(always)]
+    pub(crate) fn new(simd: S) -> Self {
+        Self(V::all(simd, 0.0).to_bits())
+    }
+
+    #[inline(always)]
+    pub(crate) fn add(&mut self, mask: V::Mask) {
+        let zero = V::all(mask.token(), 0.0);
+        // A set lane is already −1, so this is a single subtraction.
+        self.0 -= mask.select(V::from_bits(!zero.to_bits()), zero).to_bits();
+    }
+
+    #[inline(always)]
+    pub(crate) fn total(self) -> u64 {
+        self.0.reduce_sum().into()
+    }
+}

@@ -1,0 +1,164 @@
+//! The input of a kernel: one block of both tensors, as vectors.
+
+use std::marker::PhantomData;
+
+use fearless_simd::prelude::*;
+
+use super::{Lanes, Lookahead, Mask};
+
+/// The most elements in a block. Both sides, as f32, fill half of a small L1 cache.
+pub(crate) const BLOCK: usize = 2048;
+
+/// Blocks are padded with zeros to whole groups. A group fills one word of a mask.
+pub(crate) const GROUP: usize = 64;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Pairs<'a, S, V> {
+    pub simd: S,
+    /// The elements before the padding.
+    pub len: usize,
+    sides: [&'a [u8]; 2],
+    lookahead: Lookahead,
+    vector: PhantomData<V>,
+}
+
+impl<'a, S: Simd> Pairs<'a, S, S::f32s> {
+    #[inline(always)]
+    pub(crate) fn singles(simd: S, len: usize, sides: [&'a [u8]; 2], lookahead: Lookahead) -> Self {
+        Self { simd, len, sides, lookahead, vector: PhantomData }
+    }
+}
+
+impl<'a, S: Simd> Pairs<'a, S, S::f64s> {
+    #[inline(always)]
+    pub(crate) fn doubles(simd: S, len: usize, sides: [&'a [u8]; 2], lookahead: Lookahead) -> Self {
+        Self { simd, len, sides, lookahead, vector: PhantomData }
+    }
+}
+
+impl<S: Simd, V: Lanes<S>> Pairs<'_, S, V> {
+    const ELEMENT_SIZE: usize = size_of::<V::Element>();
+
+    #[inline(always)]
+    pub(crate) fn groups(&self) -> usize {
+        self.sides[0].len() / (GROUP * Self::ELEMENT_SIZE)
+    }
+
+    /// The vectors of actual and expected that start at any element.
+    #[inline(always)]
+    pub(crate) fn load(&self, element: usize) -> (V, V) {
+        (self.vector(self.sides[0], element), self.vector(self.sides[1], element))
+    }
+
+    #[inline(always)]
+    fn vector(&self, bytes: &[u8], element: usize) -> V {
+        let start = element * Self::ELEMENT_SIZE;
+        S::u8s::from_slice(self.simd, &bytes[start..start + S::u8s::LEN]).bitcast()
+    }
+
+    /// Which lanes of a vector in a group are not padding.
+    #[inline(always)]
+    pub(crate) fn present(&self, group: usize, lane: usize) -> V::Mask {
+        V::first_lanes(self.simd, self.len.saturating_sub(group * GROUP + lane))
+    }
+
+    /// The prefetching that goes with a group, for kernels that use [`Self::load`].
+    #[inline(always)]
+    pub(crate) fn prefetch(&self, group: usize) {
+        if V::IS_SINGLE {
+            self.lookahead.advance::<4>(group)
+        } else {
+            self.lookahead.advance::<8>(group)
+        }
+    }
+
+    /// Visits the vectors of a group, each with the place of its first lane in the group.
+    #[inline(always)]
+    pub(crate) fn for_each_in(&self, group: usize, visit: impl FnMut(usize, V, V)) {
+        self.for_each_from(group * GROUP, visit);
+    }
+
+    /// As [`Self::for_each_in`], for a group's worth of elements that start anywhere.
+    #[inline(always)]
+    pub(crate) fn for_each_from(&self, element: usize, mut visit: impl FnMut(usize, V, V)) {
+        self.prefetch(element / GROUP);
+        let (start, size) = (element * Self::ELEMENT_SIZE, GROUP * Self::ELEMENT_SIZE);
+        let (actual, expected) =
+            (&self.sides[0][start..start + size], &self.sides[1][start..start + size]);
+        for vector in 0..GROUP / V::LEN {
+            let lane = vector * V::LEN;
+            visit(lane, self.vector(actual, lane), self.vector(expected, lane));
+        }
+    }
+
+    /// Visits every vector of actual and expected, padding included.
+    #[inline(always)]
+    pub(crate) fn for_each(&self, mut visit: impl FnMut(V, V)) {
+        for group in 0..self.groups() {
+            self.for_each_in(
+                group,
+                #[inline(always)]
+                |_, a, e| visit(a, e),
+            );
+        }
+    }
+
+    /// As [`Self::for_each`]. If `has_gaps`, a pair that is not finite is seen as two zeros.
+    #[inline(always)]
+    pub(crate) fn for_each_finite(&self, has_gaps: bool, mut visit: impl FnMut(V, V)) {
+        if !has_gaps {
+            return self.for_each(visit);
+        }
+        self.for_each(
+            #[inline(always)]
+            |a, e| {
+                let finite = a.finite() & e.finite();
+                visit(a.or_zero(finite), e.or_zero(finite));
+            },
+        );
+    }
+
+    /// The elements for which `test` is false. Padding is never among them.
+    #[inline(always)]
+    pub(crate) fn reject_unless(&self, mut test: impl FnMut(V, V) -> V::Mask) -> Mask {
+        let mut rejected = Mask::default();
+        for (group, word) in rejected.words[..self.groups()].iter_mut().enumerate() {
+            let mut held = 0;
+            self.for_each_in(
+                group,
+                #[inline(always)]
+                |lane, a, e| held |= test(a, e).to_bitmask() << lane,
+            );
+            *word = !held;
+        }
+        rejected.truncate(self.len);
+        rejected
+    }
+
+    /// Takes out of `rejected` the elements for which `test`, made in f64, is true.
+    #[inline(always)]
+    pub(crate) fn clear_in_f64(
+        &self,
+        rejected: &mut Mask,
+        test: impl Fn(S::f64s, S::f64s) -> S::mask64s,
+    ) {
+        for (group, word) in rejected.words.iter_mut().enumerate().filter(|(_, word)| **word != 0) {
+            let mut held = 0;
+            self.for_each_in(
+                group,
+                #[inline(always)]
+                |lane, a, e| {
+                    let bits = if V::IS_SINGLE {
+                        let (a, e) =
+                            (a.bitcast::<S::f32s>().widen(), e.bitcast::<S::f32s>().widen());
+                        test(a.0, e.0).to_bitmask() | test(a.1, e.1).to_bitmask() << S::f64s::LEN
+                    } else {
+                        test(a.bitcast(), e.bitcast()).to_bitmask()
+                    };
+                    held |= bits << lane;
+                },
+            );
+            *word &= !held;
+        }
+    }
+}

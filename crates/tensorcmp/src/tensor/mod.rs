@@ -1,0 +1,140 @@
+//! Tensors as checked views of borrowed bytes.
+
+mod builder;
+mod convert;
+mod layout;
+mod memory;
+#[cfg(feature = "ndarray")]
+mod ndarray;
+mod tag;
+
+use std::fmt;
+
+pub use builder::ViewBuilder;
+pub use convert::{AsTensor, Element};
+pub(crate) use layout::{Layout, Run, Transposed};
+use memory::Memory;
+
+use crate::{DType, Result, Value};
+
+/// A tensor in someone else's memory: an element type, a shape, a layout and the bytes.
+///
+/// Once built, every element is known to lie inside the bytes. They need no alignment.
+///
+/// ```
+/// use tensorcmp::{DType, TensorView, Value};
+///
+/// let matrix = TensorView::from_slice(&[1.0_f32, 2.0, 3.0, 4.0, 5.0, 6.0], &[2, 3])?;
+/// assert_eq!(matrix.get(&[1, 0]), Some(Value::Real(4.0)));
+///
+/// // Four 4-bit floats in two bytes, stored column by column.
+/// let packed = TensorView::builder(&[0x21, 0x43], DType::F4E2M1, &[2, 2])
+///     .packed(true)
+///     .layout("ba")
+///     .build()?;
+/// assert_eq!(packed.get(&[0, 1]), Some(Value::Real(1.5)));
+/// # Ok::<(), tensorcmp::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct TensorView<'a> {
+    pub(crate) memory: Memory<'a>,
+    pub(crate) layout: Layout,
+    /// The bits that one element takes in `bytes`.
+    pub(crate) element_bits: usize,
+    pub(crate) big_endian: bool,
+    dtype: DType,
+    shape: Vec<usize>,
+    len: usize,
+}
+
+impl<'a> TensorView<'a> {
+    /// A row-major view of a slice, which must have just the elements of `shape`.
+    pub fn from_slice<T: Element>(data: &'a [T], shape: &[usize]) -> Result<Self> {
+        Self::builder(bytemuck::cast_slice(data), T::DTYPE, shape).build()
+    }
+
+    /// Starts to describe raw bytes. Unless told otherwise, they are row-major and little-endian,
+    /// and sub-byte elements have a byte each.
+    pub fn builder<'s>(bytes: &'a [u8], dtype: DType, shape: &'s [usize]) -> ViewBuilder<'a, 's> {
+        ViewBuilder::new(bytes.into(), dtype, shape)
+    }
+
+    /// The type of the elements.
+    pub fn dtype(&self) -> DType {
+        self.dtype
+    }
+
+    /// The extent of each dimension. A scalar has none.
+    pub fn shape(&self) -> &[usize] {
+        &self.shape
+    }
+
+    /// The number of elements, without padding.
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    /// Whether there are no elements.
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    /// The element at `index`, if there is one.
+    pub fn get(&self, index: &[usize]) -> Option<Value> {
+        let pairs = || index.iter().zip(&self.shape);
+        (index.len() == self.shape.len() && pairs().all(|(i, extent)| i < extent))
+            .then(|| self.value(pairs().fold(0, |flat, (i, extent)| flat * extent + i)))
+    }
+
+    /// The element at a row-major index.
+    #[inline]
+    pub(crate) fn value(&self, flat: usize) -> Value {
+        let offset = self.layout.run_at(flat).offset as usize;
+        if self.element_bits < 8 {
+            return self.dtype.decode(self.packed_code(offset).into());
+        }
+        let stored = self.memory.read(offset / 8, self.dtype.size());
+        if !self.big_endian {
+            return self.dtype.decode(little_endian_code(stored));
+        }
+        let mut swapped = [0; 16];
+        swapped[..stored.len()].copy_from_slice(stored);
+        swapped.chunks_exact_mut(self.dtype.part().size()).for_each(<[u8]>::reverse);
+        self.dtype.decode(u128::from_le_bytes(swapped))
+    }
+
+    /// The packed element at a bit offset, in the low bits of a byte.
+    #[inline]
+    pub(crate) fn packed_code(&self, offset: usize) -> u8 {
+        let bytes = self.memory.read(offset / 8, (offset % 8 + self.element_bits).div_ceil(8));
+        let window = little_endian_code(bytes) as u16;
+        (window >> (offset % 8)) as u8 & ((1 << self.element_bits) - 1)
+    }
+
+    /// The coordinates of a row-major index.
+    pub(crate) fn unravel(&self, mut flat: usize) -> Vec<usize> {
+        let mut index = self.shape.clone();
+        for coordinate in index.iter_mut().rev() {
+            (*coordinate, flat) = (flat % *coordinate, flat / *coordinate);
+        }
+        index
+    }
+}
+
+/// The bit pattern in the bytes of one element.
+#[inline]
+pub(crate) fn little_endian_code(bytes: &[u8]) -> u128 {
+    match bytes.len() {
+        1 => bytes[0].into(),
+        2 => bytemuck::pod_read_unaligned::<u16>(bytes).into(),
+        4 => bytemuck::pod_read_unaligned::<u32>(bytes).into(),
+        8 => bytemuck::pod_read_unaligned::<u64>(bytes).into(),
+        _ => bytemuck::pod_read_unaligned(bytes),
+    }
+}
+
+impl fmt::Debug for TensorView<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "TensorView({} {:?})", self.dtype, self.shape)
+    }
+}
