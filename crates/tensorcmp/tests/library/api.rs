@@ -1,0 +1,53 @@
+//! The library as a test author meets it.
+
+use half::{bf16, f16};
+use tensorcmp::{Comparison, Tier, assert_close, criteria::Xla};
+
+#[test]
+fn the_assertion_borrows_whatever_it_is_given() {
+    let owned = vec![1_f32, 2.0];
+    assert_close!(owned, [1.0, 2.0]);
+    assert_close!(&owned[..], owned);
+    assert_close!(owned[0], 1_u8, "exact");
+    assert_close!([f16::ONE], [bf16::ONE]);
+    assert_close!(owned, [1.05_f32, 2.0], Xla::new().tolerance(0.05));
+    assert_close!([1.05, f64::NAN], [1.0, f64::NAN], atol = 0.1, equal_nan = true,);
+    assert_close!(owned.iter().map(|x| x * 2.0).collect::<Box<[_]>>(), [2, 4]);
+}
+
+#[test]
+#[should_panic(expected = "`output` is not close to `[1.0, 2.0]`\nFAIL f64 [2]\n  rule      auto:")]
+fn the_assertion_shows_the_report() {
+    let output = [1.0, 2.5];
+    assert_close!(output, [1.0, 2.0]);
+}
+
+#[test]
+#[should_panic(expected = "cannot compare `1.0` with `1.0`: criterion allclose: atol must be")]
+fn the_assertion_fails_on_misuse() {
+    assert_close!(1.0, 1.0, atol = -1.0);
+}
+
+#[test]
+fn a_tier_that_the_cpu_lacks_is_an_error() {
+    let foreign = if cfg!(target_arch = "aarch64") { Tier::Avx2 } else { Tier::Neon };
+    let error = Comparison::new().tier(foreign).allclose(1.0, 1.0).unwrap_err();
+    assert!(error.to_string().starts_with(&format!("this CPU has no {foreign}")));
+}
+
+#[cfg(feature = "ndarray")]
+#[test]
+fn ndarrays_are_read_in_place() {
+    use ndarray::{Array, Array2, array, s};
+
+    let matrix = Array::from_shape_fn((70, 90), |(i, j)| (100 * i + j) as f32);
+    assert_close!(
+        matrix.t(),
+        Array::from_shape_fn((90, 70), |(j, i)| (100 * i + j) as f64),
+        "exact"
+    );
+    assert_close!(matrix.slice(s![..2;-1, 1..6;2]), array![[101, 103, 105], [1, 3, 5]], "exact");
+    assert_close!(array![1, 2].broadcast((2, 2)).unwrap(), array![[1, 2], [1, 2]], "exact");
+    assert_close!(Array2::<f32>::zeros((0, 3)), matrix.slice(s![..0, ..3]));
+    assert_eq!(tensorcmp::allclose(&matrix, matrix.slice(s![..;-1, ..]), "auto"), Ok(false));
+}

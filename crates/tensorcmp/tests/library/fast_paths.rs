@@ -1,0 +1,288 @@
+//! Every vector tier against the scalar one, which runs each rule's plain definition.
+
+use tensorcmp::{DType, ErrorCode, Tier};
+
+use crate::support::{Tensor, assert_same, is_complex, normal, under, vector_tiers};
+
+/// Round tolerances make exact ties, and odd ones make roundings.
+const CRITERIA: &[&str] = &[
+    "auto",
+    "auto:rtol=0.3,equal_nan=true",
+    "allclose",
+    "allclose:rtol=0.125",
+    "allclose:atol=1,equal_nan=true",
+    "allclose:rtol=0.013,atol=1e-40",
+    "allclose:rtol=2,atol=1e39",
+    "exact",
+    "exact:equal_nan=true",
+    "exact:bits=true",
+    "ulp",
+    "ulp:max=3,equal_nan=true",
+    "ulp:max=5000000000",
+    "metric:max_rel_l2=0.37",
+    "xla",
+    "xla:tolerance=0",
+    "xla:tolerance=-1",
+    "xla:tolerance=nan",
+    "xla:tolerance=1.5",
+    "onednn",
+    "onednn:threshold=0.125,op_output_has_nans=true",
+    "onednn:threshold=1e-40,flush_subnormals=true",
+    "onednn:has_eltwise_post_op=true,has_prim_ref=true",
+    "onednn:has_exp_post_op=true,allow_i32_saturation=false",
+    "onednn:has_dst_scale=true,threshold=-1",
+    "onednn:allow_reduced_fpmath=true",
+    "onednn:has_comparison_post_op=true",
+    "onednn:norm=true,threshold=0.37",
+    "onednn:norm=true,flush_subnormals=true",
+    "cutlass",
+    "cutlass:epsilon=0.26,nonzero_floor=1",
+    "cutlass:epsilon=0.001,nonzero_floor=-1",
+    "cutlass:epsilon=1.01,nonzero_floor=1e30",
+    "paddle",
+    "paddle:rtol=0.125,atol=0,equal_nan=true",
+    "paddle:rtol=-0.1,atol=1",
+    "migraphx",
+    "migraphx:rms_tol=0.37,allclose=true,rtol=0.125,atol=0",
+    "numpy",
+    "numpy:rtol=0.13,atol=0.011,equal_nan=true",
+    "numpy:rtol=2,atol=200",
+    "torch",
+    "torch:rtol=0,atol=0,equal_nan=true",
+    "torch:rtol=0.13,atol=0.011",
+    "torch:rtol=3,atol=inf",
+];
+
+/// Returns how many criteria took the pair of types.
+fn check_all_criteria(actual: &Tensor, expected: &Tensor) -> usize {
+    let mut checked = 0;
+    for criterion in CRITERIA {
+        let scalar = under(criterion).tier(Tier::Scalar);
+        let reference = match scalar.compare(actual, expected) {
+            Err(error) if error.code() == ErrorCode::UnsupportedDtype => continue,
+            result => result.unwrap(),
+        };
+        let close = scalar.isclose(actual, expected).ok();
+        for tier in vector_tiers() {
+            let context =
+                format!("{criterion}, {} against {}, on {tier}", actual.dtype, expected.dtype);
+            let fast = under(criterion).tier(tier);
+            let ours = fast.isclose(actual, expected).ok();
+            if let Some(k) =
+                ours.iter().flatten().zip(close.iter().flatten()).position(|(x, y)| x != y)
+            {
+                panic!(
+                    "{context}: element {k}, {:e} against {:e}",
+                    actual.values()[k],
+                    expected.values()[k]
+                );
+            }
+            assert_eq!(fast.allclose(actual, expected), Ok(reference.passed()), "{context}");
+            assert_same(&fast.compare(actual, expected).unwrap(), &reference, &context);
+        }
+        checked += 1;
+    }
+    checked
+}
+
+fn narrow_types() -> impl Iterator<Item = DType> {
+    DType::ALL.iter().copied().filter(|dtype| dtype.bits() <= 8)
+}
+
+fn real_types() -> impl Iterator<Item = DType> {
+    DType::ALL.iter().copied().filter(|&dtype| !is_complex(dtype))
+}
+
+fn all_pairs(actual: DType, expected: DType) -> (Tensor, Tensor) {
+    let pairs = || {
+        (0..1_u64 << (actual.bits() + expected.bits()))
+            .map(|k| (k >> expected.bits(), k % (1 << expected.bits())))
+    };
+    (
+        Tensor::from_codes(actual, pairs().map(|pair| pair.0)),
+        Tensor::from_codes(expected, pairs().map(|pair| pair.1)),
+    )
+}
+
+#[test]
+fn all_pairs_of_each_narrow_type() {
+    for dtype in narrow_types() {
+        let (actual, expected) = all_pairs(dtype, dtype);
+        assert!(check_all_criteria(&actual, &expected) >= 14);
+    }
+}
+
+#[test]
+fn all_pairs_across_narrow_types() {
+    for (actual, expected) in
+        narrow_types().flat_map(|x| narrow_types().map(move |y| all_pairs(x, y)))
+    {
+        for criterion in ["allclose:rtol=0.125,atol=0.5", "ulp:max=1"] {
+            let close = |tier| under(criterion).tier(tier).isclose(&actual, &expected).unwrap();
+            let reference = close(Tier::Scalar);
+            assert!(
+                vector_tiers().all(|tier| close(tier) == reference),
+                "{criterion}: {} against {}",
+                actual.dtype,
+                expected.dtype
+            );
+        }
+    }
+}
+
+#[test]
+fn random_bits_of_every_pair_of_types() {
+    let mut random = fastrand::Rng::with_seed(1);
+    for (x, y) in real_types().flat_map(|x| real_types().map(move |y| (x, y))) {
+        let len = if x == y || x.size().min(y.size()) > 1 {
+            random.usize(2100..2300)
+        } else {
+            random.usize(1..200)
+        };
+        check_all_criteria(
+            &Tensor::random_bits(x, len, &mut random),
+            &Tensor::random_bits(y, len, &mut random),
+        );
+    }
+}
+
+/// Random bits are nearly always far apart, so these are neighbours at every magnitude.
+#[test]
+fn random_bits_against_their_neighbours() {
+    let mut random = fastrand::Rng::with_seed(2);
+    for dtype in real_types().filter(|dtype| dtype.size() > 1) {
+        let codes: Vec<u64> = (0..20_000)
+            .map(|_| random.u64(..) >> random.choice([0, 0, 0, 12, 42, 56]).unwrap())
+            .collect();
+        let nudge = |code: &u64| {
+            code.wrapping_add_signed(
+                random.i64(..) >> random.u32(64 - dtype.bits().min(60) as u32..64),
+            )
+        };
+        check_all_criteria(
+            &Tensor::from_codes(dtype, codes.iter().map(nudge)),
+            &Tensor::from_codes(dtype, codes),
+        );
+    }
+}
+
+/// Errors within a few roundings of the tolerances above, with every value finite, so that the
+/// metrics and the search for a tolerance have work to do too.
+#[test]
+fn errors_on_the_edge_of_a_tolerance() {
+    let mut random = fastrand::Rng::with_seed(3);
+    let references = [DType::F64, DType::F32, DType::F16, DType::Bf16, DType::I32];
+    for (x, y) in real_types().flat_map(|x| references.into_iter().chain([x]).map(move |y| (x, y)))
+    {
+        let expected = Tensor::from_values(
+            y,
+            (0..2200).map(|_| normal(&mut random) * 10_f64.powi(random.i32(-6..3))),
+        );
+        let edge = |e: f64| {
+            let (rtol, atol) = random
+                .choice([
+                    (0.125, 0.0),
+                    (0.013, 0.0),
+                    (0.0, 1.0),
+                    (0.13, 0.011),
+                    (0.1, 0.1),
+                    (1e-5, 1e-8),
+                    (0.0, 0.5),
+                ])
+                .unwrap();
+            let wobble = 1.0
+                + f64::from(random.i32(-2..=2))
+                    * 2_f64.powi(-random.choice([8, 11, 24, 53]).unwrap());
+            e + (atol + rtol * e.abs()) * wobble * if random.bool() { 1.0 } else { -1.0 }
+        };
+        check_all_criteria(
+            &Tensor::from_values(x, expected.values().into_iter().map(edge)),
+            &expected,
+        );
+    }
+}
+
+/// `len` ones, with a 4 at each of `positions` in turn.
+fn slide(
+    dtypes: [DType; 2],
+    criteria: &[&str],
+    len: usize,
+    positions: impl Iterator<Item = usize>,
+) {
+    let parts = if is_complex(dtypes[0]) { 2 } else { 1 };
+    let [mut actual, expected] =
+        dtypes.map(|dtype| Tensor::from_values(dtype, vec![1.0; parts]).tiled(len));
+    let mut wrong = Tensor::from_values(dtypes[0], vec![4.0; parts]).bytes;
+    let comparisons: Vec<_> = criteria
+        .iter()
+        .flat_map(|c| vector_tiers().map(|tier| under(c).tier(tier).threads(2)))
+        .collect();
+    for position in positions {
+        let element = position * wrong.len()..(position + 1) * wrong.len();
+        actual.bytes[element.clone()].swap_with_slice(&mut wrong);
+        for comparison in &comparisons {
+            let context = format!("{dtypes:?} at {position} of {len} with {comparison:?}");
+            assert_eq!(comparison.allclose(&actual, &expected), Ok(false), "{context}");
+            let report = comparison.compare(&actual, &expected).unwrap().tensors.remove(0);
+            assert_eq!(
+                report.worst.iter().map(|worst| worst.index[0]).collect::<Vec<_>>(),
+                [position],
+                "{context}"
+            );
+            assert!(matches!(report.mismatches, Some(1) | None), "{context}");
+        }
+        actual.bytes[element].swap_with_slice(&mut wrong);
+    }
+    assert!(
+        comparisons.iter().all(|comparison| comparison.allclose(&actual, &expected) == Ok(true))
+    );
+}
+
+const SLID: [&str; 12] = [
+    "auto",
+    "allclose:rtol=0.1",
+    "exact:equal_nan=true",
+    "ulp",
+    "metric:max_rms_error=0",
+    "onednn",
+    "onednn:norm=true",
+    "numpy",
+    "xla",
+    "cutlass",
+    "migraphx:rms_tol=0",
+    "torch",
+];
+
+fn slid_pairs() -> impl Iterator<Item = ([DType; 2], Vec<&'static str>)> {
+    use DType::{Bf16, C64, F4E2M1, F8E4M3Fn, F16, F32, F64, I8, I64};
+    let same = [F64, F32, F16, Bf16, F8E4M3Fn, F4E2M1, I8, I64, C64].map(|dtype| [dtype; 2]);
+    same.into_iter().chain([[Bf16, F32], [F32, F64]]).map(|dtypes| {
+        let [x, y] = dtypes.map(|dtype| Tensor::from_bytes(dtype, Vec::new()));
+        (
+            dtypes,
+            SLID.into_iter()
+                .chain(["paddle"])
+                .filter(|criterion| under(criterion).allclose(&x, &y).is_ok())
+                .collect(),
+        )
+    })
+}
+
+#[test]
+fn one_mismatch_in_every_lane_and_tail() {
+    for (dtypes, criteria) in slid_pairs() {
+        slide(dtypes, &criteria, 2 * 64 + 37, 0..2 * 64 + 37);
+        (1..=130).for_each(|len| slide(dtypes, &criteria, len, [len - 1].into_iter()));
+    }
+}
+
+#[test]
+fn one_mismatch_at_every_block_and_tile_edge() {
+    let around = |edge: usize, reach| edge - reach..edge + reach;
+    for (dtypes, criteria) in slid_pairs() {
+        slide(dtypes, &criteria, 4096 + 3, around(2048, 17).chain(around(4096, 3)));
+        if dtypes[0] != DType::C64 {
+            slide(dtypes, &criteria, (1 << 19) + 1, around(1 << 18, 1).chain(around(1 << 19, 1)));
+        }
+    }
+}

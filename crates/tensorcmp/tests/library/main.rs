@@ -1,0 +1,14 @@
+//! The library through its public interface. One binary, as linking is slow.
+
+mod api;
+mod auto;
+mod conformance;
+mod criteria;
+mod fast_paths;
+mod layouts;
+mod metrics;
+mod pitfalls;
+mod reports;
+mod support;
+mod types;
+mod upstream_reports;
