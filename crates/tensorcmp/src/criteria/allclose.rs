@@ -1,13 +1,13 @@
 //! `allclose`: an absolute and a relative tolerance, with no quirks.
 
-use super::{
+use super::{screen::Screen, 
     parameters::{check_tolerance, parameters},
     rule::{Bind, Rule, Tolerance},
 };
 use crate::{
     Criterion, Result, Value,
     dtype::hypot,
-    scan::{Block, Pair, Precision, sweep},
+    scan::{Block, Pair, sweep},
     simd::*,
 };
 
@@ -60,13 +60,14 @@ impl Rule for Allclose {
         }
     }
 
-    fn sweep(&self, block: &mut Block) -> Option<Mask> {
-        Some(match block.exact_lanes()? {
-            Precision::Single => sweep!(block, f32, pairs => self.reject_singles(pairs)),
-            Precision::Double => sweep!(block, f64, pairs => {
-                pairs.reject_unless(#[inline(always)] |a, e| self.within(a, e) | a.same_as(e, self.equal_nan))
-            }),
-        })
+    fn screen(&self) -> Option<Screen> {
+        Screen::new(self.rtol, self.atol)
+    }
+
+    fn sweep(&self, block: &mut Block, suspects: &mut Mask) -> Option<()> {
+        let precision = block.exact_lanes()?;
+        sweep!(block, precision, pairs => self.clear(pairs, suspects));
+        Some(())
     }
 
     fn tolerances(&self) -> Vec<Tolerance> {
@@ -75,32 +76,13 @@ impl Rule for Allclose {
 }
 
 impl Allclose {
-    /// In f64 lanes. Capping the bound rejects an infinity on either side.
     #[inline(always)]
-    fn within<S: Simd, V: Lanes<S, Element = f64>>(&self, a: V, e: V) -> V::Mask {
-        let (error, bound) = ((a - e).abs(), e.abs() * self.rtol + self.atol);
-        error.simd_le(bound) & error.simd_le(f64::MAX)
-    }
-
-    /// Screens in f32, and decides again in f64 each group that the screen does not clear.
-    #[inline(always)]
-    fn reject_singles<S: Simd>(&self, pairs: Pairs<S, S::f32s>) -> Mask {
-        // The margin covers the roundings of error and bound; the strict test covers subnormals.
-        let under = |x: f64| ((x * (1.0 - 1e-6)) as f32).next_down().max(0.0);
-        let (rtol, atol) = (under(self.rtol), under(self.atol));
-        let mut rejected = pairs.reject_unless(
-            #[inline(always)]
-            |a, e| {
-                (a - e).abs().simd_lt(e.abs().mul_add(rtol, atol)) | a.same_as(e, self.equal_nan)
-            },
-        );
-        if rejected.any() {
-            pairs.clear_in_f64(
-                &mut rejected,
-                #[inline(always)]
-                |a, e| self.within(a, e),
-            );
-        }
-        rejected
+    fn clear<S: Simd, V: Lanes<S>>(&self, pairs: Pairs<S, V>, suspects: &mut Mask) {
+        let Self { rtol, atol, equal_nan } = *self;
+        pairs.clear_in_f64(suspects, #[inline(always)] |a, e| {
+            let error = (a - e).abs();
+            a.simd_eq(e) | error.simd_le(e.abs() * rtol + atol) & error.simd_le(f64::MAX)
+        });
+        pairs.clear_nans(suspects, equal_nan);
     }
 }

@@ -1,6 +1,6 @@
 //! `exact`: equal values, or equal bits.
 
-use super::{
+use super::{screen::Screen, 
     Allclose,
     parameters::parameters,
     rule::{Bind, Rule, require_same_type},
@@ -23,61 +23,66 @@ parameters! {
     }
 }
 
+pub(crate) struct ExactRule {
+    params: Exact,
+    /// Whether the codes decide, so that nothing needs decoding.
+    by_code: bool,
+}
+
 impl Bind for Exact {
-    type Rule = Self;
+    type Rule = ExactRule;
 
     fn check_types(&self, dtypes: [DType; 2]) -> Result<()> {
         if self.bits { require_same_type(dtypes) } else { Ok(()) }
     }
 
-    fn bind(&self, _: &Pair) -> Self {
-        self.clone()
+    fn bind(&self, pair: &Pair) -> ExactRule {
+        let [dtype, other] = pair.dtypes();
+        let code_is_value = dtype == other && dtype.is_integer() && dtype != DType::Bool;
+        ExactRule { params: self.clone(), by_code: self.bits || code_is_value }
     }
 }
 
-impl Rule for Exact {
+impl Rule for ExactRule {
     type Tally = ();
 
     fn criterion(&self) -> Criterion {
-        self.clone().into()
+        self.params.clone().into()
     }
 
     fn close(&self, a: Value, e: Value) -> bool {
-        a.equals(e) || self.equal_nan && a.is_nan() && e.is_nan()
+        a.equals(e) || self.params.equal_nan && a.is_nan() && e.is_nan()
     }
 
-    fn sweep(&self, block: &mut Block) -> Option<Mask> {
-        let [dtype, other] = block.pair().dtypes();
-        let code_is_value = dtype == other && dtype.is_integer() && dtype != DType::Bool;
-        if !(self.bits || code_is_value && block.has_lanes()) {
-            return Allclose::new().equal_nan(self.equal_nan).sweep(block);
+    fn screen(&self) -> Option<Screen> {
+        Screen::new(0.0, 0.0).filter(|_| !self.by_code)
+    }
+
+    fn sweep(&self, block: &mut Block, suspects: &mut Mask) -> Option<()> {
+        let Exact { equal_nan, bits } = self.params;
+        let dtype = block.pair().actual.dtype();
+        if !self.by_code {
+            return Allclose::new().equal_nan(equal_nan).sweep(block, suspects);
         }
-        let mut rejected = if block.has_lanes() && dtype.bits() >= 8 {
+        if block.has_lanes() && dtype.bits() >= 8 {
             let (cpu, bytes) = (block.cpu(), block.bytes());
-            for_size!(dtype.size(), differing(cpu, bytes))
+            for_size!(dtype.size(), clear_identical(cpu, bytes, suspects));
         } else {
-            let codes = |k| block.codes(k).map(|code| dtype.trim(code));
-            Mask::from_fn(block.len(), |k| matches!(codes(k), [a, e] if a != e))
-        };
-        if self.equal_nan {
-            rejected.retain(|k| !matches!(block.values(k), (a, e) if a.is_nan() && e.is_nan()));
+            suspects.retain(|k| matches!(block.codes(k), [a, e] if dtype.trim(a ^ e) != 0));
         }
-        Some(rejected)
+        if bits && equal_nan {
+            suspects.retain(|k| !matches!(block.values(k), (a, e) if a.is_nan() && e.is_nan()));
+        }
+        Some(())
     }
 }
 
-/// The elements whose bytes differ.
-fn differing<const SIZE: usize>(cpu: Cpu, [actual, expected]: [&[u8]; 2]) -> Mask {
-    let mut rejected = Mask::default();
-    if actual == expected {
-        return rejected;
+fn clear_identical<const SIZE: usize>(cpu: Cpu, sides: [&[u8]; 2], suspects: &mut Mask) {
+    if sides[0] == sides[1] {
+        return *suspects = Mask::default();
     }
-    let [actual, expected] =
-        [actual, expected].map(|side| side.as_chunks::<SIZE>().0.as_chunks::<GROUP>().0);
-    dispatch!(cpu, _simd => for ((word, a), e) in rejected.words.iter_mut().zip(actual).zip(expected) {
-        for k in 0..GROUP {
-            *word |= u64::from(a[k] != e[k]) << k;
-        }
+    let [actual, expected] = sides.map(|side| side.as_chunks::<SIZE>().0.as_chunks::<GROUP>().0);
+    dispatch!(cpu, _simd => for ((word, a), e) in suspects.words.iter_mut().zip(actual).zip(expected) {
+        *word &= (0..GROUP).fold(0, |differing, k| differing | u64::from(a[k] != e[k]) << k);
     });
-    rejected
 }

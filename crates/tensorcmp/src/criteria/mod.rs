@@ -26,6 +26,7 @@ mod onednn;
 mod paddle;
 mod parameters;
 pub(crate) mod rule;
+mod screen;
 mod torch;
 mod ulp;
 mod xla;

@@ -1,6 +1,6 @@
 //! `numpy`: `numpy.isclose`, with ml_dtypes for the narrow floats.
 
-use super::{
+use super::{screen::Screen, 
     parameters::parameters,
     rule::{Bind, Rule, Tolerance, require_support, unsupported},
 };
@@ -93,6 +93,7 @@ pub(crate) struct NumpyRule {
     for_bound: Arithmetic,
     rtol: f64,
     atol: f64,
+    screen: Option<Screen>,
 }
 
 impl Bind for Numpy {
@@ -111,7 +112,9 @@ impl Bind for Numpy {
         let for_error = Arithmetic::of(common_type(pair.dtypes()).expect("the types were checked"));
         let for_bound = Arithmetic::of(pair.expected.dtype());
         let (rtol, atol) = (for_bound.round(self.rtol), for_bound.round(self.atol));
-        NumpyRule { params: self.clone(), for_error, for_bound, rtol, atol }
+        let format = for_bound.format;
+        let screen = Screen::rounded(rtol, atol, format, for_error.format == format).filter(|_| format.has_zero() && for_error.format.has_zero());
+        NumpyRule { params: self.clone(), for_error, for_bound, rtol, atol, screen }
     }
 }
 
@@ -133,7 +136,11 @@ impl Rule for NumpyRule {
             || self.params.equal_nan && a.is_nan() && e.is_nan()
     }
 
-    fn sweep(&self, block: &mut Block) -> Option<Mask> {
+    fn screen(&self) -> Option<Screen> {
+        self.screen
+    }
+
+    fn sweep(&self, block: &mut Block, suspects: &mut Mask) -> Option<()> {
         let usable = |tolerance: f64| tolerance.is_finite() && tolerance.is_sign_positive();
         if !(block.has_lanes() && usable(self.rtol) && usable(self.atol)) {
             return None;
@@ -141,7 +148,8 @@ impl Rule for NumpyRule {
         let rounders = [self.for_error.rounder()?, self.for_bound.rounder()?];
         let double = self.for_error.format == FloatFormat::F64;
         let precision = if double { Precision::Double } else { Precision::Single };
-        Some(sweep!(block, precision, pairs => self.reject(pairs, rounders)))
+        sweep!(block, precision, pairs => self.clear(pairs, suspects, rounders));
+        Some(())
     }
 
     fn tolerances(&self) -> Vec<Tolerance> {
@@ -155,20 +163,15 @@ impl Rule for NumpyRule {
 
 impl NumpyRule {
     #[inline(always)]
-    fn reject<S: Simd, V: Lanes<S>>(
-        &self,
-        pairs: Pairs<S, V>,
-        [for_error, for_bound]: [Rounder; 2],
-    ) -> Mask {
+    fn clear<S: Simd, V: Lanes<S>>(&self, pairs: Pairs<S, V>, suspects: &mut Mask, [for_error, for_bound]: [Rounder; 2]) {
         let (rtol, atol) = (V::all(pairs.simd, self.rtol), V::all(pairs.simd, self.atol));
-        let equal_nan = self.params.equal_nan;
-        pairs.reject_unless(
-            #[inline(always)]
-            |a, e| {
+        for_bound.specialised::<V::Element, _>(#[inline(always)] |for_bound| {
+            pairs.clear(suspects, #[inline(always)] |a, e| {
                 let error = for_error.magnitude((a - e).abs());
                 let bound = for_bound.magnitude(atol + for_bound.magnitude(rtol * e.abs()));
-                a.same_as(e, equal_nan) | error.simd_le(bound) & e.finite()
-            },
-        )
+                a.simd_eq(e) | error.simd_le(bound) & e.finite()
+            });
+        });
+        pairs.clear_nans(suspects, self.params.equal_nan);
     }
 }

@@ -1,6 +1,6 @@
 //! `paddle`: the kernel of `paddle.allclose`.
 
-use super::{
+use super::{screen::Screen, 
     parameters::parameters,
     rule::{Bind, Rule, Tolerance, require_same_type, require_support},
 };
@@ -68,8 +68,12 @@ impl Rule for PaddleRule {
         a == e || error <= bound || working.round(error - bound).abs() <= SLACK
     }
 
-    fn sweep(&self, block: &mut Block) -> Option<Mask> {
-        block.has_lanes().then(|| sweep!(block, self.working, pairs => reject(pairs, &self.params)))
+    fn screen(&self) -> Option<Screen> {
+        Screen::new(self.params.rtol, self.params.atol).filter(|_| self.params.rtol.is_finite())
+    }
+
+    fn sweep(&self, block: &mut Block, suspects: &mut Mask) -> Option<()> {
+        block.has_lanes().then(|| sweep!(block, self.working, pairs => clear(pairs, suspects, &self.params)))
     }
 
     fn tolerances(&self) -> Vec<Tolerance> {
@@ -78,16 +82,13 @@ impl Rule for PaddleRule {
 }
 
 #[inline(always)]
-fn reject<S: Simd, V: Lanes<S>>(pairs: Pairs<S, V>, params: &Paddle) -> Mask {
+fn clear<S: Simd, V: Lanes<S>>(pairs: Pairs<S, V>, suspects: &mut Mask, params: &Paddle) {
     let Paddle { rtol, atol, equal_nan } = *params;
     // The nearest f32 is just above the slack.
-    let slack =
-        V::all(pairs.simd, if V::IS_SINGLE { (SLACK as f32).next_down().into() } else { SLACK });
-    pairs.reject_unless(
-        #[inline(always)]
-        |a, e| {
-            let (error, bound) = ((a - e).abs(), e.abs().affine_in_f64(rtol, atol));
-            a.same_as(e, equal_nan) | error.simd_le(bound) | (error - bound).simd_le(slack)
-        },
-    )
+    let slack = V::all(pairs.simd, if V::IS_SINGLE { (SLACK as f32).next_down().into() } else { SLACK });
+    pairs.clear(suspects, #[inline(always)] |a, e| {
+        let (error, bound) = ((a - e).abs(), e.abs().affine_in_f64(rtol, atol));
+        a.simd_eq(e) | error.simd_le(bound) | (error - bound).simd_le(slack)
+    });
+    pairs.clear_nans(suspects, equal_nan);
 }

@@ -2,6 +2,7 @@
 
 use std::{any::Any, ops::ControlFlow};
 
+use super::screen::Screen;
 use crate::{
     Criterion, CriterionReport, DType, Error, ErrorCode, Result, Value,
     measure::Measures,
@@ -93,8 +94,14 @@ pub(crate) trait Rule: Send + Sync + 'static {
     /// The plain definition of the element verdict.
     fn close(&self, actual: Value, expected: Value) -> bool;
 
-    /// The elements that [`Self::close`] rejects, found in vectors; `None` if that cannot be done.
-    fn sweep(&self, _block: &mut Block) -> Option<Mask> {
+    /// A bound inside which [`Self::close`] is sure to be true.
+    fn screen(&self) -> Option<Screen> {
+        None
+    }
+
+    /// [`Self::close`] in vectors: takes the elements that it accepts out of `suspects`. Returns
+    /// `None` if that cannot be done for this block.
+    fn sweep(&self, _: &mut Block, _suspects: &mut Mask) -> Option<()> {
         None
     }
 
@@ -133,7 +140,8 @@ pub(crate) type AnyTally = Box<dyn Any + Send>;
 pub(crate) trait AnyRule: Send + Sync {
     fn criterion(&self) -> Criterion;
     fn scope(&self) -> Scope;
-    fn reject(&self, block: &mut Block) -> Mask;
+    /// The rejected elements, if there are any.
+    fn reject(&self, block: &mut Block) -> Option<Mask>;
     fn new_tally(&self) -> AnyTally;
     fn tally(&self, tally: &mut AnyTally, block: &mut Block, pass: Pass) -> ControlFlow<()>;
     fn merge(&self, tally: &mut AnyTally, other: AnyTally, pair: &Pair);
@@ -154,8 +162,15 @@ impl<R: Rule> AnyRule for R {
         Rule::scope(self)
     }
 
-    fn reject(&self, block: &mut Block) -> Mask {
-        self.sweep(block).unwrap_or_else(|| block.reject_each(|a, e| self.close(a, e)))
+    fn reject(&self, block: &mut Block) -> Option<Mask> {
+        let mut suspects = match self.screen().filter(|_| block.has_lanes()) {
+            Some(screen) => screen.suspects(block)?,
+            None => Mask::filled(block.len()),
+        };
+        if self.sweep(block, &mut suspects).is_none() {
+            suspects.retain(|k| !matches!(block.values(k), (a, e) if self.close(a, e)));
+        }
+        suspects.any().then_some(suspects)
     }
 
     fn new_tally(&self) -> AnyTally {

@@ -1,6 +1,6 @@
 //! `torch`: `torch.testing.assert_close`, without its checks of type, device and stride.
 
-use super::{
+use super::{screen::Screen, 
     Exact,
     parameters::{invalid, parameters},
     rule::{Bind, Rule, Tolerance, require_support, unsupported},
@@ -149,23 +149,23 @@ impl TorchRule {
             && self.dtypes.contains(&DType::U64)
     }
 
+    /// Whether converting the elements to the working type can change them.
+    fn rounds_elements(&self) -> bool {
+        let exact = |dtype: &DType| !dtype.is_integer() || dtype.bits() <= self.working.mantissa_bits as usize;
+        !self.dtypes.iter().all(exact)
+    }
+
     #[inline(always)]
-    fn reject<S: Simd, V: Lanes<S>>(
-        &self,
-        pairs: Pairs<S, V>,
-        [rtol, atol]: [f64; 2],
-        rounder: Rounder,
-    ) -> Mask {
+    fn clear<S: Simd, V: Lanes<S>>(&self, pairs: Pairs<S, V>, suspects: &mut Mask, [rtol, atol]: [f64; 2]) {
         let (rtol, atol) = (V::all(pairs.simd, rtol), V::all(pairs.simd, atol));
-        let equal_nan = self.params.equal_nan;
-        pairs.reject_unless(
-            #[inline(always)]
-            |a, e| {
+        Rounder::new(self.working, Overflow::Infinity).specialised::<V::Element, _>(#[inline(always)] |rounder| {
+            pairs.clear(suspects, #[inline(always)] |a, e| {
                 let error = rounder.magnitude((a - e).abs());
                 let bound = rounder.magnitude(atol + rounder.magnitude((rtol * e).abs()));
-                a.same_as(e, equal_nan) | error.simd_le(bound) & error.finite()
-            },
-        )
+                a.simd_eq(e) | error.simd_le(bound) & error.finite()
+            });
+        });
+        pairs.clear_nans(suspects, self.params.equal_nan);
     }
 }
 
@@ -193,20 +193,28 @@ impl Rule for TorchRule {
         error.is_finite() && error <= self.round(atol + modulus(rtol * e.real(), imaginary))
     }
 
-    fn sweep(&self, block: &mut Block) -> Option<Mask> {
+    fn screen(&self) -> Option<Screen> {
+        match self.tolerances {
+            _ if self.dtypes[0] == DType::F4E2M1 => None,
+            Some([rtol, atol]) if !self.rounds_elements() => Screen::rounded(rtol, atol, self.working, true),
+            _ => Screen::new(0.0, 0.0),
+        }
+    }
+
+    fn sweep(&self, block: &mut Block, suspects: &mut Mask) -> Option<()> {
         let converts_integers = self.common.is_some() && self.dtypes.iter().any(|t| t.is_integer());
         let lanes_convert_alike = !converts_integers || self.working == self.operations.format();
         if !block.has_lanes() || self.wraps() || !lanes_convert_alike {
             return None;
         }
-        let Some(tolerances) = self.tolerances else {
-            let exact =
-                Exact::new().equal_nan(self.params.equal_nan).bits(self.dtypes[0] == DType::F4E2M1);
-            return if converts_integers { None } else { exact.sweep(block) };
-        };
-        let rounder =
-            tolerances[0].is_finite().then(|| Rounder::new(self.working, Overflow::Infinity))?;
-        Some(sweep!(block, self.operations, pairs => self.reject(pairs, tolerances, rounder)))
+        match self.tolerances {
+            Some(tolerances) => tolerances[0].is_finite().then(|| sweep!(block, self.operations, pairs => self.clear(pairs, suspects, tolerances))),
+            None if converts_integers => None,
+            None => {
+                let exact = Exact::new().equal_nan(self.params.equal_nan).bits(self.dtypes[0] == DType::F4E2M1);
+                exact.bind(block.pair()).sweep(block, suspects)
+            }
+        }
     }
 
     fn tolerances(&self) -> Vec<Tolerance> {

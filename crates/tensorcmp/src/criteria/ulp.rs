@@ -56,16 +56,17 @@ impl Rule for UlpRule {
         })
     }
 
-    fn sweep(&self, block: &mut Block) -> Option<Mask> {
+    fn sweep(&self, block: &mut Block, suspects: &mut Mask) -> Option<()> {
         let precision = block.exact_lanes()?;
-        let Ulp { max, equal_nan } = self.params;
         let Some(format) = self.dtype.float_format() else {
             // Below this, no difference of integers can round into the allowed range.
-            let max = (max < 1 << f32::MANTISSA_DIGITS).then_some(max as f64)?;
-            return Some(sweep!(block, precision, pairs => reject_integers(pairs, max)));
+            let max = (self.params.max < 1 << f32::MANTISSA_DIGITS).then_some(self.params.max as f64)?;
+            sweep!(block, precision, pairs => clear_integers(pairs, suspects, max));
+            return Some(());
         };
         let rounder = format.has_zero().then(|| Rounder::new(format, Overflow::Infinity))?;
-        Some(sweep!(block, precision, pairs => reject_floats(pairs, rounder, max, equal_nan)))
+        sweep!(block, precision, pairs => clear_floats(pairs, suspects, rounder, &self.params));
+        Some(())
     }
 
     fn relaxed(&self, (): &(), evidence: &Evidence) -> Option<Criterion> {
@@ -79,28 +80,20 @@ impl Rule for UlpRule {
 }
 
 #[inline(always)]
-fn reject_integers<S: Simd, V: Lanes<S>>(pairs: Pairs<S, V>, max: f64) -> Mask {
+fn clear_integers<S: Simd, V: Lanes<S>>(pairs: Pairs<S, V>, suspects: &mut Mask, max: f64) {
     let max = V::all(pairs.simd, max);
-    pairs.reject_unless(
-        #[inline(always)]
-        |a, e| (a - e.round_ties_even()).abs().simd_le(max),
-    )
+    pairs.clear(suspects, #[inline(always)] |a, e| (a - e.round_ties_even()).abs().simd_le(max));
 }
 
 #[inline(always)]
-fn reject_floats<S: Simd, V: Lanes<S>>(
-    pairs: Pairs<S, V>,
-    rounder: Rounder,
-    max: u64,
-    equal_nan: bool,
-) -> Mask {
-    let max = V::Element::bits(if V::IS_SINGLE { max.min(u32::MAX.into()) } else { max });
-    pairs.reject_unless(
-        #[inline(always)]
-        |a, e| {
+fn clear_floats<S: Simd, V: Lanes<S>>(pairs: Pairs<S, V>, suspects: &mut Mask, rounder: Rounder, params: &Ulp) {
+    let max = V::Element::bits(if V::IS_SINGLE { params.max.min(u32::MAX.into()) } else { params.max });
+    rounder.specialised::<V::Element, _>(#[inline(always)] |rounder| {
+        pairs.clear(suspects, #[inline(always)] |a, e| {
             let nearest = rounder.magnitude(e.abs());
             let near = rounder.steps(a, nearest, e).simd_le(max) & a.finite() & nearest.finite();
-            near | a.same_as(nearest.copysign(e), equal_nan)
-        },
-    )
+            near | a.simd_eq(nearest.copysign(e))
+        });
+    });
+    pairs.clear_nans(suspects, params.equal_nan);
 }

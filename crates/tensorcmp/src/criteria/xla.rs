@@ -1,6 +1,6 @@
 //! `xla`: the kernel of XLA's BufferComparator.
 
-use super::{
+use super::{screen::Screen, 
     parameters::parameters,
     rule::{Bind, Evidence, Rule, Tolerance, require_same_type, require_support},
 };
@@ -32,6 +32,7 @@ pub(crate) struct XlaRule {
     tolerance: f32,
     is_float: bool,
     clamps_infinity: bool,
+    rounds_elements: bool,
 }
 
 impl Bind for Xla {
@@ -51,6 +52,7 @@ impl Bind for Xla {
             tolerance: if self.tolerance.is_nan() { f32::INFINITY } else { self.tolerance as f32 },
             is_float: !dtype.is_integer(),
             clamps_infinity: !dtype.is_integer() && dtype.bits() <= 16,
+            rounds_elements: dtype.is_integer() && !dtype.fits_f32(),
         }
     }
 }
@@ -70,23 +72,16 @@ impl XlaRule {
     }
 
     #[inline(always)]
-    fn reject<S: Simd, V: Lanes<S>>(&self, pairs: Pairs<S, V>) -> Mask {
+    fn clear<S: Simd, V: Lanes<S>>(&self, pairs: Pairs<S, V>, suspects: &mut Mask) {
         let tolerance = V::all(pairs.simd, self.largest_ratio(V::Element::FORMAT));
-        // Nearly every block passes on the ratio alone, special values being rare.
-        let rejected = pairs.reject_unless(
-            #[inline(always)]
-            |a, e| ratio(a, e).simd_le(tolerance),
-        );
-        if !(self.is_float && rejected.any()) {
-            return rejected;
+        match (self.is_float, self.clamps_infinity) {
+            (false, _) => pairs.clear(suspects, #[inline(always)] |a, e| ratio(a, e).simd_le(tolerance)),
+            (true, false) => pairs.clear(suspects, #[inline(always)] |a, e| ratio(a, e).simd_le(tolerance) | a.same_as(e)),
+            (true, true) => pairs.clear(suspects, #[inline(always)] |a, e| {
+                let (a, e) = (clamped(a), clamped(e));
+                ratio(a, e).simd_le(tolerance) | a.same_as(e)
+            }),
         }
-        pairs.reject_unless(
-            #[inline(always)]
-            |a, e| {
-                let (a, e) = if self.clamps_infinity { (clamped(a), clamped(e)) } else { (a, e) };
-                ratio(a, e).simd_le(tolerance) | a.same_as(e, true)
-            },
-        )
     }
 
     /// The largest ratio in `working` that is within the tolerance once rounded to f32.
@@ -123,8 +118,14 @@ impl Rule for XlaRule {
         self.close_parts(a_re, e_re) && (!a.is_complex() || self.close_parts(a_im, e_im))
     }
 
-    fn sweep(&self, block: &mut Block) -> Option<Mask> {
-        block.has_lanes().then(|| sweep!(block, self.working, pairs => self.reject(pairs)))
+    /// Integers that f32 rounds can end up further apart than they are.
+    fn screen(&self) -> Option<Screen> {
+        let tolerance = f64::from(self.tolerance);
+        Screen::new(tolerance, tolerance).filter(|_| !self.rounds_elements)
+    }
+
+    fn sweep(&self, block: &mut Block, suspects: &mut Mask) -> Option<()> {
+        block.has_lanes().then(|| sweep!(block, self.working, pairs => self.clear(pairs, suspects)))
     }
 
     fn describe(&self, (): &(), evidence: &Evidence, report: &mut CriterionReport) {

@@ -25,6 +25,7 @@ impl FloatFormat {
     pub(crate) const F64: Self = Self::of(super::DType::F64);
     pub(crate) const F32: Self = Self::of(super::DType::F32);
     pub(crate) const F16: Self = Self::of(super::DType::F16);
+    pub(crate) const BF16: Self = Self::of(super::DType::Bf16);
 
     const fn of(dtype: super::DType) -> Self {
         match dtype.kind() {
@@ -35,39 +36,39 @@ impl FloatFormat {
 
     /// A format with no mantissa (f8e8m0) has neither zero nor subnormals.
     #[inline]
-    pub(crate) fn has_zero(self) -> bool {
+    pub(crate) const fn has_zero(self) -> bool {
         self.mantissa_bits > 0
     }
 
     #[inline]
-    fn min_exponent(self) -> i32 {
-        i32::from(self.has_zero()) - self.bias
+    const fn min_exponent(self) -> i32 {
+        self.has_zero() as i32 - self.bias
     }
 
     /// The gap above 1.
     #[inline]
-    pub(crate) fn epsilon(self) -> f64 {
+    pub(crate) const fn epsilon(self) -> f64 {
         pow2(-(self.mantissa_bits as i32))
     }
 
     #[inline]
-    pub(crate) fn min_normal(self) -> f64 {
+    pub(crate) const fn min_normal(self) -> f64 {
         pow2(self.min_exponent())
     }
 
-    pub(crate) fn min_positive(self) -> f64 {
+    pub(crate) const fn min_positive(self) -> f64 {
         self.min_normal() * self.epsilon()
     }
 
     /// The bits of a code that hold its exponent and mantissa.
     #[inline]
-    pub(crate) fn magnitude_mask(self) -> u64 {
+    pub(crate) const fn magnitude_mask(self) -> u64 {
         (1 << (self.exponent_bits + self.mantissa_bits)) - 1
     }
 
     /// The code of the largest finite value.
     #[inline]
-    pub(crate) fn max_code(self) -> u64 {
+    pub(crate) const fn max_code(self) -> u64 {
         self.magnitude_mask()
             - match self.specials {
                 Specials::Ieee => 1 << self.mantissa_bits,
@@ -76,11 +77,11 @@ impl FloatFormat {
             }
     }
 
-    pub(crate) fn max(self) -> f64 {
+    pub(crate) const fn max(self) -> f64 {
         self.decode(self.max_code())
     }
 
-    pub(crate) fn decode(self, code: u64) -> f64 {
+    pub(crate) const fn decode(self, code: u64) -> f64 {
         let magnitude = code & self.magnitude_mask();
         let negative = self.signed && code & (self.magnitude_mask() + 1) != 0;
         let exponent = (magnitude >> self.mantissa_bits) as i32;

@@ -9,6 +9,7 @@ use super::Rules;
 use crate::{
     Error, ErrorCode, Result,
     scan::{Block, Fold, Pair},
+    simd::Mask,
 };
 
 /// Whether each element, in row-major order, passes every rule.
@@ -43,7 +44,7 @@ impl Fold for MaskPass<'_> {
     fn add(&self, (): &mut (), block: &mut Block) -> ControlFlow<()> {
         let close = &self.close[block.start()..];
         for rule in self.rules {
-            rule.reject(block).iter().for_each(|k| close[k].store(false, Relaxed));
+            rule.reject(block).iter().flat_map(Mask::iter).for_each(|k| close[k].store(false, Relaxed));
         }
         ControlFlow::Continue(())
     }

@@ -92,17 +92,17 @@ impl Fold for ReportPass<'_> {
 
     fn add(&self, summary: &mut Summary, block: &mut Block) -> ControlFlow<()> {
         let largest_error = summary.measures.add(block);
-        let mut mismatches = Mask::default();
+        let mut mismatches: Option<Mask> = None;
         for (k, (rule, own)) in self.rules.iter().zip(&mut summary.rules).enumerate() {
             // A report goes on past a failure.
             let _ = rule.tally(&mut own.tally, block, Pass::Report);
-            let rejected = rule.scope().judges_elements().then(|| rule.reject(block));
-            let Some(rejected) = rejected.filter(Mask::any) else { continue };
+            let rejected = if rule.scope().judges_elements() { rule.reject(block) } else { None };
+            let Some(rejected) = rejected else { continue };
             own.rejected += rejected.count() as u64;
             let room = FIRST_KEPT - own.first_rejected.len();
             own.first_rejected.extend(rejected.iter().take(room).map(|k| block.start() + k));
             if rule.scope() == Scope::Elements {
-                mismatches.include(&rejected);
+                mismatches.get_or_insert_default().include(&rejected);
             }
             // No tolerance is a remedy for a stray NaN or infinity.
             if summary.measures.non_finite().unmatched == 0 {
@@ -114,9 +114,8 @@ impl Fold for ReportPass<'_> {
                     .for_each(|(search, need)| search.admit(block, need));
             }
         }
-        let count = if mismatches.any() { mismatches.count() } else { 0 };
-        summary.mismatches += count as u64;
-        summary.worst.add(block, &mismatches, count, largest_error);
+        summary.mismatches += mismatches.as_ref().map_or(0, Mask::count) as u64;
+        summary.worst.add(block, mismatches.as_ref(), largest_error);
         ControlFlow::Continue(())
     }
 

@@ -65,7 +65,7 @@ impl Search {
         }
         let failing = match known {
             Need::Hopeless => return,
-            Need::AtLeast(_, rule) if !rule.reject(block).any() => return,
+            Need::AtLeast(_, rule) if rule.reject(block).is_none() => return,
             Need::AtLeast(rung, _) => *rung,
             Need::Nothing => Rung(self.lowest.0 - 1),
         };
@@ -91,7 +91,7 @@ impl Search {
                 return best;
             }
             let rule = self.rule_at(rung, block.pair());
-            if rule.reject(block).any() {
+            if rule.reject(block).is_some() {
                 (failing, stride) = (rung, stride.saturating_mul(4).min(1 << 16));
             } else {
                 best = Need::AtLeast(rung, rule);

@@ -42,7 +42,7 @@ impl Fold for VerdictPass<'_> {
 
     fn add(&self, summary: &mut Summary, block: &mut Block) -> ControlFlow<()> {
         for (rule, tally) in self.rules.iter().zip(&mut summary.tallies) {
-            let rejects = rule.scope().judges_elements() && rule.reject(block).any();
+            let rejects = rule.scope().judges_elements() && rule.reject(block).is_some();
             if rejects || rule.tally(tally, block, Pass::Verdict).is_break() {
                 summary.failed = true;
                 return ControlFlow::Break(());

@@ -34,20 +34,20 @@ pub(super) struct Worst {
 
 impl Worst {
     /// `largest` is the largest severity in the block, rejected or not.
-    pub(super) fn add(&mut self, block: &mut Block, rejected: &Mask, count: usize, largest: f64) {
-        let mut rank = Rank { rejected: count > 0, severity: largest };
+    pub(super) fn add(&mut self, block: &mut Block, rejected: Option<&Mask>, largest: f64) {
+        let mut rank = Rank { rejected: rejected.is_some(), severity: largest };
         // A tile's blocks come in rising order, so this one loses a tie.
         let is_outranked = |rank| self.blocks.get(KEPT - 1).is_some_and(|last| last.rank >= rank);
         if is_outranked(rank) || !rank.rejected && largest == 0.0 {
             return;
         }
-        if 0 < count && count < block.len() {
+        if let Some(rejected) = rejected.filter(|rejected| rejected.count() < block.len()) {
             rank.severity = largest_rejected(block, rejected);
         }
         self.insert(Candidate {
             rank,
             range: block.start()..block.start() + block.len(),
-            rejected: *rejected,
+            rejected: rejected.copied().unwrap_or_default(),
         });
     }
 
@@ -110,7 +110,7 @@ fn largest_in<S: Simd, V: Lanes<S>>(pairs: Pairs<S, V>, rejected: &Mask) -> Opti
             group,
             #[inline(always)]
             |lane, a, e| {
-                let counted = V::Mask::from_bitmask(pairs.simd, word >> lane) & !a.same_as(e, true);
+                let counted = V::Mask::from_bitmask(pairs.simd, word >> lane) & !a.same_as(e);
                 largest = largest.raised_to((a - e).abs().or_zero(counted));
                 unmatched |= counted & !(a.finite() & e.finite());
             },

@@ -1,18 +1,19 @@
 //! The metrics, gathered a block at a time over the pairs where both values are finite.
 
-mod extremes;
 mod moments;
 mod steps;
 mod sums;
+mod survey;
 mod wide;
 
-use extremes::{Extremes, census};
 use moments::{ErrorSums, Spread};
+use sums::Summed;
 
 use crate::{
     Metrics, NonFinite, Value,
     dtype::hypot,
     scan::{Block, Precision, sweep},
+    simd::BLOCK,
 };
 
 /// What the metrics are computed from.
@@ -25,6 +26,8 @@ pub(crate) struct Measures {
     errors: ErrorSums,
     /// Of the real parts, and of the imaginary parts.
     spreads: [Spread; 2],
+    /// Set at the first block that is not ordinary, as such blocks come in long stretches.
+    wary: bool,
 }
 
 impl Default for Measures {
@@ -36,6 +39,7 @@ impl Default for Measures {
             max_ulp: Value::Int(0),
             errors: ErrorSums::default(),
             spreads: Default::default(),
+            wary: false,
         }
     }
 }
@@ -47,7 +51,10 @@ pub(crate) fn severity(actual: Value, expected: Value, precision: Precision) -> 
         let shared = actual.equals(expected) || actual.is_nan() && expected.is_nan();
         return if shared { 0.0 } else { f64::INFINITY };
     }
-    let error = actual.distance(expected).real();
+    as_swept(actual.distance(expected).real(), precision)
+}
+
+fn as_swept(error: f64, precision: Precision) -> f64 {
     let single = f64::from(error as f32);
     if precision == Precision::Single && single.is_finite() { single } else { error }
 }
@@ -55,63 +62,51 @@ pub(crate) fn severity(actual: Value, expected: Value, precision: Precision) -> 
 impl Measures {
     /// Adds a block, and returns the largest [`severity`] in it.
     pub(crate) fn add(&mut self, block: &mut Block) -> f64 {
-        let swept = block.exact_lanes().and_then(|precision| self.add_lanes(block, precision));
+        let swept = block.exact_lanes().and_then(|narrowest| {
+            // A tensor of one block can afford every digit.
+            let precision = if block.pair().len() <= BLOCK { Precision::Double } else { narrowest };
+            Some(as_swept(self.add_lanes(block, precision)?, narrowest))
+        });
         swept.unwrap_or_else(|| self.add_values(block))
     }
 
     /// `None`, with nothing added, if a difference overflows the lanes.
     fn add_lanes(&mut self, block: &mut Block, precision: Precision) -> Option<f64> {
-        let find = |block: &mut Block, finite_only| sweep!(block, precision, pairs => Extremes::of(pairs, finite_only));
-        // Masks come in long stretches, so after one, look for more before measuring anything.
-        let hopeful = (!self.non_finite.any()).then(|| find(block, false));
-        let mut non_finite = NonFinite::default();
-        let mut finite = block.len();
-        let extremes = match hopeful.filter(Extremes::all_finite) {
-            Some(extremes) => extremes,
-            None => {
-                let skipped;
-                (non_finite, skipped) = sweep!(block, precision, pairs => census(pairs));
-                finite -= skipped;
-                if finite == 0 { Extremes::default() } else { find(block, skipped > 0) }
-            }
-        };
-        if extremes.error.is_infinite() {
-            return None;
+        if !self.wary && let Some(summed) = sums::of_ordinary(block, precision, &self.spreads[0]) {
+            self.include(block, precision, &summed, false);
+            return Some(summed.largest_error);
+        }
+        self.wary = block.padding() == 0;
+        let (non_finite, skipped) = sweep!(block, precision, pairs => survey::census(pairs));
+        let mut largest_error = 0.0;
+        if skipped < block.len() {
+            let sizes = sweep!(block, precision, pairs => survey::sizes(pairs, skipped > 0));
+            largest_error = Some(sizes[2]).filter(|error| error.is_finite())?;
+            let summed = sums::of_any(block, precision, &self.spreads[0], sizes, block.len() - skipped);
+            self.include(block, precision, &summed, skipped > 0);
         }
         self.non_finite.merge(&non_finite);
-        if finite > 0 {
-            let has_gaps = finite < block.len();
-            self.raise_maxima(block, precision, &extremes, has_gaps);
-            let (errors, spread) =
-                sums::of_lanes(block, precision, &extremes, finite, &self.spreads[0]);
-            self.errors.merge(&errors);
-            self.spreads[0].merge(&spread);
-        }
-        Some(if non_finite.unmatched > 0 { f64::INFINITY } else { extremes.error })
+        Some(if non_finite.unmatched > 0 { f64::INFINITY } else { largest_error })
     }
 
-    fn raise_maxima(
-        &mut self,
-        block: &mut Block,
-        precision: Precision,
-        found: &Extremes,
-        has_gaps: bool,
-    ) {
-        if found.error == 0.0 {
+    /// `has_gaps` says that some of the block's pairs are not finite.
+    fn include(&mut self, block: &mut Block, precision: Precision, summed: &Summed, has_gaps: bool) {
+        self.errors.merge(&summed.errors);
+        self.spreads[0].merge(&summed.spread);
+        let (error, mut ratio) = (summed.largest_error, summed.largest_ratio);
+        block.largest_errors = (!has_gaps).then_some([error, ratio]);
+        if error == 0.0 {
             return;
         }
-        let integers = block.pair().dtypes().iter().all(|dtype| dtype.is_integer());
-        let error =
-            if integers { Value::Int(found.error as i128) } else { Value::Real(found.error) };
-        self.max_abs_error = self.max_abs_error.larger(error);
-        let overflowed = found.ratio.is_infinite() && self.max_rel_error.is_finite();
-        // An infinite ratio may only have been too large for f32.
-        let ratio = if overflowed {
-            sweep!(block, f64, pairs => Extremes::of(pairs, has_gaps)).ratio
-        } else {
-            found.ratio
-        };
+        if ratio.is_infinite() && self.max_rel_error.is_finite() {
+            // It may only have been too large for f32.
+            let finite = block.all_values().filter(|(a, e)| a.is_finite() && e.is_finite());
+            ratio = finite.map(|(a, e)| relative_error(a, e)).fold(0.0, f64::max);
+        }
         self.max_rel_error = self.max_rel_error.max(ratio);
+        let integers = block.pair().dtypes().iter().all(|dtype| dtype.is_integer());
+        let error = if integers { Value::Int(error as i128) } else { Value::Real(error) };
+        self.max_abs_error = self.max_abs_error.larger(error);
         let steps = if integers { error } else { steps::largest(block, precision, has_gaps) };
         self.max_ulp = self.max_ulp.larger(steps);
     }

@@ -5,7 +5,7 @@ use std::ops::{Add, BitAnd, BitXor, Sub};
 use bytemuck::{Pod, pod_read_unaligned};
 
 use crate::{
-    Value,
+    DType, Value,
     scan::{Block, Precision, sweep},
     simd::*,
 };
@@ -22,11 +22,12 @@ pub(super) fn largest(block: &mut Block, precision: Precision, has_gaps: bool) -
     if !format.has_zero() {
         return one_by_one(block);
     }
-    if actual == expected && actual.size() <= 2 && format.signed && !has_gaps {
+    if actual == expected && actual.bits() <= 32 && actual != DType::Tf32 && format.signed && !has_gaps {
         let (cpu, bytes, mask) = (block.cpu(), block.bytes(), format.magnitude_mask());
         return Value::Int(match actual.size() {
             1 => dispatch!(cpu, _simd => between_codes(bytes, mask as u8, mask as u8 + 1)).into(),
-            _ => dispatch!(cpu, _simd => between_codes(bytes, mask as u16, 1 << 15)).into(),
+            2 => dispatch!(cpu, _simd => between_codes(bytes, mask as u16, 1 << 15)).into(),
+            _ => dispatch!(cpu, _simd => between_codes(bytes, mask as u32, 1 << 31)).into(),
         });
     }
     let rounder = Rounder::new(format, Overflow::Infinity);
@@ -58,15 +59,13 @@ fn between_floats<S: Simd, V: Lanes<S>>(
 ) -> Value {
     let mut furthest = V::all(pairs.simd, 0.0);
     let mut steps = furthest.to_bits();
-    pairs.for_each_finite(
-        has_gaps,
-        #[inline(always)]
-        |a, e| {
+    rounder.specialised::<V::Element, _>(#[inline(always)] |rounder| {
+        pairs.for_each_finite(has_gaps, #[inline(always)] |a, e| {
             let nearest = rounder.magnitude(e.abs());
             furthest = furthest.max(nearest);
             steps = steps.max(rounder.steps(a, nearest, e));
-        },
-    );
+        });
+    });
     let overflowed = furthest.largest().is_infinite();
     if overflowed {
         Value::Real(f64::INFINITY)

@@ -4,7 +4,6 @@
 //! mean, and in a unit near its largest value, so that squares stay in range.
 
 use super::{
-    extremes::Extremes,
     moments::{ErrorSums, Series, Spread},
     wide::Wide,
 };
@@ -36,6 +35,16 @@ struct Sums {
     xy: f64,
     d: f64,
     dd: f64,
+    /// The largest `|a − e|` and `|a − e| / |e|`, in no frame.
+    largest: [f64; 2],
+}
+
+/// What a sweep finds in a block's finite pairs.
+pub(super) struct Summed {
+    pub errors: ErrorSums,
+    pub spread: Spread,
+    pub largest_error: f64,
+    pub largest_ratio: f64,
 }
 
 /// Values of a comfortable size keep a unit of 1, which keeps [`Wide`] on its quick path.
@@ -55,6 +64,11 @@ impl Frame {
         let origins = origins.map(|origin| in_range(lanes.round(origin)));
         let units = [0, 1].map(|side| unit_for(sizes[side].max(origins[side].abs()), lanes));
         Self { origins, units, error_unit: unit_for(error, lanes) }
+    }
+
+    fn summed(&self, sums: &Sums, count: usize) -> Summed {
+        let [largest_error, largest_ratio] = sums.largest;
+        Summed { errors: self.errors(sums, count as f64), spread: self.spread(sums, count as f64), largest_error, largest_ratio }
     }
 
     fn errors(&self, sums: &Sums, count: f64) -> ErrorSums {
@@ -80,67 +94,77 @@ impl Frame {
     }
 }
 
-/// The sums over a block's `finite` finite pairs. `so_far` covers the tile's earlier blocks.
-pub(super) fn of_lanes(
-    block: &mut Block,
-    precision: Precision,
-    extremes: &Extremes,
-    finite: usize,
-    so_far: &Spread,
-) -> (ErrorSums, Spread) {
-    let count = finite as f64;
-    let has_gaps = finite < block.len() + block.padding();
-    let means = |spread: &Spread| spread.sides.map(|side| side.mean().to_f64());
-    let frame_at =
-        |origins| Frame::new(origins, extremes.sizes, extremes.error, precision.format());
-    // The running mean is always a good origin: a block far from it adds as much to the spread
-    // as it loses to cancellation. The first block has to find its own.
-    let mut frame = frame_at(means(so_far));
-    let mut retries = if so_far.count == 0.0 { 2 } else { 0 };
-    loop {
-        let sums = match has_gaps {
-            true => sweep!(block, precision, pairs => sum::<_, _, true>(pairs, &frame)),
-            false => sweep!(block, precision, pairs => sum::<_, _, false>(pairs, &frame)),
-        };
-        let spread = frame.spread(&sums, count);
-        let centred = |sum: f64, squares: f64| sum * sum <= 0.5 * count * squares;
-        if retries == 0 || centred(sums.x, sums.xx) && centred(sums.y, sums.yy) {
-            return (frame.errors(&sums, count), spread);
-        }
-        frame = frame_at(means(&spread));
-        retries -= 1;
+/// Sums a block on the bet that its values are finite and of everyday size; `None` if they are
+/// not. `so_far` covers the tile's earlier blocks.
+pub(super) fn of_ordinary(block: &mut Block, precision: Precision, so_far: &Spread) -> Option<Summed> {
+    if block.padding() > 0 {
+        return None;
     }
+    let count = block.len();
+    let frame_at = |origins| Frame { units: [0; 2], ..Frame::new(origins, [0.0; 2], 0.0, precision.format()) };
+    let (frame, sums) = centred(so_far, count, frame_at, |frame| sweep!(block, precision, pairs => sum::<_, _, false, false>(pairs, frame)));
+    // Squares have not underflowed if they are large, or belong to steps from a large origin.
+    let large = |x: f64| x.abs() > pow2(-30);
+    let sound = (sums.xx + sums.yy + sums.dd).is_finite()
+        && (large(sums.xx) || large(frame.origins[0]))
+        && (large(sums.yy) || large(frame.origins[1]))
+        && (sums.largest[0] > pow2(-precision.format().bias / 3) || sums.largest[0] == 0.0);
+    sound.then(|| frame.summed(&sums, count))
+}
+
+/// Sums a block's `count` finite pairs, given their largest `|a|`, `|e|` and `|a − e|`.
+pub(super) fn of_any(block: &mut Block, precision: Precision, so_far: &Spread, [actual, expected, error]: [f64; 3], count: usize) -> Summed {
+    let has_gaps = count < block.len() + block.padding();
+    let frame_at = |origins| Frame::new(origins, [actual, expected], error, precision.format());
+    let (frame, sums) = centred(so_far, count, frame_at, |frame| match has_gaps {
+        true => sweep!(block, precision, pairs => sum::<_, _, true, true>(pairs, frame)),
+        false => sweep!(block, precision, pairs => sum::<_, _, true, false>(pairs, frame)),
+    });
+    frame.summed(&sums, count)
+}
+
+/// The running mean is always a good origin: a block far from it adds as much to the spread as it
+/// loses to cancellation. A tile's first block has to find its own.
+fn centred(so_far: &Spread, count: usize, frame_at: impl Fn([f64; 2]) -> Frame, mut sum: impl FnMut(&Frame) -> Sums) -> (Frame, Sums) {
+    let means = |spread: &Spread| spread.sides.map(|side| side.mean().to_f64());
+    let is_off_centre = |sum: f64, squares: f64| sum * sum > 0.5 * count as f64 * squares;
+    let mut frame = frame_at(means(so_far));
+    let mut sums = sum(&frame);
+    for _ in 0..2 {
+        if so_far.count == 0.0 && (is_off_centre(sums.x, sums.xx) || is_off_centre(sums.y, sums.yy)) {
+            frame = frame_at(means(&frame.spread(&sums, count as f64)));
+            sums = sum(&frame);
+        }
+    }
+    (frame, sums)
 }
 
 #[inline(always)]
-fn sum<S: Simd, V: Lanes<S>, const HAS_GAPS: bool>(pairs: Pairs<S, V>, frame: &Frame) -> Sums {
+fn sum<S: Simd, V: Lanes<S>, const SCALED: bool, const HAS_GAPS: bool>(pairs: Pairs<S, V>, frame: &Frame) -> Sums {
     let simd = pairs.simd;
-    let scales = [pow2(-frame.units[0]), pow2(-frame.units[1])];
-    let (x_scale, x_origin) = (V::all(simd, scales[0]), V::all(simd, frame.origins[0] * scales[0]));
-    let (y_scale, y_origin) = (V::all(simd, scales[1]), V::all(simd, frame.origins[1] * scales[1]));
-    let d_scale = V::all(simd, pow2(-frame.error_unit));
+    let scale = |unit: i32| if SCALED { pow2(-unit) } else { 1.0 };
+    let (x_scale, y_scale) = (scale(frame.units[0]), scale(frame.units[1]));
+    let (x_origin, y_origin) = (V::all(simd, frame.origins[0] * x_scale), V::all(simd, frame.origins[1] * y_scale));
+    let (x_scale, y_scale, d_scale) = (V::all(simd, x_scale), V::all(simd, y_scale), V::all(simd, scale(frame.error_unit)));
 
+    let [mut largest_error, mut largest_ratio] = [V::all(simd, 0.0); 2];
     let mut totals = [S::f64s::splat(simd, 0.0); 7];
     let groups_per_batch = (TERMS_PER_LANE * V::LEN).div_ceil(GROUP);
     for first in (0..pairs.groups()).step_by(groups_per_batch) {
         let [mut sx, mut sy, mut xx, mut yy, mut xy, mut sd, mut dd] = [V::all(simd, 0.0); 7];
         for group in first..pairs.groups().min(first + groups_per_batch) {
-            pairs.for_each_in(
-                group,
-                #[inline(always)]
-                |lane, a, e| {
-                    let (mut x, mut y) =
-                        (a.mul_sub(x_scale, x_origin), e.mul_sub(y_scale, y_origin));
-                    let mut d = (a - e).abs() * d_scale;
-                    if HAS_GAPS {
-                        let keep = pairs.present(group, lane) & d.finite();
-                        (x, y, d) = (x.or_zero(keep), y.or_zero(keep), d.or_zero(keep));
-                    }
-                    (sx, sy, sd) = (sx + x, sy + y, sd + d);
-                    (xx, yy, xy, dd) =
-                        (x.mul_add(x, xx), y.mul_add(y, yy), x.mul_add(y, xy), d.mul_add(d, dd));
-                },
-            );
+            pairs.for_each_in(group, #[inline(always)] |lane, a, e| {
+                let (mut x, mut y, mut d) = (a * x_scale - x_origin, e * y_scale - y_origin, (a - e).abs());
+                if HAS_GAPS {
+                    let keep = pairs.present(group, lane) & d.finite();
+                    (x, y, d) = (x.or_zero(keep), y.or_zero(keep), d.or_zero(keep));
+                }
+                largest_error = largest_error.max(d);
+                largest_ratio = largest_ratio.raised_to(d / e.abs());
+                let d = d * d_scale;
+                (sx, sy, sd) = (sx + x, sy + y, sd + d);
+                (xx, yy, xy, dd) = (x.mul_add(x, xx), y.mul_add(y, yy), x.mul_add(y, xy), d.mul_add(d, dd));
+            });
         }
         for (total, batch) in totals.iter_mut().zip([sx, sy, xx, yy, xy, sd, dd]) {
             *total += batch.widened_sum();
@@ -155,6 +179,7 @@ fn sum<S: Simd, V: Lanes<S>, const HAS_GAPS: bool>(pairs: Pairs<S, V>, frame: &F
         xy: xy.reduce_sum(),
         d: d.reduce_sum(),
         dd: dd.reduce_sum(),
+        largest: [largest_error.largest(), largest_ratio.largest()],
     }
 }
 

@@ -72,6 +72,8 @@ pub(crate) struct Block<'a> {
     exact: Option<bool>,
     ahead: Ahead,
     sweeps: usize,
+    /// The largest absolute and relative error, once the block is measured and found all finite.
+    pub largest_errors: Option<[f64; 2]>,
 }
 
 impl<'a> Block<'a> {
@@ -83,7 +85,7 @@ impl<'a> Block<'a> {
         ahead: Ahead,
     ) -> Self {
         debug_assert!(range.len() <= BLOCK);
-        Self { pair, range, codes, buffers, decoded: [false; 2], exact: None, ahead, sweeps: 0 }
+        Self { pair, range, codes, buffers, decoded: [false; 2], exact: None, ahead, sweeps: 0, largest_errors: None }
     }
 
     pub(crate) fn pair(&self) -> &'a Pair<'a> {

@@ -90,15 +90,14 @@ impl Job<'_> {
         for (group, (codes, out)) in
             groups.zip(self.out.chunks_exact_mut(GROUP * sizes[1])).enumerate()
         {
-            self.ahead.advance::<4>(group);
+            self.ahead.advance(group);
             convert(codes, out);
         }
     }
 
     /// A conversion plain enough for the compiler to vectorise.
     fn map<T: Pod, U: Pod>(self, cpu: Cpu, convert: impl Fn(T) -> U) {
-        let sizes = [size_of::<T>(), size_of::<U>()];
-        dispatch!(cpu, _simd => self.for_each_group(sizes, #[inline(always)] |codes, out| {
+                dispatch!(cpu, _simd => self.for_each_group([size_of::<T>(), size_of::<U>()], #[inline(always)] |codes, out| {
             map_group(codes, out, &convert);
         }));
     }
@@ -106,11 +105,13 @@ impl Job<'_> {
 
 #[inline(always)]
 fn map_group<T: Pod, U: Pod>(codes: &[u8], out: &mut [u8], convert: impl Fn(T) -> U) {
-    let (from, to) = (size_of::<T>(), size_of::<U>());
+    // Local arrays spare the compiler from proving that `codes` and `out` do not overlap.
+    let codes: [T; GROUP] = pod_read_unaligned(codes);
+    let mut values = [U::zeroed(); GROUP];
     for k in 0..GROUP {
-        let value = convert(pod_read_unaligned(&codes[k * from..][..from]));
-        out[k * to..][..to].copy_from_slice(bytes_of(&value));
+        values[k] = convert(codes[k]);
     }
+    out.copy_from_slice(bytes_of(&values));
 }
 
 #[inline(always)]
@@ -129,29 +130,45 @@ fn from_f16<S: Convert>(simd: S, job: Job) {
 /// A float of at most 8 bits is an f16 with its fields moved, times a power of two for the bias.
 #[inline(always)]
 fn from_byte_float<S: Convert>(simd: S, format: FloatFormat, job: Job) {
+    let rescale = pow2(FloatFormat::F16.bias - format.bias) as f32;
+    if format.signed && format.magnitude_mask() == 0x7f && all_ordinary(simd, format, job.codes) {
+        // Widening repeats the sign, so one shift puts both it and the fields in place.
+        let (shift, fields) = (1 << (10 - format.mantissa_bits), 0x7f << (10 - format.mantissa_bits));
+        return by_way_of_f16(simd, job, rescale, #[inline(always)] |codes| (codes * shift) & (i16::MIN | fields));
+    }
     // f8e5m2fnuz has numbers where f16 has infinity and NaN, so its values go in halved.
     let halved = format.exponent_bits == 5 && format.specials != Specials::Ieee;
-    let rescale = pow2(FloatFormat::F16.bias - format.bias + i32::from(halved)) as f32;
-    job.for_each_group(
-        [1, 4],
-        #[inline(always)]
-        |codes, out| {
-            let mut halves = [0; 2 * GROUP];
-            for (codes, halves) in
-                codes.chunks_exact(S::u8s::LEN).zip(halves.chunks_exact_mut(2 * S::u8s::LEN))
-            {
-                let (low, high) = S::u8s::from_slice(simd, codes).widen();
-                let (first, second) = halves.split_at_mut(S::u8s::LEN);
-                as_f16::<S>(format, halved, low.cast_signed()).to_bytes().store_slice(first);
-                as_f16::<S>(format, halved, high.cast_signed()).to_bytes().store_slice(second);
-            }
-            for (k, out) in out.chunks_exact_mut(S::u8s::LEN).enumerate() {
-                (simd.load_f16(&halves[k * S::u8s::LEN / 2..]) * rescale)
-                    .to_bytes()
-                    .store_slice(out);
-            }
-        },
-    );
+    let rescale = if halved { 2.0 * rescale } else { rescale };
+    by_way_of_f16(simd, job, rescale, #[inline(always)] |codes| as_f16::<S>(format, halved, codes));
+}
+
+/// Whether every code is a finite number, both in its own format and with its fields in an f16.
+#[inline(always)]
+fn all_ordinary<S: Simd>(simd: S, format: FloatFormat, codes: &[u8]) -> bool {
+    let (mut largest, mut lowest) = (S::i8s::splat(simd, 0), S::i8s::splat(simd, 0));
+    for codes in codes.chunks_exact(S::u8s::LEN) {
+        let codes = S::u8s::from_slice(simd, codes).cast_signed();
+        (largest, lowest) = (largest.max(codes & 0x7f), lowest.min(codes));
+    }
+    let limit = format.max_code().min(FloatFormat::F16.max_code() >> (10 - format.mantissa_bits));
+    let negative_zero_is_nan = format.specials == Specials::NanAtNegativeZero;
+    largest.simd_le(limit as i8).all_true() && !(negative_zero_is_nan && lowest.simd_eq(i8::MIN).any_true())
+}
+
+#[inline(always)]
+fn by_way_of_f16<S: Convert>(simd: S, job: Job, rescale: f32, as_f16: impl Fn(S::i16s) -> S::i16s) {
+    job.for_each_group([1, 4], #[inline(always)] |codes, out| {
+        let mut halves = [0; 2 * GROUP];
+        for (codes, halves) in codes.chunks_exact(S::u8s::LEN).zip(halves.chunks_exact_mut(2 * S::u8s::LEN)) {
+            let (low, high) = S::u8s::from_slice(simd, codes).cast_signed().widen();
+            let (first, second) = halves.split_at_mut(S::u8s::LEN);
+            as_f16(low).to_bytes().store_slice(first);
+            as_f16(high).to_bytes().store_slice(second);
+        }
+        for (k, out) in out.chunks_exact_mut(S::u8s::LEN).enumerate() {
+            (simd.load_f16(&halves[k * S::u8s::LEN / 2..]) * rescale).to_bytes().store_slice(out);
+        }
+    });
 }
 
 #[inline(always)]
@@ -166,7 +183,7 @@ fn as_f16<S: Simd>(format: FloatFormat, halved: bool, codes: S::i16s) -> S::i16s
     let sign = (codes * to_top) & i16::MIN;
     // An all-ones exponent makes an infinity of a zero mantissa, and a NaN of any other.
     let special = match format.specials {
-        Specials::NanAtNegativeZero => codes.simd_eq(0x80).to_vector() & 0x7e00,
+        Specials::NanAtNegativeZero => codes.simd_eq(-0x80).to_vector() & 0x7e00,
         _ => magnitude.simd_gt(format.max_code() as i16).to_vector() & 0x7c00,
     };
     sign | fields | special

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::{tiling::Tile, transpose};
 use crate::{
     TensorView,
-    simd::{Cpu, GROUP},
+    simd::{CACHE_LINE, Cpu, GROUP},
     tensor::{Run, Transposed},
 };
 
@@ -14,8 +14,6 @@ use crate::{
 pub(super) struct Buffer {
     storage: Vec<u8>,
 }
-
-pub(super) const CACHE_LINE: usize = 64;
 
 impl Buffer {
     fn start(&self) -> usize {

@@ -6,12 +6,12 @@
 use fearless_simd::{prelude::*, u8x16, u16x8, u32x4, u64x2};
 
 use super::{
-    gather::{CACHE_LINE, copy_runs, for_size},
+    gather::{copy_runs, for_size},
     tiling::{COLUMN_BYTES, Tile},
 };
 use crate::{
     TensorView,
-    simd::{Cpu, dispatch, prefetch},
+    simd::{CACHE_LINE, Cpu, dispatch, prefetch},
     tensor::{Run, Transposed},
 };
 

@@ -14,19 +14,20 @@ impl Mask {
         mask
     }
 
+    #[inline]
     pub(crate) fn filled(len: usize) -> Self {
-        let mut mask = Self::default();
-        mask.words[..len.div_ceil(GROUP)].fill(u64::MAX);
-        mask.truncate(len);
-        mask
+        Self::of_groups(u64::MAX, len)
     }
 
-    /// Clears the bits of a block's padding.
+    /// Every element of the groups whose bits are set in `groups`, in a block of `len`.
     #[inline]
-    pub(crate) fn truncate(&mut self, len: usize) {
+    pub(crate) fn of_groups(groups: u64, len: usize) -> Self {
+        let groups = groups & ((1 << len.div_ceil(GROUP)) - 1);
+        let mut words: [u64; _] = std::array::from_fn(|group| (groups >> group & 1).wrapping_neg());
         if !len.is_multiple_of(GROUP) {
-            self.words[len / GROUP] &= (1 << (len % GROUP)) - 1;
+            words[len / GROUP] &= (1 << (len % GROUP)) - 1;
         }
+        Self { words }
     }
 
     #[inline]
@@ -35,15 +36,12 @@ impl Mask {
     }
 
     pub(crate) fn count(&self) -> usize {
-        self.words.iter().map(|word| word.count_ones() as usize).sum()
+        // Without a tier's instructions a population count is slow, and full words are common.
+        self.words.iter().map(|&word| if word == u64::MAX { GROUP } else { word.count_ones() as usize }).sum()
     }
 
     pub(crate) fn include(&mut self, other: &Self) {
         self.words.iter_mut().zip(&other.words).for_each(|(word, other)| *word |= other);
-    }
-
-    pub(crate) fn intersect(&mut self, other: &Self) {
-        self.words.iter_mut().zip(&other.words).for_each(|(word, other)| *word &= other);
     }
 
     pub(crate) fn retain(&mut self, mut keep: impl FnMut(usize) -> bool) {

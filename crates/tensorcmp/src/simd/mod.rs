@@ -15,7 +15,7 @@ pub(crate) use convert::Convert;
 pub(crate) use fearless_simd::prelude::*;
 pub(crate) use mask::Mask;
 pub(crate) use pairs::{BLOCK, GROUP, Pairs};
-pub(crate) use prefetch::{Lookahead, prefetch};
+pub(crate) use prefetch::{CACHE_LINE, Lookahead, prefetch};
 pub(crate) use round::{Overflow, Rounder};
 pub use tier::Tier;
 pub(crate) use tier::{Cpu, dispatch};
@@ -76,14 +76,6 @@ pub(crate) trait Lanes<S: Simd>: SimdFloat<S, Element: Float, ByteVector = S::u8
         other.simd_gt(self).select(other, self)
     }
 
-    /// The larger of two magnitudes, where NaN is largest of all.
-    #[inline(always)]
-    fn raised_or_nan(self, other: Self) -> Self {
-        // Magnitudes sort as their bits do.
-        let (own, other) = (self.to_bits().cast_signed(), other.to_bits().cast_signed());
-        own.max(other).bitcast()
-    }
-
     #[inline(always)]
     fn largest(self) -> f64 {
         self.reduce_max().into()
@@ -95,11 +87,10 @@ pub(crate) trait Lanes<S: Simd>: SimdFloat<S, Element: Float, ByteVector = S::u8
         self.abs().simd_lt(Self::Element::INFINITY)
     }
 
-    /// The lanes that are equal or, with `equal_nan`, both NaN.
+    /// The lanes that are equal, or both NaN.
     #[inline(always)]
-    fn same_as(self, other: Self, equal_nan: bool) -> Self::Mask {
-        let equal = self.simd_eq(other);
-        if equal_nan { equal | self.is_nan() & other.is_nan() } else { equal }
+    fn same_as(self, other: Self) -> Self::Mask {
+        self.simd_eq(other) | self.is_nan() & other.is_nan()
     }
 
     /// The lanes before the `count`-th.
@@ -131,6 +122,14 @@ pub(crate) trait Lanes<S: Simd>: SimdFloat<S, Element: Float, ByteVector = S::u8
 }
 
 impl<S: Simd, V: SimdFloat<S, Element: Float, ByteVector = S::u8s>> Lanes<S> for V {}
+
+/// A closure that is always inlined. The attribute for that is allowed only on an argument.
+macro_rules! inlined {
+    ($($closure:tt)*) => {
+        std::convert::identity(#[inline(always)] $($closure)*)
+    };
+}
+pub(crate) use inlined;
 
 /// Counts the set lanes of a block's masks.
 #[derive(Clone, Copy)]

@@ -41,7 +41,7 @@ impl<S: Simd, V: Lanes<S>> Pairs<'_, S, V> {
 
     #[inline(always)]
     pub(crate) fn groups(&self) -> usize {
-        self.sides[0].len() / (GROUP * Self::ELEMENT_SIZE)
+        self.len.div_ceil(GROUP)
     }
 
     /// The vectors of actual and expected that start at any element.
@@ -62,16 +62,6 @@ impl<S: Simd, V: Lanes<S>> Pairs<'_, S, V> {
         V::first_lanes(self.simd, self.len.saturating_sub(group * GROUP + lane))
     }
 
-    /// The prefetching that goes with a group, for kernels that use [`Self::load`].
-    #[inline(always)]
-    pub(crate) fn prefetch(&self, group: usize) {
-        if V::IS_SINGLE {
-            self.lookahead.advance::<4>(group)
-        } else {
-            self.lookahead.advance::<8>(group)
-        }
-    }
-
     /// Visits the vectors of a group, each with the place of its first lane in the group.
     #[inline(always)]
     pub(crate) fn for_each_in(&self, group: usize, visit: impl FnMut(usize, V, V)) {
@@ -81,10 +71,9 @@ impl<S: Simd, V: Lanes<S>> Pairs<'_, S, V> {
     /// As [`Self::for_each_in`], for a group's worth of elements that start anywhere.
     #[inline(always)]
     pub(crate) fn for_each_from(&self, element: usize, mut visit: impl FnMut(usize, V, V)) {
-        self.prefetch(element / GROUP);
+        self.lookahead.advance(element / GROUP);
         let (start, size) = (element * Self::ELEMENT_SIZE, GROUP * Self::ELEMENT_SIZE);
-        let (actual, expected) =
-            (&self.sides[0][start..start + size], &self.sides[1][start..start + size]);
+        let (actual, expected) = (&self.sides[0][start..start + size], &self.sides[1][start..start + size]);
         for vector in 0..GROUP / V::LEN {
             let lane = vector * V::LEN;
             visit(lane, self.vector(actual, lane), self.vector(expected, lane));
@@ -95,11 +84,7 @@ impl<S: Simd, V: Lanes<S>> Pairs<'_, S, V> {
     #[inline(always)]
     pub(crate) fn for_each(&self, mut visit: impl FnMut(V, V)) {
         for group in 0..self.groups() {
-            self.for_each_in(
-                group,
-                #[inline(always)]
-                |_, a, e| visit(a, e),
-            );
+            self.for_each_in(group, #[inline(always)] |_, a, e| visit(a, e));
         }
     }
 
@@ -109,56 +94,55 @@ impl<S: Simd, V: Lanes<S>> Pairs<'_, S, V> {
         if !has_gaps {
             return self.for_each(visit);
         }
-        self.for_each(
-            #[inline(always)]
-            |a, e| {
-                let finite = a.finite() & e.finite();
-                visit(a.or_zero(finite), e.or_zero(finite));
-            },
-        );
+        self.for_each(#[inline(always)] |a, e| {
+            let finite = a.finite() & e.finite();
+            visit(a.or_zero(finite), e.or_zero(finite));
+        });
     }
 
-    /// The elements for which `test` is false. Padding is never among them.
+    /// Takes out of `suspects` the elements for which `test` is true. A group with no suspect
+    /// is skipped.
     #[inline(always)]
-    pub(crate) fn reject_unless(&self, mut test: impl FnMut(V, V) -> V::Mask) -> Mask {
-        let mut rejected = Mask::default();
-        for (group, word) in rejected.words[..self.groups()].iter_mut().enumerate() {
-            let mut held = 0;
-            self.for_each_in(
-                group,
-                #[inline(always)]
-                |lane, a, e| held |= test(a, e).to_bitmask() << lane,
-            );
-            *word = !held;
+    pub(crate) fn clear(&self, suspects: &mut Mask, test: impl Fn(V, V) -> V::Mask) {
+        self.clear_bits(suspects, #[inline(always)] |a, e| test(a, e).to_bitmask());
+    }
+
+    /// As [`Self::clear`], with the test made in f64.
+    #[inline(always)]
+    pub(crate) fn clear_in_f64(&self, suspects: &mut Mask, test: impl Fn(S::f64s, S::f64s) -> S::mask64s) {
+        self.clear_bits(suspects, #[inline(always)] |a, e| {
+            if !V::IS_SINGLE {
+                return test(a.bitcast(), e.bitcast()).to_bitmask();
+            }
+            let (a, e) = (a.bitcast::<S::f32s>().widen(), e.bitcast::<S::f32s>().widen());
+            test(a.0, e.0).to_bitmask() | test(a.1, e.1).to_bitmask() << S::f64s::LEN
+        });
+    }
+
+    /// With `equal_nan`, takes out of `suspects` the pairs of NaNs.
+    #[inline(always)]
+    pub(crate) fn clear_nans(&self, suspects: &mut Mask, equal_nan: bool) {
+        if equal_nan {
+            self.clear(suspects, #[inline(always)] |a, e| a.is_nan() & e.is_nan());
         }
-        rejected.truncate(self.len);
+    }
+
+    #[inline(always)]
+    fn clear_bits(&self, suspects: &mut Mask, test: impl Fn(V, V) -> u64) {
+        for (group, word) in suspects.words.iter_mut().enumerate() {
+            if *word != 0 {
+                let mut held = 0;
+                self.for_each_in(group, #[inline(always)] |lane, a, e| held |= test(a, e) << lane);
+                *word &= !held;
+            }
+        }
+    }
+
+    /// The elements for which `test` is false.
+    #[inline(always)]
+    pub(crate) fn reject_unless(&self, test: impl Fn(V, V) -> V::Mask) -> Mask {
+        let mut rejected = Mask::filled(self.len);
+        self.clear(&mut rejected, test);
         rejected
-    }
-
-    /// Takes out of `rejected` the elements for which `test`, made in f64, is true.
-    #[inline(always)]
-    pub(crate) fn clear_in_f64(
-        &self,
-        rejected: &mut Mask,
-        test: impl Fn(S::f64s, S::f64s) -> S::mask64s,
-    ) {
-        for (group, word) in rejected.words.iter_mut().enumerate().filter(|(_, word)| **word != 0) {
-            let mut held = 0;
-            self.for_each_in(
-                group,
-                #[inline(always)]
-                |lane, a, e| {
-                    let bits = if V::IS_SINGLE {
-                        let (a, e) =
-                            (a.bitcast::<S::f32s>().widen(), e.bitcast::<S::f32s>().widen());
-                        test(a.0, e.0).to_bitmask() | test(a.1, e.1).to_bitmask() << S::f64s::LEN
-                    } else {
-                        test(a.bitcast(), e.bitcast()).to_bitmask()
-                    };
-                    held |= bits << lane;
-                },
-            );
-            *word &= !held;
-        }
     }
 }

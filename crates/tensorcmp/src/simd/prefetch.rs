@@ -4,6 +4,8 @@
 //! prefetches its share of the next block, and the traffic is spread over all of them.
 #![expect(unsafe_code)]
 
+pub(crate) const CACHE_LINE: usize = 64;
+
 /// The part of the next block that one sweep prefetches.
 #[derive(Clone, Copy)]
 pub(crate) struct Lookahead {
@@ -14,14 +16,19 @@ pub(crate) struct Lookahead {
 }
 
 impl Lookahead {
-    /// Prefetches what goes with a group, in `PARTS` steps a side of at most a cache line each.
+    /// Prefetches the lines that go with a group.
     #[inline(always)]
-    pub(crate) fn advance<const PARTS: usize>(&self, group: usize) {
-        for side in 0..2 {
-            let bytes = self.bytes_per_group[side];
-            let start = self.starts[side].wrapping_add(group * bytes);
-            for part in 0..PARTS {
-                prefetch(start.wrapping_add(part * (bytes / PARTS)));
+    pub(crate) fn advance(&self, group: usize) {
+        let start = |side: usize| self.starts[side].wrapping_add(group * self.bytes_per_group[side]);
+        let (actual, expected) = (start(0), start(1));
+        let most = self.bytes_per_group[0].max(self.bytes_per_group[1]);
+        let mut offset = 0;
+        loop {
+            prefetch(actual.wrapping_add(offset));
+            prefetch(expected.wrapping_add(offset));
+            offset += CACHE_LINE;
+            if offset >= most {
+                return;
             }
         }
     }

@@ -17,7 +17,7 @@ pub(crate) enum Overflow {
 }
 
 impl Overflow {
-    pub(crate) fn magnitude(self, format: FloatFormat) -> f64 {
+    pub(crate) const fn magnitude(self, format: FloatFormat) -> f64 {
         match self {
             Self::Infinity => f64::INFINITY,
             Self::Nan => f64::NAN,
@@ -42,8 +42,22 @@ pub(crate) struct Rounder {
 }
 
 impl Rounder {
-    pub(crate) fn new(format: FloatFormat, overflow: Overflow) -> Self {
+    pub(crate) const F16: Self = Self::new(FloatFormat::F16, Overflow::Infinity);
+    pub(crate) const BF16: Self = Self::new(FloatFormat::BF16, Overflow::Infinity);
+
+    pub(crate) const fn new(format: FloatFormat, overflow: Overflow) -> Self {
         Self { format, max: format.max(), overflow: overflow.magnitude(format), ties_to_even: true }
+    }
+
+    /// Calls `kernel` with the common formats as constants, so that its loop has no branches.
+    #[inline(always)]
+    pub(crate) fn specialised<F: Float, T>(self, mut kernel: impl FnMut(Self) -> T) -> T {
+        match self.format {
+            own if own == F::FORMAT => kernel(Self { format: F::FORMAT, ..self }),
+            FloatFormat::F16 if F::BITS == 32 => kernel(Self::F16),
+            FloatFormat::BF16 if F::BITS == 32 => kernel(Self::BF16),
+            _ => kernel(self),
+        }
     }
 
     /// Ties go away from zero. Only for a format with the range of the lanes.

@@ -7,7 +7,7 @@ use std::ops::ControlFlow;
 
 use rows::{RowTally, Rows};
 
-use super::{
+use super::{screen::Screen, 
     Allclose, Rung,
     parameters::{check_tolerance, parameters},
     rule::{Bind, Evidence, Pass, Rule, Tolerance},
@@ -95,8 +95,12 @@ impl Rule for AutoRule {
         self.elements.close(a, e)
     }
 
-    fn sweep(&self, block: &mut Block) -> Option<Mask> {
-        self.elements.sweep(block)
+    fn screen(&self) -> Option<Screen> {
+        self.elements.screen()
+    }
+
+    fn sweep(&self, block: &mut Block, suspects: &mut Mask) -> Option<()> {
+        self.elements.sweep(block, suspects)
     }
 
     fn tally(&self, tally: &mut RowTally, block: &mut Block, _: Pass) -> ControlFlow<()> {

@@ -48,6 +48,8 @@ struct Sums {
 pub(crate) struct RowTally {
     /// Rows of which only a part has been seen.
     open: BTreeMap<usize, Sums>,
+    /// Set at the first block that is not ordinary, as such blocks come in long stretches.
+    wary: bool,
     pub(super) judged: Judged,
 }
 
@@ -111,14 +113,7 @@ impl Rows {
             part.len = range.end.min(end) - range.start.max(start);
         }
         match block.exact_lanes() {
-            Some(narrowest) => {
-                for precision in [narrowest, Precision::Double] {
-                    sweep!(block, precision, pairs => self.sum_lanes(pairs, parts));
-                    if parts.iter().all(|part| (part.error + part.size).is_finite()) {
-                        break;
-                    }
-                }
-            }
+            Some(precision) => self.sweep(block, precision, parts, &mut tally.wary),
             None => {
                 let mut values = block.all_values();
                 for part in parts.iter_mut() {
@@ -205,59 +200,61 @@ impl Rows {
         })
     }
 
-    /// Fills in the sums of consecutive parts, whose lengths are given.
+    /// Fills in the sums of a block's parts, by the cheapest kernel that its values allow.
+    fn sweep(&self, block: &mut Block, precision: Precision, parts: &mut [Sums], wary: &mut bool) {
+        let in_range = |parts: &[Sums]| parts.iter().all(|part| (part.error + part.size).is_finite());
+        // Above this gain, the squares of errors that matter would underflow without it.
+        if !*wary && self.gain <= pow2(precision.format().bias / 2 - 53) {
+            let lowest = sweep!(block, precision, pairs => self.sum_lanes::<_, _, false>(pairs, parts));
+            if lowest > self.mask_ceiling && in_range(parts) {
+                return;
+            }
+            *wary = true;
+        }
+        for precision in [precision, Precision::Double] {
+            sweep!(block, precision, pairs => self.sum_lanes::<_, _, true>(pairs, parts));
+            if in_range(parts) {
+                return;
+            }
+        }
+    }
+
+    /// Unless `CAREFUL`, it takes every pair as it is, and returns the lowest of expected.
     #[inline(always)]
-    fn sum_lanes<S: Simd, V: Lanes<S>>(&self, pairs: Pairs<S, V>, parts: &mut [Sums]) {
+    fn sum_lanes<S: Simd, V: Lanes<S>, const CAREFUL: bool>(&self, pairs: Pairs<S, V>, parts: &mut [Sums]) -> f64 {
         let simd = pairs.simd;
-        let kernel =
-            Kernel { gain: V::all(simd, self.gain), mask_ceiling: V::all(simd, self.mask_ceiling) };
-        let (mut at, everything) = (0, V::Mask::splat(simd, true));
+        let (gain, mask_ceiling) = (V::all(simd, self.gain), V::all(simd, self.mask_ceiling));
+        let gain_left = if CAREFUL { 1.0 } else { self.gain };
+        let (mut at, zero) = (0, V::all(simd, 0.0));
+        let mut lowest = zero;
         for part in parts {
             let end = at + part.len;
-            let mut sums = [V::all(simd, 0.0); 4];
+            // Two pairs of error and size take turns, so that neither waits on itself.
+            let mut sums = [zero; 4];
+            let mut add = inlined!(|a: V, e: V| {
+                let (mut error, mut size) = (a - e, e);
+                if CAREFUL {
+                    let live = a.finite() & e.simd_gt(mask_ceiling) & e.simd_lt(V::Element::INFINITY);
+                    (error, size) = (a.mul_sub(gain, e * gain).or_zero(live), (e * gain).or_zero(live));
+                }
+                lowest = lowest.min(e);
+                sums = [sums[2], sums[3], error.mul_add(error, sums[0]), size.mul_add(size, sums[1])];
+            });
             while at + GROUP <= end {
-                pairs.for_each_from(
-                    at,
-                    #[inline(always)]
-                    |_, a, e| kernel.add(&mut sums, a, e, everything),
-                );
+                pairs.for_each_from(at, #[inline(always)] |_, a, e| add(a, e));
                 at += GROUP;
             }
-            pairs.prefetch(at / GROUP);
             while at < end {
                 // The last vector may not start at `at`, as it must not leave the block.
                 let first = at.min(pairs.groups() * GROUP - V::LEN);
+                let present = V::first_lanes(simd, end - first) & !V::first_lanes(simd, at - first);
                 let (a, e) = pairs.load(first);
-                kernel.add(
-                    &mut sums,
-                    a,
-                    e,
-                    V::first_lanes(simd, end - first) & !V::first_lanes(simd, at - first),
-                );
+                add(a.or_zero(present), e.or_zero(present));
                 at = end.min(first + V::LEN);
             }
-            part.error = (sums[0] + sums[2]).reduce_sum().into();
-            part.size = (sums[1] + sums[3]).reduce_sum().into();
+            part.error = (sums[0] + sums[2]).reduce_sum().into() * gain_left * gain_left;
+            part.size = (sums[1] + sums[3]).reduce_sum().into() * gain_left * gain_left;
         }
-    }
-}
-
-struct Kernel<V> {
-    gain: V,
-    mask_ceiling: V,
-}
-
-impl<V> Kernel<V> {
-    /// `sums` is two pairs of error and size. They take turns, so that neither waits on itself.
-    #[inline(always)]
-    fn add<S: Simd>(&self, sums: &mut [V; 4], a: V, e: V, present: V::Mask)
-    where
-        V: Lanes<S>,
-    {
-        let live =
-            present & a.finite() & e.simd_gt(self.mask_ceiling) & e.simd_lt(V::Element::INFINITY);
-        let size = e * self.gain;
-        let (error, size) = (a.mul_sub(self.gain, size).or_zero(live), size.or_zero(live));
-        *sums = [sums[2], sums[3], error.mul_add(error, sums[0]), size.mul_add(size, sums[1])];
+        lowest.reduce_min().into()
     }
 }

@@ -8,7 +8,7 @@ use std::ops::ControlFlow;
 use figures::Landmarks;
 use squares::Squares;
 
-use super::{
+use super::{screen::Screen, 
     Rung,
     parameters::{invalid, parameters},
     rule::{Bind, Evidence, Pass, Rule, Scope, Tolerance, require_same_type, require_support},
@@ -105,10 +105,16 @@ impl Rule for MigraphxRule {
         (a.real() - e.real()).abs() < self.params.atol + self.params.rtol * e.real().abs()
     }
 
-    fn sweep(&self, block: &mut Block) -> Option<Mask> {
+    /// The test is strict, so even equal values need some `atol`.
+    fn screen(&self) -> Option<Screen> {
+        let Migraphx { atol, rtol, .. } = self.params;
+        Screen::new(rtol, atol).filter(|_| atol > 0.0 && rtol.is_finite())
+    }
+
+    fn sweep(&self, block: &mut Block, suspects: &mut Mask) -> Option<()> {
         let Migraphx { atol, rtol, .. } = self.params;
         let precision = Precision::holding(block.pair().dtypes());
-        block.has_lanes().then(|| sweep!(block, precision, pairs => reject(pairs, atol, rtol)))
+        block.has_lanes().then(|| sweep!(block, precision, pairs => clear(pairs, suspects, atol, rtol)))
     }
 
     fn tally(&self, tally: &mut MigraphxTally, block: &mut Block, pass: Pass) -> ControlFlow<()> {
@@ -147,12 +153,6 @@ impl Rule for MigraphxRule {
 }
 
 #[inline(always)]
-fn reject<S: Simd, V: Lanes<S>>(pairs: Pairs<S, V>, atol: f64, rtol: f64) -> Mask {
-    let mut rejected = Mask::filled(pairs.len);
-    pairs.clear_in_f64(
-        &mut rejected,
-        #[inline(always)]
-        |a, e| (a - e).abs().simd_lt(e.abs() * rtol + atol),
-    );
-    rejected
+fn clear<S: Simd, V: Lanes<S>>(pairs: Pairs<S, V>, suspects: &mut Mask, atol: f64, rtol: f64) {
+    pairs.clear_in_f64(suspects, #[inline(always)] |a, e| (a - e).abs().simd_lt(e.abs() * rtol + atol));
 }

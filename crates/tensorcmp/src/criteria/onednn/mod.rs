@@ -10,7 +10,7 @@ use norm::Norms;
 use operands::Operands;
 use points::{Points, Seen};
 
-use super::{
+use super::{screen::Screen, 
     Rung,
     parameters::parameters,
     rule::{Bind, Evidence, Pass, Rule, Scope, Tolerance, require_support},
@@ -170,20 +170,24 @@ impl Rule for OnednnRule {
         self.points.accepts(&self.operands.element(0, a, e))
     }
 
-    fn sweep(&self, block: &mut Block) -> Option<Mask> {
-        let Some(Check(check)) = &self.params.check else { return self.points.sweep(block, true) };
+    fn screen(&self) -> Option<Screen> {
+        self.operands.screen()
+    }
+
+    fn sweep(&self, block: &mut Block, suspects: &mut Mask) -> Option<()> {
         let element = |block: &Block, k| {
             let (a, e) = block.values(k);
             self.operands.element(block.start() + k, a, e)
         };
-        let mut rejected = self.points.sweep(block, false).unwrap_or_else(|| {
-            Mask::from_fn(block.len(), |k| !self.points.accepts_outright(&element(block, k)))
-        });
-        rejected.retain(|k| {
+        let swept = self.points.clear_outright(block, suspects);
+        let Some(Check(check)) = &self.params.check else {
+            return swept.map(|()| self.points.clear_allowed(block, suspects));
+        };
+        suspects.retain(|k| {
             let element = element(block, k);
-            !(check(&element) || self.points.makes_allowance(&element))
+            !(self.points.accepts_outright(&element) || check(&element) || self.points.makes_allowance(&element))
         });
-        Some(rejected)
+        Some(())
     }
 
     fn tally(&self, tally: &mut OnednnTally, block: &mut Block, pass: Pass) -> ControlFlow<()> {

@@ -52,7 +52,7 @@ impl Norms {
         if block.has_lanes() {
             return match pass {
                 Pass::Verdict => {
-                    sweep!(block, f32, pairs => Self::of_lanes::<_, false>(pairs, *operands))
+                    sweep!(block, f32, pairs => operands.specialised(#[inline(always)] |operands| Self::of_lanes::<_, false>(pairs, operands)))
                 }
                 Pass::Report => {
                     sweep!(block, f32, pairs => Self::of_lanes::<_, true>(pairs, *operands))

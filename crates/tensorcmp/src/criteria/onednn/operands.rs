@@ -1,7 +1,7 @@
 //! The values that both modes work from, one element at a time and in vectors.
 
 use super::{Onednn, OnednnElement};
-use crate::{DType, Value, dtype::FloatFormat, simd::*};
+use crate::{DType, Value, criteria::screen::Screen, dtype::FloatFormat, simd::*};
 
 /// An i32 that saturated on a CPU engine: `exp` is the first, and `got` the second.
 const SATURATED: [f32; 2] = [2_147_483_648.0, 2_147_483_520.0];
@@ -11,7 +11,7 @@ const SATURATED: [f32; 2] = [2_147_483_648.0, 2_147_483_520.0];
 enum Cast {
     Unchanged,
     F16,
-    Bf16(Rounder),
+    Bf16,
     /// By way of f16.
     Byte(FloatFormat, Overflow, Rounder),
     Integer {
@@ -25,9 +25,8 @@ pub(super) struct Operands {
     pub dtype: DType,
     pub threshold: f32,
     cast: Cast,
-    to_f16: Rounder,
-    /// A reference that is stored in actual's type needs no rounding.
-    already_rounded: bool,
+    /// Whether the reference is stored in actual's type, and so needs no rounding.
+    same_type: bool,
     allows_saturation: bool,
     flushes: bool,
     /// Whether actual, and expected, are f64 and so flushed as they are narrowed.
@@ -49,7 +48,7 @@ impl Operands {
         let byte = |format, overflow| Cast::Byte(format, overflow, Rounder::new(format, overflow));
         let cast = match (dtype, dtype.float_format()) {
             (DType::F16, _) => Cast::F16,
-            (DType::Bf16, Some(format)) => Cast::Bf16(Rounder::new(format, Overflow::Infinity)),
+            (DType::Bf16, _) => Cast::Bf16,
             (DType::F8E5M2, Some(format)) => byte(format, Overflow::Infinity),
             (DType::F8E4M3Fn, Some(format)) => byte(format, Overflow::Nan),
             (DType::I8, _) => Cast::Integer { min: -128.0, max: 127.0 },
@@ -61,8 +60,7 @@ impl Operands {
             dtype,
             threshold: params.threshold as f32,
             cast,
-            to_f16: Rounder::new(FloatFormat::F16, Overflow::Infinity),
-            already_rounded: dtype == expected && dtype != DType::Bf16,
+            same_type: dtype == expected,
             allows_saturation: params.allow_i32_saturation && dtype == DType::I32,
             flushes: params.flush_subnormals,
             flushes_input: dtypes.map(|dtype| params.flush_subnormals && dtype == DType::F64),
@@ -72,6 +70,29 @@ impl Operands {
     #[inline(always)]
     pub(super) fn is_integer(&self) -> bool {
         matches!(self.cast, Cast::Integer { .. })
+    }
+
+    /// Calls `kernel` with the common settings as constants, so that its loop has no branches.
+    #[inline(always)]
+    pub(super) fn specialised<T>(self, mut kernel: impl FnMut(Self) -> T) -> T {
+        let plain = Self { flushes: false, flushes_input: [false; 2], ..self };
+        match (self.cast, self.same_type) {
+            _ if self.flushes => kernel(self),
+            (Cast::Bf16, true) => kernel(Self { cast: Cast::Bf16, same_type: true, ..plain }),
+            (Cast::Bf16, false) => kernel(Self { cast: Cast::Bf16, same_type: false, ..plain }),
+            (Cast::F16, false) => kernel(Self { cast: Cast::F16, same_type: false, ..plain }),
+            (Cast::Unchanged, _) | (Cast::F16 | Cast::Byte(..), true) => kernel(Self { cast: Cast::Unchanged, ..plain }),
+            _ => kernel(plain),
+        }
+    }
+
+    /// Only where `exp` and `got` are the elements themselves. A flushed bf16 subnormal is then
+    /// judged by its absolute error, which any threshold but the very smallest admits.
+    pub(super) fn screen(&self) -> Option<Screen> {
+        let unchanged = self.same_type && self.dtype.fits_f32();
+        let threshold = f64::from(self.threshold);
+        let usable = threshold >= if self.dtype == DType::Bf16 { 1e-30 } else { 0.0 };
+        Screen::new(threshold.min(1e3), 0.0).filter(|_| unchanged && usable)
     }
 
     pub(super) fn epsilon(&self) -> f32 {
@@ -89,8 +110,8 @@ impl Operands {
         let exp = match self.cast {
             Cast::Unchanged => raw,
             Cast::F16 => FloatFormat::F16.round(raw.into()) as f32,
-            Cast::Bf16(_) if raw.is_subnormal() => 0.0_f32.copysign(raw),
-            Cast::Bf16(_) => half::bf16::from_f32(raw).to_f32(),
+            Cast::Bf16 if raw.is_subnormal() => 0.0_f32.copysign(raw),
+            Cast::Bf16 => half::bf16::from_f32(raw).to_f32(),
             Cast::Byte(format, overflow, _) => {
                 overflow.round(format, FloatFormat::F16.round(raw.into())) as f32
             }
@@ -132,12 +153,13 @@ impl Operands {
         let got = if self.flushes_input[0] { without_subnormals(actual) } else { actual };
         let raw = if self.flushes_input[1] { without_subnormals(expected) } else { expected };
         let exp = match self.cast {
-            _ if self.already_rounded => raw,
+            Cast::Bf16 if self.same_type => without_subnormals(raw),
+            _ if self.same_type => raw,
             Cast::Unchanged => raw,
-            Cast::F16 => self.to_f16.round(raw),
-            Cast::Bf16(rounder) => rounder.round(without_subnormals(raw)),
+            Cast::F16 => Rounder::F16.round(raw),
+            Cast::Bf16 => Rounder::BF16.round(without_subnormals(raw)),
             Cast::Byte(.., rounder) => {
-                rounder.magnitude(self.to_f16.magnitude(raw.abs())).copysign(raw)
+                rounder.magnitude(Rounder::F16.magnitude(raw.abs())).copysign(raw)
             }
             Cast::Integer { min, max } => {
                 let of_nan = V::splat(raw.token(), -SATURATED[0]);

@@ -77,71 +77,51 @@ impl Points {
             || self.operands.is_integer() && (rounded_other_way || off_by_one)
     }
 
-    /// The elements that are not accepted outright, nor with `allowances` by one of those.
-    pub(super) fn sweep(&self, block: &mut Block, allowances: bool) -> Option<Mask> {
-        if !block.has_lanes() {
-            return None;
+    /// [`Self::accepts_outright`] in vectors, if the block has them.
+    pub(super) fn clear_outright(&self, block: &mut Block, suspects: &mut Mask) -> Option<()> {
+        block.has_lanes().then(|| sweep!(block, f32, pairs => self.clear_outright_lanes(pairs, suspects)))
+    }
+
+    /// [`Self::makes_allowance`] in vectors.
+    pub(super) fn clear_allowed(&self, block: &mut Block, suspects: &mut Mask) {
+        if self.accepts_everything {
+            *suspects = Mask::default();
+        } else if self.operands.is_integer() || self.allowed_diff.max(self.allowed_rel) > NEVER {
+            sweep!(block, f32, pairs => self.clear_allowed_lanes(pairs, suspects));
         }
-        if allowances && self.accepts_everything {
-            return Some(Mask::default());
-        }
-        let mut rejected = sweep!(block, f32, pairs => self.reject_outright(pairs));
-        let has_allowances =
-            self.operands.is_integer() || self.allowed_diff.max(self.allowed_rel) > NEVER;
-        if allowances && has_allowances && rejected.any() {
-            rejected.intersect(&sweep!(block, f32, pairs => self.reject_despite_allowances(pairs)));
-        }
-        Some(rejected)
     }
 
     #[inline(always)]
-    fn reject_outright<S: Simd, V: Lanes<S, Element = f32>>(&self, pairs: Pairs<S, V>) -> Mask {
-        let operands = self.operands;
-        pairs.reject_unless(
-            #[inline(always)]
-            |a, e| {
+    fn clear_outright_lanes<S: Simd>(&self, pairs: Pairs<S, S::f32s>, suspects: &mut Mask) {
+        let nans_ok = S::mask32s::splat(pairs.simd, self.nans_ok);
+        self.operands.specialised(#[inline(always)] |operands| {
+            pairs.clear(suspects, #[inline(always)] |a, e| {
                 let lanes = operands.elements(a, e);
                 let size = lanes.exp.abs();
-                let error =
-                    size.simd_gt(SMALL).select(operands.flush_lanes(lanes.diff / size), lanes.diff);
-                let accepted = lanes.diff.simd_eq(0.0) | error.simd_le(operands.threshold);
-                match (operands.is_integer(), self.nans_ok) {
-                    (true, _) => accepted | operands.exempt_lanes(&lanes),
-                    (false, true) => accepted | lanes.exp.same_as(lanes.got, true),
-                    (false, false) => accepted,
-                }
-            },
-        )
+                let error = size.simd_gt(SMALL).select(operands.flush_lanes(lanes.diff / size), lanes.diff);
+                let excused = if operands.is_integer() { operands.exempt_lanes(&lanes) } else { nans_ok & lanes.exp.same_as(lanes.got) };
+                lanes.diff.simd_eq(0.0) | error.simd_le(operands.threshold) | excused
+            });
+        });
     }
 
     #[inline(always)]
-    fn reject_despite_allowances<S: Simd, V: Lanes<S, Element = f32>>(
-        &self,
-        pairs: Pairs<S, V>,
-    ) -> Mask {
+    fn clear_allowed_lanes<S: Simd>(&self, pairs: Pairs<S, S::f32s>, suspects: &mut Mask) {
         let operands = self.operands;
-        pairs.reject_unless(
-            #[inline(always)]
-            |a, e| {
-                let lanes = operands.elements(a, e);
-                let (raw, exp, got, rel) =
-                    (lanes.raw, lanes.exp, lanes.got, operands.rel_lanes(&lanes));
-                let allowed = lanes.diff.simd_le(self.allowed_diff)
-                    | rel.simd_le(self.allowed_rel)
-                    | rel.simd_le(self.allowed_rel_if_large) & exp.abs().simd_gt(LARGE);
-                if !operands.is_integer() {
-                    return allowed;
-                }
-                let (low, high) = (raw.floor(), raw.ceil());
-                let either_way = exp.min(got).simd_eq(low) & exp.max(got).simd_eq(high);
-                let allowed = allowed | ((low + 0.5) - raw).abs().simd_lt(NEAR_HALF) & either_way;
-                if self.allows_off_by_one {
-                    allowed | (raw - got).abs().simd_eq(1.0)
-                } else {
-                    allowed
-                }
-            },
-        )
+        pairs.clear(suspects, #[inline(always)] |a, e| {
+            let lanes = operands.elements(a, e);
+            let (raw, exp, got, rel) = (lanes.raw, lanes.exp, lanes.got, operands.rel_lanes(&lanes));
+            let allowed = lanes.diff.simd_le(self.allowed_diff)
+                | rel.simd_le(self.allowed_rel)
+                | rel.simd_le(self.allowed_rel_if_large) & exp.abs().simd_gt(LARGE);
+            if !operands.is_integer() {
+                return allowed;
+            }
+            let (low, high) = (raw.floor(), raw.ceil());
+            let either_way = exp.min(got).simd_eq(low) & exp.max(got).simd_eq(high);
+            let allowed = allowed | ((low + 0.5) - raw).abs().simd_lt(NEAR_HALF) & either_way;
+            if self.allows_off_by_one { allowed | (raw - got).abs().simd_eq(1.0) } else { allowed }
+        });
     }
 }
 
@@ -156,7 +136,7 @@ pub(super) struct Seen {
 impl Seen {
     pub(super) fn of(block: &mut Block, operands: &Operands) -> Self {
         if block.has_lanes() {
-            let seen = sweep!(block, f32, pairs => Self::of_lanes(pairs, *operands));
+            let seen = sweep!(block, f32, pairs => operands.specialised(#[inline(always)] |operands| Self::of_lanes(pairs, operands)));
             return Self { zeros: seen.zeros - block.padding() as u64, ..seen };
         }
         let mut seen = Self::default();
