@@ -22,11 +22,14 @@ const MARGIN: f64 = 1.0 - 1e-6;
 /// Errors are multiplied by this, which lifts even the smallest clear of subnormal rounding.
 const LIFT: f64 = (1_u64 << 40) as f64;
 
+/// Even lifted, this is finite in f32.
+const LARGEST: f64 = 1e25;
+
 impl Screen {
     /// `None` for tolerances that are negative or NaN.
     pub(crate) fn new(rtol: f64, atol: f64) -> Option<Self> {
-        // Lowering a tolerance is always safe. These limits keep both normal in f32.
-        let usable = |x: f64| if x < 1e-45 { 0.0 } else { x.min(1e25) * MARGIN };
+        // Lowering a tolerance is always safe. Lifted, what is left is normal in f32.
+        let usable = |x: f64| if x < 1e-45 { 0.0 } else { x.min(LARGEST) * MARGIN };
         (rtol >= 0.0 && atol >= 0.0).then(|| Self { rtol: usable(rtol), atol: usable(atol) })
     }
 
@@ -50,27 +53,109 @@ impl Screen {
             return None;
         }
         let groups = match block.exact_lanes() {
-            Some(precision) => sweep!(block, precision, pairs => self.failing_groups(pairs)),
+            Some(precision) => self.failing_undecoded(block).unwrap_or_else(|| sweep!(block, precision, pairs => self.failing_decoded(pairs))),
             None => u64::MAX,
         };
         (groups != 0).then(|| Mask::of_groups(groups, block.len()))
     }
 
     #[inline(always)]
-    fn failing_groups<S: Simd, V: Lanes<S>>(self, pairs: Pairs<S, V>) -> u64 {
-        let simd = pairs.simd;
-        let (lift, rtol, atol) = (V::all(simd, LIFT), V::all(simd, -self.rtol * LIFT), V::all(simd, self.atol * LIFT));
-        let mut failing = 0;
-        for group in 0..pairs.groups() {
-            let mut inside = V::Mask::splat(simd, true);
-            // Any NaN or infinity makes the excess NaN or +Inf.
-            pairs.for_each_in(group, #[inline(always)] |_, a, e| inside &= e.abs().mul_add(rtol, (a - e).abs() * lift).simd_le(atol));
-            failing |= u64::from(inside.any_false()) << group;
+    fn failing_decoded<S: Simd, V: Lanes<S>>(self, pairs: Pairs<S, V>) -> u64 {
+        let kernel = Kernel::<V>::new(pairs.simd, self, 1.0);
+        failing_groups(pairs.padded_len(), #[inline(always)] |group| {
+            let mut inside = V::Mask::splat(pairs.simd, true);
+            pairs.for_each_in_group(group, #[inline(always)] |_, a, e| inside &= kernel.inside(a, e));
+            inside.all_true()
+        })
+    }
+
+    /// For narrow floats, storing the decoded values would cost more than the test itself.
+    fn failing_undecoded(self, block: &mut Block) -> Option<u64> {
+        let [dtype, other] = block.pair().dtypes();
+        let format = dtype.float_format().filter(|format| format.has_zero())?;
+        if dtype != other || dtype.size() > 2 || block.is_decoded() {
+            return None;
+        }
+        let (sides, ahead) = (block.bytes(), block.lookahead());
+        dispatch!(block.cpu(), simd => self.failing_narrow(simd, format, sides, ahead))
+    }
+
+    /// The lanes come out of order, but in the same order on both sides.
+    #[inline(always)]
+    fn failing_narrow<S: Convert>(self, simd: S, format: FloatFormat, sides: [&[u8]; 2], ahead: Lookahead) -> Option<u64> {
+        let (float, kernel) = (ByteFloat(format), Kernel::<S::f32s>::new(simd, self, 1.0));
+        Some(match format {
+            FloatFormat::F16 => kernel.failing_codes(simd, sides, ahead, #[inline(always)] |codes| {
+                [simd.load_f16(codes), simd.load_f16(&codes[S::u8s::LEN / 2..])]
+            }),
+            FloatFormat::BF16 => kernel.failing_codes(simd, sides, ahead, #[inline(always)] |codes| {
+                let pairs: S::u32s = S::u8s::from_slice(simd, codes).bitcast();
+                [(pairs << 16).bitcast(), (pairs & 0xffff_0000).bitcast()]
+            }),
+            _ if float.all_ordinary(simd, sides[0]) && float.all_ordinary(simd, sides[1]) => {
+                Kernel::<S::f32s>::new(simd, self, float.ordinary_scale().into()).failing_codes(simd, sides, ahead, #[inline(always)] |codes| {
+                    let (low, high) = S::u8s::from_slice(simd, codes).cast_signed().widen();
+                    let [p, q] = simd.widen_f16(float.ordinary_to_f16::<S>(low));
+                    let [r, s] = simd.widen_f16(float.ordinary_to_f16::<S>(high));
+                    [p, q, r, s]
+                })
+            }
+            _ => return None,
+        })
+    }
+}
+
+/// A bit for each group that does not pass.
+#[inline(always)]
+fn failing_groups(padded_len: usize, passes: impl Fn(usize) -> bool) -> u64 {
+    let mut failing = 0;
+    for group in 0..padded_len / GROUP {
+        if !passes(group) {
+            failing |= 1 << group;
             if failing == 0b1111 {
                 // The rest is likely as bad, and the rule will look at it anyway.
                 return u64::MAX;
             }
         }
-        failing
+    }
+    failing
+}
+
+#[derive(Clone, Copy)]
+struct Kernel<V> {
+    lift: V,
+    negated_rtol: V,
+    atol: V,
+}
+
+impl<V> Kernel<V> {
+    /// For lanes that hold the values divided by `unit`.
+    #[inline(always)]
+    fn new<S: Simd>(simd: S, screen: Screen, unit: f64) -> Self where V: Lanes<S> {
+        Self { lift: V::all(simd, LIFT), negated_rtol: V::all(simd, -screen.rtol * LIFT), atol: V::all(simd, (screen.atol / unit).min(LARGEST) * LIFT) }
+    }
+
+    /// Any NaN or infinity makes the excess NaN or +Inf.
+    #[inline(always)]
+    fn inside<S: Simd>(&self, a: V, e: V) -> V::Mask where V: Lanes<S> {
+        e.abs().mul_add(self.negated_rtol, (a - e).abs() * self.lift).simd_le(self.atol)
+    }
+
+    /// `widen` turns a vector's worth of bytes into `N` vectors.
+    #[inline(always)]
+    fn failing_codes<S: Simd, const N: usize>(&self, simd: S, sides: [&[u8]; 2], ahead: Lookahead, widen: impl Fn(&[u8]) -> [V; N]) -> u64 where V: Lanes<S> {
+        let size = GROUP * 4 / N;
+        failing_groups(sides[0].len() / size * GROUP, #[inline(always)] |group| {
+            (0..size / CACHE_LINE).for_each(|line| ahead.advance::<1>(group * GROUP / STEP + line * N));
+            let (actual, expected) = (&sides[0][group * size..][..size], &sides[1][group * size..][..size]);
+            let mut inside = V::Mask::splat(simd, true);
+            for (a, e) in actual.chunks_exact(S::u8s::LEN).zip(expected.chunks_exact(S::u8s::LEN)) {
+                let (a, e) = (widen(a), widen(e));
+                for k in 0..N {
+                    inside &= self.inside(a[k], e[k]);
+                }
+            }
+            inside.all_true()
+        })
     }
 }

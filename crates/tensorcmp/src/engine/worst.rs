@@ -106,7 +106,7 @@ fn largest_in<S: Simd, V: Lanes<S>>(pairs: Pairs<S, V>, rejected: &Mask) -> Opti
     let mut largest = V::all(pairs.simd, 0.0);
     let mut unmatched = V::Mask::splat(pairs.simd, false);
     for (group, &word) in rejected.words.iter().enumerate().filter(|(_, word)| **word != 0) {
-        pairs.for_each_in(
+        pairs.for_each_in_group(
             group,
             #[inline(always)]
             |lane, a, e| {

@@ -98,8 +98,9 @@ impl Measures {
         if error == 0.0 {
             return;
         }
-        if ratio.is_infinite() && self.max_rel_error.is_finite() {
-            // It may only have been too large for f32.
+        let is_new_infinity = ratio.is_infinite() && self.max_rel_error.is_finite();
+        if is_new_infinity && !sweep!(block, precision, pairs => survey::misses_a_zero(pairs)) {
+            // The ratio was only too large for the lanes.
             let finite = block.all_values().filter(|(a, e)| a.is_finite() && e.is_finite());
             ratio = finite.map(|(a, e)| relative_error(a, e)).fold(0.0, f64::max);
         }

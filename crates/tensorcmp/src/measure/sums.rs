@@ -149,23 +149,22 @@ fn sum<S: Simd, V: Lanes<S>, const SCALED: bool, const HAS_GAPS: bool>(pairs: Pa
 
     let [mut largest_error, mut largest_ratio] = [V::all(simd, 0.0); 2];
     let mut totals = [S::f64s::splat(simd, 0.0); 7];
-    let groups_per_batch = (TERMS_PER_LANE * V::LEN).div_ceil(GROUP);
-    for first in (0..pairs.groups()).step_by(groups_per_batch) {
+    let batch_len = TERMS_PER_LANE * V::LEN;
+    for start in (0..pairs.padded_len()).step_by(batch_len) {
         let [mut sx, mut sy, mut xx, mut yy, mut xy, mut sd, mut dd] = [V::all(simd, 0.0); 7];
-        for group in first..pairs.groups().min(first + groups_per_batch) {
-            pairs.for_each_in(group, #[inline(always)] |lane, a, e| {
-                let (mut x, mut y, mut d) = (a * x_scale - x_origin, e * y_scale - y_origin, (a - e).abs());
-                if HAS_GAPS {
-                    let keep = pairs.present(group, lane) & d.finite();
-                    (x, y, d) = (x.or_zero(keep), y.or_zero(keep), d.or_zero(keep));
-                }
-                largest_error = largest_error.max(d);
-                largest_ratio = largest_ratio.raised_to(d / e.abs());
-                let d = d * d_scale;
-                (sx, sy, sd) = (sx + x, sy + y, sd + d);
-                (xx, yy, xy, dd) = (x.mul_add(x, xx), y.mul_add(y, yy), x.mul_add(y, xy), d.mul_add(d, dd));
-            });
-        }
+        pairs.for_each_in(start..pairs.padded_len().min(start + batch_len), #[inline(always)] |element, a, e| {
+            let (mut x, mut y, mut d) = (a * x_scale - x_origin, e * y_scale - y_origin, (a - e).abs());
+            if HAS_GAPS {
+                let keep = pairs.present(element) & d.finite();
+                (x, y, d) = (x.or_zero(keep), y.or_zero(keep), d.or_zero(keep));
+            }
+            largest_error = largest_error.max(d);
+            largest_ratio = largest_ratio.raised_to(d / e.abs());
+            let d = d * d_scale;
+            (sx, sy, sd) = (sx + x, sy + y, sd + d);
+            (xx, yy) = (x.mul_add(x, xx), y.mul_add(y, yy));
+            (xy, dd) = (x.mul_add(y, xy), d.mul_add(d, dd));
+        });
         for (total, batch) in totals.iter_mut().zip([sx, sy, xx, yy, xy, sd, dd]) {
             *total += batch.widened_sum();
         }

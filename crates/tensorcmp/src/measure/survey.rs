@@ -26,7 +26,7 @@ pub(super) fn census<S: Simd, V: Lanes<S>>(pairs: Pairs<S, V>) -> (NonFinite, us
         counters[4].add(both_finite);
         counters[5].add(both_finite | a.same_as(e));
     });
-    let all = (pairs.groups() * GROUP) as u64;
+    let all = pairs.padded_len() as u64;
     let (actual_nan, expected_nan) = (counters[0].total(), counters[2].total());
     let non_finite = NonFinite {
         actual_nan,
@@ -36,4 +36,12 @@ pub(super) fn census<S: Simd, V: Lanes<S>>(pairs: Pairs<S, V>) -> (NonFinite, us
         unmatched: all - counters[5].total(),
     };
     (non_finite, (all - counters[4].total()) as usize)
+}
+
+/// Whether expected has a zero where actual has another finite number.
+#[inline(always)]
+pub(super) fn misses_a_zero<S: Simd, V: Lanes<S>>(pairs: Pairs<S, V>) -> bool {
+    let (zero, mut missed) = (V::all(pairs.simd, 0.0), V::Mask::splat(pairs.simd, false));
+    pairs.for_each(#[inline(always)] |a, e| missed |= e.simd_eq(zero) & !a.simd_eq(zero) & a.finite());
+    missed.any_true()
 }

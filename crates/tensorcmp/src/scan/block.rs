@@ -6,7 +6,7 @@ use super::{Pair, decode, gather::Buffer};
 use crate::{
     DType, Value,
     dtype::FloatFormat,
-    simd::{BLOCK, Cpu, GROUP, Lookahead, Mask},
+    simd::{BLOCK, Cpu, GROUP, Lookahead, Mask, STEP},
     tensor::little_endian_code,
 };
 
@@ -44,7 +44,7 @@ pub(super) type Buffers = [Buffer; 2];
 /// The next block's bytes, and how many sweeps share the job of prefetching them.
 pub(super) struct Ahead {
     starts: [*const u8; 2],
-    bytes_per_group: [usize; 2],
+    bytes_per_step: [usize; 2],
     sweeps: usize,
 }
 
@@ -54,7 +54,7 @@ impl Ahead {
         let sweeps = sweeps.max(1);
         Self {
             starts: upcoming.map(|(start, _)| start),
-            bytes_per_group: upcoming.map(|(_, bits)| (GROUP * bits / 8).div_ceil(sweeps)),
+            bytes_per_step: upcoming.map(|(_, bits)| (STEP * bits / 8).div_ceil(sweeps)),
             sweeps,
         }
     }
@@ -157,17 +157,22 @@ impl<'a> Block<'a> {
         exact.then(|| Precision::holding(dtypes))
     }
 
+    /// Whether a sweep in f32 would find its work already decoded.
+    pub(crate) fn is_decoded(&self) -> bool {
+        self.decoded[Precision::Single as usize]
+    }
+
     pub(super) fn sweeps(&self) -> usize {
         self.sweeps
     }
 
     /// The next sweep's share of the prefetching.
     pub(crate) fn lookahead(&mut self) -> Lookahead {
-        let Ahead { starts, bytes_per_group, sweeps } = self.ahead;
-        let groups_done = self.sweeps.min(sweeps - 1) * self.len().div_ceil(GROUP);
+        let Ahead { starts, bytes_per_step, sweeps } = self.ahead;
+        let steps_done = self.sweeps.min(sweeps - 1) * self.len().div_ceil(STEP);
         self.sweeps += 1;
-        let start = |side: usize| starts[side].wrapping_add(groups_done * bytes_per_group[side]);
-        Lookahead { starts: [start(0), start(1)], bytes_per_group }
+        let start = |side: usize| starts[side].wrapping_add(steps_done * bytes_per_step[side]);
+        Lookahead { starts: [start(0), start(1)], bytes_per_step }
     }
 
     /// Both sides rounded to a working type, for [`sweep`].

@@ -5,7 +5,7 @@ use bytemuck::{Pod, bytes_of, pod_read_unaligned};
 use super::Precision;
 use crate::{
     DType,
-    dtype::{FloatFormat, Kind, Specials, pow2},
+    dtype::{Kind, pow2},
     simd::*,
 };
 
@@ -56,7 +56,7 @@ fn to_singles(cpu: Cpu, dtype: DType, job: Job) {
         (_, Kind::Signed) => job.map(cpu, |x: i8| f32::from(x << unused >> unused)),
         (_, Kind::Unsigned) => job.map(cpu, |x: u8| f32::from(x << unused >> unused)),
         (_, Kind::Bool) => job.map(cpu, |x: u8| f32::from(x != 0)),
-        (_, Kind::Float(format)) => dispatch!(cpu, simd => from_byte_float(simd, format, job)),
+        (_, Kind::Float(format)) => dispatch!(cpu, simd => from_byte_float(simd, ByteFloat(format), job)),
         (_, Kind::Complex(_)) => unreachable!("complex numbers have no lanes"),
     }
 }
@@ -90,7 +90,7 @@ impl Job<'_> {
         for (group, (codes, out)) in
             groups.zip(self.out.chunks_exact_mut(GROUP * sizes[1])).enumerate()
         {
-            self.ahead.advance(group);
+            (0..GROUP / STEP).for_each(|step| self.ahead.advance::<1>(group * GROUP / STEP + step));
             convert(codes, out);
         }
     }
@@ -127,64 +127,24 @@ fn from_f16<S: Convert>(simd: S, job: Job) {
     );
 }
 
-/// A float of at most 8 bits is an f16 with its fields moved, times a power of two for the bias.
 #[inline(always)]
-fn from_byte_float<S: Convert>(simd: S, format: FloatFormat, job: Job) {
-    let rescale = pow2(FloatFormat::F16.bias - format.bias) as f32;
-    if format.signed && format.magnitude_mask() == 0x7f && all_ordinary(simd, format, job.codes) {
-        // Widening repeats the sign, so one shift puts both it and the fields in place.
-        let (shift, fields) = (1 << (10 - format.mantissa_bits), 0x7f << (10 - format.mantissa_bits));
-        return by_way_of_f16(simd, job, rescale, #[inline(always)] |codes| (codes * shift) & (i16::MIN | fields));
+fn from_byte_float<S: Convert>(simd: S, float: ByteFloat, job: Job) {
+    if float.all_ordinary(simd, job.codes) {
+        by_way_of_f16(simd, job, float.ordinary_scale(), #[inline(always)] |codes| float.ordinary_to_f16::<S>(codes));
+    } else {
+        by_way_of_f16(simd, job, float.scale(), #[inline(always)] |codes| float.to_f16::<S>(codes));
     }
-    // f8e5m2fnuz has numbers where f16 has infinity and NaN, so its values go in halved.
-    let halved = format.exponent_bits == 5 && format.specials != Specials::Ieee;
-    let rescale = if halved { 2.0 * rescale } else { rescale };
-    by_way_of_f16(simd, job, rescale, #[inline(always)] |codes| as_f16::<S>(format, halved, codes));
-}
-
-/// Whether every code is a finite number, both in its own format and with its fields in an f16.
-#[inline(always)]
-fn all_ordinary<S: Simd>(simd: S, format: FloatFormat, codes: &[u8]) -> bool {
-    let (mut largest, mut lowest) = (S::i8s::splat(simd, 0), S::i8s::splat(simd, 0));
-    for codes in codes.chunks_exact(S::u8s::LEN) {
-        let codes = S::u8s::from_slice(simd, codes).cast_signed();
-        (largest, lowest) = (largest.max(codes & 0x7f), lowest.min(codes));
-    }
-    let limit = format.max_code().min(FloatFormat::F16.max_code() >> (10 - format.mantissa_bits));
-    let negative_zero_is_nan = format.specials == Specials::NanAtNegativeZero;
-    largest.simd_le(limit as i8).all_true() && !(negative_zero_is_nan && lowest.simd_eq(i8::MIN).any_true())
 }
 
 #[inline(always)]
-fn by_way_of_f16<S: Convert>(simd: S, job: Job, rescale: f32, as_f16: impl Fn(S::i16s) -> S::i16s) {
+fn by_way_of_f16<S: Convert>(simd: S, job: Job, scale: f32, to_f16: impl Fn(S::i16s) -> S::i16s) {
     job.for_each_group([1, 4], #[inline(always)] |codes, out| {
-        let mut halves = [0; 2 * GROUP];
-        for (codes, halves) in codes.chunks_exact(S::u8s::LEN).zip(halves.chunks_exact_mut(2 * S::u8s::LEN)) {
+        for (codes, out) in codes.chunks_exact(S::u8s::LEN).zip(out.chunks_exact_mut(4 * S::u8s::LEN)) {
             let (low, high) = S::u8s::from_slice(simd, codes).cast_signed().widen();
-            let (first, second) = halves.split_at_mut(S::u8s::LEN);
-            as_f16(low).to_bytes().store_slice(first);
-            as_f16(high).to_bytes().store_slice(second);
-        }
-        for (k, out) in out.chunks_exact_mut(S::u8s::LEN).enumerate() {
-            (simd.load_f16(&halves[k * S::u8s::LEN / 2..]) * rescale).to_bytes().store_slice(out);
+            let ([p, q], [r, s]) = (simd.widen_f16(to_f16(low)), simd.widen_f16(to_f16(high)));
+            for (k, values) in [p, q, r, s].into_iter().enumerate() {
+                (values * scale).to_bytes().store_slice(&mut out[k * S::u8s::LEN..][..S::u8s::LEN]);
+            }
         }
     });
-}
-
-#[inline(always)]
-fn as_f16<S: Simd>(format: FloatFormat, halved: bool, codes: S::i16s) -> S::i16s {
-    let magnitude = codes & format.magnitude_mask() as i16;
-    let mut fields = magnitude * (1 << (10 - format.mantissa_bits));
-    if halved {
-        fields = (fields - 0x400).max(fields >> 1);
-    }
-    let to_top =
-        if format.signed { 1 << (15 - format.exponent_bits - format.mantissa_bits) } else { 0 };
-    let sign = (codes * to_top) & i16::MIN;
-    // An all-ones exponent makes an infinity of a zero mantissa, and a NaN of any other.
-    let special = match format.specials {
-        Specials::NanAtNegativeZero => codes.simd_eq(-0x80).to_vector() & 0x7e00,
-        _ => magnitude.simd_gt(format.max_code() as i16).to_vector() & 0x7c00,
-    };
-    sign | fields | special
 }

@@ -5,6 +5,14 @@ use fearless_simd::prelude::*;
 use crate::dtype::pow2;
 
 pub(crate) trait Convert: Simd {
+    /// Widens both halves of a full vector of f16.
+    #[inline(always)]
+    fn widen_f16(self, halves: Self::i16s) -> [Self::f32s; 2] {
+        let bytes = halves.to_bytes();
+        let (low, high) = bytes.as_slice().split_at(Self::u8s::LEN / 2);
+        [self.load_f16(low), self.load_f16(high)]
+    }
+
     /// Widens one vector of f16, held in the first bytes of `halves`.
     #[inline(always)]
     fn load_f16(self, halves: &[u8]) -> Self::f32s {

@@ -4,6 +4,7 @@
 //! must be `#[inline(always)]`, as must everything that it calls and every closure that touches a
 //! vector: only code inlined into [`dispatch`] is compiled for the tier's instructions.
 
+mod byte_float;
 mod convert;
 mod mask;
 mod pairs;
@@ -11,11 +12,12 @@ mod prefetch;
 mod round;
 mod tier;
 
+pub(crate) use byte_float::ByteFloat;
 pub(crate) use convert::Convert;
 pub(crate) use fearless_simd::prelude::*;
 pub(crate) use mask::Mask;
 pub(crate) use pairs::{BLOCK, GROUP, Pairs};
-pub(crate) use prefetch::{CACHE_LINE, Lookahead, prefetch};
+pub(crate) use prefetch::{CACHE_LINE, Lookahead, STEP, prefetch};
 pub(crate) use round::{Overflow, Rounder};
 pub use tier::Tier;
 pub(crate) use tier::{Cpu, dispatch};
@@ -73,6 +75,10 @@ pub(crate) trait Lanes<S: Simd>: SimdFloat<S, Element: Float, ByteVector = S::u8
     /// The larger of the two. A NaN in `other` is ignored, on every tier.
     #[inline(always)]
     fn raised_to(self, other: Self) -> Self {
+        // The one instruction that x86 has for this returns its second operand if either is NaN.
+        if cfg!(target_arch = "x86_64") && !self.token().level().is_fallback() {
+            return other.max(self);
+        }
         other.simd_gt(self).select(other, self)
     }
 

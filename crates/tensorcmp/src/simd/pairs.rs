@@ -1,10 +1,10 @@
 //! The input of a kernel: one block of both tensors, as vectors.
 
-use std::marker::PhantomData;
+use std::{marker::PhantomData, ops::Range};
 
 use fearless_simd::prelude::*;
 
-use super::{Lanes, Lookahead, Mask};
+use super::{Lanes, Lookahead, Mask, STEP};
 
 /// The most elements in a block. Both sides, as f32, fill half of a small L1 cache.
 pub(crate) const BLOCK: usize = 2048;
@@ -40,8 +40,8 @@ impl<S: Simd, V: Lanes<S>> Pairs<'_, S, V> {
     const ELEMENT_SIZE: usize = size_of::<V::Element>();
 
     #[inline(always)]
-    pub(crate) fn groups(&self) -> usize {
-        self.len.div_ceil(GROUP)
+    pub(crate) fn padded_len(&self) -> usize {
+        self.len.next_multiple_of(GROUP)
     }
 
     /// The vectors of actual and expected that start at any element.
@@ -56,36 +56,44 @@ impl<S: Simd, V: Lanes<S>> Pairs<'_, S, V> {
         S::u8s::from_slice(self.simd, &bytes[start..start + S::u8s::LEN]).bitcast()
     }
 
-    /// Which lanes of a vector in a group are not padding.
+    /// Which lanes of the vector at `element` are not padding.
     #[inline(always)]
-    pub(crate) fn present(&self, group: usize, lane: usize) -> V::Mask {
-        V::first_lanes(self.simd, self.len.saturating_sub(group * GROUP + lane))
+    pub(crate) fn present(&self, element: usize) -> V::Mask {
+        V::first_lanes(self.simd, self.len.saturating_sub(element))
+    }
+
+    /// Visits the vectors of a whole number of steps, each with the index of its first element.
+    ///
+    /// The loop's body is one step. Unrolled further, busy kernels spill their accumulators.
+    #[inline(always)]
+    pub(crate) fn for_each_in(&self, elements: Range<usize>, mut visit: impl FnMut(usize, V, V)) {
+        let bytes = elements.start * Self::ELEMENT_SIZE..elements.end * Self::ELEMENT_SIZE;
+        let size = STEP * Self::ELEMENT_SIZE;
+        let (actual, expected) = (&self.sides[0][bytes.clone()], &self.sides[1][bytes]);
+        for (step, (actual, expected)) in actual.chunks_exact(size).zip(expected.chunks_exact(size)).enumerate() {
+            if V::IS_SINGLE {
+                self.lookahead.advance::<1>(elements.start / STEP + step);
+            } else {
+                self.lookahead.advance::<2>(elements.start / STEP + step);
+            }
+            for vector in 0..STEP / V::LEN {
+                let lane = vector * V::LEN;
+                visit(elements.start + step * STEP + lane, self.vector(actual, lane), self.vector(expected, lane));
+            }
+        }
     }
 
     /// Visits the vectors of a group, each with the place of its first lane in the group.
     #[inline(always)]
-    pub(crate) fn for_each_in(&self, group: usize, visit: impl FnMut(usize, V, V)) {
-        self.for_each_from(group * GROUP, visit);
-    }
-
-    /// As [`Self::for_each_in`], for a group's worth of elements that start anywhere.
-    #[inline(always)]
-    pub(crate) fn for_each_from(&self, element: usize, mut visit: impl FnMut(usize, V, V)) {
-        self.lookahead.advance(element / GROUP);
-        let (start, size) = (element * Self::ELEMENT_SIZE, GROUP * Self::ELEMENT_SIZE);
-        let (actual, expected) = (&self.sides[0][start..start + size], &self.sides[1][start..start + size]);
-        for vector in 0..GROUP / V::LEN {
-            let lane = vector * V::LEN;
-            visit(lane, self.vector(actual, lane), self.vector(expected, lane));
-        }
+    pub(crate) fn for_each_in_group(&self, group: usize, mut visit: impl FnMut(usize, V, V)) {
+        let start = group * GROUP;
+        self.for_each_in(start..start + GROUP, #[inline(always)] |element, a, e| visit(element - start, a, e));
     }
 
     /// Visits every vector of actual and expected, padding included.
     #[inline(always)]
     pub(crate) fn for_each(&self, mut visit: impl FnMut(V, V)) {
-        for group in 0..self.groups() {
-            self.for_each_in(group, #[inline(always)] |_, a, e| visit(a, e));
-        }
+        self.for_each_in(0..self.padded_len(), #[inline(always)] |_, a, e| visit(a, e));
     }
 
     /// As [`Self::for_each`]. If `has_gaps`, a pair that is not finite is seen as two zeros.
@@ -132,7 +140,7 @@ impl<S: Simd, V: Lanes<S>> Pairs<'_, S, V> {
         for (group, word) in suspects.words.iter_mut().enumerate() {
             if *word != 0 {
                 let mut held = 0;
-                self.for_each_in(group, #[inline(always)] |lane, a, e| held |= test(a, e) << lane);
+                self.for_each_in_group(group, #[inline(always)] |lane, a, e| held |= test(a, e) << lane);
                 *word &= !held;
             }
         }

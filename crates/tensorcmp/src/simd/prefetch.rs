@@ -6,30 +6,25 @@
 
 pub(crate) const CACHE_LINE: usize = 64;
 
+/// A kernel's loop takes this many elements at a step: a cache line of f32.
+pub(crate) const STEP: usize = 16;
+
 /// The part of the next block that one sweep prefetches.
 #[derive(Clone, Copy)]
 pub(crate) struct Lookahead {
     /// Where this sweep's share starts, on each side.
     pub starts: [*const u8; 2],
-    /// The bytes of each share that go with one group of elements.
-    pub bytes_per_group: [usize; 2],
+    /// The bytes of each share that go with one step.
+    pub bytes_per_step: [usize; 2],
 }
 
 impl Lookahead {
-    /// Prefetches the lines that go with a group.
+    /// Prefetches what goes with a step, which is at most `LINES` cache lines a side.
     #[inline(always)]
-    pub(crate) fn advance(&self, group: usize) {
-        let start = |side: usize| self.starts[side].wrapping_add(group * self.bytes_per_group[side]);
-        let (actual, expected) = (start(0), start(1));
-        let most = self.bytes_per_group[0].max(self.bytes_per_group[1]);
-        let mut offset = 0;
-        loop {
-            prefetch(actual.wrapping_add(offset));
-            prefetch(expected.wrapping_add(offset));
-            offset += CACHE_LINE;
-            if offset >= most {
-                return;
-            }
+    pub(crate) fn advance<const LINES: usize>(&self, step: usize) {
+        for side in 0..2 {
+            let start = self.starts[side].wrapping_add(step * self.bytes_per_step[side]);
+            (0..LINES).for_each(|line| prefetch(start.wrapping_add(line * CACHE_LINE)));
         }
     }
 }

@@ -240,13 +240,12 @@ impl Rows {
                 lowest = lowest.min(e);
                 sums = [sums[2], sums[3], error.mul_add(error, sums[0]), size.mul_add(size, sums[1])];
             });
-            while at + GROUP <= end {
-                pairs.for_each_from(at, #[inline(always)] |_, a, e| add(a, e));
-                at += GROUP;
-            }
+            let whole_steps = part.len / STEP * STEP;
+            pairs.for_each_in(at..at + whole_steps, #[inline(always)] |_, a, e| add(a, e));
+            at += whole_steps;
             while at < end {
                 // The last vector may not start at `at`, as it must not leave the block.
-                let first = at.min(pairs.groups() * GROUP - V::LEN);
+                let first = at.min(pairs.padded_len() - V::LEN);
                 let present = V::first_lanes(simd, end - first) & !V::first_lanes(simd, at - first);
                 let (a, e) = pairs.load(first);
                 add(a.or_zero(present), e.or_zero(present));
