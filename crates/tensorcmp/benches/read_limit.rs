@@ -1,7 +1,8 @@
 //! Each pass's time as a multiple of the *read limit*: the time of a bare vectorised loop that
 //! reads both buffers on as many threads.
 //!
-//! Every case is timed in turn with its baseline, and the median of the ratios is printed.
+//! Every case is timed in turn with its baseline. The first figure is the ratio of their best
+//! times, which a busy neighbour disturbs least, and the second is the median of the ratios.
 //! Words on the command line choose the cases whose names contain them all:
 //!
 //! ```text
@@ -16,7 +17,7 @@ use tensorcmp::{Comparison, DType, TensorView, Tier};
 
 const SIDE: usize = 1 << 13;
 const SHAPE: [usize; 2] = [SIDE, SIDE];
-const ROUNDS: usize = 11;
+const ROUNDS: usize = 31;
 
 /// Actual, expected, and the limits that the ratios aim for: the verdict under `allclose`, under
 /// any other criterion, and the report.
@@ -154,11 +155,13 @@ impl Bench {
         work();
         let mut rounds: Vec<_> = (0..ROUNDS).map(|_| (time(baseline), time(work))).collect();
         rounds.sort_by(|x, y| (x.1 / x.0).total_cmp(&(y.1 / y.0)));
-        let (baseline, work) = rounds[ROUNDS / 2];
+        let median = rounds[ROUNDS / 2].1 / rounds[ROUNDS / 2].0;
+        let (baseline, work) =
+            rounds.into_iter().reduce(|x, y| (x.0.min(y.0), x.1.min(y.1))).unwrap();
         let ratio = work / baseline;
         let remark =
             if ratio > target { format!("  over the target of {target}") } else { String::new() };
-        println!("{name:54} {ratio:5.2}  ({work:6.2} ms ÷ {baseline:5.2} ms){remark}");
+        println!("{name:54} {ratio:5.2} {median:5.2}  ({work:6.2} ms ÷ {baseline:5.2} ms){remark}");
     }
 }
 

@@ -25,6 +25,8 @@ pub enum ErrorCode {
     InvalidCriterion,
     /// A name that is no element type.
     UnknownDtype,
+    /// Data that does not say its element type, when none was given for it.
+    MissingDtype,
     /// Element types that the criterion is not defined for.
     UnsupportedDtype,
     /// A shape, strides or layout tag that is malformed or does not fit the data.

@@ -147,14 +147,18 @@ fn survey_lanes<S: Simd, V: Lanes<S>>(pairs: Pairs<S, V>, is_integer: bool) -> C
     let simd = pairs.simd;
     let [mut nan, mut finite, mut zeros] = [Counter::<S, V>::new(simd); 3];
     let [mut max, mut negated_min] = [V::all(simd, f64::NEG_INFINITY); 2];
-    pairs.for_each_in(0..pairs.padded_len(), #[inline(always)] |element, x, _| {
-        let counted = x.finite() & pairs.present(element);
-        max = counted.select(max.max(x), max);
-        negated_min = counted.select(negated_min.max(-x), negated_min);
-        nan.add(x.is_nan());
-        finite.add(counted);
-        zeros.add(counted & x.simd_eq(V::all(simd, 0.0)));
-    });
+    pairs.for_each_in(
+        0..pairs.padded_len(),
+        #[inline(always)]
+        |element, x, _| {
+            let counted = x.finite() & pairs.present(element);
+            max = counted.select(max.max(x), max);
+            negated_min = counted.select(negated_min.max(-x), negated_min);
+            nan.add(x.is_nan());
+            finite.add(counted);
+            zeros.add(counted & x.simd_eq(V::all(simd, 0.0)));
+        },
+    );
     let (nan, finite) = (nan.total(), finite.total());
     let range = [-negated_min.largest(), max.largest()];
     let value = |x: f64| if is_integer { Value::Int(x as i128) } else { Value::Real(x + 0.0) };

@@ -59,3 +59,7 @@ pub use report::{
 };
 pub use simd::Tier;
 pub use tensor::{AsTensor, Element, TensorView, ViewBuilder};
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../README.md")]
+struct Readme;

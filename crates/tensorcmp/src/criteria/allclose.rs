@@ -1,8 +1,9 @@
 //! `allclose`: an absolute and a relative tolerance, with no quirks.
 
-use super::{screen::Screen, 
+use super::{
     parameters::{check_tolerance, parameters},
     rule::{Bind, Rule, Tolerance},
+    screen::Screen,
 };
 use crate::{
     Criterion, Result, Value,
@@ -79,10 +80,14 @@ impl Allclose {
     #[inline(always)]
     fn clear<S: Simd, V: Lanes<S>>(&self, pairs: Pairs<S, V>, suspects: &mut Mask) {
         let Self { rtol, atol, equal_nan } = *self;
-        pairs.clear_in_f64(suspects, #[inline(always)] |a, e| {
-            let error = (a - e).abs();
-            a.simd_eq(e) | error.simd_le(e.abs() * rtol + atol) & error.simd_le(f64::MAX)
-        });
+        pairs.clear_in_f64(
+            suspects,
+            #[inline(always)]
+            |a, e| {
+                let error = (a - e).abs();
+                a.simd_eq(e) | error.simd_le(e.abs() * rtol + atol) & error.simd_le(f64::MAX)
+            },
+        );
         pairs.clear_nans(suspects, equal_nan);
     }
 }

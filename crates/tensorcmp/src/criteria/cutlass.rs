@@ -1,8 +1,10 @@
 //! `cutlass`: `cutlass::relatively_equal`.
 
-use super::{Allclose, screen::Screen, 
+use super::{
+    Allclose,
     parameters::parameters,
     rule::{Bind, Rule, Tolerance, require_same_type, require_support, unsupported},
+    screen::Screen,
 };
 use crate::{
     Criterion, DType, Element, Result, Value,
@@ -127,23 +129,39 @@ impl CutlassRule {
 
     /// The format that results are rounded to.
     fn arithmetic(&self) -> Option<FloatFormat> {
-        self.dtype.float_format().map(|own| if self.dtype.bits() <= 8 { FloatFormat::F32 } else { own })
+        self.dtype
+            .float_format()
+            .map(|own| if self.dtype.bits() <= 8 { FloatFormat::F32 } else { own })
     }
 
     #[inline(always)]
-    fn clear<S: Simd, V: Lanes<S>>(&self, pairs: Pairs<S, V>, suspects: &mut Mask, rounder: Rounder) {
+    fn clear<S: Simd, V: Lanes<S>>(
+        &self,
+        pairs: Pairs<S, V>,
+        suspects: &mut Mask,
+        rounder: Rounder,
+    ) {
         let simd = pairs.simd;
         let (zero, epsilon) = (V::all(simd, 0.0), V::all(simd, self.epsilon));
-        let (floor, bound_near_zero) = (V::all(simd, self.floor), V::all(simd, self.bound_near_zero));
-        rounder.specialised::<V::Element, _>(#[inline(always)] |rounder| {
-            pairs.clear(suspects, #[inline(always)] |a, e| {
-                let difference = rounder.magnitude((a - e).abs());
-                let sum = rounder.magnitude(a.abs() + e.abs());
-                let near_zero = a.abs().min(e.abs()).simd_eq(zero) | sum.simd_lt(floor);
-                let bound = near_zero.select(bound_near_zero, rounder.magnitude(epsilon * sum));
-                a.simd_eq(e) | difference.simd_lt(bound)
-            });
-        });
+        let (floor, bound_near_zero) =
+            (V::all(simd, self.floor), V::all(simd, self.bound_near_zero));
+        rounder.specialised::<V::Element, _>(
+            #[inline(always)]
+            |rounder| {
+                pairs.clear(
+                    suspects,
+                    #[inline(always)]
+                    |a, e| {
+                        let difference = rounder.magnitude((a - e).abs());
+                        let sum = rounder.magnitude(a.abs() + e.abs());
+                        let near_zero = a.abs().min(e.abs()).simd_eq(zero) | sum.simd_lt(floor);
+                        let bound =
+                            near_zero.select(bound_near_zero, rounder.magnitude(epsilon * sum));
+                        a.simd_eq(e) | difference.simd_lt(bound)
+                    },
+                );
+            },
+        );
     }
 }
 
@@ -173,9 +191,11 @@ impl Rule for CutlassRule {
     fn screen(&self) -> Option<Screen> {
         let Some(format) = self.arithmetic() else { return Screen::new(0.0, 0.0) };
         // Three roundings and a strict test; a subnormal bound loses more.
-        let margin = 1.0 - 3.0 * format.epsilon() - 2.0 * format.min_positive() / self.bound_near_zero;
+        let margin =
+            1.0 - 3.0 * format.epsilon() - 2.0 * format.min_positive() / self.bound_near_zero;
         let epsilon = self.epsilon.min(0.9) * margin;
-        Screen::new(2.0 * epsilon / (1.0 + epsilon), 0.0).filter(|_| self.bound_near_zero > 0.0 && self.epsilon > 0.0 && margin > 0.0)
+        Screen::new(2.0 * epsilon / (1.0 + epsilon), 0.0)
+            .filter(|_| self.bound_near_zero > 0.0 && self.epsilon > 0.0 && margin > 0.0)
     }
 
     fn sweep(&self, block: &mut Block, suspects: &mut Mask) -> Option<()> {
@@ -185,7 +205,8 @@ impl Rule for CutlassRule {
         let rounder = Rounder::new(format, Overflow::Infinity);
         let rounder = if self.dtype == DType::Tf32 { rounder.ties_away() } else { rounder };
         let precision = Precision::holding([self.dtype; 2]);
-        let usable = block.has_lanes() && self.epsilon.is_finite() && self.epsilon.is_sign_positive();
+        let usable =
+            block.has_lanes() && self.epsilon.is_finite() && self.epsilon.is_sign_positive();
         usable.then(|| sweep!(block, precision, pairs => self.clear(pairs, suspects, rounder)))
     }
 

@@ -1,9 +1,10 @@
 //! `exact`: equal values, or equal bits.
 
-use super::{screen::Screen, 
+use super::{
     Allclose,
     parameters::parameters,
     rule::{Bind, Rule, require_same_type},
+    screen::Screen,
 };
 use crate::{
     Criterion, DType, Result, Value,

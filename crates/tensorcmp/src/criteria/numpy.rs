@@ -1,8 +1,9 @@
 //! `numpy`: `numpy.isclose`, with ml_dtypes for the narrow floats.
 
-use super::{screen::Screen, 
+use super::{
     parameters::parameters,
     rule::{Bind, Rule, Tolerance, require_support, unsupported},
+    screen::Screen,
 };
 use crate::{
     Criterion, DType, Result, Value,
@@ -74,6 +75,9 @@ fn common_type([actual, expected]: [DType; 2]) -> Option<DType> {
     }
     let actual = match actual.bits() {
         _ if !actual.is_integer() => actual.part(),
+        // NumPy converts such an integer to the float's own type, which only bf16 survives.
+        ..=8 if expected.bits() <= 8 => return None,
+        ..=8 if expected == Bf16 => Bf16,
         ..=8 => F16,
         16 => F32,
         _ => F64,
@@ -113,7 +117,14 @@ impl Bind for Numpy {
         let for_bound = Arithmetic::of(pair.expected.dtype());
         let (rtol, atol) = (for_bound.round(self.rtol), for_bound.round(self.atol));
         let format = for_bound.format;
-        let screen = Screen::rounded(rtol, atol, format, for_error.format == format).filter(|_| format.has_zero() && for_error.format.has_zero());
+        let may_be_nan = match for_bound.overflow() {
+            Overflow::Nan => {
+                !format.has_zero() || atol / format.max() + rtol > 1.0 - format.epsilon()
+            }
+            _ => rtol.is_infinite(),
+        };
+        let screen =
+            Screen::rounded(rtol, atol, format, for_error.format == format).filter(|_| !may_be_nan);
         NumpyRule { params: self.clone(), for_error, for_bound, rtol, atol, screen }
     }
 }
@@ -163,15 +174,29 @@ impl Rule for NumpyRule {
 
 impl NumpyRule {
     #[inline(always)]
-    fn clear<S: Simd, V: Lanes<S>>(&self, pairs: Pairs<S, V>, suspects: &mut Mask, [for_error, for_bound]: [Rounder; 2]) {
+    fn clear<S: Simd, V: Lanes<S>>(
+        &self,
+        pairs: Pairs<S, V>,
+        suspects: &mut Mask,
+        [for_error, for_bound]: [Rounder; 2],
+    ) {
         let (rtol, atol) = (V::all(pairs.simd, self.rtol), V::all(pairs.simd, self.atol));
-        for_bound.specialised::<V::Element, _>(#[inline(always)] |for_bound| {
-            pairs.clear(suspects, #[inline(always)] |a, e| {
-                let error = for_error.magnitude((a - e).abs());
-                let bound = for_bound.magnitude(atol + for_bound.magnitude(rtol * e.abs()));
-                a.simd_eq(e) | error.simd_le(bound) & e.finite()
-            });
-        });
+        let alike = self.for_error.format == self.for_bound.format;
+        for_bound.specialised::<V::Element, _>(
+            #[inline(always)]
+            |for_bound| {
+                pairs.clear(
+                    suspects,
+                    #[inline(always)]
+                    |a, e| {
+                        let error =
+                            if alike { for_bound } else { for_error }.magnitude((a - e).abs());
+                        let bound = for_bound.magnitude(atol + for_bound.magnitude(rtol * e.abs()));
+                        a.simd_eq(e) | error.simd_le(bound) & e.finite()
+                    },
+                );
+            },
+        );
         pairs.clear_nans(suspects, self.params.equal_nan);
     }
 }

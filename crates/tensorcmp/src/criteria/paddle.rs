@@ -1,8 +1,9 @@
 //! `paddle`: the kernel of `paddle.allclose`.
 
-use super::{screen::Screen, 
+use super::{
     parameters::parameters,
     rule::{Bind, Rule, Tolerance, require_same_type, require_support},
+    screen::Screen,
 };
 use crate::{
     Criterion, DType, Result, Value,
@@ -73,7 +74,9 @@ impl Rule for PaddleRule {
     }
 
     fn sweep(&self, block: &mut Block, suspects: &mut Mask) -> Option<()> {
-        block.has_lanes().then(|| sweep!(block, self.working, pairs => clear(pairs, suspects, &self.params)))
+        block
+            .has_lanes()
+            .then(|| sweep!(block, self.working, pairs => clear(pairs, suspects, &self.params)))
     }
 
     fn tolerances(&self) -> Vec<Tolerance> {
@@ -85,10 +88,15 @@ impl Rule for PaddleRule {
 fn clear<S: Simd, V: Lanes<S>>(pairs: Pairs<S, V>, suspects: &mut Mask, params: &Paddle) {
     let Paddle { rtol, atol, equal_nan } = *params;
     // The nearest f32 is just above the slack.
-    let slack = V::all(pairs.simd, if V::IS_SINGLE { (SLACK as f32).next_down().into() } else { SLACK });
-    pairs.clear(suspects, #[inline(always)] |a, e| {
-        let (error, bound) = ((a - e).abs(), e.abs().affine_in_f64(rtol, atol));
-        a.simd_eq(e) | error.simd_le(bound) | (error - bound).simd_le(slack)
-    });
+    let slack =
+        V::all(pairs.simd, if V::IS_SINGLE { (SLACK as f32).next_down().into() } else { SLACK });
+    pairs.clear(
+        suspects,
+        #[inline(always)]
+        |a, e| {
+            let (error, bound) = ((a - e).abs(), e.abs().affine_in_f64(rtol, atol));
+            a.simd_eq(e) | error.simd_le(bound) | (error - bound).simd_le(slack)
+        },
+    );
     pairs.clear_nans(suspects, equal_nan);
 }

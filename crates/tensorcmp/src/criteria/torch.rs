@@ -1,9 +1,10 @@
 //! `torch`: `torch.testing.assert_close`, without its checks of type, device and stride.
 
-use super::{screen::Screen, 
+use super::{
     Exact,
     parameters::{invalid, parameters},
     rule::{Bind, Rule, Tolerance, require_support, unsupported},
+    screen::Screen,
 };
 use crate::{
     Criterion, DType, Result, Value,
@@ -151,20 +152,34 @@ impl TorchRule {
 
     /// Whether converting the elements to the working type can change them.
     fn rounds_elements(&self) -> bool {
-        let exact = |dtype: &DType| !dtype.is_integer() || dtype.bits() <= self.working.mantissa_bits as usize;
+        let exact = |dtype: &DType| {
+            !dtype.is_integer() || dtype.bits() <= self.working.mantissa_bits as usize
+        };
         !self.dtypes.iter().all(exact)
     }
 
     #[inline(always)]
-    fn clear<S: Simd, V: Lanes<S>>(&self, pairs: Pairs<S, V>, suspects: &mut Mask, [rtol, atol]: [f64; 2]) {
+    fn clear<S: Simd, V: Lanes<S>>(
+        &self,
+        pairs: Pairs<S, V>,
+        suspects: &mut Mask,
+        [rtol, atol]: [f64; 2],
+    ) {
         let (rtol, atol) = (V::all(pairs.simd, rtol), V::all(pairs.simd, atol));
-        Rounder::new(self.working, Overflow::Infinity).specialised::<V::Element, _>(#[inline(always)] |rounder| {
-            pairs.clear(suspects, #[inline(always)] |a, e| {
-                let error = rounder.magnitude((a - e).abs());
-                let bound = rounder.magnitude(atol + rounder.magnitude((rtol * e).abs()));
-                a.simd_eq(e) | error.simd_le(bound) & error.finite()
-            });
-        });
+        Rounder::new(self.working, Overflow::Infinity).specialised::<V::Element, _>(
+            #[inline(always)]
+            |rounder| {
+                pairs.clear(
+                    suspects,
+                    #[inline(always)]
+                    |a, e| {
+                        let error = rounder.magnitude((a - e).abs());
+                        let bound = rounder.magnitude(atol + rounder.magnitude((rtol * e).abs()));
+                        a.simd_eq(e) | error.simd_le(bound) & error.finite()
+                    },
+                );
+            },
+        );
         pairs.clear_nans(suspects, self.params.equal_nan);
     }
 }
@@ -196,7 +211,9 @@ impl Rule for TorchRule {
     fn screen(&self) -> Option<Screen> {
         match self.tolerances {
             _ if self.dtypes[0] == DType::F4E2M1 => None,
-            Some([rtol, atol]) if !self.rounds_elements() => Screen::rounded(rtol, atol, self.working, true),
+            Some([rtol, atol]) if rtol.is_finite() && !self.rounds_elements() => {
+                Screen::rounded(rtol, atol, self.working, true)
+            }
             _ => Screen::new(0.0, 0.0),
         }
     }
@@ -208,10 +225,14 @@ impl Rule for TorchRule {
             return None;
         }
         match self.tolerances {
-            Some(tolerances) => tolerances[0].is_finite().then(|| sweep!(block, self.operations, pairs => self.clear(pairs, suspects, tolerances))),
+            Some(tolerances) => tolerances[0].is_finite().then(
+                || sweep!(block, self.operations, pairs => self.clear(pairs, suspects, tolerances)),
+            ),
             None if converts_integers => None,
             None => {
-                let exact = Exact::new().equal_nan(self.params.equal_nan).bits(self.dtypes[0] == DType::F4E2M1);
+                let exact = Exact::new()
+                    .equal_nan(self.params.equal_nan)
+                    .bits(self.dtypes[0] == DType::F4E2M1);
                 exact.bind(block.pair()).sweep(block, suspects)
             }
         }

@@ -60,7 +60,8 @@ impl Rule for UlpRule {
         let precision = block.exact_lanes()?;
         let Some(format) = self.dtype.float_format() else {
             // Below this, no difference of integers can round into the allowed range.
-            let max = (self.params.max < 1 << f32::MANTISSA_DIGITS).then_some(self.params.max as f64)?;
+            let max =
+                (self.params.max < 1 << f32::MANTISSA_DIGITS).then_some(self.params.max as f64)?;
             sweep!(block, precision, pairs => clear_integers(pairs, suspects, max));
             return Some(());
         };
@@ -82,18 +83,36 @@ impl Rule for UlpRule {
 #[inline(always)]
 fn clear_integers<S: Simd, V: Lanes<S>>(pairs: Pairs<S, V>, suspects: &mut Mask, max: f64) {
     let max = V::all(pairs.simd, max);
-    pairs.clear(suspects, #[inline(always)] |a, e| (a - e.round_ties_even()).abs().simd_le(max));
+    pairs.clear(
+        suspects,
+        #[inline(always)]
+        |a, e| (a - e.round_ties_even()).abs().simd_le(max),
+    );
 }
 
 #[inline(always)]
-fn clear_floats<S: Simd, V: Lanes<S>>(pairs: Pairs<S, V>, suspects: &mut Mask, rounder: Rounder, params: &Ulp) {
-    let max = V::Element::bits(if V::IS_SINGLE { params.max.min(u32::MAX.into()) } else { params.max });
-    rounder.specialised::<V::Element, _>(#[inline(always)] |rounder| {
-        pairs.clear(suspects, #[inline(always)] |a, e| {
-            let nearest = rounder.magnitude(e.abs());
-            let near = rounder.steps(a, nearest, e).simd_le(max) & a.finite() & nearest.finite();
-            near | a.simd_eq(nearest.copysign(e))
-        });
-    });
+fn clear_floats<S: Simd, V: Lanes<S>>(
+    pairs: Pairs<S, V>,
+    suspects: &mut Mask,
+    rounder: Rounder,
+    params: &Ulp,
+) {
+    let max =
+        V::Element::bits(if V::IS_SINGLE { params.max.min(u32::MAX.into()) } else { params.max });
+    rounder.specialised::<V::Element, _>(
+        #[inline(always)]
+        |rounder| {
+            pairs.clear(
+                suspects,
+                #[inline(always)]
+                |a, e| {
+                    let nearest = rounder.magnitude(e.abs());
+                    let near =
+                        rounder.steps(a, nearest, e).simd_le(max) & a.finite() & nearest.finite();
+                    near | a.simd_eq(nearest.copysign(e))
+                },
+            );
+        },
+    );
     pairs.clear_nans(suspects, params.equal_nan);
 }

@@ -1,8 +1,9 @@
 //! `xla`: the kernel of XLA's BufferComparator.
 
-use super::{screen::Screen, 
+use super::{
     parameters::parameters,
     rule::{Bind, Evidence, Rule, Tolerance, require_same_type, require_support},
+    screen::Screen,
 };
 use crate::{
     Criterion, CriterionReport, DType, Fields, Result, Value,
@@ -75,12 +76,24 @@ impl XlaRule {
     fn clear<S: Simd, V: Lanes<S>>(&self, pairs: Pairs<S, V>, suspects: &mut Mask) {
         let tolerance = V::all(pairs.simd, self.largest_ratio(V::Element::FORMAT));
         match (self.is_float, self.clamps_infinity) {
-            (false, _) => pairs.clear(suspects, #[inline(always)] |a, e| ratio(a, e).simd_le(tolerance)),
-            (true, false) => pairs.clear(suspects, #[inline(always)] |a, e| ratio(a, e).simd_le(tolerance) | a.same_as(e)),
-            (true, true) => pairs.clear(suspects, #[inline(always)] |a, e| {
-                let (a, e) = (clamped(a), clamped(e));
-                ratio(a, e).simd_le(tolerance) | a.same_as(e)
-            }),
+            (false, _) => pairs.clear(
+                suspects,
+                #[inline(always)]
+                |a, e| ratio(a, e).simd_le(tolerance),
+            ),
+            (true, false) => pairs.clear(
+                suspects,
+                #[inline(always)]
+                |a, e| ratio(a, e).simd_le(tolerance) | a.same_as(e),
+            ),
+            (true, true) => pairs.clear(
+                suspects,
+                #[inline(always)]
+                |a, e| {
+                    let (a, e) = (clamped(a), clamped(e));
+                    ratio(a, e).simd_le(tolerance) | a.same_as(e)
+                },
+            ),
         }
     }
 

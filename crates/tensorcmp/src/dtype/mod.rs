@@ -50,6 +50,7 @@ macro_rules! element_types {
             }
 
             /// The bits that one element takes when packed.
+            #[inline]
             pub const fn bits(self) -> usize {
                 match self { $(Self::$variant => $bits,)* }
             }
@@ -111,6 +112,7 @@ element_types! {
 
 impl DType {
     /// The bytes that one element takes when not packed.
+    #[inline]
     pub const fn size(self) -> usize {
         self.bits().div_ceil(8)
     }
@@ -121,7 +123,7 @@ impl DType {
     }
 
     pub(crate) fn is_complex(self) -> bool {
-        matches!(self.kind(), Complex(_))
+        matches!(self, Self::C64 | Self::C128)
     }
 
     /// The type of each part of a complex type; any other type itself.

@@ -44,7 +44,10 @@ impl Fold for MaskPass<'_> {
     fn add(&self, (): &mut (), block: &mut Block) -> ControlFlow<()> {
         let close = &self.close[block.start()..];
         for rule in self.rules {
-            rule.reject(block).iter().flat_map(Mask::iter).for_each(|k| close[k].store(false, Relaxed));
+            rule.reject(block)
+                .iter()
+                .flat_map(Mask::iter)
+                .for_each(|k| close[k].store(false, Relaxed));
         }
         ControlFlow::Continue(())
     }

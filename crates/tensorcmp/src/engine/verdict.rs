@@ -43,7 +43,8 @@ impl Fold for VerdictPass<'_> {
     fn add(&self, summary: &mut Summary, block: &mut Block) -> ControlFlow<()> {
         for (rule, tally) in self.rules.iter().zip(&mut summary.tallies) {
             if rule.tally(tally, block, Pass::Verdict).is_break()
-                || rule.scope().judges_elements() && rule.reject(block).is_some() {
+                || rule.scope().judges_elements() && rule.reject(block).is_some()
+            {
                 summary.failed = true;
                 return ControlFlow::Break(());
             }

@@ -72,7 +72,14 @@ impl Measures {
 
     /// `None`, with nothing added, if a difference overflows the lanes.
     fn add_lanes(&mut self, block: &mut Block, precision: Precision) -> Option<f64> {
-        if !self.wary && let Some(summed) = sums::of_ordinary(block, precision, &self.spreads[0]) {
+        if !self.wary
+            && let Some(summed) = sums::of_ordinary(
+                block,
+                precision,
+                &self.spreads[0],
+                self.max_rel_error.is_finite(),
+            )
+        {
             self.include(block, precision, &summed, false);
             return Some(summed.largest_error);
         }
@@ -82,7 +89,8 @@ impl Measures {
         if skipped < block.len() {
             let sizes = sweep!(block, precision, pairs => survey::sizes(pairs, skipped > 0));
             largest_error = Some(sizes[2]).filter(|error| error.is_finite())?;
-            let summed = sums::of_any(block, precision, &self.spreads[0], sizes, block.len() - skipped);
+            let summed =
+                sums::of_any(block, precision, &self.spreads[0], sizes, block.len() - skipped);
             self.include(block, precision, &summed, skipped > 0);
         }
         self.non_finite.merge(&non_finite);
@@ -90,7 +98,13 @@ impl Measures {
     }
 
     /// `has_gaps` says that some of the block's pairs are not finite.
-    fn include(&mut self, block: &mut Block, precision: Precision, summed: &Summed, has_gaps: bool) {
+    fn include(
+        &mut self,
+        block: &mut Block,
+        precision: Precision,
+        summed: &Summed,
+        has_gaps: bool,
+    ) {
         self.errors.merge(&summed.errors);
         self.spreads[0].merge(&summed.spread);
         let (error, mut ratio) = (summed.largest_error, summed.largest_ratio);

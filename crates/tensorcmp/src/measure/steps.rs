@@ -1,9 +1,5 @@
 //! The largest distance in a block, in steps of actual's type.
 
-use std::ops::{Add, BitAnd, BitXor, Sub};
-
-use bytemuck::{Pod, pod_read_unaligned};
-
 use crate::{
     DType, Value,
     scan::{Block, Precision, sweep},
@@ -22,13 +18,10 @@ pub(super) fn largest(block: &mut Block, precision: Precision, has_gaps: bool) -
     if !format.has_zero() {
         return one_by_one(block);
     }
-    if actual == expected && actual.bits() <= 32 && actual != DType::Tf32 && format.signed && !has_gaps {
-        let (cpu, bytes, mask) = (block.cpu(), block.bytes(), format.magnitude_mask());
-        return Value::Int(match actual.size() {
-            1 => dispatch!(cpu, _simd => between_codes(bytes, mask as u8, mask as u8 + 1)).into(),
-            2 => dispatch!(cpu, _simd => between_codes(bytes, mask as u16, 1 << 15)).into(),
-            _ => dispatch!(cpu, _simd => between_codes(bytes, mask as u32, 1 << 31)).into(),
-        });
+    if actual == expected && actual != DType::Tf32 && format.signed && !has_gaps {
+        let (sides, ahead, mask) = (block.bytes(), block.lookahead(), format.magnitude_mask());
+        let steps = dispatch!(block.cpu(), simd => between_codes_of_size(simd, actual.size(), sides, ahead, mask));
+        return Value::Int(steps.into());
     }
     let rounder = Rounder::new(format, Overflow::Infinity);
     sweep!(block, precision, pairs => between_floats(pairs, rounder, has_gaps))
@@ -59,13 +52,20 @@ fn between_floats<S: Simd, V: Lanes<S>>(
 ) -> Value {
     let mut furthest = V::all(pairs.simd, 0.0);
     let mut steps = furthest.to_bits();
-    rounder.specialised::<V::Element, _>(#[inline(always)] |rounder| {
-        pairs.for_each_finite(has_gaps, #[inline(always)] |a, e| {
-            let nearest = rounder.magnitude(e.abs());
-            furthest = furthest.max(nearest);
-            steps = steps.max(rounder.steps(a, nearest, e));
-        });
-    });
+    rounder.specialised::<V::Element, _>(
+        #[inline(always)]
+        |rounder| {
+            pairs.for_each_finite(
+                has_gaps,
+                #[inline(always)]
+                |a, e| {
+                    let nearest = rounder.magnitude(e.abs());
+                    furthest = furthest.max(nearest);
+                    steps = steps.max(rounder.steps(a, nearest, e));
+                },
+            );
+        },
+    );
     let overflowed = furthest.largest().is_infinite();
     if overflowed {
         Value::Real(f64::INFINITY)
@@ -74,17 +74,44 @@ fn between_floats<S: Simd, V: Lanes<S>>(
     }
 }
 
+#[inline(always)]
+fn between_codes_of_size<S: Simd>(
+    simd: S,
+    size: usize,
+    sides: [&[u8]; 2],
+    ahead: Lookahead,
+    magnitude: u64,
+) -> u64 {
+    match size {
+        1 => between_codes::<S, S::u8s>(simd, sides, ahead, magnitude as u8).into(),
+        2 => between_codes::<S, S::u16s>(simd, sides, ahead, magnitude as u16).into(),
+        4 => between_codes::<S, S::u32s>(simd, sides, ahead, magnitude as u32).into(),
+        _ => between_codes::<S, S::u64s>(simd, sides, ahead, magnitude),
+    }
+}
+
 /// Codes of one sign-and-magnitude type are already steps, and many more of them fit in a vector.
 #[inline(always)]
-fn between_codes<T>([actual, expected]: [&[u8]; 2], magnitude: T, sign: T) -> T
+fn between_codes<S: Simd, V>(
+    simd: S,
+    sides: [&[u8]; 2],
+    ahead: Lookahead,
+    magnitude: V::Element,
+) -> V::Element
 where
-    T: Pod + Ord + Add<Output = T> + Sub<Output = T> + BitAnd<Output = T> + BitXor<Output = T>,
+    V: SimdInt<S, ByteVector = S::u8s>,
 {
-    let mut largest = T::zeroed();
-    for (a, e) in actual.chunks_exact(size_of::<T>()).zip(expected.chunks_exact(size_of::<T>())) {
-        let (a, e): (T, T) = (pod_read_unaligned(a), pod_read_unaligned(e));
-        let (far, near) = ((a & magnitude).max(e & magnitude), (a & magnitude).min(e & magnitude));
-        largest = largest.max(if (a ^ e) & sign == sign { far + near } else { far - near });
+    let (sign, mut largest) = (magnitude + V::Element::from(true), V::splat(simd, false.into()));
+    let [actual, expected] = sides.map(|side| side.as_chunks::<CACHE_LINE>().0);
+    for (line, (actual, expected)) in actual.iter().zip(expected).enumerate() {
+        ahead.advance_by_element(line * CACHE_LINE / size_of::<V::Element>());
+        for (a, e) in actual.chunks_exact(S::u8s::LEN).zip(expected.chunks_exact(S::u8s::LEN)) {
+            let a: V = S::u8s::from_slice(simd, a).bitcast();
+            let e: V = S::u8s::from_slice(simd, e).bitcast();
+            let (from, to) = (a & magnitude, e & magnitude);
+            let apart: V = (from - to).cast_signed().abs().bitcast();
+            largest = largest.max(((a ^ e) & sign).simd_eq(sign).select(from + to, apart));
+        }
     }
-    largest
+    largest.reduce_max()
 }

@@ -68,7 +68,12 @@ impl Frame {
 
     fn summed(&self, sums: &Sums, count: usize) -> Summed {
         let [largest_error, largest_ratio] = sums.largest;
-        Summed { errors: self.errors(sums, count as f64), spread: self.spread(sums, count as f64), largest_error, largest_ratio }
+        Summed {
+            errors: self.errors(sums, count as f64),
+            spread: self.spread(sums, count as f64),
+            largest_error,
+            largest_ratio,
+        }
     }
 
     fn errors(&self, sums: &Sums, count: f64) -> ErrorSums {
@@ -95,14 +100,33 @@ impl Frame {
 }
 
 /// Sums a block on the bet that its values are finite and of everyday size; `None` if they are
-/// not. `so_far` covers the tile's earlier blocks.
-pub(super) fn of_ordinary(block: &mut Block, precision: Precision, so_far: &Spread) -> Option<Summed> {
+/// not. `so_far` covers the tile's earlier blocks. Unless it `needs_ratio`, that may be infinite.
+pub(super) fn of_ordinary(
+    block: &mut Block,
+    precision: Precision,
+    so_far: &Spread,
+    needs_ratio: bool,
+) -> Option<Summed> {
     if block.padding() > 0 {
         return None;
     }
     let count = block.len();
-    let frame_at = |origins| Frame { units: [0; 2], ..Frame::new(origins, [0.0; 2], 0.0, precision.format()) };
-    let (frame, sums) = centred(so_far, count, frame_at, |frame| sweep!(block, precision, pairs => sum::<_, _, false, false>(pairs, frame)));
+    let frame_at =
+        |origins| Frame { units: [0; 2], ..Frame::new(origins, [0.0; 2], 0.0, precision.format()) };
+    let (frame, sums) = centred(so_far, count, frame_at, |&Frame { origins, .. }| {
+        const PLAIN: Frame = Frame { origins: [0.0; 2], units: [0; 2], error_unit: 0 };
+        match (origins == PLAIN.origins, needs_ratio) {
+            (true, true) => {
+                sweep!(block, precision, pairs => sum::<_, _, false, true>(pairs, &PLAIN))
+            }
+            (true, false) => {
+                sweep!(block, precision, pairs => sum::<_, _, false, false>(pairs, &PLAIN))
+            }
+            (false, _) => {
+                sweep!(block, precision, pairs => sum::<_, _, false, true>(pairs, &Frame { origins, ..PLAIN }))
+            }
+        }
+    });
     // Squares have not underflowed if they are large, or belong to steps from a large origin.
     let large = |x: f64| x.abs() > pow2(-30);
     let sound = (sums.xx + sums.yy + sums.dd).is_finite()
@@ -113,25 +137,43 @@ pub(super) fn of_ordinary(block: &mut Block, precision: Precision, so_far: &Spre
 }
 
 /// Sums a block's `count` finite pairs, given their largest `|a|`, `|e|` and `|a − e|`.
-pub(super) fn of_any(block: &mut Block, precision: Precision, so_far: &Spread, [actual, expected, error]: [f64; 3], count: usize) -> Summed {
+pub(super) fn of_any(
+    block: &mut Block,
+    precision: Precision,
+    so_far: &Spread,
+    [actual, expected, error]: [f64; 3],
+    count: usize,
+) -> Summed {
     let has_gaps = count < block.len() + block.padding();
     let frame_at = |origins| Frame::new(origins, [actual, expected], error, precision.format());
     let (frame, sums) = centred(so_far, count, frame_at, |frame| match has_gaps {
         true => sweep!(block, precision, pairs => sum::<_, _, true, true>(pairs, frame)),
-        false => sweep!(block, precision, pairs => sum::<_, _, true, false>(pairs, frame)),
+        false => sweep!(block, precision, pairs => sum::<_, _, false, true>(pairs, frame)),
     });
     frame.summed(&sums, count)
 }
 
 /// The running mean is always a good origin: a block far from it adds as much to the spread as it
 /// loses to cancellation. A tile's first block has to find its own.
-fn centred(so_far: &Spread, count: usize, frame_at: impl Fn([f64; 2]) -> Frame, mut sum: impl FnMut(&Frame) -> Sums) -> (Frame, Sums) {
-    let means = |spread: &Spread| spread.sides.map(|side| side.mean().to_f64());
+fn centred(
+    so_far: &Spread,
+    count: usize,
+    frame_at: impl Fn([f64; 2]) -> Frame,
+    mut sum: impl FnMut(&Frame) -> Sums,
+) -> (Frame, Sums) {
+    let means = |spread: &Spread| {
+        // A mean that is small beside the spread may as well be zero, which the kernel likes.
+        let matters = |side: &Series| {
+            (side.mean() * side.mean() * spread.count - side.deviation * 0.5).is_positive()
+        };
+        spread.sides.map(|side| if matters(&side) { side.mean().to_f64() } else { 0.0 })
+    };
     let is_off_centre = |sum: f64, squares: f64| sum * sum > 0.5 * count as f64 * squares;
     let mut frame = frame_at(means(so_far));
     let mut sums = sum(&frame);
     for _ in 0..2 {
-        if so_far.count == 0.0 && (is_off_centre(sums.x, sums.xx) || is_off_centre(sums.y, sums.yy)) {
+        if so_far.count == 0.0 && (is_off_centre(sums.x, sums.xx) || is_off_centre(sums.y, sums.yy))
+        {
             frame = frame_at(means(&frame.spread(&sums, count as f64)));
             sums = sum(&frame);
         }
@@ -139,32 +181,45 @@ fn centred(so_far: &Spread, count: usize, frame_at: impl Fn([f64; 2]) -> Frame, 
     (frame, sums)
 }
 
+/// The parts of `frame` that are constant at the call cost nothing.
 #[inline(always)]
-fn sum<S: Simd, V: Lanes<S>, const SCALED: bool, const HAS_GAPS: bool>(pairs: Pairs<S, V>, frame: &Frame) -> Sums {
+fn sum<S: Simd, V: Lanes<S>, const HAS_GAPS: bool, const RATIO: bool>(
+    pairs: Pairs<S, V>,
+    frame: &Frame,
+) -> Sums {
     let simd = pairs.simd;
-    let scale = |unit: i32| if SCALED { pow2(-unit) } else { 1.0 };
+    let scale = |unit: i32| pow2(-unit);
     let (x_scale, y_scale) = (scale(frame.units[0]), scale(frame.units[1]));
-    let (x_origin, y_origin) = (V::all(simd, frame.origins[0] * x_scale), V::all(simd, frame.origins[1] * y_scale));
-    let (x_scale, y_scale, d_scale) = (V::all(simd, x_scale), V::all(simd, y_scale), V::all(simd, scale(frame.error_unit)));
+    let (x_origin, y_origin) =
+        (V::all(simd, frame.origins[0] * x_scale), V::all(simd, frame.origins[1] * y_scale));
+    let (x_scale, y_scale, d_scale) =
+        (V::all(simd, x_scale), V::all(simd, y_scale), V::all(simd, scale(frame.error_unit)));
 
     let [mut largest_error, mut largest_ratio] = [V::all(simd, 0.0); 2];
     let mut totals = [S::f64s::splat(simd, 0.0); 7];
     let batch_len = TERMS_PER_LANE * V::LEN;
     for start in (0..pairs.padded_len()).step_by(batch_len) {
         let [mut sx, mut sy, mut xx, mut yy, mut xy, mut sd, mut dd] = [V::all(simd, 0.0); 7];
-        pairs.for_each_in(start..pairs.padded_len().min(start + batch_len), #[inline(always)] |element, a, e| {
-            let (mut x, mut y, mut d) = (a * x_scale - x_origin, e * y_scale - y_origin, (a - e).abs());
-            if HAS_GAPS {
-                let keep = pairs.present(element) & d.finite();
-                (x, y, d) = (x.or_zero(keep), y.or_zero(keep), d.or_zero(keep));
-            }
-            largest_error = largest_error.max(d);
-            largest_ratio = largest_ratio.raised_to(d / e.abs());
-            let d = d * d_scale;
-            (sx, sy, sd) = (sx + x, sy + y, sd + d);
-            (xx, yy) = (x.mul_add(x, xx), y.mul_add(y, yy));
-            (xy, dd) = (x.mul_add(y, xy), d.mul_add(d, dd));
-        });
+        pairs.for_each_in(
+            start..pairs.padded_len().min(start + batch_len),
+            #[inline(always)]
+            |element, a, e| {
+                let (mut x, mut y, mut d) =
+                    (a * x_scale - x_origin, e * y_scale - y_origin, (a - e).abs());
+                if HAS_GAPS {
+                    let keep = pairs.present(element) & d.finite();
+                    (x, y, d) = (x.or_zero(keep), y.or_zero(keep), d.or_zero(keep));
+                }
+                largest_error = largest_error.max(d);
+                if RATIO {
+                    largest_ratio = largest_ratio.raised_to(d / e.abs());
+                }
+                let d = d * d_scale;
+                (sx, sy, sd) = (sx + x, sy + y, sd + d);
+                (xx, yy) = (x.mul_add(x, xx), y.mul_add(y, yy));
+                (xy, dd) = (x.mul_add(y, xy), d.mul_add(d, dd));
+            },
+        );
         for (total, batch) in totals.iter_mut().zip([sx, sy, xx, yy, xy, sd, dd]) {
             *total += batch.widened_sum();
         }
@@ -178,7 +233,10 @@ fn sum<S: Simd, V: Lanes<S>, const SCALED: bool, const HAS_GAPS: bool>(pairs: Pa
         xy: xy.reduce_sum(),
         d: d.reduce_sum(),
         dd: dd.reduce_sum(),
-        largest: [largest_error.largest(), largest_ratio.largest()],
+        largest: [
+            largest_error.largest(),
+            if RATIO { largest_ratio.largest() } else { f64::INFINITY },
+        ],
     }
 }
 

@@ -6,10 +6,14 @@ use crate::{NonFinite, simd::*};
 #[inline(always)]
 pub(super) fn sizes<S: Simd, V: Lanes<S>>(pairs: Pairs<S, V>, has_gaps: bool) -> [f64; 3] {
     let [mut actual, mut expected, mut error] = [V::all(pairs.simd, 0.0); 3];
-    pairs.for_each_finite(has_gaps, #[inline(always)] |a, e| {
-        (actual, expected) = (actual.max(a.abs()), expected.max(e.abs()));
-        error = error.max((a - e).abs());
-    });
+    pairs.for_each_finite(
+        has_gaps,
+        #[inline(always)]
+        |a, e| {
+            (actual, expected) = (actual.max(a.abs()), expected.max(e.abs()));
+            error = error.max((a - e).abs());
+        },
+    );
     [actual.largest(), expected.largest(), error.largest()]
 }
 
@@ -17,15 +21,18 @@ pub(super) fn sizes<S: Simd, V: Lanes<S>>(pairs: Pairs<S, V>, has_gaps: bool) ->
 #[inline(always)]
 pub(super) fn census<S: Simd, V: Lanes<S>>(pairs: Pairs<S, V>) -> (NonFinite, usize) {
     let mut counters = [Counter::<S, V>::new(pairs.simd); 6];
-    pairs.for_each(#[inline(always)] |a, e| {
-        let both_finite = a.finite() & e.finite();
-        counters[0].add(a.is_nan());
-        counters[1].add(a.finite());
-        counters[2].add(e.is_nan());
-        counters[3].add(e.finite());
-        counters[4].add(both_finite);
-        counters[5].add(both_finite | a.same_as(e));
-    });
+    pairs.for_each(
+        #[inline(always)]
+        |a, e| {
+            let both_finite = a.finite() & e.finite();
+            counters[0].add(a.is_nan());
+            counters[1].add(a.finite());
+            counters[2].add(e.is_nan());
+            counters[3].add(e.finite());
+            counters[4].add(both_finite);
+            counters[5].add(both_finite | a.same_as(e));
+        },
+    );
     let all = pairs.padded_len() as u64;
     let (actual_nan, expected_nan) = (counters[0].total(), counters[2].total());
     let non_finite = NonFinite {
@@ -42,6 +49,9 @@ pub(super) fn census<S: Simd, V: Lanes<S>>(pairs: Pairs<S, V>) -> (NonFinite, us
 #[inline(always)]
 pub(super) fn misses_a_zero<S: Simd, V: Lanes<S>>(pairs: Pairs<S, V>) -> bool {
     let (zero, mut missed) = (V::all(pairs.simd, 0.0), V::Mask::splat(pairs.simd, false));
-    pairs.for_each(#[inline(always)] |a, e| missed |= e.simd_eq(zero) & !a.simd_eq(zero) & a.finite());
+    pairs.for_each(
+        #[inline(always)]
+        |a, e| missed |= e.simd_eq(zero) & !a.simd_eq(zero) & a.finite(),
+    );
     missed.any_true()
 }

@@ -148,7 +148,7 @@ pub struct Metrics {
     pub cosine: Option<f64>,
     /// Their correlation; undefined if either is constant.
     pub pearson: Option<f64>,
-    /// `20 log₁₀(‖e‖ / ‖a − e‖)`; undefined if both are all zero.
+    /// `20 log₁₀(‖e‖ / ‖a − e‖)`; undefined if both are all zero. The 1e-6 holds for the ratio.
     pub snr_db: Option<f64>,
 }
 

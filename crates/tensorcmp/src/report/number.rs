@@ -7,10 +7,15 @@ use crate::{DType, Value};
 /// A float to a number of significant digits. An integer stays exact.
 pub(crate) struct Brief(pub Value, pub usize);
 
+impl Brief {
+    pub(crate) fn value(&self) -> Value {
+        map_floats(self.0, |x| format!("{x:.*e}", self.1 - 1))
+    }
+}
+
 impl fmt::Display for Brief {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self(value, digits) = *self;
-        map_floats(value, |x| format!("{x:.*e}", digits - 1)).fmt(f)
+        self.value().fmt(f)
     }
 }
 

@@ -208,7 +208,7 @@ fn totals(report: &Report) -> String {
         (count > 0).then(|| Count(count as u64).of(singular, plural))
     };
     let phrases: Vec<_> = kinds.into_iter().filter_map(phrase).collect();
-    format!("of {} tensors, {}", Count(report.tensors.len() as u64), phrases.join(", "))
+    format!("{} tensors: {}", Count(report.tensors.len() as u64), phrases.join(", "))
 }
 
 /// Why a tensor did not pass.

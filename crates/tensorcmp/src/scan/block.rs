@@ -85,7 +85,17 @@ impl<'a> Block<'a> {
         ahead: Ahead,
     ) -> Self {
         debug_assert!(range.len() <= BLOCK);
-        Self { pair, range, codes, buffers, decoded: [false; 2], exact: None, ahead, sweeps: 0, largest_errors: None }
+        Self {
+            pair,
+            range,
+            codes,
+            buffers,
+            decoded: [false; 2],
+            exact: None,
+            ahead,
+            sweeps: 0,
+            largest_errors: None,
+        }
     }
 
     pub(crate) fn pair(&self) -> &'a Pair<'a> {
@@ -186,7 +196,9 @@ impl<'a> Block<'a> {
                 let out = self.buffers[side][slot].take(padded_len * working.size());
                 decode::to(precision, cpu, dtypes[side], self.codes[side], out, lookahead);
                 // Not every type has a zero for its all-zero code.
-                out[len * working.size()..].fill(0);
+                if len < padded_len {
+                    out[len * working.size()..].fill(0);
+                }
             }
         }
         let lookahead = self.lookahead();

@@ -56,7 +56,9 @@ fn to_singles(cpu: Cpu, dtype: DType, job: Job) {
         (_, Kind::Signed) => job.map(cpu, |x: i8| f32::from(x << unused >> unused)),
         (_, Kind::Unsigned) => job.map(cpu, |x: u8| f32::from(x << unused >> unused)),
         (_, Kind::Bool) => job.map(cpu, |x: u8| f32::from(x != 0)),
-        (_, Kind::Float(format)) => dispatch!(cpu, simd => from_byte_float(simd, ByteFloat(format), job)),
+        (_, Kind::Float(format)) => {
+            dispatch!(cpu, simd => from_byte_float(simd, ByteFloat(format), job))
+        }
         (_, Kind::Complex(_)) => unreachable!("complex numbers have no lanes"),
     }
 }
@@ -97,7 +99,7 @@ impl Job<'_> {
 
     /// A conversion plain enough for the compiler to vectorise.
     fn map<T: Pod, U: Pod>(self, cpu: Cpu, convert: impl Fn(T) -> U) {
-                dispatch!(cpu, _simd => self.for_each_group([size_of::<T>(), size_of::<U>()], #[inline(always)] |codes, out| {
+        dispatch!(cpu, _simd => self.for_each_group([size_of::<T>(), size_of::<U>()], #[inline(always)] |codes, out| {
             map_group(codes, out, &convert);
         }));
     }
@@ -130,21 +132,41 @@ fn from_f16<S: Convert>(simd: S, job: Job) {
 #[inline(always)]
 fn from_byte_float<S: Convert>(simd: S, float: ByteFloat, job: Job) {
     if float.all_ordinary(simd, job.codes) {
-        by_way_of_f16(simd, job, float.ordinary_scale(), #[inline(always)] |codes| float.ordinary_to_f16::<S>(codes));
+        by_way_of_f16(
+            simd,
+            job,
+            float.ordinary_scale(),
+            #[inline(always)]
+            |codes| float.ordinary_to_f16::<S>(codes),
+        );
     } else {
-        by_way_of_f16(simd, job, float.scale(), #[inline(always)] |codes| float.to_f16::<S>(codes));
+        by_way_of_f16(
+            simd,
+            job,
+            float.scale(),
+            #[inline(always)]
+            |codes| float.to_f16::<S>(codes),
+        );
     }
 }
 
 #[inline(always)]
 fn by_way_of_f16<S: Convert>(simd: S, job: Job, scale: f32, to_f16: impl Fn(S::i16s) -> S::i16s) {
-    job.for_each_group([1, 4], #[inline(always)] |codes, out| {
-        for (codes, out) in codes.chunks_exact(S::u8s::LEN).zip(out.chunks_exact_mut(4 * S::u8s::LEN)) {
-            let (low, high) = S::u8s::from_slice(simd, codes).cast_signed().widen();
-            let ([p, q], [r, s]) = (simd.widen_f16(to_f16(low)), simd.widen_f16(to_f16(high)));
-            for (k, values) in [p, q, r, s].into_iter().enumerate() {
-                (values * scale).to_bytes().store_slice(&mut out[k * S::u8s::LEN..][..S::u8s::LEN]);
+    job.for_each_group(
+        [1, 4],
+        #[inline(always)]
+        |codes, out| {
+            for (codes, out) in
+                codes.chunks_exact(S::u8s::LEN).zip(out.chunks_exact_mut(4 * S::u8s::LEN))
+            {
+                let (low, high) = S::u8s::from_slice(simd, codes).cast_signed().widen();
+                let ([p, q], [r, s]) = (simd.widen_f16(to_f16(low)), simd.widen_f16(to_f16(high)));
+                for (k, values) in [p, q, r, s].into_iter().enumerate() {
+                    (values * scale)
+                        .to_bytes()
+                        .store_slice(&mut out[k * S::u8s::LEN..][..S::u8s::LEN]);
+                }
             }
-        }
-    });
+        },
+    );
 }

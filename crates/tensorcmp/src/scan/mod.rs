@@ -25,6 +25,9 @@ use tiling::{Tile, Tiling};
 
 use crate::{DType, Result, TensorView, Tier, Value, simd::Cpu};
 
+/// In bytes.
+const STREAMING_LEAD: usize = 1024;
+
 /// How the work is run. None of it changes a verdict.
 #[derive(Clone, Copy)]
 pub(crate) struct Hardware {
@@ -127,7 +130,13 @@ impl<F: Fold> Scan<'_, F> {
         let mut sweeps = 1;
         let mut blocks = tile.blocks().peekable();
         while let Some(range) = blocks.next() {
-            let next = blocks.peek().map_or(range.end, |next| next.start);
+            let next = match blocks.peek().map_or(range.end, |next| next.start) {
+                // A lone sweep streams, and then a short lead keeps the lines in the nearest cache.
+                next if next == range.end && sweeps == 1 => {
+                    range.start + STREAMING_LEAD / self.pair.actual.dtype().size()
+                }
+                next => next,
+            };
             let ahead = Ahead::new(self.sources.each_ref().map(|s| s.upcoming(tile, next)), sweeps);
             let [for_actual, for_expected] = gathered;
             let codes = [

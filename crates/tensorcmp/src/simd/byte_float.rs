@@ -24,8 +24,12 @@ impl ByteFloat {
             (largest, lowest) = (largest.max(codes & 0x7f), lowest.min(codes));
         }
         let limit = self.0.max_code().min(FloatFormat::F16.max_code() >> self.shift());
-        let has_nan = self.0.specials == Specials::NanAtNegativeZero && lowest.simd_eq(i8::MIN).any_true();
-        self.0.signed && self.0.magnitude_mask() == 0x7f && largest.simd_le(limit as i8).all_true() && !has_nan
+        let has_nan =
+            self.0.specials == Specials::NanAtNegativeZero && lowest.simd_eq(i8::MIN).any_true();
+        self.0.signed
+            && self.0.magnitude_mask() == 0x7f
+            && largest.simd_le(limit as i8).all_true()
+            && !has_nan
     }
 
     /// Widening repeated the sign, so one shift puts both it and the fields in place.
@@ -53,7 +57,8 @@ impl ByteFloat {
         if self.is_halved() {
             fields = (fields - 0x400).max(fields >> 1);
         }
-        let sign_to_top = i16::from(format.signed) << (15 - format.exponent_bits - format.mantissa_bits);
+        let sign_to_top =
+            i16::from(format.signed) << (15 - format.exponent_bits - format.mantissa_bits);
         // An all-ones exponent makes an infinity of a zero mantissa, and a NaN of any other.
         let special = match format.specials {
             Specials::NanAtNegativeZero => codes.simd_eq(-0x80).to_vector() & 0x7e00,

@@ -2,9 +2,15 @@
 
 use super::{BLOCK, GROUP};
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub(crate) struct Mask {
     pub words: [u64; BLOCK / GROUP],
+}
+
+impl Default for Mask {
+    fn default() -> Self {
+        Self { words: [0; _] }
+    }
 }
 
 impl Mask {
@@ -22,7 +28,7 @@ impl Mask {
     /// Every element of the groups whose bits are set in `groups`, in a block of `len`.
     #[inline]
     pub(crate) fn of_groups(groups: u64, len: usize) -> Self {
-        let groups = groups & ((1 << len.div_ceil(GROUP)) - 1);
+        let groups = groups & !u64::MAX.unbounded_shl(len.div_ceil(GROUP) as u32);
         let mut words: [u64; _] = std::array::from_fn(|group| (groups >> group & 1).wrapping_neg());
         if !len.is_multiple_of(GROUP) {
             words[len / GROUP] &= (1 << (len % GROUP)) - 1;
@@ -37,7 +43,10 @@ impl Mask {
 
     pub(crate) fn count(&self) -> usize {
         // Without a tier's instructions a population count is slow, and full words are common.
-        self.words.iter().map(|&word| if word == u64::MAX { GROUP } else { word.count_ones() as usize }).sum()
+        self.words
+            .iter()
+            .map(|&word| if word == u64::MAX { GROUP } else { word.count_ones() as usize })
+            .sum()
     }
 
     pub(crate) fn include(&mut self, other: &Self) {

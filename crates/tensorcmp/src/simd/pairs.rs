@@ -6,8 +6,8 @@ use fearless_simd::prelude::*;
 
 use super::{Lanes, Lookahead, Mask, STEP};
 
-/// The most elements in a block. Both sides, as f32, fill half of a small L1 cache.
-pub(crate) const BLOCK: usize = 2048;
+/// The most elements in a block. It stays in cache, and its groups fit in one word of bits.
+pub(crate) const BLOCK: usize = 4096;
 
 /// Blocks are padded with zeros to whole groups. A group fills one word of a mask.
 pub(crate) const GROUP: usize = 64;
@@ -70,7 +70,9 @@ impl<S: Simd, V: Lanes<S>> Pairs<'_, S, V> {
         let bytes = elements.start * Self::ELEMENT_SIZE..elements.end * Self::ELEMENT_SIZE;
         let size = STEP * Self::ELEMENT_SIZE;
         let (actual, expected) = (&self.sides[0][bytes.clone()], &self.sides[1][bytes]);
-        for (step, (actual, expected)) in actual.chunks_exact(size).zip(expected.chunks_exact(size)).enumerate() {
+        for (step, (actual, expected)) in
+            actual.chunks_exact(size).zip(expected.chunks_exact(size)).enumerate()
+        {
             if V::IS_SINGLE {
                 self.lookahead.advance::<1>(elements.start / STEP + step);
             } else {
@@ -78,7 +80,11 @@ impl<S: Simd, V: Lanes<S>> Pairs<'_, S, V> {
             }
             for vector in 0..STEP / V::LEN {
                 let lane = vector * V::LEN;
-                visit(elements.start + step * STEP + lane, self.vector(actual, lane), self.vector(expected, lane));
+                visit(
+                    elements.start + step * STEP + lane,
+                    self.vector(actual, lane),
+                    self.vector(expected, lane),
+                );
             }
         }
     }
@@ -87,13 +93,21 @@ impl<S: Simd, V: Lanes<S>> Pairs<'_, S, V> {
     #[inline(always)]
     pub(crate) fn for_each_in_group(&self, group: usize, mut visit: impl FnMut(usize, V, V)) {
         let start = group * GROUP;
-        self.for_each_in(start..start + GROUP, #[inline(always)] |element, a, e| visit(element - start, a, e));
+        self.for_each_in(
+            start..start + GROUP,
+            #[inline(always)]
+            |element, a, e| visit(element - start, a, e),
+        );
     }
 
     /// Visits every vector of actual and expected, padding included.
     #[inline(always)]
     pub(crate) fn for_each(&self, mut visit: impl FnMut(V, V)) {
-        self.for_each_in(0..self.padded_len(), #[inline(always)] |_, a, e| visit(a, e));
+        self.for_each_in(
+            0..self.padded_len(),
+            #[inline(always)]
+            |_, a, e| visit(a, e),
+        );
     }
 
     /// As [`Self::for_each`]. If `has_gaps`, a pair that is not finite is seen as two zeros.
@@ -102,36 +116,55 @@ impl<S: Simd, V: Lanes<S>> Pairs<'_, S, V> {
         if !has_gaps {
             return self.for_each(visit);
         }
-        self.for_each(#[inline(always)] |a, e| {
-            let finite = a.finite() & e.finite();
-            visit(a.or_zero(finite), e.or_zero(finite));
-        });
+        self.for_each(
+            #[inline(always)]
+            |a, e| {
+                let finite = a.finite() & e.finite();
+                visit(a.or_zero(finite), e.or_zero(finite));
+            },
+        );
     }
 
     /// Takes out of `suspects` the elements for which `test` is true. A group with no suspect
     /// is skipped.
     #[inline(always)]
     pub(crate) fn clear(&self, suspects: &mut Mask, test: impl Fn(V, V) -> V::Mask) {
-        self.clear_bits(suspects, #[inline(always)] |a, e| test(a, e).to_bitmask());
+        self.clear_bits(
+            suspects,
+            #[inline(always)]
+            |a, e| test(a, e).to_bitmask(),
+        );
     }
 
     /// As [`Self::clear`], with the test made in f64.
     #[inline(always)]
-    pub(crate) fn clear_in_f64(&self, suspects: &mut Mask, test: impl Fn(S::f64s, S::f64s) -> S::mask64s) {
-        self.clear_bits(suspects, #[inline(always)] |a, e| {
-            if !V::IS_SINGLE {
-                return test(a.bitcast(), e.bitcast()).to_bitmask();
-            }
-            let (a, e) = (a.bitcast::<S::f32s>().widen(), e.bitcast::<S::f32s>().widen());
-            test(a.0, e.0).to_bitmask() | test(a.1, e.1).to_bitmask() << S::f64s::LEN
-        });
+    pub(crate) fn clear_in_f64(
+        &self,
+        suspects: &mut Mask,
+        test: impl Fn(S::f64s, S::f64s) -> S::mask64s,
+    ) {
+        self.clear_bits(
+            suspects,
+            #[inline(always)]
+            |a, e| {
+                if !V::IS_SINGLE {
+                    return test(a.bitcast(), e.bitcast()).to_bitmask();
+                }
+                let (a, e) = (a.bitcast::<S::f32s>().widen(), e.bitcast::<S::f32s>().widen());
+                test(a.0, e.0).to_bitmask() | test(a.1, e.1).to_bitmask() << S::f64s::LEN
+            },
+        );
     }
 
     /// With `equal_nan`, takes out of `suspects` the pairs of NaNs.
     #[inline(always)]
     pub(crate) fn clear_nans(&self, suspects: &mut Mask, equal_nan: bool) {
         if equal_nan {
-            self.clear(suspects, #[inline(always)] |a, e| a.is_nan() & e.is_nan());
+            self.clear(
+                suspects,
+                #[inline(always)]
+                |a, e| a.is_nan() & e.is_nan(),
+            );
         }
     }
 
@@ -140,7 +173,11 @@ impl<S: Simd, V: Lanes<S>> Pairs<'_, S, V> {
         for (group, word) in suspects.words.iter_mut().enumerate() {
             if *word != 0 {
                 let mut held = 0;
-                self.for_each_in_group(group, #[inline(always)] |lane, a, e| held |= test(a, e) << lane);
+                self.for_each_in_group(
+                    group,
+                    #[inline(always)]
+                    |lane, a, e| held |= test(a, e) << lane,
+                );
                 *word &= !held;
             }
         }

@@ -19,6 +19,14 @@ pub(crate) struct Lookahead {
 }
 
 impl Lookahead {
+    /// For loops over raw codes, which call this once for each cache line of them.
+    #[inline(always)]
+    pub(crate) fn advance_by_element(&self, element: usize) {
+        for side in 0..2 {
+            prefetch(self.starts[side].wrapping_add(element * self.bytes_per_step[side] / STEP));
+        }
+    }
+
     /// Prefetches what goes with a step, which is at most `LINES` cache lines a side.
     #[inline(always)]
     pub(crate) fn advance<const LINES: usize>(&self, step: usize) {

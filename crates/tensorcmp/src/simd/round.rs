@@ -56,6 +56,8 @@ impl Rounder {
             own if own == F::FORMAT => kernel(Self { format: F::FORMAT, ..self }),
             FloatFormat::F16 if F::BITS == 32 => kernel(Self::F16),
             FloatFormat::BF16 if F::BITS == 32 => kernel(Self::BF16),
+            // The arms look the same, but in each the compiler knows the answer to the test.
+            _ if self.has_range_of::<F>() => kernel(self),
             _ => kernel(self),
         }
     }
@@ -81,11 +83,11 @@ impl Rounder {
     #[inline(always)]
     pub(crate) fn magnitude<S: Simd, V: Lanes<S>>(&self, x: V) -> V {
         let (simd, spare) = (x.token(), self.spare_bits::<V::Element>());
-        if spare == 0 {
-            return x;
-        }
         let bits = V::Element::bits;
         if self.has_range_of::<V::Element>() {
+            if spare == 0 {
+                return x;
+            }
             // A carry out of the mantissa is just what rounding up needs, all the way to infinity.
             let to_even = u64::from(self.ties_to_even);
             let odd = (x.to_bits() >> spare) & bits(to_even);

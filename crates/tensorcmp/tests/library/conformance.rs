@@ -6,9 +6,9 @@ use tensorcmp::{Comparison, DType, Tier};
 use crate::support::{Tensor, hex_codes, json, recorded, under, vector_tiers};
 
 /// More than a block, and no whole number of vectors.
-const PAST_A_BLOCK: usize = 2048 + 64 + 21;
-/// More than two tiles, so that threads share it.
-const PAST_TWO_TILES: usize = (1 << 19) + 77;
+const PAST_A_BLOCK: usize = 4096 + 64 + 21;
+/// More than a tile, so that threads share it.
+const PAST_A_TILE: usize = (1 << 18) + 4096 + 77;
 
 struct Case {
     record: Json,
@@ -129,11 +129,13 @@ impl Case {
 fn check_file(name: &str) {
     for case in recorded(name).into_iter().map(Case::new) {
         Tier::available().for_each(|tier| case.check(tier));
-        for comparison in vector_tiers().map(|tier| under(&case.criterion).tier(tier).threads(3)) {
-            for len in [PAST_A_BLOCK, PAST_TWO_TILES] {
-                case.check_tiled(&comparison, len);
-                case.check_repeated(&comparison, len);
-            }
+        // Tiles are cut the same way on every tier.
+        for (tier, len) in
+            vector_tiers().map(|tier| (tier, PAST_A_BLOCK)).chain([(Tier::best(), PAST_A_TILE)])
+        {
+            let comparison = under(&case.criterion).tier(tier).threads(2);
+            case.check_tiled(&comparison, len);
+            case.check_repeated(&comparison, len);
         }
     }
 }

@@ -135,7 +135,7 @@ fn random_bits_of_every_pair_of_types() {
     let mut random = fastrand::Rng::with_seed(1);
     for (x, y) in real_types().flat_map(|x| real_types().map(move |y| (x, y))) {
         let len = if x == y || x.size().min(y.size()) > 1 {
-            random.usize(2100..2300)
+            random.usize(4100..4300)
         } else {
             random.usize(1..200)
         };
@@ -176,7 +176,7 @@ fn errors_on_the_edge_of_a_tolerance() {
     {
         let expected = Tensor::from_values(
             y,
-            (0..2200).map(|_| normal(&mut random) * 10_f64.powi(random.i32(-6..3))),
+            (0..4200).map(|_| normal(&mut random) * 10_f64.powi(random.i32(-6..3))),
         );
         let edge = |e: f64| {
             let (rtol, atol) = random
@@ -238,7 +238,7 @@ fn slide(
     );
 }
 
-const SLID: [&str; 12] = [
+const SLID: [&str; 13] = [
     "auto",
     "allclose:rtol=0.1",
     "exact:equal_nan=true",
@@ -251,6 +251,7 @@ const SLID: [&str; 12] = [
     "cutlass",
     "migraphx:rms_tol=0",
     "torch",
+    "paddle",
 ];
 
 fn slid_pairs() -> impl Iterator<Item = ([DType; 2], Vec<&'static str>)> {
@@ -261,7 +262,6 @@ fn slid_pairs() -> impl Iterator<Item = ([DType; 2], Vec<&'static str>)> {
         (
             dtypes,
             SLID.into_iter()
-                .chain(["paddle"])
                 .filter(|criterion| under(criterion).allclose(&x, &y).is_ok())
                 .collect(),
         )
@@ -280,7 +280,7 @@ fn one_mismatch_in_every_lane_and_tail() {
 fn one_mismatch_at_every_block_and_tile_edge() {
     let around = |edge: usize, reach| edge - reach..edge + reach;
     for (dtypes, criteria) in slid_pairs() {
-        slide(dtypes, &criteria, 4096 + 3, around(2048, 17).chain(around(4096, 3)));
+        slide(dtypes, &criteria, 8192 + 3, around(4096, 17).chain(around(8192, 3)));
         if dtypes[0] != DType::C64 {
             slide(dtypes, &criteria, (1 << 19) + 1, around(1 << 18, 1).chain(around(1 << 19, 1)));
         }

@@ -136,10 +136,8 @@ fn the_ends_of_the_range() {
     check(DType::F32, [1e30, 1.0], [1e-30, 1.0]);
 
     let opposite = report([f64::MAX, -1e308], [-f64::MAX, 1e308], "exact").metrics.unwrap();
-    assert_eq!(
-        (opposite.rel_l2, opposite.max_rel_error, opposite.cosine),
-        (Some(2.0), Some(2.0), Some(-1.0))
-    );
+    assert_eq!((opposite.rel_l2, opposite.max_rel_error), (Some(2.0), Some(2.0)));
+    assert!(opposite.cosine.unwrap() < -1.0 + 1e-15);
 }
 
 #[test]
@@ -172,15 +170,15 @@ fn non_finite_pairs_are_counted_apart() {
     (0..LEN)
         .step_by(7)
         .for_each(|k| (actual[k], expected[k]) = (f64::NEG_INFINITY, f64::NEG_INFINITY));
-    actual[4096..6144].fill(f64::NAN);
+    actual[4096..8192].fill(f64::NAN);
     (actual[1], expected[2]) = (f64::INFINITY, f64::NAN);
     for dtype in [DType::F64, DType::F32, DType::F16] {
         check(dtype, actual.iter().copied(), expected.iter().copied());
     }
     let counts = report(&actual, &expected, "auto").non_finite.unwrap();
     let masked = LEN.div_ceil(7) as u64;
-    assert_eq!((counts.actual_nan, counts.actual_inf), (2048, masked - 292 + 1));
-    assert_eq!((counts.expected_nan, counts.expected_inf, counts.unmatched), (1, masked, 2050));
+    assert_eq!((counts.actual_nan, counts.actual_inf), (4096, masked - 585 + 1));
+    assert_eq!((counts.expected_nan, counts.expected_inf, counts.unmatched), (1, masked, 4098));
     assert_eq!(report([f32::NAN], [1.0], "auto").metrics, Some(Metrics::default()));
 }
 

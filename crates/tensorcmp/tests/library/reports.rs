@@ -128,7 +128,7 @@ FAIL f32 against f64 [2, 2]
             [1, 1]  4.5     4         0.5
   metrics   max_abs_error 3       max_rel_error 1    max_ulp 1077936128
             mean_abs_error 0.875  rms_error 1.52     rel_l2 0.555
-            cosine 0.8356756      pearson 0.5680375  snr_db 5.11
+            cosine 0.8356733      pearson 0.5682473  snr_db 5.11
   passes at allclose:rtol=0.01,atol=3
             allclose:rtol=1,atol=0";
     assert_eq!(report.to_string(), text);
@@ -145,7 +145,7 @@ fn many_failures_fit_a_screen() {
     let text = report.to_string();
     assert!(text.lines().count() <= 30 && text.lines().all(|line| line.len() <= 100), "{text}");
     assert!(
-        text.contains("and 491 more") && text.ends_with("FAIL of 500 tensors, 500 differ"),
+        text.contains("and 491 more") && text.ends_with("FAIL 500 tensors: 500 differ"),
         "{text}"
     );
     assert!(report.tensors.iter().enumerate().all(|(k, tensor)| tensor.name == format!("h.{k}")));

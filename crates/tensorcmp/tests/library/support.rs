@@ -147,9 +147,12 @@ fn first_difference(path: &str, x: &Json, y: &Json) -> Option<String> {
         }
         (Json::Number(x), Json::Number(y)) if is_summed && (x.is_f64() || y.is_f64()) => {
             let (x, y) = (x.as_f64().unwrap(), y.as_f64().unwrap());
-            let is_absolute =
-                ["cosine", "pearson", "snr_db"].iter().any(|name| path.ends_with(name));
-            (x - y).abs() <= 1e-6 * if is_absolute { y.abs().max(1.0) } else { y.abs() }
+            match path.rsplit('.').next() {
+                Some("cosine" | "pearson") => (x - y).abs() <= 1e-6,
+                // It is the ratio that is good to 1e-6, and 20 / ln 10 turns that into decibels.
+                Some("snr_db") => (x - y).abs() <= 8.7e-6,
+                _ => (x - y).abs() <= 1e-6 * y.abs(),
+            }
         }
         _ => x == y,
     };

@@ -7,10 +7,11 @@ use std::ops::ControlFlow;
 
 use rows::{RowTally, Rows};
 
-use super::{screen::Screen, 
+use super::{
     Allclose, Rung,
     parameters::{check_tolerance, parameters},
     rule::{Bind, Evidence, Pass, Rule, Tolerance},
+    screen::Screen,
 };
 use crate::{
     Criterion, CriterionReport, DType, Result, Value,
@@ -75,7 +76,7 @@ impl Bind for Auto {
         let mut params = self.clone().rtol(rtol);
         let (mut atol, mut rows) = (tiny, None);
         if rtol > 0.0 {
-            let scale = *params.scale.get_or_insert_with(|| scale::typical_magnitude(pair));
+            let scale = *params.scale.get_or_insert_with(|| scale::estimate(pair));
             atol = (rtol * scale).clamp(tiny, f64::MAX);
             rows = Some(Rows::new(pair, rtol, scale, tiny));
         }

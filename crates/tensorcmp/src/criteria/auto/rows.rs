@@ -202,10 +202,12 @@ impl Rows {
 
     /// Fills in the sums of a block's parts, by the cheapest kernel that its values allow.
     fn sweep(&self, block: &mut Block, precision: Precision, parts: &mut [Sums], wary: &mut bool) {
-        let in_range = |parts: &[Sums]| parts.iter().all(|part| (part.error + part.size).is_finite());
+        let in_range =
+            |parts: &[Sums]| parts.iter().all(|part| (part.error + part.size).is_finite());
         // Above this gain, the squares of errors that matter would underflow without it.
         if !*wary && self.gain <= pow2(precision.format().bias / 2 - 53) {
-            let lowest = sweep!(block, precision, pairs => self.sum_lanes::<_, _, false>(pairs, parts));
+            let lowest =
+                sweep!(block, precision, pairs => self.sum_lanes::<_, _, false>(pairs, parts));
             if lowest > self.mask_ceiling && in_range(parts) {
                 return;
             }
@@ -221,7 +223,11 @@ impl Rows {
 
     /// Unless `CAREFUL`, it takes every pair as it is, and returns the lowest of expected.
     #[inline(always)]
-    fn sum_lanes<S: Simd, V: Lanes<S>, const CAREFUL: bool>(&self, pairs: Pairs<S, V>, parts: &mut [Sums]) -> f64 {
+    fn sum_lanes<S: Simd, V: Lanes<S>, const CAREFUL: bool>(
+        &self,
+        pairs: Pairs<S, V>,
+        parts: &mut [Sums],
+    ) -> f64 {
         let simd = pairs.simd;
         let (gain, mask_ceiling) = (V::all(simd, self.gain), V::all(simd, self.mask_ceiling));
         let gain_left = if CAREFUL { 1.0 } else { self.gain };
@@ -234,14 +240,21 @@ impl Rows {
             let mut add = inlined!(|a: V, e: V| {
                 let (mut error, mut size) = (a - e, e);
                 if CAREFUL {
-                    let live = a.finite() & e.simd_gt(mask_ceiling) & e.simd_lt(V::Element::INFINITY);
-                    (error, size) = (a.mul_sub(gain, e * gain).or_zero(live), (e * gain).or_zero(live));
+                    let live =
+                        a.finite() & e.simd_gt(mask_ceiling) & e.simd_lt(V::Element::INFINITY);
+                    (error, size) =
+                        (a.mul_sub(gain, e * gain).or_zero(live), (e * gain).or_zero(live));
                 }
                 lowest = lowest.min(e);
-                sums = [sums[2], sums[3], error.mul_add(error, sums[0]), size.mul_add(size, sums[1])];
+                sums =
+                    [sums[2], sums[3], error.mul_add(error, sums[0]), size.mul_add(size, sums[1])];
             });
             let whole_steps = part.len / STEP * STEP;
-            pairs.for_each_in(at..at + whole_steps, #[inline(always)] |_, a, e| add(a, e));
+            pairs.for_each_in(
+                at..at + whole_steps,
+                #[inline(always)]
+                |_, a, e| add(a, e),
+            );
             at += whole_steps;
             while at < end {
                 // The last vector may not start at `at`, as it must not leave the block.

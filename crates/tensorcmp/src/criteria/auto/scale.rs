@@ -4,6 +4,7 @@ use std::ops::ControlFlow;
 
 use crate::{
     DType, Value,
+    report::Brief,
     scan::{Block, Fold, Pair, sweep},
     simd::*,
 };
@@ -26,8 +27,13 @@ pub(super) fn is_above(value: Value, ceiling: f64) -> bool {
     value.is_complex() || value.real() > ceiling
 }
 
+/// The typical magnitude, to the few digits that an estimate deserves and a user can paste.
+pub(super) fn estimate(pair: &Pair) -> f64 {
+    Brief(typical_magnitude(pair).into(), 4).value().real()
+}
+
 /// The median of the non-zero finite magnitudes that are not masks, or 0 if there are none.
-pub(super) fn typical_magnitude(pair: &Pair) -> f64 {
+fn typical_magnitude(pair: &Pair) -> f64 {
     let (len, ceiling) = (pair.len(), mask_ceiling(pair.dtypes()));
     let (mut live, mut deep) = (Vec::with_capacity(len.min(SAMPLE_LEN)), Vec::new());
     for value in sample_indices(len).map(|index| pair.expected.value(index)) {
@@ -78,10 +84,10 @@ fn median(magnitudes: &mut [f64]) -> Option<f64> {
 }
 
 /// Masks gather around a few constants, even when added to scores or to each other.
-fn is_varied(magnitudes: &mut Vec<f64>) -> bool {
+fn is_varied(magnitudes: &mut [f64]) -> bool {
     const MOST_MASK_VALUES: usize = 4;
     magnitudes.sort_unstable_by(f64::total_cmp);
-    let mut clusters = magnitudes.clone();
+    let mut clusters = magnitudes.to_vec();
     clusters.dedup_by(|next, first| *next <= 1.1 * *first);
     clusters.len() > MOST_MASK_VALUES
 }

@@ -8,10 +8,11 @@ use std::ops::ControlFlow;
 use figures::Landmarks;
 use squares::Squares;
 
-use super::{screen::Screen, 
+use super::{
     Rung,
     parameters::{invalid, parameters},
     rule::{Bind, Evidence, Pass, Rule, Scope, Tolerance, require_same_type, require_support},
+    screen::Screen,
 };
 use crate::{
     Criterion, CriterionReport, DType, Result, Value,
@@ -114,7 +115,9 @@ impl Rule for MigraphxRule {
     fn sweep(&self, block: &mut Block, suspects: &mut Mask) -> Option<()> {
         let Migraphx { atol, rtol, .. } = self.params;
         let precision = Precision::holding(block.pair().dtypes());
-        block.has_lanes().then(|| sweep!(block, precision, pairs => clear(pairs, suspects, atol, rtol)))
+        block
+            .has_lanes()
+            .then(|| sweep!(block, precision, pairs => clear(pairs, suspects, atol, rtol)))
     }
 
     fn tally(&self, tally: &mut MigraphxTally, block: &mut Block, pass: Pass) -> ControlFlow<()> {
@@ -154,5 +157,9 @@ impl Rule for MigraphxRule {
 
 #[inline(always)]
 fn clear<S: Simd, V: Lanes<S>>(pairs: Pairs<S, V>, suspects: &mut Mask, atol: f64, rtol: f64) {
-    pairs.clear_in_f64(suspects, #[inline(always)] |a, e| (a - e).abs().simd_lt(e.abs() * rtol + atol));
+    pairs.clear_in_f64(
+        suspects,
+        #[inline(always)]
+        |a, e| (a - e).abs().simd_lt(e.abs() * rtol + atol),
+    );
 }

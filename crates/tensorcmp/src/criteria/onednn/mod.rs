@@ -10,10 +10,11 @@ use norm::Norms;
 use operands::Operands;
 use points::{Points, Seen};
 
-use super::{screen::Screen, 
+use super::{
     Rung,
     parameters::parameters,
     rule::{Bind, Evidence, Pass, Rule, Scope, Tolerance, require_support},
+    screen::Screen,
 };
 use crate::{
     Criterion, CriterionReport, DType, Result, Value,
@@ -185,7 +186,9 @@ impl Rule for OnednnRule {
         };
         suspects.retain(|k| {
             let element = element(block, k);
-            !(self.points.accepts_outright(&element) || check(&element) || self.points.makes_allowance(&element))
+            !(self.points.accepts_outright(&element)
+                || check(&element)
+                || self.points.makes_allowance(&element))
         });
         Some(())
     }

@@ -52,10 +52,10 @@ impl Norms {
         if block.has_lanes() {
             return match pass {
                 Pass::Verdict => {
-                    sweep!(block, f32, pairs => operands.specialised(#[inline(always)] |operands| Self::of_lanes::<_, false>(pairs, operands)))
+                    sweep!(block, f32, pairs => operands.specialised(#[inline(always)] |operands| Self::for_verdict(pairs, operands)))
                 }
                 Pass::Report => {
-                    sweep!(block, f32, pairs => Self::of_lanes::<_, true>(pairs, *operands))
+                    sweep!(block, f32, pairs => Self::of_lanes::<_, true>(pairs, *operands, true))
                 }
             };
         }
@@ -79,10 +79,22 @@ impl Norms {
         norms
     }
 
+    /// A float is skipped only opposite an infinity, which would show in the sum.
+    #[inline(always)]
+    fn for_verdict<S: Simd>(pairs: Pairs<S, S::f32s>, operands: Operands) -> Self {
+        let norms = Self::of_lanes::<_, false>(pairs, operands, operands.is_integer());
+        if norms.exp.squares.is_finite() {
+            norms
+        } else {
+            Self::of_lanes::<_, false>(pairs, operands, true)
+        }
+    }
+
     #[inline(always)]
     fn of_lanes<S: Simd, const EVERYTHING: bool>(
         pairs: Pairs<S, S::f32s>,
         operands: Operands,
+        skips: bool,
     ) -> Self {
         let (zero, wide_zero) = (S::f32s::splat(pairs.simd, 0.0), S::f64s::splat(pairs.simd, 0.0));
         let (mut l1, mut squares, mut largest, mut max_rel) =
@@ -98,7 +110,7 @@ impl Norms {
                 };
                 let series = [lanes.exp, lanes.diff, lanes.got];
                 for k in 0..if EVERYTHING { 3 } else { 2 } {
-                    let x = series[k].or_zero(kept);
+                    let x = if skips { series[k].or_zero(kept) } else { series[k] };
                     squares[k] += operands.flush_lanes(x * x).widened_sum();
                     if EVERYTHING {
                         l1[k] += x.abs().widened_sum();

@@ -81,7 +81,9 @@ impl Operands {
             (Cast::Bf16, true) => kernel(Self { cast: Cast::Bf16, same_type: true, ..plain }),
             (Cast::Bf16, false) => kernel(Self { cast: Cast::Bf16, same_type: false, ..plain }),
             (Cast::F16, false) => kernel(Self { cast: Cast::F16, same_type: false, ..plain }),
-            (Cast::Unchanged, _) | (Cast::F16 | Cast::Byte(..), true) => kernel(Self { cast: Cast::Unchanged, ..plain }),
+            (Cast::Unchanged, _) | (Cast::F16 | Cast::Byte(..), true) => {
+                kernel(Self { cast: Cast::Unchanged, ..plain })
+            }
             _ => kernel(plain),
         }
     }

@@ -79,7 +79,9 @@ impl Points {
 
     /// [`Self::accepts_outright`] in vectors, if the block has them.
     pub(super) fn clear_outright(&self, block: &mut Block, suspects: &mut Mask) -> Option<()> {
-        block.has_lanes().then(|| sweep!(block, f32, pairs => self.clear_outright_lanes(pairs, suspects)))
+        block
+            .has_lanes()
+            .then(|| sweep!(block, f32, pairs => self.clear_outright_lanes(pairs, suspects)))
     }
 
     /// [`Self::makes_allowance`] in vectors.
@@ -94,34 +96,56 @@ impl Points {
     #[inline(always)]
     fn clear_outright_lanes<S: Simd>(&self, pairs: Pairs<S, S::f32s>, suspects: &mut Mask) {
         let nans_ok = S::mask32s::splat(pairs.simd, self.nans_ok);
-        self.operands.specialised(#[inline(always)] |operands| {
-            pairs.clear(suspects, #[inline(always)] |a, e| {
-                let lanes = operands.elements(a, e);
-                let size = lanes.exp.abs();
-                let error = size.simd_gt(SMALL).select(operands.flush_lanes(lanes.diff / size), lanes.diff);
-                let excused = if operands.is_integer() { operands.exempt_lanes(&lanes) } else { nans_ok & lanes.exp.same_as(lanes.got) };
-                lanes.diff.simd_eq(0.0) | error.simd_le(operands.threshold) | excused
-            });
-        });
+        self.operands.specialised(
+            #[inline(always)]
+            |operands| {
+                pairs.clear(
+                    suspects,
+                    #[inline(always)]
+                    |a, e| {
+                        let lanes = operands.elements(a, e);
+                        let size = lanes.exp.abs();
+                        let error = size
+                            .simd_gt(SMALL)
+                            .select(operands.flush_lanes(lanes.diff / size), lanes.diff);
+                        let excused = if operands.is_integer() {
+                            operands.exempt_lanes(&lanes)
+                        } else {
+                            nans_ok & lanes.exp.same_as(lanes.got)
+                        };
+                        lanes.diff.simd_eq(0.0) | error.simd_le(operands.threshold) | excused
+                    },
+                );
+            },
+        );
     }
 
     #[inline(always)]
     fn clear_allowed_lanes<S: Simd>(&self, pairs: Pairs<S, S::f32s>, suspects: &mut Mask) {
         let operands = self.operands;
-        pairs.clear(suspects, #[inline(always)] |a, e| {
-            let lanes = operands.elements(a, e);
-            let (raw, exp, got, rel) = (lanes.raw, lanes.exp, lanes.got, operands.rel_lanes(&lanes));
-            let allowed = lanes.diff.simd_le(self.allowed_diff)
-                | rel.simd_le(self.allowed_rel)
-                | rel.simd_le(self.allowed_rel_if_large) & exp.abs().simd_gt(LARGE);
-            if !operands.is_integer() {
-                return allowed;
-            }
-            let (low, high) = (raw.floor(), raw.ceil());
-            let either_way = exp.min(got).simd_eq(low) & exp.max(got).simd_eq(high);
-            let allowed = allowed | ((low + 0.5) - raw).abs().simd_lt(NEAR_HALF) & either_way;
-            if self.allows_off_by_one { allowed | (raw - got).abs().simd_eq(1.0) } else { allowed }
-        });
+        pairs.clear(
+            suspects,
+            #[inline(always)]
+            |a, e| {
+                let lanes = operands.elements(a, e);
+                let (raw, exp, got, rel) =
+                    (lanes.raw, lanes.exp, lanes.got, operands.rel_lanes(&lanes));
+                let allowed = lanes.diff.simd_le(self.allowed_diff)
+                    | rel.simd_le(self.allowed_rel)
+                    | rel.simd_le(self.allowed_rel_if_large) & exp.abs().simd_gt(LARGE);
+                if !operands.is_integer() {
+                    return allowed;
+                }
+                let (low, high) = (raw.floor(), raw.ceil());
+                let either_way = exp.min(got).simd_eq(low) & exp.max(got).simd_eq(high);
+                let allowed = allowed | ((low + 0.5) - raw).abs().simd_lt(NEAR_HALF) & either_way;
+                if self.allows_off_by_one {
+                    allowed | (raw - got).abs().simd_eq(1.0)
+                } else {
+                    allowed
+                }
+            },
+        );
     }
 }
 

@@ -1,0 +1,203 @@
+//! The flags as typed, and the comparison that they ask for.
+
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand};
+use tensorcmp::{Comparison, Criterion, Error, ErrorCode, Result, criteria::Allclose};
+
+use crate::output::Format;
+
+/// Compares the tensors in ACTUAL with those in EXPECTED.
+///
+/// Files may be safetensors, .npy or raw data. Tensors are paired by name.
+#[derive(Parser)]
+#[command(
+    name = "tensorcmp",
+    version,
+    arg_required_else_help = true,
+    args_conflicts_with_subcommands = true,
+    subcommand_negates_reqs = true,
+    disable_help_subcommand = true,
+    after_help = "Exit codes: 0 if they agree, 1 if they differ, 2 if they could not be compared."
+)]
+pub(crate) struct Flags {
+    #[command(subcommand)]
+    pub command: Option<Command>,
+    #[command(flatten)]
+    pub compare: Compare,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    /// Show each tensor's name, type, shape, range and counts of NaN, Inf and zero
+    Inspect(Inspect),
+    /// Show each rule with its formula and parameters
+    Criteria {
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+}
+
+#[derive(Args)]
+pub(crate) struct Compare {
+    /// The output under test
+    #[arg(required = true)]
+    pub actual: Option<PathBuf>,
+    /// The reference
+    #[arg(required = true)]
+    pub expected: Option<PathBuf>,
+
+    /// The rule, as NAME or NAME:KEY=VALUE,KEY=VALUE; if repeated, all must hold [default: auto]
+    #[arg(short, long, value_name = "SPEC", help_heading = "Rule")]
+    criterion: Vec<String>,
+    /// The criterion's relative tolerance; with no criterion, it selects allclose
+    #[arg(long, allow_hyphen_values = true, help_heading = "Rule")]
+    rtol: Option<String>,
+    /// The criterion's absolute tolerance; with no criterion, it selects allclose
+    #[arg(long, allow_hyphen_values = true, help_heading = "Rule")]
+    atol: Option<String>,
+    /// NaN matches NaN
+    #[arg(long, help_heading = "Rule")]
+    equal_nan: bool,
+    /// Fail on a warning
+    #[arg(long, help_heading = "Rule")]
+    strict: bool,
+
+    #[command(flatten)]
+    pub data: Data,
+    #[command(flatten)]
+    pub one_side: OneSide,
+
+    /// Print the report, or the error, as JSON
+    #[arg(long, help_heading = "Output")]
+    pub json: bool,
+    /// Print no report, and stop at the first difference
+    #[arg(short, long, help_heading = "Output")]
+    pub quiet: bool,
+
+    #[command(flatten)]
+    hardware: Hardware,
+}
+
+#[derive(Args)]
+pub(crate) struct Inspect {
+    /// The file to look into
+    pub file: PathBuf,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+    #[command(flatten)]
+    pub data: Data,
+    #[command(flatten)]
+    pub hardware: Hardware,
+}
+
+const UNDESCRIBED: &str = "Raw files, and .npy saved as void";
+
+#[derive(Args)]
+#[command(next_help_heading = UNDESCRIBED)]
+pub(crate) struct Data {
+    /// The element type, such as bf16 or float8_e4m3fn
+    #[arg(long, value_name = "TYPE")]
+    pub dtype: Option<String>,
+    /// The shape, such as 2,3 [default: one dimension]
+    #[arg(long)]
+    pub shape: Option<String>,
+    /// A oneDNN layout tag, such as nhwc or nChw16c [default: row-major]
+    #[arg(long, value_name = "TAG")]
+    pub layout: Option<String>,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = UNDESCRIBED)]
+pub(crate) struct OneSide {
+    /// --dtype for ACTUAL alone
+    #[arg(long, value_name = "TYPE")]
+    pub actual_dtype: Option<String>,
+    /// --shape for ACTUAL alone
+    #[arg(long, value_name = "SHAPE")]
+    pub actual_shape: Option<String>,
+    /// --layout for ACTUAL alone
+    #[arg(long, value_name = "TAG")]
+    pub actual_layout: Option<String>,
+    /// --dtype for EXPECTED alone
+    #[arg(long, value_name = "TYPE")]
+    pub expected_dtype: Option<String>,
+    /// --shape for EXPECTED alone
+    #[arg(long, value_name = "SHAPE")]
+    pub expected_shape: Option<String>,
+    /// --layout for EXPECTED alone
+    #[arg(long, value_name = "TAG")]
+    pub expected_layout: Option<String>,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Hardware")]
+pub(crate) struct Hardware {
+    /// The number of threads [default: one for each core]
+    #[arg(long, value_name = "N")]
+    threads: Option<usize>,
+    /// Force a CPU tier: scalar, portable, neon, avx2 or avx512 [default: the best there is]
+    #[arg(long, env = "TENSORCMP_TIER", hide_env_values = true)]
+    tier: Option<String>,
+}
+
+impl Hardware {
+    pub(crate) fn comparison(&self) -> Result<Comparison> {
+        let comparison = Comparison::new().threads(self.threads.unwrap_or(0));
+        match self.tier.as_deref() {
+            None | Some("") => Ok(comparison),
+            Some(name) => Ok(comparison.tier(name.parse()?)),
+        }
+    }
+}
+
+impl Compare {
+    pub(crate) fn format(&self) -> Format {
+        Format::json_if(self.json)
+    }
+
+    pub(crate) fn comparison(&self) -> Result<Comparison> {
+        let comparison = self.hardware.comparison()?.strict(self.strict);
+        self.criteria()?.into_iter().try_fold(comparison, Comparison::criterion)
+    }
+
+    fn criteria(&self) -> Result<Vec<Criterion>> {
+        let mut criteria =
+            self.criterion.iter().map(|text| text.parse()).collect::<Result<Vec<Criterion>>>()?;
+        if criteria.is_empty() {
+            let has_tolerance = self.rtol.is_some() || self.atol.is_some();
+            criteria.push(if has_tolerance {
+                Allclose::new().into()
+            } else {
+                Criterion::default()
+            });
+        }
+        let settings = [
+            ("rtol", self.rtol.as_deref()),
+            ("atol", self.atol.as_deref()),
+            ("equal_nan", self.equal_nan.then_some("true")),
+        ];
+        for (key, value) in settings.into_iter().filter_map(|(key, value)| Some((key, value?))) {
+            let flag = format!("--{}", key.replace('_', "-"));
+            let misuse = |message| Err(Error::new(ErrorCode::Usage, message));
+            let [criterion] = &mut criteria[..] else {
+                return misuse(format!(
+                    "{flag} needs just one criterion; with several, write NAME:{key}=VALUE"
+                ));
+            };
+            let params = criterion.params();
+            if params.get(key).is_none() {
+                let keys: Vec<_> = params.iter().map(|(key, _)| key).collect();
+                return misuse(format!(
+                    "{flag} does not apply: {} has no {key}, only {}",
+                    criterion.name(),
+                    keys.join(", ")
+                ));
+            }
+            criterion.set(key, value)?;
+        }
+        Ok(criteria)
+    }
+}

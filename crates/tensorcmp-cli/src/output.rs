@@ -1,0 +1,96 @@
+//! What is printed, where, and the exit code.
+
+use std::{
+    io::{self, Write},
+    process::ExitCode,
+};
+
+use tensorcmp::{Error, ErrorCode, Report, Result};
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Format {
+    Text,
+    Json,
+}
+
+impl Format {
+    pub(crate) fn json_if(json: bool) -> Self {
+        if json { Self::Json } else { Self::Text }
+    }
+}
+
+pub(crate) enum Status {
+    Agree,
+    Differ,
+    /// With the error, until it has been reported.
+    Trouble(Option<Error>),
+}
+
+impl From<Status> for ExitCode {
+    fn from(status: Status) -> Self {
+        Self::from(match status {
+            Status::Agree => 0,
+            Status::Differ => 1,
+            Status::Trouble(_) => 2,
+        })
+    }
+}
+
+pub(crate) struct Outcome {
+    pub status: Status,
+    /// For standard output. Its colours are stripped unless that is a terminal.
+    pub text: String,
+}
+
+pub(crate) fn finish(format: Format, outcome: Result<Outcome>) -> Status {
+    let Outcome { status, text } = outcome.unwrap_or_else(|error| Outcome {
+        text: if format == Format::Json {
+            Report::from(error.clone()).to_json()
+        } else {
+            String::new()
+        },
+        status: Status::Trouble(Some(error)),
+    });
+    let printed = match format {
+        _ if text.is_empty() => Ok(()),
+        Format::Text => writeln!(anstream::stdout(), "{text}"),
+        Format::Json => writeln!(io::stdout(), "{text}"),
+    };
+    match (printed, &status) {
+        // A reader that has seen enough changes nothing: a failure stays a failure.
+        (Err(error), _) if error.kind() != io::ErrorKind::BrokenPipe => {
+            complain(format_args!("cannot write the report: {error}"));
+            return Status::Trouble(None);
+        }
+        (_, Status::Trouble(Some(error))) if format == Format::Text => complain(error),
+        _ => {}
+    }
+    status
+}
+
+/// Help, the version, or flags that did not parse.
+pub(crate) fn usage(error: &clap::Error) -> Status {
+    let wants_json =
+        std::env::args_os().take_while(|word| word != "--").any(|word| word == "--json");
+    if error.use_stderr() && wants_json {
+        let text = error.to_string();
+        let cause: Vec<_> = text
+            .lines()
+            .map(str::trim)
+            .take_while(|line| !line.starts_with("Usage:") && !line.starts_with("For more"))
+            .filter(|line| !line.is_empty())
+            .collect();
+        return finish(
+            Format::Json,
+            Err(Error::new(ErrorCode::Usage, cause.join(" ").trim_start_matches("error: "))),
+        );
+    }
+    // If even this cannot be printed, there is nowhere left to say so.
+    let _ = error.print();
+    if error.use_stderr() { Status::Trouble(None) } else { Status::Agree }
+}
+
+fn complain(message: impl std::fmt::Display) {
+    // As above.
+    let _ = writeln!(io::stderr(), "tensorcmp: {message}");
+}

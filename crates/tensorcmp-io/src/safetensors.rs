@@ -1,0 +1,135 @@
+//! safetensors: a length, a JSON header of that length, and the data.
+//!
+//! The format's own crate is not used, as its errors name neither the tensor nor the numbers.
+
+use std::fmt;
+
+use serde::{
+    Deserialize, Deserializer,
+    de::{self, IgnoredAny, MapAccess, Visitor},
+};
+use tensorcmp::{DType, Error, ErrorCode, Result};
+
+use crate::entry::{Entry, invalid, truncated};
+
+/// The format's own limit.
+const MAX_HEADER_LEN: u64 = 100_000_000;
+
+const DTYPES: [(&str, DType); 22] = [
+    ("F64", DType::F64),
+    ("F32", DType::F32),
+    ("F16", DType::F16),
+    ("BF16", DType::Bf16),
+    ("F8_E5M2", DType::F8E5M2),
+    ("F8_E4M3", DType::F8E4M3Fn),
+    ("F8_E5M2FNUZ", DType::F8E5M2Fnuz),
+    ("F8_E4M3FNUZ", DType::F8E4M3Fnuz),
+    ("F8_E8M0", DType::F8E8M0),
+    ("F6_E3M2", DType::F6E3M2),
+    ("F6_E2M3", DType::F6E2M3),
+    ("F4", DType::F4E2M1),
+    ("C64", DType::C64),
+    ("BOOL", DType::Bool),
+    ("I8", DType::I8),
+    ("U8", DType::U8),
+    ("I16", DType::I16),
+    ("U16", DType::U16),
+    ("I32", DType::I32),
+    ("U32", DType::U32),
+    ("I64", DType::I64),
+    ("U64", DType::U64),
+];
+
+/// The format has no magic number, but raw data is unlikely to start like this.
+pub(crate) fn is_recognised(file: &[u8]) -> bool {
+    let plausible = |(len, rest): (&[u8; 8], &[u8])| {
+        (2..=MAX_HEADER_LEN).contains(&u64::from_le_bytes(*len)) && rest.starts_with(b"{\"")
+    };
+    file.split_first_chunk().is_some_and(plausible)
+}
+
+pub(crate) fn read(file: &[u8]) -> Result<Vec<Entry>> {
+    let (len, rest) =
+        file.split_first_chunk().ok_or_else(|| truncated("the header's length", 8, file))?;
+    let len = u64::from_le_bytes(*len);
+    if rest.trim_ascii_start().first().is_some_and(|&first| first != b'{') {
+        return Err(invalid("it is not a safetensors file: there is no JSON header"));
+    }
+    let header = rest
+        .get(..len as usize)
+        .ok_or_else(|| truncated("the header", 8 + u128::from(len), file))?;
+    if len > MAX_HEADER_LEN {
+        return Err(invalid(format!("its header has {len} bytes; the limit is {MAX_HEADER_LEN}")));
+    }
+    let Header(mut tensors) =
+        serde_json::from_slice(header).map_err(|error| invalid(format!("bad header: {error}")))?;
+    tensors.sort_by_key(|(_, tensor)| tensor.data_offsets);
+
+    // The tensors must tile the data, so that no byte of it goes unchecked.
+    let (data_start, mut covered) = (8 + header.len(), 0);
+    let mut entries = Vec::with_capacity(tensors.len());
+    for (name, Description { dtype, shape, data_offsets: [start, end] }) in tensors {
+        let tensor = format!("tensor {name:?}");
+        if end > file.len() - data_start {
+            return Err(truncated(&tensor, data_start as u128 + end as u128, file));
+        }
+        if start != covered || end < start {
+            return Err(invalid(format!(
+                "its offsets {start} to {end} should run on from {covered}"
+            ))
+            .at(tensor));
+        }
+        covered = end;
+        let dtype = parse_dtype(&dtype).map_err(|error| error.at(tensor))?;
+        entries.push(Entry::new(&name, dtype, shape, data_start + start..data_start + end));
+    }
+    match file.len() - data_start - covered {
+        0 => Ok(entries),
+        extra => Err(invalid(format!("{extra} bytes follow the last tensor"))),
+    }
+}
+
+fn parse_dtype(name: &str) -> Result<DType> {
+    let known = DTYPES.iter().find(|(known, _)| *known == name).map(|&(_, dtype)| dtype);
+    known.ok_or_else(|| {
+        Error::unknown(ErrorCode::UnknownDtype, "element type", name, DTYPES.map(|(name, _)| name))
+    })
+}
+
+#[derive(Deserialize)]
+struct Description {
+    dtype: String,
+    shape: Vec<usize>,
+    data_offsets: [usize; 2],
+}
+
+/// A list and not a map, so that a repeated name is seen rather than dropped.
+struct Header(Vec<(String, Description)>);
+
+impl<'de> Deserialize<'de> for Header {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> std::result::Result<Self, D::Error> {
+        deserializer.deserialize_map(Header(Vec::new()))
+    }
+}
+
+impl<'de> Visitor<'de> for Header {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an object of tensors")
+    }
+
+    fn visit_map<M: MapAccess<'de>>(mut self, mut map: M) -> std::result::Result<Self, M::Error> {
+        while let Some(name) = map.next_key::<String>()? {
+            if name == "__metadata__" {
+                map.next_value::<IgnoredAny>()?;
+                continue;
+            }
+            let description = map
+                .next_value()
+                .map_err(|error| de::Error::custom(format_args!("tensor {name:?}: {error}")))?;
+            self.0.push((name, description));
+        }
+        Ok(self)
+    }
+}
