@@ -91,12 +91,14 @@ impl Bound {
             rounded if self.is_upper() => rounded.next_up(),
             rounded => rounded.next_down(),
         };
+        if self.is_upper() && value >= 0.0 && !self.is_correlation() {
+            // The last digits of a sum can differ on another CPU.
+            let is_summed = !self.metric().starts_with("max_");
+            return Rung::round_up(if is_summed { value * (1.0 + 2e-6) } else { value });
+        }
         // A correlation's digits start after its nines.
         let scale = if self.is_correlation() { 1.0 - value } else { value }.abs();
         let decimals = 1 - scale.max(f64::MIN_POSITIVE).log10().floor() as i32;
-        if self.is_upper() && value >= 0.0 && !self.is_correlation() {
-            return Rung::round_up(value);
-        }
         let units = value * 10_f64.powi(decimals);
         let units = if self.is_upper() { units.ceil() } else { units.floor() };
         let limit: f64 = format!("{units}e{}", -decimals).parse().unwrap_or(value);
