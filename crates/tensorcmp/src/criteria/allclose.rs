@@ -80,14 +80,33 @@ impl Allclose {
     #[inline(always)]
     fn clear<S: Simd, V: Lanes<S>>(&self, pairs: Pairs<S, V>, suspects: &mut Mask) {
         let Self { rtol, atol, equal_nan } = *self;
+        // In f32, most pairs are plainly on one side of the bound, as long as that cannot overflow.
+        let mut doubtful = if V::IS_SINGLE && rtol < 0.9 && atol < 1e37 {
+            let [rtol, atol] = [V::all(pairs.simd, rtol), V::all(pairs.simd, atol)];
+            let [relative, absolute] =
+                [V::all(pairs.simd, 1e-6), V::all(pairs.simd, f32::MIN_POSITIVE.into())];
+            pairs.clear_unless_in_doubt(
+                suspects,
+                #[inline(always)]
+                |a, e| {
+                    let (error, bound, equal) =
+                        ((a - e).abs(), e.abs().mul_add(rtol, atol), a.simd_eq(e));
+                    let in_doubt = (error - bound).abs().simd_le(bound.mul_add(relative, absolute));
+                    [equal | error.simd_lt(bound), in_doubt & !equal]
+                },
+            )
+        } else {
+            std::mem::take(suspects)
+        };
         pairs.clear_in_f64(
-            suspects,
+            &mut doubtful,
             #[inline(always)]
             |a, e| {
                 let error = (a - e).abs();
                 a.simd_eq(e) | error.simd_le(e.abs() * rtol + atol) & error.simd_le(f64::MAX)
             },
         );
+        suspects.include(&doubtful);
         pairs.clear_nans(suspects, equal_nan);
     }
 }

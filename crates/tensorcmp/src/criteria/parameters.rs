@@ -21,7 +21,15 @@ macro_rules! parse_from_str {
     )*};
 }
 
-parse_from_str!(f64: "a number", u64: "a whole number", bool: "true or false", String: "text");
+parse_from_str!(f64: "a number", bool: "true or false", String: "text");
+
+impl Parse for u64 {
+    const EXPECTED: &str = "a whole number";
+
+    fn parse(text: &str) -> Option<Self> {
+        text.strip_suffix(".0").unwrap_or(text).parse().ok()
+    }
+}
 
 impl Parse for Value {
     const EXPECTED: &str = "a number, or a complex number such as 0.03+0.04j";

@@ -108,7 +108,10 @@ impl Measures {
         self.errors.merge(&summed.errors);
         self.spreads[0].merge(&summed.spread);
         let (error, mut ratio) = (summed.largest_error, summed.largest_ratio);
-        block.largest_errors = (!has_gaps).then_some([error, ratio]);
+        // A difference that only wider lanes could hold would overflow in a rule's own arithmetic.
+        let overflows =
+            Precision::holding(block.pair().dtypes()).format().round(error).is_infinite();
+        block.largest_errors = (!has_gaps && !overflows).then_some([error, ratio]);
         if error == 0.0 {
             return;
         }

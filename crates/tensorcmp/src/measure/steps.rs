@@ -19,8 +19,8 @@ pub(super) fn largest(block: &mut Block, precision: Precision, has_gaps: bool) -
         return one_by_one(block);
     }
     if actual == expected && actual != DType::Tf32 && format.signed && !has_gaps {
-        let (sides, ahead, mask) = (block.bytes(), block.lookahead(), format.magnitude_mask());
-        let steps = dispatch!(block.cpu(), simd => between_codes_of_size(simd, actual.size(), sides, ahead, mask));
+        let (sides, ahead) = (block.bytes(), block.lookahead());
+        let steps = dispatch!(block.cpu(), simd => steps_between_codes(simd, format, sides, ahead));
         return Value::Int(steps.into());
     }
     let rounder = Rounder::new(format, Overflow::Infinity);
@@ -59,59 +59,17 @@ fn between_floats<S: Simd, V: Lanes<S>>(
                 has_gaps,
                 #[inline(always)]
                 |a, e| {
-                    let nearest = rounder.magnitude(e.abs());
+                    let nearest = rounder.nearest(e.abs());
                     furthest = furthest.max(nearest);
                     steps = steps.max(rounder.steps(a, nearest, e));
                 },
             );
         },
     );
-    let overflowed = furthest.largest().is_infinite();
+    let overflowed = furthest.largest() > rounder.max();
     if overflowed {
         Value::Real(f64::INFINITY)
     } else {
         Value::Int(steps.reduce_max().into().into())
     }
-}
-
-#[inline(always)]
-fn between_codes_of_size<S: Simd>(
-    simd: S,
-    size: usize,
-    sides: [&[u8]; 2],
-    ahead: Lookahead,
-    magnitude: u64,
-) -> u64 {
-    match size {
-        1 => between_codes::<S, S::u8s>(simd, sides, ahead, magnitude as u8).into(),
-        2 => between_codes::<S, S::u16s>(simd, sides, ahead, magnitude as u16).into(),
-        4 => between_codes::<S, S::u32s>(simd, sides, ahead, magnitude as u32).into(),
-        _ => between_codes::<S, S::u64s>(simd, sides, ahead, magnitude),
-    }
-}
-
-/// Codes of one sign-and-magnitude type are already steps, and many more of them fit in a vector.
-#[inline(always)]
-fn between_codes<S: Simd, V>(
-    simd: S,
-    sides: [&[u8]; 2],
-    ahead: Lookahead,
-    magnitude: V::Element,
-) -> V::Element
-where
-    V: SimdInt<S, ByteVector = S::u8s>,
-{
-    let (sign, mut largest) = (magnitude + V::Element::from(true), V::splat(simd, false.into()));
-    let [actual, expected] = sides.map(|side| side.as_chunks::<CACHE_LINE>().0);
-    for (line, (actual, expected)) in actual.iter().zip(expected).enumerate() {
-        ahead.advance_by_element(line * CACHE_LINE / size_of::<V::Element>());
-        for (a, e) in actual.chunks_exact(S::u8s::LEN).zip(expected.chunks_exact(S::u8s::LEN)) {
-            let a: V = S::u8s::from_slice(simd, a).bitcast();
-            let e: V = S::u8s::from_slice(simd, e).bitcast();
-            let (from, to) = (a & magnitude, e & magnitude);
-            let apart: V = (from - to).cast_signed().abs().bitcast();
-            largest = largest.max(((a ^ e) & sign).simd_eq(sign).select(from + to, apart));
-        }
-    }
-    largest.reduce_max()
 }

@@ -5,6 +5,7 @@
 //! vector: only code inlined into [`dispatch`] is compiled for the tier's instructions.
 
 mod byte_float;
+mod codes;
 mod convert;
 mod mask;
 mod pairs;
@@ -13,6 +14,7 @@ mod round;
 mod tier;
 
 pub(crate) use byte_float::ByteFloat;
+pub(crate) use codes::steps_between_codes;
 pub(crate) use convert::Convert;
 pub(crate) use fearless_simd::prelude::*;
 pub(crate) use mask::Mask;

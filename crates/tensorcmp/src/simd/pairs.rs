@@ -156,6 +156,30 @@ impl<S: Simd, V: Lanes<S>> Pairs<'_, S, V> {
         );
     }
 
+    /// As [`Self::clear`], for a `test` that also says in which lanes it is in doubt. The suspects
+    /// of such groups are moved, undecided, to the mask that is returned.
+    #[inline(always)]
+    pub(crate) fn clear_unless_in_doubt(
+        &self,
+        suspects: &mut Mask,
+        test: impl Fn(V, V) -> [V::Mask; 2],
+    ) -> Mask {
+        let mut left = Mask::default();
+        for (group, word) in suspects.words.iter_mut().enumerate().filter(|(_, word)| **word != 0) {
+            let (mut held, mut doubt) = (0, V::Mask::splat(self.simd, false));
+            self.for_each_in_group(
+                group,
+                #[inline(always)]
+                |lane, a, e| {
+                    let [holds, in_doubt] = test(a, e);
+                    (held, doubt) = (held | holds.to_bitmask() << lane, doubt | in_doubt);
+                },
+            );
+            if doubt.any_true() { left.words[group] = std::mem::take(word) } else { *word &= !held }
+        }
+        left
+    }
+
     /// With `equal_nan`, takes out of `suspects` the pairs of NaNs.
     #[inline(always)]
     pub(crate) fn clear_nans(&self, suspects: &mut Mask, equal_nan: bool) {

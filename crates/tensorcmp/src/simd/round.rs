@@ -79,31 +79,42 @@ impl Rounder {
         self.format.exponent_bits == F::FORMAT.exponent_bits
     }
 
+    pub(crate) fn max(&self) -> f64 {
+        self.max
+    }
+
     /// Rounds lanes whose sign bit is clear. NaN stays NaN.
     #[inline(always)]
     pub(crate) fn magnitude<S: Simd, V: Lanes<S>>(&self, x: V) -> V {
-        let (simd, spare) = (x.token(), self.spare_bits::<V::Element>());
-        let bits = V::Element::bits;
-        if self.has_range_of::<V::Element>() {
-            if spare == 0 {
-                return x;
-            }
-            // A carry out of the mantissa is just what rounding up needs, all the way to infinity.
-            let to_even = u64::from(self.ties_to_even);
-            let odd = (x.to_bits() >> spare) & bits(to_even);
-            let rounded =
-                (x.to_bits() + bits((1 << (spare - 1)) - to_even) + odd) & bits(!0 << spare);
-            return x.is_nan().select(x, V::from_bits(rounded));
+        let (simd, nearest) = (x.token(), self.nearest(x));
+        if !self.has_range_of::<V::Element>() {
+            return nearest
+                .simd_gt(V::all(simd, self.max))
+                .select(V::all(simd, self.overflow), nearest);
         }
-        // Adding a large power of two makes the hardware round at the right place.
-        let infinity = V::all(simd, f64::INFINITY);
-        let binade = V::from_bits(x.to_bits() & infinity.to_bits());
-        let binade = binade
-            .max(V::all(simd, self.format.min_normal()))
-            .min(V::all(simd, 2.0 * self.top_binade()));
-        let lift = binade * V::all(simd, pow2(spare as i32));
-        let rounded = (x + lift) - lift;
-        rounded.simd_gt(V::all(simd, self.max)).select(V::all(simd, self.overflow), rounded)
+        if self.spare_bits::<V::Element>() == 0 { x } else { x.is_nan().select(x, nearest) }
+    }
+
+    /// As [`Self::magnitude`] for lanes that are not NaN, but overflow gives any value above the
+    /// largest.
+    #[inline(always)]
+    pub(crate) fn nearest<S: Simd, V: Lanes<S>>(&self, x: V) -> V {
+        let (simd, spare, bits) = (x.token(), self.spare_bits::<V::Element>(), V::Element::bits);
+        if !self.has_range_of::<V::Element>() {
+            // Adding a large power of two makes the hardware round at the right place.
+            let binade = V::from_bits(x.to_bits() & V::all(simd, f64::INFINITY).to_bits());
+            let binade = binade.max(V::all(simd, self.format.min_normal()));
+            let lift = binade.min(V::all(simd, 2.0 * self.top_binade()))
+                * V::all(simd, pow2(spare as i32));
+            return (x + lift) - lift;
+        }
+        if spare == 0 {
+            return x;
+        }
+        // A carry out of the mantissa is just what rounding up needs, all the way to infinity.
+        let to_even = u64::from(self.ties_to_even);
+        let odd = (x.to_bits() >> spare) & bits(to_even);
+        V::from_bits((x.to_bits() + bits((1 << (spare - 1)) - to_even) + odd) & bits(!0 << spare))
     }
 
     #[inline(always)]
@@ -134,8 +145,7 @@ impl Rounder {
         }
         // The format's subnormals are spaced as its lowest binade is, so count them there.
         let lowest = V::all(magnitude.token(), self.format.min_normal());
-        let normal = magnitude.max(lowest).to_bits() - lowest.to_bits();
-        let subnormal = (magnitude.min(lowest) + lowest).to_bits() - lowest.to_bits();
-        (normal + subnormal) >> spare
+        let (normal, subnormal) = (magnitude.max(lowest), magnitude.min(lowest) + lowest);
+        (normal.to_bits() + subnormal.to_bits() - (lowest.to_bits() << 1)) >> spare
     }
 }

@@ -85,9 +85,10 @@ fn masks_are_not_typical() {
         (DType::F32, f32::MIN.into()),
         (DType::F64, f64::MIN),
         (DType::F8E4M3Fn, -448.0),
+        (DType::F8E4M3B11Fnuz, -30.0),
     ];
     for (dtype, mask) in masks {
-        for (live_every, added) in [(2, 0.0), (3, 1.0), (1000, 1.0)] {
+        for (live_every, added) in [(2, 0.0), (3, 0.5), (1000, 0.5)] {
             let masked = scores
                 .iter()
                 .enumerate()
@@ -100,15 +101,46 @@ fn masks_are_not_typical() {
 }
 
 #[test]
-fn large_negative_data_is_not_a_mask() {
-    let values: Vec<f64> = normals(50_000, 3).iter().map(|x| -1e6 * x.abs()).collect();
-    assert!((6e5..7.5e5).contains(&scale(DType::F32, values.iter().copied())));
-    let report = report(
-        Tensor::from_values(DType::F32, values.iter().map(|x| x * 1.00003)),
-        &values,
-        "auto",
+fn masks_are_not_typical_beside_large_scores() {
+    let scores = normals(256 * 256, 3);
+    let masked = |size: f64| {
+        let value = |(k, x): (usize, &f64)| {
+            if k % 256 > 100 { -1e9 * (1 + k % 5) as f64 } else { x * size }
+        };
+        Tensor::from_values(DType::F32, scores.iter().enumerate().map(value)).reshaped(&[256, 256])
+    };
+    assert!((1500.0..2500.0).contains(&scale(DType::F32, masked(3000.0).values())));
+    assert!(
+        !passes(masked(0.0), masked(3000.0), "auto")
+            && !passes(masked(300.0), masked(200.0), "auto")
     );
-    assert_eq!((report.mismatches, figure(&report, "failed_rows")), (Some(0), 1.0));
+}
+
+#[test]
+fn large_negative_data_still_has_its_rows_judged() {
+    let bell = normals(64 * 128, 3);
+    let wide: Vec<f64> = bell.iter().map(|x| -1e6 * x.abs()).collect();
+    let narrow: Vec<f64> = bell.iter().map(|x| -1e4 + 100.0 * x).collect();
+    let with_a_small_value = [&[1.0], &narrow[1..]].concat();
+    for values in [wide, narrow, with_a_small_value] {
+        let scaled = |dtype, factor: f64| {
+            Tensor::from_values(dtype, values.iter().map(|x| x * factor)).reshaped(&[64, 128])
+        };
+        assert!(passes(scaled(DType::Bf16, 1.0), scaled(DType::F32, 1.0), "auto"));
+        let report = report(scaled(DType::Bf16, 1.025), scaled(DType::F32, 1.0), "auto");
+        assert_eq!((report.mismatches, figure(&report, "failed_rows")), (Some(0), 64.0));
+    }
+}
+
+#[test]
+fn a_wild_value_gets_a_tolerance_that_passes() {
+    let expected = Tensor::from_values(DType::F32, normals(8192, 8));
+    let actual = Tensor::from_values(DType::F32, [&[1e30], &expected.values()[1..]].concat());
+    assert!(passes(
+        &actual,
+        &expected,
+        &report(&actual, &expected, "auto").criteria[0].tightest[0]
+    ));
 }
 
 #[test]

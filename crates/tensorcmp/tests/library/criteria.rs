@@ -77,9 +77,13 @@ fn bad_criteria_say_why() {
             "{text}: {error}"
         );
     }
-    for accepted_upstream in
-        ["xla:tolerance=-1", "numpy:atol=-1", "paddle:rtol=nan", "onednn:threshold=inf"]
-    {
+    for accepted_upstream in [
+        "migraphx:tolerance=80.0",
+        "xla:tolerance=-1",
+        "numpy:atol=-1",
+        "paddle:rtol=nan",
+        "onednn:threshold=inf",
+    ] {
         assert!(accepted_upstream.into_criterion().is_ok());
     }
 }

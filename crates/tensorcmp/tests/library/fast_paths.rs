@@ -25,6 +25,7 @@ const CRITERIA: &[&str] = &[
     "xla:tolerance=-1",
     "xla:tolerance=nan",
     "xla:tolerance=1.5",
+    "onednn:threshold=3",
     "onednn",
     "onednn:threshold=0.125,op_output_has_nans=true",
     "onednn:threshold=1e-40,flush_subnormals=true",
@@ -109,6 +110,38 @@ fn all_pairs_of_each_narrow_type() {
     for dtype in narrow_types() {
         let (actual, expected) = all_pairs(dtype, dtype);
         assert!(check_all_criteria(&actual, &expected) >= 14);
+    }
+}
+
+/// A block in which every pair is a step apart can be cleared as a whole.
+#[test]
+fn neighbours_of_each_narrow_type() {
+    for dtype in narrow_types() {
+        let values = Tensor::from_codes(dtype, 0..1 << dtype.bits()).values();
+        for code in
+            (1..values.len()).filter(|&k| values[k].is_finite() && values[k - 1].is_finite())
+        {
+            let [low, high] = [code - 1, code].map(|code| Tensor::from_codes(dtype, [code as u64]));
+            for (rtol, atol) in
+                [(0.126, 0.002), (0.124, 0.002), (0.126, 0.001), (0.26, 2e-5), (0.2, 3.0)]
+            {
+                let criterion = format!("allclose:rtol={rtol},atol={atol}");
+                let within =
+                    |e: f64| (values[code] - values[code - 1]).abs() <= atol + rtol * e.abs();
+                for comparison in vector_tiers().map(|tier| under(&criterion).tier(tier)) {
+                    assert_eq!(
+                        comparison.allclose(&high, &low),
+                        Ok(within(values[code - 1])),
+                        "{dtype} {code}"
+                    );
+                    assert_eq!(
+                        comparison.allclose(&low, &high),
+                        Ok(within(values[code])),
+                        "{dtype} {code}"
+                    );
+                }
+            }
+        }
     }
 }
 
@@ -199,6 +232,23 @@ fn errors_on_the_edge_of_a_tolerance() {
             &Tensor::from_values(x, expected.values().into_iter().map(edge)),
             &expected,
         );
+    }
+}
+
+/// One failing pair hides any shortcut that is taken for a whole block, so these go one at a time.
+#[test]
+fn extreme_pairs_on_their_own() {
+    for (dtype, max, min) in [
+        (DType::F64, 1.7e308, 5e-324),
+        (DType::F32, 3e38, 1.5e-45),
+        (DType::Bf16, 3e38, 1e-40),
+        (DType::F16, 65000.0, 6e-8),
+    ] {
+        let magnitudes = [0.0, min, 2.0 * min, 1.0, max / 3.0, max, f64::INFINITY, f64::NAN];
+        let signed = || magnitudes.into_iter().flat_map(|x| [x, -x]);
+        for (a, e) in signed().flat_map(|a| magnitudes.map(|e| (a, e))) {
+            check_all_criteria(&Tensor::from_values(dtype, [a]), &Tensor::from_values(dtype, [e]));
+        }
     }
 }
 

@@ -25,7 +25,7 @@ parameters! {
     "auto" =>
     /// This is the default, for when you have no numbers in mind. It is a judgement that later
     /// releases may sharpen; every other criterion keeps its meaning for good. A correctly rounded
-    /// cast always passes, except into the types that must be equal: integers, bool, f8e8m0 and
+    /// cast that does not overflow always passes, except into the types that must be equal: integers, bool, f8e8m0 and
     /// floats of fewer than 8 bits.
     pub struct Auto {
         /// The relative tolerance. By default it follows from the coarser type.
@@ -119,7 +119,17 @@ impl Rule for AutoRule {
 
     fn describe(&self, tally: &RowTally, evidence: &Evidence, report: &mut CriterionReport) {
         report.figures.set("atol", self.atol);
-        let Some(rows) = &self.rows else { return };
+        let Some(rows) = &self.rows else {
+            report.rule = if self.atol == 0.0 {
+                "a = e".into()
+            } else {
+                format!("|a - e| <= {:e}", self.atol)
+            };
+            return;
+        };
+        if rows::has_byte_float(evidence.pair.dtypes()) {
+            report.rule = report.rule.replace("rtol/4", "rtol/2");
+        }
         let first = tally.judged.first_failed.map(|row| rows.range(row));
         let first_index = first.clone().map(|range| evidence.pair.actual.unravel(range.start));
         report.figures.set("rows", rows.count());

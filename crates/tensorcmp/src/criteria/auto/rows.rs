@@ -1,6 +1,8 @@
 //! The test of each row's RMS error, which sees small errors that are everywhere.
 //!
-//! Masks and pairs that are not finite count as zeros: they are the element test's business.
+//! Pairs that are not finite count as zeros. A mask adds nothing to the row's size, and its error
+//! is scaled down as if the mask were the size of the floor.
+//!
 //! Sums from the kernel decide a row only when its verdict is clear. A borderline row is summed
 //! again, plainly and in order, so that every tier and layout gives it the same verdict.
 
@@ -8,7 +10,7 @@ use std::{collections::BTreeMap, ops::Range};
 
 use super::scale::{is_above, mask_ceiling};
 use crate::{
-    Value,
+    DType, Value,
     dtype::{exponent_of, pow2},
     scan::{Block, Pair, Precision, sweep},
     simd::*,
@@ -69,17 +71,26 @@ impl Judged {
     }
 }
 
+/// These get `rtol/2`: a correct cast is off by up to half their epsilon, which is their `rtol`.
+pub(super) fn has_byte_float(dtypes: [DType; 2]) -> bool {
+    dtypes.iter().any(|dtype| dtype.bits() == 8 && !dtype.is_integer())
+}
+
 impl Rows {
     pub(super) fn new(pair: &Pair, rtol: f64, scale: f64, tiny: f64) -> Self {
         let dtypes = pair.dtypes();
         let last_axis = pair.actual.shape().last().map_or(1, |&extent| extent.max(1));
         let row_len = MIN_ROW_LEN.next_multiple_of(last_axis);
-        // A correct cast to an 8-bit float is off by up to half its epsilon, which is its `rtol`.
-        let byte_float = dtypes.iter().any(|dtype| dtype.bits() == 8 && !dtype.is_integer());
-        let (rtol, floor) = (rtol / if byte_float { 2.0 } else { 4.0 }, scale / 16.0);
+        let (rtol, floor) = (rtol / if has_byte_float(dtypes) { 2.0 } else { 4.0 }, scale / 16.0);
         // The smallest error that can fail a row lands near 2^−40, far above what underflows.
         let limit = Precision::holding(dtypes).format().bias - 1;
-        let gain = pow2((-40 - exponent_of(rtol * floor + tiny)).clamp(-limit, limit));
+        let gain = pow2((-40 - exponent_of(rtol.min(1.0) * floor + tiny)).clamp(-limit, limit));
+        // With nothing else in the tensor, there is nothing for a mask to hide.
+        let mask_ceiling = if scale == 0.0 {
+            f64::NEG_INFINITY
+        } else {
+            (mask_ceiling(dtypes).min(-16.0 * scale) as f32).into()
+        };
         Self {
             row_len,
             count: (pair.len() / row_len).max(1),
@@ -87,7 +98,7 @@ impl Rows {
             rtol,
             floor,
             tiny,
-            mask_ceiling: (mask_ceiling(dtypes).min(-16.0 * scale) as f32).into(),
+            mask_ceiling,
             gain,
         }
     }
@@ -188,8 +199,11 @@ impl Rows {
 
     /// `[|a − e|, |e|]`, as the row counts them.
     fn terms(&self, a: Value, e: Value) -> [f64; 2] {
-        let live = a.is_finite() && e.is_finite() && is_above(e, self.mask_ceiling);
-        if live { [a.distance(e).real(), e.magnitude().min(f64::MAX)] } else { [0.0; 2] }
+        match (a.is_finite() && e.is_finite(), is_above(e, self.mask_ceiling)) {
+            (false, _) => [0.0; 2],
+            (true, true) => [a.distance(e).real(), e.magnitude().min(f64::MAX)],
+            (true, false) => [a.distance(e).real() / e.magnitude() * self.floor, 0.0],
+        }
     }
 
     fn sum_values(&self, values: impl Iterator<Item = (Value, Value)>, gains: [f64; 2]) -> Sums {
@@ -230,6 +244,7 @@ impl Rows {
     ) -> f64 {
         let simd = pairs.simd;
         let (gain, mask_ceiling) = (V::all(simd, self.gain), V::all(simd, self.mask_ceiling));
+        let floor = V::all(simd, self.floor * self.gain);
         let gain_left = if CAREFUL { 1.0 } else { self.gain };
         let (mut at, zero) = (0, V::all(simd, 0.0));
         let mut lowest = zero;
@@ -240,10 +255,9 @@ impl Rows {
             let mut add = inlined!(|a: V, e: V| {
                 let (mut error, mut size) = (a - e, e);
                 if CAREFUL {
-                    let live =
-                        a.finite() & e.simd_gt(mask_ceiling) & e.simd_lt(V::Element::INFINITY);
-                    (error, size) =
-                        (a.mul_sub(gain, e * gain).or_zero(live), (e * gain).or_zero(live));
+                    let (finite, live) = (a.finite() & e.finite(), e.simd_gt(mask_ceiling));
+                    error = live.select(error * gain, error / e * floor).or_zero(finite);
+                    size = (e * gain).or_zero(finite & live);
                 }
                 lowest = lowest.min(e);
                 sums =

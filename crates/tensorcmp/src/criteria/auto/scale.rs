@@ -16,11 +16,9 @@ const MIN_LIVE: usize = 64;
 
 /// Masks are at or below this: −1e4 with a score added to it, −1e9, or a type's minimum.
 pub(super) fn mask_ceiling(dtypes: [DType; 2]) -> f64 {
-    let maxima = dtypes.into_iter().filter_map(DType::float_format).map(|format| format.max());
-    // In a type that stops short of 240, the minimum is an ordinary value.
-    -maxima
-        .filter(|&max| max >= 240.0)
-        .fold(5000.0, |depth: f64, max| depth.min((0.9 * max).floor()))
+    let formats =
+        dtypes.into_iter().filter(|dtype| dtype.bits() >= 8).filter_map(DType::float_format);
+    -formats.fold(5000.0, |depth: f64, format| depth.min((0.9 * format.max()).floor()))
 }
 
 pub(super) fn is_above(value: Value, ceiling: f64) -> bool {
@@ -32,29 +30,29 @@ pub(super) fn estimate(pair: &Pair) -> f64 {
     Brief(typical_magnitude(pair).into(), 4).value().real()
 }
 
-/// The median of the non-zero finite magnitudes that are not masks, or 0 if there are none.
+/// The median of the live magnitudes, or 0 if there are none.
+///
+/// Large negative data is left out along with the masks. That can only lower the result, whereas
+/// one mask taken for data could raise it a billion times.
 fn typical_magnitude(pair: &Pair) -> f64 {
     let (len, ceiling) = (pair.len(), mask_ceiling(pair.dtypes()));
-    let (mut live, mut deep) = (Vec::with_capacity(len.min(SAMPLE_LEN)), Vec::new());
-    for value in sample_indices(len).map(|index| pair.expected.value(index)) {
-        if value.is_finite() && value.magnitude() != 0.0 {
-            let magnitudes = if is_above(value, ceiling) { &mut live } else { &mut deep };
-            magnitudes.push(value.magnitude().min(f64::MAX));
-        }
-    }
-    let typical = if live.len() < MIN_LIVE && len > SAMPLE_LEN {
+    let mut live = Vec::with_capacity(len.min(SAMPLE_LEN));
+    live.extend(
+        sample_indices(len).filter_map(|index| live_magnitude(pair.expected.value(index), ceiling)),
+    );
+    if live.len() < MIN_LIVE && len > SAMPLE_LEN {
         let mut found = Pair::alone(pair.expected, pair.hardware).scan(&FindLive { ceiling });
         thin(&mut found);
-        median(&mut found.into_iter().map(|(_, magnitude)| magnitude).collect::<Vec<_>>())
-    } else {
-        median(&mut live)
-    };
-    // Large negative values are data if they are varied and the rest are large too.
-    if typical.is_none_or(|typical| typical >= 100.0) && is_varied(&mut deep) {
-        live.append(&mut deep);
-        return median(&mut live).unwrap_or(0.0);
+        live = found.into_iter().map(|(_, magnitude)| magnitude).collect();
     }
-    typical.unwrap_or(0.0)
+    median(&mut live).unwrap_or(0.0)
+}
+
+/// A value is live if it is finite, not zero and no mask.
+#[inline]
+fn live_magnitude(value: Value, ceiling: f64) -> Option<f64> {
+    let magnitude = value.magnitude().min(f64::MAX);
+    (value.is_finite() && magnitude != 0.0 && is_above(value, ceiling)).then_some(magnitude)
 }
 
 /// One index from each of equal stretches, at a scrambled place so that no row length aliases.
@@ -83,15 +81,6 @@ fn median(magnitudes: &mut [f64]) -> Option<f64> {
     Some(*magnitudes.select_nth_unstable_by_key(middle, |x| x.to_bits()).1)
 }
 
-/// Masks gather around a few constants, even when added to scores or to each other.
-fn is_varied(magnitudes: &mut [f64]) -> bool {
-    const MOST_MASK_VALUES: usize = 4;
-    magnitudes.sort_unstable_by(f64::total_cmp);
-    let mut clusters = magnitudes.to_vec();
-    clusters.dedup_by(|next, first| *next <= 1.1 * *first);
-    clusters.len() > MOST_MASK_VALUES
-}
-
 /// Collects live magnitudes, each with its scrambled index.
 struct FindLive {
     ceiling: f64,
@@ -115,12 +104,12 @@ impl Fold for FindLive {
     fn add(&self, found: &mut Self::Summary, block: &mut Block) -> ControlFlow<()> {
         let live = match block.exact_lanes() {
             Some(precision) => sweep!(block, precision, pairs => live_lanes(pairs, self.ceiling)),
-            None => block.reject_each(|_, e| {
-                !(e.is_finite() && e.magnitude() != 0.0 && is_above(e, self.ceiling))
-            }),
+            None => Mask::filled(block.len()),
         };
-        let entry = |k| (scramble(block.start() + k), block.values(k).1.magnitude().min(f64::MAX));
-        found.extend(live.iter().map(entry));
+        let entry = |k| {
+            Some((scramble(block.start() + k), live_magnitude(block.values(k).1, self.ceiling)?))
+        };
+        found.extend(live.iter().filter_map(entry));
         if found.len() > 2 * SAMPLE_LEN {
             thin(found);
         }

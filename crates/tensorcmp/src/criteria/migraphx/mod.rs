@@ -140,6 +140,10 @@ impl Rule for MigraphxRule {
 
     fn describe(&self, tally: &MigraphxTally, evidence: &Evidence, report: &mut CriterionReport) {
         figures::describe(self, tally, evidence, report);
+        let (given, defaults) = (&self.params, Migraphx::new());
+        if !given.allclose && (given.atol, given.rtol) != (defaults.atol, defaults.rtol) {
+            report.notices.push("atol and rtol do nothing without allclose=true".into());
+        }
     }
 
     fn tolerances(&self) -> Vec<Tolerance> {
