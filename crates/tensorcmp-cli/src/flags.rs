@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
-use tensorcmp::{Comparison, Criterion, Error, ErrorCode, Result, criteria::Allclose};
+use tensorcmp::{Comparison, Criterion, Result};
 
 use crate::output::Format;
 
@@ -160,44 +160,10 @@ impl Compare {
 
     pub(crate) fn comparison(&self) -> Result<Comparison> {
         let comparison = self.hardware.comparison()?.strict(self.strict);
-        self.criteria()?.into_iter().try_fold(comparison, Comparison::criterion)
-    }
-
-    fn criteria(&self) -> Result<Vec<Criterion>> {
-        let mut criteria =
-            self.criterion.iter().map(|text| text.parse()).collect::<Result<Vec<Criterion>>>()?;
-        if criteria.is_empty() {
-            let has_tolerance = self.rtol.is_some() || self.atol.is_some();
-            criteria.push(if has_tolerance {
-                Allclose::new().into()
-            } else {
-                Criterion::default()
-            });
-        }
-        let settings = [
-            ("rtol", self.rtol.as_deref()),
-            ("atol", self.atol.as_deref()),
-            ("equal_nan", self.equal_nan.then_some("true")),
-        ];
-        for (key, value) in settings.into_iter().filter_map(|(key, value)| Some((key, value?))) {
-            let flag = format!("--{}", key.replace('_', "-"));
-            let misuse = |message| Err(Error::new(ErrorCode::Usage, message));
-            let [criterion] = &mut criteria[..] else {
-                return misuse(format!(
-                    "{flag} needs just one criterion; with several, write NAME:{key}=VALUE"
-                ));
-            };
-            let params = criterion.params();
-            if params.get(key).is_none() {
-                let keys: Vec<_> = params.iter().map(|(key, _)| key).collect();
-                return misuse(format!(
-                    "{flag} does not apply: {} has no {key}, only {}",
-                    criterion.name(),
-                    keys.join(", ")
-                ));
-            }
-            criterion.set(key, value)?;
-        }
-        Ok(criteria)
+        let criteria = self.criterion.iter().map(|text| text.parse()).collect::<Result<_>>()?;
+        let (rtol, atol) = (self.rtol.as_deref(), self.atol.as_deref());
+        let criteria =
+            Criterion::with_shorthands(criteria, rtol, atol, self.equal_nan.then_some("true"))?;
+        criteria.into_iter().try_fold(comparison, Comparison::criterion)
     }
 }

@@ -2,11 +2,12 @@
 
 use crate::{
     AsTensor, Criterion, Error, ErrorCode, IntoCriterion, NamedTensors, Report, Result,
-    TensorReport, TensorView, Tier, Verdict,
+    TensorReport, Tier, Verdict,
     criteria::rule::AnyRule,
     engine,
     named::{Pairing, pair_up},
-    scan::{Hardware, Pair},
+    scan::{Hardware, Interrupt, Pair, ShouldStop},
+    simd::in_default_mode,
 };
 
 /// Criteria, and how to run them. For one criterion, [`compare`] and [`allclose`] are shorter.
@@ -28,6 +29,7 @@ pub struct Comparison {
     strict: bool,
     threads: usize,
     tier: Option<Tier>,
+    should_stop: Option<ShouldStop>,
 }
 
 impl Comparison {
@@ -57,15 +59,21 @@ impl Comparison {
         Self { tier: Some(tier), ..self }
     }
 
+    /// Lets a long comparison be given up, with the error [`ErrorCode::Interrupted`].
+    ///
+    /// `should_stop` is called on the comparing thread, every 20 ms or more often.
+    pub fn stop_if(self, should_stop: impl Fn() -> bool + Send + Sync + 'static) -> Self {
+        Self { should_stop: Some(ShouldStop(std::sync::Arc::new(should_stop))), ..self }
+    }
+
     /// The full report. Tensors that differ, in shape too, are a report and not an error.
     pub fn compare(&self, actual: impl AsTensor, expected: impl AsTensor) -> Result<Report> {
-        let (actual, expected) = (actual.as_tensor()?, expected.as_tensor()?);
-        Ok(Report::new(vec![self.report("", &self.pair(&actual, &expected)?)?]))
+        self.on_pair(actual, expected, |pair| Ok(Report::new(vec![self.report("", pair)?])))
     }
 
     /// Whether the tensors agree. It stops as soon as that is certain.
     pub fn allclose(&self, actual: impl AsTensor, expected: impl AsTensor) -> Result<bool> {
-        self.verdict(&self.pair(&actual.as_tensor()?, &expected.as_tensor()?)?)
+        self.on_pair(actual, expected, |pair| self.verdict(pair))
     }
 
     /// Each element's verdict, in row-major order.
@@ -73,19 +81,30 @@ impl Comparison {
     /// It is an error for shapes that differ, and for a criterion that judges only the whole
     /// tensor. `auto` gives its test of elements, and `migraphx` its `allclose` part.
     pub fn isclose(&self, actual: impl AsTensor, expected: impl AsTensor) -> Result<Vec<bool>> {
-        let (actual, expected) = (actual.as_tensor()?, expected.as_tensor()?);
-        let pair = self.pair(&actual, &expected)?;
-        if let Some(message) = shape_mismatch(&pair) {
-            return Err(Error::new(ErrorCode::ShapeMismatch, message));
-        }
-        engine::element_verdicts(&pair, &self.bind(&pair)?)
+        self.on_pair(actual, expected, |pair| match shape_mismatch(pair) {
+            Some(message) => Err(Error::new(ErrorCode::ShapeMismatch, message)),
+            None => engine::element_verdicts(pair, &self.bind(pair)?),
+        })
     }
 
     /// The report on tensors paired by name. A name that only one side has is a failure.
     ///
     /// A tensor that cannot be compared gets [`Verdict::Error`], and the rest are still compared.
     pub fn compare_named(&self, actual: &NamedTensors, expected: &NamedTensors) -> Result<Report> {
-        let hardware = self.hardware()?;
+        self.run(|hardware| self.report_named(actual, expected, hardware))
+    }
+
+    /// Whether tensors paired by name all agree. An error outranks a difference, as in a report.
+    pub fn allclose_named(&self, actual: &NamedTensors, expected: &NamedTensors) -> Result<bool> {
+        self.run(|hardware| self.verdict_named(actual, expected, hardware))
+    }
+
+    fn report_named(
+        &self,
+        actual: &NamedTensors,
+        expected: &NamedTensors,
+        hardware: Hardware,
+    ) -> Result<Report> {
         let report_on = |pairing: &Pairing| {
             let blank = || TensorReport::new(pairing.name, pairing.actual, pairing.expected);
             let unpaired =
@@ -113,9 +132,12 @@ impl Comparison {
         Ok(report)
     }
 
-    /// Whether tensors paired by name all agree. An error outranks a difference, as in a report.
-    pub fn allclose_named(&self, actual: &NamedTensors, expected: &NamedTensors) -> Result<bool> {
-        let hardware = self.hardware()?;
+    fn verdict_named(
+        &self,
+        actual: &NamedTensors,
+        expected: &NamedTensors,
+        hardware: Hardware,
+    ) -> Result<bool> {
         let (mut pairs, mut all_paired) = (Vec::new(), true);
         for pairing in pair_up(actual, expected)? {
             let pair = pairing.actual.zip(pairing.expected).map(|(actual, expected)| Pair {
@@ -135,12 +157,21 @@ impl Comparison {
         pairs.iter().try_fold(all_paired, |agree, pair| Ok(agree && self.verdict(pair)?))
     }
 
-    pub(crate) fn hardware(&self) -> Result<Hardware> {
-        Hardware::new(self.tier, self.threads)
+    /// Every public method goes through here.
+    pub(crate) fn run<T>(&self, work: impl FnOnce(Hardware) -> Result<T>) -> Result<T> {
+        let interrupt = Interrupt::new(self.should_stop.as_ref());
+        let hardware = Hardware::new(self.tier, self.threads, &interrupt)?;
+        interrupt.unless_fired(in_default_mode(|| work(hardware)))
     }
 
-    fn pair<'a>(&self, actual: &'a TensorView, expected: &'a TensorView) -> Result<Pair<'a>> {
-        Ok(Pair { actual, expected, hardware: self.hardware()? })
+    fn on_pair<T>(
+        &self,
+        actual: impl AsTensor,
+        expected: impl AsTensor,
+        work: impl FnOnce(&Pair) -> Result<T>,
+    ) -> Result<T> {
+        let (actual, expected) = (&actual.as_tensor()?, &expected.as_tensor()?);
+        self.run(|hardware| work(&Pair { actual, expected, hardware }))
     }
 
     fn check_types(&self, pair: &Pair) -> Result<()> {

@@ -39,6 +39,8 @@ pub enum ErrorCode {
     InvalidFile,
     /// Inputs that hold no tensor.
     NothingToCompare,
+    /// The caller asked to stop.
+    Interrupted,
 }
 
 impl Error {

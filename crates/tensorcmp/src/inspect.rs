@@ -71,10 +71,10 @@ impl fmt::Display for Inspection {
 impl crate::Comparison {
     /// Describes each tensor, with this comparison's threads and tier.
     pub fn inspect(&self, tensors: &NamedTensors) -> Result<Inspection> {
-        let hardware = self.hardware()?;
-        let tensors =
-            tensors.iter().map(|(name, tensor)| summarise(name, tensor, hardware)).collect();
-        Ok(Inspection { schema: SCHEMA, tensors })
+        self.run(|hardware| {
+            let tensors = tensors.iter().map(|(name, tensor)| summarise(name, tensor, hardware));
+            Ok(Inspection { schema: SCHEMA, tensors: tensors.collect() })
+        })
     }
 }
 

@@ -9,12 +9,20 @@ use crate::{Error, ErrorCode, Result, TensorView};
 pub struct NamedTensors<'a> {
     source: String,
     tensors: BTreeMap<String, TensorView<'a>>,
+    names_matter: bool,
 }
 
 impl<'a> NamedTensors<'a> {
     /// No tensors yet. Messages call the input `source`.
     pub fn new(source: impl Into<String>) -> Self {
-        Self { source: source.into(), tensors: BTreeMap::new() }
+        Self { source: source.into(), tensors: BTreeMap::new(), names_matter: false }
+    }
+
+    /// Two inputs of one tensor each are paired whatever their names, unless both say that their
+    /// names matter. A file's one name is often an accident; a dictionary's key is not.
+    #[must_use]
+    pub fn names_matter(self, names_matter: bool) -> Self {
+        Self { names_matter, ..self }
     }
 
     /// Adds a tensor. A name that is taken is an error, as one of the two would go unchecked.
@@ -53,7 +61,7 @@ pub(crate) struct Pairing<'a> {
     pub expected: Option<&'a TensorView<'a>>,
 }
 
-/// Pairs by name, in natural order. Two inputs of one tensor each are paired whatever their names.
+/// Pairs by name, in natural order.
 pub(crate) fn pair_up<'a>(
     actual: &'a NamedTensors,
     expected: &'a NamedTensors,
@@ -63,7 +71,9 @@ pub(crate) fn pair_up<'a>(
         let message = format!("neither {} nor {} holds a tensor", actual.source, expected.source);
         return Err(Error::new(ErrorCode::NothingToCompare, message));
     }
-    if let (Some((name, only)), 1, 1) = (ours.first_key_value(), ours.len(), theirs.len()) {
+    let by_position =
+        ours.len() == 1 && theirs.len() == 1 && !(actual.names_matter && expected.names_matter);
+    if let Some((name, only)) = ours.first_key_value().filter(|_| by_position) {
         return Ok(vec![Pairing { name, actual: Some(only), expected: theirs.values().next() }]);
     }
     let names = ours.keys().chain(theirs.keys().filter(|&name| !ours.contains_key(name)));

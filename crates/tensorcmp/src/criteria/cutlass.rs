@@ -45,8 +45,10 @@ parameters! {
 /// ```
 pub fn relatively_equal<T: Element>(a: T, b: T, epsilon: T, nonzero_floor: T) -> bool {
     let value = |x: T| T::DTYPE.decode(little_endian_code(bytemuck::bytes_of(&x)));
-    let params = Cutlass { epsilon: value(epsilon), nonzero_floor: value(nonzero_floor) };
-    CutlassRule::new(params, T::DTYPE).close(value(a), value(b))
+    in_default_mode(|| {
+        let params = Cutlass { epsilon: value(epsilon), nonzero_floor: value(nonzero_floor) };
+        CutlassRule::new(params, T::DTYPE).close(value(a), value(b))
+    })
 }
 
 pub(crate) struct CutlassRule {

@@ -10,7 +10,7 @@ pub(crate) use number::{Brief, Count, Shown};
 use serde::{Serialize, Serializer};
 pub(crate) use table::Table;
 
-use crate::{Criterion, DType, Error, TensorView, Value};
+use crate::{Criterion, DType, Error, TensorView, Value, simd::in_default_mode};
 
 /// The version of the JSON. Keys are only ever added to a version.
 pub(crate) const SCHEMA: u32 = 1;
@@ -220,7 +220,7 @@ impl Report {
 
     /// The report as the command's `--json` prints it.
     pub fn to_json(&self) -> String {
-        serde_json::to_string(self).expect("a report has only text keys")
+        in_default_mode(|| serde_json::to_string(self).expect("a report has only text keys"))
     }
 }
 

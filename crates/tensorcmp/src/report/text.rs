@@ -7,7 +7,7 @@ use anstyle::{AnsiColor, Style};
 use super::{
     Brief, Count, CriterionReport, Metrics, NonFinite, Report, Shown, Table, TensorReport, Verdict,
 };
-use crate::{DType, Field, Value, error::Printable};
+use crate::{DType, Field, Value, error::Printable, simd::in_default_mode};
 
 /// After the first failing tensor, which is shown in full, this many get a line each.
 const LISTED_FAILURES: usize = 8;
@@ -20,14 +20,14 @@ const LABEL: Style = Style::new().dimmed();
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(Page::of(self, false).text.trim_end())
+        f.write_str(in_default_mode(|| Page::of(self, false)).text.trim_end())
     }
 }
 
 impl Report {
     /// The same text as `Display` gives, coloured for a terminal.
     pub fn to_ansi(&self) -> String {
-        Page::of(self, true).text.trim_end().into()
+        in_default_mode(|| Page::of(self, true)).text.trim_end().into()
     }
 }
 

@@ -111,7 +111,9 @@ impl<'a> Source<'a> {
             (dense && view.element_bits >= 8)
                 .then(|| view.memory.read(run.offset as usize / 8, len))
         };
-        if let Some(codes) = in_place.filter(|_| len == padded_len && !view.big_endian) {
+        if let Some(codes) =
+            in_place.filter(|_| len == padded_len && !view.big_endian && view.negated == [false; 2])
+        {
             return codes;
         }
         let padded = buffer.take(padded_len);
@@ -120,12 +122,16 @@ impl<'a> Source<'a> {
             Some(source) => codes.copy_from_slice(source),
             None => copy_runs(view, view.layout.runs(block), codes),
         }
-        if view.big_endian {
-            swap_bytes(codes, view.dtype().part().size());
-        }
+        view.normalise(codes);
         padding.fill(0);
         padded
     }
+}
+
+/// The codes of a range of logical indices, as a block would have them.
+pub(crate) fn copy_codes(view: &TensorView, range: Range<usize>, out: &mut [u8]) {
+    copy_runs(view, view.layout.runs(range), out);
+    view.normalise(out);
 }
 
 /// Calls a function that is generic over the size of an element.
@@ -179,9 +185,23 @@ fn unpack(view: &TensorView, run: Run, out: &mut [u8]) {
     }
 }
 
-fn swap_bytes(codes: &mut [u8], size: usize) {
-    fn swap<const SIZE: usize>(codes: &mut [u8]) {
-        codes.as_chunks_mut::<SIZE>().0.iter_mut().for_each(|number| number.reverse());
+impl TensorView<'_> {
+    /// Puts copied codes into little-endian order, and gives them their true signs.
+    #[inline]
+    pub(crate) fn normalise(&self, codes: &mut [u8]) {
+        fn swap<const SIZE: usize>(codes: &mut [u8]) {
+            codes.as_chunks_mut::<SIZE>().0.iter_mut().for_each(|number| number.reverse());
+        }
+        let (size, part_size) = (self.dtype().size(), self.dtype().part().size());
+        if self.big_endian {
+            for_size!(part_size, swap(codes));
+        }
+        for part in (0..2).filter(|&part| self.negated[part]) {
+            codes
+                .iter_mut()
+                .skip((part + 1) * part_size - 1)
+                .step_by(size)
+                .for_each(|top| *top ^= 0x80);
+        }
     }
-    for_size!(size, swap(codes));
 }

@@ -7,6 +7,7 @@
 mod block;
 mod decode;
 mod gather;
+mod interrupt;
 mod pool;
 mod tiling;
 mod transpose;
@@ -19,7 +20,8 @@ use std::{
 use block::{Ahead, Buffers};
 pub(crate) use block::{Block, Precision, sweep};
 use gather::Source;
-pub(crate) use gather::for_size;
+pub(crate) use gather::{copy_codes, for_size};
+pub(crate) use interrupt::{Interrupt, ShouldStop};
 use pool::Workspace;
 use tiling::{Tile, Tiling};
 
@@ -30,7 +32,8 @@ const STREAMING_LEAD: usize = 1024;
 
 /// How the work is run. None of it changes a verdict.
 #[derive(Clone, Copy)]
-pub(crate) struct Hardware {
+pub(crate) struct Hardware<'a> {
+    interrupt: &'a Interrupt<'a>,
     cpu: Cpu,
     /// Off in the scalar tier.
     vectorised: bool,
@@ -38,10 +41,14 @@ pub(crate) struct Hardware {
     threads: usize,
 }
 
-impl Hardware {
-    pub(crate) fn new(tier: Option<Tier>, threads: usize) -> Result<Self> {
+impl<'a> Hardware<'a> {
+    pub(crate) fn new(
+        tier: Option<Tier>,
+        threads: usize,
+        interrupt: &'a Interrupt,
+    ) -> Result<Self> {
         let tier = tier.unwrap_or_else(Tier::best);
-        Ok(Self { cpu: tier.cpu()?, vectorised: tier != Tier::Scalar, threads })
+        Ok(Self { interrupt, cpu: tier.cpu()?, vectorised: tier != Tier::Scalar, threads })
     }
 }
 
@@ -62,12 +69,12 @@ pub(crate) trait Fold: Sync {
 pub(crate) struct Pair<'a> {
     pub actual: &'a TensorView<'a>,
     pub expected: &'a TensorView<'a>,
-    pub hardware: Hardware,
+    pub hardware: Hardware<'a>,
 }
 
 impl<'a> Pair<'a> {
     /// For scans that need one tensor only.
-    pub(crate) fn alone(tensor: &'a TensorView<'a>, hardware: Hardware) -> Self {
+    pub(crate) fn alone(tensor: &'a TensorView<'a>, hardware: Hardware<'a>) -> Self {
         Self { actual: tensor, expected: tensor, hardware }
     }
 
@@ -89,7 +96,7 @@ impl<'a> Pair<'a> {
         let scan = Scan { pair: self, sources, tiling, fold, stopped: AtomicBool::new(false) };
         let tiles = 0..scan.tiling.count();
         match pool::for_work(self.len(), self.hardware.threads) {
-            Some(pool) => pool.install(|| scan.tiles(tiles, true)),
+            Some(pool) => pool::run(pool, self.hardware.interrupt, || scan.tiles(tiles, true)),
             None => scan.tiles(tiles, false),
         }
     }
@@ -105,7 +112,11 @@ struct Scan<'a, F> {
 
 impl<F: Fold> Scan<'_, F> {
     fn tiles(&self, tiles: Range<usize>, in_pool: bool) -> F::Summary {
-        if tiles.is_empty() || self.stopped.load(Relaxed) {
+        let interrupt = self.pair.hardware.interrupt;
+        if !in_pool {
+            interrupt.poll();
+        }
+        if tiles.is_empty() || self.stopped.load(Relaxed) || interrupt.has_fired() {
             return self.fold.start();
         }
         if tiles.len() == 1 {

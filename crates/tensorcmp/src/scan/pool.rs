@@ -3,18 +3,24 @@
 use std::{
     cell::Cell,
     num::NonZero,
-    sync::{Mutex, OnceLock, PoisonError},
+    sync::{
+        Mutex, OnceLock, PoisonError,
+        mpsc::{self, RecvTimeoutError},
+    },
+    time::Duration,
 };
 
 use rayon_core::{ThreadPool, ThreadPoolBuilder};
 
-use super::{Buffers, gather::Buffer};
+use super::{Buffers, Interrupt, gather::Buffer};
 
 /// Below this many elements, waking a thread costs more than it saves.
 const MIN_PARALLEL_LEN: usize = 1 << 18;
 
 /// Memory is saturated long before this, and the cap bounds the workspaces' total size.
 const MAX_THREADS: usize = 64;
+
+const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
 /// The pool for `len` elements, or `None` to stay on the calling thread.
 pub(super) fn for_work(len: usize, threads: usize) -> Option<&'static ThreadPool> {
@@ -38,6 +44,31 @@ pub(super) fn for_work(len: usize, threads: usize) -> Option<&'static ThreadPool
     let pool = &*Box::leak(Box::new(builder.num_threads(threads).build().ok()?));
     pools.push((key, pool));
     Some(pool)
+}
+
+/// Runs `work` in the pool. Meanwhile this thread asks whether to stop, as only it may.
+pub(super) fn run<T: Send>(
+    pool: &ThreadPool,
+    interrupt: &Interrupt,
+    work: impl FnOnce() -> T + Send,
+) -> T {
+    if !interrupt.is_possible() {
+        return pool.install(work);
+    }
+    let mut result = None;
+    pool.in_place_scope(|scope| {
+        // Nothing is sent: the channel closes when the work ends, even by a panic.
+        let (running, ended) = mpsc::channel::<()>();
+        scope.spawn(|_| {
+            let _running = running;
+            result = Some(work());
+        });
+        interrupt.poll();
+        while ended.recv_timeout(POLL_INTERVAL) == Err(RecvTimeoutError::Timeout) {
+            interrupt.poll();
+        }
+    });
+    result.expect("a scope ends only after its work has")
 }
 
 fn cores() -> usize {

@@ -7,6 +7,7 @@
 mod byte_float;
 mod codes;
 mod convert;
+mod float_mode;
 mod mask;
 mod pairs;
 mod prefetch;
@@ -17,6 +18,7 @@ pub(crate) use byte_float::ByteFloat;
 pub(crate) use codes::steps_between_codes;
 pub(crate) use convert::Convert;
 pub(crate) use fearless_simd::prelude::*;
+pub(crate) use float_mode::in_default_mode;
 pub(crate) use mask::Mask;
 pub(crate) use pairs::{BLOCK, GROUP, Pairs};
 pub(crate) use prefetch::{CACHE_LINE, Lookahead, STEP, prefetch};

@@ -13,6 +13,9 @@ pub struct ViewBuilder<'a, 's> {
     order: Order<'s>,
     packed: bool,
     big_endian: bool,
+    lanes: usize,
+    negated: bool,
+    conjugated: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -24,7 +27,17 @@ enum Order<'s> {
 
 impl<'a, 's> ViewBuilder<'a, 's> {
     pub(super) fn new(memory: Memory<'a>, dtype: DType, shape: &'s [usize]) -> Self {
-        Self { memory, dtype, shape, order: Order::RowMajor, packed: false, big_endian: false }
+        Self {
+            memory,
+            dtype,
+            shape,
+            order: Order::RowMajor,
+            packed: false,
+            big_endian: false,
+            lanes: 1,
+            negated: false,
+            conjugated: false,
+        }
     }
 
     /// Sub-byte elements follow each other with no gap, lowest bits first.
@@ -35,6 +48,22 @@ impl<'a, 's> ViewBuilder<'a, 's> {
     /// Each number has its most significant byte first.
     pub fn big_endian(self, big_endian: bool) -> Self {
         Self { big_endian, ..self }
+    }
+
+    /// The tensor is the negative of what is stored. Only for floats of 16 bits or more.
+    pub fn negated(self, negated: bool) -> Self {
+        Self { negated, ..self }
+    }
+
+    /// The tensor is the complex conjugate of what is stored.
+    pub fn conjugated(self, conjugated: bool) -> Self {
+        Self { conjugated, ..self }
+    }
+
+    /// With strides: the last axis is stored in runs of `lanes` neighbouring elements, and its
+    /// stride goes from one run to the next. torch's `float4_e2m1fn_x2` has two lanes.
+    pub fn lanes(self, lanes: usize) -> Self {
+        Self { lanes, ..self }
     }
 
     /// A oneDNN layout tag, such as `nhwc` or `nChw16c`. The shape stays the logical one, and the
@@ -73,6 +102,14 @@ impl<'a, 's> ViewBuilder<'a, 's> {
             Order::Strided { strides, .. } if strides.len() != shape.len() => {
                 return Err(invalid(format!("strides {strides:?} do not match shape {shape:?}")));
             }
+            Order::Strided { .. }
+                if shape.last().unwrap_or(&1).checked_rem(self.lanes) != Some(0) =>
+            {
+                return Err(invalid(format!(
+                    "shape {shape:?} does not end in whole runs of {} lanes",
+                    self.lanes
+                )));
+            }
             Order::Strided { .. } if len == 0 => {}
             Order::Strided { first, strides, in_bytes } => {
                 let unit = if in_bytes { 8 } else { element_bits as isize };
@@ -85,8 +122,21 @@ impl<'a, 's> ViewBuilder<'a, 's> {
                 })?;
             }
         }
+        if self.negated && (dtype.is_integer() || dtype.size() == 1) {
+            return Err(invalid(format!("a view of {dtype} cannot be negated")));
+        }
         let big_endian = self.big_endian && dtype.size() > 1;
-        Ok(TensorView { memory, layout, element_bits, big_endian, dtype, shape: shape.into(), len })
+        let negated = [self.negated, dtype.is_complex() && self.negated != self.conjugated];
+        Ok(TensorView {
+            memory,
+            layout,
+            element_bits,
+            big_endian,
+            negated,
+            dtype,
+            shape: shape.into(),
+            len,
+        })
     }
 
     fn len(&self) -> Result<usize> {
@@ -114,13 +164,20 @@ impl<'a, 's> ViewBuilder<'a, 's> {
     /// `None` if any element would lie outside the bytes.
     fn strided(&self, first: usize, strides: &[isize], unit: isize, bits: usize) -> Option<Layout> {
         let origin = isize::try_from(first).ok()?.checked_mul(unit)?;
-        let (mut lowest, mut end) = (origin, origin.checked_add(bits as isize)?);
+        let run_bits = (self.lanes * bits) as isize;
+        let (mut lowest, mut end) = (origin, origin.checked_add(run_bits)?);
         let mut axes = Vec::new();
-        for (&extent, stride) in self.shape.iter().zip(strides).filter(|(extent, _)| **extent > 1) {
-            let stride = stride.checked_mul(unit)?;
+        for (k, (&extent, stride)) in self.shape.iter().zip(strides).enumerate() {
+            let lanes = if k + 1 == self.shape.len() { self.lanes } else { 1 };
+            let steps = (extent / lanes - 1) as isize;
+            let stride = if steps == 0 { run_bits } else { stride.checked_mul(unit)? };
             let bound = if stride < 0 { &mut lowest } else { &mut end };
-            *bound = bound.checked_add(stride.checked_mul(extent as isize - 1)?)?;
-            axes.push(Axis::plain(extent, stride));
+            *bound = bound.checked_add(stride.checked_mul(steps)?)?;
+            axes.push(match lanes {
+                1 => Axis::plain(extent, stride),
+                _ if stride == run_bits => Axis::plain(extent, bits as isize),
+                _ => Axis { extent, stride, blocks: vec![(lanes, bits as isize)] },
+            });
         }
         let inside = lowest >= 0 && (end as usize).div_ceil(8) <= self.memory.len();
         inside.then(|| Layout::new(origin, axes))

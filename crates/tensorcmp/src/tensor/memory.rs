@@ -7,6 +7,8 @@
 
 use std::marker::PhantomData;
 
+use crate::{DType, TensorView, ViewBuilder};
+
 #[derive(Clone, Copy)]
 pub(crate) struct Memory<'a> {
     start: *const u8,
@@ -25,15 +27,29 @@ impl<'a> From<&'a [u8]> for Memory<'a> {
     }
 }
 
-impl<'a> Memory<'a> {
+impl<'a> TensorView<'a> {
+    /// Starts to describe a strided array that another library owns. `first` is its first logical
+    /// element, and the strides are in bytes.
+    ///
     /// # Safety
-    /// The span must lie in one allocation. The elements of the view that it is given to must be
-    /// initialised, and stay unchanged for `'a`.
-    #[cfg(feature = "ndarray")]
-    pub(super) unsafe fn with_gaps(start: *const u8, len: usize) -> Self {
-        Self { start, len, borrow: PhantomData }
+    ///
+    /// In the view that is finally built, every element must lie in one allocation with `first`,
+    /// be initialised, and stay unchanged for `'a`. Bytes between elements are never read.
+    pub unsafe fn builder_from_raw_parts<'s>(
+        first: *const u8,
+        dtype: DType,
+        shape: &'s [usize],
+        byte_strides: &'s [isize],
+    ) -> ViewBuilder<'a, 's> {
+        // The caller vouches for the bounds, so claim all the memory that there could be.
+        const REACH: usize = 1 << 58;
+        let memory =
+            Memory { start: first.wrapping_sub(REACH), len: 2 * REACH, borrow: PhantomData };
+        ViewBuilder::new(memory, dtype, shape).byte_strides(REACH, byte_strides)
     }
+}
 
+impl<'a> Memory<'a> {
     pub(crate) fn len(self) -> usize {
         self.len
     }
@@ -43,10 +59,10 @@ impl<'a> Memory<'a> {
     pub(crate) fn read(self, offset: usize, len: usize) -> &'a [u8] {
         assert!(offset <= self.len && len <= self.len - offset, "read outside a tensor");
         // SAFETY: the range was just checked, and elements are readable for `'a`.
-        unsafe { std::slice::from_raw_parts(self.start.add(offset), len) }
+        unsafe { std::slice::from_raw_parts(self.address(offset), len) }
     }
 
-    /// An address to prefetch, not to read.
+    /// Any address, to prefetch.
     #[inline]
     pub(crate) fn address(self, offset: usize) -> *const u8 {
         self.start.wrapping_add(offset)

@@ -42,6 +42,8 @@ pub struct TensorView<'a> {
     /// The bits that one element takes in `bytes`.
     pub(crate) element_bits: usize,
     pub(crate) big_endian: bool,
+    /// Whether the real part, and the imaginary part, is stored with the wrong sign.
+    pub(crate) negated: [bool; 2],
     dtype: DType,
     shape: Vec<usize>,
     len: usize,
@@ -86,6 +88,18 @@ impl<'a> TensorView<'a> {
             .then(|| self.value(pairs().fold(0, |flat, (i, extent)| flat * extent + i)))
     }
 
+    /// The bit patterns of the elements in row-major order, a piece at a time. They are
+    /// little-endian, and a sub-byte element has a byte to itself.
+    pub fn chunks(&self) -> impl Iterator<Item = Vec<u8>> {
+        const CHUNK_LEN: usize = 1 << 16;
+        (0..self.len).step_by(CHUNK_LEN).map(|start| {
+            let range = start..self.len.min(start + CHUNK_LEN);
+            let mut codes = vec![0; range.len() * self.dtype.size()];
+            crate::scan::copy_codes(self, range, &mut codes);
+            codes
+        })
+    }
+
     /// The element at a row-major index.
     #[inline]
     pub(crate) fn value(&self, flat: usize) -> Value {
@@ -94,13 +108,13 @@ impl<'a> TensorView<'a> {
             return self.dtype.decode(self.packed_code(offset).into());
         }
         let stored = self.memory.read(offset / 8, self.dtype.size());
-        if !self.big_endian {
+        if !self.big_endian && self.negated == [false; 2] {
             return self.dtype.decode(little_endian_code(stored));
         }
-        let mut swapped = [0; 16];
-        swapped[..stored.len()].copy_from_slice(stored);
-        swapped.chunks_exact_mut(self.dtype.part().size()).for_each(<[u8]>::reverse);
-        self.dtype.decode(u128::from_le_bytes(swapped))
+        let mut code = [0; 16];
+        code[..stored.len()].copy_from_slice(stored);
+        self.normalise(&mut code[..stored.len()]);
+        self.dtype.decode(u128::from_le_bytes(code))
     }
 
     /// The packed element at a bit offset, in the low bits of a byte.

@@ -1,7 +1,9 @@
 //! The library as a test author meets it.
 
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
 use half::{bf16, f16};
-use tensorcmp::{Comparison, Tier, assert_close, criteria::Xla};
+use tensorcmp::{Comparison, DType, ErrorCode, TensorView, Tier, assert_close, criteria::Xla};
 
 #[test]
 fn the_assertion_borrows_whatever_it_is_given() {
@@ -33,6 +35,28 @@ fn a_tier_that_the_cpu_lacks_is_an_error() {
     let foreign = if cfg!(target_arch = "aarch64") { Tier::Avx2 } else { Tier::Neon };
     let error = Comparison::new().tier(foreign).allclose(1.0, 1.0).unwrap_err();
     assert!(error.to_string().starts_with(&format!("this CPU has no {foreign}")));
+}
+
+#[test]
+fn a_comparison_can_be_given_up() {
+    // Far too long to finish.
+    let endless =
+        TensorView::builder(&[1], DType::U8, &[1 << 50]).strides(0, &[0]).build().unwrap();
+    for threads in [1, 2] {
+        let (asked, caller) = (AtomicUsize::new(0), std::thread::current().id());
+        let comparison = Comparison::new().threads(threads).stop_if(move || {
+            assert_eq!(std::thread::current().id(), caller);
+            asked.fetch_add(1, Relaxed) > 2
+        });
+        assert_eq!(
+            comparison.allclose(&endless, &endless).unwrap_err().code(),
+            ErrorCode::Interrupted
+        );
+        assert_eq!(
+            comparison.compare(&endless, &endless).unwrap_err().code(),
+            ErrorCode::Interrupted
+        );
+    }
 }
 
 #[cfg(feature = "ndarray")]

@@ -267,3 +267,35 @@ fn zero_strides_repeat_and_byte_strides_skip() {
         TensorView::builder(&records, DType::F32, &[100]).byte_strides(1, &[5]).build().unwrap();
     assert_eq!(under("exact").allclose(field, &row), Ok(true));
 }
+
+#[test]
+fn signs_that_are_not_stored() {
+    let stored = Tensor::from_values(DType::C64, [1.0, 2.0]).tiled(64 * 70);
+    for (negated, conjugated, parts) in
+        [(true, false, [-1.0, -2.0]), (false, true, [1.0, -2.0]), (true, true, [-1.0, 2.0])]
+    {
+        let builder = TensorView::builder(&stored.bytes, DType::C64, &[64, 70]).layout("ba");
+        let view = builder.negated(negated).conjugated(conjugated).build().unwrap();
+        let expected = Tensor::from_values(DType::C64, parts).tiled(64 * 70).reshaped(&[64, 70]);
+        assert_eq!(view.get(&[3, 4]), Some(Value::Complex(parts[0], parts[1])));
+        assert_eq!(under("exact").allclose(&view, &expected), Ok(true));
+        assert_eq!(view.chunks().flatten().collect::<Vec<_>>(), expected.bytes);
+    }
+    assert!(TensorView::builder(&[1], DType::I8, &[1]).negated(true).build().is_err());
+}
+
+#[test]
+fn runs_of_lanes() {
+    let bytes = [0x10, 0x32, 0x54, 0x76];
+    let codes = |shape: &[usize], strides: &[isize]| {
+        let builder = TensorView::builder(&bytes, DType::U4, shape).packed(true).lanes(2);
+        builder
+            .byte_strides(0, strides)
+            .build()
+            .ok()
+            .map(|view| view.chunks().flatten().collect::<Vec<_>>())
+    };
+    assert_eq!(codes(&[2, 4], &[2, 1]), Some(vec![0, 1, 2, 3, 4, 5, 6, 7]));
+    assert_eq!(codes(&[2, 4], &[1, 2]), Some(vec![0, 1, 4, 5, 2, 3, 6, 7]));
+    assert_eq!((codes(&[3], &[1]), codes(&[6], &[2])), (None, None));
+}
