@@ -1,53 +1,5 @@
 //! The `tensorcmp` command.
 
-mod catalogue;
-mod flags;
-mod inputs;
-mod output;
-
-use std::process::ExitCode;
-
-use clap::Parser;
-use flags::{Command, Compare, Flags, Inspect};
-use output::{Format, Outcome, Status};
-use tensorcmp::{Result, Verdict};
-
-fn main() -> ExitCode {
-    let flags = match Flags::try_parse() {
-        Ok(flags) => flags,
-        Err(error) => return output::usage(&error).into(),
-    };
-    let (format, outcome) = match &flags.command {
-        None => (flags.compare.format(), compare(&flags.compare)),
-        Some(Command::Inspect(flags)) => (Format::json_if(flags.json), inspect(flags)),
-        Some(Command::Criteria { json }) => (Format::json_if(*json), Ok(catalogue::list(*json))),
-    };
-    output::finish(format, outcome).into()
-}
-
-fn compare(flags: &Compare) -> Result<Outcome> {
-    let comparison = flags.comparison()?;
-    let [actual, expected] = inputs::open_both(flags)?;
-    let (actual, expected) = (actual.tensors()?, expected.tensors()?);
-    if flags.quiet {
-        let agree = comparison.allclose_named(&actual, &expected)?;
-        return Ok(Outcome {
-            status: if agree { Status::Agree } else { Status::Differ },
-            text: String::new(),
-        });
-    }
-    let report = comparison.compare_named(&actual, &expected)?;
-    let status = match (&report.error, report.verdict) {
-        (Some(error), _) => Status::Trouble(Some(error.clone())),
-        (None, Verdict::Pass) => Status::Agree,
-        (None, _) => Status::Differ,
-    };
-    Ok(Outcome { status, text: if flags.json { report.to_json() } else { report.to_ansi() } })
-}
-
-fn inspect(flags: &Inspect) -> Result<Outcome> {
-    let file = inputs::open_alone(&flags.file, &flags.data)?;
-    let inspection = flags.hardware.comparison()?.inspect(&file.tensors()?)?;
-    let text = if flags.json { inspection.to_json() } else { inspection.to_string() };
-    Ok(Outcome { status: Status::Agree, text })
+fn main() -> std::process::ExitCode {
+    tensorcmp_cli::run(std::env::args_os().collect()).into()
 }

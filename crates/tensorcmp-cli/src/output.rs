@@ -1,8 +1,8 @@
 //! What is printed, where, and the exit code.
 
 use std::{
+    ffi::OsString,
     io::{self, Write},
-    process::ExitCode,
 };
 
 use tensorcmp::{Error, ErrorCode, Report, Result};
@@ -26,13 +26,13 @@ pub(crate) enum Status {
     Trouble(Option<Error>),
 }
 
-impl From<Status> for ExitCode {
+impl From<Status> for u8 {
     fn from(status: Status) -> Self {
-        Self::from(match status {
+        match status {
             Status::Agree => 0,
             Status::Differ => 1,
             Status::Trouble(_) => 2,
-        })
+        }
     }
 }
 
@@ -69,9 +69,8 @@ pub(crate) fn finish(format: Format, outcome: Result<Outcome>) -> Status {
 }
 
 /// Help, the version, or flags that did not parse.
-pub(crate) fn usage(error: &clap::Error) -> Status {
-    let wants_json =
-        std::env::args_os().take_while(|word| word != "--").any(|word| word == "--json");
+pub(crate) fn usage(error: &clap::Error, arguments: &[OsString]) -> Status {
+    let wants_json = arguments.iter().take_while(|&word| word != "--").any(|word| word == "--json");
     if error.use_stderr() && wants_json {
         let text = error.to_string();
         let cause: Vec<_> = text

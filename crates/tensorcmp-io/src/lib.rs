@@ -17,11 +17,13 @@ mod mapping;
 mod npy;
 mod raw;
 mod safetensors;
+mod snapshot;
 
 use std::path::Path;
 
 use entry::{Entry, invalid};
 use mapping::Mapping;
+pub use snapshot::save_snapshot;
 use tensorcmp::{DType, Error, NamedTensors, Result};
 
 /// What to assume about data that does not say: a raw file, or a `.npy` saved as void.

@@ -6,16 +6,21 @@ use std::fmt;
 
 use serde::{
     Deserialize, Deserializer,
-    de::{self, IgnoredAny, MapAccess, Visitor},
+    de::{self, MapAccess, Visitor},
 };
 use tensorcmp::{DType, Error, ErrorCode, Result};
 
-use crate::entry::{Entry, invalid, truncated};
+use crate::{
+    entry::{Entry, invalid, truncated},
+    snapshot::Metadata,
+};
 
 /// The format's own limit.
 const MAX_HEADER_LEN: u64 = 100_000_000;
 
-const DTYPES: [(&str, DType); 22] = [
+pub(crate) const METADATA_KEY: &str = "__metadata__";
+
+pub(crate) const DTYPES: [(&str, DType); 22] = [
     ("F64", DType::F64),
     ("F32", DType::F32),
     ("F16", DType::F16),
@@ -61,7 +66,7 @@ pub(crate) fn read(file: &[u8]) -> Result<Vec<Entry>> {
     if len > MAX_HEADER_LEN {
         return Err(invalid(format!("its header has {len} bytes; the limit is {MAX_HEADER_LEN}")));
     }
-    let Header(mut tensors) =
+    let Header { mut tensors, metadata } =
         serde_json::from_slice(header).map_err(|error| invalid(format!("bad header: {error}")))?;
     tensors.sort_by_key(|(_, tensor)| tensor.data_offsets);
 
@@ -84,7 +89,7 @@ pub(crate) fn read(file: &[u8]) -> Result<Vec<Entry>> {
         entries.push(Entry::new(&name, dtype, shape, data_start + start..data_start + end));
     }
     match file.len() - data_start - covered {
-        0 => Ok(entries),
+        0 => metadata.unwrap_or_default().restore(&mut entries).map(|()| entries),
         extra => Err(invalid(format!("{extra} bytes follow the last tensor"))),
     }
 }
@@ -103,12 +108,16 @@ struct Description {
     data_offsets: [usize; 2],
 }
 
-/// A list and not a map, so that a repeated name is seen rather than dropped.
-struct Header(Vec<(String, Description)>);
+#[derive(Default)]
+struct Header {
+    /// A list and not a map, so that a repeated name is seen rather than dropped.
+    tensors: Vec<(String, Description)>,
+    metadata: Option<Metadata>,
+}
 
 impl<'de> Deserialize<'de> for Header {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> std::result::Result<Self, D::Error> {
-        deserializer.deserialize_map(Header(Vec::new()))
+        deserializer.deserialize_map(Header::default())
     }
 }
 
@@ -121,14 +130,14 @@ impl<'de> Visitor<'de> for Header {
 
     fn visit_map<M: MapAccess<'de>>(mut self, mut map: M) -> std::result::Result<Self, M::Error> {
         while let Some(name) = map.next_key::<String>()? {
-            if name == "__metadata__" {
-                map.next_value::<IgnoredAny>()?;
+            if name == METADATA_KEY {
+                self.metadata = map.next_value()?;
                 continue;
             }
             let description = map
                 .next_value()
                 .map_err(|error| de::Error::custom(format_args!("tensor {name:?}: {error}")))?;
-            self.0.push((name, description));
+            self.tensors.push((name, description));
         }
         Ok(self)
     }

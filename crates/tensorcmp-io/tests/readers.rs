@@ -4,8 +4,10 @@ use std::path::{Path, PathBuf};
 
 use safetensors::{Dtype, tensor::TensorView as Stored};
 use tempfile::TempDir;
-use tensorcmp::{Comparison, DType, Error, ErrorCode, TensorView, Value, assert_close};
-use tensorcmp_io::{Hints, TensorFile};
+use tensorcmp::{
+    Comparison, DType, Error, ErrorCode, NamedTensors, TensorView, Value, assert_close,
+};
+use tensorcmp_io::{Hints, TensorFile, save_snapshot};
 
 const VALUES: [f64; 6] = [1.0, 2.0, 4.0, 0.5, 0.25, 8.0];
 
@@ -277,4 +279,56 @@ fn every_truncation_is_refused_and_no_damage_panics() {
         }
         assert!((1..1500).contains(&opened), "{name}: {opened} damaged files opened");
     }
+}
+
+#[test]
+fn a_snapshot_keeps_every_type_bit_for_bit() {
+    let mut random = fastrand::Rng::with_seed(2);
+    let bytes: Vec<u8> = (0..300 * 301 * 16).map(|_| random.u8(..)).collect();
+    let mut tensors = NamedTensors::new("memory");
+    for &dtype in DType::ALL {
+        for shape in [&[][..], &[0, 2], &[3], &[301, 300]] {
+            let len = shape.iter().product::<usize>() * dtype.size();
+            let view =
+                TensorView::builder(&bytes[..len], dtype, shape).layout("xba").build().unwrap();
+            tensors.insert(format!("{dtype} {shape:?}"), view).unwrap();
+        }
+    }
+    let folder = TempDir::new().unwrap();
+    let path = folder.path().join("all.safetensors");
+    save_snapshot(&path, &tensors).unwrap();
+    let file = TensorFile::open(&path, &Hints::default()).unwrap();
+    let report = Comparison::new()
+        .criterion("exact:bits=true")
+        .unwrap()
+        .compare_named(&file.tensors().unwrap(), &tensors)
+        .unwrap();
+    assert!(report.passed(), "{report}");
+    let written = std::fs::read(&path).unwrap();
+    assert_eq!(
+        safetensors::SafeTensors::deserialize(&written).unwrap().len(),
+        4 * DType::ALL.len()
+    );
+
+    // A write that fails leaves nothing behind.
+    std::fs::create_dir(folder.path().join("taken")).unwrap();
+    assert_eq!(
+        save_snapshot(folder.path().join("taken"), &tensors).unwrap_err().code(),
+        ErrorCode::Io
+    );
+    assert_eq!(folder.path().read_dir().unwrap().count(), 2);
+}
+
+#[test]
+fn snapshots_of_each_version() {
+    let holds_its_values = |name: &str, view: &TensorView| {
+        assert_close!(view, TensorView::from_slice(&[1, -2, 3, 4], &[2, 2]).unwrap(), "exact");
+        name.parse() == Ok(view.dtype())
+    };
+    assert_eq!(
+        read(&fixture("snapshot-1.safetensors"), &Hints::default(), holds_its_values),
+        Ok(vec![true; 4])
+    );
+    let future = safetensors(r#"{"__metadata__":{"tensorcmp.snapshot":"2"}}"#, 0);
+    assert_refused("new.safetensors", &future, &Hints::default(), "needs a later tensorcmp");
 }

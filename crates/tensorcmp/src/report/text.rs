@@ -18,16 +18,23 @@ const BAD: Style = AnsiColor::Red.on_default().bold();
 const DOUBTFUL: Style = AnsiColor::Yellow.on_default().bold();
 const LABEL: Style = Style::new().dimmed();
 
+/// The alternate form, `{:#}`, lists every failing tensor, however many screens that takes.
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(in_default_mode(|| Page::of(self, false)).text.trim_end())
+        f.write_str(
+            in_default_mode(|| {
+                Page::of(self, false, if f.alternate() { usize::MAX } else { LISTED_FAILURES })
+            })
+            .text
+            .trim_end(),
+        )
     }
 }
 
 impl Report {
     /// The same text as `Display` gives, coloured for a terminal.
     pub fn to_ansi(&self) -> String {
-        in_default_mode(|| Page::of(self, true)).text.trim_end().into()
+        in_default_mode(|| Page::of(self, true, LISTED_FAILURES)).text.trim_end().into()
     }
 }
 
@@ -37,12 +44,12 @@ struct Page {
 }
 
 impl Page {
-    fn of(report: &Report, colour: bool) -> Self {
+    fn of(report: &Report, colour: bool, most_listed: usize) -> Self {
         let mut page = Self { text: String::new(), colour };
         match (&report.tensors[..], &report.error) {
             ([], Some(error)) => page.headed(BAD, "ERROR", error),
             ([tensor], _) => page.tensor(tensor),
-            _ => page.many(report),
+            _ => page.many(report, most_listed),
         }
         page
     }
@@ -66,7 +73,7 @@ impl Page {
         }
     }
 
-    fn many(&mut self, report: &Report) {
+    fn many(&mut self, report: &Report, most_listed: usize) {
         let (passed, others): (Vec<_>, Vec<_>) =
             report.tensors.iter().partition(|t| t.verdict == Verdict::Pass);
         let detailed = others.iter().position(|tensor| tensor.verdict == Verdict::Fail);
@@ -77,11 +84,11 @@ impl Page {
         let listed: Vec<_> =
             others.iter().enumerate().filter(|&(k, _)| Some(k) != detailed).collect();
         let mut table = Table::default();
-        listed.iter().take(LISTED_FAILURES).for_each(|(_, t)| table.row([&t.name, &one_line(t)]));
+        listed.iter().take(most_listed).for_each(|(_, t)| table.row([&t.name, &one_line(t)]));
         for ((_, tensor), line) in listed.iter().zip(table.lines()) {
             self.headed(BAD, heading(tensor.verdict).1, line);
         }
-        self.and_more(listed.len(), LISTED_FAILURES);
+        self.and_more(listed.len(), most_listed);
 
         let remarks: Vec<_> =
             passed.iter().flat_map(|t| remarks(t).map(|r| (&t.name, r))).collect();

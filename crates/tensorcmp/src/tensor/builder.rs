@@ -88,7 +88,7 @@ impl<'a, 's> ViewBuilder<'a, 's> {
         let Self { memory, dtype, shape, .. } = self;
         let element_bits = if self.packed { dtype.bits() } else { dtype.size() * 8 };
         let len = self.len()?;
-        let mut layout = Layout::dense(len, element_bits);
+        let mut layout = Layout::dense(memory.origin(), len, element_bits);
         match self.order {
             Order::RowMajor => self.check_size(len * element_bits, "")?,
             Order::Tag(tag) => {
@@ -96,7 +96,7 @@ impl<'a, 's> ViewBuilder<'a, 's> {
                     .map_err(|cause| invalid(format!("layout {tag:?}: {cause}")))?;
                 self.check_size(bits, &format!(" in layout {tag}"))?;
                 if len > 0 {
-                    layout = Layout::new(0, axes);
+                    layout = Layout::new(memory.origin(), axes);
                 }
             }
             Order::Strided { strides, .. } if strides.len() != shape.len() => {
@@ -152,7 +152,7 @@ impl<'a, 's> ViewBuilder<'a, 's> {
 
     fn check_size(&self, bits: usize, layout: &str) -> Result<()> {
         let (needed, given) = (bits.div_ceil(8), self.memory.len());
-        if needed == given {
+        if needed == given || !self.memory.is_bounded() && needed < given / 2 {
             return Ok(());
         }
         let Self { dtype, shape, .. } = self;
@@ -163,7 +163,8 @@ impl<'a, 's> ViewBuilder<'a, 's> {
 
     /// `None` if any element would lie outside the bytes.
     fn strided(&self, first: usize, strides: &[isize], unit: isize, bits: usize) -> Option<Layout> {
-        let origin = isize::try_from(first).ok()?.checked_mul(unit)?;
+        let origin =
+            isize::try_from(first).ok()?.checked_mul(unit)?.checked_add(self.memory.origin())?;
         let run_bits = (self.lanes * bits) as isize;
         let (mut lowest, mut end) = (origin, origin.checked_add(run_bits)?);
         let mut axes = Vec::new();

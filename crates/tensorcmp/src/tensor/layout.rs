@@ -55,8 +55,8 @@ pub(crate) struct Layout {
 }
 
 impl Layout {
-    pub(crate) fn dense(len: usize, element_bits: usize) -> Self {
-        Self { origin: 0, outer: Vec::new(), last: Axis::plain(len, element_bits as isize) }
+    pub(crate) fn dense(origin: isize, len: usize, element_bits: usize) -> Self {
+        Self { origin, outer: Vec::new(), last: Axis::plain(len, element_bits as isize) }
     }
 
     /// Joins neighbouring axes that continue each other, so that runs are as long as they can be.

@@ -9,6 +9,9 @@ use std::marker::PhantomData;
 
 use crate::{DType, TensorView, ViewBuilder};
 
+/// Where the caller vouches for the bounds, we claim this many bytes on both sides of its pointer.
+const REACH: usize = 1 << 58;
+
 #[derive(Clone, Copy)]
 pub(crate) struct Memory<'a> {
     start: *const u8,
@@ -28,30 +31,36 @@ impl<'a> From<&'a [u8]> for Memory<'a> {
 }
 
 impl<'a> TensorView<'a> {
-    /// Starts to describe a strided array that another library owns. `first` is its first logical
-    /// element, and the strides are in bytes.
+    /// As [`TensorView::builder`], for an array that another library owns. Positions count from
+    /// `data`, and negative strides may lead below it.
     ///
     /// # Safety
     ///
-    /// In the view that is finally built, every element must lie in one allocation with `first`,
+    /// In the view that is finally built, every element must lie in one allocation with `data`,
     /// be initialised, and stay unchanged for `'a`. Bytes between elements are never read.
     pub unsafe fn builder_from_raw_parts<'s>(
-        first: *const u8,
+        data: *const u8,
         dtype: DType,
         shape: &'s [usize],
-        byte_strides: &'s [isize],
     ) -> ViewBuilder<'a, 's> {
-        // The caller vouches for the bounds, so claim all the memory that there could be.
-        const REACH: usize = 1 << 58;
         let memory =
-            Memory { start: first.wrapping_sub(REACH), len: 2 * REACH, borrow: PhantomData };
-        ViewBuilder::new(memory, dtype, shape).byte_strides(REACH, byte_strides)
+            Memory { start: data.wrapping_sub(REACH), len: 2 * REACH, borrow: PhantomData };
+        ViewBuilder::new(memory, dtype, shape)
     }
 }
 
 impl<'a> Memory<'a> {
     pub(crate) fn len(self) -> usize {
         self.len
+    }
+
+    pub(super) fn is_bounded(self) -> bool {
+        self.len < REACH
+    }
+
+    /// The bit offset from which positions count.
+    pub(super) fn origin(self) -> isize {
+        if self.is_bounded() { 0 } else { 8 * REACH as isize }
     }
 
     /// Bytes that the view's layout gives to elements.

@@ -7,21 +7,11 @@ use crate::{AsTensor, Element, Result, TensorView};
 
 impl<T: Element, D: Dimension> AsTensor for ArrayRef<T, D> {
     fn as_tensor(&self) -> Result<TensorView<'_>> {
-        let strides: Vec<isize> = self
-            .strides()
-            .iter()
-            .map(|stride| stride.wrapping_mul(size_of::<T>() as isize))
-            .collect();
         // SAFETY: these are the array's own shape and strides, and `&self` keeps it unchanged.
-        unsafe {
-            TensorView::builder_from_raw_parts(
-                self.as_ptr().cast(),
-                T::DTYPE,
-                self.shape(),
-                &strides,
-            )
-        }
-        .build()
+        let builder = unsafe {
+            TensorView::builder_from_raw_parts(self.as_ptr().cast(), T::DTYPE, self.shape())
+        };
+        builder.strides(0, self.strides()).build()
     }
 }
 

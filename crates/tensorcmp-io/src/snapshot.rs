@@ -1,0 +1,142 @@
+//! Snapshots: safetensors files that can hold every element type.
+//!
+//! A tensor whose type the format lacks is stored as bytes, with its true type in the metadata.
+//! Its elements are not packed, and if they take several bytes, those make one more axis.
+
+use std::{
+    collections::BTreeMap,
+    io::{self, BufWriter, Write},
+    path::Path,
+};
+
+use serde::Deserialize;
+use serde_json::json;
+use tensorcmp::{DType, Error, ErrorCode, NamedTensors, Result, TensorView};
+
+use crate::{
+    entry::{Entry, invalid},
+    safetensors::{DTYPES, METADATA_KEY},
+};
+
+const VERSION: &str = "1";
+
+/// Our part of a header's metadata, where every value must be a string.
+#[derive(Default, Deserialize)]
+pub(crate) struct Metadata {
+    #[serde(rename = "tensorcmp.snapshot")]
+    version: Option<String>,
+    /// A JSON object from a tensor's name to its true type.
+    #[serde(rename = "tensorcmp.dtypes")]
+    dtypes: Option<String>,
+}
+
+impl Metadata {
+    /// Gives a snapshot's tensors their true types. Any other file is left as it is.
+    pub(crate) fn restore(&self, entries: &mut [Entry]) -> Result<()> {
+        match self.version.as_deref() {
+            None => return Ok(()),
+            Some(VERSION) => {}
+            Some(other) => {
+                return Err(invalid(format!(
+                    "it is a snapshot of version {other:?}, which needs a later tensorcmp"
+                )));
+            }
+        }
+        let dtypes: BTreeMap<String, String> =
+            serde_json::from_str(self.dtypes.as_deref().unwrap_or("{}"))
+                .map_err(|error| invalid(format!("bad snapshot metadata: {error}")))?;
+        for entry in entries {
+            let Some(name) = dtypes.get(&entry.name) else { continue };
+            entry.dtype = name
+                .parse()
+                .map_err(|error: Error| error.at(format_args!("tensor {:?}", entry.name)))?;
+            entry.packed = false;
+            if entry.dtype.size() > 1 {
+                entry.shape.pop();
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Writes tensors as a snapshot, which [`TensorFile`](crate::TensorFile) reads back bit for bit.
+///
+/// The file appears whole or not at all, and replaces any that was there.
+pub fn save_snapshot(path: impl AsRef<Path>, tensors: &NamedTensors) -> Result<()> {
+    let path = path.as_ref();
+    if tensors.get(METADATA_KEY).is_some() {
+        return Err(Error::new(
+            ErrorCode::Usage,
+            format!("safetensors reserves the name {METADATA_KEY}"),
+        )
+        .at(path.display()));
+    }
+    write_atomically(path, tensors).map_err(|error| {
+        Error::new(ErrorCode::Io, format!("cannot be written: {error}")).at(path.display())
+    })
+}
+
+fn write_atomically(path: &Path, tensors: &NamedTensors) -> io::Result<()> {
+    let mut builder = tempfile::Builder::new();
+    // Those of any new file, less the umask; a temporary one would be private.
+    #[cfg(unix)]
+    builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o666));
+    let file = builder.tempfile_in(path.with_file_name("."))?;
+    let mut out = BufWriter::new(file.as_file());
+    write(&mut out, tensors)?;
+    out.into_inner()?.sync_all()?;
+    file.persist(path)?;
+    Ok(())
+}
+
+/// The format's name for a tensor's type, if it can hold the tensor as it is.
+fn native_name(tensor: &TensorView) -> Option<&'static str> {
+    let fits = tensor.dtype().bits() >= 8
+        || tensor.dtype() == DType::F4E2M1 && tensor.shape().last().is_some_and(|n| n % 2 == 0);
+    DTYPES.iter().find(|(_, dtype)| fits && *dtype == tensor.dtype()).map(|&(name, _)| name)
+}
+
+fn is_packed(tensor: &TensorView) -> bool {
+    tensor.dtype().bits() < 8 && native_name(tensor).is_some()
+}
+
+fn write(out: &mut impl Write, tensors: &NamedTensors) -> io::Result<()> {
+    // With the widest first, every tensor is aligned, as some readers need.
+    let mut tensors: Vec<_> = tensors.iter().collect();
+    tensors.sort_by_key(|(_, tensor)| std::cmp::Reverse(tensor.dtype().size()));
+
+    let (mut header, mut dtypes, mut end) = (serde_json::Map::new(), BTreeMap::new(), 0);
+    for &(name, tensor) in &tensors {
+        let (size, mut shape) = (tensor.dtype().size(), tensor.shape().to_vec());
+        let dtype = native_name(tensor).unwrap_or_else(|| {
+            dtypes.insert(name, tensor.dtype());
+            shape.extend((size > 1).then_some(size));
+            "U8"
+        });
+        let start = end;
+        end += if is_packed(tensor) { tensor.len() / 2 } else { tensor.len() * size };
+        header.insert(
+            name.into(),
+            json!({"dtype": dtype, "shape": shape, "data_offsets": [start, end]}),
+        );
+    }
+    header.insert(
+        METADATA_KEY.into(),
+        json!({"tensorcmp.snapshot": VERSION, "tensorcmp.dtypes": json!(dtypes).to_string()}),
+    );
+    let mut header = serde_json::to_vec(&header)?;
+    header.resize(header.len().next_multiple_of(8), b' ');
+    out.write_all(&(header.len() as u64).to_le_bytes())?;
+    out.write_all(&header)?;
+
+    for (_, tensor) in tensors {
+        for mut codes in tensor.chunks() {
+            if is_packed(tensor) {
+                codes =
+                    codes.as_chunks().0.iter().map(|[low, high]| low & 0xf | high << 4).collect();
+            }
+            out.write_all(&codes)?;
+        }
+    }
+    Ok(())
+}

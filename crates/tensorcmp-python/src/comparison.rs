@@ -1,0 +1,202 @@
+//! `Comparison`: the passes, run so that Python's other threads and Ctrl-C keep working.
+
+use std::{
+    sync::{Arc, Mutex, OnceLock, PoisonError},
+    time::{Duration, Instant},
+};
+
+use pyo3::{prelude::*, types::PyDict};
+use tensorcmp::{
+    Criterion, Error, ErrorCode, NamedTensors, Result, TensorView, criteria::OnednnElement,
+};
+
+use crate::{
+    errors::{contained, raise},
+    input::Input,
+    tensor::Tensor,
+};
+
+/// Up to this many elements, a comparison is over before another thread could use the lock.
+const BRIEF_LEN: usize = 1 << 14;
+
+/// Looking for a signal takes the interpreter lock, so it is done no more often than this.
+const SIGNAL_INTERVAL: Duration = Duration::from_millis(50);
+
+/// A criterion's text, further settings that need no quoting, and oneDNN's own check.
+type Spec = (String, Vec<(String, String)>, Option<Py<PyAny>>);
+
+/// For one call of a public function.
+#[pyclass(frozen, module = "tensorcmp._native")]
+pub(crate) struct Comparison {
+    inner: tensorcmp::Comparison,
+    calls_python: bool,
+    /// The first exception from a signal handler or the caller's check. It ends the comparison.
+    raised: Arc<OnceLock<PyErr>>,
+}
+
+#[derive(FromPyObject)]
+enum Operand<'py> {
+    Tensor(Bound<'py, Tensor>),
+    Named(Bound<'py, Input>),
+}
+
+#[pymethods]
+impl Comparison {
+    #[new]
+    fn new(
+        specs: Vec<Spec>,
+        rtol: Option<f64>,
+        atol: Option<f64>,
+        equal_nan: Option<bool>,
+        strict: bool,
+        threads: usize,
+    ) -> PyResult<Self> {
+        let calls_python = specs.iter().any(|(.., check)| check.is_some());
+        let raised = Arc::default();
+        let [rtol, atol] = [rtol, atol].map(|tolerance| tolerance.map(|x| format!("{x:e}")));
+        let equal_nan = equal_nan.map(|switch| if switch { "true" } else { "false" });
+        let inner = contained(|| {
+            let criteria =
+                specs.into_iter().map(|spec| criterion(spec, &raised)).collect::<Result<_>>()?;
+            let criteria =
+                Criterion::with_shorthands(criteria, rtol.as_deref(), atol.as_deref(), equal_nan)?;
+            let settings = tensorcmp::Comparison::new().strict(strict).threads(threads);
+            criteria.into_iter().try_fold(settings, tensorcmp::Comparison::criterion)
+        })?;
+        Ok(Self { inner, calls_python, raised })
+    }
+
+    fn allclose(&self, py: Python, actual: Operand, expected: Operand) -> PyResult<bool> {
+        self.either_way(
+            py,
+            [&actual, &expected],
+            |c, a, e| c.allclose(a, e),
+            |c, a, e| c.allclose_named(a, e),
+        )
+    }
+
+    /// Whether it passed, its JSON, and its text.
+    fn compare(
+        &self,
+        py: Python,
+        actual: Operand,
+        expected: Operand,
+    ) -> PyResult<(bool, String, String)> {
+        let render = |report: tensorcmp::Report| match report.error {
+            Some(error) => Err(error),
+            None => Ok((report.passed(), report.to_json(), format!("{report:#}"))),
+        };
+        self.either_way(
+            py,
+            [&actual, &expected],
+            |c, a, e| render(c.compare(a, e)?),
+            |c, a, e| render(c.compare_named(a, e)?),
+        )
+    }
+
+    fn isclose(&self, py: Python, actual: Operand, expected: Operand) -> PyResult<Mask> {
+        let mask = |c: &tensorcmp::Comparison, a: &TensorView, e: &TensorView| {
+            Ok(Mask { close: c.isclose(a, e)?, shape: a.shape().into() })
+        };
+        self.either_way(py, [&actual, &expected], mask, |c, a, e| mask(c, lone(a)?, lone(e)?))
+    }
+}
+
+impl Comparison {
+    fn either_way<T: Send>(
+        &self,
+        py: Python,
+        operands: [&Operand; 2],
+        on_tensors: impl FnOnce(&tensorcmp::Comparison, &TensorView, &TensorView) -> Result<T> + Send,
+        on_named: impl FnOnce(&tensorcmp::Comparison, &NamedTensors, &NamedTensors) -> Result<T> + Send,
+    ) -> PyResult<T> {
+        match operands {
+            [Operand::Tensor(actual), Operand::Tensor(expected)] => {
+                let (actual, expected) = (actual.get().view(), expected.get().view());
+                if actual.len() <= BRIEF_LEN && !self.calls_python {
+                    return contained(|| on_tensors(&self.inner, actual, expected));
+                }
+                self.detached(py, |comparison| on_tensors(comparison, actual, expected))
+            }
+            [Operand::Named(actual), Operand::Named(expected)] => {
+                let (actual, expected) = (actual.get(), expected.get());
+                self.detached(py, |comparison| {
+                    on_named(comparison, &actual.tensors()?, &expected.tensors()?)
+                })
+            }
+            _ => Err(raise(Error::new(
+                ErrorCode::Usage,
+                "both sides must be tensors, or both named",
+            ))),
+        }
+    }
+
+    fn detached<T: Send>(
+        &self,
+        py: Python,
+        work: impl FnOnce(&tensorcmp::Comparison) -> Result<T> + Send,
+    ) -> PyResult<T> {
+        let (raised, last_look) = (Arc::clone(&self.raised), Mutex::new(Instant::now()));
+        let comparison = self.inner.clone().stop_if(move || {
+            let mut last_look = last_look.lock().unwrap_or_else(PoisonError::into_inner);
+            if last_look.elapsed() >= SIGNAL_INTERVAL {
+                keep_first(&raised, Python::attach(|py| py.check_signals()));
+                *last_look = Instant::now();
+            }
+            raised.get().is_some()
+        });
+        let result = py.detach(|| contained(|| work(&comparison)));
+        self.raised.get().map_or(result, |error| Err(error.clone_ref(py)))
+    }
+}
+
+fn keep_first<T>(raised: &OnceLock<PyErr>, result: PyResult<T>) -> Option<T> {
+    result.map_err(|error| raised.set(error)).ok()
+}
+
+fn criterion((text, settings, check): Spec, raised: &Arc<OnceLock<PyErr>>) -> Result<Criterion> {
+    let mut criterion: Criterion = text.parse()?;
+    settings.iter().try_for_each(|(key, value)| criterion.set(key, value))?;
+    let (Criterion::Onednn(onednn), Some(check)) = (&criterion, check) else {
+        return Ok(criterion);
+    };
+    let raised = Arc::clone(raised);
+    let ask = move |element: &OnednnElement| {
+        let OnednnElement { dtype, index, raw, exp, got, diff, rel, threshold, .. } = *element;
+        let arguments = (dtype.name(), index, raw, exp, got, diff, rel, threshold);
+        let answer = || Python::attach(|py| check.bind(py).call1(arguments)?.is_truthy());
+        raised.get().is_none() && keep_first(&raised, answer()) == Some(true)
+    };
+    Ok(onednn.clone().check(ask).into())
+}
+
+fn lone<'a>(tensors: &'a NamedTensors) -> Result<&'a TensorView<'a>> {
+    match tensors.iter().collect::<Vec<_>>()[..] {
+        [(_, tensor)] => Ok(tensor),
+        ref all => Err(Error::new(
+            ErrorCode::Usage,
+            format!("isclose takes one tensor a side, but {} has {}", tensors.source(), all.len()),
+        )),
+    }
+}
+
+/// Element verdicts, which NumPy adopts without a copy.
+#[pyclass(frozen, module = "tensorcmp._native")]
+struct Mask {
+    close: Vec<bool>,
+    shape: Vec<usize>,
+}
+
+#[pymethods]
+impl Mask {
+    #[getter]
+    fn __array_interface__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
+        let interface = PyDict::new(py);
+        interface.set_item("version", 3)?;
+        interface.set_item("typestr", "|b1")?;
+        interface.set_item("shape", pyo3::types::PyTuple::new(py, &self.shape)?)?;
+        // Writable, as Rust never looks at the elements again.
+        interface.set_item("data", (self.close.as_ptr().expose_provenance(), false))?;
+        Ok(interface)
+    }
+}

@@ -1,0 +1,36 @@
+//! The library's errors, and its panics, as ordinary Python exceptions.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use pyo3::{
+    exceptions::{PyRuntimeError, PyTypeError, PyValueError},
+    prelude::*,
+};
+use tensorcmp::{Error, ErrorCode};
+
+pyo3::import_exception!(tensorcmp._errors, FileError);
+
+pub(crate) fn raise(error: Error) -> PyErr {
+    match error.code() {
+        ErrorCode::UnsupportedDtype => PyTypeError::new_err(error.to_string()),
+        ErrorCode::Io => FileError::new_err(error.to_string()),
+        _ => PyValueError::new_err(error.to_string()),
+    }
+}
+
+/// PyO3 would turn a panic into a `BaseException`, which ends a whole test run.
+pub(crate) fn contained<T>(work: impl FnOnce() -> tensorcmp::Result<T>) -> PyResult<T> {
+    match catch_unwind(AssertUnwindSafe(work)) {
+        Ok(result) => result.map_err(raise),
+        Err(panic) => {
+            let text = panic
+                .downcast_ref::<String>()
+                .map(String::as_str)
+                .or(panic.downcast_ref().copied());
+            Err(PyRuntimeError::new_err(format!(
+                "a bug in tensorcmp: {}",
+                text.unwrap_or("it panicked")
+            )))
+        }
+    }
+}

@@ -1,0 +1,144 @@
+"""The four public functions."""
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tensorcmp._errors import MismatchError
+from tensorcmp._inputs import operands
+from tensorcmp._native import Comparison, Input, Tensor
+from tensorcmp._report import Report
+from tensorcmp.criteria import Criterion
+
+__tracebackhide__ = True
+
+Criteria: TypeAlias = str | Criterion | Sequence[str | Criterion] | None
+
+
+def comparison(
+    criterion: Criteria,
+    rtol: float | None,
+    atol: float | None,
+    equal_nan: bool | None,
+    strict: bool = False,
+    threads: int | None = None,
+) -> Comparison:
+    specs = [] if criterion is None else _specs(criterion)
+    if threads is not None and threads < 1:
+        raise ValueError(f"threads must be at least 1, not {threads}")
+    try:
+        return Comparison(
+            specs, rtol, atol, True if equal_nan else None, bool(strict), threads or 0
+        )
+    except OverflowError as error:
+        raise ValueError(str(error)) from None
+
+
+def _specs(criteria: Criteria) -> list[Any]:
+    if isinstance(criteria, str):
+        return [(criteria, (), None)]
+    if isinstance(criteria, Criterion):
+        return [criteria._spec()]
+    if not isinstance(criteria, list | tuple):
+        raise TypeError(
+            f"a criterion is text, or an instance from tensorcmp.criteria: {criteria!r}"
+        )
+    if not criteria:
+        raise ValueError("the list of criteria is empty")
+    return [spec for criterion in criteria for spec in _specs(criterion)]
+
+
+def failure(rule: Comparison, actual: Tensor | Input, expected: Tensor | Input) -> Report | None:
+    """The report, only if there is something wrong: a pass needs no more than the verdict."""
+    return None if rule.allclose(actual, expected) else Report(*rule.compare(actual, expected))
+
+
+def assert_close(
+    actual: Any,
+    expected: Any,
+    *,
+    criterion: Criteria = None,
+    rtol: float | None = None,
+    atol: float | None = None,
+    equal_nan: bool = False,
+    strict: bool = False,
+    threads: int | None = None,
+) -> None:
+    """Raises :class:`MismatchError`, an ``AssertionError``, unless the two agree.
+
+    The arguments are those of :func:`compare`.
+    """
+    rule = comparison(criterion, rtol, atol, equal_nan, strict, threads)
+    if (report := failure(rule, *operands(actual, expected))) is not None:
+        raise MismatchError(f"actual is not close to expected\n{report}", report)
+
+
+def compare(
+    actual: Any,
+    expected: Any,
+    *,
+    criterion: Criteria = None,
+    rtol: float | None = None,
+    atol: float | None = None,
+    equal_nan: bool = False,
+    strict: bool = False,
+    threads: int | None = None,
+) -> Report:
+    """Compares the output under test with a reference. Shapes must be equal; types need not.
+
+    Args:
+        actual: An array of NumPy, ml_dtypes, torch, JAX or any DLPack producer; a number or a
+            list of them; nested mappings and sequences of these; or the path of a file.
+        expected: Likewise.
+        criterion: The rule, as text such as ``"xla:tolerance=0.05"`` or from
+            :mod:`tensorcmp.criteria`; or a list of rules that must all hold. By default it is
+            ``auto``, or ``allclose`` if a tolerance is given.
+        rtol: Sets that parameter of the one criterion, which must have it.
+        atol: Likewise.
+        equal_nan: Likewise, if it is true.
+        strict: A warning makes its tensor fail.
+        threads: By default, one for each core.
+
+    Raises:
+        TypeError: For a value, or an element type, that cannot be compared.
+        ValueError: For any other misuse.
+    """
+    rule = comparison(criterion, rtol, atol, equal_nan, strict, threads)
+    return Report(*rule.compare(*operands(actual, expected)))
+
+
+def allclose(
+    actual: Any,
+    expected: Any,
+    *,
+    criterion: Criteria = None,
+    rtol: float | None = None,
+    atol: float | None = None,
+    equal_nan: bool = False,
+    strict: bool = False,
+    threads: int | None = None,
+) -> bool:
+    """Whether the two agree. It stops as soon as that is certain. See :func:`compare`."""
+    rule = comparison(criterion, rtol, atol, equal_nan, strict, threads)
+    return rule.allclose(*operands(actual, expected))
+
+
+def isclose(
+    actual: Any,
+    expected: Any,
+    *,
+    criterion: Criteria = None,
+    rtol: float | None = None,
+    atol: float | None = None,
+    equal_nan: bool = False,
+    threads: int | None = None,
+) -> NDArray[np.bool_]:
+    """Each element's verdict, for one tensor a side. See :func:`compare`.
+
+    Raises:
+        ValueError: If the shapes differ, or a criterion judges only the whole tensor.
+    """
+    rule = comparison(criterion, rtol, atol, equal_nan, False, threads)
+    return np.asarray(rule.isclose(*operands(actual, expected)))

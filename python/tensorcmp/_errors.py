@@ -1,0 +1,20 @@
+"""The exceptions of our own."""
+
+from tensorcmp._report import Report
+
+
+class MismatchError(AssertionError):
+    """Tensors that should agree do not. ``report`` has the details."""
+
+    __module__ = "tensorcmp"
+
+    def __init__(self, message: str, report: Report) -> None:
+        super().__init__(message)
+        self.report = report
+
+    def __reduce__(self) -> tuple[type, tuple[str, Report]]:
+        return type(self), (str(self), self.report)
+
+
+class FileError(OSError, ValueError):
+    """A path that cannot be read or written: a fault of the system, or of the argument."""

@@ -1,0 +1,108 @@
+"""Whatever a user passes, as a tensor or as tensors named by their path."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from tensorcmp._arrays import as_tensor, from_numpy
+from tensorcmp._native import Input, Tensor
+
+__tracebackhide__ = True
+
+Leaves = list[tuple[str, Tensor]]
+
+_NUMBERS = (int, float, complex, np.generic)
+_TEXT = (str, bytes, bytearray)
+_MAX_DEPTH = 100
+
+
+def operands(actual: Any, expected: Any) -> tuple[Tensor, Tensor] | tuple[Input, Input]:
+    if type(actual) is np.ndarray and type(expected) is np.ndarray:
+        return from_numpy(actual), from_numpy(expected)
+    sides = _read(actual, "actual"), _read(expected, "expected")
+    match sides:
+        case [("", ours)], [("", theirs)]:
+            return ours, theirs
+    return _named(sides[0], "actual"), _named(sides[1], "expected")
+
+
+def _read(value: Any, side: str) -> Leaves | Input:
+    return Input.of_file(value) if isinstance(value, str | os.PathLike) else leaves(value, side)
+
+
+def _named(contents: Leaves | Input, side: str) -> Input:
+    return contents if isinstance(contents, Input) else named(contents, side, "(the whole value)")
+
+
+def named(contents: Leaves, side: str, whole: str) -> Input:
+    """`whole` is the name for a tensor that is in no container."""
+    return Input.of_leaves(side, [(path or whole, tensor) for path, tensor in contents])
+
+
+def leaves(value: Any, side: str) -> Leaves:
+    """Every tensor in `value` with its path, which is empty if `value` is itself one."""
+    if value is None:
+        raise TypeError(f"{side} is None")
+    return list(_walk(value, "", side, 0))
+
+
+def _walk(value: Any, path: str, side: str, depth: int) -> Iterator[tuple[str, Tensor]]:
+    try:
+        if depth > _MAX_DEPTH:
+            raise ValueError("it is nested too deeply, or contains itself")
+        tensor = _leaf(value)
+    except (TypeError, ValueError) as error:
+        kind = TypeError if isinstance(error, TypeError) else ValueError
+        raise kind(f"{side} at {path}: {error}" if path else f"{side}: {error}") from None
+    if tensor is not None:
+        yield path, tensor
+    elif value is not None:
+        for key, item in value.items() if isinstance(value, Mapping) else enumerate(value):
+            is_name = isinstance(key, str) and key != ""
+            step = (f".{key}" if path else key) if is_name else f"[{key!r}]"
+            yield from _walk(item, path + step, side, depth + 1)
+
+
+def _leaf(value: Any) -> Tensor | None:
+    """`None` for a container. `None` itself is an empty one, as a model's absent output is."""
+    if value is None or isinstance(value, Mapping):
+        return None
+    if (tensor := as_tensor(value)) is not None:
+        return tensor
+    if isinstance(value, _NUMBERS):
+        return _from_numbers(value, [value])
+    if isinstance(value, _TEXT) or not isinstance(value, Sequence):
+        hint = "; see Tensor.from_bytes" if isinstance(value, bytes | bytearray) else ""
+        raise TypeError(f"a {type(value).__name__} cannot be compared{hint}")
+    flat = _rectangular(value)
+    return None if flat is None else _from_numbers(value, flat)
+
+
+def _rectangular(rows: Sequence[Any]) -> Sequence[Any] | None:
+    """The numbers in sequences that are nested as an array's axes are; `None` for any others."""
+    above: set[int] = set()
+    for _ in range(64):
+        kinds = set(map(type, rows))
+        if all(issubclass(kind, _NUMBERS) for kind in kinds):
+            return rows
+        if not kinds <= {list, tuple, range} or len(set(map(len, rows))) > 1:
+            return None
+        # A list that contains itself comes round again at a deeper level.
+        if above & (level := {id(row) for row in rows if row}):
+            return None
+        above |= level
+        rows = [item for row in rows for item in row]
+    return None
+
+
+def _from_numbers(value: Any, flat: Sequence[Any]) -> Tensor:
+    array = np.array(value)
+    if array.dtype.kind not in "iub":
+        # NumPy makes floats or objects of integers that fit no one type, and says nothing.
+        integers = (int(x) for x in flat if isinstance(x, int | np.integer))
+        for x in integers:
+            if abs(x) > 2**53 and (array.dtype.kind == "O" or float(x) != x):
+                raise ValueError("no element type holds all of these numbers exactly")
+    return from_numpy(array)

@@ -1,0 +1,187 @@
+"""Drop-in replacements for ``torch.isclose``, ``torch.allclose`` and ``assert_close``.
+
+Plain CPU tensors of real numbers go to our engine. Whatever else torch accepts goes to torch, so
+that every verdict and exception is its own: other devices, subclasses, sparse, quantised and
+complex tensors, and values that are not tensors.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import torch
+
+from tensorcmp._api import failure
+from tensorcmp._arrays import from_torch
+from tensorcmp._errors import MismatchError
+from tensorcmp._inputs import operands
+from tensorcmp._native import Comparison, Tensor
+
+__all__ = ["allclose", "assert_close", "isclose"]
+__tracebackhide__ = True
+
+
+def _dtypes(names: str) -> frozenset[torch.dtype]:
+    return frozenset(getattr(torch, name) for name in names.split() if hasattr(torch, name))
+
+
+_TORCH = [("torch", (), None)]
+_FLOATS = _dtypes("float16 bfloat16 float32 float64")
+_INTEGERS = _dtypes("bool int8 uint8 int16 int32 int64")
+_BYTE_FLOATS = _dtypes(
+    "float8_e4m3fn float8_e4m3fnuz float8_e5m2 float8_e5m2fnuz float8_e8m0fnu float4_e2m1fn_x2"
+)
+
+
+def isclose(
+    input: torch.Tensor,
+    other: torch.Tensor,
+    rtol: float = 1e-05,
+    atol: float = 1e-08,
+    equal_nan: bool = False,
+) -> torch.Tensor:
+    """As :func:`torch.isclose`."""
+    if (job := _job(input, other, rtol, atol, equal_nan)) is None:
+        with _pointing_to_us(input):
+            return torch.isclose(input, other, rtol, atol, equal_nan)
+    rule, actual, expected = job
+    return torch.from_numpy(np.asarray(rule.isclose(actual, expected)))
+
+
+def allclose(
+    input: torch.Tensor,
+    other: torch.Tensor,
+    rtol: float = 1e-05,
+    atol: float = 1e-08,
+    equal_nan: bool = False,
+) -> bool:
+    """As :func:`torch.allclose`."""
+    if (job := _job(input, other, rtol, atol, equal_nan)) is None:
+        with _pointing_to_us(input):
+            return torch.allclose(input, other, rtol, atol, equal_nan)
+    rule, actual, expected = job
+    return rule.allclose(actual, expected)
+
+
+def assert_close(
+    actual: Any,
+    expected: Any,
+    *,
+    allow_subclasses: bool = True,
+    rtol: float | None = None,
+    atol: float | None = None,
+    equal_nan: bool = False,
+    check_device: bool = True,
+    check_dtype: bool = True,
+    check_layout: bool = True,
+    check_stride: bool = False,
+    msg: str | Callable[[str], str] | None = None,
+) -> None:
+    """As :func:`torch.testing.assert_close`, with our report on every tensor in the message."""
+
+    def is_ours(a: Any, e: Any) -> bool:
+        return (
+            _is_plain(a, rtol, atol)
+            and _is_plain(e, rtol, atol)
+            and a.shape == e.shape
+            and (a.dtype == e.dtype or not (check_dtype or {a.dtype, e.dtype} & _BYTE_FLOATS))
+            and (allow_subclasses or type(a) is type(e))
+            and (not check_stride or a.stride() == e.stride())
+        )
+
+    pairs = list(_pairs(actual, expected))
+    tolerances = (rtol is None and atol is None) or (_is_tolerance(rtol) and _is_tolerance(atol))
+    if not (pairs and tolerances and type(equal_nan) is bool and all(is_ours(*p) for p in pairs)):
+        with _pointing_to_us(*(a for a, _ in pairs)):
+            return torch.testing.assert_close(
+                actual,
+                expected,
+                allow_subclasses=allow_subclasses,
+                rtol=rtol,
+                atol=atol,
+                equal_nan=equal_nan,
+                check_device=check_device,
+                check_dtype=check_dtype,
+                check_layout=check_layout,
+                check_stride=check_stride,
+                msg=msg,
+            )
+    rule = Comparison(_TORCH, rtol, atol, equal_nan, False, 0)
+    if (report := failure(rule, *operands(actual, expected))) is not None:
+        message = f"Tensor-likes are not close!\n\n{report}"
+        message = msg if isinstance(msg, str) else msg(message) if callable(msg) else message
+        raise MismatchError(message, report)
+    return None
+
+
+def _pairs(actual: Any, expected: Any) -> Iterator[tuple[Any, Any]]:
+    """The leaves. Containers that are empty or do not match are leaves too, for torch to judge."""
+    kinds = (list, tuple)
+    if (
+        isinstance(actual, kinds)
+        and isinstance(expected, kinds)
+        and len(actual) == len(expected) > 0
+    ):
+        children = list(zip(actual, expected, strict=True))
+    elif _are_simple_mappings(actual, expected):
+        children = [(actual[key], expected[key]) for key in actual]
+    else:
+        yield actual, expected
+        return
+    for child in children:
+        yield from _pairs(*child)
+
+
+def _are_simple_mappings(actual: Any, expected: Any) -> bool:
+    """Whether they have the same keys, of which no two could give one path in the report."""
+    if not (isinstance(actual, Mapping) and isinstance(expected, Mapping) and actual):
+        return False
+    is_flat = all(isinstance(value, torch.Tensor) for value in actual.values())
+    names = all(type(key) is str and key and (is_flat or key.isidentifier()) for key in actual)
+    return names and actual.keys() == expected.keys()
+
+
+def _is_tolerance(value: Any) -> bool:
+    return type(value) in (float, int) and 0 <= value < 1e300
+
+
+def _is_plain(tensor: Any, rtol: Any, atol: Any) -> bool:
+    """Whether our `torch` criterion gives torch's own verdict on this tensor."""
+    if type(tensor) not in (torch.Tensor, torch.nn.Parameter) or not tensor.is_cpu:
+        return False
+    if tensor.layout is not torch.strided or tensor.is_nested or not torch._C._has_storage(tensor):
+        return False
+    if tensor.dtype in _INTEGERS:
+        return torch.get_default_dtype() is torch.float32
+    # A packed tensor's mask would have one entry to a byte.
+    is_exact_byte = tensor.dtype in _BYTE_FLOATS and "x2" not in str(tensor.dtype)
+    return tensor.dtype in _FLOATS or (is_exact_byte and not rtol and not atol)
+
+
+def _job(
+    input: Any, other: Any, rtol: Any, atol: Any, equal_nan: Any
+) -> tuple[Comparison, Tensor, Tensor] | None:
+    """The work for our engine, or `None` to leave it to torch."""
+    if not (_is_tolerance(rtol) and _is_tolerance(atol) and type(equal_nan) is bool):
+        return None
+    if not (_is_plain(input, rtol, atol) and _is_plain(other, rtol, atol)):
+        return None
+    if input.dtype != other.dtype:
+        return None
+    if input.shape != other.shape:
+        input, other = torch.broadcast_tensors(input, other)
+    rule = Comparison(_TORCH, rtol, atol, equal_nan, False, 0)
+    return rule, from_torch(input), from_torch(other)
+
+
+@contextmanager
+def _pointing_to_us(*tensors: Any) -> Iterator[None]:
+    """Where torch refuses a tolerance for its narrowest floats, says what takes one."""
+    try:
+        yield
+    except RuntimeError as error:
+        if not any(getattr(tensor, "dtype", None) in _BYTE_FLOATS for tensor in tensors):
+            raise
+        advice = "tensorcmp.assert_close takes a tolerance for every type, and any mix of types."
+        raise type(error)(f"{error}\n\n{advice}") from error

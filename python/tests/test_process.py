@@ -1,0 +1,72 @@
+"""Living in a Python process: imports, threads, signals and forks."""
+
+import subprocess
+import sys
+import textwrap
+
+import pytest
+
+PRELUDE = """
+import os, signal, sys, threading
+import numpy as np
+import tensorcmp
+endless = np.broadcast_to(np.float32(1), (1 << 48,))
+"""
+
+
+def run(script):
+    """The timeout only turns a hang into a failure."""
+    program = [sys.executable, "-c", PRELUDE + textwrap.dedent(script)]
+    done = subprocess.run(program, capture_output=True, text=True, timeout=120, check=False)
+    assert done.returncode == 0, done.stderr
+    return done.stdout.strip()
+
+
+def test_no_framework_is_imported():
+    script = """
+        import tensorcmp.numpy
+        tensorcmp.assert_close({"a": [1.0]}, {"a": np.ones(1)})
+        print(sorted({"torch", "jax", "paddle", "ml_dtypes", "scipy", "pytest"} & set(sys.modules)))
+    """
+    assert run(script) == "[]"
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+@pytest.mark.parametrize("function", ["allclose", "compare"])
+def test_another_thread_runs_and_ctrl_c_is_answered(function, threads):
+    # The timer's thread needs the interpreter lock to send the signal at all.
+    script = f"""
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
+        try:
+            tensorcmp.{function}(endless, endless, threads={threads})
+        except KeyboardInterrupt:
+            print(tensorcmp.allclose(endless[:1 << 20], endless[:1 << 20]))
+    """
+    assert run(script) == "True"
+
+
+def test_a_forked_child_gets_threads_of_its_own():
+    script = """
+        x = np.ones(1 << 22)
+        assert tensorcmp.allclose(x, x, threads=2)
+        if (child := os.fork()) == 0:
+            signal.alarm(60)
+            os._exit(0 if tensorcmp.allclose(x, x, threads=2) else 1)
+        print(os.waitpid(child, 0)[1], tensorcmp.allclose(x, x + 1, threads=2))
+    """
+    assert run(script) == "0 False"
+
+
+def test_many_threads_compare_at_once():
+    script = """
+        from concurrent.futures import ThreadPoolExecutor
+        x = np.ones(1 << 19, np.float32)
+        check = tensorcmp.criteria.Onednn(check=lambda element: tensorcmp.allclose(x, x))
+        def job(k):
+            y = x.copy()
+            y[k] = 2
+            return tensorcmp.allclose(y, x, criterion=check if k % 2 else "auto")
+        print(list(ThreadPoolExecutor(4).map(job, range(12))) == [False, True] * 6)
+    """
+    assert run(script) == "True"
