@@ -1,5 +1,6 @@
 """Each framework's arrays as a `Tensor`, in place. No framework is imported to recognise them."""
 
+import re
 import sys
 from typing import Any
 
@@ -73,6 +74,10 @@ def from_torch(tensor: Any) -> Tensor:
         raise TypeError(f"a tensor in layout {tensor.layout} cannot be compared; pass .to_dense()")
     if tensor.is_meta:
         raise TypeError("a tensor on the meta device has no values")
+    if tensor.itemsize == 1 and re.fullmatch(r"torch\.u?int[1-7]", str(tensor.dtype)):
+        raise TypeError(
+            f"{tensor.dtype} is a placeholder with no defined packing; see Tensor.from_bytes"
+        )
     if tensor.is_quantized:
         tensor = tensor.dequantize()
     if not tensor.is_cpu:

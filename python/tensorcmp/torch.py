@@ -43,7 +43,7 @@ def isclose(
 ) -> torch.Tensor:
     """As :func:`torch.isclose`."""
     if (job := _job(input, other, rtol, atol, equal_nan)) is None:
-        with _pointing_to_us(input):
+        with _pointing_to_us([input], rtol, atol):
             return torch.isclose(input, other, rtol, atol, equal_nan)
     rule, actual, expected = job
     return torch.from_numpy(np.asarray(rule.isclose(actual, expected)))
@@ -58,7 +58,7 @@ def allclose(
 ) -> bool:
     """As :func:`torch.allclose`."""
     if (job := _job(input, other, rtol, atol, equal_nan)) is None:
-        with _pointing_to_us(input):
+        with _pointing_to_us([input], rtol, atol):
             return torch.allclose(input, other, rtol, atol, equal_nan)
     rule, actual, expected = job
     return rule.allclose(actual, expected)
@@ -93,7 +93,7 @@ def assert_close(
     pairs = list(_pairs(actual, expected))
     tolerances = (rtol is None and atol is None) or (_is_tolerance(rtol) and _is_tolerance(atol))
     if not (pairs and tolerances and type(equal_nan) is bool and all(is_ours(*p) for p in pairs)):
-        with _pointing_to_us(*(a for a, _ in pairs)):
+        with _pointing_to_us([a for a, _ in pairs], rtol, atol):
             return torch.testing.assert_close(
                 actual,
                 expected,
@@ -176,12 +176,13 @@ def _job(
 
 
 @contextmanager
-def _pointing_to_us(*tensors: Any) -> Iterator[None]:
+def _pointing_to_us(tensors: list[Any], *tolerances: Any) -> Iterator[None]:
     """Where torch refuses a tolerance for its narrowest floats, says what takes one."""
     try:
         yield
-    except RuntimeError as error:
-        if not any(getattr(tensor, "dtype", None) in _BYTE_FLOATS for tensor in tensors):
+    except (RuntimeError, AssertionError) as error:
+        is_narrow = any(isinstance(t, torch.Tensor) and t.dtype in _BYTE_FLOATS for t in tensors)
+        if not (is_narrow and any(isinstance(t, float | int) and t > 0 for t in tolerances)):
             raise
-        advice = "tensorcmp.assert_close takes a tolerance for every type, and any mix of types."
+        advice = "tensorcmp.assert_close takes a tolerance for every type."
         raise type(error)(f"{error}\n\n{advice}") from error

@@ -68,4 +68,5 @@ def outcome(function, *arguments, **keywords):
     except Exception as error:  # noqa: BLE001 - its type is the outcome
         return type(error)
     described = [str(getattr(result, name, None)) for name in ("dtype", "shape")]
-    return type(result), described, result.tolist() if hasattr(result, "tolist") else result
+    has_values = hasattr(result, "tolist") and not getattr(result, "is_meta", False)
+    return type(result), described, result.tolist() if has_values else repr(result)

@@ -139,7 +139,7 @@ def test_quantised_tensors_are_dequantised():
         ("nested tensor", lambda: torch.nested.nested_tensor([torch.ones(1), torch.ones(2)])),
         ("meta device", lambda: torch.ones(1, device="meta")),
         ("not supported|cannot be read", lambda: torch.ones(1, dtype=torch.complex32)),
-        ("not supported|cannot be read", lambda: torch.empty(2, dtype=torch.uint4)),
+        ("placeholder", lambda: torch.empty(2, dtype=torch.uint4)),
         ("object", lambda: np.array([1], object)),
         ("datetime", lambda: np.array([1], "M8[s]")),
         ("float128", lambda: np.ones(1, np.longdouble)),

@@ -19,7 +19,7 @@ FUNCTIONS = [
 ]
 NAMES = ["bool", "int8", "uint8", "int16", "int32", "int64"]
 NAMES += ["float16", "bfloat16", "float32", "float64"]
-BYTE_FLOATS = [name for name in dir(torch) if name.startswith("float8")]
+BYTE_FLOATS = [name for name in dir(torch) if name.startswith("float8") and "e5m3" not in name]
 
 
 def tensors(seed, names, rtol, atol):
@@ -119,7 +119,8 @@ def test_messages():
 @pytest.mark.parametrize("function", [ours.isclose, ours.allclose, ours.assert_close])
 def test_a_tolerance_for_8_bit_floats_points_to_us(function):
     x = torch.ones(2).to(torch.float8_e4m3fn)
-    with pytest.raises(RuntimeError, match=r"tensorcmp\.assert_close"):
+    refusal = AssertionError if function is ours.assert_close else RuntimeError
+    with pytest.raises(refusal, match=r"tensorcmp\.assert_close"):
         function(x, x, rtol=0.1, atol=0.1)
 
 

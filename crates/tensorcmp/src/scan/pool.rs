@@ -22,12 +22,15 @@ const MAX_THREADS: usize = 64;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
+thread_local!(static IS_WORKER: Cell<bool> = const { Cell::new(false) });
+
 /// The pool for `len` elements, or `None` to stay on the calling thread.
 pub(super) fn for_work(len: usize, threads: usize) -> Option<&'static ThreadPool> {
     // Keyed by process too: a forked child inherits a pool but not its threads.
     static POOLS: Mutex<Vec<((u32, usize), &ThreadPool)>> = Mutex::new(Vec::new());
 
-    if len < MIN_PARALLEL_LEN {
+    // A comparison inside a caller's check must not wait for workers that may all be waiting too.
+    if len < MIN_PARALLEL_LEN || IS_WORKER.get() {
         return None;
     }
     let threads = if threads == 0 { cores() } else { threads }.min(MAX_THREADS);
@@ -39,7 +42,9 @@ pub(super) fn for_work(len: usize, threads: usize) -> Option<&'static ThreadPool
     if let Some(&(_, pool)) = pools.iter().find(|(known, _)| *known == key) {
         return Some(pool);
     }
-    let builder = ThreadPoolBuilder::new().thread_name(|n| format!("tensorcmp-{n}"));
+    let builder = ThreadPoolBuilder::new()
+        .thread_name(|n| format!("tensorcmp-{n}"))
+        .start_handler(|_| IS_WORKER.set(true));
     // If the system has no threads to spare, the answer is still worth having.
     let pool = &*Box::leak(Box::new(builder.num_threads(threads).build().ok()?));
     pools.push((key, pool));
