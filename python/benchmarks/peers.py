@@ -101,11 +101,12 @@ def large(name: str, noise: float) -> None:
     values = torch.randn(1 << 26, generator=torch.manual_seed(0))
     a, e = (values * (1 + noise * (2 * torch.rand(len(values)) - 1))).to(dtype), values.to(dtype)
     # One element in a thousand is wrong, starting half-way.
+    values = values.clone()
     values[len(values) // 2 :: 500] += 10
     wrong = values.to(dtype)
     x, y = as_numpy(a), as_numpy(e)
     is_byte = dtype.itemsize == 1
-    within = {"rtol": 8 * noise, "atol": 4e-3 if is_byte else 1e-5}
+    within: dict[str, Any] = {"rtol": 8 * noise, "atol": 4e-3 if is_byte else 1e-5}
 
     # torch has no arithmetic on 8-bit floats, so its users widen them.
     def widened(check: Callable[..., Any]) -> Callable[..., Any]:

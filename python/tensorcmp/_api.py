@@ -25,7 +25,7 @@ def comparison(
     strict: bool = False,
     threads: int | None = None,
 ) -> Comparison:
-    specs = [] if criterion is None else _specs(criterion)
+    specs = () if criterion is None else _specs(criterion)
     if threads is not None and threads < 1:
         raise ValueError(f"threads must be at least 1, not {threads}")
     try:

@@ -51,16 +51,17 @@ def from_numpy(array: Any) -> Tensor:
 
 def try_numpy(array: np.ndarray) -> Tensor | None:
     """`None` for elements that are not numbers of a type that we know."""
+    if tensor := Tensor._from_buffer(array):
+        return tensor
     dtype, is_scalar = array.dtype, array.ndim == 0
     if is_scalar:
         array = array[None]
-    if dtype.isbuiltin == 1 or dtype.type.__module__ == "numpy":
-        return Tensor._from_buffer(array, None, is_scalar) if dtype.kind in "fiubc" else None
-    if dtype.itemsize > 2:
-        return None
+    if dtype.type.__module__ == "numpy" or dtype.itemsize > 2:
+        return Tensor._from_buffer(array, None, is_scalar)
     # The types of ml_dtypes refuse to be exported, so they travel as integers.
     order = dtype.byteorder if dtype.itemsize > 1 else "|"
-    return Tensor._from_buffer(array.view(f"{order}u{dtype.itemsize}"), dtype.name, is_scalar)
+    codes = array.view(f"{order}u{dtype.itemsize}")
+    return Tensor._from_buffer(codes, dtype.type.__name__, is_scalar)
 
 
 def from_torch(tensor: Any) -> Tensor:

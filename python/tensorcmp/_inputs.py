@@ -16,11 +16,16 @@ Leaves = list[tuple[str, Tensor]]
 _NUMBERS = (int, float, complex, np.generic)
 _TEXT = (str, bytes, bytearray)
 _MAX_DEPTH = 100
+_from_buffer = Tensor._from_buffer
 
 
 def operands(actual: Any, expected: Any) -> tuple[Tensor, Tensor] | tuple[Input, Input]:
     if type(actual) is np.ndarray and type(expected) is np.ndarray:
-        return from_numpy(actual), from_numpy(expected)
+        # Test suites make millions of these calls, so the usual arrays skip every other layer.
+        return (
+            _from_buffer(actual) or from_numpy(actual),
+            _from_buffer(expected) or from_numpy(expected),
+        )
     sides = _read(actual, "actual"), _read(expected, "expected")
     match sides:
         case [("", ours)], [("", theirs)]:
@@ -60,9 +65,13 @@ def _walk(value: Any, path: str, side: str, depth: int) -> Iterator[tuple[str, T
         yield path, tensor
     elif value is not None:
         for key, item in value.items() if isinstance(value, Mapping) else enumerate(value):
-            is_name = isinstance(key, str) and key != ""
-            step = (f".{key}" if path else key) if is_name else f"[{key!r}]"
-            yield from _walk(item, path + step, side, depth + 1)
+            yield from _walk(item, _joined(path, key), side, depth + 1)
+
+
+def _joined(path: str, key: object) -> str:
+    if isinstance(key, str) and key:
+        return f"{path}.{key}" if path else key
+    return f"{path}[{key!r}]"
 
 
 def _leaf(value: Any) -> Tensor | None:

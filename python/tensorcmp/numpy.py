@@ -93,7 +93,7 @@ def _job_for_isclose(a: Any, b: Any, rtol: Any, atol: Any, equal_nan: Any) -> _J
     return _job(x, y, rtol, atol, equal_nan)
 
 
-def _fitted(number: float, array: Any) -> np.ndarray | None:
+def _fitted(number: Any, array: Any) -> np.ndarray | None:
     """`number` in the array's type, if it fits."""
     is_float = type(array) is np.ndarray and array.dtype.char in "efd"
     fits = is_float and abs(number) <= min(_largest(array.dtype), 2**53)

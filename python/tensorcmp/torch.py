@@ -94,7 +94,7 @@ def assert_close(
     tolerances = (rtol is None and atol is None) or (_is_tolerance(rtol) and _is_tolerance(atol))
     if not (pairs and tolerances and type(equal_nan) is bool and all(is_ours(*p) for p in pairs)):
         with _pointing_to_us([a for a, _ in pairs], rtol, atol):
-            return torch.testing.assert_close(
+            torch.testing.assert_close(
                 actual,
                 expected,
                 allow_subclasses=allow_subclasses,
@@ -107,12 +107,12 @@ def assert_close(
                 check_stride=check_stride,
                 msg=msg,
             )
+        return
     rule = Comparison(_TORCH, rtol, atol, equal_nan, False, 0)
     if (report := failure(rule, *operands(actual, expected))) is not None:
         message = f"Tensor-likes are not close!\n\n{report}"
         message = msg if isinstance(msg, str) else msg(message) if callable(msg) else message
         raise MismatchError(message, report)
-    return None
 
 
 def _pairs(actual: Any, expected: Any) -> Iterator[tuple[Any, Any]]:
@@ -170,7 +170,7 @@ def _job(
     if input.dtype != other.dtype:
         return None
     if input.shape != other.shape:
-        input, other = torch.broadcast_tensors(input, other)
+        input, other = torch.broadcast_tensors(input, other)  # type: ignore[no-untyped-call]
     rule = Comparison(_TORCH, rtol, atol, equal_nan, False, 0)
     return rule, from_torch(input), from_torch(other)
 

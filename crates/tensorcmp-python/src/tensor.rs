@@ -131,7 +131,7 @@ impl Tensor {
         Ok(Self { view, _owner: Owner::Buffer(buffer) })
     }
 
-    /// From the buffer protocol, or `None` if the elements are not numbers that we know. `dtype`
+    /// From the buffer protocol, or `None` if that fails or gives no numbers that we know. `dtype`
     /// overrides a type of the same size. With `scalar`, a buffer of one element has no dimensions.
     #[staticmethod]
     #[pyo3(signature = (array, dtype = None, scalar = false))]
@@ -140,7 +140,7 @@ impl Tensor {
         dtype: Option<&str>,
         scalar: bool,
     ) -> PyResult<Option<Self>> {
-        let buffer = PyUntypedBuffer::get(array)?;
+        let Ok(buffer) = PyUntypedBuffer::get(array) else { return Ok(None) };
         let format = buffer.format().to_bytes();
         let dtype = match dtype {
             Some(name) => {

@@ -2,6 +2,7 @@
 
 use std::{marker::PhantomData, ops::Range};
 
+use bytemuck::pod_read_unaligned;
 use fearless_simd::prelude::*;
 
 use super::{Lanes, Lookahead, Mask, STEP};
@@ -48,6 +49,17 @@ impl<S: Simd, V: Lanes<S>> Pairs<'_, S, V> {
     #[inline(always)]
     pub(crate) fn load(&self, element: usize) -> (V, V) {
         (self.vector(self.sides[0], element), self.vector(self.sides[1], element))
+    }
+
+    /// One element of expected.
+    #[inline(always)]
+    pub(crate) fn expected(&self, element: usize) -> f64 {
+        let bytes = &self.sides[1][element * Self::ELEMENT_SIZE..][..Self::ELEMENT_SIZE];
+        if V::IS_SINGLE {
+            pod_read_unaligned::<f32>(bytes).into()
+        } else {
+            pod_read_unaligned(bytes)
+        }
     }
 
     #[inline(always)]

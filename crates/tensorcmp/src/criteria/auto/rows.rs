@@ -52,6 +52,8 @@ pub(crate) struct RowTally {
     open: BTreeMap<usize, Sums>,
     /// Set at the first block that is not ordinary, as such blocks come in long stretches.
     wary: bool,
+    /// The current block's share of each of its rows, kept for its allocation.
+    parts: Vec<Sums>,
     pub(super) judged: Judged,
 }
 
@@ -119,12 +121,13 @@ impl Rows {
         let (start, end) = (block.start(), block.start() + block.len());
         let row_of = |index: usize| (index / self.row_len).min(self.count - 1);
         let rows = row_of(start)..row_of(end - 1) + 1;
-        let parts = &mut [Sums::default(); BLOCK / MIN_ROW_LEN + 1][..rows.len()];
+        let mut parts = std::mem::take(&mut tally.parts);
+        parts.resize(rows.len(), Sums::default());
         for (part, range) in parts.iter_mut().zip(rows.clone().map(|row| self.range(row))) {
             part.len = range.end.min(end) - range.start.max(start);
         }
         match block.exact_lanes() {
-            Some(precision) => self.sweep(block, precision, parts, &mut tally.wary),
+            Some(precision) => self.sweep(block, precision, &mut parts, &mut tally.wary),
             None => {
                 let mut values = block.all_values();
                 for part in parts.iter_mut() {
@@ -132,7 +135,8 @@ impl Rows {
                 }
             }
         }
-        rows.zip(parts).for_each(|(row, part)| self.add_part(tally, row, *part, block.pair()));
+        rows.zip(&parts).for_each(|(row, part)| self.add_part(tally, row, *part, block.pair()));
+        tally.parts = parts;
     }
 
     pub(super) fn merge(&self, tally: &mut RowTally, other: &RowTally, pair: &Pair) {

@@ -27,7 +27,13 @@ pub(super) fn is_above(value: Value, ceiling: f64) -> bool {
 
 /// The typical magnitude, to the few digits that an estimate deserves and a user can paste.
 pub(super) fn estimate(pair: &Pair) -> f64 {
-    Brief(typical_magnitude(pair).into(), 4).value().real()
+    let exact = typical_magnitude(pair);
+    // Powers of ten this small are exact, so the division gives the f64 nearest to the decimal.
+    let mut powers = (0..20).map(|exponent| 10_u64.pow(exponent) as f64);
+    match powers.find(|power| (1e3..1e4).contains(&(exact * power))) {
+        Some(power) => (exact * power).round() / power,
+        None => Brief(exact.into(), 4).value().real(),
+    }
 }
 
 /// The median of the live magnitudes, or 0 if there are none.
@@ -36,16 +42,17 @@ pub(super) fn estimate(pair: &Pair) -> f64 {
 /// one mask taken for data could raise it a billion times.
 fn typical_magnitude(pair: &Pair) -> f64 {
     let (len, ceiling) = (pair.len(), mask_ceiling(pair.dtypes()));
-    let mut live = Vec::with_capacity(len.min(SAMPLE_LEN));
-    live.extend(
-        sample_indices(len).filter_map(|index| live_magnitude(pair.expected.value(index), ceiling)),
-    );
-    if live.len() < MIN_LIVE && len > SAMPLE_LEN {
-        let mut found = Pair::alone(pair.expected, pair.hardware).scan(&FindLive { ceiling });
-        thin(&mut found);
-        live = found.into_iter().map(|(_, magnitude)| magnitude).collect();
+    if len > SAMPLE_LEN {
+        let values = sample_indices(len).map(|index| pair.expected.value(index));
+        let mut live: Vec<_> =
+            values.filter_map(|value| Some((0, live_magnitude(value, ceiling)?))).collect();
+        if live.len() >= MIN_LIVE {
+            return median(&mut live);
+        }
     }
-    median(&mut live).unwrap_or(0.0)
+    let mut live = Pair::alone(pair.expected, pair.hardware).scan(&FindLive { ceiling });
+    thin(&mut live);
+    median(&mut live)
 }
 
 /// A value is live if it is finite, not zero and no mask.
@@ -57,11 +64,7 @@ fn live_magnitude(value: Value, ceiling: f64) -> Option<f64> {
 
 /// One index from each of equal stretches, at a scrambled place so that no row length aliases.
 fn sample_indices(len: usize) -> impl Iterator<Item = usize> {
-    let count = len.min(SAMPLE_LEN);
-    (0..count).map(move |k| {
-        if len == count {
-            return k;
-        }
+    (0..SAMPLE_LEN).map(move |k| {
         let position = (k as u128) << 32 | u128::from(scramble(k) >> 32);
         (position * len as u128 / ((SAMPLE_LEN as u128) << 32)) as usize
     })
@@ -76,10 +79,13 @@ fn scramble(index: usize) -> u64 {
 }
 
 /// The lower of the two middle values, which is the stricter.
-fn median(magnitudes: &mut [f64]) -> Option<f64> {
-    let middle = magnitudes.len().checked_sub(1)? / 2;
-    Some(*magnitudes.select_nth_unstable_by_key(middle, |x| x.to_bits()).1)
+fn median(live: &mut [Keyed]) -> f64 {
+    let Some(last) = live.len().checked_sub(1) else { return 0.0 };
+    live.select_nth_unstable_by_key(last / 2, |(_, magnitude)| magnitude.to_bits()).1.1
 }
+
+/// A magnitude, after the key by which [`thin`] chooses.
+type Keyed = (u64, f64);
 
 /// Collects live magnitudes, each with its scrambled index.
 struct FindLive {
@@ -87,7 +93,7 @@ struct FindLive {
 }
 
 /// Keeps the lowest scrambled indices: a fair sample, whatever order they were found in.
-fn thin(found: &mut Vec<(u64, f64)>) {
+fn thin(found: &mut Vec<Keyed>) {
     if found.len() > SAMPLE_LEN {
         found.select_nth_unstable_by_key(SAMPLE_LEN, |&(key, _)| key);
         found.truncate(SAMPLE_LEN);
@@ -95,21 +101,20 @@ fn thin(found: &mut Vec<(u64, f64)>) {
 }
 
 impl Fold for FindLive {
-    type Summary = Vec<(u64, f64)>;
+    type Summary = Vec<Keyed>;
 
     fn start(&self) -> Self::Summary {
         Vec::new()
     }
 
     fn add(&self, found: &mut Self::Summary, block: &mut Block) -> ControlFlow<()> {
-        let live = match block.exact_lanes() {
-            Some(precision) => sweep!(block, precision, pairs => live_lanes(pairs, self.ceiling)),
-            None => Mask::filled(block.len()),
-        };
-        let entry = |k| {
-            Some((scramble(block.start() + k), live_magnitude(block.values(k).1, self.ceiling)?))
-        };
-        found.extend(live.iter().filter_map(entry));
+        let start = block.start();
+        match block.exact_lanes() {
+            Some(precision) => sweep!(block, precision, pairs => self.collect(pairs, start, found)),
+            None => found.extend(block.all_values().zip(start..).filter_map(|((_, e), index)| {
+                Some((scramble(index), live_magnitude(e, self.ceiling)?))
+            })),
+        }
         if found.len() > 2 * SAMPLE_LEN {
             thin(found);
         }
@@ -122,11 +127,20 @@ impl Fold for FindLive {
     }
 }
 
-#[inline(always)]
-fn live_lanes<S: Simd, V: Lanes<S>>(pairs: Pairs<S, V>, ceiling: f64) -> Mask {
-    let (zero, ceiling) = (V::all(pairs.simd, 0.0), V::all(pairs.simd, ceiling));
-    pairs.reject_unless(
-        #[inline(always)]
-        |_, e| e.simd_eq(zero) | !(e.finite() & e.simd_gt(ceiling)),
-    )
+impl FindLive {
+    #[inline(always)]
+    fn collect<S: Simd, V: Lanes<S>>(
+        &self,
+        pairs: Pairs<S, V>,
+        start: usize,
+        found: &mut Vec<Keyed>,
+    ) {
+        let (zero, ceiling) = (V::all(pairs.simd, 0.0), V::all(pairs.simd, self.ceiling));
+        let live = pairs.reject_unless(
+            #[inline(always)]
+            |_, e| e.simd_eq(zero) | !(e.finite() & e.simd_gt(ceiling)),
+        );
+        found.reserve(live.count());
+        live.iter().for_each(|k| found.push((scramble(start + k), pairs.expected(k).abs())));
+    }
 }
