@@ -1,5 +1,6 @@
 """The four public functions."""
 
+import os
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
@@ -16,6 +17,8 @@ __tracebackhide__ = True
 
 Criteria: TypeAlias = str | Criterion | Sequence[str | Criterion] | None
 
+_DEFAULT = Comparison((), None, None, None, False, 0)
+
 
 def comparison(
     criterion: Criteria,
@@ -25,6 +28,9 @@ def comparison(
     strict: bool = False,
     threads: int | None = None,
 ) -> Comparison:
+    no_rule = criterion is None and rtol is None and atol is None
+    if no_rule and threads is None and not (equal_nan or strict):
+        return _DEFAULT
     specs = () if criterion is None else _specs(criterion)
     if threads is not None and threads < 1:
         raise ValueError(f"threads must be at least 1, not {threads}")
@@ -141,4 +147,9 @@ def isclose(
         ValueError: If the shapes differ, or a criterion judges only the whole tensor.
     """
     rule = comparison(criterion, rtol, atol, equal_nan, False, threads)
-    return np.asarray(rule.isclose(*operands(actual, expected)))
+    sides = operands(actual, expected)
+    if isinstance(sides[0], Input) and not any(
+        isinstance(x, str | os.PathLike) for x in (actual, expected)
+    ):
+        raise TypeError("isclose takes one tensor a side, not a container of them")
+    return np.asarray(rule.isclose(*sides))

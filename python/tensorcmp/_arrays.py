@@ -83,6 +83,8 @@ def from_torch(tensor: Any) -> Tensor:
         tensor = tensor.dequantize()
     if not tensor.is_cpu:
         tensor = tensor.cpu()
+    if _reaches_past_storage(tensor):
+        raise ValueError("the tensor's storage has been freed or shrunk")
     if tensor.requires_grad:
         tensor = tensor.detach()
     # torch keeps these signs apart from the data, and would export the data without them.
@@ -100,6 +102,21 @@ def from_torch(tensor: Any) -> Tensor:
     except (BufferError, RuntimeError) as error:
         raise TypeError(f"this tensor of {tensor.dtype} cannot be read: {error}") from None
     return Tensor._from_dlpack(capsule, negated, conjugated)
+
+
+def _reaches_past_storage(tensor: Any) -> bool:
+    """Sharded training frees a parameter's storage and leaves its shape."""
+    if tensor.numel() == 0 or not sys.modules["torch"]._C._has_storage(tensor):
+        return False
+    if tensor.is_contiguous():
+        span = tensor.numel()
+    else:
+        span = 1 + sum(
+            (n - 1) * stride for n, stride in zip(tensor.shape, tensor.stride(), strict=True)
+        )
+    return bool(
+        (tensor.storage_offset() + span) * tensor.itemsize > tensor.untyped_storage().nbytes()
+    )
 
 
 def _from_dlpack(producer: Any) -> Tensor:

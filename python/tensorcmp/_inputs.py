@@ -38,7 +38,11 @@ def _read(value: Any, side: str) -> Leaves | Input:
 
 
 def _named(contents: Leaves | Input, side: str) -> Input:
-    return contents if isinstance(contents, Input) else named(contents, side, "(the whole value)")
+    return (
+        contents
+        if isinstance(contents, Input)
+        else named(contents, side, "(one array, not a container)")
+    )
 
 
 def named(contents: Leaves, side: str, whole: str) -> Input:
@@ -63,6 +67,9 @@ def _walk(value: Any, path: str, side: str, depth: int) -> Iterator[tuple[str, T
         raise kind(f"{side} at {path}: {error}" if path else f"{side}: {error}") from None
     if tensor is not None:
         yield path, tensor
+    elif depth > 0 and isinstance(value, Mapping) and not value:
+        # As an empty list is, so that it is missed if the other side lacks it.
+        yield path, from_numpy(np.empty(0))
     elif value is not None:
         for key, item in value.items() if isinstance(value, Mapping) else enumerate(value):
             yield from _walk(item, _joined(path, key), side, depth + 1)
@@ -80,6 +87,8 @@ def _leaf(value: Any) -> Tensor | None:
         return None
     if (tensor := as_tensor(value)) is not None:
         return tensor
+    if isinstance(value, memoryview):
+        return from_numpy(np.asarray(value))
     if isinstance(value, _NUMBERS):
         return _from_numbers(value, [value])
     if isinstance(value, _TEXT) or not isinstance(value, Sequence):
@@ -107,7 +116,12 @@ def _rectangular(rows: Sequence[Any]) -> Sequence[Any] | None:
 
 
 def _from_numbers(value: Any, flat: Sequence[Any]) -> Tensor:
-    array = np.array(value)
+    if len(set(map(type, flat))) > 1 and any(isinstance(x, np.generic) for x in flat):
+        # The common type of NumPy's scalars may hold neither of them.
+        plain = [x.item() if isinstance(x, np.generic) else x for x in flat]
+        array = np.array(plain).reshape(np.array(value, object).shape)
+    else:
+        array = np.array(value)
     if array.dtype.kind not in "iub":
         # NumPy makes floats or objects of integers that fit no one type, and says nothing.
         integers = (int(x) for x in flat if isinstance(x, int | np.integer))

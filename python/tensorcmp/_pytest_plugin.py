@@ -1,5 +1,8 @@
 """The ``tensor_snapshot`` fixture. pytest finds it through the package's entry point."""
 
+# Older versions of pytest lack some of the names in the annotations.
+from __future__ import annotations
+
 import hashlib
 import re
 from pathlib import Path
@@ -35,14 +38,16 @@ class TensorSnapshot:
         criterion: Criteria = None,
         rtol: float | None = None,
         atol: float | None = None,
-        equal_nan: bool = False,
+        equal_nan: bool | None = None,
         strict: bool = False,
     ) -> None:
         """Asserts that ``actual`` agrees with its snapshot, and has the same element types.
 
         Without a ``name``, a test's snapshots are numbered in order. The other arguments are
-        those of :func:`tensorcmp.compare`.
+        those of :func:`tensorcmp.compare`, except that with no criterion NaN matches NaN.
         """
+        if equal_nan is None:
+            equal_nan = criterion is None
         rule = comparison(criterion, rtol, atol, equal_nan, strict)
         if not (contents := leaves(actual, "actual")):
             raise ValueError("actual holds no tensor")
@@ -55,13 +60,12 @@ class TensorSnapshot:
         if not path.exists():
             raise AssertionError(f"there is no snapshot {path}\nTo write it, run pytest {_UPDATE}")
         report = Report(*rule.compare(tensors, Input.of_file(path, names_matter=True)))
-        if problems := _changed_types(report) + ([] if report.passed else [str(report)]):
-            lines = [
-                f"actual differs from {path}",
-                *problems,
-                f"To accept it, run pytest {_UPDATE}",
-            ]
+        problems = _changed_types(report) + ([] if report.passed else [str(report)])
+        lines = [f"actual differs from {path}", *problems, f"To accept it, run pytest {_UPDATE}"]
+        if not report.passed:
             raise MismatchError("\n".join(lines), report)
+        if problems:
+            raise AssertionError("\n".join(lines))
 
     def _claim(self, name: str | None) -> Path:
         """A file that no other test or call has, so that parallel workers never meet."""

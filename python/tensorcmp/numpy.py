@@ -52,7 +52,7 @@ def assert_allclose(
     strict: Any = False,
 ) -> None:
     """As :func:`numpy.testing.assert_allclose`, with our report in the message."""
-    x, y = np.asanyarray(actual), np.asanyarray(desired)
+    x, y = (np.asarray(v) if type(v) in _PLAIN else np.asanyarray(v) for v in (actual, desired))
     if strict:
         comparable = x.shape == y.shape and x.dtype == y.dtype
     else:
@@ -67,15 +67,17 @@ def assert_allclose(
 
 
 def _may_overflow(dtype: np.dtype, rtol: float, atol: float) -> bool:
-    return rtol + atol / _largest(dtype) > 0.6
+    return rtol + atol / _largest(dtype) > 0.75
 
 
 @functools.cache
 def _largest(dtype: np.dtype) -> float:
-    """A lower bound will do for the types of ml_dtypes."""
-    if dtype.kind in "iub" or dtype.itemsize > 2:
-        return float(np.finfo(np.float32).max)
-    return 65504.0 if dtype.itemsize == 2 else 6.0
+    """The bound's largest value; for integers it is an f64."""
+    if dtype.kind in "iub" or dtype.char in "efd":
+        return float(np.finfo(dtype if dtype.kind == "f" else float).max)
+    import ml_dtypes
+
+    return float(ml_dtypes.finfo(dtype).max)  # type: ignore[no-untyped-call]
 
 
 def _job_for_isclose(a: Any, b: Any, rtol: Any, atol: Any, equal_nan: Any) -> _Job | None:
@@ -102,7 +104,7 @@ def _fitted(number: Any, array: Any) -> np.ndarray | None:
 
 def _is_plain(tolerance: Any) -> bool:
     """A NumPy scalar would change the type of the bound, and a non-finite tolerance warns."""
-    return type(tolerance) in _WEAK and 0 <= tolerance < 1e300
+    return type(tolerance) in _WEAK and 0 <= tolerance < 2**63
 
 
 def _job(x: Any, y: Any, rtol: Any, atol: Any, equal_nan: Any) -> _Job | None:

@@ -5,7 +5,8 @@ that every verdict and exception is its own: other devices, subclasses, sparse, 
 complex tensors, and values that are not tensors.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+import functools
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -15,8 +16,7 @@ import torch
 from tensorcmp._api import failure
 from tensorcmp._arrays import from_torch
 from tensorcmp._errors import MismatchError
-from tensorcmp._inputs import operands
-from tensorcmp._native import Comparison, Tensor
+from tensorcmp._native import Comparison, Input, Tensor
 
 __all__ = ["allclose", "assert_close", "isclose"]
 __tracebackhide__ = True
@@ -43,7 +43,7 @@ def isclose(
 ) -> torch.Tensor:
     """As :func:`torch.isclose`."""
     if (job := _job(input, other, rtol, atol, equal_nan)) is None:
-        with _pointing_to_us([input], rtol, atol):
+        with _pointing_to_us([(input, other)], rtol, atol):
             return torch.isclose(input, other, rtol, atol, equal_nan)
     rule, actual, expected = job
     return torch.from_numpy(np.asarray(rule.isclose(actual, expected)))
@@ -58,7 +58,7 @@ def allclose(
 ) -> bool:
     """As :func:`torch.allclose`."""
     if (job := _job(input, other, rtol, atol, equal_nan)) is None:
-        with _pointing_to_us([input], rtol, atol):
+        with _pointing_to_us([(input, other)], rtol, atol):
             return torch.allclose(input, other, rtol, atol, equal_nan)
     rule, actual, expected = job
     return rule.allclose(actual, expected)
@@ -90,67 +90,103 @@ def assert_close(
             and (not check_stride or a.stride() == e.stride())
         )
 
-    pairs = list(_pairs(actual, expected))
+    original = functools.partial(
+        torch.testing.assert_close,
+        allow_subclasses=allow_subclasses,
+        rtol=rtol,
+        atol=atol,
+        equal_nan=equal_nan,
+        check_device=check_device,
+        check_dtype=check_dtype,
+        check_layout=check_layout,
+        check_stride=check_stride,
+    )
     tolerances = (rtol is None and atol is None) or (_is_tolerance(rtol) and _is_tolerance(atol))
-    if not (pairs and tolerances and type(equal_nan) is bool and all(is_ours(*p) for p in pairs)):
-        with _pointing_to_us([a for a, _ in pairs], rtol, atol):
-            torch.testing.assert_close(
-                actual,
-                expected,
-                allow_subclasses=allow_subclasses,
-                rtol=rtol,
-                atol=atol,
-                equal_nan=equal_nan,
-                check_device=check_device,
-                check_dtype=check_dtype,
-                check_layout=check_layout,
-                check_stride=check_stride,
-                msg=msg,
-            )
+    usable = tolerances and type(equal_nan) is bool and not _is_traced()
+    ours, others = [], []
+    for path, a, e in _leaves(actual, expected, ""):
+        if usable and is_ours(a, e):
+            ours.append((path, from_torch(a), from_torch(e)))
+        else:
+            others.append((a, e))
+    if not ours or (others and not _holds(original, *zip(*others, strict=True))):
+        # Given everything, torch raises just what it would have without us.
+        with _pointing_to_us(others, rtol, atol):
+            original(actual, expected, msg=msg)
         return
     rule = Comparison(_TORCH, rtol, atol, equal_nan, False, 0)
-    if (report := failure(rule, *operands(actual, expected))) is not None:
+    if (report := failure(rule, *_operands(ours))) is not None:
         message = f"Tensor-likes are not close!\n\n{report}"
         message = msg if isinstance(msg, str) else msg(message) if callable(msg) else message
         raise MismatchError(message, report)
 
 
-def _pairs(actual: Any, expected: Any) -> Iterator[tuple[Any, Any]]:
-    """The leaves. Containers that are empty or do not match are leaves too, for torch to judge."""
-    kinds = (list, tuple)
-    if (
-        isinstance(actual, kinds)
-        and isinstance(expected, kinds)
-        and len(actual) == len(expected) > 0
-    ):
-        children = list(zip(actual, expected, strict=True))
-    elif _are_simple_mappings(actual, expected):
-        children = [(actual[key], expected[key]) for key in actual]
-    else:
-        yield actual, expected
-        return
-    for child in children:
-        yield from _pairs(*child)
-
-
-def _are_simple_mappings(actual: Any, expected: Any) -> bool:
-    """Whether they have the same keys, of which no two could give one path in the report."""
-    if not (isinstance(actual, Mapping) and isinstance(expected, Mapping) and actual):
+def _holds(assertion: Callable[[Any, Any], None], actual: Any, expected: Any) -> bool:
+    try:
+        assertion(actual, expected)
+    except (AssertionError, RuntimeError, TypeError, ValueError):
         return False
-    is_flat = all(isinstance(value, torch.Tensor) for value in actual.values())
-    names = all(type(key) is str and key and (is_flat or key.isidentifier()) for key in actual)
-    return names and actual.keys() == expected.keys()
+    return True
+
+
+def _operands(
+    leaves: list[tuple[str, Tensor, Tensor]],
+) -> tuple[Tensor, Tensor] | tuple[Input, Input]:
+    match leaves:
+        case [("", actual, expected)]:
+            return actual, expected
+    return (
+        Input.of_leaves("actual", [(path, a) for path, a, _ in leaves]),
+        Input.of_leaves("expected", [(path, e) for path, _, e in leaves]),
+    )
+
+
+def _leaves(actual: Any, expected: Any, path: str) -> Iterator[tuple[str, Any, Any]]:
+    """Containers that do not match are leaves too, for torch to judge."""
+    keys: Iterable[Any]
+    if (
+        isinstance(actual, list | tuple)
+        and isinstance(expected, list | tuple)
+        and len(actual) == len(expected)
+    ):
+        keys = range(len(actual))
+    elif (
+        isinstance(actual, Mapping)
+        and isinstance(expected, Mapping)
+        and set(actual) == set(expected)
+    ):
+        keys = actual
+    else:
+        yield path, actual, expected
+        return
+    for key in keys:
+        yield from _leaves(actual[key], expected[key], f"{path}[{key!r}]")
+
+
+def _is_traced() -> bool:
+    """A tracer would record our answer as a constant."""
+    return (
+        torch.compiler.is_compiling()
+        or torch._C._len_torch_dispatch_stack() > 0
+        or torch._C._is_tracing()
+    )
 
 
 def _is_tolerance(value: Any) -> bool:
-    return type(value) in (float, int) and 0 <= value < 1e300
+    return type(value) in (float, int) and 0 <= value < 2**63
 
 
 def _is_plain(tensor: Any, rtol: Any, atol: Any) -> bool:
     """Whether our `torch` criterion gives torch's own verdict on this tensor."""
     if type(tensor) not in (torch.Tensor, torch.nn.Parameter) or not tensor.is_cpu:
         return False
-    if tensor.layout is not torch.strided or tensor.is_nested or not torch._C._has_storage(tensor):
+    if tensor.layout is not torch.strided or tensor.is_nested or tensor.ndim > 64:
+        return False
+    if (
+        not torch._C._has_storage(tensor)
+        or torch._is_functional_tensor(tensor)
+        or tensor._is_zerotensor()
+    ):
         return False
     if tensor.dtype in _INTEGERS:
         return torch.get_default_dtype() is torch.float32
@@ -163,6 +199,8 @@ def _job(
     input: Any, other: Any, rtol: Any, atol: Any, equal_nan: Any
 ) -> tuple[Comparison, Tensor, Tensor] | None:
     """The work for our engine, or `None` to leave it to torch."""
+    if _is_traced():
+        return None
     if not (_is_tolerance(rtol) and _is_tolerance(atol) and type(equal_nan) is bool):
         return None
     if not (_is_plain(input, rtol, atol) and _is_plain(other, rtol, atol)):
@@ -176,12 +214,18 @@ def _job(
 
 
 @contextmanager
-def _pointing_to_us(tensors: list[Any], *tolerances: Any) -> Iterator[None]:
+def _pointing_to_us(pairs: list[tuple[Any, Any]], *tolerances: Any) -> Iterator[None]:
     """Where torch refuses a tolerance for its narrowest floats, says what takes one."""
     try:
         yield
     except (RuntimeError, AssertionError) as error:
-        is_narrow = any(isinstance(t, torch.Tensor) and t.dtype in _BYTE_FLOATS for t in tensors)
+        is_narrow = any(
+            isinstance(a, torch.Tensor)
+            and isinstance(e, torch.Tensor)
+            and a.dtype == e.dtype
+            and a.dtype in _BYTE_FLOATS
+            for a, e in pairs
+        )
         if not (is_narrow and any(isinstance(t, float | int) and t > 0 for t in tolerances)):
             raise
         advice = "tensorcmp.assert_close takes a tolerance for every type."

@@ -10,6 +10,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import ml_dtypes
 import numpy as np
 import pytest
 
@@ -91,6 +92,7 @@ def test_isclose_gives_a_mask_of_the_shape():
         (ValueError, "absent.npy: cannot be read", lambda: compare("absent.npy", 1)),
         (OSError, "absent.npy", lambda: compare("absent.npy", 1)),
         (TypeError, "a criterion is text", lambda: compare(1, 1, criterion=criteria.Xla)),
+        (TypeError, "not a container", lambda: isclose({"a": 1}, {"b": 1})),
         (TypeError, "real number", lambda: compare(1, 1, rtol="0.1")),
         (TypeError, "unexpected keyword", lambda: criteria.Xla(rtol=1)),
         (TypeError, "must be callable", lambda: criteria.Onednn(check=True)),
@@ -142,6 +144,7 @@ def test_from_bytes():
     for cause, shape in [
         ("takes 12 bytes", (3,)),
         ("negative", (-1,)),
+        ("overflows", (2**200,)),
         ("overflows", (2**40,) * 2),
     ]:
         with pytest.raises(ValueError, match=cause):
@@ -176,6 +179,7 @@ def test_structure_is_never_overlooked():
     assert not allclose({"a": 1}, {"b": 1})
     assert not allclose([np.ones(2)], np.ones(2))
     assert not allclose({"value": 1}, 1)
+    assert not allclose([{"x": 1}, {}], [{"x": 1}])
     assert not allclose({"a": 1, "b": None}, {"a": 1, "b": 1})
     assert allclose([[1, 2], [3]], [[1.0, 2.0], [3.0]])
     with pytest.raises(ValueError, match="two tensors are named"):
@@ -188,6 +192,8 @@ def test_structure_is_never_overlooked():
 
 def test_python_integers_are_never_rounded():
     assert not allclose([2**63 + 1], [2**63])
+    one = ml_dtypes.float4_e2m1fn(1)
+    assert not allclose([[one, np.int8(100)]], [[one, np.int8(7)]])
     for numbers in ([2**63 + 1, -1], [2**53 + 1, 0.5], 2**70):
         with pytest.raises(ValueError, match="exactly"):
             allclose(numbers, numbers)

@@ -154,6 +154,13 @@ def test_what_cannot_be_read_rightly_is_refused(cause, make):
         assert_close(value, value)
 
 
+def test_a_tensor_whose_storage_is_gone_is_refused():
+    tensor = torch.ones(4, 1 << 20)
+    tensor.untyped_storage().resize_(4)
+    with pytest.raises(ValueError, match="freed or shrunk"):
+        compare(tensor, 1)
+
+
 def test_a_flush_to_zero_mode_hides_nothing():
     tiny, zero = np.full(600_000, 1e-40, np.float32), np.zeros(600_000, np.float32)
     assert torch.set_flush_denormal(True)

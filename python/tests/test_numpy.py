@@ -80,7 +80,19 @@ def test_every_kind_of_argument():
     for a, b in itertools.product(values, repeat=2):
         assert_same_outcome(a, b)
         assert_same_outcome(a, b, strict=True)
-    for tolerance in (-1, np.inf, np.nan, np.float64(0.1), [0.1, 0], "a", None, 10**400, True, 1j):
+    for tolerance in (
+        -1,
+        np.inf,
+        np.nan,
+        np.float64(0.1),
+        [0.1, 0],
+        "a",
+        None,
+        10**400,
+        2**64,
+        True,
+        1j,
+    ):
         for b in (np.float16([1.1, 2]), 1.1):
             assert_same_outcome(row, b, rtol=tolerance)
             assert_same_outcome(row, b, atol=tolerance)

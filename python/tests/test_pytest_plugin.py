@@ -69,7 +69,7 @@ def test_parallel_workers_each_have_their_own_files(pytester, run):
 
         @pytest.mark.parametrize("case", CASES)
         def test_names(tensor_snapshot, case):
-            tensor_snapshot(CASES.index(case), case)
+            tensor_snapshot([CASES.index(case), np.nan], case)
 
         @pytest.mark.parametrize("dtype", TYPES)
         class TestTypes:

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import torch
 from borderline import TOLERANCES, outcome, pair
+from torch.fx.experimental.proxy_tensor import make_fx
 
 import tensorcmp
 import tensorcmp.torch as ours
@@ -103,11 +104,30 @@ def test_integers_follow_the_default_type():
         torch.set_default_dtype(torch.float32)
 
 
+@pytest.mark.filterwarnings("ignore")
+def test_tracers_see_torchs_own_operation():
+    ones, zeros = torch.ones(2), torch.zeros(2)
+
+    def check(a, b):
+        return ours.isclose(a + 0, b)
+
+    traced = [
+        make_fx(check)(ones, ones.clone()),
+        torch.compile(check, backend="eager", fullgraph=True),
+        torch.func.functionalize(check),
+        torch.vmap(check),
+    ]
+    for function in traced:
+        assert function(ones, ones).all() and not function(ones, zeros).any()
+    assert_same_outcome(torch._efficientzerotensor(2), zeros)
+
+
 def test_messages():
     actual, expected = {"a": torch.zeros(2), "b": [torch.zeros(2)]}, {"a": torch.ones(2)}
     expected["b"] = [expected["a"]]
+    actual["cache"] = expected["cache"] = None
     with pytest.raises(
-        AssertionError, match=r"(?s)^Tensor-likes are not close.*FAIL a .*FAIL b\[0\]"
+        AssertionError, match=r"(?s)^Tensor-likes are not close.*FAIL \['a'\] .*FAIL \['b'\]\[0\]"
     ):
         ours.assert_close(actual, expected)
     with pytest.raises(AssertionError, match=r"^mine$"):
@@ -126,7 +146,7 @@ def test_a_tolerance_for_8_bit_floats_points_to_us(function):
 
 def test_plain_tensors_never_reach_torch(monkeypatch):
     for module, name in [(torch, "isclose"), (torch, "allclose"), (torch.testing, "assert_close")]:
-        monkeypatch.delattr(module, name)
+        monkeypatch.setattr(module, name, lambda *_, **__: pytest.fail("torch was called"))
     x = torch.ones(2, 3, dtype=torch.bfloat16, requires_grad=True)
     assert ours.isclose(x, x[0]).all() and ours.allclose(x.T, x.T)
     ours.assert_close({"w.0": x}, {"w.0": x.float()}, check_dtype=False)

@@ -25,13 +25,12 @@ const SIGNAL_INTERVAL: Duration = Duration::from_millis(50);
 /// A criterion's text, further settings that need no quoting, and oneDNN's own check.
 type Spec = (String, Vec<(String, String)>, Option<Py<PyAny>>);
 
-/// For one call of a public function.
+/// One that calls Python serves a single comparison; any other may be kept.
 #[pyclass(frozen, module = "tensorcmp._native")]
 pub(crate) struct Comparison {
     inner: tensorcmp::Comparison,
-    calls_python: bool,
-    /// The first exception from a signal handler or the caller's check. It ends the comparison.
-    raised: Arc<OnceLock<PyErr>>,
+    /// If there is a check in Python, the first exception from it. That ends the comparison.
+    raised: Option<Arc<OnceLock<PyErr>>>,
 }
 
 #[derive(FromPyObject)]
@@ -51,19 +50,20 @@ impl Comparison {
         strict: bool,
         threads: usize,
     ) -> PyResult<Self> {
-        let calls_python = specs.iter().any(|(.., check)| check.is_some());
-        let raised = Arc::default();
+        let mut raised = None;
         let [rtol, atol] = [rtol, atol].map(|tolerance| tolerance.map(|x| format!("{x:e}")));
         let equal_nan = equal_nan.map(|switch| if switch { "true" } else { "false" });
         let inner = contained(|| {
-            let criteria =
-                specs.into_iter().map(|spec| criterion(spec, &raised)).collect::<Result<_>>()?;
+            let criteria = specs
+                .into_iter()
+                .map(|spec| criterion(spec, &mut raised))
+                .collect::<Result<_>>()?;
             let criteria =
                 Criterion::with_shorthands(criteria, rtol.as_deref(), atol.as_deref(), equal_nan)?;
             let settings = tensorcmp::Comparison::new().strict(strict).threads(threads);
             criteria.into_iter().try_fold(settings, tensorcmp::Comparison::criterion)
         })?;
-        Ok(Self { inner, calls_python, raised })
+        Ok(Self { inner, raised })
     }
 
     fn allclose(&self, py: Python, actual: Operand, expected: Operand) -> PyResult<bool> {
@@ -113,7 +113,7 @@ impl Comparison {
         match operands {
             [Operand::Tensor(actual), Operand::Tensor(expected)] => {
                 let (actual, expected) = (actual.get().view(), expected.get().view());
-                if actual.len() <= BRIEF_LEN && !self.calls_python {
+                if actual.len() <= BRIEF_LEN && self.raised.is_none() {
                     return contained(|| on_tensors(&self.inner, actual, expected));
                 }
                 self.detached(py, |comparison| on_tensors(comparison, actual, expected))
@@ -136,7 +136,9 @@ impl Comparison {
         py: Python,
         work: impl FnOnce(&tensorcmp::Comparison) -> Result<T> + Send,
     ) -> PyResult<T> {
-        let (raised, last_look) = (Arc::clone(&self.raised), Mutex::new(Instant::now()));
+        // An exception from a signal handler is kept in the same place.
+        let outcome = self.raised.clone().unwrap_or_default();
+        let (raised, last_look) = (Arc::clone(&outcome), Mutex::new(Instant::now()));
         let comparison = self.inner.clone().stop_if(move || {
             let mut last_look = last_look.lock().unwrap_or_else(PoisonError::into_inner);
             if last_look.elapsed() >= SIGNAL_INTERVAL {
@@ -146,7 +148,7 @@ impl Comparison {
             raised.get().is_some()
         });
         let result = py.detach(|| contained(|| work(&comparison)));
-        self.raised.get().map_or(result, |error| Err(error.clone_ref(py)))
+        outcome.get().map_or(result, |error| Err(error.clone_ref(py)))
     }
 }
 
@@ -154,13 +156,16 @@ fn keep_first<T>(raised: &OnceLock<PyErr>, result: PyResult<T>) -> Option<T> {
     result.map_err(|error| raised.set(error)).ok()
 }
 
-fn criterion((text, settings, check): Spec, raised: &Arc<OnceLock<PyErr>>) -> Result<Criterion> {
+fn criterion(
+    (text, settings, check): Spec,
+    raised: &mut Option<Arc<OnceLock<PyErr>>>,
+) -> Result<Criterion> {
     let mut criterion: Criterion = text.parse()?;
     settings.iter().try_for_each(|(key, value)| criterion.set(key, value))?;
     let (Criterion::Onednn(onednn), Some(check)) = (&criterion, check) else {
         return Ok(criterion);
     };
-    let raised = Arc::clone(raised);
+    let raised = Arc::clone(raised.get_or_insert_default());
     let ask = move |element: &OnednnElement| {
         let OnednnElement { dtype, index, raw, exp, got, diff, rel, threshold, .. } = *element;
         let arguments = (dtype.name(), index, raw, exp, got, diff, rel, threshold);

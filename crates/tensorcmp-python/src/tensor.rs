@@ -97,7 +97,7 @@ impl Tensor {
     fn from_bytes(
         data: &Bound<PyAny>,
         dtype: &Bound<PyAny>,
-        shape: Option<Vec<i128>>,
+        shape: Option<Bound<PyAny>>,
         packed: bool,
         layout: Option<&str>,
     ) -> PyResult<Self> {
@@ -113,13 +113,14 @@ impl Tensor {
         let bits = if packed { dtype.bits() } else { 8 * dtype.size() };
         let shape = match shape {
             None => vec![8 * buffer.len_bytes() / bits],
-            Some(shape) => {
-                let extents =
-                    shape.iter().map(|&extent| usize::try_from(extent)).collect::<Result<_, _>>();
-                extents.map_err(|_| {
-                    PyValueError::new_err(format!("shape {shape:?} is negative or overflows"))
-                })?
-            }
+            Some(shape) => shape.extract().map_err(|error: PyErr| {
+                match error.is_instance_of::<PyTypeError>(data.py()) {
+                    true => error,
+                    false => {
+                        PyValueError::new_err(format!("shape {shape} is negative or overflows"))
+                    }
+                }
+            })?,
         };
         let bytes = match buffer.len_bytes() {
             0 => &[],
