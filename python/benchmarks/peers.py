@@ -155,7 +155,7 @@ def small() -> None:
         "tensorcmp.torch.assert_close": lambda: tensorcmp.torch.assert_close(a, e),
     }
     print("\n64 elements of float32")
-    for case, seconds in best_times(cases, rounds=15, calls=2000).items():
+    for case, seconds in best_times(cases, rounds=50, calls=1000).items():
         print(f"  {case:34}{seconds * 1e6:8.2f} µs")
 
 
