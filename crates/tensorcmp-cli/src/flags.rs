@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
-use tensorcmp::{Comparison, Criterion, Result};
+use tensorcmp::{Comparison, Result};
 
 use crate::output::Format;
 
@@ -162,8 +162,6 @@ impl Compare {
         let comparison = self.hardware.comparison()?.strict(self.strict);
         let criteria = self.criterion.iter().map(|text| text.parse()).collect::<Result<_>>()?;
         let (rtol, atol) = (self.rtol.as_deref(), self.atol.as_deref());
-        let criteria =
-            Criterion::with_shorthands(criteria, rtol, atol, self.equal_nan.then_some("true"))?;
-        criteria.into_iter().try_fold(comparison, Comparison::criterion)
+        comparison.criteria_with_shorthands(criteria, rtol, atol, self.equal_nan.then_some(true))
     }
 }

@@ -50,5 +50,6 @@ fn inspect(flags: &Inspect) -> Result<Outcome> {
     let file = inputs::open_alone(&flags.file, &flags.data)?;
     let inspection = flags.hardware.comparison()?.inspect(&file.tensors()?)?;
     let text = if flags.json { inspection.to_json() } else { inspection.to_string() };
-    Ok(Outcome { status: Status::Agree, text })
+    let trouble = inspection.errors.into_iter().next().map(|error| Status::Trouble(Some(error)));
+    Ok(Outcome { status: trouble.unwrap_or(Status::Agree), text })
 }

@@ -64,6 +64,9 @@ impl Metadata {
 /// The file appears whole or not at all, and replaces any that was there.
 pub fn save_snapshot(path: impl AsRef<Path>, tensors: &NamedTensors) -> Result<()> {
     let path = path.as_ref();
+    if let Some((_, error)) = tensors.unreadable().next() {
+        return Err(error.clone());
+    }
     if tensors.get(METADATA_KEY).is_some() {
         return Err(Error::new(
             ErrorCode::Usage,

@@ -52,16 +52,13 @@ impl Comparison {
     ) -> PyResult<Self> {
         let mut raised = None;
         let [rtol, atol] = [rtol, atol].map(|tolerance| tolerance.map(|x| format!("{x:e}")));
-        let equal_nan = equal_nan.map(|switch| if switch { "true" } else { "false" });
         let inner = contained(|| {
             let criteria = specs
                 .into_iter()
                 .map(|spec| criterion(spec, &mut raised))
                 .collect::<Result<_>>()?;
-            let criteria =
-                Criterion::with_shorthands(criteria, rtol.as_deref(), atol.as_deref(), equal_nan)?;
             let settings = tensorcmp::Comparison::new().strict(strict).threads(threads);
-            criteria.into_iter().try_fold(settings, tensorcmp::Comparison::criterion)
+            settings.criteria_with_shorthands(criteria, rtol.as_deref(), atol.as_deref(), equal_nan)
         })?;
         Ok(Self { inner, raised })
     }
@@ -176,6 +173,9 @@ fn criterion(
 }
 
 fn lone<'a>(tensors: &'a NamedTensors) -> Result<&'a TensorView<'a>> {
+    if let Some((_, error)) = tensors.unreadable().next() {
+        return Err(error.clone());
+    }
     match tensors.iter().collect::<Vec<_>>()[..] {
         [(_, tensor)] => Ok(tensor),
         ref all => Err(Error::new(

@@ -1,11 +1,12 @@
 //! The way in: criteria and settings, applied to tensors.
 
+use std::borrow::Cow;
+
 use crate::{
-    AsTensor, Criterion, Error, ErrorCode, IntoCriterion, NamedTensors, Report, Result,
-    TensorReport, Tier, Verdict,
-    criteria::rule::AnyRule,
-    engine,
-    named::{Pairing, pair_up},
+    AsTensor, Criterion, Error, ErrorCode, IntoCriterion, Report, Result, Tier,
+    criteria::Allclose,
+    judge::Judge,
+    named::Quantised,
     scan::{Hardware, Interrupt, Pair, ShouldStop},
     simd::in_default_mode,
 };
@@ -26,6 +27,8 @@ use crate::{
 #[must_use]
 pub struct Comparison {
     criteria: Vec<Criterion>,
+    /// For the criteria that are chosen when none is given.
+    equal_nan: bool,
     strict: bool,
     threads: usize,
     tier: Option<Tier>,
@@ -41,6 +44,46 @@ impl Comparison {
     /// Adds a criterion. All of them must hold.
     pub fn criterion(mut self, criterion: impl IntoCriterion) -> Result<Self> {
         self.criteria.push(criterion.into_criterion()?);
+        Ok(self)
+    }
+
+    /// Adds criteria and the shorthands `rtol`, `atol` and `equal_nan`, as the command's flags do.
+    ///
+    /// A shorthand sets that parameter of the one criterion, which must have it. With none, a
+    /// tolerance selects `allclose`, and `equal_nan` goes to whatever default is chosen.
+    pub fn criteria_with_shorthands(
+        mut self,
+        criteria: Vec<Criterion>,
+        rtol: Option<&str>,
+        atol: Option<&str>,
+        equal_nan: Option<bool>,
+    ) -> Result<Self> {
+        self.criteria.extend(criteria);
+        self.equal_nan = equal_nan.unwrap_or(self.equal_nan);
+        if self.criteria.is_empty() && rtol.or(atol).is_some() {
+            self.criteria.push(Allclose::new().into());
+        }
+        let equal_nan = equal_nan.map(|switch| if switch { "true" } else { "false" });
+        for (key, value) in [("rtol", rtol), ("atol", atol), ("equal_nan", equal_nan)] {
+            let misuse = |message| Err(Error::new(ErrorCode::Usage, message));
+            match (value, &mut self.criteria[..]) {
+                (None, _) | (_, []) => {}
+                (Some(value), [criterion]) if criterion.help(key).is_some() => {
+                    criterion.set(key, value)?;
+                }
+                (_, [criterion]) => {
+                    let keys: Vec<_> = criterion.params().iter().map(|(key, _)| key).collect();
+                    let (name, keys) = (criterion.name(), keys.join(", "));
+                    return misuse(format!("{name} has no {key}, only {keys}"));
+                }
+                _ => {
+                    return misuse(format!(
+                        "{key} needs just one criterion; with several, write NAME:{key}=VALUE"
+                    ));
+                }
+            }
+        }
+        self.criteria.iter().try_for_each(Criterion::validate)?;
         Ok(self)
     }
 
@@ -68,12 +111,14 @@ impl Comparison {
 
     /// The full report. Tensors that differ, in shape too, are a report and not an error.
     pub fn compare(&self, actual: impl AsTensor, expected: impl AsTensor) -> Result<Report> {
-        self.on_pair(actual, expected, |pair| Ok(Report::new(vec![self.report("", pair)?])))
+        self.on_pair(actual, expected, |pair| {
+            Ok(Report::new(vec![self.judge(None).report("", pair)?]))
+        })
     }
 
     /// Whether the tensors agree. It stops as soon as that is certain.
     pub fn allclose(&self, actual: impl AsTensor, expected: impl AsTensor) -> Result<bool> {
-        self.on_pair(actual, expected, |pair| self.verdict(pair))
+        self.on_pair(actual, expected, |pair| self.judge(None).verdict(pair))
     }
 
     /// Each element's verdict, in row-major order.
@@ -81,80 +126,7 @@ impl Comparison {
     /// It is an error for shapes that differ, and for a criterion that judges only the whole
     /// tensor. `auto` gives its test of elements, and `migraphx` its `allclose` part.
     pub fn isclose(&self, actual: impl AsTensor, expected: impl AsTensor) -> Result<Vec<bool>> {
-        self.on_pair(actual, expected, |pair| match shape_mismatch(pair) {
-            Some(message) => Err(Error::new(ErrorCode::ShapeMismatch, message)),
-            None => engine::element_verdicts(pair, &self.bind(pair)?),
-        })
-    }
-
-    /// The report on tensors paired by name. A name that only one side has is a failure.
-    ///
-    /// A tensor that cannot be compared gets [`Verdict::Error`], and the rest are still compared.
-    pub fn compare_named(&self, actual: &NamedTensors, expected: &NamedTensors) -> Result<Report> {
-        self.run(|hardware| self.report_named(actual, expected, hardware))
-    }
-
-    /// Whether tensors paired by name all agree. An error outranks a difference, as in a report.
-    pub fn allclose_named(&self, actual: &NamedTensors, expected: &NamedTensors) -> Result<bool> {
-        self.run(|hardware| self.verdict_named(actual, expected, hardware))
-    }
-
-    fn report_named(
-        &self,
-        actual: &NamedTensors,
-        expected: &NamedTensors,
-        hardware: Hardware,
-    ) -> Result<Report> {
-        let report_on = |pairing: &Pairing| {
-            let blank = || TensorReport::new(pairing.name, pairing.actual, pairing.expected);
-            let unpaired =
-                |verdict, message| TensorReport { verdict, message: Some(message), ..blank() };
-            match (pairing.actual, pairing.expected) {
-                (None, _) => {
-                    unpaired(Verdict::Missing, format!("missing from {}", actual.source()))
-                }
-                (_, None) => unpaired(
-                    Verdict::Unexpected,
-                    format!("unexpected: not in {}", expected.source()),
-                ),
-                (Some(actual), Some(expected)) => self
-                    .report(pairing.name, &Pair { actual, expected, hardware })
-                    .unwrap_or_else(|error| TensorReport { error: Some(error), ..blank() }),
-            }
-        };
-        let mut report = Report::new(pair_up(actual, expected)?.iter().map(report_on).collect());
-        let culprit = report.tensors.iter().find(|tensor| tensor.error.is_some());
-        report.error = report
-            .error
-            .take()
-            .zip(culprit)
-            .map(|(error, tensor)| locate(error, &tensor.name, actual, expected));
-        Ok(report)
-    }
-
-    fn verdict_named(
-        &self,
-        actual: &NamedTensors,
-        expected: &NamedTensors,
-        hardware: Hardware,
-    ) -> Result<bool> {
-        let (mut pairs, mut all_paired) = (Vec::new(), true);
-        for pairing in pair_up(actual, expected)? {
-            let pair = pairing.actual.zip(pairing.expected).map(|(actual, expected)| Pair {
-                actual,
-                expected,
-                hardware,
-            });
-            match pair.filter(|pair| shape_mismatch(pair).is_none()) {
-                Some(pair) => {
-                    self.check_types(&pair)
-                        .map_err(|error| locate(error, pairing.name, actual, expected))?;
-                    pairs.push(pair);
-                }
-                None => all_paired = false,
-            }
-        }
-        pairs.iter().try_fold(all_paired, |agree, pair| Ok(agree && self.verdict(pair)?))
+        self.on_pair(actual, expected, |pair| self.judge(None).element_verdicts(pair))
     }
 
     /// Every public method goes through here.
@@ -174,50 +146,20 @@ impl Comparison {
         self.run(|hardware| work(&Pair { actual, expected, hardware }))
     }
 
-    fn check_types(&self, pair: &Pair) -> Result<()> {
-        self.criteria.iter().try_for_each(|criterion| criterion.check_types(pair.dtypes()))
-    }
-
-    fn bind(&self, pair: &Pair) -> Result<Vec<Box<dyn AnyRule>>> {
-        self.check_types(pair)?;
-        Ok(match &self.criteria[..] {
-            [] => vec![Criterion::default().bind(pair)],
-            given => given.iter().map(|criterion| criterion.bind(pair)).collect(),
-        })
-    }
-
-    fn verdict(&self, pair: &Pair) -> Result<bool> {
-        if self.strict {
-            return Ok(self.report("", pair)?.verdict == Verdict::Pass);
+    /// The criteria given, or else the default for a pair with this quantised side, if any.
+    pub(crate) fn judge(&self, quantised: Option<&Quantised>) -> Judge<'_> {
+        let strict = self.strict;
+        if !self.criteria.is_empty() {
+            return Judge { criteria: Cow::Borrowed(&self.criteria), origin: None, strict };
         }
-        Ok(shape_mismatch(pair).is_none() && engine::verdict(pair, &self.bind(pair)?))
-    }
-
-    fn report(&self, name: &str, pair: &Pair) -> Result<TensorReport> {
-        let blank = TensorReport::new(name, Some(pair.actual), Some(pair.expected));
-        if let message @ Some(_) = shape_mismatch(pair) {
-            return Ok(TensorReport { verdict: Verdict::ShapeMismatch, message, ..blank });
+        let mut default = quantised.map_or_else(Criterion::default, |side| side.bound.clone());
+        if self.equal_nan {
+            // A bound that has no such switch stays as strict as it is.
+            let _ = default.set("equal_nan", "true");
         }
-        let mut report = engine::report(pair, &self.bind(pair)?, blank);
-        if self.strict && !report.warnings.is_empty() {
-            report.verdict = Verdict::Fail;
-        }
-        Ok(report)
+        let origin = quantised.map(|side| format!("the bound for {}", side.format));
+        Judge { criteria: vec![default].into(), origin, strict }
     }
-}
-
-fn shape_mismatch(pair: &Pair) -> Option<String> {
-    let (actual, expected) = (pair.actual.shape(), pair.expected.shape());
-    (actual != expected).then(|| {
-        let same_count = pair.actual.len() == pair.expected.len();
-        let hint =
-            if same_count { "; the element counts agree, so one may need a reshape" } else { "" };
-        format!("shape mismatch: actual is {actual:?} and expected is {expected:?}{hint}")
-    })
-}
-
-fn locate(error: Error, name: &str, actual: &NamedTensors, expected: &NamedTensors) -> Error {
-    error.at(format_args!("{} against {}: tensor {name:?}", actual.source(), expected.source()))
 }
 
 /// The full report under one criterion.

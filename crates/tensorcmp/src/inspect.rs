@@ -5,7 +5,7 @@ use std::{fmt, ops::ControlFlow};
 use serde::Serialize;
 
 use crate::{
-    DType, NamedTensors, Result, TensorView, Value,
+    DType, Error, NamedTensors, Result, TensorView, Value,
     report::{Brief, Count, SCHEMA, Table},
     scan::{Block, Fold, Hardware, Pair, sweep},
     simd::*,
@@ -16,8 +16,11 @@ use crate::{
 #[non_exhaustive]
 pub struct Inspection {
     schema: u32,
-    /// In natural order.
+    /// In the recorded order, or else in natural order.
     pub tensors: Vec<TensorSummary>,
+    /// One for each tensor that cannot be read.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub errors: Vec<Error>,
 }
 
 /// One tensor's type, shape and range, and its counts of special values.
@@ -72,8 +75,9 @@ impl crate::Comparison {
     /// Describes each tensor, with this comparison's threads and tier.
     pub fn inspect(&self, tensors: &NamedTensors) -> Result<Inspection> {
         self.run(|hardware| {
+            let errors = tensors.unreadable().map(|(_, error)| error.clone()).collect();
             let tensors = tensors.iter().map(|(name, tensor)| summarise(name, tensor, hardware));
-            Ok(Inspection { schema: SCHEMA, tensors: tensors.collect() })
+            Ok(Inspection { schema: SCHEMA, tensors: tensors.collect(), errors })
         })
     }
 }

@@ -37,6 +37,7 @@ mod dtype;
 mod engine;
 mod error;
 mod inspect;
+mod judge;
 mod measure;
 mod named;
 mod report;

@@ -174,44 +174,6 @@ impl Criterion {
         self.inner_mut().set(key, value).map_err(|error| self.blame(error))
     }
 
-    /// Combines criteria with the shorthands `rtol`, `atol` and `equal_nan`, given as text.
-    ///
-    /// They set that parameter of the one criterion, which must have it. With no criterion, a
-    /// tolerance selects `allclose`, and otherwise it is `auto`.
-    pub fn with_shorthands(
-        mut criteria: Vec<Self>,
-        rtol: Option<&str>,
-        atol: Option<&str>,
-        equal_nan: Option<&str>,
-    ) -> Result<Vec<Self>> {
-        if criteria.is_empty() {
-            criteria.push(if rtol.or(atol).is_some() {
-                Allclose::new().into()
-            } else {
-                Self::default()
-            });
-        }
-        for (key, value) in [("rtol", rtol), ("atol", atol), ("equal_nan", equal_nan)] {
-            let Some(value) = value else { continue };
-            let misuse = |message| Err(Error::new(ErrorCode::Usage, message));
-            let [criterion] = &mut criteria[..] else {
-                return misuse(format!(
-                    "{key} needs just one criterion; with several, write NAME:{key}=VALUE"
-                ));
-            };
-            let keys = criterion.inner().keys().iter().map(|&(key, _)| key);
-            if !keys.clone().any(|known| known == key) {
-                return misuse(format!(
-                    "{} has no {key}, only {}",
-                    criterion.name(),
-                    keys.collect::<Vec<_>>().join(", ")
-                ));
-            }
-            criterion.set(key, value)?;
-        }
-        Ok(criteria)
-    }
-
     /// Refuses parameters that are wrong whatever the tensors, such as a negative `atol`.
     pub(crate) fn validate(&self) -> Result<()> {
         self.inner().validate().map_err(|error| self.blame(error))

@@ -103,6 +103,9 @@ pub struct CriterionReport {
     pub params: Fields,
     /// The same in the text form, ready to paste back.
     pub spec: String,
+    /// Why it applies, unless it was given or is the usual default: `the bound for Q4_0`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub origin: Option<String>,
     /// Whether it holds.
     pub passed: bool,
     /// For `onednn`: `passed`, `failed` or `mistrusted`.
@@ -232,7 +235,7 @@ impl From<Error> for Report {
 }
 
 impl TensorReport {
-    /// A report with nothing compared yet. At least one side must be there.
+    /// A report with nothing compared yet.
     pub(crate) fn new(
         name: &str,
         actual: Option<&TensorView>,
@@ -269,6 +272,7 @@ impl CriterionReport {
             name: criterion.name(),
             params: criterion.params().without_nulls(),
             spec: criterion.to_string(),
+            origin: None,
             passed,
             state: None,
             figures: Fields::default(),

@@ -146,7 +146,7 @@ impl Page {
         }
         for criterion in &tensor.criteria {
             let outcome = if criterion.passed { "  (holds)" } else { "" };
-            let spec = format!("{}{outcome}", criterion.spec);
+            let spec = format!("{}{outcome}", spec(criterion));
             self.section("rule", [&spec[..]].into_iter().chain(criterion.rule.lines()));
         }
         let notes = failed().flat_map(|c| c.notes.iter().chain(&c.notices)).cloned();
@@ -188,7 +188,12 @@ fn title(tensor: &TensorReport) -> String {
 }
 
 fn specs(tensor: &TensorReport) -> String {
-    tensor.criteria.iter().map(|criterion| &criterion.spec[..]).collect::<Vec<_>>().join(" and ")
+    tensor.criteria.iter().map(spec).collect::<Vec<_>>().join(" and ")
+}
+
+fn spec(criterion: &CriterionReport) -> String {
+    let origin = criterion.origin.as_ref().map(|origin| format!("  ({origin})"));
+    format!("{}{}", criterion.spec, origin.unwrap_or_default())
 }
 
 fn remarks(tensor: &TensorReport) -> impl Iterator<Item = String> {

@@ -7,6 +7,7 @@ mod criteria;
 mod fast_paths;
 mod layouts;
 mod metrics;
+mod models;
 mod pitfalls;
 mod reports;
 mod support;

@@ -1,0 +1,127 @@
+//! Named tensors, such as those of a model, and how two sets of them are compared.
+
+mod compare;
+mod pairing;
+
+use std::collections::BTreeMap;
+
+use crate::{Criterion, Error, ErrorCode, Result, TensorView};
+
+/// The tensors of one input, such as a file.
+#[derive(Clone, Debug)]
+pub struct NamedTensors<'a> {
+    source: String,
+    members: BTreeMap<String, Member<'a>>,
+    names_matter: bool,
+}
+
+/// What an input has under one name.
+#[derive(Clone, Debug)]
+pub(crate) struct Member<'a> {
+    pub tensor: Result<TensorView<'a>>,
+    /// Its place in the recorded order of execution.
+    pub step: Option<usize>,
+    pub quantised: Option<Box<Quantised>>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Quantised {
+    pub format: String,
+    pub bound: Criterion,
+}
+
+impl<'a> NamedTensors<'a> {
+    /// No tensors yet. Messages call the input `source`.
+    pub fn new(source: impl Into<String>) -> Self {
+        Self { source: source.into(), members: BTreeMap::new(), names_matter: false }
+    }
+
+    /// Two inputs of one tensor each are paired whatever their names, unless both say that their
+    /// names matter. A file's one name is often an accident; a dictionary's key is not.
+    #[must_use]
+    pub fn names_matter(self, names_matter: bool) -> Self {
+        Self { names_matter, ..self }
+    }
+
+    /// Adds a tensor. A name that is taken is an error, as one of the two would go unchecked.
+    pub fn insert(&mut self, name: impl Into<String>, tensor: TensorView<'a>) -> Result<()> {
+        self.add(name.into(), Ok(tensor))
+    }
+
+    /// Adds a tensor that cannot be read. A comparison reports `error` for it, as it is, and goes
+    /// on with the rest.
+    pub fn insert_unreadable(&mut self, name: impl Into<String>, error: Error) -> Result<()> {
+        self.add(name.into(), Err(error))
+    }
+
+    fn add(&mut self, name: String, tensor: Result<TensorView<'a>>) -> Result<()> {
+        if self.members.contains_key(&name) {
+            return Err(Error::new(ErrorCode::Usage, format!("two tensors are named {name:?}")));
+        }
+        self.members.insert(name, Member { tensor, step: None, quantised: None });
+        Ok(())
+    }
+
+    /// Records the order in which the tensors inserted so far were computed. Reports follow it,
+    /// and name the first divergence. Other names are passed over.
+    pub fn set_order(&mut self, names: impl IntoIterator<Item = impl AsRef<str>>) {
+        self.members.values_mut().for_each(|member| member.step = None);
+        for (step, name) in names.into_iter().enumerate() {
+            if let Some(member) = self.members.get_mut(name.as_ref()) {
+                member.step.get_or_insert(step);
+            }
+        }
+    }
+
+    /// Says that a tensor inserted earlier was dequantised from `format`. Unless a criterion is
+    /// given, a pair with such a side is judged by `bound`.
+    pub fn set_quantised(&mut self, name: &str, format: impl Into<String>, bound: Criterion) {
+        if let Some(member) = self.members.get_mut(name) {
+            member.quantised = Some(Box::new(Quantised { format: format.into(), bound }));
+        }
+    }
+
+    /// What messages call this input.
+    pub fn source(&self) -> &str {
+        &self.source
+    }
+
+    /// The tensor with this name, if it can be read.
+    pub fn get(&self, name: &str) -> Option<&TensorView<'a>> {
+        self.members.get(name)?.tensor.as_ref().ok()
+    }
+
+    /// Each tensor that can be read, in the recorded order or else in natural order, where `h.2`
+    /// comes before `h.10`.
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &TensorView<'a>)> {
+        self.in_order().filter_map(|(name, member)| Some((name, member.tensor.as_ref().ok()?)))
+    }
+
+    /// The tensors that [`Self::iter`] leaves out, each with the cause.
+    pub fn unreadable(&self) -> impl Iterator<Item = (&str, &Error)> {
+        let members = self.members.iter();
+        members.filter_map(|(name, member)| Some((&name[..], member.tensor.as_ref().err()?)))
+    }
+
+    fn in_order(&self) -> impl Iterator<Item = (&str, &Member<'a>)> {
+        let mut members: Vec<_> = self.members.iter().map(|(name, m)| (&name[..], m)).collect();
+        members.sort_by_cached_key(|(name, m)| (m.step.unwrap_or(usize::MAX), natural_key(name)));
+        members.into_iter()
+    }
+}
+
+/// Orders runs of digits by their value, however long they are, and before any other text.
+fn natural_key(name: &str) -> Vec<u8> {
+    let mut key = Vec::with_capacity(name.len() + 16);
+    for run in name.as_bytes().chunk_by(|x, y| x.is_ascii_digit() == y.is_ascii_digit()) {
+        if run[0].is_ascii_digit() {
+            let digits = &run[run.iter().take_while(|&&digit| digit == b'0').count()..];
+            key.push(0);
+            key.extend((digits.len() as u32).to_be_bytes());
+            key.extend(digits);
+        } else {
+            key.extend(run);
+        }
+    }
+    key
+}
