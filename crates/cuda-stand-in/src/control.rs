@@ -22,7 +22,10 @@ pub fn install() -> &'static StandIn {
         let test_binary = std::env::current_exe().expect("the test binary has a path");
         let path = test_binary.with_file_name(format!("{DLL_PREFIX}cuda_stand_in{DLL_SUFFIX}"));
         // SAFETY: the library is this crate, which runs no code when it is loaded.
-        StandIn(unsafe { Library::new(&path) }.unwrap_or_else(|error| panic!("{}: {error:?}", path.display())))
+        StandIn(
+            unsafe { Library::new(&path) }
+                .unwrap_or_else(|error| panic!("{}: {error:?}", path.display())),
+        )
     });
     &LOADED
 }
@@ -31,7 +34,8 @@ impl StandIn {
     /// Takes the message of the last fault or refused call, and lets calls succeed again.
     pub fn take_fault(&self) -> Option<String> {
         let mut buffer = [0; 4096];
-        let take = self.function::<unsafe extern "C" fn(*mut u8, usize) -> usize>("stand_in_take_fault");
+        let take =
+            self.function::<unsafe extern "C" fn(*mut u8, usize) -> usize>("stand_in_take_fault");
         // SAFETY: the buffer has the stated capacity.
         let length = unsafe { take(buffer.as_mut_ptr(), buffer.len()) };
         (length > 0).then(|| String::from_utf8_lossy(&buffer[..length]).into_owned())

@@ -34,10 +34,19 @@ impl Object {
     }
 
     /// The index of a handle, if it is of this kind and `is_live`.
-    pub(crate) fn index(self, handle: Handle, is_live: impl FnOnce(usize) -> bool) -> Result<usize> {
+    pub(crate) fn index(
+        self,
+        handle: Handle,
+        is_live: impl FnOnce(usize) -> bool,
+    ) -> Result<usize> {
         let index = handle ^ self.handle(0);
-        let code = if matches!(self, Self::Context) { Code::InvalidContext } else { Code::InvalidHandle };
-        if index >> 28 == 0 && is_live(index) { Ok(index) } else { Err(code.because(format!("{handle:#x} is no live {self:?}"))) }
+        let code =
+            if matches!(self, Self::Context) { Code::InvalidContext } else { Code::InvalidHandle };
+        if index >> 28 == 0 && is_live(index) {
+            Ok(index)
+        } else {
+            Err(code.because(format!("{handle:#x} is no live {self:?}")))
+        }
     }
 }
 
@@ -98,7 +107,9 @@ impl Driver {
     /// Refuses an object that belongs to another context than the current one.
     pub(crate) fn check_current(&mut self, object: Object, device: usize) -> Result {
         if self.device()? != device {
-            return Err(Code::InvalidHandle.because(format!("the {object:?} belongs to another context")));
+            return Err(
+                Code::InvalidHandle.because(format!("the {object:?} belongs to another context"))
+            );
         }
         Ok(())
     }
@@ -108,7 +119,10 @@ impl Driver {
         let kind = match handle {
             0 | LEGACY_STREAM => Kind::Legacy,
             PER_THREAD_STREAM => Kind::PerThread(caller::current_id()),
-            _ => return Object::Stream.index(handle, |id| self.streams.all.get(id).is_some_and(|s| !s.destroyed)),
+            _ => {
+                return Object::Stream
+                    .index(handle, |id| self.streams.all.get(id).is_some_and(|s| !s.destroyed));
+            }
         };
         let device = self.device()?;
         Ok(self.streams.implicit(device, kind))
@@ -159,16 +173,23 @@ impl Driver {
                 let steps = self.processor.run(&launch, &mut self.memory)?;
                 self.caller_by_id(id).counters.steps += steps;
             }
-            Work::Write { to, bytes } => self.memory.bytes(to, bytes.len(), None)?.copy_from_slice(&bytes),
+            Work::Write { to, bytes } => {
+                self.memory.bytes(to, bytes.len(), None)?.copy_from_slice(&bytes)
+            }
             Work::Copy { to, from, size } => {
                 let bytes = self.memory.bytes(from, size, None)?.to_vec();
                 self.run(id, Work::Write { to, bytes })?;
             }
             Work::Fill { to, pattern, size } => {
                 let bytes = self.memory.bytes(to, size, None)?;
-                bytes.iter_mut().zip(pattern.iter().cycle()).for_each(|(byte, value)| *byte = *value);
+                bytes
+                    .iter_mut()
+                    .zip(pattern.iter().cycle())
+                    .for_each(|(byte, value)| *byte = *value);
             }
-            Work::Allocate(address) => self.memory.find(address).into_iter().for_each(|found| found.ready = true),
+            Work::Allocate(address) => {
+                self.memory.find(address).into_iter().for_each(|found| found.ready = true)
+            }
             Work::Free(address) => self.memory.free(address),
         }
         Ok(())

@@ -35,20 +35,31 @@ pub(crate) struct Memory {
 }
 
 impl Memory {
-    pub(crate) fn allocate(&mut self, size: usize, device: usize, pinned: bool) -> Result<&mut Allocation> {
+    pub(crate) fn allocate(
+        &mut self,
+        size: usize,
+        device: usize,
+        pinned: bool,
+    ) -> Result<&mut Allocation> {
         match size {
             0 => return Err(Code::InvalidValue.because("an allocation of no bytes")),
             LARGEST.. => return Err(Code::OutOfMemory.into()),
             _ => {}
         }
-        let mut bytes = MmapOptions::new().len(size).no_reserve_swap().map_anon().map_err(|_| Code::OutOfMemory)?;
+        let mut bytes = MmapOptions::new()
+            .len(size)
+            .no_reserve_swap()
+            .map_anon()
+            .map_err(|_| Code::OutOfMemory)?;
         if size < UNPOISONED {
             bytes.fill(POISON);
         }
-        let address = if pinned { bytes.as_mut_ptr() as u64 } else { FIRST_ADDRESS + self.used_addresses };
+        let address =
+            if pinned { bytes.as_mut_ptr() as u64 } else { FIRST_ADDRESS + self.used_addresses };
         self.used_addresses += (size as u64 + GAP).next_multiple_of(ALIGNMENT);
         let index = self.live.partition_point(|other| other.address < address);
-        self.live.insert(index, Allocation { address, bytes, device, pinned, owner: None, ready: true });
+        self.live
+            .insert(index, Allocation { address, bytes, device, pinned, owner: None, ready: true });
         Ok(&mut self.live[index])
     }
 
@@ -65,17 +76,25 @@ impl Memory {
 
     /// The bytes that a kernel on `device` touches, or with no device, a copy.
     #[inline]
-    pub(crate) fn bytes(&mut self, address: u64, size: usize, device: Option<usize>) -> Result<&mut [u8]> {
+    pub(crate) fn bytes(
+        &mut self,
+        address: u64,
+        size: usize,
+        device: Option<usize>,
+    ) -> Result<&mut [u8]> {
         let Some(index) = self.index_of(address) else { return Err(self.stray(address)) };
         let allocation = &mut self.live[index];
         if !allocation.ready {
-            return Err(Code::IllegalAddress.because(format!("{address:#x} is used before its stream allocates it")));
+            return Err(Code::IllegalAddress
+                .because(format!("{address:#x} is used before its stream allocates it")));
         }
         if !allocation.pinned && device.is_some_and(|device| device != allocation.device) {
             return Err(Code::IllegalAddress.because(format!("{address:#x} is on another device")));
         }
         let (start, length) = ((address - allocation.address) as usize, allocation.bytes.len());
-        allocation.bytes[start..].get_mut(..size).ok_or_else(|| out_of_bounds(address, size, start, length))
+        allocation.bytes[start..]
+            .get_mut(..size)
+            .ok_or_else(|| out_of_bounds(address, size, start, length))
     }
 
     #[inline]
@@ -105,5 +124,7 @@ impl Memory {
 
 #[cold]
 pub(crate) fn out_of_bounds(address: u64, size: usize, offset: usize, length: usize) -> Error {
-    Code::IllegalAddress.because(format!("{address:#x} is out of bounds: {size} bytes at offset {offset} in {length} bytes"))
+    Code::IllegalAddress.because(format!(
+        "{address:#x} is out of bounds: {size} bytes at offset {offset} in {length} bytes"
+    ))
 }

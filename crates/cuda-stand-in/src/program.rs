@@ -126,17 +126,44 @@ pub(crate) struct Access {
 
 #[repr(u8)]
 pub(crate) enum Step {
-    Compute { to: Register, operation: Operation, inputs: [Operand; 3] },
-    Branch { condition: Operand, target: usize },
-    Jump { target: Operand },
-    Load { access: Access, to: Box<[Register]> },
-    Store { access: Access, values: Box<[Operand]> },
+    Compute {
+        to: Register,
+        operation: Operation,
+        inputs: [Operand; 3],
+    },
+    Branch {
+        condition: Operand,
+        target: usize,
+    },
+    Jump {
+        target: Operand,
+    },
+    Load {
+        access: Access,
+        to: Box<[Register]>,
+    },
+    Store {
+        access: Access,
+        values: Box<[Operand]>,
+    },
     /// Replaces a value with `update(value, inputs)`, and keeps the old one.
-    Atomic { to: Register, access: Access, update: Operation, inputs: Box<[Operand; 2]> },
+    Atomic {
+        to: Register,
+        access: Access,
+        update: Operation,
+        inputs: Box<[Operand; 2]>,
+    },
     /// Passes an argument or a result, within local memory.
-    Pass { from: Range<usize>, to: usize },
+    Pass {
+        from: Range<usize>,
+        to: usize,
+    },
     /// Waits for the block, and then keeps `tally(yes votes, threads)`.
-    Barrier { to: Register, vote: Operand, tally: Function },
+    Barrier {
+        to: Register,
+        vote: Operand,
+        tally: Function,
+    },
     Exit,
     Trap,
 }

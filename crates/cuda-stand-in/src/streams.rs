@@ -18,9 +18,20 @@ pub(crate) enum Work {
     /// Only orders other work.
     Marker,
     Launch(Launch),
-    Write { to: u64, bytes: Vec<u8> },
-    Copy { to: u64, from: u64, size: usize },
-    Fill { to: u64, pattern: Vec<u8>, size: usize },
+    Write {
+        to: u64,
+        bytes: Vec<u8>,
+    },
+    Copy {
+        to: u64,
+        from: u64,
+        size: usize,
+    },
+    Fill {
+        to: u64,
+        pattern: Vec<u8>,
+        size: usize,
+    },
     Allocate(u64),
     Free(u64),
 }
@@ -56,18 +67,32 @@ pub(crate) struct Streams {
 
 impl Streams {
     pub(crate) fn create(&mut self, device: usize, kind: Kind) -> StreamId {
-        self.all.push(Stream { device, kind, destroyed: false, polled: false, pending: VecDeque::new(), done: 0 });
+        self.all.push(Stream {
+            device,
+            kind,
+            destroyed: false,
+            polled: false,
+            pending: VecDeque::new(),
+            done: 0,
+        });
         self.all.len() - 1
     }
 
     /// The legacy or per-thread stream, which is made on first use.
     pub(crate) fn implicit(&mut self, device: usize, kind: Kind) -> StreamId {
-        let known = self.all.iter().position(|stream| stream.device == device && stream.kind == kind);
+        let known =
+            self.all.iter().position(|stream| stream.device == device && stream.kind == kind);
         known.unwrap_or_else(|| self.create(device, kind))
     }
 
     /// Appends work that also waits for `event`, and returns the position after it.
-    pub(crate) fn push(&mut self, id: StreamId, caller: CallerId, work: Work, event: Option<Position>) -> Position {
+    pub(crate) fn push(
+        &mut self,
+        id: StreamId,
+        caller: CallerId,
+        work: Work,
+        event: Option<Position>,
+    ) -> Position {
         let Stream { device, kind, .. } = self.all[id];
         // The legacy stream and the blocking streams wait for each other.
         let mut after = self.ends(device, |other| match (kind, other.kind) {
@@ -90,11 +115,14 @@ impl Streams {
 
     /// The ends of a device's busy streams: all of them, or those that hold work of one caller.
     pub(crate) fn busy(&self, device: usize, caller: Option<CallerId>) -> Vec<Position> {
-        self.ends(device, |stream| caller.is_none_or(|caller| stream.pending.iter().any(|item| item.caller == caller)))
+        self.ends(device, |stream| {
+            caller.is_none_or(|caller| stream.pending.iter().any(|item| item.caller == caller))
+        })
     }
 
     fn ends(&self, device: usize, chosen: impl Fn(&Stream) -> bool) -> Vec<Position> {
-        let busy = (0..self.all.len()).filter(|&id| self.all[id].device == device && !self.is_idle(id));
+        let busy =
+            (0..self.all.len()).filter(|&id| self.all[id].device == device && !self.is_idle(id));
         busy.filter(|&id| chosen(&self.all[id])).map(|id| self.end(id)).collect()
     }
 
@@ -104,7 +132,9 @@ impl Streams {
         if reached(&goal) {
             return None;
         }
-        if let Some(&earlier) = self.all[goal.stream].pending[0].after.iter().find(|position| !reached(position)) {
+        if let Some(&earlier) =
+            self.all[goal.stream].pending[0].after.iter().find(|position| !reached(position))
+        {
             return self.next_before(earlier);
         }
         let stream = &mut self.all[goal.stream];

@@ -12,11 +12,15 @@ const COMPUTE_CAPABILITY_MINOR: u32 = 76;
 const MEMORY_POOLS_SUPPORTED: u32 = 115;
 
 fn ordinal(device: i32) -> Result<usize> {
-    usize::try_from(device).ok().filter(|&device| device < DEVICES).ok_or(Code::InvalidDevice.into())
+    usize::try_from(device)
+        .ok()
+        .filter(|&device| device < DEVICES)
+        .ok_or(Code::InvalidDevice.into())
 }
 
 fn device_of(driver: &Driver, context: Handle) -> Result<usize> {
-    Object::Context.index(context, |device| driver.retained.get(device).is_some_and(|&count| count > 0))
+    Object::Context
+        .index(context, |device| driver.retained.get(device).is_some_and(|&count| count > 0))
 }
 
 #[unsafe(no_mangle)]
@@ -43,7 +47,8 @@ extern "C" fn cuGetErrorName(code: u32, name: Out<*const c_char>) -> Code {
 
 #[unsafe(no_mangle)]
 extern "C" fn cuGetErrorString(code: u32, description: Out<*const c_char>) -> Code {
-    error::describe(code).map_or(Code::InvalidValue, |(_, text)| code_of(description.set(text.as_ptr())))
+    error::describe(code)
+        .map_or(Code::InvalidValue, |(_, text)| code_of(description.set(text.as_ptr())))
 }
 
 #[unsafe(no_mangle)]
@@ -77,7 +82,11 @@ extern "C" fn cuDeviceGetAttribute(value: Out<i32>, attribute: u32, device: i32)
             COMPUTE_CAPABILITY_MAJOR => driver.caller().compute_capability.0,
             COMPUTE_CAPABILITY_MINOR => driver.caller().compute_capability.1,
             MEMORY_POOLS_SUPPORTED => 1,
-            _ => return Err(Code::NotSupported.because(format!("unknown device attribute {attribute}"))),
+            _ => {
+                return Err(
+                    Code::NotSupported.because(format!("unknown device attribute {attribute}"))
+                );
+            }
         })
     })
 }
@@ -95,14 +104,20 @@ extern "C" fn cuDevicePrimaryCtxRetain(context: Out<Handle>, device: i32) -> Cod
 extern "C" fn cuDevicePrimaryCtxRelease_v2(device: i32) -> Code {
     call(|driver| {
         let count = &mut driver.retained[ordinal(device)?];
-        *count = count.checked_sub(1).ok_or_else(|| Code::InvalidContext.because("the context is not retained"))?;
+        *count = count
+            .checked_sub(1)
+            .ok_or_else(|| Code::InvalidContext.because("the context is not retained"))?;
         Ok(())
     })
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn cuCtxGetCurrent(context: Out<Handle>) -> Code {
-    call(|driver| context.set(driver.caller().contexts.last().map_or(0, |&device| Object::Context.handle(device))))
+    call(|driver| {
+        context.set(
+            driver.caller().contexts.last().map_or(0, |&device| Object::Context.handle(device)),
+        )
+    })
 }
 
 #[unsafe(no_mangle)]

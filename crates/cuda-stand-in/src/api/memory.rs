@@ -18,7 +18,10 @@ const MEMORY_TYPE_DEVICE: u32 = 2;
 fn allocate(driver: &mut Driver, size: usize, pinned: bool) -> Result<&mut Allocation> {
     let device = driver.device()?;
     let device_bytes = if pinned { 0 } else { size as u64 };
-    if !pinned && driver.caller().counters.live_bytes.saturating_add(device_bytes) > driver.caller().memory_limit {
+    if !pinned
+        && driver.caller().counters.live_bytes.saturating_add(device_bytes)
+            > driver.caller().memory_limit
+    {
         return Err(Code::OutOfMemory.into());
     }
     let address = driver.memory.allocate(size, device, pinned)?.address;
@@ -31,9 +34,15 @@ fn allocate(driver: &mut Driver, size: usize, pinned: bool) -> Result<&mut Alloc
 
 /// Takes an allocation off its owner's account, before it is freed.
 fn disown(driver: &mut Driver, address: u64, pinned: bool) -> Result {
-    let found = driver.memory.find(address).filter(|found| found.address == address && found.pinned == pinned);
-    let Some((owner, size)) = found.and_then(|found| Some((found.owner.take()?, found.bytes.len()))) else {
-        return Err(Code::InvalidValue.because(format!("{address:#x} is not an allocation that this call can free")));
+    let found = driver
+        .memory
+        .find(address)
+        .filter(|found| found.address == address && found.pinned == pinned);
+    let Some((owner, size)) =
+        found.and_then(|found| Some((found.owner.take()?, found.bytes.len())))
+    else {
+        return Err(Code::InvalidValue
+            .because(format!("{address:#x} is not an allocation that this call can free")));
     };
     let counters = &mut driver.caller_by_id(owner).counters;
     counters.live_allocations -= 1;
@@ -47,9 +56,14 @@ fn free(driver: &mut Driver, address: u64, pinned: bool) -> Result {
 }
 
 fn check_range(driver: &mut Driver, address: u64, size: usize) -> Result {
-    let room = driver.memory.find(address).map_or(0, |found| found.bytes.len() - (address - found.address) as usize);
+    let room = driver
+        .memory
+        .find(address)
+        .map_or(0, |found| found.bytes.len() - (address - found.address) as usize);
     if size > room {
-        return Err(Code::InvalidValue.because(format!("{size} bytes at {address:#x} are out of bounds")));
+        return Err(
+            Code::InvalidValue.because(format!("{size} bytes at {address:#x} are out of bounds"))
+        );
     }
     Ok(())
 }
@@ -136,7 +150,12 @@ extern "C" fn cuMemFreeAsync(address: u64, stream: Handle) -> Code {
 
 /// Pageable memory is read at once, and pinned memory when the copy runs.
 #[unsafe(no_mangle)]
-unsafe extern "C" fn cuMemcpyHtoDAsync_v2(to: u64, from: *const u8, size: usize, stream: Handle) -> Code {
+unsafe extern "C" fn cuMemcpyHtoDAsync_v2(
+    to: u64,
+    from: *const u8,
+    size: usize,
+    stream: Handle,
+) -> Code {
     call(|driver| {
         driver.caller().counters.bytes_to_device += size as u64;
         if size == 0 || driver.memory.find(from as u64).is_some() {
@@ -158,7 +177,13 @@ unsafe extern "C" fn cuMemcpyHtoD_v2(to: u64, from: *const u8, size: usize) -> C
 }
 
 /// Waits for the stream, and then copies to a host buffer of `size` bytes.
-unsafe fn download(driver: &mut Driver, to: *mut u8, from: u64, size: usize, stream: Handle) -> Result {
+unsafe fn download(
+    driver: &mut Driver,
+    to: *mut u8,
+    from: u64,
+    size: usize,
+    stream: Handle,
+) -> Result {
     check_range(driver, from, size)?;
     wait_for(driver, stream)?;
     driver.caller().counters.bytes_to_host += size as u64;
@@ -171,7 +196,12 @@ unsafe fn download(driver: &mut Driver, to: *mut u8, from: u64, size: usize, str
 
 /// A copy to pageable memory blocks, as it does with a real driver.
 #[unsafe(no_mangle)]
-unsafe extern "C" fn cuMemcpyDtoHAsync_v2(to: *mut u8, from: u64, size: usize, stream: Handle) -> Code {
+unsafe extern "C" fn cuMemcpyDtoHAsync_v2(
+    to: *mut u8,
+    from: u64,
+    size: usize,
+    stream: Handle,
+) -> Code {
     call(|driver| {
         if driver.memory.find(to as u64).is_none() {
             // SAFETY: the caller's buffer holds `size` bytes.
@@ -210,17 +240,26 @@ extern "C" fn cuMemsetD32Async(to: u64, value: u32, count: usize, stream: Handle
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn cuPointerGetAttribute(value: *mut c_void, attribute: u32, address: u64) -> Code {
+unsafe extern "C" fn cuPointerGetAttribute(
+    value: *mut c_void,
+    attribute: u32,
+    address: u64,
+) -> Code {
     call(|driver| {
         let found = driver.memory.find(address).ok_or(Code::InvalidValue)?;
         let memory_type = if found.pinned { MEMORY_TYPE_HOST } else { MEMORY_TYPE_DEVICE };
         // SAFETY: the caller gives room for the attribute's type.
         unsafe {
             match attribute {
-                ATTRIBUTE_CONTEXT => value.cast::<Handle>().write(Object::Context.handle(found.device)),
+                ATTRIBUTE_CONTEXT => {
+                    value.cast::<Handle>().write(Object::Context.handle(found.device))
+                }
                 ATTRIBUTE_MEMORY_TYPE => value.cast::<u32>().write(memory_type),
                 ATTRIBUTE_DEVICE_ORDINAL => value.cast::<i32>().write(found.device as i32),
-                _ => return Err(Code::NotSupported.because(format!("unknown pointer attribute {attribute}"))),
+                _ => {
+                    return Err(Code::NotSupported
+                        .because(format!("unknown pointer attribute {attribute}")));
+                }
             }
         }
         Ok(())

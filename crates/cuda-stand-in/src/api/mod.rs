@@ -28,7 +28,8 @@ impl<T> Out<'_, T> {
 /// Runs the body of a call that needs `cuInit` first.
 fn call(body: impl FnOnce(&mut Driver) -> Result) -> Code {
     let mut driver = Driver::lock();
-    let result = if driver.initialised { body(&mut driver) } else { Err(Code::NotInitialized.into()) };
+    let result =
+        if driver.initialised { body(&mut driver) } else { Err(Code::NotInitialized.into()) };
     result.map_or_else(|error| driver.caller().note(error), |()| Code::Success)
 }
 

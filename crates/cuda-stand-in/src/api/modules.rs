@@ -16,7 +16,8 @@ const BLOCKS_PER_MULTIPROCESSOR: i32 = 2;
 
 /// The index and the program of a module of the current context.
 fn program_of(driver: &mut Driver, module: Handle) -> Result<(usize, Arc<Program>)> {
-    let index = Object::Module.index(module, |index| matches!(driver.modules.get(index), Some(Some(_))))?;
+    let index =
+        Object::Module.index(module, |index| matches!(driver.modules.get(index), Some(Some(_))))?;
     let module = driver.modules[index].as_ref().expect("the module is live");
     let program = module.program.clone();
     driver.check_current(Object::Module, module.device)?;
@@ -24,7 +25,8 @@ fn program_of(driver: &mut Driver, module: Handle) -> Result<(usize, Arc<Program
 }
 
 fn kernel_of(driver: &mut Driver, function: Handle) -> Result<(Arc<Program>, usize)> {
-    let (module, kernel) = driver.functions[Object::Function.index(function, |index| index < driver.functions.len())?];
+    let (module, kernel) = driver.functions
+        [Object::Function.index(function, |index| index < driver.functions.len())?];
     Ok((program_of(driver, Object::Module.handle(module))?.1, kernel))
 }
 
@@ -56,12 +58,17 @@ extern "C" fn cuModuleUnload(module: Handle) -> Code {
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn cuModuleGetFunction(function: Out<Handle>, module: Handle, name: *const c_char) -> Code {
+unsafe extern "C" fn cuModuleGetFunction(
+    function: Out<Handle>,
+    module: Handle,
+    name: *const c_char,
+) -> Code {
     call(|driver| {
         let (module, program) = program_of(driver, module)?;
         // SAFETY: the name ends with a zero.
         let name = unsafe { CStr::from_ptr(name) }.to_string_lossy();
-        let kernel = program.kernels.iter().position(|kernel| kernel.name == name).ok_or(Code::NotFound)?;
+        let kernel =
+            program.kernels.iter().position(|kernel| kernel.name == name).ok_or(Code::NotFound)?;
         driver.functions.push((module, kernel));
         function.set(Object::Function.handle(driver.functions.len() - 1))
     })
@@ -95,20 +102,36 @@ unsafe extern "C" fn cuLaunchKernel(
         let (device, stream) = (driver.device()?, driver.stream(stream)?);
         let (program, index) = kernel_of(driver, function)?;
         let kernel = &program.kernels[index];
-        if [blocks_y, blocks_z, threads_y, threads_z] != [1; 4] || shared_bytes != 0 || !extra.is_null() {
-            return Err(Code::NotSupported.because("a launch has one dimension, no dynamic shared memory and no `extra`"));
+        if [blocks_y, blocks_z, threads_y, threads_z] != [1; 4]
+            || shared_bytes != 0
+            || !extra.is_null()
+        {
+            return Err(Code::NotSupported
+                .because("a launch has one dimension, no dynamic shared memory and no `extra`"));
         }
         if !(1..1 << 31).contains(&blocks) || !kernel.threads.contains(&threads) {
             let name = &kernel.name;
-            return Err(Code::InvalidValue.because(format!("{name} cannot run as {blocks} blocks of {threads} threads")));
+            return Err(Code::InvalidValue
+                .because(format!("{name} cannot run as {blocks} blocks of {threads} threads")));
         }
         let mut arguments = Vec::new();
-        for (position, parameter) in program.parameters.variables[kernel.parameters.clone()].iter().enumerate() {
+        for (position, parameter) in
+            program.parameters.variables[kernel.parameters.clone()].iter().enumerate()
+        {
             // SAFETY: there is a pointer for each parameter, to a value of its size.
-            arguments.extend(unsafe { std::slice::from_raw_parts(*pointers.add(position), parameter.len()) });
+            arguments.extend(unsafe {
+                std::slice::from_raw_parts(*pointers.add(position), parameter.len())
+            });
         }
         let first_block = blocks.saturating_sub(driver.caller().last_blocks);
-        let launch = Launch { program, kernel: index, device, blocks: first_block..blocks, threads, arguments };
+        let launch = Launch {
+            program,
+            kernel: index,
+            device,
+            blocks: first_block..blocks,
+            threads,
+            arguments,
+        };
         driver.enqueue(stream, Work::Launch(launch));
         driver.caller().counters.launches += 1;
         Ok(())

@@ -9,7 +9,8 @@ use crate::streams::{Kind, Work};
 const NON_BLOCKING: u32 = 1;
 
 fn event_slot(driver: &mut Driver, handle: Handle) -> Result<&mut Option<Event>> {
-    let index = Object::Event.index(handle, |index| matches!(driver.events.get(index), Some(Some(_))))?;
+    let index =
+        Object::Event.index(handle, |index| matches!(driver.events.get(index), Some(Some(_))))?;
     Ok(&mut driver.events[index])
 }
 
@@ -54,7 +55,9 @@ extern "C" fn cuStreamSynchronize(stream: Handle) -> Code {
 extern "C" fn cuStreamQuery(stream: Handle) -> Code {
     call(|driver| {
         let id = driver.stream(stream)?;
-        if !driver.streams.is_idle(id) && !std::mem::replace(&mut driver.streams.all[id].polled, true) {
+        if !driver.streams.is_idle(id)
+            && !std::mem::replace(&mut driver.streams.all[id].polled, true)
+        {
             return Err(Code::NotReady.into());
         }
         driver.advance([driver.streams.end(id)])

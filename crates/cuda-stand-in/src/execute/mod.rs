@@ -27,7 +27,11 @@ pub(crate) struct Launch {
 
 impl Launch {
     fn blame(&self, error: Error, block: u32, thread: u32, step: usize) -> Error {
-        error.at(&format!("kernel {}, block {block}, thread {thread}, {}", self.program.kernels[self.kernel].name, self.quote(step)))
+        error.at(&format!(
+            "kernel {}, block {block}, thread {thread}, {}",
+            self.program.kernels[self.kernel].name,
+            self.quote(step)
+        ))
     }
 
     fn quote(&self, step: usize) -> String {
@@ -47,7 +51,10 @@ struct Frame {
 impl Frame {
     fn start(&mut self, launch: &Launch, block: u32, thread: u32) {
         let program = &launch.program;
-        self.registers.resize(self.registers.len().max(program.registers as usize), u64::from_ne_bytes([POISON; 8]));
+        self.registers.resize(
+            self.registers.len().max(program.registers as usize),
+            u64::from_ne_bytes([POISON; 8]),
+        );
         self.local.resize(self.local.len().max(program.local.size()), POISON);
         program.poisoned.iter().for_each(|variable| self.local[variable.clone()].fill(POISON));
         for (register, value) in [
@@ -78,12 +85,14 @@ impl Processor {
     /// Returns the number of steps taken.
     pub(crate) fn run(&mut self, launch: &Launch, memory: &mut Memory) -> Result<u64> {
         if (black_box(f32::MIN_POSITIVE) / 2.0).to_bits() == 0 {
-            return Err(Code::NotSupported.because("this host thread flushes subnormals, so kernels would too"));
+            return Err(Code::NotSupported
+                .because("this host thread flushes subnormals, so kernels would too"));
         }
         self.frames.resize_with(self.frames.len().max(launch.threads as usize), Frame::default);
         // The stride is a prime above any count, so it visits every block once.
         let count = launch.blocks.len() as u64;
-        let scrambled = (0..count).map(|turn| launch.blocks.start + ((turn * 2_654_435_761 + count / 2) % count) as u32);
+        let scrambled = (0..count)
+            .map(|turn| launch.blocks.start + ((turn * 2_654_435_761 + count / 2) % count) as u32);
         scrambled.map(|block| self.run_block(launch, block, memory)).sum()
     }
 
@@ -92,7 +101,8 @@ impl Processor {
         let mut steps = 0;
         let mut resume = |frame: &mut Frame, shared: &mut SharedMemory| {
             let result = Thread { launch, frame, shared, memory }.run();
-            steps += result.map_err(|error| launch.blame(error, block, frame.thread(), frame.step))?;
+            steps +=
+                result.map_err(|error| launch.blame(error, block, frame.thread(), frame.step))?;
             Ok::<_, Error>(matches!(launch.program.steps[frame.step], Step::Barrier { .. }))
         };
 
@@ -126,8 +136,15 @@ fn pass_barrier(launch: &Launch, block: u32, frames: &mut [Frame], waiting: usiz
     let arrived = frames.iter().filter(|frame| frame.step == first.step).count();
     if arrived != launch.threads as usize {
         let (elsewhere, exited) = (waiting - arrived, launch.threads as usize - waiting);
-        let message = format!("divergent barrier: {arrived} threads are here, {elsewhere} at another, {exited} exited");
-        return Err(launch.blame(Code::LaunchFailed.because(message), block, first.thread(), first.step));
+        let message = format!(
+            "divergent barrier: {arrived} threads are here, {elsewhere} at another, {exited} exited"
+        );
+        return Err(launch.blame(
+            Code::LaunchFailed.because(message),
+            block,
+            first.thread(),
+            first.step,
+        ));
     }
     let yes = frames.iter().map(|frame| vote.read(&frame.registers) & 1).sum();
     for frame in frames {

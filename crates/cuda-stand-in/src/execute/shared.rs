@@ -52,10 +52,16 @@ impl SharedMemory {
     }
 
     /// The bytes, or else the thread that this access races with.
-    pub(super) fn touch(&mut self, range: Range<usize>, thread: u16, touch: Touch) -> Result<&mut [u8], u16> {
+    pub(super) fn touch(
+        &mut self,
+        range: Range<usize>,
+        thread: u16,
+        touch: Touch,
+    ) -> Result<&mut [u8], u16> {
         for history in &mut self.histories[range.clone()] {
             if history.interval == self.interval {
-                let mut rivals = touch.races_with().iter().filter_map(|&other| history.first[other as usize]);
+                let mut rivals =
+                    touch.races_with().iter().filter_map(|&other| history.first[other as usize]);
                 rivals.find(|&rival| rival != thread).map_or(Ok(()), Err)?;
             } else {
                 *history = History { interval: self.interval, first: [None; 4] };

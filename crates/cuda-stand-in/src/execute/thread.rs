@@ -29,7 +29,8 @@ impl Thread<'_> {
             let step = &steps[at];
             (next, taken) = (at + 1, taken.wrapping_add(1));
             if let Step::Compute { to, operation, inputs: [a, b, c] } = step {
-                registers[*to as usize] = operation.apply(a.read(registers), b.read(registers), c.read(registers));
+                registers[*to as usize] =
+                    operation.apply(a.read(registers), b.read(registers), c.read(registers));
             } else if let Step::Branch { condition, target } = step {
                 if condition.read(registers) & 1 == 1 {
                     next = *target;
@@ -57,22 +58,28 @@ impl Thread<'_> {
                 for (index, value) in values[..to.len()].iter_mut().enumerate() {
                     *value = access.element.extend(from_bytes(&bytes[index * size..][..size]));
                 }
-                to.iter().zip(values).for_each(|(&to, value)| self.frame.registers[to as usize] = value);
+                to.iter()
+                    .zip(values)
+                    .for_each(|(&to, value)| self.frame.registers[to as usize] = value);
             }
             Step::Store { access, values } => {
                 let size = access.element.size();
                 // Each value's spare bytes are overwritten by the next value, or left behind.
                 let mut bytes = [0; WIDEST_ACCESS + 8];
                 for (index, value) in values.iter().enumerate() {
-                    bytes[index * size..][..8].copy_from_slice(&value.read(&self.frame.registers).to_le_bytes());
+                    bytes[index * size..][..8]
+                        .copy_from_slice(&value.read(&self.frame.registers).to_le_bytes());
                 }
-                self.write(access, size * values.len())?.copy_from_slice(&bytes[..size * values.len()]);
+                self.write(access, size * values.len())?
+                    .copy_from_slice(&bytes[..size * values.len()]);
             }
             Step::Atomic { to, access, update, inputs } => {
                 let [b, c] = inputs.map(|input| input.read(&self.frame.registers));
                 let bytes = self.write(access, access.element.size())?;
                 let old = from_bytes(bytes);
-                bytes.copy_from_slice(&update.apply(old, b, c).to_le_bytes()[..access.element.size()]);
+                bytes.copy_from_slice(
+                    &update.apply(old, b, c).to_le_bytes()[..access.element.size()],
+                );
                 self.frame.registers[*to as usize] = old;
             }
             Step::Pass { from, to } => self.frame.local.copy_within(from.clone(), *to),
@@ -93,7 +100,9 @@ impl Thread<'_> {
         let first = program.parameters.variables.get(program.kernels[*kernel].parameters.start);
         let start = first.and_then(|first| range.start.checked_sub(first.start));
         let bytes = start.and_then(|start| arguments.get(start..start + size));
-        bytes.ok_or_else(|| Code::IllegalAddress.because(format!("{address:#x} is another kernel's parameter")))
+        bytes.ok_or_else(|| {
+            Code::IllegalAddress.because(format!("{address:#x} is another kernel's parameter"))
+        })
     }
 
     #[inline]
@@ -110,12 +119,12 @@ impl Thread<'_> {
             address &= u64::from(u32::MAX);
         }
         if address & (size as u64 - 1) != 0 {
-            return Err(Code::MisalignedAddress.because(format!("{address:#x} is misaligned for {size} bytes")));
+            return Err(Code::MisalignedAddress
+                .because(format!("{address:#x} is misaligned for {size} bytes")));
         }
         match access.space {
-            Some(space) if space != Space::of(address) => {
-                Err(Code::IllegalAddress.because(format!("{address:#x} is out of bounds of the {space:?} space")))
-            }
+            Some(space) if space != Space::of(address) => Err(Code::IllegalAddress
+                .because(format!("{address:#x} is out of bounds of the {space:?} space"))),
             _ => Ok(address),
         }
     }
@@ -129,10 +138,14 @@ impl Thread<'_> {
             Space::Shared => {
                 let range = locate(&program.shared, address, size)?;
                 self.shared.touch(range, self.frame.thread() as u16, touch).map_err(|rival| {
-                    Code::LaunchFailed.because(format!("a race with thread {rival} on shared memory at {address:#x}"))
+                    Code::LaunchFailed.because(format!(
+                        "a race with thread {rival} on shared memory at {address:#x}"
+                    ))
                 })
             }
-            Space::Parameter => Err(Code::IllegalAddress.because(format!("{address:#x} is a read-only parameter"))),
+            Space::Parameter => {
+                Err(Code::IllegalAddress.because(format!("{address:#x} is a read-only parameter")))
+            }
         }
     }
 }

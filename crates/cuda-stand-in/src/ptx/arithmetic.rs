@@ -9,7 +9,13 @@ use crate::semantics::{self, Class, Function, Mode, Operation, Type};
 const MOVE: Function = |_, a, _, _| a;
 
 impl Parser<'_> {
-    pub(super) fn compute(&mut self, to: Register, ty: Type, function: Function, inputs: &[Operand]) {
+    pub(super) fn compute(
+        &mut self,
+        to: Register,
+        ty: Type,
+        function: Function,
+        inputs: &[Operand],
+    ) {
         self.apply(to, Operation::new(ty, function), inputs);
     }
 
@@ -19,19 +25,42 @@ impl Parser<'_> {
         self.emit(Step::Compute { to, operation, inputs });
     }
 
-    pub(super) fn arithmetic(&mut self, opcode: &str, words: &[&str], arguments: &[Argument]) -> Option<()> {
+    pub(super) fn arithmetic(
+        &mut self,
+        opcode: &str,
+        words: &[&str],
+        arguments: &[Argument],
+    ) -> Option<()> {
         let (to, inputs) = arguments.split_first()?;
         match (words, to, inputs) {
-            (["mov", ty], Argument::Vector(parts), [whole]) => return self.unpack(ty, parts, whole.value()?),
-            (["mov", ty], _, [Argument::Vector(parts)]) => return self.pack(ty, to.destination()?, parts),
-            (["setp", options @ .., ty], _, _) => return self.set_predicates(options, ty, to, &values(inputs)?),
+            (["mov", ty], Argument::Vector(parts), [whole]) => {
+                return self.unpack(ty, parts, whole.value()?);
+            }
+            (["mov", ty], _, [Argument::Vector(parts)]) => {
+                return self.pack(ty, to.destination()?, parts);
+            }
+            (["setp", options @ .., ty], _, _) => {
+                return self.set_predicates(options, ty, to, &values(inputs)?);
+            }
             _ => {}
         }
         let (to, inputs) = (to.destination()?, values(inputs)?);
         match (words, &inputs[..]) {
             (["cvta", spaces @ .., "u64"], [_]) => {
-                let known = ["to", "global", "shared", "shared::cta", "local", "const", "param", "param::entry"];
-                spaces.iter().all(|space| known.contains(space)).then(|| self.compute(to, Type::default(), MOVE, &inputs))?;
+                let known = [
+                    "to",
+                    "global",
+                    "shared",
+                    "shared::cta",
+                    "local",
+                    "const",
+                    "param",
+                    "param::entry",
+                ];
+                spaces
+                    .iter()
+                    .all(|space| known.contains(space))
+                    .then(|| self.compute(to, Type::default(), MOVE, &inputs))?;
             }
             (["set", options @ .., result, ty], _) => {
                 self.compare(options, ty, (to, None), &inputs)?;
@@ -41,7 +70,12 @@ impl Parser<'_> {
                     _ => return None,
                 };
                 let inputs = [Operand::register(to), Operand::constant(truth.into())];
-                self.compute(to, Type::default(), |_, holds, truth, _| (holds & 1) * truth, &inputs);
+                self.compute(
+                    to,
+                    Type::default(),
+                    |_, holds, truth, _| (holds & 1) * truth,
+                    &inputs,
+                );
             }
             (["lop3", "b32"], [_, _, _, table]) => {
                 let mut operation = semantics::operation(opcode, 3)?;
@@ -49,14 +83,27 @@ impl Parser<'_> {
                 self.apply(to, operation, &inputs);
             }
             (["bfi", ty], &[field, base, start, length]) => {
-                let (ty, mask, shifted) = (Type::named(ty)?, Operand::register(SCRATCH), Operand::register(SPARE));
+                let (ty, mask, shifted) =
+                    (Type::named(ty)?, Operand::register(SCRATCH), Operand::register(SPARE));
                 let shift: Function = |_, bits, start, _| bits.unbounded_shl((start as u8).into());
-                self.compute(SCRATCH, ty, |_, length, _, _| !u64::MAX.unbounded_shl((length as u8).into()), &[length]);
+                self.compute(
+                    SCRATCH,
+                    ty,
+                    |_, length, _, _| !u64::MAX.unbounded_shl((length as u8).into()),
+                    &[length],
+                );
                 self.compute(SCRATCH, ty, shift, &[mask, start]);
                 self.compute(SPARE, ty, shift, &[field, start]);
-                self.compute(to, ty, |_, field, base, mask| field & mask | base & !mask, &[shifted, base, mask]);
+                self.compute(
+                    to,
+                    ty,
+                    |_, field, base, mask| field & mask | base & !mask,
+                    &[shifted, base, mask],
+                );
             }
-            (["addc" | "subc" | "madc", ..] | [.., "cc", _], _) => self.carry_chain(words, to, &inputs)?,
+            (["addc" | "subc" | "madc", ..] | [.., "cc", _], _) => {
+                self.carry_chain(words, to, &inputs)?
+            }
             _ => self.apply(to, semantics::operation(opcode, inputs.len())?, &inputs),
         }
         Some(())
@@ -83,7 +130,13 @@ impl Parser<'_> {
     }
 
     /// `setp`, whose second result, if it has one, comes from the opposite of the comparison.
-    fn set_predicates(&mut self, options: &[&str], ty: &str, to: &Argument, inputs: &[Operand]) -> Option<()> {
+    fn set_predicates(
+        &mut self,
+        options: &[&str],
+        ty: &str,
+        to: &Argument,
+        inputs: &[Operand],
+    ) -> Option<()> {
         let (first, second) = match to {
             Argument::Pair(first, second) => (writable(first)?, Some(writable(second)?)),
             _ => (to.destination()?, None),
@@ -91,7 +144,13 @@ impl Parser<'_> {
         self.compare(options, ty, (first, second), inputs)
     }
 
-    fn compare(&mut self, options: &[&str], ty: &str, to: (Register, Option<Register>), inputs: &[Operand]) -> Option<()> {
+    fn compare(
+        &mut self,
+        options: &[&str],
+        ty: &str,
+        to: (Register, Option<Register>),
+        inputs: &[Operand],
+    ) -> Option<()> {
         let ty = Type::named(ty)?;
         let comparison = semantics::comparison(options.first()?, ty)?;
         let combine = match (options, inputs, to) {
@@ -127,16 +186,30 @@ impl Parser<'_> {
         let (a, b) = match (*name, options.strip_suffix(&["cc"]).unwrap_or(options), inputs) {
             ("add" | "addc" | "sub" | "subc", [], &[a, b]) => (a, b),
             ("mad" | "madc", [half @ ("lo" | "hi")], &[a, b, c]) => {
-                self.apply(SPARE, semantics::operation(&format!("mul.{half}.{type_name}"), 2)?, &[a, b]);
+                self.apply(
+                    SPARE,
+                    semantics::operation(&format!("mul.{half}.{type_name}"), 2)?,
+                    &[a, b],
+                );
                 (Operand::register(SPARE), c)
             }
             _ => return None,
         };
-        let inputs = [a, b, if name.ends_with('c') { Operand::register(CARRY) } else { Operand::constant(0) }];
+        let inputs = [
+            a,
+            b,
+            if name.ends_with('c') { Operand::register(CARRY) } else { Operand::constant(0) },
+        ];
         let (result, carry): (Function, Function) = if name.starts_with("sub") {
-            (|m, a, b, c| difference(m, a, b, c) as u64, |m, a, b, c| (difference(m, a, b, c) < 0).into())
+            (
+                |m, a, b, c| difference(m, a, b, c) as u64,
+                |m, a, b, c| (difference(m, a, b, c) < 0).into(),
+            )
         } else {
-            (|m, a, b, c| sum(m, a, b, c) as u64, |m, a, b, c| (sum(m, a, b, c) >> m.ty.bits) as u64)
+            (
+                |m, a, b, c| sum(m, a, b, c) as u64,
+                |m, a, b, c| (sum(m, a, b, c) >> m.ty.bits) as u64,
+            )
         };
         self.compute(SCRATCH, ty, result, &inputs);
         if options.contains(&"cc") {
@@ -149,6 +222,7 @@ impl Parser<'_> {
 
 /// The type of each part that `mov` packs or unpacks.
 fn part_type(whole: &str, parts: &[Operand]) -> Option<Type> {
-    let bits = Type::named(whole).filter(|_| [2, 4].contains(&parts.len()))?.bits / parts.len() as u8;
+    let bits =
+        Type::named(whole).filter(|_| [2, 4].contains(&parts.len()))?.bits / parts.len() as u8;
     Some(Type { class: Class::Unsigned, bits })
 }

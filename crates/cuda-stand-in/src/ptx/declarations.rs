@@ -21,7 +21,10 @@ impl<'a> Parser<'a> {
             ".global" | ".const" => self.global_variable()?,
             ".shared" | ".local" | ".param" => {
                 let variable = self.variable()?;
-                self.place(&variable, if directive == ".shared" { Space::Shared } else { Space::Local })?;
+                self.place(
+                    &variable,
+                    if directive == ".shared" { Space::Shared } else { Space::Local },
+                )?;
                 if directive == ".local" {
                     self.program.poisoned.extend(self.program.local.variables.last().cloned());
                 }
@@ -33,7 +36,8 @@ impl<'a> Parser<'a> {
 
     fn registers(&mut self) -> Parsed {
         let ty = self.tokens.next()?;
-        Type::named(ty.trim_start_matches('.').trim_end_matches("x2")).ok_or_else(|| format!("unknown type `{ty}`"))?;
+        Type::named(ty.trim_start_matches('.').trim_end_matches("x2"))
+            .ok_or_else(|| format!("unknown type `{ty}`"))?;
         let declared = self.list(";", |parser| {
             let name = parser.tokens.next()?;
             if parser.tokens.take("<") {
@@ -55,7 +59,12 @@ impl<'a> Parser<'a> {
             match attribute {
                 "align" => drop(self.tokens.number()?),
                 "ptr" | "global" => {}
-                _ => element = Some(Type::named(attribute).ok_or_else(|| format!("unknown attribute `.{attribute}`"))?),
+                _ => {
+                    element = Some(
+                        Type::named(attribute)
+                            .ok_or_else(|| format!("unknown attribute `.{attribute}`"))?,
+                    )
+                }
             }
         }
         let (name, element) = (self.tokens.next()?, element.ok_or("a variable has no type")?);
@@ -89,7 +98,10 @@ impl<'a> Parser<'a> {
             true => vec![self.tokens.number()?],
             false => Vec::new(),
         };
-        let allocation = self.memory.allocate(size, self.device, false).map_err(|_| format!("no room for `{name}`"))?;
+        let allocation = self
+            .memory
+            .allocate(size, self.device, false)
+            .map_err(|_| format!("no room for `{name}`"))?;
         allocation.bytes.fill(0);
         for (bytes, value) in allocation.bytes.chunks_mut(element.size()).zip(values) {
             bytes.copy_from_slice(&value.to_le_bytes()[..element.size()]);
@@ -139,8 +151,14 @@ impl<'a> Parser<'a> {
         variables.extend(self.parameters()?);
         self.tokens.take(".noreturn");
         if !self.callees.contains_key(name) {
-            let addresses = variables.iter().map(|variable| self.place(variable, Space::Local)).collect::<Parsed<_>>()?;
-            self.callees.insert(name, Callee { addresses, link: self.scopes.fresh_register(), calls: Vec::new() });
+            let addresses = variables
+                .iter()
+                .map(|variable| self.place(variable, Space::Local))
+                .collect::<Parsed<_>>()?;
+            self.callees.insert(
+                name,
+                Callee { addresses, link: self.scopes.fresh_register(), calls: Vec::new() },
+            );
         }
         if self.tokens.take(";") {
             return Ok(());

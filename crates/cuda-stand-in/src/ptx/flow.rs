@@ -80,8 +80,15 @@ impl<'a> Parser<'a> {
         self.skippable(ALWAYS, |parser| {
             parser.scopes.define_label(name, parser.here());
             let inputs = [Operand::register(SCRATCH), Operand::constant(targets.len() as u64)];
-            parser.compute(SCRATCH, Type::default(), |_, index, count, _| index.min(count), &inputs);
-            parser.emit(Step::Jump { target: Operand::register(SCRATCH).plus(parser.here() as u64 + 1) });
+            parser.compute(
+                SCRATCH,
+                Type::default(),
+                |_, index, count, _| index.min(count),
+                &inputs,
+            );
+            parser.emit(Step::Jump {
+                target: Operand::register(SCRATCH).plus(parser.here() as u64 + 1),
+            });
             targets.iter().for_each(|target| parser.branch_to(target, ALWAYS));
             parser.emit(Step::Trap);
             Ok(())
@@ -110,9 +117,17 @@ impl<'a> Parser<'a> {
         for (argument, &parameter) in arguments.iter().zip(&addresses[results.len()..]) {
             self.pass(argument.constant, parameter)?;
         }
-        self.compute(link, Type::default(), |_, step, _, _| step, &[Operand::constant(self.here() as u64 + 2)]);
+        self.compute(
+            link,
+            Type::default(),
+            |_, step, _, _| step,
+            &[Operand::constant(self.here() as u64 + 2)],
+        );
         self.branch_to(name, ALWAYS);
-        results.iter().zip(addresses).try_for_each(|(result, returned)| self.pass(returned, result.constant))
+        results
+            .iter()
+            .zip(addresses)
+            .try_for_each(|(result, returned)| self.pass(returned, result.constant))
     }
 
     fn reaches(&self, from: &str, to: &str) -> bool {
@@ -121,7 +136,11 @@ impl<'a> Parser<'a> {
 
     fn pass(&mut self, from: u64, to: u64) -> Parsed {
         let bytes = |address| -> Option<Range<usize>> {
-            self.program.local.find(address).filter(|_| Space::of(address) == Space::Local).map(|(bytes, _)| bytes)
+            self.program
+                .local
+                .find(address)
+                .filter(|_| Space::of(address) == Space::Local)
+                .map(|(bytes, _)| bytes)
         };
         let matching = bytes(from).zip(bytes(to)).filter(|(from, to)| from.len() == to.len());
         let (from, to) = matching.ok_or("an argument is not a `.param` of the right size")?;
@@ -131,7 +150,11 @@ impl<'a> Parser<'a> {
 
     /// Barriers for the whole block. One that gives a count of threads is not known.
     pub(super) fn barrier(&mut self, suffixes: &[&str], arguments: &[Argument]) -> Option<()> {
-        let suffixes: Vec<_> = suffixes.iter().copied().filter(|suffix| !["cta", "aligned"].contains(suffix)).collect();
+        let suffixes: Vec<_> = suffixes
+            .iter()
+            .copied()
+            .filter(|suffix| !["cta", "aligned"].contains(suffix))
+            .collect();
         let tally: Function = match suffixes[..] {
             ["sync"] | ["red", "popc", "u32"] => |_, yes, _, _| yes,
             ["red", "or", "pred"] => |_, yes, _, _| (yes > 0).into(),

@@ -8,8 +8,10 @@ use crate::program::{Access, Operand, Register, Space, Step};
 use crate::semantics::{self, Type};
 
 /// Suffixes that make no difference where one thread runs at a time and nothing is cached.
-const HINTS: [&str; 16] =
-    ["nc", "ca", "cg", "cs", "lu", "cv", "wb", "wt", "weak", "cta", "gl", "gpu", "sys", "cluster", "sc", "acq_rel"];
+const HINTS: [&str; 16] = [
+    "nc", "ca", "cg", "cs", "lu", "cv", "wb", "wt", "weak", "cta", "gl", "gpu", "sys", "cluster",
+    "sc", "acq_rel",
+];
 const STRONG: [&str; 4] = ["volatile", "relaxed", "acquire", "release"];
 
 pub(super) enum Argument {
@@ -41,7 +43,8 @@ impl Argument {
 }
 
 pub(super) fn writable(operand: &Operand) -> Option<Register> {
-    (operand.constant == 0 && (operand.register == SINK || operand.register >= FIRST_FREE)).then_some(operand.register)
+    (operand.constant == 0 && (operand.register == SINK || operand.register >= FIRST_FREE))
+        .then_some(operand.register)
 }
 
 pub(super) fn values(arguments: &[Argument]) -> Option<Vec<Operand>> {
@@ -57,7 +60,11 @@ impl Parser<'_> {
             return Ok(Operand::constant(self.tokens.number()?));
         }
         let base = self.scopes.value(self.tokens.next()?)?;
-        Ok(if self.tokens.take("+") || self.tokens.peek() == "-" { base.plus(self.tokens.number()?) } else { base })
+        Ok(if self.tokens.take("+") || self.tokens.peek() == "-" {
+            base.plus(self.tokens.number()?)
+        } else {
+            base
+        })
     }
 
     fn argument(&mut self) -> Parsed<Argument> {
@@ -69,7 +76,11 @@ impl Parser<'_> {
             return self.tokens.expect("]").map(|()| Argument::Address(address));
         }
         let value = self.operand()?;
-        Ok(if self.tokens.take("|") { Argument::Pair(value, self.operand()?) } else { Argument::Value(value) })
+        Ok(if self.tokens.take("|") {
+            Argument::Pair(value, self.operand()?)
+        } else {
+            Argument::Value(value)
+        })
     }
 
     pub(super) fn instruction(&mut self, opcode: &str) -> Parsed {
@@ -77,7 +88,8 @@ impl Parser<'_> {
             return result;
         }
         let arguments = self.list(";", Self::argument)?;
-        self.lower(opcode, &arguments).ok_or_else(|| format!("unknown instruction `{opcode}`, or unknown operands"))
+        self.lower(opcode, &arguments)
+            .ok_or_else(|| format!("unknown instruction `{opcode}`, or unknown operands"))
     }
 
     fn lower(&mut self, opcode: &str, arguments: &[Argument]) -> Option<()> {
@@ -86,7 +98,10 @@ impl Parser<'_> {
             (["exit"], []) => Step::Exit,
             (["trap"], []) => Step::Trap,
             (["membar" | "fence", suffixes @ ..], []) => {
-                return suffixes.iter().all(|suffix| HINTS.contains(suffix) || STRONG.contains(suffix)).then_some(());
+                return suffixes
+                    .iter()
+                    .all(|suffix| HINTS.contains(suffix) || STRONG.contains(suffix))
+                    .then_some(());
             }
             (["bar" | "barrier", suffixes @ ..], _) => return self.barrier(suffixes, arguments),
             (["ld" | "ldu", suffixes @ ..], [to, Argument::Address(address)]) => {
@@ -95,7 +110,10 @@ impl Parser<'_> {
             }
             (["st", suffixes @ ..], [Argument::Address(address), values]) => {
                 let values = values.elements()?;
-                Step::Store { access: plain_access(suffixes, *address, values.len())?, values: values.into() }
+                Step::Store {
+                    access: plain_access(suffixes, *address, values.len())?,
+                    values: values.into(),
+                }
             }
             (["atom", suffixes @ ..], [to, Argument::Address(address), inputs @ ..]) => {
                 atomic(suffixes, to.destination()?, *address, &values(inputs)?)?
@@ -121,12 +139,19 @@ fn access<'a>(suffixes: &[&'a str], address: Operand) -> Option<(Access, Vec<&'a
             // A kernel's parameters have a space of their own, and a device function's are local.
             "param" | "param::entry" | "param::func" => {}
             _ if STRONG.contains(&suffix) => atomic = true,
-            _ if HINTS.contains(&suffix) || suffix.starts_with("L1::") || suffix.starts_with("L2::") => {}
-            _ if element.is_none() && Type::named(suffix).is_some() => element = Type::named(suffix),
+            _ if HINTS.contains(&suffix)
+                || suffix.starts_with("L1::")
+                || suffix.starts_with("L2::") => {}
+            _ if element.is_none() && Type::named(suffix).is_some() => {
+                element = Type::named(suffix)
+            }
             _ => rest.push(suffix),
         }
     }
-    Some((Access { address, element: element.filter(|element| element.size() > 0)?, space, atomic }, rest))
+    Some((
+        Access { address, element: element.filter(|element| element.size() > 0)?, space, atomic },
+        rest,
+    ))
 }
 
 fn plain_access(suffixes: &[&str], address: Operand, elements: usize) -> Option<Access> {

@@ -90,7 +90,11 @@ impl<'a> Parser<'a> {
     }
 
     /// Reads items with commas between them, and then `end`.
-    fn list<T>(&mut self, end: &str, mut item: impl FnMut(&mut Self) -> Parsed<T>) -> Parsed<Vec<T>> {
+    fn list<T>(
+        &mut self,
+        end: &str,
+        mut item: impl FnMut(&mut Self) -> Parsed<T>,
+    ) -> Parsed<Vec<T>> {
         let mut items = Vec::new();
         while !self.tokens.take(end) {
             if !items.is_empty() {

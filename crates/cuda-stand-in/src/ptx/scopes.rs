@@ -30,8 +30,13 @@ impl<'a> Scopes<'a> {
             ("%ctaid.x", Operand::register(registers::BLOCK)),
             ("%nctaid.x", Operand::register(registers::BLOCKS)),
         ]);
-        values.extend(["%tid.y", "%tid.z", "%ctaid.y", "%ctaid.z"].map(|name| (name, Operand::constant(0))));
-        values.extend(["%ntid.y", "%ntid.z", "%nctaid.y", "%nctaid.z"].map(|name| (name, Operand::constant(1))));
+        values.extend(
+            ["%tid.y", "%tid.z", "%ctaid.y", "%ctaid.z"].map(|name| (name, Operand::constant(0))),
+        );
+        values.extend(
+            ["%ntid.y", "%ntid.z", "%nctaid.y", "%nctaid.z"]
+                .map(|name| (name, Operand::constant(1))),
+        );
         Self { stack: vec![Scope { values, ..Scope::default() }], registers: registers::FIRST_FREE }
     }
 

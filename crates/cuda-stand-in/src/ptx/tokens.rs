@@ -25,8 +25,12 @@ impl<'a> Tokens<'a> {
             match bytes[end..] {
                 [b':', b':', ..] => end += 2,
                 [byte, ..] if byte.is_ascii_alphanumeric() || b"_$%.".contains(&byte) => end += 1,
-                [b'"', ..] if end == 0 => return &self.rest[..self.rest[1..].find('"').map_or(1, |close| close + 2)],
-                _ if end == 0 => return &self.rest[..self.rest.chars().next().map_or(0, char::len_utf8)],
+                [b'"', ..] if end == 0 => {
+                    return &self.rest[..self.rest[1..].find('"').map_or(1, |close| close + 2)];
+                }
+                _ if end == 0 => {
+                    return &self.rest[..self.rest.chars().next().map_or(0, char::len_utf8)];
+                }
                 _ => return &self.rest[..end],
             }
         }
@@ -44,7 +48,11 @@ impl<'a> Tokens<'a> {
     }
 
     pub(super) fn expect(&mut self, token: &str) -> Parsed {
-        if self.take(token) { Ok(()) } else { Err(format!("expected `{token}`, found `{}`", self.peek())) }
+        if self.take(token) {
+            Ok(())
+        } else {
+            Err(format!("expected `{token}`, found `{}`", self.peek()))
+        }
     }
 
     pub(super) fn skip_line(&mut self) {
@@ -62,7 +70,9 @@ impl<'a> Tokens<'a> {
         let digits = token.trim_end_matches('U');
         let value = match digits.split_at_checked(2) {
             Some(("0x" | "0X", digits)) => u64::from_str_radix(digits, 16).ok(),
-            Some(("0f" | "0F" | "0d" | "0D", digits)) if !negative => u64::from_str_radix(digits, 16).ok(),
+            Some(("0f" | "0F" | "0d" | "0D", digits)) if !negative => {
+                u64::from_str_radix(digits, 16).ok()
+            }
             Some(_) if digits.starts_with('0') => None,
             _ => digits.parse().ok(),
         };

@@ -23,7 +23,9 @@ pub(crate) fn comparison(name: &str, ty: Type) -> Option<Operation> {
         _ => ordered(name).or_else(|| Some(ordered(name.strip_suffix('u')?)? | UNORDERED))?,
     };
     let function: Function = match ty.class {
-        Class::Float(Format::F32) => |m, a, b, _| accepts(m, f32::from_bits(a as u32), f32::from_bits(b as u32)),
+        Class::Float(Format::F32) => {
+            |m, a, b, _| accepts(m, f32::from_bits(a as u32), f32::from_bits(b as u32))
+        }
         Class::Float(Format::F64) => |m, a, b, _| accepts(m, f64::from_bits(a), f64::from_bits(b)),
         Class::Float(_) => return None,
         _ => |m, a, b, _| accepts(m, m.ty.int(a), m.ty.int(b)),
@@ -38,6 +40,7 @@ pub(crate) fn combination(name: &str) -> Option<Function> {
 
 #[inline]
 fn accepts<T: PartialOrd>(m: &Mode, a: T, b: T) -> u64 {
-    let ordered = (u8::from(a < b) * LESS) | (u8::from(a == b) * EQUAL) | (u8::from(a > b) * GREATER);
+    let ordered =
+        (u8::from(a < b) * LESS) | (u8::from(a == b) * EQUAL) | (u8::from(a > b) * GREATER);
     (m.table & if ordered == 0 { UNORDERED } else { ordered } != 0).into()
 }

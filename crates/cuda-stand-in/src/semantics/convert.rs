@@ -23,13 +23,17 @@ pub(super) fn operation(suffixes: &str, inputs: usize) -> Option<Operation> {
     let floats = (mode.source.is_float(), mode.ty.is_float());
     let function: Function = match (to.ends_with("x2"), from.ends_with("x2"), inputs) {
         (false, false, 1) => match (floats, to_whole, to_unit) {
-            ((false, false), false, _) if mode.saturate => |m, a, _, _| m.ty.saturate(m.source.int(a)),
+            ((false, false), false, _) if mode.saturate => {
+                |m, a, _, _| m.ty.saturate(m.source.int(a))
+            }
             ((false, false), false, _) => |m, a, _, _| m.ty.extend(m.source.extend(a)),
             ((false, true), false, false) => integer_to_float,
             ((true, false), true, _) => float_to_integer,
             ((true, true), false, false) => |m, a, _, _| put(m, get(m, a)),
             ((true, true), true, false) => |m, a, _, _| put(m, whole(m, get(m, a))),
-            ((true, true), false, true) => |m, a, _, _| put(m, if get(m, a) > 0.0 { get(m, a).min(1.0) } else { 0.0 }),
+            ((true, true), false, true) => {
+                |m, a, _, _| put(m, if get(m, a) > 0.0 { get(m, a).min(1.0) } else { 0.0 })
+            }
             _ => return None,
         },
         _ if floats != (true, true) || to_whole || to_unit => return None,
@@ -41,7 +45,9 @@ pub(super) fn operation(suffixes: &str, inputs: usize) -> Option<Operation> {
 }
 
 fn format(ty: Type) -> Format {
-    let Class::Float(format) = ty.class else { unreachable!("the function was chosen for a float") };
+    let Class::Float(format) = ty.class else {
+        unreachable!("the function was chosen for a float")
+    };
     format
 }
 

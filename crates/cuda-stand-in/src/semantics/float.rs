@@ -47,7 +47,9 @@ macro_rules! arithmetic {
                     ("testp.infinite", 1) => |_, a, _, _| get(a).is_infinite().into(),
                     ("testp.number", 1) => |_, a, _, _| (!get(a).is_nan()).into(),
                     ("testp.notanumber", 1) => |_, a, _, _| get(a).is_nan().into(),
-                    ("testp.normal", 1) => |_, a, _, _| (get(a).is_normal() || get(a) == 0.0).into(),
+                    ("testp.normal", 1) => {
+                        |_, a, _, _| (get(a).is_normal() || get(a) == 0.0).into()
+                    }
                     ("testp.subnormal", 1) => |_, a, _, _| get(a).is_subnormal().into(),
                     _ => return None,
                 })

@@ -91,7 +91,14 @@ impl Format {
     }
 
     /// Rounds `integer · 2^exponent`, once.
-    pub(super) fn round(self, negative: bool, integer: u64, exponent: i32, rounding: Rounding, finite: bool) -> u64 {
+    pub(super) fn round(
+        self,
+        negative: bool,
+        integer: u64,
+        exponent: i32,
+        rounding: Rounding,
+        finite: bool,
+    ) -> u64 {
         let sign = u64::from(negative) * self.sign();
         let Some(top) = integer.checked_ilog2() else { return sign };
         let last_place = (exponent + top as i32 - self.fields().1).max(self.least_exponent());
@@ -102,8 +109,14 @@ impl Format {
         let (whole, rest) = ((scaled >> 64) as u64, scaled as u64);
         let outward = rounding == if negative { Rounding::Down } else { Rounding::Up };
         let nearest = rounding == Rounding::Nearest;
-        let up = if nearest { rest > 1 << 63 || (rest == 1 << 63 && whole % 2 == 1) } else { outward && rest > 0 };
-        let code = (((last_place - self.least_exponent()) as u64) << self.fields().1) + whole + u64::from(up);
+        let up = if nearest {
+            rest > 1 << 63 || (rest == 1 << 63 && whole % 2 == 1)
+        } else {
+            outward && rest > 0
+        };
+        let code = (((last_place - self.least_exponent()) as u64) << self.fields().1)
+            + whole
+            + u64::from(up);
         sign | code.min(self.largest() + u64::from(!finite && (nearest || outward)))
     }
 }

@@ -13,7 +13,9 @@ pub(super) fn function(name: &str, inputs: usize) -> Option<Function> {
         ("add.sat", 2) => |m, a, b, _| m.ty.saturate(m.ty.int(a) + m.ty.int(b)),
         ("sub.sat", 2) => |m, a, b, _| m.ty.saturate(m.ty.int(a) - m.ty.int(b)),
         ("mul.lo", 2) | ("mad.lo", 3) => |_, a, b, c| a.wrapping_mul(b).wrapping_add(c),
-        ("mul.hi", 2) | ("mad.hi", 3) => |m, a, b, c| ((product(m, a, b) >> m.ty.bits) as u64).wrapping_add(c),
+        ("mul.hi", 2) | ("mad.hi", 3) => {
+            |m, a, b, c| ((product(m, a, b) >> m.ty.bits) as u64).wrapping_add(c)
+        }
         ("mul.wide", 2) | ("mad.wide", 3) => |m, a, b, c| (product(m, a, b) as u64).wrapping_add(c),
         ("div", 2) => |m, a, b, _| m.ty.int(a).checked_div(m.ty.int(b)).unwrap_or(UNDEFINED) as u64,
         ("rem", 2) => |m, a, b, _| m.ty.int(a).checked_rem(m.ty.int(b)).unwrap_or(UNDEFINED) as u64,
@@ -42,12 +44,16 @@ pub(super) fn function(name: &str, inputs: usize) -> Option<Function> {
         ("clz", 1) => |m, a, _, _| (m.ty.truncate(a).leading_zeros() - m.ty.spare_bits()).into(),
         ("brev", 1) => |m, a, _, _| a.reverse_bits() >> m.ty.spare_bits(),
         ("bfind", 1) => |m, a, _, _| top_bit(m, a).unwrap_or(u32::MAX).into(),
-        ("bfind.shiftamt", 1) => |m, a, _, _| top_bit(m, a).map_or(u32::MAX, |bit| u32::from(m.ty.bits) - 1 - bit).into(),
+        ("bfind.shiftamt", 1) => {
+            |m, a, _, _| top_bit(m, a).map_or(u32::MAX, |bit| u32::from(m.ty.bits) - 1 - bit).into()
+        }
         ("bfe", 3) => |m, a, b, c| extract(m, a, b as u8, c as u8),
         ("szext.wrap", 2) => |m, a, b, _| extract(m, a, 0, b as u8 % 32),
         ("szext.clamp", 2) => |m, a, b, _| extract(m, a, 0, (b as u32).min(32) as u8),
         ("bmsk.wrap", 2) => |_, a, b, _| !(u64::MAX << (b % 32)) << (a % 32),
-        ("bmsk.clamp", 2) => |_, a, b, _| (!u64::MAX.unbounded_shl(b as u32)).unbounded_shl(a as u32),
+        ("bmsk.clamp", 2) => {
+            |_, a, b, _| (!u64::MAX.unbounded_shl(b as u32)).unbounded_shl(a as u32)
+        }
         ("prmt", 3) => |_, a, b, c| permute(join(a, b), c),
         _ => return None,
     })
@@ -56,7 +62,9 @@ pub(super) fn function(name: &str, inputs: usize) -> Option<Function> {
 /// The instructions on two 16-bit lanes.
 pub(super) fn paired(name: &str, inputs: usize) -> Option<Function> {
     fn each_lane(m: &Mode, a: u64, b: u64, apply: fn(i128, i128) -> i128) -> u64 {
-        let lane = |shift: u32| m.ty.truncate(apply(m.ty.int(a >> shift), m.ty.int(b >> shift)) as u64) << shift;
+        let lane = |shift: u32| {
+            m.ty.truncate(apply(m.ty.int(a >> shift), m.ty.int(b >> shift)) as u64) << shift
+        };
         lane(0) | lane(16)
     }
     Some(match (name, inputs) {
@@ -84,7 +92,11 @@ fn top_bit(m: &Mode, a: u64) -> Option<u32> {
 fn extract(m: &Mode, a: u64, start: u8, length: u8) -> u64 {
     let spare = 128 - u32::from(length.min(64));
     let field = m.ty.int(a).unbounded_shr(start.into()).unbounded_shl(spare);
-    if m.ty.class == Class::Signed { field.unbounded_shr(spare) as u64 } else { (field as u128).unbounded_shr(spare) as u64 }
+    if m.ty.class == Class::Signed {
+        field.unbounded_shr(spare) as u64
+    } else {
+        (field as u128).unbounded_shr(spare) as u64
+    }
 }
 
 /// Each nibble of the selector picks a byte, or with its top bit set, that byte's sign.
@@ -99,5 +111,7 @@ fn permute(bytes: u64, selector: u64) -> u64 {
 fn look_up(m: &Mode, a: u64, b: u64, c: u64) -> u64 {
     let literal = |input: u64, row: u8, bit: u8| if row & bit == 0 { !input } else { input };
     let rows = (0..8).filter(|row| m.table >> row & 1 == 1);
-    rows.fold(0, |result, row| result | literal(a, row, 4) & literal(b, row, 2) & literal(c, row, 1))
+    rows.fold(0, |result, row| {
+        result | literal(a, row, 4) & literal(b, row, 2) & literal(c, row, 1)
+    })
 }

@@ -61,8 +61,13 @@ impl Type {
     /// The integer in a register.
     #[inline]
     fn int(self, register: u64) -> i128 {
-        let signed = (register as i64).wrapping_shl(self.spare_bits()).wrapping_shr(self.spare_bits());
-        if matches!(self.class, Class::Signed) { signed.into() } else { self.truncate(register).into() }
+        let signed =
+            (register as i64).wrapping_shl(self.spare_bits()).wrapping_shr(self.spare_bits());
+        if matches!(self.class, Class::Signed) {
+            signed.into()
+        } else {
+            self.truncate(register).into()
+        }
     }
 
     #[inline]
