@@ -133,7 +133,8 @@ fn write(out: &mut impl Write, tensors: &NamedTensors) -> io::Result<()> {
     out.write_all(&header)?;
 
     for (_, tensor) in tensors {
-        for mut codes in tensor.chunks() {
+        for codes in tensor.chunks() {
+            let mut codes = codes.map_err(io::Error::other)?;
             if is_packed(tensor) {
                 codes =
                     codes.as_chunks().0.iter().map(|[low, high]| low & 0xf | high << 4).collect();

@@ -75,9 +75,16 @@ impl crate::Comparison {
     /// Describes each tensor, with this comparison's threads and tier.
     pub fn inspect(&self, tensors: &NamedTensors) -> Result<Inspection> {
         self.run(|hardware| {
-            let errors = tensors.unreadable().map(|(_, error)| error.clone()).collect();
-            let tensors = tensors.iter().map(|(name, tensor)| summarise(name, tensor, hardware));
-            Ok(Inspection { schema: SCHEMA, tensors: tensors.collect(), errors })
+            let mut errors: Vec<_> = tensors.unreadable().map(|(_, error)| error.clone()).collect();
+            let mut summaries = Vec::new();
+            for (name, tensor) in tensors.iter() {
+                let summary = summarise(name, tensor, hardware);
+                match tensor.check_reads() {
+                    Ok(()) => summaries.push(summary),
+                    Err(error) => errors.push(error.at(format_args!("tensor {name:?}"))),
+                }
+            }
+            Ok(Inspection { schema: SCHEMA, tensors: summaries, errors })
         })
     }
 }

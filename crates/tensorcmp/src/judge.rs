@@ -30,7 +30,7 @@ impl Judge<'_> {
         if self.strict {
             return Ok(self.report("", pair)?.verdict == Verdict::Pass);
         }
-        Ok(shape_mismatch(pair).is_none() && engine::verdict(pair, &self.bind(pair)?))
+        Ok(shape_mismatch(pair).is_none() && engine::verdict(pair, &self.bind(pair)?)?)
     }
 
     pub(crate) fn report(&self, name: &str, pair: &Pair) -> Result<TensorReport> {
@@ -38,7 +38,7 @@ impl Judge<'_> {
         if let message @ Some(_) = shape_mismatch(pair) {
             return Ok(TensorReport { verdict: Verdict::ShapeMismatch, message, ..blank });
         }
-        let mut report = engine::report(pair, &self.bind(pair)?, blank);
+        let mut report = engine::report(pair, &self.bind(pair)?, blank)?;
         report.criteria.iter_mut().for_each(|criterion| criterion.origin.clone_from(&self.origin));
         if self.strict && !report.warnings.is_empty() {
             report.verdict = Verdict::Fail;

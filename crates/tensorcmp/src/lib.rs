@@ -31,6 +31,8 @@
 compile_error!("tensorcmp needs a 64-bit little-endian target");
 
 mod assert;
+#[doc(hidden)]
+pub mod backend;
 mod comparison;
 pub mod criteria;
 mod dtype;

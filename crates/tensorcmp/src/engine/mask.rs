@@ -28,7 +28,7 @@ pub(crate) fn element_verdicts(pair: &Pair, rules: &Rules) -> Result<Vec<bool>> 
     })?;
     close.resize_with(pair.len(), || AtomicBool::new(true));
     pair.scan(&MaskPass { rules, close: &close });
-    Ok(close.into_iter().map(AtomicBool::into_inner).collect())
+    pair.if_read(close.into_iter().map(AtomicBool::into_inner).collect())
 }
 
 struct MaskPass<'a> {

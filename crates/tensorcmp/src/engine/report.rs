@@ -8,7 +8,7 @@ use super::{
     worst::Worst,
 };
 use crate::{
-    Criterion, CriterionReport, TensorReport, Value, Verdict, Warning, WorstElement,
+    Criterion, CriterionReport, Result, TensorReport, Value, Verdict, Warning, WorstElement,
     criteria::{
         Allclose, Rung,
         rule::{AnyRule, AnyTally, Evidence, Pass, Scope},
@@ -21,7 +21,7 @@ use crate::{
 /// How many of each rule's first rejections are kept. XLA and oneDNN both print this many.
 const FIRST_KEPT: usize = 10;
 
-pub(crate) fn report(pair: &Pair, rules: &Rules, mut report: TensorReport) -> TensorReport {
+pub(crate) fn report(pair: &Pair, rules: &Rules, mut report: TensorReport) -> Result<TensorReport> {
     let searches = rules.iter().map(|_| OnceLock::new()).collect();
     let pass = ReportPass { pair, rules, searches };
     let summary = pair.scan(&pass);
@@ -42,7 +42,7 @@ pub(crate) fn report(pair: &Pair, rules: &Rules, mut report: TensorReport) -> Te
         let message = "the tensors have no elements, so nothing was compared".into();
         report.warnings.push(Warning { code: "empty", message });
     }
-    report
+    pair.if_read(report)
 }
 
 fn element(pair: &Pair, flat: usize) -> WorstElement {

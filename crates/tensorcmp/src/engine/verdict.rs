@@ -4,20 +4,21 @@ use std::ops::ControlFlow;
 
 use super::Rules;
 use crate::{
+    Result,
     criteria::rule::{AnyTally, Evidence, Pass, Scope},
     measure::Measures,
     scan::{Block, Fold, Pair},
 };
 
-pub(crate) fn verdict(pair: &Pair, rules: &Rules) -> bool {
+pub(crate) fn verdict(pair: &Pair, rules: &Rules) -> Result<bool> {
     if pair.len() == 0 {
-        return true;
+        return Ok(true);
     }
     let needs_metrics = rules.iter().any(|rule| rule.scope() == Scope::Metrics);
     let summary = pair.scan(&VerdictPass { pair, rules, needs_metrics });
     let evidence = Evidence { pair, rejected: 0, first_rejected: &[], measures: &summary.measures };
-    !summary.failed
-        && rules.iter().zip(&summary.tallies).all(|(rule, tally)| rule.holds(tally, &evidence))
+    let mut tallies = rules.iter().zip(&summary.tallies);
+    pair.if_read(!summary.failed && tallies.all(|(rule, tally)| rule.holds(tally, &evidence)))
 }
 
 struct VerdictPass<'a> {

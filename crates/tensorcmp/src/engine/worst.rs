@@ -74,8 +74,9 @@ impl Worst {
             }
             let elements =
                 if any_rejected { block.rejected } else { Mask::filled(block.range.len()) };
-            for index in elements.iter().map(|k| block.range.start + k) {
-                let (a, e) = pair.values(index);
+            let indices: Vec<_> = elements.iter().map(|k| block.range.start + k).collect();
+            let [actual, expected] = [pair.actual, pair.expected].map(|side| side.gather(&indices));
+            for ((&index, a), e) in indices.iter().zip(actual).zip(expected) {
                 let new = severity(a, e, precision);
                 let place =
                     worst.partition_point(|&(old, at)| old > new || old == new && at < index);

@@ -35,14 +35,15 @@ impl Buffer {
 }
 
 /// One side of a scan.
-pub(super) struct Source<'a> {
+pub(super) struct Side<'a> {
     view: &'a TensorView<'a>,
     transposed: Option<Transposed>,
 }
 
-impl<'a> Source<'a> {
-    pub(super) fn new(view: &'a TensorView<'a>) -> Self {
-        Self { view, transposed: view.layout.as_transposed() }
+impl<'a> Side<'a> {
+    /// With `in_order`, tiles will be plain ranges whatever the layout.
+    pub(super) fn new(view: &'a TensorView<'a>, in_order: bool) -> Self {
+        Self { view, transposed: view.layout.as_transposed().filter(|_| !in_order) }
     }
 
     pub(super) fn element_size(&self) -> usize {
@@ -66,7 +67,10 @@ impl<'a> Source<'a> {
     }
 
     pub(super) fn fill_panel(&self, tile: &Tile, panel: &mut Buffer, cpu: Cpu) {
-        if let Some(matrix) = self.matrix(tile) {
+        if self.view.is_remote() {
+            // One round trip fetches the whole tile.
+            copy_codes(self.view, tile.columns.clone(), panel.take(self.pitch(tile)));
+        } else if let Some(matrix) = self.matrix(tile) {
             let pitch = self.pitch(tile);
             transpose::fill(
                 self.view,
@@ -82,7 +86,7 @@ impl<'a> Source<'a> {
     /// The address of the block that starts at `index`, and its bits per element. Those are 0
     /// where prefetching a plain range of bytes would not help.
     pub(super) fn upcoming(&self, tile: &Tile, index: usize) -> (*const u8, usize) {
-        if index < self.view.len() && self.matrix(tile).is_none() {
+        if index < self.view.len() && self.matrix(tile).is_none() && self.view.elsewhere.is_none() {
             let run = self.view.layout.run_at(index);
             if run.stride == self.view.element_bits as isize {
                 return (self.view.memory.address(run.offset as usize / 8), self.view.element_bits);
@@ -101,19 +105,18 @@ impl<'a> Source<'a> {
     ) -> &'b [u8] {
         let (view, size) = (self.view, self.element_size());
         let (len, padded_len) = (block.len() * size, block.len().next_multiple_of(GROUP) * size);
-        let in_place = if self.matrix(tile).is_some() {
+        let is_disguised = view.is_disguised() && view.elsewhere.is_none();
+        let in_place = if self.matrix(tile).is_some() || view.is_remote() {
             let (row, column) = (block.start / tile.row_len, block.start % tile.row_len);
             let row_start = (row - tile.rows.start) * self.pitch(tile);
             Some(panel.get(row_start + (column - tile.columns.start) * size, len))
         } else {
             let run = view.layout.run_at(block.start);
             let dense = run.len >= block.len() && run.stride == 8 * size as isize;
-            (dense && view.element_bits >= 8)
+            (dense && view.element_bits >= 8 && view.elsewhere.is_none())
                 .then(|| view.memory.read(run.offset as usize / 8, len))
         };
-        if let Some(codes) =
-            in_place.filter(|_| len == padded_len && !view.big_endian && view.negated == [false; 2])
-        {
+        if let Some(codes) = in_place.filter(|_| len == padded_len && !is_disguised) {
             return codes;
         }
         let padded = buffer.take(padded_len);
@@ -122,7 +125,9 @@ impl<'a> Source<'a> {
             Some(source) => codes.copy_from_slice(source),
             None => copy_runs(view, view.layout.runs(block), codes),
         }
-        view.normalise(codes);
+        if is_disguised {
+            view.normalise(codes);
+        }
         padding.fill(0);
         padded
     }
@@ -130,6 +135,9 @@ impl<'a> Source<'a> {
 
 /// The codes of a range of logical indices, as a block would have them.
 pub(crate) fn copy_codes(view: &TensorView, range: Range<usize>, out: &mut [u8]) {
+    if let Some(elsewhere) = &view.elsewhere {
+        return elsewhere.read(view, range, out);
+    }
     copy_runs(view, view.layout.runs(range), out);
     view.normalise(out);
 }
@@ -151,6 +159,9 @@ pub(crate) use for_size;
 /// Copies runs of elements end to end, and gives each packed one a byte.
 #[inline]
 pub(super) fn copy_runs(view: &TensorView, runs: impl Iterator<Item = Run>, mut out: &mut [u8]) {
+    if let Some(elsewhere) = &view.elsewhere {
+        return elsewhere.read_runs(view, runs, out);
+    }
     let size = view.dtype().size();
     for run in runs {
         let part;

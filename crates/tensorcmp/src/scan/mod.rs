@@ -19,7 +19,7 @@ use std::{
 
 use block::{Ahead, Buffers};
 pub(crate) use block::{Block, Precision, sweep};
-use gather::Source;
+use gather::Side;
 pub(crate) use gather::{copy_codes, for_size};
 pub(crate) use interrupt::{Interrupt, ShouldStop};
 use pool::Workspace;
@@ -90,12 +90,24 @@ impl<'a> Pair<'a> {
         (self.actual.value(index), self.expected.value(index))
     }
 
+    /// Whether either side is. A [`Self::scan`] then copies it to the host, a tile at a time.
+    pub(crate) fn is_on_device(&self) -> bool {
+        self.actual.is_remote() || self.expected.is_remote()
+    }
+
+    /// `conclusion`, unless it rests on elements that could not be read.
+    pub(crate) fn if_read<T>(&self, conclusion: T) -> Result<T> {
+        self.actual.check_reads().and(self.expected.check_reads()).map(|()| conclusion)
+    }
+
     pub(crate) fn scan<F: Fold>(&self, fold: &F) -> F::Summary {
-        let sources = [self.actual, self.expected].map(Source::new);
-        let tiling = Tiling::new(self.len(), &sources);
-        let scan = Scan { pair: self, sources, tiling, fold, stopped: AtomicBool::new(false) };
+        let sides = [self.actual, self.expected].map(|view| Side::new(view, self.is_on_device()));
+        let tiling = Tiling::new(self.len(), &sides);
+        let scan = Scan { pair: self, sides, tiling, fold, stopped: AtomicBool::new(false) };
         let tiles = 0..scan.tiling.count();
-        match pool::for_work(self.len(), self.hardware.threads) {
+        // A device's streams and contexts belong to the calling thread.
+        let threads = if self.is_on_device() { 1 } else { self.hardware.threads };
+        match pool::for_work(self.len(), threads) {
             Some(pool) => pool::run(pool, self.hardware.interrupt, || scan.tiles(tiles, true)),
             None => scan.tiles(tiles, false),
         }
@@ -104,7 +116,7 @@ impl<'a> Pair<'a> {
 
 struct Scan<'a, F> {
     pair: &'a Pair<'a>,
-    sources: [Source<'a>; 2],
+    sides: [Side<'a>; 2],
     tiling: Tiling,
     fold: &'a F,
     stopped: AtomicBool,
@@ -116,7 +128,8 @@ impl<F: Fold> Scan<'_, F> {
         if !in_pool {
             interrupt.poll();
         }
-        if tiles.is_empty() || self.stopped.load(Relaxed) || interrupt.has_fired() {
+        let is_futile = interrupt.has_fired() || self.pair.if_read(()).is_err();
+        if tiles.is_empty() || self.stopped.load(Relaxed) || is_futile {
             return self.fold.start();
         }
         if tiles.len() == 1 {
@@ -134,8 +147,8 @@ impl<F: Fold> Scan<'_, F> {
     fn tile(&self, tile: &Tile, space: &mut Workspace) -> F::Summary {
         let Workspace { panels, gathered, decoded } = space;
         let hardware = self.pair.hardware;
-        for (source, panel) in self.sources.iter().zip(&mut *panels) {
-            source.fill_panel(tile, panel, hardware.cpu);
+        for (side, panel) in self.sides.iter().zip(&mut *panels) {
+            side.fill_panel(tile, panel, hardware.cpu);
         }
         let mut summary = self.fold.start();
         let mut sweeps = 1;
@@ -148,11 +161,11 @@ impl<F: Fold> Scan<'_, F> {
                 }
                 next => next,
             };
-            let ahead = Ahead::new(self.sources.each_ref().map(|s| s.upcoming(tile, next)), sweeps);
+            let ahead = Ahead::new(self.sides.each_ref().map(|s| s.upcoming(tile, next)), sweeps);
             let [for_actual, for_expected] = gathered;
             let codes = [
-                self.sources[0].codes(tile, range.clone(), &panels[0], for_actual),
-                self.sources[1].codes(tile, range.clone(), &panels[1], for_expected),
+                self.sides[0].codes(tile, range.clone(), &panels[0], for_actual),
+                self.sides[1].codes(tile, range.clone(), &panels[1], for_expected),
             ];
             let mut block = Block::new(self.pair, range, codes, decoded, ahead);
             if self.fold.add(&mut summary, &mut block).is_break() {

@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use super::gather::Source;
+use super::gather::Side;
 use crate::simd::BLOCK;
 
 /// The elements in a tile of consecutive indices.
@@ -34,13 +34,13 @@ pub(super) struct Tile {
 }
 
 impl Tiling {
-    pub(super) fn new(len: usize, sources: &[Source; 2]) -> Self {
-        let transposed = sources.iter().find_map(Source::transposed_row_len);
+    pub(super) fn new(len: usize, sides: &[Side; 2]) -> Self {
+        let transposed = sides.iter().find_map(Side::transposed_row_len);
         let Some(row_len) = transposed.filter(|_| len >= MIN_TRANSPOSED_LEN) else {
             return Self { rows: 1, row_len: len, height: 1, width: LINEAR_TILE };
         };
-        let in_panels = sources.iter().filter(|s| s.transposed_row_len() == Some(row_len));
-        let widest = in_panels.map(Source::element_size).max().unwrap_or(1);
+        let in_panels = sides.iter().filter(|s| s.transposed_row_len() == Some(row_len));
+        let widest = in_panels.map(Side::element_size).max().unwrap_or(1);
         let width = row_len.min(RECTANGLE_WIDTH);
         let height = COLUMN_BYTES / widest * (RECTANGLE_WIDTH / width);
         Self { rows: len / row_len, row_len, height, width }

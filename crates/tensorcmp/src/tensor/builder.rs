@@ -1,13 +1,14 @@
 //! The checks that turn a description of raw bytes into a view.
 
-use super::{Layout, TensorView, layout::Axis, memory::Memory, tag};
-use crate::{DType, Error, ErrorCode, Result};
+use super::{Layout, TensorView, elsewhere::Store, layout::Axis, memory::Memory, tag};
+use crate::{DType, Error, ErrorCode, Result, backend::Device};
 
 /// Describes how raw bytes hold a tensor. See [`TensorView::builder`].
 #[derive(Clone, Copy)]
 #[must_use]
 pub struct ViewBuilder<'a, 's> {
     memory: Memory<'a>,
+    device: Option<&'a dyn Device>,
     dtype: DType,
     shape: &'s [usize],
     order: Order<'s>,
@@ -29,6 +30,7 @@ impl<'a, 's> ViewBuilder<'a, 's> {
     pub(super) fn new(memory: Memory<'a>, dtype: DType, shape: &'s [usize]) -> Self {
         Self {
             memory,
+            device: None,
             dtype,
             shape,
             order: Order::RowMajor,
@@ -38,6 +40,10 @@ impl<'a, 's> ViewBuilder<'a, 's> {
             negated: false,
             conjugated: false,
         }
+    }
+
+    pub(super) fn on(self, device: &'a dyn Device) -> Self {
+        Self { device: Some(device), ..self }
     }
 
     /// Sub-byte elements follow each other with no gap, lowest bits first.
@@ -127,8 +133,9 @@ impl<'a, 's> ViewBuilder<'a, 's> {
         }
         let big_endian = self.big_endian && dtype.size() > 1;
         let negated = [self.negated, dtype.is_complex() && self.negated != self.conjugated];
-        Ok(TensorView {
+        let view = TensorView {
             memory,
+            elsewhere: None,
             layout,
             element_bits,
             big_endian,
@@ -136,6 +143,11 @@ impl<'a, 's> ViewBuilder<'a, 's> {
             dtype,
             shape: shape.into(),
             len,
+        };
+        let start = memory.address(0).addr() as u64;
+        Ok(match self.device {
+            Some(device) => view.kept_in(Store::Device { device, start }),
+            None => view,
         })
     }
 

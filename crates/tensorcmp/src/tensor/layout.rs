@@ -4,7 +4,8 @@ use std::ops::Range;
 
 /// One logical dimension. All strides are in bits, so that packed types need no special case.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Axis {
+pub struct Axis {
+    /// The number of elements along it, without padding.
     pub extent: usize,
     /// The stride between whole blocks, or between elements if there are no blocks.
     pub stride: isize,
@@ -78,6 +79,10 @@ impl Layout {
         }
         let last = outer.pop().unwrap_or(Axis::plain(1, 0));
         Self { origin, outer, last }
+    }
+
+    pub(crate) fn axes_inside_out(&self) -> impl Iterator<Item = &Axis> {
+        [&self.last].into_iter().chain(self.outer.iter().rev())
     }
 
     /// The run that starts at logical index `index` and goes as far as it can.

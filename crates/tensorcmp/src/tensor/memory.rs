@@ -7,7 +7,7 @@
 
 use std::marker::PhantomData;
 
-use crate::{DType, TensorView, ViewBuilder};
+use crate::{DType, TensorView, ViewBuilder, backend::Device};
 
 /// Where the caller vouches for the bounds, we claim this many bytes on both sides of its pointer.
 const REACH: usize = 1 << 58;
@@ -47,9 +47,30 @@ impl<'a> TensorView<'a> {
             Memory { start: data.wrapping_sub(REACH), len: 2 * REACH, borrow: PhantomData };
         ViewBuilder::new(memory, dtype, shape)
     }
+
+    /// As [`TensorView::builder_from_raw_parts`], for an array in a device's memory.
+    ///
+    /// # Safety
+    ///
+    /// The same, in that device's address space.
+    #[doc(hidden)]
+    pub unsafe fn builder_on_device<'s>(
+        device: &'a dyn Device,
+        address: u64,
+        dtype: DType,
+        shape: &'s [usize],
+    ) -> ViewBuilder<'a, 's> {
+        let data = std::ptr::without_provenance(address as usize);
+        // SAFETY: a view that is built for a device never reads through its pointer.
+        unsafe { Self::builder_from_raw_parts(data, dtype, shape) }.on(device)
+    }
 }
 
 impl<'a> Memory<'a> {
+    /// For checking a shape alone. It must be replaced before the view is read.
+    pub(super) const UNBOUNDED_NOWHERE: Self =
+        Self { start: std::ptr::null(), len: 2 * REACH, borrow: PhantomData };
+
     pub(crate) fn len(self) -> usize {
         self.len
     }

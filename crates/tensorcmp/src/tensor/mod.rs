@@ -2,16 +2,19 @@
 
 mod builder;
 mod convert;
+mod elsewhere;
 mod layout;
 mod memory;
 #[cfg(feature = "ndarray")]
 mod ndarray;
 mod tag;
 
-use std::fmt;
+use std::{fmt, ops::Range};
 
 pub use builder::ViewBuilder;
 pub use convert::{AsTensor, Element};
+use elsewhere::Elsewhere;
+pub use layout::Axis;
 pub(crate) use layout::{Layout, Run, Transposed};
 use memory::Memory;
 
@@ -38,6 +41,8 @@ use crate::{DType, Result, Value};
 #[derive(Clone)]
 pub struct TensorView<'a> {
     pub(crate) memory: Memory<'a>,
+    /// Set if the elements are not in `memory`.
+    pub(crate) elsewhere: Option<Elsewhere<'a>>,
     pub(crate) layout: Layout,
     /// The bits that one element takes in `bytes`.
     pub(crate) element_bits: usize,
@@ -81,35 +86,72 @@ impl<'a> TensorView<'a> {
         self.len == 0
     }
 
-    /// The element at `index`, if there is one.
+    /// The element at `index`, if there is one and it can be read.
     pub fn get(&self, index: &[usize]) -> Option<Value> {
         let pairs = || index.iter().zip(&self.shape);
         (index.len() == self.shape.len() && pairs().all(|(i, extent)| i < extent))
             .then(|| self.value(pairs().fold(0, |flat, (i, extent)| flat * extent + i)))
+            .filter(|_| self.check_reads().is_ok())
     }
 
     /// The bit patterns of the elements in row-major order, a piece at a time. They are
     /// little-endian, and a sub-byte element has a byte to itself.
-    pub fn chunks(&self) -> impl Iterator<Item = Vec<u8>> {
-        const CHUNK_LEN: usize = 1 << 16;
-        (0..self.len).step_by(CHUNK_LEN).map(|start| {
-            let range = start..self.len.min(start + CHUNK_LEN);
-            let mut codes = vec![0; range.len() * self.dtype.size()];
-            crate::scan::copy_codes(self, range, &mut codes);
+    pub fn chunks(&self) -> impl Iterator<Item = Result<Vec<u8>>> {
+        self.pieces(0..self.len).map(|codes| self.check_reads().map(|()| codes))
+    }
+
+    /// The elements in a range of row-major indices, fetched a piece at a time.
+    pub(crate) fn values(&self, range: Range<usize>) -> impl Iterator<Item = Value> {
+        self.pieces(range).flat_map(move |codes| {
+            let size = self.dtype.size();
+            (0..codes.len() / size).map(move |k| self.decode(&codes[k * size..][..size]))
+        })
+    }
+
+    /// The elements at some row-major indices, fetched together.
+    pub(crate) fn gather(&self, indices: &[usize]) -> Vec<Value> {
+        let Some(elsewhere) = &self.elsewhere else {
+            return indices.iter().map(|&index| self.value(index)).collect();
+        };
+        let mut codes = vec![0; indices.len() * self.dtype.size()];
+        elsewhere.gather(self, indices, &mut codes);
+        codes.chunks_exact(self.dtype.size()).map(|code| self.decode(code)).collect()
+    }
+
+    fn pieces(&self, range: Range<usize>) -> impl Iterator<Item = Vec<u8>> {
+        const PIECE_LEN: usize = 1 << 16;
+        range.clone().step_by(PIECE_LEN).map(move |start| {
+            let piece = start..range.end.min(start + PIECE_LEN);
+            let mut codes = vec![0; piece.len() * self.dtype.size()];
+            crate::scan::copy_codes(self, piece, &mut codes);
             codes
         })
     }
 
-    /// The element at a row-major index.
+    #[inline]
+    fn decode(&self, code: &[u8]) -> Value {
+        self.dtype.decode(little_endian_code(code))
+    }
+
+    /// Whether the stored bits need [`Self::normalise`].
+    #[inline]
+    pub(crate) fn is_disguised(&self) -> bool {
+        self.big_endian || self.negated != [false; 2]
+    }
+
+    /// The element at a row-major index. For more than a few, use [`Self::gather`].
     #[inline]
     pub(crate) fn value(&self, flat: usize) -> Value {
+        if self.elsewhere.is_some() {
+            return self.gather(&[flat])[0];
+        }
         let offset = self.layout.run_at(flat).offset as usize;
         if self.element_bits < 8 {
             return self.dtype.decode(self.packed_code(offset).into());
         }
         let stored = self.memory.read(offset / 8, self.dtype.size());
-        if !self.big_endian && self.negated == [false; 2] {
-            return self.dtype.decode(little_endian_code(stored));
+        if !self.is_disguised() {
+            return self.decode(stored);
         }
         let mut code = [0; 16];
         code[..stored.len()].copy_from_slice(stored);

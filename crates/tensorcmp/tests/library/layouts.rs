@@ -279,7 +279,7 @@ fn signs_that_are_not_stored() {
         let expected = Tensor::from_values(DType::C64, parts).tiled(64 * 70).reshaped(&[64, 70]);
         assert_eq!(view.get(&[3, 4]), Some(Value::Complex(parts[0], parts[1])));
         assert_eq!(under("exact").allclose(&view, &expected), Ok(true));
-        assert_eq!(view.chunks().flatten().collect::<Vec<_>>(), expected.bytes);
+        assert_eq!(view.chunks().flat_map(Result::unwrap).collect::<Vec<_>>(), expected.bytes);
     }
     assert!(TensorView::builder(&[1], DType::I8, &[1]).negated(true).build().is_err());
 }
@@ -293,7 +293,7 @@ fn runs_of_lanes() {
             .byte_strides(0, strides)
             .build()
             .ok()
-            .map(|view| view.chunks().flatten().collect::<Vec<_>>())
+            .map(|view| view.chunks().flat_map(Result::unwrap).collect::<Vec<_>>())
     };
     assert_eq!(codes(&[2, 4], &[2, 1]), Some(vec![0, 1, 2, 3, 4, 5, 6, 7]));
     assert_eq!(codes(&[2, 4], &[1, 2]), Some(vec![0, 1, 4, 5, 2, 3, 6, 7]));

@@ -10,6 +10,7 @@ mod metrics;
 mod models;
 mod pitfalls;
 mod reports;
+mod sources;
 mod support;
 mod types;
 mod upstream_reports;

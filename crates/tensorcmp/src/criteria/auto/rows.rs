@@ -191,7 +191,8 @@ impl Rows {
 
     /// The RMS of the error and of expected, at any magnitude.
     fn exact_rms(&self, row: usize, pair: &Pair) -> [f64; 2] {
-        let values = || self.range(row).map(|index| pair.values(index));
+        let values =
+            || pair.actual.values(self.range(row)).zip(pair.expected.values(self.range(row)));
         let largest = values()
             .map(|(a, e)| self.terms(a, e))
             .fold([0.0; 2], |[x, y], [error, size]| [error.max(x), size.max(y)]);

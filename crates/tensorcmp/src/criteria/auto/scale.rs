@@ -43,7 +43,7 @@ pub(super) fn estimate(pair: &Pair) -> f64 {
 fn typical_magnitude(pair: &Pair) -> f64 {
     let (len, ceiling) = (pair.len(), mask_ceiling(pair.dtypes()));
     if len > SAMPLE_LEN {
-        let values = sample_indices(len).map(|index| pair.expected.value(index));
+        let values = pair.expected.gather(&Vec::from_iter(sample_indices(len))).into_iter();
         let mut live: Vec<_> =
             values.filter_map(|value| Some((0, live_magnitude(value, ceiling)?))).collect();
         if live.len() >= MIN_LIVE {

@@ -194,7 +194,7 @@ fn describe_side(side: usize, landmarks: &Landmarks, pair: &Pair, report: &mut C
         report.notes.push(format!("{name} is not finite at {index}: {}", tensor.value(index)));
     }
     if !report.passed && tensor.len() < PRINTED_WHOLE {
-        let values: Vec<_> = (0..tensor.len()).map(|index| tensor.value(index)).collect();
+        let values: Vec<_> = tensor.values(0..tensor.len()).collect();
         let texts: Vec<_> = values.iter().map(|&x| Shown(x, tensor.dtype()).to_string()).collect();
         report.notes.push(format!("{name}: {}", texts.join(", ")));
         report.figures.set(name, values);
