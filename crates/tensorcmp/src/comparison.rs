@@ -136,7 +136,7 @@ impl Comparison {
         interrupt.unless_fired(in_default_mode(|| work(hardware)))
     }
 
-    fn on_pair<T>(
+    pub(crate) fn on_pair<T>(
         &self,
         actual: impl AsTensor,
         expected: impl AsTensor,

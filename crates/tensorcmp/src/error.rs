@@ -39,6 +39,8 @@ pub enum ErrorCode {
     InvalidFile,
     /// Inputs that hold no tensor.
     NothingToCompare,
+    /// A GPU, its driver or its compiler that is missing or has failed.
+    Device,
     /// The caller asked to stop.
     Interrupted,
 }

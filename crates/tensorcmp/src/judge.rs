@@ -54,7 +54,7 @@ impl Judge<'_> {
     }
 }
 
-fn shape_mismatch(pair: &Pair) -> Option<String> {
+pub(crate) fn shape_mismatch(pair: &Pair) -> Option<String> {
     let (actual, expected) = (pair.actual.shape(), pair.expected.shape());
     (actual != expected).then(|| {
         let same_count = pair.actual.len() == pair.expected.len();

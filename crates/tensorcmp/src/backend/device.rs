@@ -2,20 +2,96 @@
 
 use std::{any::Any, ops::Range, panic::RefUnwindSafe};
 
-use super::Axis;
+use super::{Axis, DeviceRule, Frame, Live, LiveQuery, Ranked, RowSummary, Scanned, TallyKind};
 use crate::{DType, Result};
 
-/// An accelerator's queue of work. Each call runs after all that is already queued.
+/// An accelerator's queue of work. Each call runs after all that is already queued, and returns
+/// once its answer is on the host. No range or list that it is given is empty.
 pub trait Device: Any + Send + Sync + RefUnwindSafe {
+    /// Such as `cuda:0`. Queues of one name share their memory.
+    fn name(&self) -> &str;
+
     /// As [`Source::read`](super::Source::read), by row-major index.
     fn read(&self, tensor: &Placement, range: Range<usize>, codes: &mut [u8]) -> Result<()>;
 
     /// As [`Source::gather`](super::Source::gather), by row-major index.
     fn gather(&self, tensor: &Placement, indices: &[usize], codes: &mut [u8]) -> Result<()>;
+
+    /// Cuts the job into tiles, and summarises each.
+    fn scan(&self, job: &Job, goal: Goal) -> Result<Scanned>;
+
+    /// Judges the rows of the job's first rule, which is `auto`'s, over the whole tensor.
+    fn rows(&self, job: &Job) -> Result<Vec<RowSummary>>;
+
+    /// The ten elements that rank highest, and perhaps others, in any order. They are among those
+    /// rejected or, if no rule judges, among those that differ.
+    fn rank(&self, job: &Job, by_severity: bool) -> Result<Vec<Ranked>>;
+
+    /// Appends each element's verdict.
+    fn mask(&self, job: &Job, close: &mut Vec<bool>) -> Result<()>;
+
+    /// How many of expected's elements answer the query, and as many of them as it has room for.
+    fn find_live(&self, job: &Job, query: LiveQuery) -> Result<(u64, Vec<Live>)>;
+}
+
+/// Some elements of two tensors, and the rules to apply to them.
+#[derive(Clone)]
+pub struct Job<'a> {
+    /// Actual, then expected.
+    pub operands: &'a [Operand<'a>; 2],
+    /// Row-major indices.
+    pub range: Range<usize>,
+    /// At most [`Job::MAX_RULES`].
+    pub rules: &'a [DeviceRule],
+    /// Whether the rules judge elements. An element that any of them rejects is rejected.
+    pub judges: bool,
+    /// What to gather for the first rule.
+    pub tally: TallyKind,
+}
+
+impl Job<'_> {
+    /// The most that one job takes.
+    pub const MAX_RULES: usize = 8;
+}
+
+/// How much a scan must find out.
+#[derive(Clone, Copy)]
+pub enum Goal {
+    /// After any rejection, the rest of the summary may be incomplete.
+    Verdict,
+    /// Every rejection, and the tally.
+    Count,
+    /// The measures too.
+    Report {
+        /// What the sums are relative to.
+        frame: Frame,
+        /// Whether short sums may be taken in f32.
+        allows_singles: bool,
+    },
+}
+
+/// One side of a job.
+pub enum Operand<'a> {
+    /// In the device's memory.
+    Resident(Placement<'a>),
+    /// One bit pattern throughout, so that nothing need be uploaded.
+    Constant(DType, u128),
+}
+
+impl Operand<'_> {
+    /// The type of the elements.
+    pub fn dtype(&self) -> DType {
+        match *self {
+            Self::Resident(Placement { dtype, .. }) | Self::Constant(dtype, _) => dtype,
+        }
+    }
 }
 
 /// Where a tensor's elements lie in a device's memory, and how they are stored.
-pub struct Placement {
+#[derive(Clone)]
+pub struct Placement<'a> {
+    /// The queue whose work produces them.
+    pub device: &'a dyn Device,
     /// The type of the elements.
     pub dtype: DType,
     /// The byte in which the first element starts.

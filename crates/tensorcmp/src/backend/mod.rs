@@ -1,9 +1,17 @@
 //! What tensorcmp's other crates plug into. It is no public interface: any release may change it.
 
 mod device;
+mod resident;
+mod rule;
 mod source;
+mod summaries;
 
-pub use device::{Device, Placement};
+pub use device::{Device, Goal, Job, Operand, Placement};
+pub(crate) use resident::Resident;
+pub use rule::{DeviceFormat, DeviceRule, DeviceType, RuleKind, TallyKind};
 pub use source::Source;
+pub use summaries::{
+    Frame, Judgement, Live, LiveQuery, Measured, Moments, Ranked, RowPart, RowSummary, Scanned,
+};
 
-pub use crate::tensor::Axis;
+pub use crate::{engine::device::with_element_job, tensor::Axis};

@@ -2,11 +2,12 @@
 
 use super::{
     parameters::{check_tolerance, parameters},
-    rule::{Bind, Rule, Tolerance},
+    rule::{Bind, Pass, Rule, Tolerance},
     screen::Screen,
 };
 use crate::{
     Criterion, Result, Value,
+    backend::{DeviceRule, RuleKind},
     dtype::hypot,
     scan::{Block, Pair, sweep},
     simd::*,
@@ -69,6 +70,14 @@ impl Rule for Allclose {
         let precision = block.exact_lanes()?;
         sweep!(block, precision, pairs => self.clear(pairs, suspects));
         Some(())
+    }
+
+    fn on_device(&self, _: Pass) -> Option<DeviceRule> {
+        Some(
+            DeviceRule::new(RuleKind::Allclose)
+                .reals([self.rtol, self.atol])
+                .integers([self.equal_nan]),
+        )
     }
 
     fn tolerances(&self) -> Vec<Tolerance> {

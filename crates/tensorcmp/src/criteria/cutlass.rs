@@ -3,11 +3,12 @@
 use super::{
     Allclose,
     parameters::parameters,
-    rule::{Bind, Rule, Tolerance, require_same_type, require_support, unsupported},
+    rule::{Bind, Pass, Rule, Tolerance, require_same_type, require_support, unsupported},
     screen::Screen,
 };
 use crate::{
     Criterion, DType, Element, Result, Value,
+    backend::{DeviceRule, RuleKind},
     dtype::{FloatFormat, hypot},
     scan::{Block, Pair, Precision, sweep},
     simd::*,
@@ -210,6 +211,14 @@ impl Rule for CutlassRule {
         let usable =
             block.has_lanes() && self.epsilon.is_finite() && self.epsilon.is_sign_positive();
         usable.then(|| sweep!(block, precision, pairs => self.clear(pairs, suspects, rounder)))
+    }
+
+    fn on_device(&self, _: Pass) -> Option<DeviceRule> {
+        Some(DeviceRule::new(RuleKind::Cutlass).reals([
+            self.epsilon,
+            self.floor,
+            self.bound_near_zero,
+        ]))
     }
 
     fn tolerances(&self) -> Vec<Tolerance> {

@@ -3,11 +3,12 @@
 use super::{
     Allclose,
     parameters::parameters,
-    rule::{Bind, Rule, require_same_type},
+    rule::{Bind, Pass, Rule, require_same_type},
     screen::Screen,
 };
 use crate::{
     Criterion, DType, Result, Value,
+    backend::{DeviceRule, RuleKind},
     scan::{Block, Pair, for_size},
     simd::*,
 };
@@ -53,6 +54,11 @@ impl Rule for ExactRule {
 
     fn close(&self, a: Value, e: Value) -> bool {
         a.equals(e) || self.params.equal_nan && a.is_nan() && e.is_nan()
+    }
+
+    fn on_device(&self, _: Pass) -> Option<DeviceRule> {
+        let Exact { equal_nan, bits } = self.params;
+        Some(DeviceRule::new(RuleKind::Exact).integers([equal_nan, bits]))
     }
 
     fn screen(&self) -> Option<Screen> {

@@ -2,11 +2,12 @@
 
 use super::{
     parameters::parameters,
-    rule::{Bind, Rule, Tolerance, require_support, unsupported},
+    rule::{Bind, Pass, Rule, Tolerance, require_support, unsupported},
     screen::Screen,
 };
 use crate::{
     Criterion, DType, Result, Value,
+    backend::{DeviceRule, RuleKind},
     dtype::{FloatFormat, Specials, hypot},
     scan::{Block, Pair, Precision, sweep},
     simd::*,
@@ -161,6 +162,15 @@ impl Rule for NumpyRule {
         let precision = if double { Precision::Double } else { Precision::Single };
         sweep!(block, precision, pairs => self.clear(pairs, suspects, rounders));
         Some(())
+    }
+
+    fn on_device(&self, _: Pass) -> Option<DeviceRule> {
+        let form = DeviceRule::new(RuleKind::Numpy).reals([self.rtol, self.atol]);
+        Some(
+            form.integers([self.params.equal_nan])
+                .format(self.for_error.format)
+                .format(self.for_bound.format),
+        )
     }
 
     fn tolerances(&self) -> Vec<Tolerance> {

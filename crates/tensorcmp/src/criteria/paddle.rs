@@ -2,11 +2,12 @@
 
 use super::{
     parameters::parameters,
-    rule::{Bind, Rule, Tolerance, require_same_type, require_support},
+    rule::{Bind, Pass, Rule, Tolerance, require_same_type, require_support},
     screen::Screen,
 };
 use crate::{
     Criterion, DType, Result, Value,
+    backend::{DeviceRule, RuleKind},
     scan::{Block, Pair, Precision, sweep},
     simd::*,
 };
@@ -77,6 +78,11 @@ impl Rule for PaddleRule {
         block
             .has_lanes()
             .then(|| sweep!(block, self.working, pairs => clear(pairs, suspects, &self.params)))
+    }
+
+    fn on_device(&self, _: Pass) -> Option<DeviceRule> {
+        let Paddle { rtol, atol, equal_nan } = self.params;
+        Some(DeviceRule::new(RuleKind::Paddle).reals([rtol, atol]).integers([equal_nan]))
     }
 
     fn tolerances(&self) -> Vec<Tolerance> {

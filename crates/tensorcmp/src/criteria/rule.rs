@@ -5,6 +5,7 @@ use std::{any::Any, ops::ControlFlow};
 use super::screen::Screen;
 use crate::{
     Criterion, CriterionReport, DType, Error, ErrorCode, Result, Value,
+    backend::{Device, DeviceRule, Job, Judgement},
     measure::Measures,
     scan::{Block, Pair},
     simd::Mask,
@@ -68,6 +69,14 @@ pub(crate) struct Evidence<'a> {
     pub measures: &'a Measures,
 }
 
+/// What a device gathered for a rule, and the means to ask it for more.
+pub(crate) struct Gathered<'a> {
+    pub total: Judgement,
+    pub device: &'a dyn Device,
+    pub job: Job<'a>,
+    pub pair: &'a Pair<'a>,
+}
+
 /// A parameter that admits more elements the larger it is, up to `limit`.
 pub(crate) struct Tolerance {
     pub key: &'static str,
@@ -94,6 +103,11 @@ pub(crate) trait Rule: Send + Sync + 'static {
     /// The plain definition of the element verdict.
     fn close(&self, actual: Value, expected: Value) -> bool;
 
+    /// [`Self::close`], for a rule that may also put the element to the caller's own check.
+    fn accepts(&self, _index: usize, actual: Value, expected: Value) -> bool {
+        self.close(actual, expected)
+    }
+
     /// A bound inside which [`Self::close`] is sure to be true.
     fn screen(&self) -> Option<Screen> {
         None
@@ -113,6 +127,16 @@ pub(crate) trait Rule: Send + Sync + 'static {
     /// A rule that tallies must also merge.
     fn merge(&self, _: &mut Self::Tally, _: Self::Tally, _: &Pair) {
         const { assert!(size_of::<Self::Tally>() == 0) }
+    }
+
+    /// The rule as a device's kernels take it. Without one, tensors are brought to the CPU.
+    fn on_device(&self, _: Pass) -> Option<DeviceRule> {
+        None
+    }
+
+    /// The tally, from what a device gathered over all of a job.
+    fn tally_from_device(&self, _: &Gathered) -> Result<Self::Tally> {
+        Ok(Self::Tally::default())
     }
 
     /// Whether the part of the rule that looks beyond single elements holds.
@@ -142,6 +166,9 @@ pub(crate) trait AnyRule: Send + Sync {
     fn scope(&self) -> Scope;
     /// The rejected elements, if there are any.
     fn reject(&self, block: &mut Block) -> Option<Mask>;
+    fn accepts(&self, index: usize, actual: Value, expected: Value) -> bool;
+    fn on_device(&self, pass: Pass) -> Option<DeviceRule>;
+    fn tally_from_device(&self, gathered: &Gathered) -> Result<AnyTally>;
     fn new_tally(&self) -> AnyTally;
     fn tally(&self, tally: &mut AnyTally, block: &mut Block, pass: Pass) -> ControlFlow<()>;
     fn merge(&self, tally: &mut AnyTally, other: AnyTally, pair: &Pair);
@@ -171,6 +198,19 @@ impl<R: Rule> AnyRule for R {
             suspects.retain(|k| !matches!(block.values(k), (a, e) if self.close(a, e)));
         }
         suspects.any().then_some(suspects)
+    }
+
+    fn accepts(&self, index: usize, actual: Value, expected: Value) -> bool {
+        Rule::accepts(self, index, actual, expected)
+    }
+
+    fn on_device(&self, pass: Pass) -> Option<DeviceRule> {
+        let screen = self.screen().map(Screen::lifted);
+        Rule::on_device(self, pass).map(|form| DeviceRule { screen, ..form })
+    }
+
+    fn tally_from_device(&self, gathered: &Gathered) -> Result<AnyTally> {
+        Ok(Box::new(Rule::tally_from_device(self, gathered)?))
     }
 
     fn new_tally(&self) -> AnyTally {

@@ -3,11 +3,12 @@
 use super::{
     Exact,
     parameters::{invalid, parameters},
-    rule::{Bind, Rule, Tolerance, require_support, unsupported},
+    rule::{Bind, Pass, Rule, Tolerance, require_support, unsupported},
     screen::Screen,
 };
 use crate::{
     Criterion, DType, Result, Value,
+    backend::{DeviceRule, RuleKind},
     dtype::{FloatFormat, hypot},
     scan::{Block, Pair, Precision, sweep},
     simd::*,
@@ -236,6 +237,12 @@ impl Rule for TorchRule {
                 exact.bind(block.pair()).sweep(block, suspects)
             }
         }
+    }
+
+    fn on_device(&self, _: Pass) -> Option<DeviceRule> {
+        let switches = [self.tolerances.is_some(), self.params.equal_nan, self.wraps()];
+        let form = DeviceRule::new(RuleKind::Torch).reals(self.tolerances.unwrap_or_default());
+        Some(form.integers(switches).format(self.working))
     }
 
     fn tolerances(&self) -> Vec<Tolerance> {

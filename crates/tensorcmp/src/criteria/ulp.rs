@@ -2,10 +2,11 @@
 
 use super::{
     parameters::parameters,
-    rule::{Bind, Evidence, Rule},
+    rule::{Bind, Evidence, Pass, Rule},
 };
 use crate::{
     Criterion, DType, Value,
+    backend::{DeviceRule, RuleKind},
     scan::{Block, Pair, sweep},
     simd::*,
 };
@@ -47,7 +48,8 @@ impl Rule for UlpRule {
         if a.is_nan() || e.is_nan() {
             return self.params.equal_nan && a.is_nan() && e.is_nan();
         }
-        a.parts().into_iter().zip(e.parts()).all(|(a, e)| {
+        let parts = if a.is_complex() || e.is_complex() { 2 } else { 1 };
+        a.parts().into_iter().zip(e.parts()).take(parts).all(|(a, e)| {
             if a.is_finite() && e.is_finite() {
                 let steps = self.dtype.steps(a, e);
                 return matches!(steps, Value::Int(steps) if steps <= self.params.max.into());
@@ -68,6 +70,11 @@ impl Rule for UlpRule {
         let rounder = format.has_zero().then(|| Rounder::new(format, Overflow::Infinity))?;
         sweep!(block, precision, pairs => clear_floats(pairs, suspects, rounder, &self.params));
         Some(())
+    }
+
+    fn on_device(&self, _: Pass) -> Option<DeviceRule> {
+        let Ulp { max, equal_nan } = self.params;
+        Some(DeviceRule::new(RuleKind::Ulp).integers([max, equal_nan.into()]))
     }
 
     fn relaxed(&self, (): &(), evidence: &Evidence) -> Option<Criterion> {

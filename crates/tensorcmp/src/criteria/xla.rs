@@ -2,11 +2,12 @@
 
 use super::{
     parameters::parameters,
-    rule::{Bind, Evidence, Rule, Tolerance, require_same_type, require_support},
+    rule::{Bind, Evidence, Pass, Rule, Tolerance, require_same_type, require_support},
     screen::Screen,
 };
 use crate::{
     Criterion, CriterionReport, DType, Fields, Result, Value,
+    backend::{DeviceRule, RuleKind},
     dtype::FloatFormat,
     scan::{Block, Pair, Precision, sweep},
     simd::*,
@@ -141,12 +142,15 @@ impl Rule for XlaRule {
         block.has_lanes().then(|| sweep!(block, self.working, pairs => self.clear(pairs, suspects)))
     }
 
+    fn on_device(&self, _: Pass) -> Option<DeviceRule> {
+        Some(DeviceRule::new(RuleKind::Xla).reals([self.tolerance]))
+    }
+
     fn describe(&self, (): &(), evidence: &Evidence, report: &mut CriterionReport) {
         if !self.params.verbose {
             return;
         }
-        let row = |&flat: &usize| {
-            let (a, e) = evidence.pair.values(flat);
+        let row = |(flat, a, e): (usize, Value, Value)| {
             let index = evidence.pair.actual.unravel(flat);
             Fields::default()
                 .with("flat_index", flat)
@@ -154,9 +158,10 @@ impl Rule for XlaRule {
                 .with("actual", a)
                 .with("expected", e)
         };
-        report
-            .figures
-            .set("first_mismatches", evidence.first_rejected.iter().map(row).collect::<Vec<_>>());
+        report.figures.set(
+            "first_mismatches",
+            evidence.pair.gather(evidence.first_rejected).map(row).collect::<Vec<_>>(),
+        );
     }
 
     fn tolerances(&self) -> Vec<Tolerance> {

@@ -5,9 +5,10 @@ use std::{
     sync::atomic::{AtomicBool, Ordering::Relaxed},
 };
 
-use super::Rules;
+use super::{Rules, device::OnDevice};
 use crate::{
     Error, ErrorCode, Result,
+    criteria::rule::Pass,
     scan::{Block, Fold, Pair},
     simd::Mask,
 };
@@ -19,16 +20,23 @@ pub(crate) fn element_verdicts(pair: &Pair, rules: &Rules) -> Result<Vec<bool>> 
             format!("{} judges the whole tensor, and has no element verdicts", rule.criterion());
         return Err(Error::new(ErrorCode::InvalidCriterion, message));
     }
-    let mut close = Vec::new();
-    close.try_reserve_exact(pair.len()).map_err(|_| {
-        Error::new(
-            ErrorCode::InvalidLayout,
-            format!("no memory for {} element verdicts", pair.len()),
-        )
-    })?;
+    if let Some(on_device) = OnDevice::new(pair, rules, Pass::Verdict) {
+        let mut close = with_room_for(pair.len())?;
+        return on_device.element_verdicts(&mut close).map(|()| close);
+    }
+    let mut close = with_room_for(pair.len())?;
     close.resize_with(pair.len(), || AtomicBool::new(true));
     pair.scan(&MaskPass { rules, close: &close });
     pair.if_read(close.into_iter().map(AtomicBool::into_inner).collect())
+}
+
+fn with_room_for<T>(len: usize) -> Result<Vec<T>> {
+    let mut verdicts = Vec::new();
+    let message = |_| format!("no memory for {len} element verdicts");
+    verdicts
+        .try_reserve_exact(len)
+        .map_err(|e| Error::new(ErrorCode::InvalidLayout, message(e)))?;
+    Ok(verdicts)
 }
 
 struct MaskPass<'a> {

@@ -1,5 +1,7 @@
 //! The passes over one pair of tensors. They know rules only by what [`AnyRule`] offers.
 
+mod conclusion;
+pub(crate) mod device;
 mod mask;
 mod report;
 mod tightest;

@@ -4,55 +4,28 @@ use std::{ops::ControlFlow, sync::OnceLock};
 
 use super::{
     Rules,
+    conclusion::{FIRST_KEPT, Inquiry, RuleSummary, Summary, conclude},
+    device::OnDevice,
     tightest::{Need, Search},
     worst::Worst,
 };
 use crate::{
-    Criterion, CriterionReport, Result, TensorReport, Value, Verdict, Warning, WorstElement,
-    criteria::{
-        Allclose, Rung,
-        rule::{AnyRule, AnyTally, Evidence, Pass, Scope},
-    },
+    Criterion, Result, TensorReport,
+    criteria::rule::{Pass, Scope},
     measure::Measures,
     scan::{Block, Fold, Pair},
     simd::Mask,
 };
 
-/// How many of each rule's first rejections are kept. XLA and oneDNN both print this many.
-const FIRST_KEPT: usize = 10;
-
-pub(crate) fn report(pair: &Pair, rules: &Rules, mut report: TensorReport) -> Result<TensorReport> {
-    let searches = rules.iter().map(|_| OnceLock::new()).collect();
-    let pass = ReportPass { pair, rules, searches };
-    let summary = pair.scan(&pass);
-
-    report.criteria = (0..rules.len()).map(|k| pass.conclude(k, &summary)).collect();
-    let passed = report.criteria.iter().all(|criterion| criterion.passed);
-    report.verdict = if passed { Verdict::Pass } else { Verdict::Fail };
-    let counts_elements = |rule: &dyn AnyRule| rule.scope() == Scope::Elements;
-    report.mismatches =
-        rules.iter().any(|rule| counts_elements(&**rule)).then_some(summary.mismatches);
-    report.metrics = Some(summary.measures.metrics());
-    report.non_finite = Some(summary.measures.non_finite());
-    if !(passed && rules.iter().all(|rule| counts_elements(&**rule))) {
-        report.worst = summary.worst.indices(pair).into_iter().map(|k| element(pair, k)).collect();
+pub(crate) fn report(pair: &Pair, rules: &Rules, blank: TensorReport) -> Result<TensorReport> {
+    if let Some(on_device) = OnDevice::new(pair, rules, Pass::Report) {
+        return on_device.report(blank);
     }
-    report.warnings = report.criteria.iter_mut().flat_map(|c| c.warnings.drain(..)).collect();
-    if pair.len() == 0 {
-        let message = "the tensors have no elements, so nothing was compared".into();
-        report.warnings.push(Warning { code: "empty", message });
-    }
-    pair.if_read(report)
-}
-
-fn element(pair: &Pair, flat: usize) -> WorstElement {
-    let (actual, expected) = pair.values(flat);
-    WorstElement {
-        index: pair.actual.unravel(flat),
-        actual,
-        expected,
-        error: actual.distance(expected),
-    }
+    let pass =
+        ReportPass { pair, rules, searches: rules.iter().map(|_| OnceLock::new()).collect() };
+    let Progress { summary, worst, .. } = pair.scan(&pass);
+    let blank = TensorReport { device: Some("cpu".into()), ..blank };
+    conclude(pair, rules, &summary, &(pass, worst), blank)
 }
 
 struct ReportPass<'a> {
@@ -62,35 +35,25 @@ struct ReportPass<'a> {
     searches: Vec<OnceLock<Vec<Search>>>,
 }
 
-struct Summary {
-    rules: Vec<RuleSummary>,
-    mismatches: u64,
-    measures: Measures,
+struct Progress {
+    summary: Summary,
     worst: Worst,
-}
-
-struct RuleSummary {
-    tally: AnyTally,
-    rejected: u64,
-    first_rejected: Vec<usize>,
-    needs: Vec<Need>,
+    /// For each rule, and each of its searches. Empty until there is a rejection.
+    needs: Vec<Vec<Need>>,
 }
 
 impl Fold for ReportPass<'_> {
-    type Summary = Summary;
+    type Summary = Progress;
 
-    fn start(&self) -> Summary {
-        let start = |tally| RuleSummary {
-            tally,
-            rejected: 0,
-            first_rejected: Vec::new(),
-            needs: Vec::new(),
-        };
+    fn start(&self) -> Progress {
+        let start = |tally| RuleSummary { tally, rejected: 0, first_rejected: Vec::new() };
         let rules = self.rules.iter().map(|rule| start(rule.new_tally())).collect();
-        Summary { rules, mismatches: 0, measures: Measures::default(), worst: Worst::default() }
+        let summary = Summary { rules, mismatches: 0, measures: Measures::default() };
+        Progress { summary, worst: Worst::default(), needs: Vec::new() }
     }
 
-    fn add(&self, summary: &mut Summary, block: &mut Block) -> ControlFlow<()> {
+    fn add(&self, progress: &mut Progress, block: &mut Block) -> ControlFlow<()> {
+        let Progress { summary, worst, needs } = progress;
         let largest_error = summary.measures.add(block);
         let mut mismatches: Option<Mask> = None;
         for (k, (rule, own)) in self.rules.iter().zip(&mut summary.rules).enumerate() {
@@ -107,22 +70,21 @@ impl Fold for ReportPass<'_> {
             // No tolerance is a remedy for a stray NaN or infinity.
             if summary.measures.non_finite().unmatched == 0 {
                 let searches = self.searches(k);
-                own.needs.resize(searches.len(), Need::Nothing);
-                searches
-                    .iter()
-                    .zip(&mut own.needs)
-                    .for_each(|(search, need)| search.admit(block, need));
+                needs.resize(self.rules.len(), Vec::new());
+                needs[k].resize(searches.len(), Need::Nothing);
+                searches.iter().zip(&mut needs[k]).for_each(|(s, need)| s.admit(block, need));
             }
         }
         summary.mismatches += mismatches.as_ref().map_or(0, Mask::count) as u64;
-        summary.worst.add(block, mismatches.as_ref(), largest_error);
+        worst.add(block, mismatches.as_ref(), largest_error);
         ControlFlow::Continue(())
     }
 
-    fn merge(&self, summary: &mut Summary, other: Summary) {
+    fn merge(&self, progress: &mut Progress, other: Progress) {
+        progress.worst.merge(other.worst);
+        let (summary, other) = (&mut progress.summary, other.summary);
         summary.mismatches += other.mismatches;
         summary.measures.merge(&other.measures);
-        summary.worst.merge(other.worst);
         for ((rule, own), other) in self.rules.iter().zip(&mut summary.rules).zip(other.rules) {
             rule.merge(&mut own.tally, other.tally, self.pair);
             own.rejected += other.rejected;
@@ -135,52 +97,19 @@ impl Fold for ReportPass<'_> {
 
 impl ReportPass<'_> {
     fn searches(&self, k: usize) -> &[Search] {
-        let rule = &self.rules[k];
-        let search = |tolerance| Search::new(rule.criterion(), tolerance);
-        self.searches[k].get_or_init(|| rule.tolerances().into_iter().map(search).collect())
+        self.searches[k].get_or_init(|| Search::all(&*self.rules[k]))
+    }
+}
+
+/// The scan has already done nearly all of this.
+impl Inquiry for (ReportPass<'_>, Worst) {
+    fn worst(&self) -> Result<Vec<usize>> {
+        let (pass, worst) = self;
+        Ok(worst.indices(pass.pair))
     }
 
-    fn conclude(&self, k: usize, summary: &Summary) -> CriterionReport {
-        let (rule, RuleSummary { tally, rejected, first_rejected, .. }) =
-            (&self.rules[k], &summary.rules[k]);
-        let evidence = Evidence {
-            pair: self.pair,
-            rejected: *rejected,
-            first_rejected,
-            measures: &summary.measures,
-        };
-        let passed = self.pair.len() == 0 || *rejected == 0 && rule.holds(tally, &evidence);
-        let mut report = CriterionReport::new(&rule.criterion(), passed);
-        rule.describe(tally, &evidence, &mut report);
-        if !passed {
-            report.tightest =
-                self.tightest(k, tally, &evidence).iter().map(Criterion::to_string).collect();
-        }
-        report
-    }
-
-    /// Criteria that would pass: the rule's own kind if that can be done, or else a plain `atol`.
-    fn tightest(&self, k: usize, tally: &AnyTally, evidence: &Evidence) -> Vec<Criterion> {
-        let non_finite = evidence.measures.non_finite();
-        if non_finite.unmatched > 0 {
-            return Vec::new();
-        }
-        let own_kind: Vec<_> = match self.rules[k].relaxed(tally, evidence) {
-            Some(relaxed) if evidence.rejected > 0 && !self.searches(k).is_empty() => {
-                self.searches(k).iter().filter_map(|search| search.result(&relaxed)).collect()
-            }
-            relaxed => relaxed.into_iter().collect(),
-        };
-        if !own_kind.is_empty() {
-            return own_kind;
-        }
-        let atol = match evidence.measures.metrics().max_abs_error {
-            // The largest error may have been rounded down to an f32.
-            Some(Value::Real(error)) => error * (1.0 + f64::from(f32::EPSILON)),
-            Some(exact) if !exact.equals(exact.real().into()) => exact.real().next_up(),
-            error => error.map_or(0.0, Value::real),
-        };
-        let plain = |atol| Allclose::new().atol(atol).equal_nan(non_finite.actual_nan > 0).into();
-        Rung::round_up(atol).map(plain).into_iter().collect()
+    fn loosened(&self, rule: usize, relaxed: &Criterion) -> Result<Vec<Criterion>> {
+        let (pass, _) = self;
+        Ok(pass.searches(rule).iter().filter_map(|search| search.result(relaxed)).collect())
     }
 }

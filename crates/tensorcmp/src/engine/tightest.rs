@@ -3,7 +3,10 @@
 //! The rule itself is run with looser values, on each block that fails it, while the block is in
 //! cache. So the answer holds under all of the rule's quirks, and no rule needs code for it.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::{
+    convert::Infallible,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+};
 
 use crate::{
     Criterion, Field,
@@ -36,7 +39,13 @@ fn number(criterion: &Criterion, key: &str) -> f64 {
 }
 
 impl Search {
-    pub(super) fn new(criterion: Criterion, Tolerance { key, limit }: Tolerance) -> Self {
+    /// One for each of a rule's tolerances.
+    pub(super) fn all(rule: &dyn AnyRule) -> Vec<Self> {
+        let search = |tolerance| Self::new(rule.criterion(), tolerance);
+        rule.tolerances().into_iter().map(search).collect()
+    }
+
+    fn new(criterion: Criterion, Tolerance { key, limit }: Tolerance) -> Self {
         let (lowest, highest) = (Rung::at_least(number(&criterion, key)), Rung::at_most(limit));
         Self { criterion, key, lowest, highest, need: Mutex::new(Need::Nothing) }
     }
@@ -69,7 +78,9 @@ impl Search {
             Need::AtLeast(rung, _) => *rung,
             Need::Nothing => Rung(self.lowest.0 - 1),
         };
-        let found = self.first_passing(block, failing);
+        let pair = block.pair();
+        let passes = |rule: &dyn AnyRule| Ok::<_, Infallible>(rule.reject(block).is_none());
+        let Ok(found) = self.first_passing(pair, failing, passes);
         let mut shared = self.lock();
         match (&*shared, &found) {
             (Need::Hopeless, _) => {}
@@ -79,8 +90,29 @@ impl Search {
         *known = shared.clone();
     }
 
+    /// Makes room for whatever `passes` tests a rule on.
+    pub(super) fn admit_by(
+        &self,
+        pair: &Pair,
+        passes: impl FnMut(&dyn AnyRule) -> crate::Result<bool>,
+    ) -> crate::Result<()> {
+        let mut need = self.lock();
+        let least = match *need {
+            Need::Hopeless => return Ok(()),
+            Need::AtLeast(rung, _) => rung,
+            Need::Nothing => self.lowest,
+        };
+        *need = self.first_passing(pair, Rung(least.0 - 1), passes)?;
+        Ok(())
+    }
+
     /// Gallops upwards from a rung that fails, then bisects.
-    fn first_passing(&self, block: &mut Block, mut failing: Rung) -> Need {
+    fn first_passing<E>(
+        &self,
+        pair: &Pair,
+        mut failing: Rung,
+        mut passes: impl FnMut(&dyn AnyRule) -> Result<bool, E>,
+    ) -> Result<Need, E> {
         let (mut best, mut stride) = (Need::Hopeless, 1);
         loop {
             let rung = match best {
@@ -88,10 +120,10 @@ impl Search {
                 _ => Rung(failing.0 + stride).min(self.highest),
             };
             if rung <= failing {
-                return best;
+                return Ok(best);
             }
-            let rule = self.rule_at(rung, block.pair());
-            if rule.reject(block).is_some() {
+            let rule = self.rule_at(rung, pair);
+            if !passes(&*rule)? {
                 (failing, stride) = (rung, stride.saturating_mul(4).min(1 << 16));
             } else {
                 best = Need::AtLeast(rung, rule);

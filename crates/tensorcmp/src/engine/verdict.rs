@@ -2,7 +2,7 @@
 
 use std::ops::ControlFlow;
 
-use super::Rules;
+use super::{Rules, device::OnDevice};
 use crate::{
     Result,
     criteria::rule::{AnyTally, Evidence, Pass, Scope},
@@ -13,6 +13,9 @@ use crate::{
 pub(crate) fn verdict(pair: &Pair, rules: &Rules) -> Result<bool> {
     if pair.len() == 0 {
         return Ok(true);
+    }
+    if let Some(on_device) = OnDevice::new(pair, rules, Pass::Verdict) {
+        return on_device.verdict();
     }
     let needs_metrics = rules.iter().any(|rule| rule.scope() == Scope::Metrics);
     let summary = pair.scan(&VerdictPass { pair, rules, needs_metrics });

@@ -67,26 +67,45 @@ impl Worst {
     pub(super) fn indices(&self, pair: &Pair) -> Vec<usize> {
         let precision = Precision::holding(pair.dtypes());
         let any_rejected = self.blocks.first().is_some_and(|block| block.rank.rejected);
-        let mut worst: Vec<(f64, usize)> = Vec::new();
+        let mut podium = Podium::default();
         for block in &self.blocks {
-            if worst.get(KEPT - 1).is_some_and(|&(least, _)| least > block.rank.severity) {
+            if !podium.has_place_for(block.rank.severity, block.range.start) {
                 break;
             }
             let elements =
                 if any_rejected { block.rejected } else { Mask::filled(block.range.len()) };
             let indices: Vec<_> = elements.iter().map(|k| block.range.start + k).collect();
-            let [actual, expected] = [pair.actual, pair.expected].map(|side| side.gather(&indices));
-            for ((&index, a), e) in indices.iter().zip(actual).zip(expected) {
-                let new = severity(a, e, precision);
-                let place =
-                    worst.partition_point(|&(old, at)| old > new || old == new && at < index);
-                if place < KEPT && (any_rejected || new > 0.0) {
-                    worst.insert(place, (new, index));
-                    worst.truncate(KEPT);
+            for (index, a, e) in pair.gather(&indices) {
+                match severity(a, e, precision) {
+                    0.0 if !any_rejected => {}
+                    severity => podium.offer(severity, index),
                 }
             }
         }
-        worst.into_iter().map(|(_, index)| index).collect()
+        podium.indices()
+    }
+}
+
+/// The worst elements offered so far, with their severities. Ties go to the lowest index.
+#[derive(Default)]
+pub(super) struct Podium(Vec<(f64, usize)>);
+
+impl Podium {
+    fn place_of(&self, severity: f64, index: usize) -> usize {
+        self.0.partition_point(|&(old, at)| old > severity || old == severity && at < index)
+    }
+
+    pub(super) fn has_place_for(&self, severity: f64, index: usize) -> bool {
+        self.place_of(severity, index) < KEPT
+    }
+
+    pub(super) fn offer(&mut self, severity: f64, index: usize) {
+        self.0.insert(self.place_of(severity, index), (severity, index));
+        self.0.truncate(KEPT);
+    }
+
+    pub(super) fn indices(self) -> Vec<usize> {
+        self.0.into_iter().map(|(_, index)| index).collect()
     }
 }
 

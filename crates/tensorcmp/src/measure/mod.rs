@@ -1,11 +1,13 @@
 //! The metrics, gathered a block at a time over the pairs where both values are finite.
 
+mod device;
 mod moments;
 mod steps;
 mod sums;
 mod survey;
 mod wide;
 
+pub(crate) use device::largest_severity;
 use moments::{ErrorSums, Spread};
 use sums::Summed;
 

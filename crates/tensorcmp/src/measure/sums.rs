@@ -19,24 +19,24 @@ const TERMS_PER_LANE: usize = 16;
 
 /// Each unit is the exponent of a power of two.
 #[derive(Clone, Copy)]
-struct Frame {
-    origins: [f64; 2],
-    units: [i32; 2],
-    error_unit: i32,
+pub(super) struct Frame {
+    pub origins: [f64; 2],
+    pub units: [i32; 2],
+    pub error_unit: i32,
 }
 
 /// With x, y and d for actual, expected and their difference in a [`Frame`].
 #[derive(Clone, Copy, Default)]
-struct Sums {
-    x: f64,
-    y: f64,
-    xx: f64,
-    yy: f64,
-    xy: f64,
-    d: f64,
-    dd: f64,
+pub(super) struct Sums {
+    pub x: f64,
+    pub y: f64,
+    pub xx: f64,
+    pub yy: f64,
+    pub xy: f64,
+    pub d: f64,
+    pub dd: f64,
     /// The largest `|a − e|` and `|a − e| / |e|`, in no frame.
-    largest: [f64; 2],
+    pub largest: [f64; 2],
 }
 
 /// What a sweep finds in a block's finite pairs.
@@ -76,7 +76,7 @@ impl Frame {
         }
     }
 
-    fn errors(&self, sums: &Sums, count: f64) -> ErrorSums {
+    pub(super) fn errors(&self, sums: &Sums, count: f64) -> ErrorSums {
         let unit = self.error_unit;
         ErrorSums {
             count,
@@ -85,7 +85,7 @@ impl Frame {
         }
     }
 
-    fn spread(&self, sums: &Sums, count: f64) -> Spread {
+    pub(super) fn spread(&self, sums: &Sums, count: f64) -> Spread {
         let series = |side: usize, sum: f64, squares: f64| Series {
             origin: self.origins[side],
             offset: Wide::new(sum / count, self.units[side]),

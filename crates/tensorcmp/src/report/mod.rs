@@ -74,6 +74,8 @@ pub struct TensorReport {
     pub actual_dtype: Option<DType>,
     /// Expected's element type.
     pub expected_dtype: Option<DType>,
+    /// Where the elements were compared: `cpu`, or a GPU such as `cuda:0`.
+    pub device: Option<String>,
     /// One entry for each criterion, in the order given.
     pub criteria: Vec<CriterionReport>,
     /// The number of elements in `shape`.
@@ -254,6 +256,7 @@ impl TensorReport {
                 .map(Vec::from),
             actual_dtype: actual.map(TensorView::dtype),
             expected_dtype: expected.map(TensorView::dtype),
+            device: None,
             criteria: Vec::new(),
             elements: len as u64,
             mismatches: None,

@@ -183,7 +183,9 @@ fn title(tensor: &TensorReport) -> String {
         .map(DType::name)
         .collect();
     dtypes.dedup();
-    let title = format!("{}  {} {:?}", tensor.name, dtypes.join(" against "), tensor.shape);
+    let gpu = tensor.device.as_deref().filter(|&device| device != "cpu");
+    let place = gpu.map(|gpu| format!(" on {gpu}")).unwrap_or_default();
+    let title = format!("{}  {} {:?}{place}", tensor.name, dtypes.join(" against "), tensor.shape);
     title.trim_start().into()
 }
 

@@ -25,7 +25,7 @@ pub(crate) use interrupt::{Interrupt, ShouldStop};
 use pool::Workspace;
 use tiling::{Tile, Tiling};
 
-use crate::{DType, Result, TensorView, Tier, Value, simd::Cpu};
+use crate::{DType, Result, TensorView, Tier, Value, backend::Resident, simd::Cpu};
 
 /// In bytes.
 const STREAMING_LEAD: usize = 1024;
@@ -49,6 +49,12 @@ impl<'a> Hardware<'a> {
     ) -> Result<Self> {
         let tier = tier.unwrap_or_else(Tier::best);
         Ok(Self { interrupt, cpu: tier.cpu()?, vectorised: tier != Tier::Scalar, threads })
+    }
+
+    /// For long work outside a scan: an error if the caller has asked to stop.
+    pub(crate) fn go_on(&self) -> Result<()> {
+        self.interrupt.poll();
+        self.interrupt.unless_fired(Ok(()))
     }
 }
 
@@ -88,6 +94,20 @@ impl<'a> Pair<'a> {
 
     pub(crate) fn values(&self, index: usize) -> (Value, Value) {
         (self.actual.value(index), self.expected.value(index))
+    }
+
+    /// The elements at some indices, each after its index.
+    pub(crate) fn gather<'i>(
+        &self,
+        indices: &'i [usize],
+    ) -> impl Iterator<Item = (usize, Value, Value)> + use<'i> {
+        let values = self.actual.gather(indices).into_iter().zip(self.expected.gather(indices));
+        indices.iter().zip(values).map(|(&index, (a, e))| (index, a, e))
+    }
+
+    /// The pair as a device takes it, if one can compare it in place.
+    pub(crate) fn resident(&self) -> Option<Resident<'a>> {
+        Resident::of(self.actual, self.expected)
     }
 
     /// Whether either side is. A [`Self::scan`] then copies it to the host, a tile at a time.

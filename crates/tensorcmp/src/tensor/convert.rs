@@ -66,7 +66,7 @@ impl<T: Element> AsTensor for Vec<T> {
 
 impl AsTensor for TensorView<'_> {
     fn as_tensor(&self) -> Result<TensorView<'_>> {
-        Ok(self.clone())
+        Ok(self.afresh())
     }
 }
 

@@ -58,11 +58,33 @@ impl<'a> TensorView<'a> {
         })
     }
 
-    /// The device that holds the elements, and their place on it.
-    pub(crate) fn placement(&self) -> Option<(&'a dyn Device, Placement)> {
+    /// The view, but for the failures that it has met, which may have passed.
+    pub(super) fn afresh(&self) -> Self {
+        match &self.elsewhere {
+            Some(elsewhere) => self.clone().kept_in(elsewhere.store.clone()),
+            None => self.clone(),
+        }
+    }
+
+    /// For a fetch by other means. After an error, it marks the view and gives a default.
+    pub(crate) fn noting_failure<T: Default>(&self, fetched: Result<T>) -> T {
+        let elsewhere = self.elsewhere.as_ref().expect("only fetching can fail");
+        fetched.map_err(|error| elsewhere.failure.get_or_init(|| error)).unwrap_or_default()
+    }
+
+    pub(crate) fn device(&self) -> Option<&'a dyn Device> {
+        match self.elsewhere.as_ref()?.store {
+            Store::Device { device, .. } => Some(device),
+            Store::Source(_) => None,
+        }
+    }
+
+    /// Where the elements are, if that is on a device.
+    pub(crate) fn placement(&self) -> Option<Placement<'a>> {
         let Store::Device { device, start } = self.elsewhere.as_ref()?.store else { return None };
         let first = self.layout.run_at(0).offset as usize;
-        let placement = Placement {
+        Some(Placement {
+            device,
             dtype: self.dtype,
             address: start.wrapping_add(first as u64 / 8),
             first_bit: first % 8,
@@ -70,8 +92,7 @@ impl<'a> TensorView<'a> {
             big_endian: self.big_endian,
             negated: self.negated,
             axes: self.layout.axes_inside_out().cloned().collect(),
-        };
-        Some((device, placement))
+        })
     }
 }
 
@@ -79,7 +100,7 @@ impl Elsewhere<'_> {
     /// The codes of a range of `view`'s logical indices.
     pub(crate) fn read(&self, view: &TensorView, range: Range<usize>, codes: &mut [u8]) {
         match view.placement() {
-            Some((device, tensor)) => self.fetch(codes, |codes| device.read(&tensor, range, codes)),
+            Some(tensor) => self.fetch(codes, |codes| tensor.device.read(&tensor, range, codes)),
             None => self.read_runs(view, view.layout.runs(range), codes),
         }
     }
@@ -87,7 +108,7 @@ impl Elsewhere<'_> {
     /// The codes at some of `view`'s logical indices.
     pub(crate) fn gather(&self, view: &TensorView, indices: &[usize], codes: &mut [u8]) {
         self.fetch(codes, |codes| match view.placement() {
-            Some((device, tensor)) => device.gather(&tensor, indices, codes),
+            Some(tensor) => tensor.device.gather(&tensor, indices, codes),
             None => {
                 let position = |&at| view.layout.run_at(at).offset as usize / view.element_bits;
                 self.source().gather(&indices.iter().map(position).collect::<Vec<_>>(), codes)

@@ -133,6 +133,14 @@ impl<'a> TensorView<'a> {
         self.dtype.decode(little_endian_code(code))
     }
 
+    /// The code of every element, if they are all in one place. There must be one.
+    pub(crate) fn only_code(&self) -> Option<u128> {
+        let stays_put =
+            |axis: &Axis| axis.extent == 1 || axis.stride == 0 && axis.blocks.is_empty();
+        let first = || self.pieces(0..1).next().map(|code| little_endian_code(&code));
+        self.layout.axes_inside_out().all(stays_put).then(first)?
+    }
+
     /// Whether the stored bits need [`Self::normalise`].
     #[inline]
     pub(crate) fn is_disguised(&self) -> bool {

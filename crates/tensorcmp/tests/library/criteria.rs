@@ -286,3 +286,10 @@ fn relatively_equal_on_two_values() {
         .map(|x| relatively_equal(z(x), z(1.0), Complex::new(0.03, 0.04), z(1.0 / 256.0)));
     assert_eq!(verdicts, [true, false, true]);
 }
+
+#[test]
+fn ulp_passes_equal_values_of_a_type_that_has_no_zero() {
+    let scales = Tensor::from_codes(DType::F8E8M0, [0, 1, 127, 254]);
+    assert!(passes(&scales, &scales, "ulp:max=0"));
+    assert!(!passes(&scales, Tensor::from_codes(DType::F8E8M0, [0, 1, 128, 254]), "ulp:max=0"));
+}

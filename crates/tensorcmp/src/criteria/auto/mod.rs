@@ -10,11 +10,12 @@ use rows::{RowTally, Rows};
 use super::{
     Allclose, Rung,
     parameters::{check_tolerance, parameters},
-    rule::{Bind, Evidence, Pass, Rule, Tolerance},
+    rule::{Bind, Evidence, Gathered, Pass, Rule, Tolerance},
     screen::Screen,
 };
 use crate::{
     Criterion, CriterionReport, DType, Result, Value,
+    backend::DeviceRule,
     report::{Brief, Count},
     scan::{Block, Pair},
     simd::Mask,
@@ -111,6 +112,18 @@ impl Rule for AutoRule {
 
     fn merge(&self, tally: &mut RowTally, other: RowTally, pair: &Pair) {
         self.rows.iter().for_each(|rows| rows.merge(tally, &other, pair));
+    }
+
+    fn on_device(&self, pass: Pass) -> Option<DeviceRule> {
+        let form = self.elements.on_device(pass)?;
+        Some(match &self.rows {
+            Some(rows) => rows.on_device(form),
+            None => form,
+        })
+    }
+
+    fn tally_from_device(&self, gathered: &Gathered) -> Result<RowTally> {
+        self.rows.as_ref().map_or(Ok(RowTally::default()), |rows| rows.tally_from_device(gathered))
     }
 
     fn holds(&self, tally: &RowTally, _: &Evidence) -> bool {

@@ -3,7 +3,8 @@
 use std::ops::ControlFlow;
 
 use crate::{
-    DType, Value,
+    DType, Result, Value,
+    backend::{LiveQuery, Resident},
     report::Brief,
     scan::{Block, Fold, Pair, sweep},
     simd::*,
@@ -50,7 +51,11 @@ fn typical_magnitude(pair: &Pair) -> f64 {
             return median(&mut live);
         }
     }
-    let mut live = Pair::alone(pair.expected, pair.hardware).scan(&FindLive { ceiling });
+    let alone = Pair::alone(pair.expected, pair.hardware);
+    let mut live = match alone.resident() {
+        Some(resident) => pair.expected.noting_failure(find_live_on(&resident, ceiling)),
+        None => alone.scan(&FindLive { ceiling }),
+    };
     thin(&mut live);
     median(&mut live)
 }
@@ -97,6 +102,28 @@ fn thin(found: &mut Vec<Keyed>) {
     if found.len() > SAMPLE_LEN {
         found.select_nth_unstable_by_key(SAMPLE_LEN, |&(key, _)| key);
         found.truncate(SAMPLE_LEN);
+    }
+}
+
+/// All that [`thin`] would keep, and some more. It bisects on the key until they fit.
+fn find_live_on(resident: &Resident, mask_ceiling: f64) -> Result<Vec<Keyed>> {
+    let capacity = 4 * SAMPLE_LEN as u64;
+    let (mut too_low, mut too_high, mut highest_key) = (0, u64::MAX, u64::MAX);
+    loop {
+        let query = LiveQuery { mask_ceiling, highest_key, capacity };
+        let (count, found) = resident.device.find_live(&resident.job(&[]), query)?;
+        if count > capacity {
+            too_high = highest_key;
+        } else if count < SAMPLE_LEN as u64 && too_high - too_low > 1 && highest_key < u64::MAX {
+            too_low = highest_key;
+        } else {
+            return Ok(found.iter().map(|live| (live.key, live.size)).collect());
+        }
+        // Keys are evenly spread, so this first guess all but always lands.
+        highest_key = match highest_key {
+            u64::MAX => u64::MAX / count * (capacity / 2),
+            _ => too_low.midpoint(too_high),
+        };
     }
 }
 

@@ -7,8 +7,9 @@ use super::{
     squares::{Squares, difference},
 };
 use crate::{
-    CriterionReport, DType, Fields, Value,
-    criteria::rule::Evidence,
+    CriterionReport, DType, Fields, Result, Value,
+    backend::{Goal, Job},
+    criteria::rule::{Evidence, Gathered},
     dtype::FloatFormat,
     report::{Brief, Count, Shown},
     scan::{Block, Fold, Pair, sweep},
@@ -27,6 +28,8 @@ pub(super) struct Landmarks {
     first_non_finite: [Option<usize>; 2],
     /// The last element whose difference is NaN.
     last_nan: Option<usize>,
+    /// The largest difference after that one, if it is known yet.
+    max_diff_after_nan: Option<f64>,
     not_all_zero: [bool; 2],
 }
 
@@ -79,6 +82,28 @@ impl Landmarks {
             let is_nan = |&k: &usize| matches!(block.values(k), (a, e) if e.minus(a).is_nan());
             self.last_nan = (0..block.len()).rfind(is_nan).map(|k| start + k);
         }
+    }
+
+    pub(super) fn from_device(Gathered { total, device, job, .. }: &Gathered) -> Result<Self> {
+        let ([_, actual_nonzero, expected_nonzero, ..], end) = (total.sums, job.range.end);
+        let [.., mismatch, actual_non_finite, expected_non_finite, past_nan] =
+            total.maxima.map(|x| x as usize);
+        let first = |from_end: usize| (from_end > 0).then(|| end - from_end);
+        let max_diff_after_nan = match past_nan {
+            0 => None,
+            _ if past_nan == end => Some(f64::NAN),
+            _ => {
+                let rest = Job { range: past_nan..end, ..job.clone() };
+                Some(device.scan(&rest, Goal::Count)?.total().maxima[0])
+            }
+        };
+        Ok(Self {
+            first_mismatch: first(mismatch),
+            first_non_finite: [actual_non_finite, expected_non_finite].map(first),
+            last_nan: past_nan.checked_sub(1),
+            max_diff_after_nan,
+            not_all_zero: [actual_nonzero > 0.0, expected_nonzero > 0.0],
+        })
     }
 
     pub(super) fn merge(&mut self, other: &Self) {
@@ -151,9 +176,11 @@ pub(super) fn describe(
     evidence: &Evidence,
     report: &mut CriterionReport,
 ) {
-    let (pair, Landmarks { first_mismatch, last_nan, .. }) = (evidence.pair, &tally.landmarks);
+    let (pair, Landmarks { first_mismatch, last_nan, max_diff_after_nan, .. }) =
+        (evidence.pair, &tally.landmarks);
     let rms_error = tally.squares.rms_error(pair.len());
-    let max_diff = last_nan.map_or(tally.squares.max_diff, |nan| pair.scan(&MaxDiffAfter(nan)));
+    let after = |nan| max_diff_after_nan.unwrap_or_else(|| pair.scan(&MaxDiffAfter(nan)));
+    let max_diff = last_nan.map_or(tally.squares.max_diff, after);
     report.figures = Fields::default()
         .with("rms_error", (pair.len() > 0).then_some(rms_error))
         .with("rms_tol", rule.rms_tol)

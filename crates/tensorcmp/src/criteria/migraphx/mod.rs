@@ -11,11 +11,14 @@ use squares::Squares;
 use super::{
     Rung,
     parameters::{invalid, parameters},
-    rule::{Bind, Evidence, Pass, Rule, Scope, Tolerance, require_same_type, require_support},
+    rule::{
+        Bind, Evidence, Gathered, Pass, Rule, Scope, Tolerance, require_same_type, require_support,
+    },
     screen::Screen,
 };
 use crate::{
     Criterion, CriterionReport, DType, Result, Value,
+    backend::{DeviceRule, RuleKind, TallyKind},
     scan::{Block, Pair, Precision, sweep},
     simd::*,
 };
@@ -132,6 +135,18 @@ impl Rule for MigraphxRule {
     fn merge(&self, tally: &mut MigraphxTally, other: MigraphxTally, _: &Pair) {
         tally.squares.merge(&other.squares);
         tally.landmarks.merge(&other.landmarks);
+    }
+
+    fn on_device(&self, _: Pass) -> Option<DeviceRule> {
+        let form = DeviceRule::new(RuleKind::Migraphx).reals([self.params.rtol, self.params.atol]);
+        Some(form.tallying(TallyKind::MigraphxFigures))
+    }
+
+    fn tally_from_device(&self, gathered: &Gathered) -> Result<MigraphxTally> {
+        let ([sum, ..], [max_diff, actual, expected, ..]) =
+            (gathered.total.sums, gathered.total.maxima);
+        let squares = Squares { sum, max_diff, sizes: [actual, expected] };
+        Ok(MigraphxTally { squares, landmarks: Landmarks::from_device(gathered)? })
     }
 
     fn holds(&self, tally: &MigraphxTally, evidence: &Evidence) -> bool {

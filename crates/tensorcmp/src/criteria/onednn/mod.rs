@@ -13,11 +13,12 @@ use points::{Points, Seen};
 use super::{
     Rung,
     parameters::parameters,
-    rule::{Bind, Evidence, Pass, Rule, Scope, Tolerance, require_support},
+    rule::{Bind, Evidence, Gathered, Pass, Rule, Scope, Tolerance, require_support},
     screen::Screen,
 };
 use crate::{
     Criterion, CriterionReport, DType, Result, Value,
+    backend::{DeviceRule, TallyKind},
     scan::{Block, Pair},
     simd::Mask,
 };
@@ -171,6 +172,12 @@ impl Rule for OnednnRule {
         self.points.accepts(&self.operands.element(0, a, e))
     }
 
+    fn accepts(&self, index: usize, a: Value, e: Value) -> bool {
+        let element = self.operands.element(index, a, e);
+        self.points.accepts(&element)
+            || self.params.check.as_ref().is_some_and(|Check(check)| check(&element))
+    }
+
     fn screen(&self) -> Option<Screen> {
         self.operands.screen()
     }
@@ -205,6 +212,23 @@ impl Rule for OnednnRule {
     fn merge(&self, tally: &mut OnednnTally, other: OnednnTally, _: &Pair) {
         tally.seen.merge(&other.seen);
         tally.norms.merge(&other.norms);
+    }
+
+    fn on_device(&self, pass: Pass) -> Option<DeviceRule> {
+        let tally = match (self.params.norm, pass) {
+            (true, _) => TallyKind::OnednnNorms,
+            (false, Pass::Report) => TallyKind::OnednnPoints,
+            (false, Pass::Verdict) => TallyKind::None,
+        };
+        let asks_caller = self.params.check.is_some() && !self.params.norm;
+        Some(DeviceRule { asks_caller, ..self.points.on_device().tallying(tally) })
+    }
+
+    fn tally_from_device(&self, gathered: &Gathered) -> Result<OnednnTally> {
+        Ok(match self.params.norm {
+            true => OnednnTally { norms: Norms::from(&gathered.total), ..OnednnTally::default() },
+            false => OnednnTally { seen: Seen::from(&gathered.total), ..OnednnTally::default() },
+        })
     }
 
     fn holds(&self, tally: &OnednnTally, _: &Evidence) -> bool {

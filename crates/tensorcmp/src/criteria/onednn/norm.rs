@@ -3,6 +3,7 @@
 use super::{OnednnElement, operands::Operands};
 use crate::{
     CriterionReport, Fields,
+    backend::Judgement,
     criteria::rule::Pass,
     report::Brief,
     scan::{Block, sweep},
@@ -44,6 +45,14 @@ fn ratio(diff: f64, exp: f64) -> f32 {
         (0.0, 0.0) => 0.0,
         (_, 0.0) => f32::INFINITY,
         _ => (diff / exp) as f32,
+    }
+}
+
+impl From<&Judgement> for Norms {
+    fn from(Judgement { sums, maxima, .. }: &Judgement) -> Self {
+        let series = |k| Series { l1: sums[k], squares: sums[3 + k], largest: maxima[k] as f32 };
+        let [exp, got, diff] = [0, 1, 2].map(series);
+        Self { exp, got, diff, max_rel: maxima[3] as f32 }
     }
 }
 

@@ -27,8 +27,8 @@ pub(super) struct Operands {
     cast: Cast,
     /// Whether the reference is stored in actual's type, and so needs no rounding.
     same_type: bool,
-    allows_saturation: bool,
-    flushes: bool,
+    pub allows_saturation: bool,
+    pub flushes: bool,
     /// Whether actual, and expected, are f64 and so flushed as they are narrowed.
     flushes_input: [bool; 2],
 }

@@ -3,6 +3,7 @@
 use super::{Onednn, OnednnElement, compare_extreme_values, operands::Operands};
 use crate::{
     CriterionReport, DType, Fields, Warning,
+    backend::{DeviceRule, Judgement, RuleKind},
     criteria::rule::Evidence,
     report::{Brief, Count},
     scan::{Block, sweep},
@@ -75,6 +76,14 @@ impl Points {
             || rel <= self.allowed_rel
             || rel <= self.allowed_rel_if_large && exp.abs() > LARGE
             || self.operands.is_integer() && (rounded_other_way || off_by_one)
+    }
+
+    pub(super) fn on_device(&self) -> DeviceRule {
+        let Operands { threshold, flushes, allows_saturation, .. } = self.operands;
+        DeviceRule::new(RuleKind::Onednn)
+            .reals([threshold, self.allowed_diff, self.allowed_rel, self.allowed_rel_if_large])
+            .integers([flushes, allows_saturation])
+            .integers([self.nans_ok, self.accepts_everything, self.allows_off_by_one])
     }
 
     /// [`Self::accepts_outright`] in vectors, if the block has them.
@@ -157,6 +166,13 @@ pub(super) struct Seen {
     max_rel: f32,
 }
 
+impl From<&Judgement> for Seen {
+    fn from(total: &Judgement) -> Self {
+        let ([zeros, ..], [max_diff, max_rel, ..]) = (total.sums, total.maxima.map(|x| x as f32));
+        Self { zeros: zeros as u64, max_diff, max_rel }
+    }
+}
+
 impl Seen {
     pub(super) fn of(block: &mut Block, operands: &Operands) -> Self {
         if block.has_lanes() {
@@ -214,8 +230,7 @@ impl Seen {
             30.0 if operands.dtype == DType::U8 || params.has_nonnegative_post_op => 65.0,
             given => given,
         };
-        let error = |&flat: &usize| {
-            let (a, e) = evidence.pair.values(flat);
+        let error = |(flat, a, e)| {
             let OnednnElement { raw, exp, got, diff, rel, .. } = operands.element(flat, a, e);
             let place = Fields::default()
                 .with("flat_index", flat)
@@ -237,7 +252,7 @@ impl Seen {
             .with("max_rel_diff", self.max_rel)
             .with(
                 "first_mismatches",
-                evidence.first_rejected.iter().map(error).collect::<Vec<_>>(),
+                evidence.pair.gather(evidence.first_rejected).map(error).collect::<Vec<_>>(),
             );
 
         if !report.passed {

@@ -72,6 +72,11 @@ impl Screen {
         (groups != 0).then(|| Mask::of_groups(groups, block.len()))
     }
 
+    /// `[rtol, atol, 1]`, times [`LIFT`].
+    pub(crate) fn lifted(self) -> [f32; 3] {
+        [self.rtol, self.atol, 1.0].map(|x| (x * LIFT) as f32)
+    }
+
     /// Whether every finite value of `format` is within the bound of both its neighbours.
     fn admits_one_step(self, format: FloatFormat) -> bool {
         // A step is at most epsilon times the value, or among the subnormals the smallest one.

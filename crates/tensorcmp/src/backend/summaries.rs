@@ -1,0 +1,78 @@
+//! What kernels hand back, and what they are told to sum about.
+//!
+//! Each `repr(C)` struct is the twin of one in the kernels, where its fields are explained. Counts
+//! are doubles, so that one reduction serves every field.
+#![expect(missing_docs)]
+
+use std::ops::Range;
+
+use bytemuck::{Pod, Zeroable};
+
+macro_rules! records {
+    ($($name:ident { $($field:ident: $type:ty),* $(,)? })*) => {$(
+        #[derive(Clone, Copy, Default, Pod, Zeroable)]
+        #[repr(C)]
+        pub struct $name {
+            $(pub $field: $type,)*
+        }
+    )*};
+}
+
+records! {
+    Judgement { rejected: f64, worst: f64, sums: [f64; 6], maxima: [f64; 7] }
+    Frame { scales: [f64; 3], origins: [[f64; 2]; 2], has_origins: u64 }
+    Moments { origins: [f64; 2], x: f64, y: f64, xx: f64, yy: f64, xy: f64 }
+    Measured {
+        finite_pairs: f64,
+        actual_nan: f64,
+        actual_inf: f64,
+        expected_nan: f64,
+        expected_inf: f64,
+        unmatched: f64,
+        d: f64,
+        dd: f64,
+        parts: [Moments; 2],
+        max_abs_error: [f64; 2],
+        max_ulp: [f64; 2],
+        max_rel_error: f64,
+        sizes: [f64; 2],
+        has_singles: f64,
+    }
+    RowPart { row: f64, len: f64, error: f64, size: f64 }
+    RowSummary { failed: f64, first_failed: f64, excess: f64, parts: [RowPart; 2] }
+    Ranked { severity: f64, index: u64 }
+    LiveQuery { mask_ceiling: f64, highest_key: u64, capacity: u64 }
+    Live { key: u64, size: f64 }
+}
+
+/// One entry for each tile of a job's range, in order.
+pub struct Scanned {
+    pub range: Range<usize>,
+    pub tile_len: usize,
+    pub judgements: Vec<Judgement>,
+    /// Empty unless the goal was a report.
+    pub measures: Vec<Measured>,
+}
+
+impl Scanned {
+    pub(crate) fn tile(&self, number: usize) -> Range<usize> {
+        let start = self.range.start + number * self.tile_len;
+        start..self.range.end.min(start + self.tile_len)
+    }
+
+    /// The ranges of the tiles that have a rejected element.
+    pub(crate) fn rejecting_tiles(&self) -> impl Iterator<Item = Range<usize>> {
+        let tiles = self.judgements.iter().enumerate();
+        tiles.filter(|(_, tile)| tile.rejected > 0.0).map(|(number, _)| self.tile(number))
+    }
+
+    /// All tiles as one.
+    pub(crate) fn total(&self) -> Judgement {
+        self.judgements.iter().fold(Judgement::default(), |total, tile| Judgement {
+            rejected: total.rejected + tile.rejected,
+            worst: total.worst.max(tile.worst),
+            sums: std::array::from_fn(|k| total.sums[k] + tile.sums[k]),
+            maxima: std::array::from_fn(|k| total.maxima[k].max(tile.maxima[k])),
+        })
+    }
+}

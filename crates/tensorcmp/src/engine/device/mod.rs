@@ -1,0 +1,148 @@
+//! The passes, for tensors that are both on one device. Only summaries come to the host.
+
+mod rejections;
+mod report;
+
+use std::slice;
+
+use super::Rules;
+use crate::{
+    Criterion, Error, ErrorCode, Result, TensorView,
+    backend::{DeviceRule, Goal, Job, Resident, Scanned},
+    criteria::rule::{AnyTally, Evidence, Gathered, Pass, Scope},
+    judge::shape_mismatch,
+    measure::Measures,
+    scan::Pair,
+};
+
+pub(super) struct OnDevice<'a> {
+    pair: &'a Pair<'a>,
+    rules: &'a Rules,
+    resident: Resident<'a>,
+    /// Each rule as the kernels take it. A rule that reads only the metrics has none.
+    forms: Vec<Option<DeviceRule>>,
+}
+
+impl<'a> OnDevice<'a> {
+    /// `None` if the CPU must do the work, on whatever it has to fetch.
+    pub(super) fn new(pair: &'a Pair<'a>, rules: &'a Rules, pass: Pass) -> Option<Self> {
+        let resident = pair.resident().filter(|_| rules.len() <= Job::MAX_RULES)?;
+        let forms = rules.iter().map(|rule| match rule.scope() {
+            Scope::Metrics => Some(None),
+            _ => rule.on_device(pass).map(Some),
+        });
+        Some(Self { pair, rules, resident, forms: forms.collect::<Option<_>>()? })
+    }
+
+    pub(super) fn verdict(&self) -> Result<bool> {
+        let mut measures = None;
+        for (k, rule) in self.rules.iter().enumerate() {
+            let tally = match &self.forms[k] {
+                Some(form) => {
+                    let goal = if form.asks_caller { Goal::Count } else { Goal::Verdict };
+                    let scanned = self.scan(&self.own_job(k), goal)?;
+                    if self.rejects_any(k, &scanned)? {
+                        return self.pair.if_read(false);
+                    }
+                    self.tally(k, &scanned)?
+                }
+                None => {
+                    if measures.is_none() {
+                        measures = Some(self.measure(&self.resident.job(&[]))?.0);
+                    }
+                    rule.new_tally()
+                }
+            };
+            let measures = &measures.clone().unwrap_or_default();
+            let evidence = Evidence { pair: self.pair, rejected: 0, first_rejected: &[], measures };
+            if !rule.holds(&tally, &evidence) {
+                return self.pair.if_read(false);
+            }
+        }
+        self.pair.if_read(true)
+    }
+
+    /// Appends each element's verdict to `close`.
+    pub(super) fn element_verdicts(&self, close: &mut Vec<bool>) -> Result<()> {
+        let (numbers, forms) = self.forms_where(Scope::has_element_verdicts);
+        self.resident.device.mask(&self.resident.job(&forms), close)?;
+        if forms.iter().any(|form| form.asks_caller) {
+            for (piece, start) in
+                close.chunks_mut(rejections::PIECE_LEN).zip((0..).step_by(rejections::PIECE_LEN))
+            {
+                for (index, a, e) in self.pair.gather(&rejections::indices(piece, start)) {
+                    piece[index - start] =
+                        numbers.iter().all(|&k| self.rules[k].accepts(index, a, e));
+                }
+                self.pair.hardware.go_on()?;
+            }
+        }
+        self.pair.if_read(())
+    }
+
+    /// The rules of some scopes, by number and as the kernels take them.
+    fn forms_where(&self, is_wanted: impl Fn(Scope) -> bool) -> (Vec<usize>, Vec<DeviceRule>) {
+        let wanted = (0..self.rules.len()).filter(|&k| is_wanted(self.rules[k].scope()));
+        wanted.filter_map(|k| Some((k, self.forms[k].clone()?))).unzip()
+    }
+
+    /// One rule, with its tally.
+    fn own_job(&self, k: usize) -> Job<'_> {
+        let job = self.resident.job(self.forms[k].as_slice());
+        let tally = self.forms[k].as_ref().map_or(job.tally, |form| form.tally);
+        Job { judges: self.rules[k].scope().judges_elements(), tally, ..job }
+    }
+
+    fn scan(&self, job: &Job, goal: Goal) -> Result<Scanned> {
+        self.pair.hardware.go_on()?;
+        self.resident.device.scan(job, goal)
+    }
+
+    fn measure(&self, job: &Job) -> Result<(Measures, Scanned)> {
+        self.pair.hardware.go_on()?;
+        Measures::on_device(self.resident.device, job)
+    }
+
+    fn tally(&self, k: usize, scanned: &Scanned) -> Result<AnyTally> {
+        let (device, job, pair) = (self.resident.device, self.own_job(k), self.pair);
+        self.rules[k].tally_from_device(&Gathered { total: scanned.total(), device, job, pair })
+    }
+}
+
+/// Gives `enqueue` the job whose verdict is that of `criterion`, or `None` if the tensors are empty.
+///
+/// No element is read, so the criterion must decide each one from its parameters alone.
+pub fn with_element_job(
+    actual: &TensorView,
+    expected: &TensorView,
+    criterion: &Criterion,
+    enqueue: impl FnOnce(Option<&Job>) -> Result<()>,
+) -> Result<()> {
+    let needs_the_host = || {
+        let message = format!(
+            "{} needs the host; use a rule with explicit tolerances that judges each element, \
+             such as allclose or paddle",
+            criterion.name()
+        );
+        Error::new(ErrorCode::InvalidCriterion, message)
+    };
+    crate::Comparison::new().on_pair(actual, expected, |pair| {
+        if let Some(message) = shape_mismatch(pair) {
+            return Err(Error::new(ErrorCode::ShapeMismatch, message));
+        }
+        criterion.check_types(pair.dtypes())?;
+        // Binding it would read the tensors.
+        if matches!(criterion, Criterion::Auto(_)) {
+            return Err(needs_the_host());
+        }
+        let rule = criterion.bind(pair);
+        let form = rule.on_device(Pass::Verdict);
+        let form = form.filter(|form| rule.scope() == Scope::Elements && !form.asks_caller);
+        let form = form.ok_or_else(needs_the_host)?;
+        match pair.resident() {
+            Some(resident) => enqueue(Some(&resident.job(slice::from_ref(&form)))),
+            None if pair.len() == 0 => enqueue(None),
+            None => Err(Error::new(ErrorCode::Usage, "both tensors must be on one device")),
+        }
+    })
+}
