@@ -8,9 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tensorcmp._errors import MismatchError
-from tensorcmp._inputs import operands
+from tensorcmp._inputs import all_operands, operands
 from tensorcmp._native import Comparison, Input, Tensor
-from tensorcmp._report import Report
+from tensorcmp._report import Report, full_text
+from tensorcmp._rules import Globs, Renames, with_rules
 from tensorcmp.criteria import Criterion
 
 __tracebackhide__ = True
@@ -56,9 +57,19 @@ def _specs(criteria: Criteria) -> list[Any]:
     return [spec for criterion in criteria for spec in _specs(criterion)]
 
 
-def failure(rule: Comparison, actual: Tensor | Input, expected: Tensor | Input) -> Report | None:
+def failure(rule: Comparison, *sides: Tensor | Input) -> Report | None:
     """The report, only if there is something wrong: a pass needs no more than the verdict."""
-    return None if rule.allclose(actual, expected) else Report(*rule.compare(actual, expected))
+    return None if rule.allclose(*sides) else Report(rule.compare(*sides))
+
+
+def _prepare(
+    rule: Comparison, actual: Any, expected: Any, baseline: Any, *pairing: Any
+) -> tuple[Comparison, Sequence[Tensor | Input]]:
+    if pairing != (None, None, None, None):
+        return with_rules(rule, *pairing), all_operands(actual, expected, baseline, by_name=True)
+    if baseline is not None:
+        return rule, all_operands(actual, expected, baseline, by_name=False)
+    return rule, operands(actual, expected)
 
 
 def assert_close(
@@ -69,6 +80,11 @@ def assert_close(
     rtol: float | None = None,
     atol: float | None = None,
     equal_nan: bool = False,
+    baseline: Any = None,
+    only: Globs = None,
+    ignore: Globs = None,
+    rename: Renames = None,
+    config: str | os.PathLike[str] | None = None,
     strict: bool = False,
     threads: int | None = None,
 ) -> None:
@@ -77,8 +93,9 @@ def assert_close(
     The arguments are those of :func:`compare`.
     """
     rule = comparison(criterion, rtol, atol, equal_nan, strict, threads)
-    if (report := failure(rule, *operands(actual, expected))) is not None:
-        raise MismatchError(f"actual is not close to expected\n{report}", report)
+    rule, sides = _prepare(rule, actual, expected, baseline, config, only, ignore, rename)
+    if (report := failure(rule, *sides)) is not None:
+        raise MismatchError(f"actual is not close to expected\n{full_text(report)}", report)
 
 
 def compare(
@@ -89,6 +106,11 @@ def compare(
     rtol: float | None = None,
     atol: float | None = None,
     equal_nan: bool = False,
+    baseline: Any = None,
+    only: Globs = None,
+    ignore: Globs = None,
+    rename: Renames = None,
+    config: str | os.PathLike[str] | None = None,
     strict: bool = False,
     threads: int | None = None,
 ) -> Report:
@@ -104,6 +126,12 @@ def compare(
         rtol: Sets that parameter of the one criterion, which must have it.
         atol: Likewise.
         equal_nan: Likewise, if it is true.
+        baseline: A trusted run at actual's precision, in any form that ``expected`` may take.
+            The default criterion is then ``baseline``.
+        only: A glob, or a list of them, for the names to compare.
+        ignore: Likewise, for names to leave out.
+        rename: A mapping from regular expressions to what replaces them in actual's names.
+        config: The path of a rules file.
         strict: A warning makes its tensor fail.
         threads: By default, one for each core.
 
@@ -112,7 +140,8 @@ def compare(
         ValueError: For any other misuse.
     """
     rule = comparison(criterion, rtol, atol, equal_nan, strict, threads)
-    return Report(*rule.compare(*operands(actual, expected)))
+    rule, sides = _prepare(rule, actual, expected, baseline, config, only, ignore, rename)
+    return Report(rule.compare(*sides))
 
 
 def allclose(
@@ -123,12 +152,18 @@ def allclose(
     rtol: float | None = None,
     atol: float | None = None,
     equal_nan: bool = False,
+    baseline: Any = None,
+    only: Globs = None,
+    ignore: Globs = None,
+    rename: Renames = None,
+    config: str | os.PathLike[str] | None = None,
     strict: bool = False,
     threads: int | None = None,
 ) -> bool:
     """Whether the two agree. It stops as soon as that is certain. See :func:`compare`."""
     rule = comparison(criterion, rtol, atol, equal_nan, strict, threads)
-    return rule.allclose(*operands(actual, expected))
+    rule, sides = _prepare(rule, actual, expected, baseline, config, only, ignore, rename)
+    return rule.allclose(*sides)
 
 
 def isclose(

@@ -33,6 +33,22 @@ def operands(actual: Any, expected: Any) -> tuple[Tensor, Tensor] | tuple[Input,
     return _named(sides[0], "actual"), _named(sides[1], "expected")
 
 
+def all_operands(actual: Any, expected: Any, baseline: Any, by_name: bool) -> list[Tensor | Input]:
+    """As `operands`, with the baseline if there is one. `by_name` is for rules, which need names."""
+    values = {"actual": actual, "expected": expected}
+    if baseline is not None:
+        values["baseline"] = baseline
+    sides = {side: _read(value, side) for side, value in values.items()}
+    bare: list[Tensor | Input] = []
+    for contents in sides.values():
+        match contents:
+            case [("", tensor)]:
+                bare.append(tensor)
+    if len(bare) == len(sides) and not by_name:
+        return bare
+    return [_named(contents, side) for side, contents in sides.items()]
+
+
 def _read(value: Any, side: str) -> Leaves | Input:
     return Input.of_file(value) if isinstance(value, str | os.PathLike) else leaves(value, side)
 

@@ -14,7 +14,7 @@ from tensorcmp._api import Criteria, comparison
 from tensorcmp._errors import MismatchError
 from tensorcmp._inputs import leaves, named
 from tensorcmp._native import Input
-from tensorcmp._report import Report
+from tensorcmp._report import Report, full_text
 
 __tracebackhide__ = True
 
@@ -59,8 +59,8 @@ class TensorSnapshot:
             return
         if not path.exists():
             raise AssertionError(f"there is no snapshot {path}\nTo write it, run pytest {_UPDATE}")
-        report = Report(*rule.compare(tensors, Input.of_file(path, names_matter=True)))
-        problems = _changed_types(report) + ([] if report.passed else [str(report)])
+        report = Report(rule.compare(tensors, Input.of_file(path, names_matter=True)))
+        problems = _changed_types(report) + ([] if report.passed else [full_text(report)])
         lines = [f"actual differs from {path}", *problems, f"To accept it, run pytest {_UPDATE}"]
         if not report.passed:
             raise MismatchError("\n".join(lines), report)

@@ -3,29 +3,62 @@
 import json
 from typing import Any
 
+from tensorcmp import _native
+
 
 class Report:
     """What :func:`tensorcmp.compare` found. It prints as the command's text."""
 
     __module__ = "tensorcmp"
-    __slots__ = ("_json", "_passed", "_text")
+    __slots__ = ("_result",)
 
-    def __init__(self, passed: bool, json: str, text: str) -> None:
-        self._passed, self._json, self._text = passed, json, text
+    def __init__(self, result: "_native.Report | _Rendered") -> None:
+        self._result = result
 
     @property
     def passed(self) -> bool:
         """Whether every tensor agrees."""
-        return self._passed
+        return self._result.passed()
+
+    @property
+    def first_divergence(self) -> str | None:
+        """The first tensor to differ in a :func:`tensorcmp.capture`, or else ``None``."""
+        return self._result.first_divergence()
 
     def to_dict(self) -> dict[str, Any]:
         """The report as the command's ``--json`` prints it."""
-        report: dict[str, Any] = json.loads(self._json)
+        report: dict[str, Any] = json.loads(self._result.json())
         return report
+
+    def to_junit(self) -> str:
+        """The report as the command's ``--junit`` writes it."""
+        return self._result.junit()
 
     def __bool__(self) -> bool:
         # Otherwise `assert compare(...)` could never fail.
-        return self._passed
+        return self.passed
 
     def __repr__(self) -> str:
-        return self._text
+        return self._result.text()
+
+    def __reduce__(self) -> tuple[type, tuple["_Rendered"]]:
+        result = self._result
+        return Report, (result if isinstance(result, _Rendered) else _Rendered(result),)
+
+
+def full_text(report: Report) -> str:
+    """The text for an assertion, which lists every failing tensor."""
+    return report._result.full_text()
+
+
+class _Rendered:
+    """Every answer of a native report, in a form that can be pickled."""
+
+    def __init__(self, result: _native.Report) -> None:
+        names = (name for name in dir(result) if not name.startswith("_"))
+        self._answers = {name: getattr(result, name)() for name in names}
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return lambda: self._answers[name]

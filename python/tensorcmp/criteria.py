@@ -20,6 +20,7 @@ from tensorcmp import _native
 __all__ = [
     "Allclose",
     "Auto",
+    "Baseline",
     "Criterion",
     "Cutlass",
     "Exact",
@@ -120,6 +121,14 @@ class Metric(Criterion):
     max_cosine: float | None = None
     max_pearson: float | None = None
     max_snr_db: float | None = None
+    equal_nan: bool | None = None
+
+
+class Baseline(Criterion):
+    """At most ``factor`` times the error of the trusted run that is passed as ``baseline``."""
+
+    factor: float | None = None
+    floor: float | None = None
     equal_nan: bool | None = None
 
 

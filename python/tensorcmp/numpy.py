@@ -14,6 +14,7 @@ from tensorcmp._api import failure
 from tensorcmp._arrays import try_numpy
 from tensorcmp._errors import MismatchError
 from tensorcmp._native import Comparison, Tensor
+from tensorcmp._report import full_text
 
 __all__ = ["allclose", "assert_allclose", "isclose"]
 __tracebackhide__ = True
@@ -63,7 +64,7 @@ def assert_allclose(
         np.testing.assert_allclose(x, y, rtol, atol, equal_nan, err_msg, verbose, strict=strict)
     elif (report := failure(*job)) is not None:
         header = f"\nNot equal to tolerance rtol={rtol:g}, atol={atol:g}"
-        raise MismatchError(f"{header}\n{err_msg}\n{report}", report)
+        raise MismatchError(f"{header}\n{err_msg}\n{full_text(report)}", report)
 
 
 def _may_overflow(dtype: np.dtype, rtol: float, atol: float) -> bool:

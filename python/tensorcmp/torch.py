@@ -17,6 +17,7 @@ from tensorcmp._api import failure
 from tensorcmp._arrays import from_torch
 from tensorcmp._errors import MismatchError
 from tensorcmp._native import Comparison, Input, Tensor
+from tensorcmp._report import full_text
 
 __all__ = ["allclose", "assert_close", "isclose"]
 __tracebackhide__ = True
@@ -116,7 +117,7 @@ def assert_close(
         return
     rule = Comparison(_TORCH, rtol, atol, equal_nan, False, 0)
     if (report := failure(rule, *_operands(ours))) is not None:
-        message = f"Tensor-likes are not close!\n\n{report}"
+        message = f"Tensor-likes are not close!\n\n{full_text(report)}"
         message = msg if isinstance(msg, str) else msg(message) if callable(msg) else message
         raise MismatchError(message, report)
 

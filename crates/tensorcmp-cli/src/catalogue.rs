@@ -16,7 +16,7 @@ pub(crate) fn list(json: bool) -> Outcome {
             entries.join("\n\n")
         )
     };
-    Outcome { status: Status::Agree, text }
+    Outcome::text(Status::Agree, text)
 }
 
 fn as_json(criterion: &Criterion) -> serde_json::Value {

@@ -1,9 +1,12 @@
 //! The flags as typed, and the comparison that they ask for.
 
-use std::path::PathBuf;
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
 
 use clap::{Args, Parser, Subcommand};
-use tensorcmp::{Comparison, Result};
+use tensorcmp::{Comparison, Error, ErrorCode, Result, Rules};
 
 use crate::output::Format;
 
@@ -60,10 +63,15 @@ pub(crate) struct Compare {
     /// NaN matches NaN
     #[arg(long, help_heading = "Rule")]
     equal_nan: bool,
+    /// A trusted run at ACTUAL's precision; the default criterion is then baseline
+    #[arg(long, value_name = "PATH", help_heading = "Rule")]
+    pub baseline: Option<PathBuf>,
     /// Fail on a warning
     #[arg(long, help_heading = "Rule")]
     strict: bool,
 
+    #[command(flatten)]
+    pairing: Pairing,
     #[command(flatten)]
     pub data: Data,
     #[command(flatten)]
@@ -72,6 +80,9 @@ pub(crate) struct Compare {
     /// Print the report, or the error, as JSON
     #[arg(long, help_heading = "Output")]
     pub json: bool,
+    /// Also write the report as JUnit XML, with a test case for each tensor
+    #[arg(long, value_name = "FILE", help_heading = "Output")]
+    pub junit: Option<PathBuf>,
     /// Print no report, and stop at the first difference
     #[arg(short, long, help_heading = "Output")]
     pub quiet: bool,
@@ -91,6 +102,23 @@ pub(crate) struct Inspect {
     pub data: Data,
     #[command(flatten)]
     pub hardware: Hardware,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Pairing")]
+struct Pairing {
+    /// Compare only the names that match, such as 'h.3.*'; may be repeated
+    #[arg(long, value_name = "GLOB")]
+    only: Vec<String>,
+    /// Leave out the names that match; may be repeated
+    #[arg(long, value_name = "GLOB")]
+    ignore: Vec<String>,
+    /// Rewrite ACTUAL's names, such as '^model\.=' or 'layers\.(\d+)=h.$1'; may be repeated
+    #[arg(long, value_name = "REGEX=NEW")]
+    rename: Vec<String>,
+    /// A TOML file of rules: criteria by name, ignores, renames, transposes and reshapes
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
 }
 
 const UNDESCRIBED: &str = "Raw files, and .npy saved as void";
@@ -153,13 +181,42 @@ impl Hardware {
     }
 }
 
+impl Pairing {
+    /// The file's rules, and then the flags'.
+    fn rules(&self) -> Result<Rules> {
+        let read = |path: &Path| {
+            let unreadable = |error| Error::new(ErrorCode::Io, format!("cannot be read: {error}"));
+            let rules = fs::read_to_string(path)
+                .map_err(unreadable)
+                .and_then(|text| Rules::from_toml(&text));
+            rules.map_err(|error| error.at(path.display()))
+        };
+        let rules = self.config.as_deref().map_or(Ok(Rules::new()), read)?;
+        let rules = self.only.iter().try_fold(rules, |rules, glob| rules.only(glob))?;
+        let rules = self.ignore.iter().try_fold(rules, |rules, glob| rules.ignore(glob))?;
+        self.rename.iter().try_fold(rules, |rules, rename| match rename.rsplit_once('=') {
+            Some((regex, new)) => rules.rename(regex, new),
+            None => {
+                Err(Error::new(ErrorCode::Usage, format!("--rename {rename:?} is not REGEX=NEW")))
+            }
+        })
+    }
+}
+
 impl Compare {
+    /// Every path that is read.
+    pub(crate) fn inputs(&self) -> impl Iterator<Item = &Path> {
+        let paths = [&self.actual, &self.expected, &self.baseline, &self.pairing.config];
+        paths.into_iter().filter_map(Option::as_deref)
+    }
+
     pub(crate) fn format(&self) -> Format {
         Format::json_if(self.json)
     }
 
     pub(crate) fn comparison(&self) -> Result<Comparison> {
-        let comparison = self.hardware.comparison()?.strict(self.strict);
+        let comparison =
+            self.hardware.comparison()?.strict(self.strict).rules(self.pairing.rules()?);
         let criteria = self.criterion.iter().map(|text| text.parse()).collect::<Result<_>>()?;
         let (rtol, atol) = (self.rtol.as_deref(), self.atol.as_deref());
         comparison.criteria_with_shorthands(criteria, rtol, atol, self.equal_nan.then_some(true))

@@ -60,6 +60,16 @@ pub(crate) fn open_both(flags: &Compare) -> Result<[TensorFile; 2]> {
     Ok(inputs.map(|input| input.file))
 }
 
+/// A baseline is a run like actual, so it is described as that is.
+pub(crate) fn open_baseline(flags: &Compare) -> Result<Option<TensorFile>> {
+    let (data, one) = (&flags.data, &flags.one_side);
+    let shared = given([&data.dtype, &data.shape, &data.layout]);
+    let own = given([&one.actual_dtype, &one.actual_shape, &one.actual_layout]);
+    let hints = [0, 1, 2].map(|k| own[k].or(shared[k]));
+    let open = |path| Ok(Input::open(path, hints, "--dtype or --actual-dtype")?.file);
+    flags.baseline.as_deref().map(open).transpose()
+}
+
 struct Input<'a> {
     path: &'a Path,
     file: TensorFile,

@@ -4,13 +4,16 @@ mod catalogue;
 mod flags;
 mod inputs;
 mod output;
+mod progress;
+mod report_file;
 
 use std::ffi::OsString;
 
 use clap::Parser;
 use flags::{Command, Compare, Flags, Inspect};
-use output::{Format, Outcome, Status};
-use tensorcmp::{Result, Verdict};
+use output::{Body, Format, Outcome, Status};
+use report_file::ReportFile;
+use tensorcmp::{Comparison, NamedTensors, Report, Result};
 
 /// Runs the command, and returns its exit code. The first argument is the program's name.
 pub fn run(arguments: Vec<OsString>) -> u8 {
@@ -26,24 +29,45 @@ pub fn run(arguments: Vec<OsString>) -> u8 {
     output::finish(format, outcome).into()
 }
 
+type Renderer = fn(&Report) -> String;
+
 fn compare(flags: &Compare) -> Result<Outcome> {
-    let comparison = flags.comparison()?;
-    let [actual, expected] = inputs::open_both(flags)?;
-    let (actual, expected) = (actual.tensors()?, expected.tensors()?);
-    if flags.quiet {
-        let agree = comparison.allclose_named(&actual, &expected)?;
-        return Ok(Outcome {
-            status: if agree { Status::Agree } else { Status::Differ },
-            text: String::new(),
-        });
+    let mut files = Vec::new();
+    for (path, render) in [(&flags.junit, Report::to_junit as Renderer)] {
+        if let Some(path) = path {
+            files.push((ReportFile::create(path, flags.inputs())?, render));
+        }
     }
-    let report = comparison.compare_named(&actual, &expected)?;
-    let status = match (&report.error, report.verdict) {
-        (Some(error), _) => Status::Trouble(Some(error.clone())),
-        (None, Verdict::Pass) => Status::Agree,
-        (None, _) => Status::Differ,
+    if flags.quiet && files.is_empty() {
+        let agree = run_pass(flags, Comparison::allclose_named)?;
+        return Ok(Outcome::silent(if agree { Status::Agree } else { Status::Differ }));
+    }
+    let report = run_pass(flags, Comparison::compare_named).unwrap_or_else(Report::from);
+    files.into_iter().try_for_each(|(file, render)| file.write(&render(&report)))?;
+    let status = match report.error.clone() {
+        Some(error) if flags.quiet || report.tensors.is_empty() => return Err(error),
+        error @ Some(_) => Status::Trouble(error),
+        None if report.passed() => Status::Agree,
+        None => Status::Differ,
     };
-    Ok(Outcome { status, text: if flags.json { report.to_json() } else { report.to_ansi() } })
+    Ok(match flags.format() {
+        _ if flags.quiet => Outcome::silent(status),
+        Format::Json => Outcome { status, body: Body::Json(Box::new(report)) },
+        Format::Text => Outcome::text(status, report.to_ansi()),
+    })
+}
+
+fn run_pass<T>(
+    flags: &Compare,
+    pass: impl FnOnce(&Comparison, &NamedTensors, &NamedTensors) -> Result<T>,
+) -> Result<T> {
+    let comparison = flags.comparison()?;
+    let ([actual, expected], baseline) = (inputs::open_both(flags)?, inputs::open_baseline(flags)?);
+    let (actual, mut expected) = (actual.tensors()?, expected.tensors()?);
+    if let Some(baseline) = &baseline {
+        expected = expected.with_baseline(baseline.tensors()?);
+    }
+    pass(&if flags.quiet { comparison } else { progress::show(comparison) }, &actual, &expected)
 }
 
 fn inspect(flags: &Inspect) -> Result<Outcome> {
@@ -51,5 +75,5 @@ fn inspect(flags: &Inspect) -> Result<Outcome> {
     let inspection = flags.hardware.comparison()?.inspect(&file.tensors()?)?;
     let text = if flags.json { inspection.to_json() } else { inspection.to_string() };
     let trouble = inspection.errors.into_iter().next().map(|error| Status::Trouble(Some(error)));
-    Ok(Outcome { status: trouble.unwrap_or(Status::Agree), text })
+    Ok(Outcome::text(trouble.unwrap_or(Status::Agree), text))
 }

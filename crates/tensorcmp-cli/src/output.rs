@@ -38,23 +38,41 @@ impl From<Status> for u8 {
 
 pub(crate) struct Outcome {
     pub status: Status,
-    /// For standard output. Its colours are stripped unless that is a terminal.
-    pub text: String,
+    pub body: Body,
+}
+
+/// What goes to standard output.
+pub(crate) enum Body {
+    Nothing,
+    /// Its colours are stripped unless that is a terminal.
+    Text(String),
+    /// It is written a piece at a time, as the whole could take more memory than all else.
+    Json(Box<Report>),
+}
+
+impl Outcome {
+    pub(crate) fn silent(status: Status) -> Self {
+        Self { status, body: Body::Nothing }
+    }
+
+    pub(crate) fn text(status: Status, text: String) -> Self {
+        Self { status, body: Body::Text(text) }
+    }
 }
 
 pub(crate) fn finish(format: Format, outcome: Result<Outcome>) -> Status {
-    let Outcome { status, text } = outcome.unwrap_or_else(|error| Outcome {
-        text: if format == Format::Json {
-            Report::from(error.clone()).to_json()
-        } else {
-            String::new()
+    let Outcome { status, body } = outcome.unwrap_or_else(|error| Outcome {
+        body: match format {
+            Format::Json => Body::Json(Box::new(error.clone().into())),
+            Format::Text => Body::Nothing,
         },
         status: Status::Trouble(Some(error)),
     });
-    let printed = match format {
-        _ if text.is_empty() => Ok(()),
-        Format::Text => writeln!(anstream::stdout(), "{text}"),
-        Format::Json => writeln!(io::stdout(), "{text}"),
+    let printed = match (body, format) {
+        (Body::Nothing, _) => Ok(()),
+        (Body::Text(text), Format::Text) => writeln!(anstream::stdout(), "{text}"),
+        (Body::Text(text), Format::Json) => writeln!(io::stdout(), "{text}"),
+        (Body::Json(report), _) => print_json(&report),
     };
     match (printed, &status) {
         // A reader that has seen enough changes nothing: a failure stays a failure.
@@ -66,6 +84,12 @@ pub(crate) fn finish(format: Format, outcome: Result<Outcome>) -> Status {
         _ => {}
     }
     status
+}
+
+fn print_json(report: &Report) -> io::Result<()> {
+    let mut out = io::BufWriter::with_capacity(1 << 16, io::stdout().lock());
+    serde_json::to_writer(&mut out, report)?;
+    writeln!(out).and_then(|()| out.flush())
 }
 
 /// Help, the version, or flags that did not parse.

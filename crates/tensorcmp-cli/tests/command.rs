@@ -274,7 +274,7 @@ fn unpaired_names_fail() {
         folder
             .run("x.safetensors e.safetensors")
             .out
-            .contains("FAIL y  missing from x.safetensors")
+            .contains("unpaired  y  missing from x.safetensors")
     );
 }
 
@@ -334,7 +334,7 @@ fn criteria_lists_what_the_manual_describes() {
         std::fs::read_to_string(root().join("docs/criteria.md")).unwrap(),
     );
     let listed: Value = serde_json::from_str(&folder.run("criteria --json").out).unwrap();
-    assert_eq!(listed["criteria"].as_array().unwrap().len(), 12);
+    assert_eq!(listed["criteria"].as_array().unwrap().len(), 13);
     for criterion in listed["criteria"].as_array().unwrap() {
         let name = criterion["name"].as_str().unwrap();
         assert!(
@@ -346,4 +346,55 @@ fn criteria_lists_what_the_manual_describes() {
         text.contains("|a - e| / (max(|a|, |e|) + 1) <= tolerance")
             && text.contains("tolerance=0.1")
     );
+}
+
+#[test]
+fn flags_and_a_rules_file_choose_and_pair_tensors() {
+    let folder = Folder::new();
+    folder.save("m.safetensors", &[("model.x", &[1.0, 2.0]), ("model.y", &[3.0])]);
+    let hint = &folder.expect(1, "m.safetensors e.safetensors")["suggestions"][0];
+    assert!(hint["message"].as_str().unwrap().contains(r"--rename '^model\.='"));
+    let renamed = r"m.safetensors e.safetensors --rename ^model\.=";
+    assert_eq!(folder.expect(1, renamed)["summary"]["different"], 1);
+    assert_eq!(folder.expect(0, &format!("{renamed} --only x"))["summary"]["ignored"], 1);
+    folder.expect(0, &format!("{renamed} --ignore y"));
+
+    folder.write("rules.toml", include_bytes!("rules-1.toml"));
+    let report = folder.expect(0, "m.safetensors a.safetensors --config rules.toml");
+    assert_eq!(report["tensors"][0]["criteria"][0]["origin"], "the rule for x, z");
+
+    folder.write("bad.toml", b"version = 1\nignroe = 'x'");
+    let refuses = |flags, code, cause| folder.refuses(&format!("{renamed} {flags}"), code, cause);
+    refuses("--only z", "nothing_to_compare", r#"a tensor that matches "z""#);
+    refuses("--rename x", "usage", "is not REGEX=NEW");
+    refuses("--config bad.toml", "usage", "bad.toml: line 2: unknown field");
+    refuses("--config absent.toml", "io", "absent.toml: cannot be read");
+}
+
+#[test]
+fn a_baseline_becomes_the_default_criterion() {
+    let folder = Folder::new();
+    folder.save("b.safetensors", &[("x", &[1.0, 2.3]), ("y", &[f32::NAN])]);
+    let three = "a.safetensors e.safetensors --baseline b.safetensors";
+    let report = folder.expect(0, &format!("{three} --equal-nan"));
+    assert_eq!(report["tensors"][0]["criteria"][0]["params"]["factor"], 2.0);
+    assert!(folder.run(&format!("{three} --only x")).out.contains("would see rel_l2 above 0.27"));
+    folder.expect(1, &format!("{three} --only x -c baseline:factor=1.5"));
+    folder.expect(0, "same.bin f32.npy --baseline same.bin --dtype f32 --shape 2,3");
+    folder.refuses(&format!("{three} -c exact"), "usage", "no criterion that uses it");
+    folder.refuses("f32.npy f32.npy -c baseline", "usage", "needs a baseline");
+}
+
+#[test]
+fn a_junit_file_is_written_whatever_the_outcome_and_never_over_an_input() {
+    let folder = Folder::new();
+    let written = |code, files| {
+        folder.expect(code, &format!("{files} --junit out.xml"));
+        std::fs::read_to_string(folder.0.path().join("out.xml")).unwrap()
+    };
+    assert!(written(0, "f32.npy f32.npy").contains(r#"tests="1" failures="0" errors="0""#));
+    assert!(written(1, "x.safetensors e.safetensors").contains(r#"<failure type="missing""#));
+    assert!(written(2, "absent.npy f32.npy").contains(r#"<error message="absent.npy: "#));
+    folder.refuses("f32.npy void.npy --junit ./void.npy", "usage", "it is an input");
+    folder.refuses("f32.npy f32.npy --junit no/out.xml", "io", "no/out.xml: cannot be written");
 }

@@ -7,12 +7,13 @@ use std::{
 
 use pyo3::{prelude::*, types::PyDict};
 use tensorcmp::{
-    Criterion, Error, ErrorCode, NamedTensors, Result, TensorView, criteria::OnednnElement,
+    Criterion, Error, ErrorCode, NamedTensors, Result, Rules, TensorView, criteria::OnednnElement,
 };
 
 use crate::{
     errors::{contained, raise},
     input::Input,
+    report::Report,
     tensor::Tensor,
 };
 
@@ -63,39 +64,81 @@ impl Comparison {
         Ok(Self { inner, raised })
     }
 
-    fn allclose(&self, py: Python, actual: Operand, expected: Operand) -> PyResult<bool> {
+    /// `config` is the name and the text of a rules file.
+    fn with_rules(
+        &self,
+        config: Option<(String, String)>,
+        only: Vec<String>,
+        ignore: Vec<String>,
+        renames: Vec<(String, String)>,
+    ) -> PyResult<Self> {
+        let rules = contained(|| {
+            let read = |(name, text): (_, String)| Rules::from_toml(&text).map_err(|e| e.at(name));
+            let rules = config.map_or(Ok(Rules::new()), read)?;
+            let rules = only.iter().try_fold(rules, |rules, glob| rules.only(glob))?;
+            let rules = ignore.iter().try_fold(rules, |rules, glob| rules.ignore(glob))?;
+            renames.iter().try_fold(rules, |rules, (regex, new)| rules.rename(regex, new))
+        })?;
+        Ok(Self { inner: self.inner.clone().rules(rules), raised: self.raised.clone() })
+    }
+
+    #[pyo3(signature = (actual, expected, baseline = None))]
+    fn allclose(
+        &self,
+        py: Python,
+        actual: Operand,
+        expected: Operand,
+        baseline: Option<Operand>,
+    ) -> PyResult<bool> {
         self.either_way(
             py,
-            [&actual, &expected],
-            |c, a, e| c.allclose(a, e),
+            (&actual, &expected, baseline.as_ref()),
+            |c, a, e, b| b.map_or_else(|| c.allclose(a, e), |b| c.allclose_with_baseline(a, e, b)),
             |c, a, e| c.allclose_named(a, e),
         )
     }
 
-    /// Whether it passed, its JSON, and its text.
+    /// An error is raised, unless it is only that some tensors among others cannot be read.
+    #[pyo3(signature = (actual, expected, baseline = None))]
     fn compare(
         &self,
         py: Python,
         actual: Operand,
         expected: Operand,
-    ) -> PyResult<(bool, String, String)> {
-        let render = |report: tensorcmp::Report| match report.error {
-            Some(error) => Err(error),
-            None => Ok((report.passed(), report.to_json(), format!("{report:#}"))),
+        baseline: Option<Operand>,
+    ) -> PyResult<Report> {
+        let on_named = |c: &tensorcmp::Comparison, a: &NamedTensors, e: &NamedTensors| {
+            let report = c.compare_named(a, e)?;
+            let is_unreadable = |error: &Error| {
+                matches!(error.code(), ErrorCode::Io | ErrorCode::InvalidFile)
+                    || a.unreadable().chain(e.unreadable()).any(|(_, own)| own == error)
+            };
+            match &report.error {
+                Some(error) if report.tensors.len() == 1 || !is_unreadable(error) => {
+                    Err(error.clone())
+                }
+                _ => Ok(report),
+            }
         };
         self.either_way(
             py,
-            [&actual, &expected],
-            |c, a, e| render(c.compare(a, e)?),
-            |c, a, e| render(c.compare_named(a, e)?),
+            (&actual, &expected, baseline.as_ref()),
+            |c, a, e, b| b.map_or_else(|| c.compare(a, e), |b| c.compare_with_baseline(a, e, b)),
+            on_named,
         )
+        .map(Report)
     }
 
     fn isclose(&self, py: Python, actual: Operand, expected: Operand) -> PyResult<Mask> {
         let mask = |c: &tensorcmp::Comparison, a: &TensorView, e: &TensorView| {
             Ok(Mask { close: c.isclose(a, e)?, shape: a.shape().into() })
         };
-        self.either_way(py, [&actual, &expected], mask, |c, a, e| mask(c, lone(a)?, lone(e)?))
+        self.either_way(
+            py,
+            (&actual, &expected, None),
+            |c, a, e, _| mask(c, a, e),
+            |c, a, e| mask(c, lone(a)?, lone(e)?),
+        )
     }
 }
 
@@ -103,28 +146,41 @@ impl Comparison {
     fn either_way<T: Send>(
         &self,
         py: Python,
-        operands: [&Operand; 2],
-        on_tensors: impl FnOnce(&tensorcmp::Comparison, &TensorView, &TensorView) -> Result<T> + Send,
+        operands: (&Operand, &Operand, Option<&Operand>),
+        on_tensors: impl FnOnce(
+            &tensorcmp::Comparison,
+            &TensorView,
+            &TensorView,
+            Option<&TensorView>,
+        ) -> Result<T>
+        + Send,
         on_named: impl FnOnce(&tensorcmp::Comparison, &NamedTensors, &NamedTensors) -> Result<T> + Send,
     ) -> PyResult<T> {
+        use Operand::{Named, Tensor};
         match operands {
-            [Operand::Tensor(actual), Operand::Tensor(expected)] => {
+            (Tensor(actual), Tensor(expected), third @ (None | Some(Tensor(_)))) => {
                 let (actual, expected) = (actual.get().view(), expected.get().view());
+                let baseline =
+                    if let Some(Tensor(b)) = third { Some(b.get().view()) } else { None };
                 if actual.len() <= BRIEF_LEN && self.raised.is_none() {
-                    return contained(|| on_tensors(&self.inner, actual, expected));
+                    return contained(|| on_tensors(&self.inner, actual, expected, baseline));
                 }
-                self.detached(py, |comparison| on_tensors(comparison, actual, expected))
+                self.detached(py, |comparison| on_tensors(comparison, actual, expected, baseline))
             }
-            [Operand::Named(actual), Operand::Named(expected)] => {
+            (Named(actual), Named(expected), third @ (None | Some(Named(_)))) => {
                 let (actual, expected) = (actual.get(), expected.get());
+                let baseline = if let Some(Named(b)) = third { Some(b.get()) } else { None };
                 self.detached(py, |comparison| {
-                    on_named(comparison, &actual.tensors()?, &expected.tensors()?)
+                    let (actual, mut expected) = (actual.tensors()?, expected.tensors()?);
+                    if let Some(baseline) = baseline {
+                        expected = expected.with_baseline(baseline.tensors()?);
+                    }
+                    on_named(comparison, &actual, &expected)
                 })
             }
-            _ => Err(raise(Error::new(
-                ErrorCode::Usage,
-                "both sides must be tensors, or both named",
-            ))),
+            _ => {
+                Err(raise(Error::new(ErrorCode::Usage, "all sides must be tensors, or all named")))
+            }
         }
     }
 

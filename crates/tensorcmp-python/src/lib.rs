@@ -4,6 +4,7 @@ mod comparison;
 mod dlpack;
 mod errors;
 mod input;
+mod report;
 mod tensor;
 
 #[pyo3::pymodule]
@@ -13,7 +14,7 @@ mod _native {
     use pyo3::prelude::*;
 
     #[pymodule_export]
-    use crate::{comparison::Comparison, input::Input, tensor::Tensor};
+    use crate::{comparison::Comparison, input::Input, report::Report, tensor::Tensor};
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -1,12 +1,12 @@
 //! The way in: criteria and settings, applied to tensors.
 
-use std::borrow::Cow;
+use std::sync::Arc;
 
 use crate::{
-    AsTensor, Criterion, Error, ErrorCode, IntoCriterion, Report, Result, Tier,
+    AsTensor, Criterion, Error, ErrorCode, IntoCriterion, Report, Result, Rules, TensorView, Tier,
     criteria::Allclose,
-    judge::Judge,
-    named::Quantised,
+    judge::{Hints, Judge, baseline_misuse},
+    named::Observer,
     scan::{Hardware, Interrupt, Pair, ShouldStop},
     simd::in_default_mode,
 };
@@ -26,13 +26,15 @@ use crate::{
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct Comparison {
-    criteria: Vec<Criterion>,
-    /// For the criteria that are chosen when none is given.
-    equal_nan: bool,
-    strict: bool,
+    pub(crate) criteria: Vec<Criterion>,
+    pub(crate) rules: Rules,
+    /// For the criteria that come from the rules or by default.
+    pub(crate) equal_nan: bool,
+    pub(crate) strict: bool,
     threads: usize,
     tier: Option<Tier>,
-    should_stop: Option<ShouldStop>,
+    pub(crate) should_stop: Option<ShouldStop>,
+    pub(crate) observer: Option<Observer>,
 }
 
 impl Comparison {
@@ -87,6 +89,12 @@ impl Comparison {
         Ok(self)
     }
 
+    /// Chooses and pairs named tensors by these rules. A rule's criteria for a name outrank those
+    /// added here, which outrank the rules' default.
+    pub fn rules(self, rules: Rules) -> Self {
+        Self { rules, ..self }
+    }
+
     /// A tensor with a warning fails. This takes the report pass even for a plain answer.
     pub fn strict(self, strict: bool) -> Self {
         Self { strict, ..self }
@@ -106,19 +114,48 @@ impl Comparison {
     ///
     /// `should_stop` is called on the comparing thread, every 20 ms or more often.
     pub fn stop_if(self, should_stop: impl Fn() -> bool + Send + Sync + 'static) -> Self {
-        Self { should_stop: Some(ShouldStop(std::sync::Arc::new(should_stop))), ..self }
+        Self { should_stop: Some(ShouldStop(Arc::new(should_stop))), ..self }
     }
 
     /// The full report. Tensors that differ, in shape too, are a report and not an error.
     pub fn compare(&self, actual: impl AsTensor, expected: impl AsTensor) -> Result<Report> {
-        self.on_pair(actual, expected, |pair| {
-            Ok(Report::new(vec![self.judge(None).report("", pair)?]))
-        })
+        self.on_pair(actual, expected, None, report)
     }
 
     /// Whether the tensors agree. It stops as soon as that is certain.
     pub fn allclose(&self, actual: impl AsTensor, expected: impl AsTensor) -> Result<bool> {
-        self.on_pair(actual, expected, |pair| self.judge(None).verdict(pair))
+        self.on_pair(actual, expected, None, |judge, pair| judge.verdict(pair))
+    }
+
+    /// As [`Self::compare`], with a trusted run at actual's precision. The default criterion is
+    /// then [`Baseline`](crate::criteria::Baseline).
+    ///
+    /// ```
+    /// let (expected, trusted) = ([1.0, 2.0], [1.01, 1.99]);
+    /// let comparison = tensorcmp::Comparison::new();
+    /// assert!(comparison.compare_with_baseline([0.99, 2.02], expected, trusted)?.passed());
+    /// assert!(!comparison.allclose_with_baseline([1.05, 2.0], expected, trusted)?);
+    /// # Ok::<(), tensorcmp::Error>(())
+    /// ```
+    pub fn compare_with_baseline(
+        &self,
+        actual: impl AsTensor,
+        expected: impl AsTensor,
+        baseline: impl AsTensor,
+    ) -> Result<Report> {
+        self.on_pair(actual, expected, Some(&baseline.as_tensor()?), report)
+    }
+
+    /// Only the answer of [`Self::compare_with_baseline`].
+    pub fn allclose_with_baseline(
+        &self,
+        actual: impl AsTensor,
+        expected: impl AsTensor,
+        baseline: impl AsTensor,
+    ) -> Result<bool> {
+        self.on_pair(actual, expected, Some(&baseline.as_tensor()?), |judge, pair| {
+            judge.verdict(pair)
+        })
     }
 
     /// Each element's verdict, in row-major order.
@@ -126,7 +163,7 @@ impl Comparison {
     /// It is an error for shapes that differ, and for a criterion that judges only the whole
     /// tensor. `auto` gives its test of elements, and `migraphx` its `allclose` part.
     pub fn isclose(&self, actual: impl AsTensor, expected: impl AsTensor) -> Result<Vec<bool>> {
-        self.on_pair(actual, expected, |pair| self.judge(None).element_verdicts(pair))
+        self.on_pair(actual, expected, None, |judge, pair| judge.element_verdicts(pair))
     }
 
     /// Every public method goes through here.
@@ -140,26 +177,21 @@ impl Comparison {
         &self,
         actual: impl AsTensor,
         expected: impl AsTensor,
-        work: impl FnOnce(&Pair) -> Result<T>,
+        baseline: Option<&TensorView>,
+        work: impl FnOnce(&Judge, &Pair) -> Result<T>,
     ) -> Result<T> {
         let (actual, expected) = (&actual.as_tensor()?, &expected.as_tensor()?);
-        self.run(|hardware| work(&Pair { actual, expected, hardware }))
+        let mut judge = self.judge(Hints { has_baseline: baseline.is_some(), ..Hints::default() });
+        if judge.needs_baseline() != baseline.is_some() {
+            return Err(baseline_misuse(baseline.is_some()));
+        }
+        judge.baseline = baseline;
+        self.run(|hardware| work(&judge, &Pair { actual, expected, hardware }))
     }
+}
 
-    /// The criteria given, or else the default for a pair with this quantised side, if any.
-    pub(crate) fn judge(&self, quantised: Option<&Quantised>) -> Judge<'_> {
-        let strict = self.strict;
-        if !self.criteria.is_empty() {
-            return Judge { criteria: Cow::Borrowed(&self.criteria), origin: None, strict };
-        }
-        let mut default = quantised.map_or_else(Criterion::default, |side| side.bound.clone());
-        if self.equal_nan {
-            // A bound that has no such switch stays as strict as it is.
-            let _ = default.set("equal_nan", "true");
-        }
-        let origin = quantised.map(|side| format!("the bound for {}", side.format));
-        Judge { criteria: vec![default].into(), origin, strict }
-    }
+fn report(judge: &Judge, pair: &Pair) -> Result<Report> {
+    Ok(Report::new(vec![judge.report("", pair)?]))
 }
 
 /// The full report under one criterion.

@@ -3,27 +3,99 @@
 use std::borrow::Cow;
 
 use crate::{
-    Criterion, Error, ErrorCode, Result, TensorReport, Verdict, criteria::rule::AnyRule, engine,
+    Comparison, Criterion, Error, ErrorCode, Result, TensorReport, TensorView, Verdict,
+    criteria::{Baseline, rule::AnyRule},
+    engine,
+    named::{NameRule, Quantised},
     scan::Pair,
 };
 
-pub(crate) struct Judge<'a> {
-    /// At least one.
-    pub criteria: Cow<'a, [Criterion]>,
-    /// Where they come from, unless that is the caller or the usual default.
-    pub origin: Option<String>,
-    pub strict: bool,
+/// What is known about a pair that bears on the choice of its criteria.
+#[derive(Default)]
+pub(crate) struct Hints<'a> {
+    pub rule: Option<&'a NameRule>,
+    pub has_baseline: bool,
+    pub quantised: Option<&'a Quantised>,
 }
 
-impl Judge<'_> {
+pub(crate) struct Judge<'a> {
+    /// At least one.
+    criteria: Cow<'a, [Criterion]>,
+    /// Where they come from, unless that is the caller or the usual default.
+    origin: Option<String>,
+    strict: bool,
+    pub baseline: Option<&'a TensorView<'a>>,
+}
+
+impl Comparison {
+    /// A rule for the name comes first, then the criteria given, and then the defaults.
+    pub(crate) fn judge<'a>(&'a self, hints: Hints<'a>) -> Judge<'a> {
+        let (mut criteria, origin) = match hints {
+            Hints { rule: Some(rule), .. } => (Cow::from(&rule.criteria), Some(rule.title())),
+            _ if !self.criteria.is_empty() => {
+                return Judge { strict: self.strict, ..Judge::by(&self.criteria) };
+            }
+            _ if !self.rules.criteria.is_empty() => (Cow::from(&self.rules.criteria), None),
+            Hints { has_baseline: true, .. } => (vec![Baseline::new().into()].into(), None),
+            Hints { quantised: Some(Quantised { format, bound }), .. } => {
+                (std::slice::from_ref(bound).into(), Some(format!("the bound for {format}")))
+            }
+            _ => (vec![Criterion::default()].into(), None),
+        };
+        if self.equal_nan {
+            // A criterion that has no such switch stays as it is.
+            criteria.to_mut().iter_mut().for_each(|c| drop(c.set("equal_nan", "true")));
+        }
+        Judge { criteria, origin, strict: self.strict, baseline: None }
+    }
+
+    /// Some criterion must use a baseline if there is one, or it would be ignored in silence.
+    pub(crate) fn check_baseline(&self, has_baseline: bool) -> Result<()> {
+        let rules = self.rules.by_name.iter().map(Some).chain([None]);
+        let mut judges =
+            rules.map(|rule| self.judge(Hints { rule, has_baseline, quantised: None }));
+        let is_needed = judges.any(|judge| judge.needs_baseline());
+        if is_needed == has_baseline { Ok(()) } else { Err(baseline_misuse(has_baseline)) }
+    }
+}
+
+pub(crate) fn baseline_misuse(has_baseline: bool) -> Error {
+    let message = match has_baseline {
+        true => "there is a baseline, but no criterion that uses it; add the criterion baseline",
+        false => "the criterion baseline needs a baseline: a trusted run at actual's precision",
+    };
+    Error::new(ErrorCode::Usage, message)
+}
+
+impl<'a> Judge<'a> {
+    pub(crate) fn by(criteria: &'a [Criterion]) -> Self {
+        Self { criteria: criteria.into(), origin: None, strict: false, baseline: None }
+    }
+
+    pub(crate) fn needs_baseline(&self) -> bool {
+        self.criteria.iter().any(|criterion| matches!(criterion, Criterion::Baseline(_)))
+    }
+
     /// Refuses a pair that cannot be judged. It reads no element.
     pub(crate) fn check(&self, pair: &Pair) -> Result<()> {
+        let expected = pair.expected.shape();
+        if let Some(shape) = self.baseline.map(TensorView::shape).filter(|&own| own != expected) {
+            let message = format!("the baseline is {shape:?}, but expected is {expected:?}");
+            return Err(Error::new(ErrorCode::ShapeMismatch, message));
+        }
         self.criteria.iter().try_for_each(|criterion| criterion.check_types(pair.dtypes()))
     }
 
     fn bind(&self, pair: &Pair) -> Result<Vec<Box<dyn AnyRule>>> {
         self.check(pair)?;
-        Ok(self.criteria.iter().map(|criterion| criterion.bind(pair)).collect())
+        let bind = |criterion: &Criterion| match (criterion, self.baseline) {
+            (Criterion::Baseline(params), Some(baseline)) => {
+                Criterion::from(params.trusting(baseline, pair)).bind(pair)
+            }
+            _ => criterion.bind(pair),
+        };
+        let rules = self.criteria.iter().map(bind).collect();
+        self.baseline.map_or(Ok(()), TensorView::check_reads).map(|()| rules)
     }
 
     pub(crate) fn verdict(&self, pair: &Pair) -> Result<bool> {

@@ -55,10 +55,10 @@ pub use criteria::{Criterion, IntoCriterion};
 pub use dtype::{DType, Value};
 pub use error::{Error, ErrorCode, Result};
 pub use inspect::{Inspection, TensorSummary};
-pub use named::NamedTensors;
+pub use named::{NamedTensors, Progress, Rules};
 pub use report::{
-    CriterionReport, Field, Fields, Finding, Metrics, NonFinite, Report, TensorReport, Verdict,
-    Warning, WorstElement,
+    CriterionReport, Divergence, Field, Fields, Finding, Metrics, NonFinite, Report, Suggestion,
+    Summary, TensorReport, Verdict, Warning, WorstElement,
 };
 pub use simd::Tier;
 pub use tensor::{AsTensor, Element, TensorView, ViewBuilder};

@@ -114,8 +114,7 @@ impl Metric {
     }
 
     fn non_finite_values_match(&self, evidence: &Evidence) -> bool {
-        let counts = evidence.measures.non_finite();
-        counts.unmatched == 0 && (self.equal_nan || counts.actual_nan == 0)
+        evidence.measures.non_finite().all_match(self.equal_nan)
     }
 }
 

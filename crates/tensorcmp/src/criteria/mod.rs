@@ -16,6 +16,7 @@
 
 mod allclose;
 mod auto;
+mod baseline;
 mod cutlass;
 mod decimal;
 mod exact;
@@ -35,6 +36,7 @@ use std::{fmt, str::FromStr};
 
 pub use allclose::Allclose;
 pub use auto::Auto;
+pub use baseline::Baseline;
 pub use cutlass::{Cutlass, relatively_equal};
 pub(crate) use decimal::Rung;
 pub use exact::Exact;
@@ -94,7 +96,10 @@ macro_rules! criteria {
     };
 }
 
-criteria!(Auto, Allclose, Exact, Ulp, Metric, Xla, Onednn, Cutlass, Paddle, Migraphx, Numpy, Torch);
+criteria!(
+    Auto, Allclose, Exact, Ulp, Metric, Baseline, Xla, Onednn, Cutlass, Paddle, Migraphx, Numpy,
+    Torch
+);
 
 /// [`Parameters`] and [`Bind`] together, behind one pointer.
 trait AnyCriterion {

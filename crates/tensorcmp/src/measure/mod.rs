@@ -210,6 +210,10 @@ impl NonFinite {
         self.unmatched += other.unmatched;
     }
 
+    pub(crate) fn all_match(&self, equal_nan: bool) -> bool {
+        self.unmatched == 0 && (equal_nan || self.actual_nan == 0)
+    }
+
     pub(crate) fn any(&self) -> bool {
         *self != Self::default()
     }

@@ -1,12 +1,16 @@
 //! The passes over every pair of two inputs.
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
 use super::{
-    Member, NamedTensors, Quantised,
-    pairing::{Pairing, pair_up},
+    NamedTensors, Quantised, divergence,
+    pairing::{Pairing, Pairings, pair_up},
+    progress::Meter,
+    suggest::suggest,
 };
 use crate::{
-    Comparison, Error, Report, Result, TensorReport, TensorView, Verdict,
-    judge::Judge,
+    Comparison, Error, ErrorCode, Report, Result, TensorReport, TensorView, Verdict,
+    judge::{Hints, Judge},
     scan::{Hardware, Pair},
 };
 
@@ -15,12 +19,27 @@ impl Comparison {
     ///
     /// A tensor that cannot be compared gets [`Verdict::Error`], and the rest are still compared.
     pub fn compare_named(&self, actual: &NamedTensors, expected: &NamedTensors) -> Result<Report> {
-        self.run(|hardware| Run { comparison: self, actual, expected, hardware }.report())
+        self.on_named(actual, expected, |run| Ok(run.report()))
     }
 
     /// Whether tensors paired by name all agree. An error outranks a difference, as in a report.
     pub fn allclose_named(&self, actual: &NamedTensors, expected: &NamedTensors) -> Result<bool> {
-        self.run(|hardware| Run { comparison: self, actual, expected, hardware }.verdict())
+        self.on_named(actual, expected, |run| run.verdict())
+    }
+
+    fn on_named<T>(
+        &self,
+        actual: &NamedTensors,
+        expected: &NamedTensors,
+        work: impl FnOnce(&Run) -> Result<T>,
+    ) -> Result<T> {
+        self.check_baseline(expected.baseline.is_some())?;
+        let pairings = &pair_up(actual, expected, &self.rules)?;
+        let (comparison, meter) =
+            self.metered(pairings.selected.iter().map(bytes).fold(0, u64::saturating_add));
+        comparison.run(|hardware| {
+            work(&Run { comparison: self, actual, expected, pairings, meter: &meter, hardware })
+        })
     }
 }
 
@@ -28,74 +47,144 @@ struct Run<'a> {
     comparison: &'a Comparison,
     actual: &'a NamedTensors<'a>,
     expected: &'a NamedTensors<'a>,
+    pairings: &'a Pairings<'a>,
+    meter: &'a Meter,
     hardware: Hardware<'a>,
 }
 
 impl<'a> Run<'a> {
-    fn report(&self) -> Result<Report> {
-        let pairings = pair_up(self.actual, self.expected)?;
-        let mut report = Report::new(pairings.iter().map(|p| self.report_on(p)).collect());
+    fn report(&self) -> Report {
+        let pairings = &self.pairings.selected;
+        let mut tensors: Vec<_> = pairings.iter().map(blank).collect();
+        self.each(&mut tensors, |pairing, hardware, tensor| {
+            match self.report_on(pairing, hardware) {
+                Ok(report) => *tensor = report,
+                Err(error) => tensor.error = Some(error),
+            }
+        });
+        let recorded = tensors.iter_mut().zip(pairings).filter(|(_, p)| p.is_recorded());
+        let first_divergence = divergence::trace(recorded.map(|(tensor, _)| tensor));
+        let mut report = Report::new(tensors);
         report.error = pairings.iter().zip(&report.tensors).find_map(|(pairing, tensor)| {
             tensor.error.clone().map(|error| self.locate(error, pairing))
         });
-        Ok(report)
+        report.first_divergence = first_divergence;
+        report.summary.ignored = self.pairings.ignored as u64;
+        report.suggestions = suggest(pairings, &self.comparison.rules, self.hardware);
+        report
     }
 
-    fn report_on(&self, pairing: &Pairing<'a>) -> TensorReport {
-        let (actual, expected) = (view(pairing.actual), view(pairing.expected));
-        let blank = || TensorReport::new(pairing.name, actual, expected);
-        let unpaired =
-            |verdict, message| TensorReport { verdict, message: Some(message), ..blank() };
-        let report = self.pair(pairing).and_then(|pair| match pair {
-            Some(pair) => self.judge(pairing).report(pairing.name, &pair),
-            None if actual.is_none() => {
-                Ok(unpaired(Verdict::Missing, format!("missing from {}", self.actual.source)))
-            }
-            None => Ok(unpaired(
-                Verdict::Unexpected,
-                format!("unexpected: not in {}", self.expected.source),
-            )),
-        });
-        report.unwrap_or_else(|error| TensorReport { error: Some(error), ..blank() })
+    fn report_on(&self, pairing: &'a Pairing<'a>, hardware: Hardware) -> Result<TensorReport> {
+        let (verdict, message) = match (self.prepare(pairing, hardware)?, pairing.actual) {
+            (Some((judge, pair)), _) => return judge.report(&pairing.name, &pair),
+            (None, None) => (Verdict::Missing, format!("missing from {}", self.actual.source)),
+            _ => (Verdict::Unexpected, format!("unexpected: not in {}", self.expected.source)),
+        };
+        Ok(TensorReport { verdict, message: Some(message), ..blank(pairing) })
     }
 
     fn verdict(&self) -> Result<bool> {
-        let (mut pairs, mut all_paired) = (Vec::new(), true);
-        let pairings = pair_up(self.actual, self.expected)?;
-        for pairing in &pairings {
-            match self.pair(pairing)?.filter(|pair| pair.actual.shape() == pair.expected.shape()) {
-                Some(pair) => {
-                    self.judge(pairing).check(&pair).map_err(|e| self.locate(e, pairing))?;
-                    pairs.push((pairing, pair));
+        let (pairings, mut agree) = (&self.pairings.selected, true);
+        for pairing in pairings {
+            let comparable = self.prepare(pairing, self.hardware).and_then(|found| match found {
+                Some((judge, pair)) if pair.actual.shape() == pair.expected.shape() => {
+                    judge.check(&pair).map(|()| true)
                 }
-                None => all_paired = false,
-            }
+                _ => Ok(false),
+            });
+            agree &= comparable.map_err(|error| self.locate(error, pairing))?;
         }
-        pairs.iter().try_fold(all_paired, |agree, (pairing, pair)| {
-            Ok(agree && self.judge(pairing).verdict(pair)?)
-        })
+        let (agree, mut errors) = (AtomicBool::new(agree), vec![None; pairings.len()]);
+        self.each(&mut errors, |pairing, hardware, error| {
+            if agree.load(Relaxed)
+                && let Ok(Some((judge, pair))) = self.prepare(pairing, hardware)
+            {
+                let verdict = judge.verdict(&pair);
+                agree.fetch_and(verdict == Ok(true), Relaxed);
+                *error = verdict.err().map(|error| self.locate(error, pairing));
+            }
+        });
+        errors.into_iter().flatten().next().map_or(Ok(agree.into_inner()), Err)
+    }
+
+    /// Fills in one result for each pairing. A large tensor is shared among the threads, and small
+    /// ones are dealt out to them.
+    fn each<T: Send>(
+        &self,
+        results: &mut [T],
+        work: impl Fn(&'a Pairing<'a>, Hardware, &mut T) + Sync,
+    ) {
+        let len = |pairing: &Pairing| pairing.views()[0].map_or(0, TensorView::len);
+        let total = self.pairings.selected.iter().map(len).fold(0, usize::saturating_add);
+        // A device is used only from the calling thread.
+        let is_small = |pairing: &Pairing| {
+            let baseline =
+                self.expected.baseline.as_deref().and_then(|all| self.baseline(pairing, all).ok());
+            self.hardware.suits_one_thread(len(pairing), total)
+                && !pairing
+                    .views()
+                    .into_iter()
+                    .chain([baseline])
+                    .flatten()
+                    .any(TensorView::is_remote)
+        };
+        let jobs = self.pairings.selected.iter().zip(results);
+        let (mut small, large): (Vec<_>, Vec<_>) = jobs.partition(|(pairing, _)| is_small(pairing));
+        let elements = small.iter().map(|(pairing, _)| len(pairing)).sum();
+        self.hardware.deal_out(&mut small, elements, |(pairing, result), hardware| {
+            work(pairing, hardware, result);
+            self.meter.finish(bytes(pairing));
+        });
+        for (pairing, result) in large {
+            let hardware = self.hardware.counting(self.meter.begin(bytes(pairing), len(pairing)));
+            work(pairing, hardware, result);
+            self.meter.finish(bytes(pairing));
+        }
     }
 
     /// `None` if a side is absent.
-    fn pair(&self, pairing: &Pairing<'a>) -> Result<Option<Pair<'a>>> {
-        let read = |side: Option<&'a Member>| {
-            side.map(|member| member.tensor.as_ref().map_err(Error::clone)).transpose()
-        };
-        let sides = read(pairing.actual)?.zip(read(pairing.expected)?);
-        Ok(sides.map(|(actual, expected)| Pair { actual, expected, hardware: self.hardware }))
+    fn prepare<'h>(
+        &self,
+        pairing: &'a Pairing<'a>,
+        hardware: Hardware<'h>,
+    ) -> Result<Option<(Judge<'a>, Pair<'h>)>>
+    where
+        'a: 'h,
+    {
+        let unarranged = pairing.arranged.as_deref().and_then(|view| view.as_ref().err());
+        if let Some(error) = unreadable(pairing).or(unarranged) {
+            return Err(error.clone());
+        }
+        let [Some(actual), Some(expected)] = pairing.views() else { return Ok(None) };
+        let mut judge = self.comparison.judge(Hints {
+            rule: pairing.rules.iter().copied().find(|rule| !rule.criteria.is_empty()),
+            has_baseline: self.expected.baseline.is_some(),
+            quantised: (pairing.members().filter_map(|member| member.quantised.as_deref()))
+                .max_by(|x, y| looseness(x).total_cmp(&looseness(y))),
+        });
+        if let Some(baselines) =
+            self.expected.baseline.as_deref().filter(|_| judge.needs_baseline())
+        {
+            judge.baseline = Some(self.baseline(pairing, baselines)?);
+        }
+        Ok(Some((judge, Pair { actual, expected, hardware })))
     }
 
-    fn judge(&self, pairing: &Pairing) -> Judge<'a> {
-        let sides = [pairing.actual, pairing.expected].into_iter().flatten();
-        let coarser = sides
-            .filter_map(|member| member.quantised.as_deref())
-            .max_by(|x, y| looseness(x).total_cmp(&looseness(y)));
-        self.comparison.judge(coarser)
+    fn baseline(&self, pairing: &Pairing, all: &'a NamedTensors) -> Result<&'a TensorView<'a>> {
+        let is_alone =
+            self.expected.lone().is_some() && !(all.names_matter && self.expected.names_matter);
+        let by_name = pairing.names().into_iter().find_map(|name| all.members.get(name));
+        match by_name.or(all.lone().filter(|_| is_alone).map(|(_, member)| member)) {
+            Some(member) => member.tensor.as_ref().map_err(Error::clone),
+            None => {
+                Err(Error::new(ErrorCode::Usage, format!("the baseline, {}, lacks it", all.source)))
+            }
+        }
     }
 
     /// A reader's error already says where it arose.
-    fn locate(&self, error: Error, pairing: &Pairing<'a>) -> Error {
-        if self.pair(pairing).is_err() {
+    fn locate(&self, error: Error, pairing: &Pairing) -> Error {
+        if unreadable(pairing).is_some() {
             return error;
         }
         let (actual, expected) = (&self.actual.source, &self.expected.source);
@@ -103,8 +192,18 @@ impl<'a> Run<'a> {
     }
 }
 
-fn view<'a>(side: Option<&'a Member>) -> Option<&'a TensorView<'a>> {
-    side?.tensor.as_ref().ok()
+fn unreadable<'a>(pairing: &Pairing<'a>) -> Option<&'a Error> {
+    pairing.members().find_map(|member| member.tensor.as_ref().err())
+}
+
+fn blank(pairing: &Pairing) -> TensorReport {
+    let [actual, expected] = pairing.views();
+    TensorReport::new(&pairing.name, actual, expected)
+}
+
+fn bytes(pairing: &Pairing) -> u64 {
+    let [Some(actual), Some(expected)] = pairing.views() else { return 0 };
+    (actual.len() * actual.dtype().size() + expected.len() * expected.dtype().size()) as u64
 }
 
 /// Ranks bounds of one kind by their first number.

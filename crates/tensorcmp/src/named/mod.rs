@@ -1,9 +1,18 @@
 //! Named tensors, such as those of a model, and how two sets of them are compared.
 
 mod compare;
+mod divergence;
 mod pairing;
+mod progress;
+mod rules;
+mod suggest;
 
 use std::collections::BTreeMap;
+
+pub(crate) use progress::Observer;
+pub use progress::Progress;
+pub(crate) use rules::NameRule;
+pub use rules::Rules;
 
 use crate::{Criterion, Error, ErrorCode, Result, TensorView};
 
@@ -13,6 +22,7 @@ pub struct NamedTensors<'a> {
     source: String,
     members: BTreeMap<String, Member<'a>>,
     names_matter: bool,
+    baseline: Option<Box<Self>>,
 }
 
 /// What an input has under one name.
@@ -33,7 +43,12 @@ pub(crate) struct Quantised {
 impl<'a> NamedTensors<'a> {
     /// No tensors yet. Messages call the input `source`.
     pub fn new(source: impl Into<String>) -> Self {
-        Self { source: source.into(), members: BTreeMap::new(), names_matter: false }
+        Self {
+            source: source.into(),
+            members: BTreeMap::new(),
+            names_matter: false,
+            baseline: None,
+        }
     }
 
     /// Two inputs of one tensor each are paired whatever their names, unless both say that their
@@ -41,6 +56,13 @@ impl<'a> NamedTensors<'a> {
     #[must_use]
     pub fn names_matter(self, names_matter: bool) -> Self {
         Self { names_matter, ..self }
+    }
+
+    /// Gives these tensors, as expected, a trusted run at actual's precision with the same names and
+    /// shapes. The default criterion is then [`Baseline`](crate::criteria::Baseline).
+    #[must_use]
+    pub fn with_baseline(self, baseline: Self) -> Self {
+        Self { baseline: Some(Box::new(baseline)), ..self }
     }
 
     /// Adds a tensor. A name that is taken is an error, as one of the two would go unchecked.
@@ -101,6 +123,11 @@ impl<'a> NamedTensors<'a> {
     pub fn unreadable(&self) -> impl Iterator<Item = (&str, &Error)> {
         let members = self.members.iter();
         members.filter_map(|(name, member)| Some((&name[..], member.tensor.as_ref().err()?)))
+    }
+
+    fn lone(&self) -> Option<(&str, &Member<'a>)> {
+        let (name, member) = self.members.first_key_value().filter(|_| self.members.len() == 1)?;
+        Some((name, member))
     }
 
     fn in_order(&self) -> impl Iterator<Item = (&str, &Member<'a>)> {

@@ -1,35 +1,134 @@
 //! Which tensor of actual goes with which of expected, and in what order.
 
-use super::{Member, NamedTensors, natural_key};
-use crate::{Error, ErrorCode, Result};
+use std::{borrow::Cow, collections::HashMap};
+
+use super::{
+    Member, NamedTensors, Rules, natural_key,
+    rules::{NameRule, arrange},
+};
+use crate::{Error, ErrorCode, Result, TensorView};
 
 /// One name, and what each input has under it.
 pub(super) struct Pairing<'a> {
-    pub name: &'a str,
+    pub name: Cow<'a, str>,
+    /// The pair's other name, if it has two: actual's own, or that of a lone expected.
+    pub alias: Option<&'a str>,
     pub actual: Option<&'a Member<'a>>,
     pub expected: Option<&'a Member<'a>>,
+    pub rules: Vec<&'a NameRule>,
+    /// Actual, if a rule transposes or reshapes it.
+    pub arranged: Option<Box<Result<TensorView<'a>>>>,
 }
 
-/// Pairs by name, in the recorded order or else in natural order.
+pub(super) struct Pairings<'a> {
+    /// In the recorded order, or else in natural order.
+    pub selected: Vec<Pairing<'a>>,
+    pub ignored: usize,
+}
+
+impl<'a> Pairing<'a> {
+    fn new(name: impl Into<Cow<'a, str>>, sides: [Option<&'a Member<'a>>; 2]) -> Self {
+        let [actual, expected] = sides;
+        Self { name: name.into(), alias: None, actual, expected, rules: Vec::new(), arranged: None }
+    }
+
+    pub(super) fn names(&self) -> Vec<&str> {
+        [&self.name[..]].into_iter().chain(self.alias).collect()
+    }
+
+    pub(super) fn members(&self) -> impl Iterator<Item = &'a Member<'a>> {
+        self.actual.into_iter().chain(self.expected)
+    }
+
+    /// Those of actual and expected that are there and can be read.
+    pub(super) fn views(&self) -> [Option<&TensorView<'a>>; 2] {
+        let arranged = self.arranged.as_deref().and_then(|view| view.as_ref().ok());
+        let view = |side: Option<&'a Member<'a>>| side?.tensor.as_ref().ok();
+        [arranged.or(view(self.actual)), view(self.expected)]
+    }
+
+    pub(super) fn is_recorded(&self) -> bool {
+        self.members().any(|member| member.step.is_some())
+    }
+}
+
 pub(super) fn pair_up<'a>(
     actual: &'a NamedTensors,
     expected: &'a NamedTensors,
-) -> Result<Vec<Pairing<'a>>> {
-    let (ours, theirs) = (&actual.members, &expected.members);
-    if ours.is_empty() && theirs.is_empty() {
-        let message = format!("neither {} nor {} holds a tensor", actual.source, expected.source);
-        return Err(Error::new(ErrorCode::NothingToCompare, message));
+    rules: &'a Rules,
+) -> Result<Pairings<'a>> {
+    let mut all = match_names(actual, expected, rules);
+    let count = all.len();
+    let nothing = |what: String| {
+        let message = format!("neither {} nor {} holds {what}", actual.source, expected.source);
+        Err(Error::new(ErrorCode::NothingToCompare, message))
+    };
+    let Some(example) = all.first().map(|pairing| pairing.name.clone()) else {
+        return nothing("a tensor".into());
+    };
+    for glob in &rules.only {
+        if !all.iter().any(|pairing| pairing.names().iter().any(|name| glob.matches(name))) {
+            let glob = glob.text();
+            return nothing(format!(
+                "a tensor that matches {glob:?}; a glob must match a whole name, such as {example:?}"
+            ));
+        }
     }
-    let by_position =
-        ours.len() == 1 && theirs.len() == 1 && !(actual.names_matter && expected.names_matter);
-    if let Some((name, only)) = ours.first_key_value().filter(|_| by_position) {
-        return Ok(vec![Pairing { name, actual: Some(only), expected: theirs.values().next() }]);
+    all.retain(|pairing| rules.selects(&pairing.names()));
+    if all.is_empty() {
+        return nothing("a tensor that is not ignored".into());
     }
-    let names = ours.keys().chain(theirs.keys().filter(|&name| !ours.contains_key(name)));
-    let mut pairings: Vec<_> = names
-        .map(|name| Pairing { name, actual: ours.get(name), expected: theirs.get(name) })
-        .collect();
+    refuse_collisions(&all).map_err(|error| error.at(&actual.source))?;
+    for pairing in &mut all {
+        pairing.rules = rules.matching(&pairing.names());
+        if let (Some(Ok(tensor)), Some(_)) = (pairing.actual.map(|m| &m.tensor), pairing.expected) {
+            pairing.arranged = arrange(tensor, &pairing.rules).map(Box::new);
+        }
+    }
     let step = |side: Option<&Member>| side.and_then(|member| member.step).unwrap_or(usize::MAX);
-    pairings.sort_by_cached_key(|p| (step(p.actual), step(p.expected), natural_key(p.name)));
-    Ok(pairings)
+    all.sort_by_cached_key(|p| (step(p.actual), step(p.expected), natural_key(&p.name)));
+    Ok(Pairings { ignored: count - all.len(), selected: all })
+}
+
+fn match_names<'a>(
+    actual: &'a NamedTensors,
+    expected: &'a NamedTensors,
+    rules: &Rules,
+) -> Vec<Pairing<'a>> {
+    let mut pairings: Vec<_> = (actual.members.iter())
+        .map(|(own, member)| {
+            let renamed = rules.renamed(own).filter(|new| new != own);
+            let alias = renamed.is_some().then_some(&own[..]);
+            let name = renamed.map_or(Cow::from(own), Cow::from);
+            let sides = [Some(member), expected.members.get(&name[..])];
+            Pairing { alias, ..Pairing::new(name, sides) }
+        })
+        .collect();
+    if let ([lone], Some((name, member))) = (&mut pairings[..], expected.lone())
+        && !(actual.names_matter && expected.names_matter)
+    {
+        lone.expected = Some(member);
+        lone.alias = lone.alias.or(Some(name));
+        return pairings;
+    }
+    let mut taken: Vec<_> = pairings.iter().map(|pairing| &pairing.name[..]).collect();
+    taken.sort_unstable();
+    let missing: Vec<_> = (expected.members.iter())
+        .filter(|(name, _)| taken.binary_search(&&name[..]).is_err())
+        .map(|(name, member)| Pairing::new(name, [None, Some(member)]))
+        .collect();
+    pairings.extend(missing);
+    pairings
+}
+
+fn refuse_collisions(pairings: &[Pairing]) -> Result<()> {
+    let mut seen = HashMap::with_capacity(pairings.len());
+    for Pairing { name, alias, .. } in pairings {
+        let own = alias.unwrap_or(name);
+        if let Some(other) = seen.insert(&name[..], own) {
+            let message = format!("{other:?} and {own:?} would both be named {name:?}");
+            return Err(Error::new(ErrorCode::Usage, message));
+        }
+    }
+    Ok(())
 }

@@ -1,7 +1,9 @@
 //! The result of a comparison, as plain data. Its field names are those of the JSON.
 
 mod fields;
+mod junit;
 mod number;
+mod summary;
 mod table;
 mod text;
 
@@ -28,8 +30,51 @@ pub struct Report {
     pub error: Option<Error>,
     /// The first tensor to go wrong, in the order of execution. `None` if that order is unknown.
     pub first_divergence: Option<String>,
-    /// One entry for each name.
+    /// How many tensors came out each way.
+    pub summary: Summary,
+    /// What might pair the tensors that found no partner.
+    pub suggestions: Vec<Suggestion>,
+    /// One entry for each name, in the order of execution or else in natural order.
     pub tensors: Vec<TensorReport>,
+}
+
+/// Counts of tensors. All but `ignored` add up to the number in the report.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Summary {
+    /// They pass with equal values.
+    pub identical: u64,
+    /// They pass with some error.
+    pub close: u64,
+    /// They fail, or their shapes differ.
+    pub different: u64,
+    /// They are missing or unexpected.
+    pub unpaired: u64,
+    /// They could not be compared.
+    pub errors: u64,
+    /// The [`Rules`](crate::Rules) leave them out.
+    pub ignored: u64,
+}
+
+/// A change to the pairing that is worth a try.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Suggestion {
+    /// `prefix`, `same_content`, `transpose` or `unused_rule`. The list may grow.
+    pub code: &'static str,
+    /// What was noticed, and the option that acts on it.
+    pub message: String,
+}
+
+/// Where the error of a tensor in a recorded run comes from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Divergence {
+    /// No tensor that it was computed from accounts for it.
+    Enters,
+    /// An earlier tensor that differs accounts for it.
+    Inherited,
 }
 
 /// How a comparison came out.
@@ -65,6 +110,9 @@ pub struct TensorReport {
     /// What is wrong with a name or a shape, in words.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
+    /// For a tensor that differs, if the order of execution is known.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub divergence: Option<Divergence>,
     /// Actual's shape, or expected's if actual is missing.
     pub shape: Vec<usize>,
     /// Expected's shape, if it differs.
@@ -215,7 +263,18 @@ impl Report {
             None if tensors.iter().all(|tensor| tensor.verdict == Verdict::Pass) => Verdict::Pass,
             None => Verdict::Fail,
         };
-        Self { schema: SCHEMA, verdict, error, first_divergence: None, tensors }
+        let mut summary = Summary::default();
+        for tensor in &tensors {
+            *match tensor.verdict {
+                Verdict::Pass if tensor.is_identical() => &mut summary.identical,
+                Verdict::Pass => &mut summary.close,
+                Verdict::Fail | Verdict::ShapeMismatch => &mut summary.different,
+                Verdict::Missing | Verdict::Unexpected => &mut summary.unpaired,
+                Verdict::Error => &mut summary.errors,
+            } += 1;
+        }
+        let (first_divergence, suggestions) = (None, Vec::new());
+        Self { schema: SCHEMA, verdict, error, first_divergence, summary, suggestions, tensors }
     }
 
     /// Whether the verdict is [`Verdict::Pass`].
@@ -249,6 +308,7 @@ impl TensorReport {
             verdict: Verdict::Error,
             error: None,
             message: None,
+            divergence: None,
             shape: shape.into(),
             expected_shape: expected
                 .map(TensorView::shape)
@@ -266,6 +326,25 @@ impl TensorReport {
             findings: Vec::new(),
             warnings: Vec::new(),
         }
+    }
+
+    fn is_identical(&self) -> bool {
+        let error = self.metrics.and_then(|metrics| metrics.max_abs_error);
+        self.badness() == 0.0 && error.is_none_or(|error| error.real() == 0.0)
+    }
+
+    /// For ranking: the relative error, and infinite for a wrong shape or a stray NaN or infinity.
+    pub(crate) fn badness(&self) -> f64 {
+        match (self.metrics, self.non_finite) {
+            (Some(metrics), Some(NonFinite { unmatched: 0, .. })) => metrics.rel_l2.unwrap_or(0.0),
+            _ => f64::INFINITY,
+        }
+    }
+
+    /// The relative error above which `baseline` fails, in the whole or in a typical row.
+    fn detectable(&self) -> Option<[f64; 2]> {
+        let figure = |key| self.criteria.iter().find_map(|c| c.figures.get(key)?.as_f64());
+        Some([figure("detectable_rel_l2")?, figure("detectable_row_rel_l2")?])
     }
 }
 

@@ -9,14 +9,13 @@ use super::{
 };
 use crate::{DType, Field, Value, error::Printable, simd::in_default_mode};
 
-/// After the first failing tensor, which is shown in full, this many get a line each.
-const LISTED_FAILURES: usize = 8;
-const LISTED_WARNINGS: usize = 5;
+/// This many of the tensors that differ get a line each.
+const LISTED_FAILURES: usize = 6;
 
 const GOOD: Style = AnsiColor::Green.on_default().bold();
 const BAD: Style = AnsiColor::Red.on_default().bold();
 const DOUBTFUL: Style = AnsiColor::Yellow.on_default().bold();
-const LABEL: Style = Style::new().dimmed();
+pub(super) const LABEL: Style = Style::new().dimmed();
 
 /// The alternate form, `{:#}`, lists every failing tensor, however many screens that takes.
 impl fmt::Display for Report {
@@ -38,7 +37,7 @@ impl Report {
     }
 }
 
-struct Page {
+pub(super) struct Page {
     text: String,
     colour: bool,
 }
@@ -48,91 +47,46 @@ impl Page {
         let mut page = Self { text: String::new(), colour };
         match (&report.tensors[..], &report.error) {
             ([], Some(error)) => page.headed(BAD, "ERROR", error),
-            ([tensor], _) => page.tensor(tensor),
+            ([tensor], _) => {
+                page.tensor(tensor);
+                page.suggestions(report);
+            }
             _ => page.many(report, most_listed),
         }
         page
     }
 
+    /// The text for one tensor, with no colour.
+    pub(super) fn plain(tensor: &TensorReport) -> String {
+        let mut page = Self { text: String::new(), colour: false };
+        page.tensor(tensor);
+        page.text
+    }
+
     /// Every line passes through here, so users' text is always escaped.
-    fn line(&mut self, style: Style, head: &str, text: impl fmt::Display) {
+    pub(super) fn line(&mut self, style: Style, head: &str, text: impl fmt::Display) {
         let style = if self.colour && !head.trim().is_empty() { style } else { Style::new() };
         writeln!(self.text, "{style}{head}{style:#}{}", Printable(&text.to_string()))
             .expect("a string takes any text");
     }
 
-    fn headed(&mut self, style: Style, word: &str, text: impl fmt::Display) {
+    pub(super) fn headed(&mut self, style: Style, word: &str, text: impl fmt::Display) {
         self.line(style, &format!("{word} "), text);
     }
 
     /// Lines under one label.
-    fn section<T: fmt::Display>(&mut self, label: &str, lines: impl IntoIterator<Item = T>) {
+    pub(super) fn section<T: fmt::Display>(
+        &mut self,
+        label: &str,
+        lines: impl IntoIterator<Item = T>,
+    ) {
         let style = if label == "warning" { DOUBTFUL } else { LABEL };
         for (k, line) in lines.into_iter().enumerate() {
             self.line(style, &format!("  {:10}", if k == 0 { label } else { "" }), line);
         }
     }
 
-    fn many(&mut self, report: &Report, most_listed: usize) {
-        let (passed, others): (Vec<_>, Vec<_>) =
-            report.tensors.iter().partition(|t| t.verdict == Verdict::Pass);
-        let detailed = others.iter().position(|tensor| tensor.verdict == Verdict::Fail);
-        if let Some(k) = detailed {
-            self.tensor(others[k]);
-            self.text.push('\n');
-        }
-        let listed: Vec<_> =
-            others.iter().enumerate().filter(|&(k, _)| Some(k) != detailed).collect();
-        let mut table = Table::default();
-        listed.iter().take(most_listed).for_each(|(_, t)| table.row([&t.name, &one_line(t)]));
-        for ((_, tensor), line) in listed.iter().zip(table.lines()) {
-            self.headed(BAD, heading(tensor.verdict).1, line);
-        }
-        self.and_more(listed.len(), most_listed);
-
-        let remarks: Vec<_> =
-            passed.iter().flat_map(|t| remarks(t).map(|r| (&t.name, r))).collect();
-        for (name, remark) in remarks.iter().take(LISTED_WARNINGS) {
-            self.headed(DOUBTFUL, "WARN", format_args!("{name}  {remark}"));
-        }
-        self.and_more(remarks.len(), LISTED_WARNINGS);
-
-        let (style, word) = heading(report.verdict);
-        self.headed(style, word, totals(report));
-        if report.passed() {
-            let mut specs: Vec<_> = passed.iter().map(|tensor| specs(tensor)).collect();
-            specs.dedup();
-            let furthest = passed
-                .iter()
-                .max_by(|x, y| rel_l2(x).total_cmp(&rel_l2(y)))
-                .filter(|t| rel_l2(t) > 0.0);
-            match furthest {
-                Some(tensor) => {
-                    self.section(
-                        "furthest",
-                        [format!("{}  {}", tensor.name, headline_metrics(tensor))],
-                    );
-                    self.section("rule", [self::specs(tensor)]);
-                }
-                None => self.section("rule", specs.first().filter(|_| specs.len() == 1)),
-            }
-        }
-    }
-
-    fn and_more(&mut self, all: usize, shown: usize) {
-        if all > shown {
-            self.line(
-                LABEL,
-                "     ",
-                format_args!(
-                    "and {} more; the JSON report has them all",
-                    Count((all - shown) as u64)
-                ),
-            );
-        }
-    }
-
-    fn tensor(&mut self, tensor: &TensorReport) {
+    pub(super) fn tensor(&mut self, tensor: &TensorReport) {
         let (style, word) = heading(tensor.verdict);
         self.headed(style, word, title(tensor));
         let (Some(metrics), Some(non_finite)) = (&tensor.metrics, &tensor.non_finite) else {
@@ -142,6 +96,7 @@ impl Page {
         if failed().next().is_none() {
             self.section("rule", [specs(tensor)]);
             self.section("metrics", metrics.max_abs_error.map(|_| headline_metrics(tensor)));
+            self.section("would see", tensor.detectable().map(detectable));
             return self.section("warning", remarks(tensor));
         }
         for criterion in &tensor.criteria {
@@ -168,7 +123,7 @@ impl Page {
     }
 }
 
-fn heading(verdict: Verdict) -> (Style, &'static str) {
+pub(super) fn heading(verdict: Verdict) -> (Style, &'static str) {
     match verdict {
         Verdict::Pass => (GOOD, "PASS"),
         Verdict::Error => (BAD, "ERROR"),
@@ -189,7 +144,7 @@ fn title(tensor: &TensorReport) -> String {
     title.trim_start().into()
 }
 
-fn specs(tensor: &TensorReport) -> String {
+pub(super) fn specs(tensor: &TensorReport) -> String {
     tensor.criteria.iter().map(spec).collect::<Vec<_>>().join(" and ")
 }
 
@@ -198,7 +153,7 @@ fn spec(criterion: &CriterionReport) -> String {
     format!("{}{}", criterion.spec, origin.unwrap_or_default())
 }
 
-fn remarks(tensor: &TensorReport) -> impl Iterator<Item = String> {
+pub(super) fn remarks(tensor: &TensorReport) -> impl Iterator<Item = String> {
     let notices =
         tensor.criteria.iter().flat_map(|c| c.notices.iter().map(|n| format!("{}: {n}", c.name)));
     tensor
@@ -208,25 +163,8 @@ fn remarks(tensor: &TensorReport) -> impl Iterator<Item = String> {
         .chain(notices)
 }
 
-fn totals(report: &Report) -> String {
-    let kinds = [
-        (Verdict::Pass, "agrees", "agree"),
-        (Verdict::Fail, "differs", "differ"),
-        (Verdict::ShapeMismatch, "has another shape", "have other shapes"),
-        (Verdict::Missing, "is missing", "are missing"),
-        (Verdict::Unexpected, "is unexpected", "are unexpected"),
-        (Verdict::Error, "could not be compared", "could not be compared"),
-    ];
-    let phrase = |(verdict, singular, plural)| {
-        let count = report.tensors.iter().filter(|tensor| tensor.verdict == verdict).count();
-        (count > 0).then(|| Count(count as u64).of(singular, plural))
-    };
-    let phrases: Vec<_> = kinds.into_iter().filter_map(phrase).collect();
-    format!("{} tensors: {}", Count(report.tensors.len() as u64), phrases.join(", "))
-}
-
 /// Why a tensor did not pass.
-fn one_line(tensor: &TensorReport) -> String {
+pub(super) fn one_line(tensor: &TensorReport) -> String {
     if let Some(cause) =
         tensor.message.clone().or(tensor.error.as_ref().map(|error| error.to_string()))
     {
@@ -242,6 +180,11 @@ fn one_line(tensor: &TensorReport) -> String {
     }
 }
 
+fn detectable(limits: [f64; 2]) -> String {
+    let [whole, row] = limits.map(|limit| Brief(limit.into(), 2));
+    format!("rel_l2 above {whole} in the whole, or above {row} in one typical row")
+}
+
 fn mismatches(tensor: &TensorReport) -> Option<String> {
     let count = tensor.mismatches.filter(|&count| count > 0)?;
     let percent = 100.0 * count as f64 / tensor.elements as f64;
@@ -255,16 +198,12 @@ fn mismatches(tensor: &TensorReport) -> Option<String> {
     ))
 }
 
-fn rel_l2(tensor: &TensorReport) -> f64 {
-    tensor.metrics.and_then(|metrics| metrics.rel_l2).unwrap_or(0.0)
-}
-
 fn metric_text(name: &str, value: Option<Value>) -> String {
     let digits = if matches!(name, "cosine" | "pearson") { 7 } else { 3 };
     value.map_or("undefined".into(), |value| Brief(value, digits).to_string())
 }
 
-fn headline_metrics(tensor: &TensorReport) -> String {
+pub(super) fn headline_metrics(tensor: &TensorReport) -> String {
     let headlines = tensor
         .metrics
         .unwrap_or_default()

@@ -4,6 +4,7 @@
 //! its own, and the summaries merge along a binary tree. Tiles and tree depend on shape and layout
 //! alone, so even rounding errors are the same for any number of threads.
 
+mod batch;
 mod block;
 mod decode;
 mod gather;
@@ -14,7 +15,7 @@ mod transpose;
 
 use std::{
     ops::{ControlFlow, Range},
-    sync::atomic::{AtomicBool, Ordering::Relaxed},
+    sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
 };
 
 use block::{Ahead, Buffers};
@@ -39,6 +40,10 @@ pub(crate) struct Hardware<'a> {
     vectorised: bool,
     /// 0 for one per core.
     threads: usize,
+    /// Off where a worker has a whole tensor to itself.
+    is_on_caller: bool,
+    /// Counts the elements that are scanned.
+    scanned: Option<&'a AtomicU64>,
 }
 
 impl<'a> Hardware<'a> {
@@ -48,7 +53,12 @@ impl<'a> Hardware<'a> {
         interrupt: &'a Interrupt,
     ) -> Result<Self> {
         let tier = tier.unwrap_or_else(Tier::best);
-        Ok(Self { interrupt, cpu: tier.cpu()?, vectorised: tier != Tier::Scalar, threads })
+        let (cpu, vectorised) = (tier.cpu()?, tier != Tier::Scalar);
+        Ok(Self { interrupt, cpu, vectorised, threads, is_on_caller: true, scanned: None })
+    }
+
+    pub(crate) fn counting(self, scanned: &'a AtomicU64) -> Self {
+        Self { scanned: Some(scanned), ..self }
     }
 
     /// For long work outside a scan: an error if the caller has asked to stop.
@@ -145,7 +155,7 @@ struct Scan<'a, F> {
 impl<F: Fold> Scan<'_, F> {
     fn tiles(&self, tiles: Range<usize>, in_pool: bool) -> F::Summary {
         let interrupt = self.pair.hardware.interrupt;
-        if !in_pool {
+        if !in_pool && self.pair.hardware.is_on_caller {
             interrupt.poll();
         }
         let is_futile = interrupt.has_fired() || self.pair.if_read(()).is_err();
@@ -193,6 +203,9 @@ impl<F: Fold> Scan<'_, F> {
                 break;
             }
             sweeps = block.sweeps();
+        }
+        if let Some(scanned) = hardware.scanned {
+            scanned.fetch_add((tile.rows.len() * tile.columns.len()) as u64, Relaxed);
         }
         summary
     }

@@ -15,7 +15,7 @@ use rayon_core::{ThreadPool, ThreadPoolBuilder};
 use super::{Buffers, Interrupt, gather::Buffer};
 
 /// Below this many elements, waking a thread costs more than it saves.
-const MIN_PARALLEL_LEN: usize = 1 << 18;
+pub(super) const MIN_PARALLEL_LEN: usize = 1 << 18;
 
 /// Memory is saturated long before this, and the cap bounds the workspaces' total size.
 const MAX_THREADS: usize = 64;
@@ -33,7 +33,7 @@ pub(super) fn for_work(len: usize, threads: usize) -> Option<&'static ThreadPool
     if len < MIN_PARALLEL_LEN || IS_WORKER.get() {
         return None;
     }
-    let threads = if threads == 0 { cores() } else { threads }.min(MAX_THREADS);
+    let threads = count(threads);
     if threads == 1 {
         return None;
     }
@@ -74,6 +74,11 @@ pub(super) fn run<T: Send>(
         }
     });
     result.expect("a scope ends only after its work has")
+}
+
+/// How many threads a request for `threads` gets.
+pub(super) fn count(threads: usize) -> usize {
+    if threads == 0 { cores() } else { threads }.min(MAX_THREADS)
 }
 
 fn cores() -> usize {

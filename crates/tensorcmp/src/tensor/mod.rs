@@ -1,5 +1,6 @@
 //! Tensors as checked views of borrowed bytes.
 
+mod arrange;
 mod builder;
 mod convert;
 mod elsewhere;

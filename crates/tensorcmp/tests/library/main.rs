@@ -2,6 +2,7 @@
 
 mod api;
 mod auto;
+mod baseline;
 mod conformance;
 mod criteria;
 mod fast_paths;

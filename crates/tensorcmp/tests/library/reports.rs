@@ -145,7 +145,8 @@ fn many_failures_fit_a_screen() {
     let text = report.to_string();
     assert!(text.lines().count() <= 30 && text.lines().all(|line| line.len() <= 100), "{text}");
     assert!(
-        text.contains("and 491 more") && text.ends_with("FAIL 500 tensors: 500 differ"),
+        text.contains("and 494 more")
+            && text.starts_with("FAIL 500 tensors: 0 identical, 0 close, 500 different"),
         "{text}"
     );
     assert!(report.tensors.iter().enumerate().all(|(k, tensor)| tensor.name == format!("h.{k}")));

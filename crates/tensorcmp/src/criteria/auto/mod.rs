@@ -1,7 +1,7 @@
 //! `auto`: tolerances chosen from the types and the data.
 
-mod rows;
-mod scale;
+pub(super) mod rows;
+pub(super) mod scale;
 
 use std::ops::ControlFlow;
 

@@ -24,7 +24,12 @@ const MIN_ROW_LEN: usize = 32;
 /// A generous bound on the relative error of the kernel's sums.
 const UNCERTAINTY: f64 = 1e-4;
 
-pub(super) struct Rows {
+/// Rows that are kept are joined as far as it takes to have no more than this.
+const MOST_KEPT: usize = 1 << 20;
+
+pub(crate) struct Rows {
+    /// Whether each row is kept for the caller, and not judged.
+    keeps: bool,
     row_len: usize,
     count: usize,
     /// The last row takes in any elements left over.
@@ -57,6 +62,24 @@ pub(crate) struct RowTally {
     /// The current block's share of each of its rows, kept for its allocation.
     parts: Vec<Sums>,
     pub(super) judged: Judged,
+    kept: Vec<KeptRow>,
+}
+
+/// A row's RMS error, and the RMS of expected.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct KeptRow {
+    pub number: usize,
+    pub error: f64,
+    pub size: f64,
+}
+
+impl RowTally {
+    /// In rising order.
+    pub(crate) fn kept(&self) -> Vec<KeptRow> {
+        let mut rows = self.kept.clone();
+        rows.sort_unstable_by_key(|row| row.number);
+        rows
+    }
 }
 
 #[derive(Default)]
@@ -96,6 +119,7 @@ impl Rows {
             (mask_ceiling(dtypes).min(-16.0 * scale) as f32).into()
         };
         Self {
+            keeps: false,
             row_len,
             count: (pair.len() / row_len).max(1),
             tensor_len: pair.len(),
@@ -107,11 +131,18 @@ impl Rows {
         }
     }
 
+    pub(crate) fn keeping(pair: &Pair, scale: f64) -> Self {
+        let epsilon = Precision::holding(pair.dtypes()).format().epsilon();
+        let rows = Self::new(pair, epsilon, scale, 0.0);
+        let row_len = rows.row_len * rows.count.div_ceil(MOST_KEPT);
+        Self { keeps: true, row_len, count: (pair.len() / row_len).max(1), ..rows }
+    }
+
     pub(super) fn count(&self) -> usize {
         self.count
     }
 
-    pub(super) fn range(&self, row: usize) -> Range<usize> {
+    pub(crate) fn range(&self, row: usize) -> Range<usize> {
         row * self.row_len..if row + 1 == self.count {
             self.tensor_len
         } else {
@@ -119,7 +150,7 @@ impl Rows {
         }
     }
 
-    pub(super) fn add(&self, tally: &mut RowTally, block: &mut Block) {
+    pub(crate) fn add(&self, tally: &mut RowTally, block: &mut Block) {
         let (start, end) = (block.start(), block.start() + block.len());
         let row_of = |index: usize| (index / self.row_len).min(self.count - 1);
         let rows = row_of(start)..row_of(end - 1) + 1;
@@ -141,8 +172,9 @@ impl Rows {
         tally.parts = parts;
     }
 
-    pub(super) fn merge(&self, tally: &mut RowTally, other: &RowTally, pair: &Pair) {
+    pub(crate) fn merge(&self, tally: &mut RowTally, other: &RowTally, pair: &Pair) {
         tally.judged.merge(&other.judged);
+        tally.kept.extend(&other.kept);
         other.open.iter().for_each(|(&row, &part)| self.add_part(tally, row, part, pair));
     }
 
@@ -192,7 +224,12 @@ impl Rows {
             sums = *open;
             tally.open.remove(&row);
         }
-        if !self.clearly_passes(&sums) {
+        if self.keeps {
+            let rms = [sums.error, sums.size].map(|x| (x / sums.len as f64).sqrt() / self.gain);
+            let in_range = (rms[0] + rms[1]).is_finite();
+            let [error, size] = if in_range { rms } else { self.exact_rms(row, pair) };
+            tally.kept.push(KeptRow { number: row, error, size });
+        } else if !self.clearly_passes(&sums) {
             self.judge(row, &sums, pair, &mut tally.judged);
         }
     }

@@ -27,7 +27,7 @@ pub(super) fn is_above(value: Value, ceiling: f64) -> bool {
 }
 
 /// The typical magnitude, to the few digits that an estimate deserves and a user can paste.
-pub(super) fn estimate(pair: &Pair) -> f64 {
+pub(crate) fn estimate(pair: &Pair) -> f64 {
     let exact = typical_magnitude(pair);
     // Powers of ten this small are exact, so the division gives the f64 nearest to the decimal.
     let mut powers = (0..20).map(|exponent| 10_u64.pow(exponent) as f64);

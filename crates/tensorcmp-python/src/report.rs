@@ -1,0 +1,37 @@
+//! `Report`: a result, rendered only in the forms that are asked for.
+
+use pyo3::prelude::*;
+
+#[pyclass(frozen, module = "tensorcmp._native")]
+pub(crate) struct Report(pub tensorcmp::Report);
+
+#[pymethods]
+impl Report {
+    fn passed(&self) -> bool {
+        self.0.passed()
+    }
+
+    fn first_divergence(&self) -> Option<&str> {
+        self.0.first_divergence.as_deref()
+    }
+
+    fn json(&self) -> String {
+        self.0.to_json()
+    }
+
+    fn junit(&self) -> String {
+        self.0.to_junit()
+    }
+
+    /// Every failing tensor is listed if they all fit on a screen.
+    fn text(&self) -> String {
+        const FEW: u64 = 20;
+        let counts = self.0.summary;
+        let failing = counts.different + counts.unpaired + counts.errors;
+        if failing <= FEW { self.full_text() } else { self.0.to_string() }
+    }
+
+    fn full_text(&self) -> String {
+        format!("{:#}", self.0)
+    }
+}

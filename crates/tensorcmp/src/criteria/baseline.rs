@@ -1,0 +1,280 @@
+//! `baseline`: is actual's error any worse than a trusted run's?
+//!
+//! Both runs are reduced to the RMS error of each row, and judged from those.
+
+use std::{ops::ControlFlow, sync::Arc};
+
+use super::{
+    Rung,
+    auto::{
+        rows::{KeptRow, RowTally, Rows},
+        scale,
+    },
+    parameters::{check_tolerance, parameters},
+    rule::{Bind, Evidence, Pass, Rule, Scope},
+};
+use crate::{
+    Criterion, CriterionReport, DType, Result, TensorView, Value,
+    report::{Brief, Count},
+    scan::{Block, Fold, Pair},
+};
+
+/// One row's error is noisier than the whole tensor's, so it is allowed this many times `factor`.
+const ROW_SLACK: f64 = 2.0;
+
+/// A row is never excused by larger rows for more than this many times the usual relative error.
+const MOST_BORROWED: f64 = 8.0;
+
+/// Keeps the rounding of sums from failing a run that equals the baseline, at a factor of 1.
+const UNCERTAINTY: f64 = 1e-5;
+
+parameters! {
+    /// `rms(a - e) <= factor rms(baseline - e)`, and within twice that in each row,
+    /// unless `rms(a - e) <= floor rms(e)`
+    "baseline" =>
+    /// It judges the whole tensor, and needs a third one: a trusted run at actual's precision. See
+    /// [`Comparison::compare_with_baseline`](crate::Comparison::compare_with_baseline).
+    pub struct Baseline {
+        /// How many times the baseline's error actual's may be.
+        factor: f64 = 2.0,
+        /// A relative error that always passes. By default, the rounding noise of the coarser type.
+        floor: f64,
+        /// NaN matches NaN.
+        equal_nan: bool = false,
+        ; trusted: Option<Arc<Trusted>>
+    }
+}
+
+/// What the baseline's errors are.
+#[derive(Debug)]
+struct Trusted {
+    scale: f64,
+    rows: Vec<KeptRow>,
+    /// The median of the rows' relative errors.
+    usual: f64,
+    /// The error that nine rows in ten stay within.
+    high: f64,
+}
+
+fn quantile(values: impl Iterator<Item = f64>, share: f64) -> Option<f64> {
+    let mut values: Vec<_> = values.collect();
+    let rank = (values.len().checked_sub(1)? as f64 * share) as usize;
+    Some(*values.select_nth_unstable_by(rank, f64::total_cmp).1)
+}
+
+/// Sums in 32 bits or more gather a few roundings. Narrower types are rounded from a wider sum.
+fn rounding_noise(dtype: DType) -> f64 {
+    let epsilon = dtype.float_format().map_or(0.0, |format| format.epsilon());
+    match dtype.part() {
+        DType::F64 | DType::F32 => 4.0 * epsilon,
+        DType::F16 | DType::Tf32 | DType::Bf16 => epsilon,
+        _ => epsilon / 2.0,
+    }
+}
+
+impl Baseline {
+    /// Scans the baseline, which has the pair's shape. This must come before binding.
+    pub(crate) fn trusting(&self, baseline: &TensorView, pair: &Pair) -> Self {
+        let (scale, pair) = (scale::estimate(pair), Pair { actual: baseline, ..*pair });
+        let rows = pair.scan(&RowScan { rows: Rows::keeping(&pair, scale), pair: &pair }).kept();
+        let live = || rows.iter().filter(|row| row.size > 0.0);
+        let usual = quantile(live().map(|row| row.error / row.size), 0.5).unwrap_or(0.0);
+        let high = quantile(live().map(|row| row.error), 0.9).unwrap_or(0.0);
+        Self { trusted: Some(Arc::new(Trusted { scale, rows, usual, high })), ..self.clone() }
+    }
+}
+
+struct RowScan<'a> {
+    rows: Rows,
+    pair: &'a Pair<'a>,
+}
+
+impl Fold for RowScan<'_> {
+    type Summary = RowTally;
+
+    fn start(&self) -> RowTally {
+        RowTally::default()
+    }
+
+    fn add(&self, tally: &mut RowTally, block: &mut Block) -> ControlFlow<()> {
+        self.rows.add(tally, block);
+        ControlFlow::Continue(())
+    }
+
+    fn merge(&self, tally: &mut RowTally, other: RowTally) {
+        self.rows.merge(tally, &other, self.pair);
+    }
+}
+
+pub(crate) struct BaselineRule {
+    params: Baseline,
+    trusted: Arc<Trusted>,
+    rows: Rows,
+    floor: f64,
+    tiny: f64,
+}
+
+impl Bind for Baseline {
+    type Rule = BaselineRule;
+
+    fn validate(&self) -> Result<()> {
+        check_tolerance("factor", self.factor)?;
+        check_tolerance("floor", self.floor.unwrap_or(0.0))
+    }
+
+    fn bind(&self, pair: &Pair) -> BaselineRule {
+        let trusted = self.trusted.clone().expect("the baseline is scanned first");
+        let [x, y] = pair.dtypes().map(rounding_noise);
+        let floor = self.floor.unwrap_or(if x.min(y) == 0.0 { 0.0 } else { x.max(y) });
+        let formats = pair.dtypes().into_iter().filter_map(DType::float_format);
+        let tiny = formats.map(|format| format.min_positive() / 2.0).fold(0.0, f64::max);
+        let (params, rows) = (self.clone().floor(floor), Rows::keeping(pair, trusted.scale));
+        BaselineRule { params, trusted, rows, floor, tiny: if floor > 0.0 { tiny } else { 0.0 } }
+    }
+}
+
+/// One test, of the whole tensor or of a row. All are RMS values.
+#[derive(Clone, Copy)]
+struct Test {
+    error: f64,
+    size: f64,
+    /// What `factor` multiplies.
+    trusted: f64,
+    /// The most that `error` may be.
+    bound: f64,
+}
+
+impl Test {
+    /// An error beyond the range of f64 passes under no bound.
+    fn fails(&self) -> bool {
+        self.error > self.bound || !self.error.is_finite()
+    }
+
+    fn ratio(&self) -> f64 {
+        if self.error == 0.0 { 0.0 } else { self.error / self.trusted }
+    }
+
+    fn relative(&self, rms: f64) -> Option<f64> {
+        (self.size > 0.0).then(|| rms / self.size)
+    }
+}
+
+impl BaselineRule {
+    fn test(&self, error: f64, size: f64, trusted: f64, slack: f64) -> Test {
+        let noise = self.floor * (size + self.trusted.scale / 16.0) + self.tiny;
+        let bound = (self.params.factor * trusted * (1.0 + UNCERTAINTY)).max(noise);
+        Test { error, size, trusted: slack * trusted, bound: slack * bound }
+    }
+
+    fn whole(&self, rows: &[KeptRow]) -> Test {
+        let (error, size) = (self.rms(rows, |row| row.error), self.rms(rows, |row| row.size));
+        self.test(error, size, self.rms(&self.trusted.rows, |row| row.error), 1.0)
+    }
+
+    /// Where a few channels make most of the error, the baseline gets some rows nearly right by
+    /// luck. So a row may also have the error that the baseline has elsewhere.
+    fn each_row(&self, rows: &[KeptRow]) -> impl Iterator<Item = Test> {
+        rows.iter().zip(&self.trusted.rows).map(|(own, trusted)| {
+            let usual = self.trusted.usual * own.size;
+            let elsewhere = self.trusted.high.min(MOST_BORROWED * usual).max(usual);
+            self.test(own.error, own.size, trusted.error.max(elsewhere), ROW_SLACK)
+        })
+    }
+
+    /// Over all elements, at any magnitude.
+    fn rms(&self, rows: &[KeptRow], of: impl Fn(&KeptRow) -> f64) -> f64 {
+        let largest = rows.iter().map(&of).fold(0.0, f64::max);
+        if largest == 0.0 || largest.is_infinite() {
+            return largest;
+        }
+        let len = |row: &KeptRow| self.rows.range(row.number).len() as f64;
+        let squares: f64 = rows.iter().map(|row| (of(row) / largest).powi(2) * len(row)).sum();
+        largest * (squares / rows.iter().map(len).sum::<f64>()).sqrt()
+    }
+
+    fn failures(&self, rows: &[KeptRow]) -> impl Iterator<Item = Test> {
+        self.each_row(rows).chain([self.whole(rows)]).filter(Test::fails)
+    }
+
+    fn non_finite_values_match(&self, evidence: &Evidence) -> bool {
+        evidence.measures.non_finite().all_match(self.params.equal_nan)
+    }
+
+    fn describe_rows(&self, rows: &[KeptRow], pair: &Pair, report: &mut CriterionReport) {
+        let failed = || self.each_row(rows).enumerate().filter(|(_, test)| test.fails());
+        let worst = failed().min_by(|(_, x), (_, y)| y.ratio().total_cmp(&x.ratio()));
+        let index = worst.map(|(row, _)| pair.actual.unravel(self.rows.range(row).start));
+        let largest = self.each_row(rows).map(|test| ROW_SLACK * test.ratio()).fold(0.0, f64::max);
+        report.figures.set("rows", rows.len());
+        report.figures.set("failed_rows", failed().count());
+        report.figures.set("worst_failed_row", index.clone());
+        report.figures.set("max_row_ratio", largest);
+        if let (Some((_, test)), Some(index)) = (worst, index) {
+            let (failed, all) = (Count(failed().count() as u64), Count(rows.len() as u64));
+            let worse = times(ROW_SLACK * test.ratio());
+            report
+                .notes
+                .push(format!("{failed} of {all} rows fail; that at {index:?} has {worse}"));
+        }
+    }
+}
+
+fn times(ratio: f64) -> String {
+    match ratio.is_finite() {
+        true => format!("{} times the baseline's error", Brief(ratio.into(), 3)),
+        false => "an error where the baseline has none".into(),
+    }
+}
+
+impl Rule for BaselineRule {
+    type Tally = RowTally;
+
+    fn criterion(&self) -> Criterion {
+        self.params.clone().into()
+    }
+
+    fn scope(&self) -> Scope {
+        Scope::Metrics
+    }
+
+    fn close(&self, _: Value, _: Value) -> bool {
+        unreachable!("baseline has no element verdicts")
+    }
+
+    fn tally(&self, tally: &mut RowTally, block: &mut Block, _: Pass) -> ControlFlow<()> {
+        self.rows.add(tally, block);
+        ControlFlow::Continue(())
+    }
+
+    fn merge(&self, tally: &mut RowTally, other: RowTally, pair: &Pair) {
+        self.rows.merge(tally, &other, pair);
+    }
+
+    fn holds(&self, tally: &RowTally, evidence: &Evidence) -> bool {
+        self.non_finite_values_match(evidence) && self.failures(&tally.kept()).next().is_none()
+    }
+
+    fn describe(&self, tally: &RowTally, evidence: &Evidence, report: &mut CriterionReport) {
+        let rows = tally.kept();
+        let whole = self.whole(&rows);
+        report.figures.set("rel_l2", whole.relative(whole.error));
+        report.figures.set("baseline_rel_l2", whole.relative(whole.trusted));
+        report.figures.set("ratio", whole.ratio());
+        if whole.fails() {
+            report.notes.push(format!("the whole has {}", times(whole.ratio())));
+        }
+        self.describe_rows(&rows, evidence.pair, report);
+        if !self.non_finite_values_match(evidence) {
+            report.notes.push("a NaN or an infinity has no match".into());
+        }
+        let bounds = self.each_row(&rows).filter_map(|test| test.relative(test.bound));
+        report.figures.set("detectable_rel_l2", whole.relative(whole.bound));
+        report.figures.set("detectable_row_rel_l2", quantile(bounds, 0.5));
+    }
+
+    fn relaxed(&self, tally: &RowTally, evidence: &Evidence) -> Option<Criterion> {
+        let needed = self.failures(&tally.kept()).map(|test| test.ratio()).fold(0.0, f64::max);
+        let factor = Rung::round_up(needed).filter(|_| self.non_finite_values_match(evidence))?;
+        (factor > self.params.factor).then(|| self.params.clone().factor(factor).into())
+    }
+}

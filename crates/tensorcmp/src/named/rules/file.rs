@@ -1,0 +1,148 @@
+//! The rules file.
+
+use serde::Deserialize;
+use toml::Spanned;
+
+use super::{
+    NameRule, Rules, Transpose,
+    patterns::{Glob, misuse},
+};
+use crate::{Criterion, Error, IntoCriterion, Result};
+
+const VERSION: i64 = 1;
+
+/// Read first, since a later version may have keys that this one refuses.
+#[derive(Deserialize)]
+struct Versioned {
+    version: Option<i64>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct File {
+    #[serde(rename = "version")]
+    _version: i64,
+    criterion: Texts,
+    only: Texts,
+    ignore: Texts,
+    #[serde(default)]
+    rename: Vec<Spanned<RenameTable>>,
+    #[serde(default)]
+    rule: Vec<Spanned<RuleTable>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct RenameTable {
+    from: String,
+    to: String,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct RuleTable {
+    #[serde(rename = "match")]
+    globs: Spanned<OneOrMore>,
+    criterion: Texts,
+    transpose: Option<TransposeValue>,
+    reshape: Option<Vec<i64>>,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "expected true, false or a list of axes")]
+enum TransposeValue {
+    Reverse(bool),
+    Axes(Vec<usize>),
+}
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "expected a string or a list of strings")]
+enum OneOrMore {
+    One(String),
+    More(Vec<String>),
+}
+
+type Texts = Option<Spanned<OneOrMore>>;
+
+impl Rules {
+    /// Reads the text of a rules file. An error names the line.
+    pub fn from_toml(text: &str) -> Result<Self> {
+        let text = Text(text.trim_start_matches('\u{feff}'));
+        match text.parse::<Versioned>()?.version {
+            Some(VERSION) => {}
+            None => return Err(misuse(format!("it must start with version = {VERSION}"))),
+            Some(other) => {
+                let message = format!("it is of version {other}; this tensorcmp reads {VERSION}");
+                return Err(misuse(message));
+            }
+        }
+        let file: File = text.parse()?;
+        let rename = |table: &Spanned<RenameTable>| {
+            let RenameTable { from, to } = table.get_ref();
+            super::Rename::new(from, to).map_err(|error| text.locate(error, table.span().start))
+        };
+        Ok(Self {
+            criteria: text.criteria(&file.criterion)?,
+            only: text.each(file.only.as_ref(), Glob::new)?,
+            ignore: text.each(file.ignore.as_ref(), Glob::new)?,
+            renames: file.rename.iter().map(rename).collect::<Result<_>>()?,
+            by_name: file.rule.into_iter().map(|table| text.rule(table)).collect::<Result<_>>()?,
+        })
+    }
+}
+
+struct Text<'a>(&'a str);
+
+impl Text<'_> {
+    fn parse<T: serde::de::DeserializeOwned>(&self) -> Result<T> {
+        toml::from_str(self.0).map_err(|error| {
+            self.locate(misuse(error.message()), error.span().map_or(0, |span| span.start))
+        })
+    }
+
+    fn locate(&self, error: Error, offset: usize) -> Error {
+        let breaks = self.0.bytes().take(offset).filter(|&byte| byte == b'\n').count();
+        error.at(format_args!("line {}", breaks + 1))
+    }
+
+    fn each<T>(
+        &self,
+        texts: Option<&Spanned<OneOrMore>>,
+        read: impl Fn(&str) -> Result<T>,
+    ) -> Result<Vec<T>> {
+        let Some(texts) = texts else { return Ok(Vec::new()) };
+        let items = match texts.get_ref() {
+            OneOrMore::One(text) => std::slice::from_ref(text),
+            OneOrMore::More(texts) => texts,
+        };
+        let items: Result<_> = items.iter().map(|text| read(text)).collect();
+        items.map_err(|error| self.locate(error, texts.span().start))
+    }
+
+    fn criteria(&self, texts: &Texts) -> Result<Vec<Criterion>> {
+        self.each(texts.as_ref(), |text| text.into_criterion())
+    }
+
+    fn rule(&self, table: Spanned<RuleTable>) -> Result<NameRule> {
+        let start = table.span().start;
+        let RuleTable { globs, criterion, transpose, reshape } = table.into_inner();
+        let rule = NameRule {
+            globs: self.each(Some(&globs), Glob::new)?,
+            criteria: self.criteria(&criterion)?,
+            transpose: transpose.map(|value| match value {
+                TransposeValue::Reverse(switch) => Transpose::Reverse(switch),
+                TransposeValue::Axes(axes) => Transpose::Axes(axes),
+            }),
+            reshape,
+        };
+        let negative: Vec<_> = rule.reshape.iter().flatten().filter(|&&n| n < 0).collect();
+        let cause = if !matches!(negative[..], [] | [-1]) {
+            "reshape may have one -1, and no other negative extent"
+        } else if rule.criteria.is_empty() && rule.transpose.is_none() && rule.reshape.is_none() {
+            "a rule needs a criterion, a transpose or a reshape"
+        } else {
+            return Ok(rule);
+        };
+        Err(self.locate(misuse(cause), start))
+    }
+}

@@ -1,0 +1,193 @@
+//! What would pair the names that found no partner. The work is linear in the number of names.
+
+use std::{
+    cmp::Reverse,
+    collections::{HashMap, HashSet},
+    hash::{DefaultHasher, Hash, Hasher},
+};
+
+use super::{Rules, pairing::Pairing};
+use crate::{
+    Criterion, Suggestion, TensorView,
+    criteria::Exact,
+    judge::Judge,
+    report::Count,
+    scan::{Hardware, Pair},
+};
+
+/// The most parts of a name, between dots or slashes, that a prefix may have.
+const PREFIX_PARTS: usize = 4;
+const MOST_PREFIXES: usize = 3;
+/// Each costs a reading of two tensors.
+const MOST_CONTENT_CHECKS: usize = 100;
+const FINGERPRINT_SAMPLES: usize = 16;
+
+/// A tensor, with 0 for actual's and 1 for expected's.
+#[derive(Clone, Copy)]
+struct Named<'a> {
+    side: usize,
+    name: &'a str,
+    tensor: &'a TensorView<'a>,
+    is_paired: bool,
+}
+
+pub(super) fn suggest(pairings: &[Pairing], rules: &Rules, hardware: Hardware) -> Vec<Suggestion> {
+    let all = || {
+        pairings.iter().flat_map(|pairing| {
+            let (name, is_paired) = (&pairing.name[..], pairing.members().count() == 2);
+            let views = pairing.views().into_iter().enumerate();
+            views.filter_map(move |(side, view)| {
+                Some(Named { side, name, tensor: view?, is_paired })
+            })
+        })
+    };
+    let mut unpaired: Vec<_> = all().filter(|named| !named.is_paired).collect();
+    let mut suggestions: Vec<_> =
+        std::iter::from_fn(|| take_prefix(&mut unpaired)).take(MOST_PREFIXES).collect();
+    let shapes: HashSet<_> = unpaired.iter().map(|named| named.tensor.shape()).collect();
+    let candidates = all().filter(|named| shapes.contains(named.tensor.shape()));
+    suggestions.extend(same_content(&unpaired, candidates, hardware));
+    suggestions.extend(transposes(pairings));
+    suggestions.extend(unused_rules(pairings, rules));
+    suggestions
+}
+
+/// Each way to cut a name into a prefix and the rest, shortest prefix first.
+fn cuts(name: &str) -> impl Iterator<Item = (&str, &str)> {
+    let ends = name.match_indices(['.', '/']).map(|(at, _)| at + 1).take(PREFIX_PARTS);
+    [0].into_iter().chain(ends).map(|end| name.split_at(end))
+}
+
+/// The change of prefix that pairs the most names, which it takes out of `unpaired`.
+fn take_prefix(unpaired: &mut Vec<Named>) -> Option<Suggestion> {
+    let of_side = |side| unpaired.iter().filter(move |named| named.side == side);
+    // An ending that several names share, such as `weight`, says nothing.
+    let mut prefixes = HashMap::new();
+    for (prefix, rest) in of_side(1).flat_map(|named| cuts(named.name)) {
+        prefixes.entry(rest).and_modify(|known| *known = None).or_insert(Some(prefix));
+    }
+    let mut votes = HashMap::<_, usize>::new();
+    for named in of_side(0) {
+        let change = |(old, rest)| Some((old, (*prefixes.get(rest)?)?));
+        if let Some(change) = cuts(named.name).find_map(change) {
+            *votes.entry(change).or_default() += 1;
+        }
+    }
+    let ((old, new), _) = votes.into_iter().max_by_key(|&(change, n)| (n, Reverse(change)))?;
+    let endings = |side, prefix| {
+        let names = of_side(side).filter_map(|named| named.name.strip_prefix(prefix));
+        names.collect::<HashSet<_>>()
+    };
+    let shared = &endings(0, old) & &endings(1, new);
+    // One name with another start, such as `fc.weight` for `head.weight`, is likely a coincidence.
+    if shared.len() == 1 && !old.is_empty() && !new.is_empty() {
+        return None;
+    }
+    unpaired.retain(|named| {
+        !named.name.strip_prefix([old, new][named.side]).is_some_and(|rest| shared.contains(rest))
+    });
+    let cause = match (old, new) {
+        (_, "") => format!("actual's names have the extra prefix {old:?}"),
+        ("", _) => format!("actual's names lack the prefix {new:?}"),
+        _ => format!("actual's names have the prefix {old:?} for {new:?}"),
+    };
+    let (flag, count) = (rename(old, "", new), Count(shared.len() as u64));
+    Some(Suggestion { code: "prefix", message: format!("{cause}: {flag} would pair {count}") })
+}
+
+/// The flag that replaces a start of a name, ready for a shell. `end` follows the regex.
+fn rename(old: &str, end: &str, new: &str) -> String {
+    let (old, new) = (regex_lite::escape(old), new.replace('$', "$$"));
+    format!("--rename {}", quoted(&format!("^{old}{end}={new}")))
+}
+
+fn quoted(word: &str) -> String {
+    format!("'{}'", word.replace('\'', r"'\''"))
+}
+
+/// Equal for tensors of equal values. Also says whether they look constant.
+fn fingerprint(tensor: &TensorView) -> (u64, bool) {
+    let indices = (0..FINGERPRINT_SAMPLES.min(tensor.len()))
+        .map(|k| k * tensor.len().div_ceil(FINGERPRINT_SAMPLES) % tensor.len());
+    let samples = tensor.gather(&Vec::from_iter(indices));
+    let samples: Vec<_> = samples.iter().map(|value| (value.real() + 0.0).to_bits()).collect();
+    let mut hasher = DefaultHasher::new();
+    (tensor.shape(), &samples).hash(&mut hasher);
+    (hasher.finish(), samples.iter().all(|&sample| sample == samples[0]))
+}
+
+fn same_content<'a>(
+    unpaired: &[Named<'a>],
+    candidates: impl Iterator<Item = Named<'a>>,
+    hardware: Hardware,
+) -> Vec<Suggestion> {
+    /// Enough for a tensor, its twins on both sides, and a sign that there are more.
+    const MOST_ALIKE: usize = 8;
+    let mut alike = HashMap::<_, Vec<Named>>::new();
+    for candidate in candidates.filter(|candidate| !candidate.tensor.is_empty()) {
+        let group = alike.entry(fingerprint(candidate.tensor)).or_default();
+        group.extend((group.len() < MOST_ALIKE).then_some(candidate));
+    }
+    let exact = [Criterion::from(Exact::new().equal_nan(true))];
+    let (mut suggestions, mut explained, mut checks) = (Vec::new(), HashSet::new(), 0);
+    for own in unpaired {
+        if checks >= MOST_CONTENT_CHECKS || explained.contains(own.name) {
+            continue;
+        }
+        let key @ (_, is_constant) = fingerprint(own.tensor);
+        let mut twins: Vec<_> = (alike.get(&key).into_iter().flatten())
+            .filter(|twin| twin.is_paired || twin.side != own.side)
+            .filter(|twin| !explained.contains(twin.name))
+            .collect();
+        // Many biases are all zero, with nothing else in common.
+        if is_constant && twins.iter().any(|twin| twin.name != twins[0].name) {
+            continue;
+        }
+        twins.sort_by_key(|twin| twin.is_paired);
+        let Some(twin) = twins.into_iter().find(|twin| {
+            checks += 1;
+            let pair = Pair { actual: own.tensor, expected: twin.tensor, hardware };
+            Judge::by(&exact).verdict(&pair) == Ok(true)
+        }) else {
+            continue;
+        };
+        let remedy = if twin.is_paired {
+            format!(", as tied weights do: --ignore {}", quoted(own.name))
+        } else {
+            explained.insert(twin.name);
+            let (actual, expected) = if own.side == 0 { (own, twin) } else { (twin, own) };
+            format!(": {}", rename(actual.name, "$", expected.name))
+        };
+        let message = format!("{} has the same content as {}{remedy}", own.name, twin.name);
+        suggestions.push(Suggestion { code: "same_content", message });
+    }
+    suggestions
+}
+
+fn transposes(pairings: &[Pairing]) -> Option<Suggestion> {
+    let mut reversed = pairings.iter().filter(|pairing| {
+        let [Some(a), Some(e)] = pairing.views().map(|view| view.map(TensorView::shape)) else {
+            return false;
+        };
+        a != e && a.iter().rev().eq(e)
+    });
+    let first = &reversed.next()?.name;
+    let others = match reversed.count() {
+        0 => " has".into(),
+        more => format!(" and {} more have", Count(more as u64)),
+    };
+    let message =
+        format!("{first}{others} the axes reversed: a rule in --config can set transpose = true");
+    Some(Suggestion { code: "transpose", message })
+}
+
+fn unused_rules(pairings: &[Pairing], rules: &Rules) -> impl Iterator<Item = Suggestion> {
+    let used: HashSet<_> =
+        pairings.iter().flat_map(|p| &p.rules).map(|&rule| std::ptr::from_ref(rule)).collect();
+    let unused =
+        rules.by_name.iter().filter(move |&rule| !used.contains(&std::ptr::from_ref(rule)));
+    unused.map(|rule| Suggestion {
+        code: "unused_rule",
+        message: format!("{} matches no tensor", rule.title()),
+    })
+}

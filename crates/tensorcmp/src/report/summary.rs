@@ -1,0 +1,133 @@
+//! The text for many tensors: the counts, where the error enters, and then the worst.
+
+use super::{
+    Brief, Count, Divergence, Report, Table, TensorReport, Verdict,
+    text::{LABEL, Page, heading, headline_metrics, one_line, remarks, specs},
+};
+
+/// The most lines in each list, but for that of the tensors that differ.
+const LISTED: usize = 4;
+
+impl Page {
+    pub(super) fn many(&mut self, report: &Report, most_listed: usize) {
+        let (style, word) = heading(report.verdict);
+        self.headed(style, word, totals(report));
+        let with = |verdicts: &[Verdict]| -> Vec<_> {
+            report.tensors.iter().filter(|tensor| verdicts.contains(&tensor.verdict)).collect()
+        };
+        let mut different = with(&[Verdict::Fail, Verdict::ShapeMismatch]);
+        let first = different.iter().copied().find(|tensor| tensor.divergence.is_some());
+        if let Some(first) = first {
+            self.section("first", divergence(report, first));
+        }
+        different.sort_by(|x, y| y.badness().total_cmp(&x.badness()));
+        let others = if most_listed == usize::MAX { most_listed } else { LISTED };
+        self.tensors("worst", &different, most_listed);
+        self.tensors("unpaired", &with(&[Verdict::Missing, Verdict::Unexpected]), others);
+        self.tensors("error", &with(&[Verdict::Error]), others);
+        self.suggestions(report);
+
+        let passed = with(&[Verdict::Pass]);
+        if different.is_empty() {
+            self.closest_call(&passed);
+        }
+        let remarks = passed.iter().flat_map(|t| remarks(t).map(|r| format!("{}  {r}", t.name)));
+        self.list("warning", remarks, LISTED);
+
+        if let Some(shown) = first.into_iter().chain(different).find(|t| t.metrics.is_some()) {
+            self.line(LABEL, "", "");
+            self.tensor(shown);
+        }
+    }
+
+    pub(super) fn suggestions(&mut self, report: &Report) {
+        self.list("hint", report.suggestions.iter().map(|hint| hint.message.clone()), LISTED);
+    }
+
+    fn tensors(&mut self, label: &str, tensors: &[&TensorReport], most: usize) {
+        let mut table = Table::default();
+        for tensor in tensors.iter().take(most) {
+            let origin = tensor.divergence.map(|divergence| match divergence {
+                Divergence::Enters => "enters",
+                Divergence::Inherited => "inherited",
+            });
+            table.row([&tensor.name[..]].into_iter().chain(origin).chain([&one_line(tensor)[..]]));
+        }
+        self.section(label, table.lines());
+        self.and_more(tensors.len().saturating_sub(most));
+    }
+
+    fn list(&mut self, label: &str, mut lines: impl Iterator<Item = String>, most: usize) {
+        self.section(label, lines.by_ref().take(most));
+        self.and_more(lines.count());
+    }
+
+    fn and_more(&mut self, more: usize) {
+        let text = format!("and {} more; the JSON report has them all", Count(more as u64));
+        self.section("", (more > 0).then_some(text));
+    }
+
+    /// What a pass rests on: the largest error that was let through, and by which rule.
+    fn closest_call(&mut self, passed: &[&TensorReport]) {
+        let furthest = passed.iter().max_by(|x, y| x.badness().total_cmp(&y.badness()));
+        let Some(tensor) = furthest else { return };
+        if tensor.badness() > 0.0 {
+            self.section("furthest", [format!("{}  {}", tensor.name, headline_metrics(tensor))]);
+        }
+        let rule = specs(tensor);
+        if tensor.badness() > 0.0 || passed.iter().all(|other| specs(other) == rule) {
+            self.section("rule", [rule]);
+        }
+        let mut limits: Vec<_> =
+            passed.iter().filter_map(|t| Some((t.detectable()?[0], t))).collect();
+        limits.sort_by(|x, y| x.0.total_cmp(&y.0));
+        if let Some((highest, tensor)) = limits.last() {
+            let [median, highest] =
+                [limits[limits.len() / 2].0, *highest].map(|x| Brief(x.into(), 2));
+            let name = &tensor.name;
+            let text = format!(
+                "rel_l2 above {median} in a typical tensor, and at worst {highest}, in {name}"
+            );
+            self.section("would see", [text]);
+        }
+    }
+}
+
+fn totals(report: &Report) -> String {
+    let counts = &report.summary;
+    let mut text = format!(
+        "{} tensors: {} identical, {} close, {} different, {} unpaired",
+        Count(report.tensors.len() as u64),
+        Count(counts.identical),
+        Count(counts.close),
+        Count(counts.different),
+        Count(counts.unpaired)
+    );
+    if counts.errors > 0 {
+        text += &format!(", {} could not be compared", Count(counts.errors));
+    }
+    if counts.ignored > 0 {
+        text += &format!("; {} ignored", Count(counts.ignored));
+    }
+    text
+}
+
+fn divergence(report: &Report, first: &TensorReport) -> Vec<String> {
+    let brief = |tensor: &TensorReport| Brief(tensor.badness().into(), 2);
+    let earlier = report.tensors.iter().take_while(|tensor| tensor.divergence.is_none());
+    let mut lines = vec![format!("the fault enters at {}", first.name)];
+    if let Some(before) = earlier.filter(|tensor| tensor.verdict == Verdict::Pass).last() {
+        let (name, error) = (&before.name, brief(before));
+        lines.push(format!("just before it, {name} passes with rel_l2 {error}"));
+    }
+    let marked = |mark| report.tensors.iter().filter(move |tensor| tensor.divergence == Some(mark));
+    let again = marked(Divergence::Enters).skip(1).take(LISTED);
+    lines.extend(
+        again.map(|t| format!("more enters at {}, where rel_l2 jumps to {}", t.name, brief(t))),
+    );
+    let heirs = Count(marked(Divergence::Inherited).count() as u64);
+    lines.extend(
+        (heirs.0 > 0).then(|| heirs.of("later tensor inherits it", "later tensors inherit it")),
+    );
+    lines
+}
