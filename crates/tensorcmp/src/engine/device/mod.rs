@@ -126,7 +126,7 @@ pub fn with_element_job(
         );
         Error::new(ErrorCode::InvalidCriterion, message)
     };
-    crate::Comparison::new().on_pair(actual, expected, |pair| {
+    crate::Comparison::new().on_pair(actual, expected, None, |_, pair| {
         if let Some(message) = shape_mismatch(pair) {
             return Err(Error::new(ErrorCode::ShapeMismatch, message));
         }
