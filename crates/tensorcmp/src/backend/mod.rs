@@ -5,6 +5,7 @@ mod resident;
 mod rule;
 mod source;
 mod summaries;
+mod watcher;
 
 pub use device::{Device, Goal, Job, Operand, Placement};
 pub(crate) use resident::Resident;
@@ -13,5 +14,6 @@ pub use source::Source;
 pub use summaries::{
     Frame, Judgement, Live, LiveQuery, Measured, Moments, Ranked, RowPart, RowSummary, Scanned,
 };
+pub use watcher::Watcher;
 
 pub use crate::{engine::device::with_element_job, tensor::Axis};

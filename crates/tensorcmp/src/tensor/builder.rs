@@ -1,7 +1,10 @@
 //! The checks that turn a description of raw bytes into a view.
 
 use super::{Layout, TensorView, elsewhere::Store, layout::Axis, memory::Memory, tag};
-use crate::{DType, Error, ErrorCode, Result, backend::Device};
+use crate::{
+    DType, Error, ErrorCode, Result,
+    backend::{Device, Watcher},
+};
 
 /// Describes how raw bytes hold a tensor. See [`TensorView::builder`].
 #[derive(Clone, Copy)]
@@ -44,6 +47,13 @@ impl<'a, 's> ViewBuilder<'a, 's> {
 
     pub(super) fn on(self, device: &'a dyn Device) -> Self {
         Self { device: Some(device), ..self }
+    }
+
+    /// Tells `watcher` of every read, and asks it whether the reads were sound.
+    #[doc(hidden)]
+    pub fn watched_by(mut self, watcher: &'a dyn Watcher) -> Self {
+        self.memory.watcher = Some(watcher);
+        self
     }
 
     /// Sub-byte elements follow each other with no gap, lowest bits first.

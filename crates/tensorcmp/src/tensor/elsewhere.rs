@@ -47,7 +47,8 @@ impl<'a> TensorView<'a> {
     #[doc(hidden)]
     pub fn check_reads(&self) -> Result<()> {
         let failure = self.elsewhere.as_ref().and_then(|elsewhere| elsewhere.failure.get());
-        failure.cloned().map_or(Ok(()), Err)
+        failure.cloned().map_or(Ok(()), Err)?;
+        self.memory.watcher.map_or(Ok(()), |watcher| watcher.check())
     }
 
     /// Whether every fetch is a round trip to a device.

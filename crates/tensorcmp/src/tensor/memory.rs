@@ -7,7 +7,10 @@
 
 use std::marker::PhantomData;
 
-use crate::{DType, TensorView, ViewBuilder, backend::Device};
+use crate::{
+    DType, TensorView, ViewBuilder,
+    backend::{Device, Watcher},
+};
 
 /// Where the caller vouches for the bounds, we claim this many bytes on both sides of its pointer.
 const REACH: usize = 1 << 58;
@@ -16,6 +19,7 @@ const REACH: usize = 1 << 58;
 pub(crate) struct Memory<'a> {
     start: *const u8,
     len: usize,
+    pub(super) watcher: Option<&'a dyn Watcher>,
     borrow: PhantomData<&'a [u8]>,
 }
 
@@ -26,7 +30,7 @@ unsafe impl Sync for Memory<'_> {}
 
 impl<'a> From<&'a [u8]> for Memory<'a> {
     fn from(bytes: &'a [u8]) -> Self {
-        Self { start: bytes.as_ptr(), len: bytes.len(), borrow: PhantomData }
+        Self { start: bytes.as_ptr(), len: bytes.len(), watcher: None, borrow: PhantomData }
     }
 }
 
@@ -43,8 +47,12 @@ impl<'a> TensorView<'a> {
         dtype: DType,
         shape: &'s [usize],
     ) -> ViewBuilder<'a, 's> {
-        let memory =
-            Memory { start: data.wrapping_sub(REACH), len: 2 * REACH, borrow: PhantomData };
+        let memory = Memory {
+            start: data.wrapping_sub(REACH),
+            len: 2 * REACH,
+            watcher: None,
+            borrow: PhantomData,
+        };
         ViewBuilder::new(memory, dtype, shape)
     }
 
@@ -69,7 +77,7 @@ impl<'a> TensorView<'a> {
 impl<'a> Memory<'a> {
     /// For checking a shape alone. It must be replaced before the view is read.
     pub(super) const UNBOUNDED_NOWHERE: Self =
-        Self { start: std::ptr::null(), len: 2 * REACH, borrow: PhantomData };
+        Self { start: std::ptr::null(), len: 2 * REACH, watcher: None, borrow: PhantomData };
 
     pub(crate) fn len(self) -> usize {
         self.len
@@ -89,7 +97,11 @@ impl<'a> Memory<'a> {
     pub(crate) fn read(self, offset: usize, len: usize) -> &'a [u8] {
         assert!(offset <= self.len && len <= self.len - offset, "read outside a tensor");
         // SAFETY: the range was just checked, and elements are readable for `'a`.
-        unsafe { std::slice::from_raw_parts(self.address(offset), len) }
+        let bytes = unsafe { std::slice::from_raw_parts(self.address(offset), len) };
+        if let Some(watcher) = self.watcher {
+            watcher.reading(bytes);
+        }
+        bytes
     }
 
     /// Any address, to prefetch.
