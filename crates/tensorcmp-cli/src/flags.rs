@@ -12,7 +12,8 @@ use crate::output::Format;
 
 /// Compares the tensors in ACTUAL with those in EXPECTED.
 ///
-/// Files may be safetensors, .npy or raw data. Tensors are paired by name.
+/// Each may be safetensors, .npy, .npz, PyTorch, GGUF, ONNX, text or raw data, an index of shards,
+/// or a folder. Tensors are paired by name.
 #[derive(Parser)]
 #[command(
     name = "tensorcmp",
@@ -121,7 +122,7 @@ struct Pairing {
     config: Option<PathBuf>,
 }
 
-const UNDESCRIBED: &str = "Raw files, and .npy saved as void";
+const UNDESCRIBED: &str = "Raw files, text, and .npy saved as void";
 
 #[derive(Args)]
 #[command(next_help_heading = UNDESCRIBED)]

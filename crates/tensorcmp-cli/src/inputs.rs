@@ -83,12 +83,8 @@ impl<'a> Input<'a> {
         hints.dtype = dtype.map(str::parse).transpose().map_err(locate)?;
         hints.shape = shape.map(parse_shape).transpose().map_err(locate)?;
         hints.layout = layout.map(String::from);
-        let file = TensorFile::open(path, &hints).map_err(|error| match error.code() {
-            ErrorCode::MissingDtype => {
-                Error::new(error.code(), format!("{error}; pass {dtype_flags}"))
-            }
-            _ => error,
-        })?;
+        hints.dtype_advice = Some(format!("pass {dtype_flags}"));
+        let file = TensorFile::open(path, &hints)?;
         Ok(Self { path, file, hints })
     }
 
@@ -119,7 +115,7 @@ fn check_effect(
         }
     }
     let message = format!(
-        "it states its own {property}, so --{prefix}{property} {value} does not apply; that is for raw files, and .npy saved as void"
+        "it states its own {property}, so --{prefix}{property} {value} does not apply; that is for raw files, text, and .npy saved as void"
     );
     Err(Error::new(ErrorCode::Usage, message).at(first.path.display()))
 }

@@ -210,7 +210,6 @@ fn bad_files_are_exit_2_with_their_name() {
         "cut.safetensors: the file is truncated",
     );
     folder.refuses("absent.npy f32.npy", "io", "absent.npy: cannot be read");
-    folder.refuses("f32.npy .", "io", ".: it is a directory");
     folder.refuses("none.safetensors none.safetensors", "nothing_to_compare", "none.safetensors");
     folder.refuses(
         "void.npy f32.npy --dtype bf16 -c paddle",

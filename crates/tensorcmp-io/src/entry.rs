@@ -1,57 +1,97 @@
 //! What every reader ends in: where a tensor lies in its file, and how it is stored.
 
-use std::ops::Range;
+use std::{ops::Range, sync::Arc};
 
 use tensorcmp::{DType, Error, ErrorCode, Result, TensorView};
 
-/// NumPy's own limit, and far above what any model has.
-pub(crate) const MAX_RANK: usize = 64;
+use crate::{gguf::Dequantiser, limits, mapping::Mapping};
 
 pub(crate) struct Entry {
     pub name: String,
+    /// A fault of this tensor alone, which leaves the others readable.
+    pub tensor: Result<Stored>,
+}
+
+impl Entry {
+    pub(crate) fn new(name: impl Into<String>, tensor: Result<Stored>) -> Self {
+        Self { name: name.into(), tensor }
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct Stored {
     pub dtype: DType,
     pub shape: Vec<usize>,
-    /// Inside the file; the reader has checked that much.
+    pub home: Home,
+    /// Inside its home; the reader has checked that much.
     pub bytes: Range<usize>,
     pub order: Order,
     pub packed: bool,
     pub big_endian: bool,
-    /// Whether some of this came from the caller's hints.
-    pub hinted: bool,
 }
 
+#[derive(Clone)]
+pub(crate) enum Home {
+    /// The file that the reader was given.
+    Here,
+    /// The input's [`Spill`](crate::spill::Spill).
+    Spill,
+    File(Arc<Mapping>),
+}
+
+#[derive(Clone)]
 pub(crate) enum Order {
     RowMajor,
     ColumnMajor,
     Tag(String),
+    Strided(Box<Strided>),
+    Quantised(&'static crate::gguf::Format),
 }
 
-impl Entry {
+/// As [`tensorcmp::ViewBuilder`] takes them.
+#[derive(Clone)]
+pub(crate) struct Strided {
+    pub first: usize,
+    pub strides: Vec<isize>,
+    pub lanes: usize,
+    pub negated: bool,
+    pub conjugated: bool,
+}
+
+impl Stored {
     /// Row-major, packed and little-endian.
-    pub(crate) fn new(name: &str, dtype: DType, shape: Vec<usize>, bytes: Range<usize>) -> Self {
-        Self {
-            name: name.into(),
-            dtype,
-            shape,
-            bytes,
-            order: Order::RowMajor,
-            packed: true,
-            big_endian: false,
-            hinted: false,
-        }
+    pub(crate) fn new(dtype: DType, shape: Vec<usize>, home: Home, bytes: Range<usize>) -> Self {
+        Self { dtype, shape, home, bytes, order: Order::RowMajor, packed: true, big_endian: false }
     }
 
-    pub(crate) fn view<'a>(&self, file: &'a [u8]) -> Result<TensorView<'a>> {
-        if self.shape.len() > MAX_RANK {
-            return Err(invalid(format!(
-                "it has {} dimensions; the limit is {MAX_RANK}",
-                self.shape.len()
-            )));
-        }
-        let builder = TensorView::builder(&file[self.bytes.clone()], self.dtype, &self.shape);
+    pub(crate) fn file(&self) -> Option<&Arc<Mapping>> {
+        if let Home::File(file) = &self.home { Some(file) } else { None }
+    }
+
+    /// Follows its file to `home`, where that starts at `shift`.
+    pub(crate) fn rehome(&mut self, home: &Home, shift: usize) {
+        (self.home, self.bytes) = (home.clone(), self.bytes.start + shift..self.bytes.end + shift);
+    }
+
+    pub(crate) fn may_repeat_bytes(&self) -> bool {
+        matches!(self.order, Order::Strided(_))
+    }
+
+    /// `file` is its home.
+    pub(crate) fn view<'a>(&self, file: &'a Arc<Mapping>) -> Result<TensorView<'a>> {
+        let Order::Quantised(format) = self.order else { return self.direct_view(file) };
+        let source = Dequantiser { format, file: file.clone(), start: self.bytes.start };
+        TensorView::from_source(Arc::new(source), self.dtype, &self.shape)
+    }
+
+    /// For a tensor that is not block-quantised.
+    pub(crate) fn direct_view<'a>(&self, file: &'a Mapping) -> Result<TensorView<'a>> {
+        limits::check(self.shape.len(), limits::RANK, "dimensions")?;
+        let bytes = &file.bytes()[self.bytes.clone()];
+        let builder = TensorView::builder(bytes, self.dtype, &self.shape).watched_by(file);
         let builder = builder.packed(self.packed).big_endian(self.big_endian);
         match &self.order {
-            Order::RowMajor => builder.build(),
+            Order::RowMajor | Order::Quantised(_) => builder.build(),
             Order::Tag(tag) => builder.layout(tag).build(),
             Order::ColumnMajor => {
                 // This checks the size, and that no product of extents overflows.
@@ -62,18 +102,40 @@ impl Entry {
                 let strides: Vec<isize> = self.shape.iter().scan(1, next).collect();
                 builder.strides(0, &strides).build()
             }
+            Order::Strided(view) => {
+                let builder = builder.negated(view.negated).conjugated(view.conjugated);
+                builder.lanes(view.lanes).strides(view.first, &view.strides).build()
+            }
         }
     }
+}
+
+/// The number of elements in a shape.
+pub(crate) fn element_count(shape: &[usize]) -> Result<usize> {
+    let count = shape.iter().try_fold(1_usize, |count, &extent| count.checked_mul(extent));
+    // This leaves room to multiply by the bits of an element.
+    let count = count.filter(|&count| count < 1 << 56);
+    count.ok_or_else(|| invalid(format!("shape {shape:?} overflows: too many elements")))
 }
 
 pub(crate) fn invalid(message: impl Into<String>) -> Error {
     Error::new(ErrorCode::InvalidFile, message)
 }
 
+pub(crate) fn unsupported(message: impl Into<String>) -> Error {
+    Error::new(ErrorCode::UnsupportedDtype, message)
+}
+
+pub(crate) const TRUNCATED: &str = "the file is truncated, as by an incomplete download";
+
 /// `what` needs the file to be `needed` bytes long.
-pub(crate) fn truncated(what: &str, needed: u128, file: &[u8]) -> Error {
-    invalid(format!(
-        "the file is truncated: {what} ends at byte {needed}, but the file has {} bytes",
-        file.len()
-    ))
+pub(crate) fn truncated(what: &str, needed: u128, len: usize) -> Error {
+    invalid(format!("{TRUNCATED}: {what} ends at byte {needed}, but the file has {len} bytes"))
+}
+
+/// Enough of a file's text for a message.
+pub(crate) fn excerpt(text: &[u8]) -> String {
+    const MAX_LEN: usize = 60;
+    let start = String::from_utf8_lossy(&text[..text.len().min(MAX_LEN)]);
+    format!("{start}{}", if text.len() > MAX_LEN { "…" } else { "" })
 }

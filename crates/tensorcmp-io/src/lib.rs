@@ -1,5 +1,8 @@
 //! Tensor files as checked views. A file is mapped, never loaded, and never changed.
 //!
+//! The formats are safetensors, NumPy's `.npy` and `.npz`, PyTorch's, GGUF, ONNX, text and raw
+//! data. A sharded model, or any other folder of such files, is read as one input.
+//!
 //! ```
 //! use tensorcmp::Comparison;
 //! use tensorcmp_io::{Hints, TensorFile};
@@ -12,89 +15,109 @@
 //! # Ok::<(), tensorcmp::Error>(())
 //! ```
 
+mod cursor;
 mod entry;
+mod folder;
+mod format;
+mod gguf;
+mod limits;
 mod mapping;
 mod npy;
+mod onnx;
 mod raw;
+mod reading;
 mod safetensors;
 mod snapshot;
+mod spill;
+mod text;
+mod torch;
+mod zip;
 
-use std::path::Path;
+use std::{path::Path, sync::Arc};
 
-use entry::{Entry, invalid};
+use entry::{Entry, Order, Stored};
 use mapping::Mapping;
+use reading::Reading;
 pub use snapshot::save_snapshot;
-use tensorcmp::{DType, Error, NamedTensors, Result};
+use tensorcmp::{DType, Error, ErrorCode, NamedTensors, Result, TensorView};
 
-/// What to assume about data that does not say: a raw file, or a `.npy` saved as void.
+/// What to assume about data that does not say: a raw file, text, or a `.npy` saved as void.
 ///
 /// Other files take no notice of it.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Hints {
     /// The element type. Sub-byte types are packed in a raw file, and a byte each in a `.npy`.
+    /// Text is rounded to it.
     pub dtype: Option<DType>,
     /// The shape. Without one, a raw file is one-dimensional.
     pub shape: Option<Vec<usize>>,
     /// A oneDNN layout tag. Without one, the data is row-major.
     pub layout: Option<String>,
+    /// How the user can give a `dtype`, to end the message for data that needs one.
+    pub dtype_advice: Option<String>,
 }
 
-/// An open file of tensors.
+impl Hints {
+    fn missing_dtype(&self, cause: &str) -> Error {
+        let advice = self.dtype_advice.iter().map(String::as_str);
+        let parts: Vec<_> = [cause].into_iter().chain(advice).collect();
+        Error::new(ErrorCode::MissingDtype, parts.join("; "))
+    }
+}
+
+/// An open input: a file of tensors with those that it refers to, or a folder.
 ///
-/// The file must not be shortened while this exists: reading a mapped page that is gone ends the
-/// process with a signal.
+/// If a file is cut short meanwhile, comparing its tensors is an error. To that end, on Unix, a
+/// handler for SIGBUS is installed while any file is mapped. It passes on the faults of others.
 pub struct TensorFile {
     source: String,
-    mapping: Mapping,
     entries: Vec<Entry>,
+    spill: Arc<Mapping>,
+    used_hints: bool,
 }
 
 impl TensorFile {
-    /// Opens a file and reads its header. The format is told from the content first, and then
-    /// from the name. Every error names the file.
+    /// Opens a file or a folder, and reads the headers. A format is told from the content first,
+    /// and then from the name. Every error names the file.
     pub fn open(path: impl AsRef<Path>, hints: &Hints) -> Result<Self> {
-        let path = path.as_ref();
+        let (path, mut reading) = (path.as_ref(), Reading::new(hints));
         let source = path.display().to_string();
+        let entries = match path.is_dir() {
+            true => folder::read(path, &mut reading)?,
+            false => reading.file(path)?.named_after(path),
+        };
         let locate = |error: Error| error.at(&source);
-        let mapping = Mapping::open(path).map_err(locate)?;
-        let entries = read_entries(path, mapping.bytes(), hints).map_err(locate)?;
-        Ok(Self { source, mapping, entries })
+        reading.check_limits(&entries).map_err(locate)?;
+        let spill = Arc::new(reading.spill.finish(&source).map_err(locate)?);
+        Ok(Self { source, entries, spill, used_hints: reading.used_hints })
     }
 
-    /// The tensors, each checked against its bytes. One that has no name takes the file's.
+    /// The tensors, each checked against its bytes. One that has no name takes the file's, and one
+    /// that cannot be read is listed with the cause.
     pub fn tensors(&self) -> Result<NamedTensors<'_>> {
         let mut tensors = NamedTensors::new(&self.source);
-        for entry in &self.entries {
-            let locate =
-                |error: Error| error.at(format_args!("{}: tensor {:?}", self.source, entry.name));
-            tensors
-                .insert(&entry.name, entry.view(self.mapping.bytes()).map_err(locate)?)
-                .map_err(locate)?;
+        for Entry { name, tensor } in &self.entries {
+            let view = tensor.as_ref().map_err(Error::clone);
+            let inserted = match view.and_then(|stored| self.view(name, stored)) {
+                Ok(view) => tensors.insert(name, view),
+                Err(error) => tensors.insert_unreadable(name, error),
+            };
+            inserted.map_err(|error| error.at(&self.source))?;
+            if let Ok(Stored { order: Order::Quantised(format), .. }) = tensor {
+                tensors.set_quantised(name, format.name, format.bound());
+            }
         }
         Ok(tensors)
     }
 
-    /// Whether the [`Hints`] were needed to read this file.
-    pub fn used_hints(&self) -> bool {
-        self.entries.iter().any(|entry| entry.hinted)
+    fn view<'a>(&'a self, name: &str, stored: &'a Stored) -> Result<TensorView<'a>> {
+        let file = stored.file().unwrap_or(&self.spill);
+        stored.view(file).map_err(|error| reading::locate(error, file.name(), name))
     }
-}
 
-fn read_entries(path: &Path, bytes: &[u8], hints: &Hints) -> Result<Vec<Entry>> {
-    let name = path.file_stem().unwrap_or_default().to_string_lossy();
-    let is_named =
-        |extension| path.extension().is_some_and(|own| own.eq_ignore_ascii_case(extension));
-    let is_empty_on_purpose = hints.shape.as_ref().is_some_and(|shape| shape.contains(&0));
-    if bytes.is_empty() && !is_empty_on_purpose {
-        Err(invalid("the file is empty"))
-    } else if npy::is_recognised(bytes) {
-        npy::read(&name, bytes, hints).map(|entry| vec![entry])
-    } else if safetensors::is_recognised(bytes) || is_named("safetensors") {
-        safetensors::read(bytes)
-    } else if is_named("npy") {
-        Err(invalid("it does not start as a .npy file does"))
-    } else {
-        raw::read(&name, bytes, hints).map(|entry| vec![entry])
+    /// Whether the [`Hints`] were needed to read this input.
+    pub fn used_hints(&self) -> bool {
+        self.used_hints
     }
 }

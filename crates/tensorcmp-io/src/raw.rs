@@ -4,40 +4,25 @@ use tensorcmp::{Error, ErrorCode, Result};
 
 use crate::{
     Hints,
-    entry::{Entry, Order, invalid},
+    entry::{Home, Order, Stored, invalid},
 };
 
-/// Containers that would otherwise be misread as raw data.
-const OTHER_FORMATS: [(&[u8], &str); 3] = [
-    (b"PK\x03\x04", "a zip archive, as .npz and .pt files are"),
-    (b"GGUF", "a GGUF file"),
-    (b"\x89HDF\r\n", "an HDF5 file"),
-];
-
-pub(crate) fn read(name: &str, bytes: &[u8], hints: &Hints) -> Result<Entry> {
-    if let Some((_, format)) = OTHER_FORMATS.iter().find(|(magic, _)| bytes.starts_with(magic)) {
-        return Err(invalid(format!(
-            "it is {format}; only safetensors, .npy and raw data can be read"
-        )));
-    }
-    let Some(dtype) = hints.dtype else {
-        let message =
-            "it is neither safetensors nor .npy, and raw data does not say its element type";
-        return Err(Error::new(ErrorCode::MissingDtype, message));
-    };
+pub(crate) fn read(len: usize, hints: &Hints) -> Result<Stored> {
+    let dtype = hints.dtype.ok_or_else(|| {
+        hints.missing_dtype("it is in no known format, and raw data does not say its element type")
+    })?;
     let shape = match &hints.shape {
         Some(shape) => shape.clone(),
         None if hints.layout.is_some() => {
             return Err(Error::new(ErrorCode::Usage, "a layout needs a shape"));
         }
-        None if bytes.len() * 8 % dtype.bits() < 8 => vec![bytes.len() * 8 / dtype.bits()],
+        None if len * 8 % dtype.bits() < 8 => vec![len * 8 / dtype.bits()],
         None => {
             return Err(invalid(format!(
-                "its {} bytes are not a whole number of {dtype} elements",
-                bytes.len()
+                "its {len} bytes are not a whole number of {dtype} elements"
             )));
         }
     };
     let order = hints.layout.clone().map_or(Order::RowMajor, Order::Tag);
-    Ok(Entry { order, hinted: true, ..Entry::new(name, dtype, shape, 0..bytes.len()) })
+    Ok(Stored { order, ..Stored::new(dtype, shape, Home::Here, 0..len) })
 }

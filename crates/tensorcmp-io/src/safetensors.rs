@@ -11,12 +11,11 @@ use serde::{
 use tensorcmp::{DType, Error, ErrorCode, Result};
 
 use crate::{
-    entry::{Entry, invalid, truncated},
+    entry::{Entry, Home, Stored, invalid, truncated},
+    limits,
+    mapping::Mapping,
     snapshot::Metadata,
 };
-
-/// The format's own limit.
-const MAX_HEADER_LEN: u64 = 100_000_000;
 
 pub(crate) const METADATA_KEY: &str = "__metadata__";
 
@@ -48,24 +47,21 @@ pub(crate) const DTYPES: [(&str, DType); 22] = [
 /// The format has no magic number, but raw data is unlikely to start like this.
 pub(crate) fn is_recognised(file: &[u8]) -> bool {
     let plausible = |(len, rest): (&[u8; 8], &[u8])| {
-        (2..=MAX_HEADER_LEN).contains(&u64::from_le_bytes(*len)) && rest.starts_with(b"{\"")
+        (2..=limits::HEADER_LEN as u64).contains(&u64::from_le_bytes(*len))
+            && rest.starts_with(b"{\"")
     };
     file.split_first_chunk().is_some_and(plausible)
 }
 
-pub(crate) fn read(file: &[u8]) -> Result<Vec<Entry>> {
-    let (len, rest) =
-        file.split_first_chunk().ok_or_else(|| truncated("the header's length", 8, file))?;
+pub(crate) fn read(file: &Mapping) -> Result<Vec<Entry>> {
+    let cut = || truncated("the header's length", 8, file.len());
+    let (len, rest) = file.bytes().split_first_chunk().ok_or_else(cut)?;
     let len = u64::from_le_bytes(*len);
     if rest.trim_ascii_start().first().is_some_and(|&first| first != b'{') {
         return Err(invalid("it is not a safetensors file: there is no JSON header"));
     }
-    let header = rest
-        .get(..len as usize)
-        .ok_or_else(|| truncated("the header", 8 + u128::from(len), file))?;
-    if len > MAX_HEADER_LEN {
-        return Err(invalid(format!("its header has {len} bytes; the limit is {MAX_HEADER_LEN}")));
-    }
+    limits::check(len, limits::HEADER_LEN, "bytes of header")?;
+    let header = file.read(file.range(8, len, "the header")?);
     let Header { mut tensors, metadata } =
         serde_json::from_slice(header).map_err(|error| invalid(format!("bad header: {error}")))?;
     tensors.sort_by_key(|(_, tensor)| tensor.data_offsets);
@@ -74,19 +70,20 @@ pub(crate) fn read(file: &[u8]) -> Result<Vec<Entry>> {
     let (data_start, mut covered) = (8 + header.len(), 0);
     let mut entries = Vec::with_capacity(tensors.len());
     for (name, Description { dtype, shape, data_offsets: [start, end] }) in tensors {
-        let tensor = format!("tensor {name:?}");
+        let tensor = || format!("tensor {name:?}");
         if end > file.len() - data_start {
-            return Err(truncated(&tensor, data_start as u128 + end as u128, file));
+            return Err(truncated(&tensor(), data_start as u128 + end as u128, file.len()));
         }
         if start != covered || end < start {
             return Err(invalid(format!(
                 "its offsets {start} to {end} should run on from {covered}"
             ))
-            .at(tensor));
+            .at(tensor()));
         }
         covered = end;
-        let dtype = parse_dtype(&dtype).map_err(|error| error.at(tensor))?;
-        entries.push(Entry::new(&name, dtype, shape, data_start + start..data_start + end));
+        let bytes = data_start + start..data_start + end;
+        let stored = parse_dtype(&dtype).map(|dtype| Stored::new(dtype, shape, Home::Here, bytes));
+        entries.push(Entry::new(name, stored));
     }
     match file.len() - data_start - covered {
         0 => metadata.unwrap_or_default().restore(&mut entries).map(|()| entries),
@@ -138,6 +135,8 @@ impl<'de> Visitor<'de> for Header {
                 .next_value()
                 .map_err(|error| de::Error::custom(format_args!("tensor {name:?}: {error}")))?;
             self.tensors.push((name, description));
+            limits::check(self.tensors.len(), limits::TENSORS, "tensors or more")
+                .map_err(de::Error::custom)?;
         }
         Ok(self)
     }

@@ -46,13 +46,15 @@ impl Metadata {
             serde_json::from_str(self.dtypes.as_deref().unwrap_or("{}"))
                 .map_err(|error| invalid(format!("bad snapshot metadata: {error}")))?;
         for entry in entries {
-            let Some(name) = dtypes.get(&entry.name) else { continue };
-            entry.dtype = name
+            let (Some(name), Ok(stored)) = (dtypes.get(&entry.name), &mut entry.tensor) else {
+                continue;
+            };
+            stored.dtype = name
                 .parse()
                 .map_err(|error: Error| error.at(format_args!("tensor {:?}", entry.name)))?;
-            entry.packed = false;
-            if entry.dtype.size() > 1 {
-                entry.shape.pop();
+            stored.packed = false;
+            if stored.dtype.size() > 1 {
+                stored.shape.pop();
             }
         }
         Ok(())
@@ -141,6 +143,7 @@ fn write(out: &mut impl Write, tensors: &NamedTensors) -> io::Result<()> {
             }
             out.write_all(&codes)?;
         }
+        tensor.check_reads().map_err(io::Error::other)?;
     }
     Ok(())
 }

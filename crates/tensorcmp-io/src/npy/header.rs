@@ -1,7 +1,7 @@
 //! The header of a `.npy` file, a Python dictionary such as
 //! `{'descr': '<f4', 'fortran_order': False, 'shape': (2, 3), }`.
 
-use crate::entry::MAX_RANK;
+use crate::limits::RANK as MAX_RANK;
 
 pub(super) struct Header {
     pub descr: String,

@@ -1,13 +1,19 @@
-//! NumPy's `.npy`, versions 1 to 3.
+//! NumPy's `.npy`, versions 1 to 3, and `.npz` archives of them.
 
+mod archive;
 mod header;
 
+use std::ops::Range;
+
+pub(crate) use archive::read_archive;
 use header::Header;
 use tensorcmp::{DType, Error, ErrorCode, Result};
 
 use crate::{
     Hints,
-    entry::{Entry, Order, invalid, truncated},
+    entry::{Home, Order, Stored, element_count, invalid, truncated},
+    limits,
+    reading::Reading,
 };
 
 const MAGIC: &[u8] = b"\x93NUMPY";
@@ -38,42 +44,41 @@ pub(crate) fn is_recognised(file: &[u8]) -> bool {
     file.starts_with(MAGIC)
 }
 
-pub(crate) fn read(name: &str, file: &[u8], hints: &Hints) -> Result<Entry> {
-    let (Header { descr, fortran_order, shape }, data_start) = split(file)?;
-    let code = descr.strip_prefix(['<', '>', '|', '=']).unwrap_or(&descr);
+/// `head` holds at least the header of a file of `len` bytes.
+pub(crate) fn read(head: &[u8], len: usize, reading: &mut Reading) -> Result<Stored> {
+    let (Header { descr, fortran_order, shape }, data_start) = split(head)?;
+    let code = without_byte_order(&descr);
     let void_size = code.strip_prefix('V').and_then(|size| size.parse::<usize>().ok());
+    let hints = if void_size.is_some() { reading.use_hints() } else { &Hints::default() };
     let dtype = match void_size {
         Some(size) => dtype_of_void(&descr, size, hints)?,
-        None => dtype_of(&descr, code)?,
+        None => dtype_of(&descr)?,
     };
-    check_size(&shape, dtype, data_start, file)?;
+    check_size(&shape, dtype, data_start, len)?;
 
-    let mut entry = Entry {
+    let mut stored = Stored {
         order: if fortran_order { Order::ColumnMajor } else { Order::RowMajor },
         packed: false,
         big_endian: descr.starts_with('>'),
-        hinted: void_size.is_some(),
-        ..Entry::new(name, dtype, shape, data_start..file.len())
+        ..Stored::new(dtype, shape, Home::Here, data_start..len)
     };
-    let new_shape = hints.shape.as_ref().filter(|&shape| *shape != entry.shape);
-    if entry.hinted && (new_shape.is_some() || hints.layout.is_some()) {
+    let new_shape = hints.shape.as_ref().filter(|&shape| *shape != stored.shape);
+    if new_shape.is_some() || hints.layout.is_some() {
         if fortran_order {
             return Err(Error::new(
                 ErrorCode::Usage,
                 "it is in Fortran order, so it takes no other shape or layout",
             ));
         }
-        entry.shape = new_shape.cloned().unwrap_or(entry.shape);
-        entry.order = hints.layout.clone().map_or(Order::RowMajor, Order::Tag);
+        stored.shape = new_shape.cloned().unwrap_or(stored.shape);
+        stored.order = hints.layout.clone().map_or(Order::RowMajor, Order::Tag);
     }
-    Ok(entry)
+    Ok(stored)
 }
 
-/// The header, and where the data starts.
-fn split(file: &[u8]) -> Result<(Header, usize)> {
-    let up_to =
-        |end: usize| file.get(..end).ok_or_else(|| truncated("the header", end as u128, file));
-    let header_start = match up_to(MAGIC.len() + 2)?[MAGIC.len()..] {
+/// Where the header lies, from the file's first few bytes.
+fn header_range(head: &[u8]) -> Result<Range<usize>> {
+    let start = match up_to(head, MAGIC.len() + 2)?[MAGIC.len()..] {
         [1, 0] => 10,
         [2 | 3, 0] => 12,
         ref version => {
@@ -83,18 +88,29 @@ fn split(file: &[u8]) -> Result<(Header, usize)> {
             )));
         }
     };
-    let len_bytes = &up_to(header_start)?[MAGIC.len() + 2..];
+    let len_bytes = &up_to(head, start)?[MAGIC.len() + 2..];
     let len = len_bytes.iter().rev().fold(0, |len, &byte| len << 8 | usize::from(byte));
-    let text = &up_to(header_start + len)?[header_start..];
-    if len > MAX_HEADER_LEN {
-        return Err(invalid(format!("its header has {len} bytes; the limit is {MAX_HEADER_LEN}")));
-    }
-    let header = Header::parse(&String::from_utf8_lossy(text))
-        .map_err(|cause| invalid(format!("bad header: {cause}")))?;
-    Ok((header, header_start + len))
+    Ok(start..start + limits::check(len, MAX_HEADER_LEN, "bytes of header")?)
 }
 
-fn dtype_of(descr: &str, code: &str) -> Result<DType> {
+fn up_to(head: &[u8], end: usize) -> Result<&[u8]> {
+    head.get(..end).ok_or_else(|| truncated("the header", end as u128, head.len()))
+}
+
+/// The header, and where the data starts.
+fn split(head: &[u8]) -> Result<(Header, usize)> {
+    let Range { start, end } = header_range(head)?;
+    let header = Header::parse(&String::from_utf8_lossy(&up_to(head, end)?[start..]))
+        .map_err(|cause| invalid(format!("bad header: {cause}")))?;
+    Ok((header, end))
+}
+
+fn without_byte_order(descr: &str) -> &str {
+    descr.strip_prefix(['<', '>', '|', '=']).unwrap_or(descr)
+}
+
+pub(crate) fn dtype_of(descr: &str) -> Result<DType> {
+    let code = without_byte_order(descr);
     if let Some(&(_, dtype)) = DTYPES.iter().find(|(known, _)| *known == code) {
         return Ok(dtype);
     }
@@ -134,16 +150,14 @@ fn dtype_of_void(descr: &str, size: usize, hints: &Hints) -> Result<DType> {
             let message = format!(
                 "it is saved as void ({descr}), as NumPy saves {example}, and does not say its element type"
             );
-            Err(Error::new(ErrorCode::MissingDtype, message))
+            Err(hints.missing_dtype(&message))
         }
     }
 }
 
-fn check_size(shape: &[usize], dtype: DType, data_start: usize, file: &[u8]) -> Result<()> {
-    let size = shape.iter().try_fold(dtype.size(), |size, &extent| size.checked_mul(extent));
-    let size =
-        size.ok_or_else(|| invalid(format!("shape {shape:?} overflows: too many elements")))?;
-    match (file.len() - data_start).checked_sub(size) {
+fn check_size(shape: &[usize], dtype: DType, data_start: usize, len: usize) -> Result<()> {
+    let size = element_count(shape)? * dtype.size();
+    match len.saturating_sub(data_start).checked_sub(size) {
         Some(0) => Ok(()),
         Some(extra) => Err(invalid(format!(
             "{extra} bytes follow the array; was more than one saved to this file?"
@@ -151,7 +165,7 @@ fn check_size(shape: &[usize], dtype: DType, data_start: usize, file: &[u8]) -> 
         None => Err(truncated(
             &format!("the data of {dtype} {shape:?}"),
             data_start as u128 + size as u128,
-            file,
+            len,
         )),
     }
 }

@@ -1,5 +1,10 @@
 //! Files from the formats' real writers, and the same files damaged.
 
+mod folders;
+mod models;
+mod pickles;
+mod text;
+
 use std::path::{Path, PathBuf};
 
 use safetensors::{Dtype, tensor::TensorView as Stored};
@@ -22,17 +27,16 @@ fn hints(dtype: Option<DType>, shape: Option<&[usize]>, layout: Option<&str>) ->
     hints
 }
 
-/// Hands the file's tensors to `check`.
+/// Hands the file's tensors to `check`, if all of them can be read.
 fn read<T>(
     path: &Path,
     hints: &Hints,
     check: impl Fn(&str, &TensorView) -> T,
 ) -> Result<Vec<T>, Error> {
-    Ok(TensorFile::open(path, hints)?
-        .tensors()?
-        .iter()
-        .map(|(name, view)| check(name, view))
-        .collect())
+    let file = TensorFile::open(path, hints)?;
+    let tensors = file.tensors()?;
+    tensors.unreadable().next().map_or(Ok(()), |(_, error)| Err(error.clone()))?;
+    Ok(tensors.iter().map(|(name, view)| check(name, view)).collect())
 }
 
 fn read_bytes<T>(
@@ -133,7 +137,7 @@ fn bad_npy_files_name_their_fault() {
         format!("{{'descr': '{descr}', 'fortran_order': False, 'shape': {shape}}}")
     };
     let faults = [
-        (npy(&header("<f4", "(3,)"), 11), "truncated: the data of f32 [3]"),
+        (npy(&header("<f4", "(3,)"), 11), "incomplete download: the data of f32 [3]"),
         (npy(&header("<f4", "(3,)"), 13), "1 bytes follow the array"),
         (npy(&header("<f4", "(4294967296, 4294967296)"), 0), "overflows"),
         (npy(&header("<f4", "(0, 4294967296, 4294967296)"), 0), "overflows"),
@@ -144,7 +148,7 @@ fn bad_npy_files_name_their_fault() {
         (npy(&header("|O", "()"), 8), "Python objects"),
         (npy("{'descr': '<f4', 'shape': ()}", 4), "no fortran_order"),
         (npy("{'shape': (), 'shape': (1,)}", 4), "shape is given twice"),
-        (b"\x93NUMPY\x02\x00\xff\xff\xff\xff{".to_vec(), "the header ends at byte 4294967307"),
+        (b"\x93NUMPY\x02\x00\xff\xff\xff\xff{".to_vec(), "4294967295 bytes of header; the limit"),
         (b"\x93NUMPY\x04\x00".to_vec(), "version 4.0"),
         (b"1.0, 2.0".to_vec(), "does not start as a .npy file"),
         (std::fs::read(fixture("records.npy")).unwrap(), "records"),
@@ -196,7 +200,7 @@ fn bad_safetensors_files_name_their_fault() {
     let file = |entries: &[String], len| safetensors(&format!("{{{}}}", entries.join(",")), len);
     let good = || entry("F32", "[2]", "[0,8]");
     let faults = [
-        (file(&[good()], 7), r#"truncated: tensor "w" ends at byte"#),
+        (file(&[good()], 7), r#"incomplete download: tensor "w" ends at byte"#),
         (file(&[good()], 9), "1 bytes follow the last tensor"),
         (file(&[good(), entry("F32", "[2]", "[8,16]")], 16), r#"two tensors are named "w""#),
         (file(&[good(), entry("F32", "[2]", "[4,12]")], 12), "should run on from 8"),
@@ -216,10 +220,13 @@ fn bad_safetensors_files_name_their_fault() {
         ),
         (
             [&u64::MAX.to_le_bytes()[..], b"{}"].concat(),
-            "the header ends at byte 18446744073709551623",
+            "18446744073709551615 bytes of header; the limit is 100000000",
         ),
         (safetensors("{\"w\":", 0), "bad header"),
-        (b"<html>Not found</html>".to_vec(), "not a safetensors file"),
+        (b"<html>Not found</html>".to_vec(), "a web page"),
+        (b"version https://git-lfs.github.com/spec/v1\n".to_vec(), "Git LFS pointer"),
+        (vec![0; 64], "incomplete download"),
+        ([&[2, 0, 0, 0, 0, 0, 0, 0], &b"[]"[..]].concat(), "not a safetensors file"),
         (Vec::new(), "the file is empty"),
     ];
     faults.iter().for_each(|(bytes, cause)| {
@@ -250,24 +257,32 @@ fn raw_files() {
     assert_refused("x.bin", &[0; 8], &as_f32(Some(&[3]), None), "takes 12 bytes, but there are 8");
     assert_refused("x.bin", &[0; 8], &as_f32(None, Some("a")), "a layout needs a shape");
     assert_refused("x.bin", &[], &as_f32(None, None), "the file is empty");
-    assert_refused("x.npz", b"PK\x03\x04....", &as_f32(None, None), "zip archive");
+    assert_refused("x.npz", b"PK\x03\x04....", &as_f32(None, None), "truncated");
 }
 
 #[test]
 fn every_truncation_is_refused_and_no_damage_panics() {
     let mut random = fastrand::Rng::with_seed(1);
     let as_bf16 = hints(Some(DType::Bf16), None, None);
-    for name in
-        ["floats.safetensors", "big_endian_fortran_complex.npy", "version2.npy", "bfloat16.npy"]
-    {
+    for name in [
+        "floats.safetensors",
+        "big_endian_fortran_complex.npy",
+        "version2.npy",
+        "bfloat16.npy",
+        "stored.npz",
+        "deflated.npz",
+        "zip.pt",
+        "legacy.pt",
+        "tensor.pb",
+    ] {
         let whole = std::fs::read(fixture(name)).unwrap();
         (0..whole.len()).for_each(|len| assert_refused(name, &whole[..len], &as_bf16, ""));
         let mut opened = 0;
-        for _ in 0..1500 {
+        for _ in 0..700 {
             let mut damaged = whole.clone();
             for _ in 0..random.usize(1..4) {
                 damaged[random.usize(..whole.len())] =
-                    *random.choice(b"0129-,:()[]{}'\"\\ eV\x00\xff").unwrap();
+                    *random.choice(b"0129-,:()[]{}'\"\\ eVqhRtb\x00\x01\x02\x85\xff").unwrap();
             }
             let matches_itself = |_: &str, view: &TensorView| {
                 Comparison::new().criterion("exact:bits=true")?.allclose(view, view)
@@ -277,7 +292,7 @@ fn every_truncation_is_refused_and_no_damage_panics() {
                 opened += 1;
             }
         }
-        assert!((1..1500).contains(&opened), "{name}: {opened} damaged files opened");
+        assert!((1..700).contains(&opened), "{name}: {opened} damaged files opened");
     }
 }
 

@@ -1,0 +1,209 @@
+//! Blocks whose elements are small numbers under a scale, to f32.
+//!
+//! The arithmetic is in ggml's order, so the values are the same to the last bit.
+
+use std::array::from_fn;
+
+/// The steps of IQ4, which are closer together near zero.
+const NON_LINEAR: [f32; 16] = [
+    -127.0, -104.0, -83.0, -65.0, -49.0, -35.0, -22.0, -10.0, 1.0, 13.0, 25.0, 38.0, 53.0, 69.0,
+    89.0, 113.0,
+];
+
+/// Twice the values of a 4-bit float. ggml has no negative zero.
+const DOUBLED_E2M1: [f32; 16] =
+    [0.0, 1.0, 2.0, 3.0, 4.0, 6.0, 8.0, 12.0, 0.0, -1.0, -2.0, -3.0, -4.0, -6.0, -8.0, -12.0];
+
+/// The f16 at the start of `bytes`.
+#[inline(always)]
+pub(super) fn half(bytes: &[u8]) -> f32 {
+    half::f16::from_le_bytes([bytes[0], bytes[1]]).to_f32_const()
+}
+
+/// `LEN` fields of `BITS` bits. Each run of `RUN` bytes gives its lowest fields first, then the
+/// next higher ones, and so on.
+#[inline(always)]
+pub(super) fn fields<const LEN: usize, const BITS: usize, const RUN: usize>(
+    bytes: &[u8],
+) -> [u8; LEN] {
+    let mut fields = [0; LEN];
+    let runs = bytes[..LEN * BITS / 8].as_chunks::<RUN>().0;
+    for (run, planes) in runs.iter().zip(fields.chunks_exact_mut(RUN * 8 / BITS)) {
+        for (k, plane) in planes.as_chunks_mut::<RUN>().0.iter_mut().enumerate() {
+            *plane = from_fn(|i| run[i] >> (k * BITS) & ((1 << BITS) - 1));
+        }
+    }
+    fields
+}
+
+/// A block in groups of `GROUP` elements. `group` gives the function from an index to its value.
+#[inline(always)]
+pub(super) fn in_groups<const LEN: usize, const GROUP: usize, F: Fn(usize) -> f32>(
+    group: impl Fn(usize) -> F,
+) -> [f32; LEN] {
+    let mut values = [0.0; LEN];
+    for (g, values) in values.as_chunks_mut::<GROUP>().0.iter_mut().enumerate() {
+        let value = group(g);
+        *values = from_fn(|i| value(g * GROUP + i));
+    }
+    values
+}
+
+/// `low` with `high` above its `SHIFT` bits.
+#[inline(always)]
+fn joined<const LEN: usize, const SHIFT: u8>(low: [u8; LEN], high: [u8; LEN]) -> [u8; LEN] {
+    from_fn(|i| low[i] | high[i] << SHIFT)
+}
+
+#[inline(always)]
+fn nibbles(bytes: &[u8]) -> [u8; 32] {
+    fields::<32, 4, 16>(bytes)
+}
+
+#[inline(always)]
+fn five_bit_fields(bytes: &[u8]) -> [u8; 32] {
+    joined::<32, 4>(nibbles(&bytes[4..]), fields::<32, 1, 1>(bytes))
+}
+
+#[inline(always)]
+fn centred(scale: f32, centre: i16, codes: [u8; 32]) -> [f32; 32] {
+    from_fn(|i| scale * f32::from(i16::from(codes[i]) - centre))
+}
+
+#[inline(always)]
+fn above_minimum(block: &[u8], codes: [u8; 32]) -> [f32; 32] {
+    let (scale, minimum) = (half(block), half(&block[2..]));
+    from_fn(|i| scale * f32::from(codes[i]) + minimum)
+}
+
+pub(super) fn q4_0(block: &[u8; 18]) -> [f32; 32] {
+    centred(half(block), 8, nibbles(&block[2..]))
+}
+
+pub(super) fn q4_1(block: &[u8; 20]) -> [f32; 32] {
+    above_minimum(block, nibbles(&block[4..]))
+}
+
+pub(super) fn q5_0(block: &[u8; 22]) -> [f32; 32] {
+    centred(half(block), 16, five_bit_fields(&block[2..]))
+}
+
+pub(super) fn q5_1(block: &[u8; 24]) -> [f32; 32] {
+    above_minimum(block, five_bit_fields(&block[4..]))
+}
+
+pub(super) fn q8_0(block: &[u8; 34]) -> [f32; 32] {
+    let scale = half(block);
+    from_fn(|i| scale * f32::from(block[2 + i] as i8))
+}
+
+pub(super) fn q2_k(block: &[u8; 84]) -> [f32; 256] {
+    let (codes, scale, depth) =
+        (&fields::<256, 2, 32>(&block[16..]), half(&block[80..]), half(&block[82..]));
+    in_groups::<_, 16, _>(|g| {
+        let (scale, depth) = (scale * f32::from(block[g] & 15), depth * f32::from(block[g] >> 4));
+        move |i| scale * f32::from(codes[i]) - depth
+    })
+}
+
+pub(super) fn q3_k(block: &[u8; 110]) -> [f32; 256] {
+    let codes = &joined::<_, 2>(fields::<256, 2, 32>(&block[32..]), fields::<256, 1, 32>(block));
+    let scales =
+        joined::<_, 4>(fields::<16, 4, 8>(&block[96..]), fields::<16, 2, 4>(&block[104..]));
+    let scale = half(&block[108..]);
+    in_groups::<_, 16, _>(|g| {
+        let scale = scale * f32::from(scales[g] as i8 - 32);
+        move |i| scale * f32::from(codes[i] as i8 - 4)
+    })
+}
+
+/// Q4_K and Q5_K, whose eight groups each have a scale and a depth of 6 bits.
+#[inline(always)]
+fn with_six_bit_scales(block: &[u8], codes: &[u8; 256]) -> [f32; 256] {
+    let (scale, depth, packed) = (half(block), half(&block[2..]), &block[4..16]);
+    in_groups::<_, 32, _>(|g| {
+        // The last four are kept in the spare bits of the first four, and in the last 4 bytes.
+        let [own_scale, own_depth] = [0, 4].map(|k| match g {
+            ..4 => packed[g + k] & 63,
+            _ => packed[g + 4] >> k & 15 | packed[g - 4 + k] >> 6 << 4,
+        });
+        let (scale, depth) = (scale * f32::from(own_scale), depth * f32::from(own_depth));
+        move |i| scale * f32::from(codes[i]) - depth
+    })
+}
+
+pub(super) fn q4_k(block: &[u8; 144]) -> [f32; 256] {
+    with_six_bit_scales(block, &fields::<256, 4, 32>(&block[16..]))
+}
+
+pub(super) fn q5_k(block: &[u8; 176]) -> [f32; 256] {
+    let (high, low) = (fields::<256, 1, 32>(&block[16..]), fields::<256, 4, 32>(&block[48..]));
+    with_six_bit_scales(block, &joined::<_, 4>(low, high))
+}
+
+pub(super) fn q6_k(block: &[u8; 210]) -> [f32; 256] {
+    let codes = &joined::<_, 4>(fields::<256, 4, 64>(block), fields::<256, 2, 32>(&block[128..]));
+    let scale = half(&block[208..]);
+    in_groups::<_, 16, _>(|g| {
+        let scale = scale * f32::from(block[192 + g] as i8);
+        move |i| scale * f32::from(codes[i] as i8 - 32)
+    })
+}
+
+pub(super) fn iq4_nl(block: &[u8; 18]) -> [f32; 32] {
+    let scale = half(block);
+    nibbles(&block[2..]).map(|code| scale * NON_LINEAR[usize::from(code & 15)])
+}
+
+pub(super) fn iq4_xs(block: &[u8; 136]) -> [f32; 256] {
+    let scales = joined::<_, 4>(fields::<8, 4, 1>(&block[4..]), fields::<8, 2, 1>(&block[2..]));
+    let (codes, scale) = (&fields::<256, 4, 16>(&block[8..]), half(block));
+    in_groups::<_, 32, _>(|g| {
+        let scale = scale * f32::from(scales[g] as i8 - 32);
+        move |i| scale * NON_LINEAR[usize::from(codes[i] & 15)]
+    })
+}
+
+pub(super) fn mxfp4(block: &[u8; 17]) -> [f32; 32] {
+    // 2^(exponent − 128), which is subnormal for the lowest two.
+    let scale = f32::from_bits(match u32::from(block[0]) {
+        exponent @ ..2 => 1 << (21 + exponent),
+        exponent => (exponent - 1) << 23,
+    });
+    nibbles(&block[1..]).map(|code| scale * DOUBLED_E2M1[usize::from(code & 15)])
+}
+
+pub(super) fn nvfp4(block: &[u8; 36]) -> [f32; 64] {
+    let codes = &fields::<64, 4, 8>(&block[4..]);
+    in_groups::<_, 16, _>(|g| {
+        // An unsigned E4M3, in units of its smallest step. Its NaN counts as zero.
+        let steps = match (u32::from(block[g] >> 3 & 15), u32::from(block[g] & 7)) {
+            _ if block[g] == 0x7f => 0,
+            (0, mantissa) => mantissa,
+            (exponent, mantissa) => (8 + mantissa) << (exponent - 1),
+        };
+        let scale = steps as f32 / 1024.0;
+        move |i| scale * DOUBLED_E2M1[usize::from(codes[i] & 15)]
+    })
+}
+
+pub(super) fn tq2_0(block: &[u8; 66]) -> [f32; 256] {
+    let (codes, scale) = (fields::<256, 2, 32>(block), half(&block[64..]));
+    from_fn(|i| scale * f32::from(codes[i] as i8 - 1))
+}
+
+pub(super) fn tq1_0(block: &[u8; 54]) -> [f32; 256] {
+    let (mut values, scale) = ([0.0; 256], half(&block[52..]));
+    let mut rest = &mut values[..];
+    // A byte is a fraction in base 3. Multiplying by 3 moves the next digit to the top.
+    for (run, digits) in [(&block[..32], 5), (&block[32..48], 5), (&block[48..52], 4)] {
+        for &power in &[1, 3, 9, 27, 81][..digits] {
+            let plane;
+            (plane, rest) = rest.split_at_mut(run.len());
+            for (value, byte) in plane.iter_mut().zip(run) {
+                *value = scale * f32::from(((i16::from(byte.wrapping_mul(power)) * 3) >> 8) - 1);
+            }
+        }
+    }
+    values
+}

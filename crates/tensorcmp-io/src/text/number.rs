@@ -1,0 +1,152 @@
+//! One number, as C, Python, Fortran and spreadsheets spell it.
+
+use tensorcmp::Value;
+
+use crate::entry::excerpt;
+
+/// `%f` of the largest f64, with every digit of the smallest after it, is shorter.
+const MAX_LEN: usize = 4096;
+
+/// What tables put where a value is missing.
+const PLACEHOLDERS: [&str; 8] = ["na", "n/a", "null", "none", "nil", "-", "--", "?"];
+
+/// What a number shows of how its file writes fractions.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Mark {
+    None,
+    Point,
+    Comma,
+    /// As in `1,234`.
+    CommaOrThousands,
+}
+
+pub(super) fn parse(cell: &[u8]) -> Option<(Value, Mark)> {
+    let text = str::from_utf8(cell).ok().filter(|text| text.len() <= MAX_LEN)?;
+    if let Some(value) = plain(text) {
+        return Some((value, if text.contains('.') { Mark::Point } else { Mark::None }));
+    }
+    let text = text.replace('\u{2212}', "-").to_ascii_lowercase();
+    let (text, mark) = without_commas(text)?;
+    let bare = text.strip_prefix('(').and_then(|text| text.strip_suffix(')')).unwrap_or(&text);
+    Some((bare.strip_suffix('j').map_or_else(|| real(&text), complex)?, mark))
+}
+
+/// Why a cell is no number.
+pub(super) fn complaint(cell: &[u8]) -> String {
+    let (text, shown) = (String::from_utf8_lossy(&cell[..cell.len().min(MAX_LEN)]), excerpt(cell));
+    let digits = text.trim_start_matches(['+', '-']).to_ascii_lowercase();
+    let cause = match digits.strip_prefix("0x") {
+        _ if cell.is_empty() => return "a cell is empty; write nan for a missing value".into(),
+        _ if text.parse::<f64>().is_ok() => "is too large for f64",
+        _ if is_placeholder(cell) => "stands for a missing value; write nan for that",
+        Some(digits) if digits.bytes().all(|digit| digit.is_ascii_hexdigit()) => {
+            "could be an integer or a float's bits; write it in decimal, or as %a does"
+        }
+        _ if text.contains("...") || text.contains('…') => "shows that values were left out",
+        _ => "is not a number",
+    };
+    format!("{shown:?} {cause}")
+}
+
+fn is_placeholder(cell: &[u8]) -> bool {
+    cell.starts_with(b"#")
+        || PLACEHOLDERS.iter().any(|word| cell.eq_ignore_ascii_case(word.as_bytes()))
+}
+
+/// Whether a cell was probably meant as a value, be it a number or not.
+pub(super) fn is_value(cell: &[u8]) -> bool {
+    let unsigned = cell.iter().find(|byte| !b"+-.([".contains(byte));
+    let is_one_word = !cell.contains(&b' ');
+    is_placeholder(cell)
+        || parse(cell).is_some()
+        || is_one_word && unsigned.is_some_and(u8::is_ascii_digit)
+}
+
+fn plain(text: &str) -> Option<Value> {
+    match text.parse::<i128>() {
+        Ok(0) if text.starts_with('-') => Some(Value::Real(-0.0)),
+        Ok(integer) => Some(Value::Int(integer)),
+        Err(_) => {
+            let is_word = || !text.ends_with(|last: char| last.is_ascii_digit() || last == '.');
+            text.parse().ok().filter(|x: &f64| x.is_finite() || is_word()).map(Value::Real)
+        }
+    }
+}
+
+/// With a decimal point, and no marks between thousands.
+fn without_commas(text: String) -> Option<(String, Mark)> {
+    let is_grouped = |whole: &str, mark| {
+        let mut groups = whole.trim_start_matches(['+', '-']).split(mark);
+        let digits = |group: &str| group.bytes().all(|digit| digit.is_ascii_digit());
+        let leads = |group: &str| matches!(group.len(), 1..=3) && !group.starts_with('0');
+        groups.next().is_some_and(|group| leads(group) && digits(group))
+            && groups.all(|group| group.len() == 3 && digits(group))
+    };
+    match (text.rfind(','), text.rfind('.')) {
+        (None, point) => Some((text, point.map_or(Mark::None, |_| Mark::Point))),
+        (Some(comma), _) if comma + 1 == text.len() || comma == 0 => None,
+        (Some(_), None) => {
+            let mark = if is_grouped(&text, ',') { Mark::CommaOrThousands } else { Mark::Comma };
+            Some((text.replace(',', "."), mark))
+        }
+        (Some(comma), Some(point)) if comma < point => {
+            is_grouped(&text[..point], ',').then(|| (text.replace(',', ""), Mark::Point))
+        }
+        (Some(comma), Some(_)) => is_grouped(&text[..comma], '.')
+            .then(|| (text.replace('.', "").replace(',', "."), Mark::Comma)),
+    }
+}
+
+/// `text` is in lower case.
+fn real(text: &str) -> Option<Value> {
+    let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
+    // Old Windows pads these words with zeros, to the precision asked for.
+    let word = unsigned.strip_prefix("1.#").map(|rest| rest.trim_end_matches(['0', 'e', '+']));
+    let magnitude = match word.unwrap_or(unsigned) {
+        "true" | "false" if unsigned == text => return Some(Value::Int((text == "true").into())),
+        "inf" | "∞" => f64::INFINITY,
+        "qnan" | "snan" | "nanq" | "nans" => f64::NAN,
+        "ind" if word.is_some() => f64::NAN,
+        other if other.starts_with("nan(") && other.ends_with(')') => f64::NAN,
+        _ => match unsigned.strip_prefix("0x") {
+            Some(digits) => hexadecimal(digits)?,
+            // Fortran writes a double's exponent after a D.
+            None => return plain(&text.replace('d', "e")),
+        },
+    };
+    Some(Value::Real(if text.starts_with('-') { -magnitude } else { magnitude }))
+}
+
+/// `1+2`, from Python's `(1+2j)`.
+fn complex(text: &str) -> Option<Value> {
+    let text = text.replace("+-", "-");
+    let mut signs = text.rmatch_indices(['+', '-']).map(|(at, _)| at);
+    let (re, im) = match signs.find(|&at| at > 0 && !text[..at].ends_with('e')) {
+        Some(at) => text.split_at(at),
+        None => ("0", &text[..]),
+    };
+    Some(Value::Complex(plain(re)?.real(), plain(im)?.real()))
+}
+
+/// `1.8p3`, from `0x1.8p3`.
+fn hexadecimal(text: &str) -> Option<f64> {
+    let (digits, exponent) = match text.split_once('p') {
+        Some((digits, exponent)) => (digits, exponent.parse::<i32>().ok()?),
+        None => (Some(text).filter(|text| text.contains('.'))?, 0),
+    };
+    let (whole, fraction) = digits.split_once('.').unwrap_or((digits, ""));
+    let (mut mantissa, mut exponent) = (0_u64, i64::from(exponent) - 4 * fraction.len() as i64);
+    for digit in whole.chars().chain(fraction.chars()) {
+        let digit = u64::from(digit.to_digit(16)?);
+        match mantissa >> 60 {
+            0 => mantissa = mantissa << 4 | digit,
+            // Digits this far down only break ties.
+            _ => (mantissa, exponent) = (mantissa | u64::from(digit != 0), exponent + 4),
+        }
+    }
+    // In two steps, as the power itself may be beyond f64.
+    let exponent = exponent.clamp(-2000, 2000);
+    let power = |exponent: i64| f64::from_bits(((1023 + exponent) as u64) << 52);
+    let value = mantissa as f64 * power(exponent / 2) * power(exponent - exponent / 2);
+    Some(value).filter(|value| value.is_finite() && whole.len() + fraction.len() > 0)
+}

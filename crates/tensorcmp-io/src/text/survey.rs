@@ -1,0 +1,186 @@
+//! A first pass over a table, which finds its shape and type, and refuses what is ambiguous.
+
+use tensorcmp::{DType, Result, Value};
+
+use super::{
+    lines::{Delimiter, Line},
+    number::{self, Mark},
+    table::{Table, is_count},
+};
+use crate::entry::excerpt;
+
+/// A cell to show in a message.
+type Example<'a> = Option<(Line<'a>, &'a [u8])>;
+
+#[derive(Default)]
+pub(super) struct Survey<'a> {
+    rows: usize,
+    width: usize,
+    count: usize,
+    integers: usize,
+    range: (i128, i128),
+    has_complex: bool,
+    /// An integer that f64 would round.
+    inexact: Example<'a>,
+    /// The first cell with each [`Mark`].
+    marks: [Example<'a>; 4],
+}
+
+impl<'a> Survey<'a> {
+    /// `wanted` is the number of elements in the shape that the user gave. With one, rows may
+    /// differ in length, and it settles some doubts.
+    pub(super) fn of(table: &mut Table<'a>, wanted: Option<usize>) -> Result<Self> {
+        let is_one_column = settle_lone_commas(table, wanted)?;
+        let mut survey = Self::default();
+        for line in table.rows {
+            let mut previous: &[u8] = &[];
+            let width = table.row(&line, |cell| {
+                if table.delimiter == Delimiter::Comma {
+                    check_not_split(&line, std::mem::replace(&mut previous, cell), cell)?;
+                }
+                survey.add(line, cell)
+            })?;
+            if survey.rows == 0 {
+                survey.width = width;
+            } else if width != survey.width && wanted.is_none() {
+                return Err(line.fault(format_args!(
+                    "it has {width} values, but the rows above have {}; \
+                     give the shape if the rows do not matter",
+                    survey.width
+                )));
+            }
+            survey.rows += 1;
+        }
+        let is_doubtful =
+            table.delimiter == Delimiter::Space && survey.width == 1 && !is_one_column;
+        survey.check_marks(is_doubtful)?;
+        survey.check_first_row(table, wanted)?;
+        Ok(survey)
+    }
+
+    fn add(&mut self, line: Line<'a>, cell: &'a [u8]) -> Result<()> {
+        let (value, mark) =
+            number::parse(cell).ok_or_else(|| line.fault(number::complaint(cell)))?;
+        self.marks[mark as usize].get_or_insert((line, cell));
+        self.count += 1;
+        self.has_complex |= matches!(value, Value::Complex(..));
+        if let Value::Int(integer) = value {
+            self.integers += 1;
+            self.range = (self.range.0.min(integer), self.range.1.max(integer));
+            if integer.unsigned_abs() > 1 << 53 && integer as f64 as i128 != integer {
+                self.inexact.get_or_insert((line, cell));
+            }
+        }
+        Ok(())
+    }
+
+    /// In a column of single numbers, a comma `is_doubtful`: it may as well start a second column.
+    fn check_marks(&self, is_doubtful: bool) -> Result<()> {
+        let [_, point, comma, thousands] = self.marks;
+        let ((line, cell), cause) = match (point, comma, thousands) {
+            (Some((line, cell)), Some(comma), _) | (Some((line, cell)), _, Some(comma)) => {
+                let (cell, line) = (excerpt(cell), line.number);
+                (comma, format!("has a comma, but {cell:?} on line {line} has a decimal point"))
+            }
+            (_, Some(comma), _) if is_doubtful => (comma, ONE_OR_TWO.into()),
+            (_, None, Some(comma)) => {
+                (comma, "is ambiguous: its comma could be decimal, or mark thousands".into())
+            }
+            _ => return Ok(()),
+        };
+        Err(line.fault(format_args!("{:?} {cause}; write numbers as 1234.5", excerpt(cell))))
+    }
+
+    fn check_first_row(&mut self, table: &mut Table<'a>, wanted: Option<usize>) -> Result<()> {
+        let Some(first) = { table.rows }.next() else { return Ok(()) };
+        if table.has_gaps() && self.rows == 1 {
+            return Err(first.fault(number::complaint(b"")));
+        }
+        let may_be_header = table.delimiter != Delimiter::Space
+            && table.names == 0
+            && self.rows > 1
+            && self.integers == self.width
+            && is_count(first.cells(table.delimiter));
+        if may_be_header && wanted == Some(self.count - self.width) {
+            table.rows.next();
+        } else if may_be_header && wanted.is_none() {
+            return Err(first.fault(
+                "it is ambiguous: 0, 1 and so on could be values, or a header of column numbers, \
+                 as pandas writes; give the shape, or save it with header=False",
+            ));
+        }
+        Ok(())
+    }
+
+    /// As `numpy.loadtxt` has it: one row or one column is a vector.
+    pub(super) fn shape(&self) -> Vec<usize> {
+        if self.rows == 1 || self.width == 1 {
+            vec![self.count]
+        } else {
+            vec![self.rows, self.width]
+        }
+    }
+
+    pub(super) fn dtype(&self) -> Result<DType> {
+        let fits = |least: i128, most: i128| least <= self.range.0 && self.range.1 <= most;
+        match self.inexact {
+            _ if self.has_complex => Ok(DType::C128),
+            _ if self.integers < self.count => Ok(DType::F64),
+            _ if fits(i64::MIN.into(), i64::MAX.into()) => Ok(DType::I64),
+            _ if fits(0, u64::MAX.into()) => Ok(DType::U64),
+            None => Ok(DType::F64),
+            Some((line, cell)) => Err(line.fault(format_args!(
+                "no element type holds {:?} and all the other integers exactly",
+                excerpt(cell)
+            ))),
+        }
+    }
+}
+
+const ONE_OR_TWO: &str =
+    "is ambiguous: it could be two integers, or one number with a decimal comma";
+
+/// Where every line is like `1,5`, decides between two columns and one. Returns whether it is one.
+fn settle_lone_commas(table: &mut Table, wanted: Option<usize>) -> Result<bool> {
+    if table.delimiter != Delimiter::Comma || table.names > 1 {
+        return Ok(false);
+    }
+    let (mut rows, mut shows_fraction) = (0, false);
+    for line in table.rows {
+        let text = line.text.trim_ascii();
+        let Some((_, Mark::Comma | Mark::CommaOrThousands)) = number::parse(text) else {
+            return Ok(false);
+        };
+        // Nobody writes the integers -0, 05 or 25e+00.
+        let fraction = text.rsplit(|&byte| byte == b',').next().unwrap_or_default();
+        shows_fraction |= text.starts_with(b"-0,")
+            || matches!(fraction, [b'0', _, ..] | [_, b'0'..=b'9', .., b'e' | b'E', _, _, _]);
+        rows += 1;
+    }
+    match ({ table.rows }.next(), wanted.map_or(shows_fraction, |wanted| wanted == rows)) {
+        (_, true) => {
+            table.delimiter = Delimiter::Space;
+            Ok(true)
+        }
+        (Some(first), false) if wanted.is_none() => Err(first.fault(format_args!(
+            "{:?} {ONE_OR_TWO}; give the shape, or add a header with two names",
+            excerpt(first.text.trim_ascii())
+        ))),
+        _ => Ok(false),
+    }
+}
+
+/// `1,050` is no pair of integers, unless both are padded to one width.
+fn check_not_split(line: &Line, before: &[u8], cell: &[u8]) -> Result<()> {
+    let is_integer = |cell: &[u8]| cell.iter().all(|byte| byte.is_ascii_digit() || *byte == b'-');
+    let is_padded = matches!(cell, [b'0', b'0'..=b'9', ..]);
+    if is_padded && (1..cell.len()).contains(&before.len()) && is_integer(before) {
+        return Err(line.fault(format_args!(
+            "\"{},{}\" is ambiguous: its comma could separate values, be decimal, or mark \
+             thousands; write numbers as 1234.5",
+            excerpt(before),
+            excerpt(cell)
+        )));
+    }
+    Ok(())
+}

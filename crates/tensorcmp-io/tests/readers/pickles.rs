@@ -1,0 +1,51 @@
+//! Pickles that PyTorch would never write. The Python tests have those that it does.
+
+use super::*;
+
+/// A legacy file with this pickle, and one storage "0" of one f32.
+fn legacy(pickle: &[u8]) -> Vec<u8> {
+    let magic = b"\x80\x02\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19.N.N.";
+    let keys = b"(U\x010l.\x01\0\0\0\0\0\0\0\0\0\x80\x3f";
+    [magic, &b"(U\x07storagectorch\nFloatStorage\nU\x010NK\x01tQq\x000"[..], pickle, b".", keys]
+        .concat()
+}
+
+fn view(first: &str, shape: &str, strides: &str) -> Vec<u8> {
+    let numbers = |text: &str| text.split(' ').map(|n| format!("I{n}\n")).collect::<String>();
+    let (shape, strides) = (numbers(shape), numbers(strides));
+    format!("ctorch._utils\n_rebuild_tensor\n(h\0I{first}\n({shape}t({strides}ttR").into()
+}
+
+#[test]
+fn a_view_may_repeat_its_storage() {
+    let last = |_: &str, view: &TensorView| view.get(&[999, 999]);
+    let found =
+        read_bytes("x.pt", &legacy(&view("0", "1000 1000", "0 0")), &Hints::default(), last);
+    assert_eq!(found, Ok(vec![Some(Value::Real(1.0))]));
+}
+
+#[test]
+fn hostile_pickles_are_refused() {
+    let faults = [
+        (b"cos\nsystem\n(S'true'\ntR".to_vec(), "would call os.system"),
+        (
+            b"}U\x01wU\x08builtinsU\x04eval\x93)Rs".to_vec(),
+            r#""w": unpickling it would call builtins.eval"#,
+        ),
+        (b"(ios\nsystem\n".to_vec(), "not allowed"),
+        (b"]q\x01h\x01a".to_vec(), "contains itself"),
+        ([&b"N"[..], &[0x85; 5000]].concat(), "levels of nesting"),
+        ([&b"N"[..], &b"2\x86".repeat(60)].concat(), "values or more; the limit"),
+        (b"Nr\xff\xff\xff\xff".to_vec(), "damaged"),
+        (b"\x8e\xff\xff\xff\xff\xff\xff\xff\xff".to_vec(), "truncated"),
+        (view("1", "1", "1"), "reaches outside"),
+        (view("0", "2", "1"), "reaches outside"),
+        (view("0", "2", "9223372036854775807"), "reaches outside"),
+        (view("0", "2", "-1"), "does not describe it"),
+        (view("0", "1000000 1000000", "0 0"), "elements, expanded from"),
+        (view("0", &["1"; 65].join(" "), "0"), "65 dimensions"),
+    ];
+    for (pickle, cause) in faults {
+        assert_refused("bad.pt", &legacy(&pickle), &Hints::default(), cause);
+    }
+}

@@ -1,0 +1,173 @@
+"""Paths as inputs: files from the real writers, against what was written."""
+
+import argparse
+import collections
+import os
+import subprocess
+import sys
+import textwrap
+import zipfile
+
+import numpy as np
+import pytest
+import torch
+
+import tensorcmp
+
+BITS = "exact:bits=true"
+TYPES = """float64 float32 float16 bfloat16 complex64 complex128 bool int8 int16 int32 int64 uint8
+    uint16 uint32 uint64 float8_e5m2 float8_e4m3fn float8_e5m2fnuz float8_e4m3fnuz float8_e8m0fnu
+    float4_e2m1fn_x2""".split()  # noqa: SIM905
+
+
+@pytest.fixture(params=["zip", "protocol 5", "deflated", "legacy"])
+def saved(request, tmp_path):
+    def save(value):
+        path = tmp_path / "saved.bin"
+        torch.save(
+            value,
+            path,
+            pickle_protocol=5 if request.param == "protocol 5" else 2,
+            _use_new_zipfile_serialization=request.param != "legacy",
+        )
+        if request.param == "deflated":
+            with zipfile.ZipFile(path) as archive:
+                members = {name: archive.read(name) for name in archive.namelist()}
+            with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
+                for name, data in members.items():
+                    archive.writestr(name, data)
+        return path
+
+    return save
+
+
+def verdicts(actual, expected):
+    report = tensorcmp.compare(actual, expected, criterion=BITS).to_dict()
+    return {tensor["name"]: tensor["verdict"] for tensor in report["tensors"]}
+
+
+def test_views_of_every_torch_type(saved):
+    state = {}
+    for name in TYPES:
+        dtype = getattr(torch, name)
+        codes = torch.randint(2 if name == "bool" else 256, (4, 5, 6 * dtype.itemsize))
+        whole = codes.to(torch.uint8).view(dtype)
+        views = [whole, whole[1:, ::2, 3:], whole.permute(2, 0, 1), whole[0, 0].expand(3, 6)]
+        state[name] = [*views, whole[:0], whole[1, 2, 3:4]]
+    assert list(verdicts(saved(state), state).values()) == ["pass"] * 6 * len(TYPES)
+
+
+def test_nested_tensors_are_named_as_in_python(saved):
+    model = torch.nn.Sequential(torch.nn.Linear(2, 3), torch.nn.BatchNorm1d(3))
+    z = torch.randn(3, dtype=torch.complex64)
+    tagged = torch.ones(2)
+    tagged.note = "has attributes"
+    tensors = {
+        "model": model.state_dict(),
+        "state": collections.defaultdict(list, {0: (model[0].weight,), (1, "a"): [tagged]}),
+        "signs": [z.conj(), z.clone().conj().imag, torch.tensor(7)],
+        "numpy": [np.arange(300).astype(">i2"), np.asfortranarray(np.eye(2, 3)), np.empty(0)],
+    }
+    rest = {"epoch": 3, "lr": np.float64(0.1), "tags": {"a"}, "id": b"\xff", "seed": 2**80}
+    rest |= {"size": torch.Size([1]), "device": torch.device("cpu"), "type": torch.half}
+    found = verdicts(saved(tensors | rest | {"version": torch.__version__}), tensors)
+    assert set(found.values()) == {"pass"}
+    assert {"model.0.weight", "state[0][0]", "state[(1, 'a')][0]", "numpy[2]"} <= found.keys()
+
+
+def test_a_bare_tensor(saved):
+    assert tensorcmp.allclose(saved(torch.eye(3)), np.eye(3), criterion="exact")
+    assert not tensorcmp.allclose(saved(torch.eye(3)), np.ones((3, 3)))
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_quantised_tensors(tmp_path):
+    x, scales = torch.randn(3, 4, 2), torch.tensor([0.1, 0.02, 0.3, 0.04], dtype=torch.float64)
+    state = [
+        torch.quantize_per_tensor(x, 0.03, 9, dtype)
+        for dtype in (torch.qint8, torch.quint8, torch.qint32)
+    ]
+    state.append(torch.quantize_per_channel(x, scales, torch.tensor([0, 1, 2, 3]), 1, torch.qint8))
+    torch.save(state, tmp_path / "quantised.pt")
+    assert tensorcmp.allclose(tmp_path / "quantised.pt", state, criterion="exact")
+
+
+def test_no_code_is_run_and_the_rest_is_compared(saved, tmp_path):
+    class Payload:
+        def __reduce__(self):
+            return os.mkdir, (str(tmp_path / "ran"),)
+
+    w = torch.ones(2)
+    odd = {"code": Payload(), "args": argparse.Namespace(w=w), "sparse": w.to_sparse()}
+    odd["meta"] = torch.ones(2, device="meta")
+    report = run_command(saved({"w": w, **odd}))
+    assert [report.count(part) for part in ('"verdict":"pass"', '"verdict":"error"')] == [1, 5]
+    assert all(cause in report for cause in ("mkdir", "argparse.Namespace", "sparse", "meta"))
+    assert not (tmp_path / "ran").exists()
+    with pytest.raises(ValueError, match="state_dict"):
+        tensorcmp.compare(saved(torch.nn.Linear(1, 1)), w)
+
+
+def run_command(path):
+    command = [sys.executable, "-m", "tensorcmp", path, path, "--json"]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert done.returncode == 2
+    return done.stdout.replace('": "', '":"')
+
+
+@pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
+def test_npz_of_every_numpy_type(save, tmp_path):
+    arrays = {
+        f"{order}{code}/{layout}": np.arange(6).reshape(2, 3).astype(order + code, order=layout)
+        for code in "?bBhHiIqQefdFD"
+        for order in "<>"
+        for layout in "CF"
+    }
+    arrays |= {"scalar": np.array(3.0), "empty": np.ones((0, 2)), "spills": np.zeros(3 << 20)}
+    save(tmp_path / "all.npz", **arrays)
+    assert verdicts(tmp_path / "all.npz", arrays) == dict.fromkeys(arrays, "pass")
+
+
+@pytest.mark.parametrize("name", ["x.txt", "x.csv.gz"])
+@pytest.mark.parametrize("delimiter", " ,;\t")
+def test_savetxt(name, delimiter, tmp_path):
+    codes = np.random.default_rng(0).integers(0, 2**63, (40, 6))
+    reals = np.vstack([codes.view(float), [np.nan, np.inf, -np.inf, -0.0, 5e-324, 1]])
+    cases = [(reals, "%.18e"), (reals[:, 0], "%s"), (codes, "%d"), (reals.view(complex), "%.18e")]
+    for array, form in cases:
+        np.savetxt(tmp_path / name, array, form, delimiter, header="a b", footer="end")
+        assert tensorcmp.allclose(tmp_path / name, array, criterion="exact", equal_nan=True)
+
+
+def test_a_file_cut_short_raises_and_other_bus_errors_still_kill(tmp_path):
+    script = """
+        import mmap, os, sys
+        import numpy as np, tensorcmp
+
+        path, values = sys.argv[1], np.ones(1 << 20)
+        np.save(path, values)
+
+        class Cutter(dict):
+            # The file is open by the time that the other side is walked.
+            def items(self):
+                os.truncate(path, 4096)
+                if self.get("foreign"):
+                    self["foreign"][-1]
+                return [("cut", values)]
+
+        try:
+            tensorcmp.assert_close(path, Cutter(cut=None))
+        except OSError as error:
+            print(error, flush=True)
+        np.save(path, values)
+        with open(path) as file:
+            foreign = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        tensorcmp.compare(path, Cutter(foreign=foreign))
+    """
+    command = [sys.executable, "-X", "faulthandler", "-c", textwrap.dedent(script)]
+    done = subprocess.run(
+        [*command, tmp_path / "cut.npy"], capture_output=True, text=True, check=False, cwd=tmp_path
+    )
+    assert "cut.npy: the file was cut short" in done.stdout
+    assert done.returncode < 0
+    assert "Fatal Python error: Bus error" in done.stderr
