@@ -3,17 +3,27 @@
 
 use std::{
     alloc::{GlobalAlloc, Layout, System},
-    sync::atomic::{AtomicUsize, Ordering::Relaxed},
+    sync::atomic::{AtomicBool, AtomicIsize, Ordering::Relaxed},
 };
 
-static LIVE: AtomicUsize = AtomicUsize::new(0);
-static PEAK: AtomicUsize = AtomicUsize::new(0);
+/// Off while work is timed, as threads would fight over the counters.
+static COUNTING: AtomicBool = AtomicBool::new(false);
+static GROWTH: AtomicIsize = AtomicIsize::new(0);
+static PEAK: AtomicIsize = AtomicIsize::new(0);
 
 pub(crate) fn peak_during(work: &dyn Fn()) -> usize {
-    let before = LIVE.load(Relaxed);
-    PEAK.store(before, Relaxed);
+    GROWTH.store(0, Relaxed);
+    PEAK.store(0, Relaxed);
+    COUNTING.store(true, Relaxed);
     work();
-    PEAK.load(Relaxed) - before
+    COUNTING.store(false, Relaxed);
+    PEAK.load(Relaxed) as usize
+}
+
+fn count(change: isize) {
+    if COUNTING.load(Relaxed) {
+        PEAK.fetch_max(GROWTH.fetch_add(change, Relaxed) + change, Relaxed);
+    }
 }
 
 struct Counted;
@@ -24,13 +34,13 @@ static ALLOCATOR: Counted = Counted;
 // SAFETY: every call is passed on to the system's allocator unchanged.
 unsafe impl GlobalAlloc for Counted {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        PEAK.fetch_max(LIVE.fetch_add(layout.size(), Relaxed) + layout.size(), Relaxed);
+        count(layout.size() as isize);
         // SAFETY: the caller has promised the same to us.
         unsafe { System.alloc(layout) }
     }
 
     unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
-        LIVE.fetch_sub(layout.size(), Relaxed);
+        count(-(layout.size() as isize));
         // SAFETY: as above.
         unsafe { System.dealloc(pointer, layout) }
     }

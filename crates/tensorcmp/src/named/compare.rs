@@ -14,6 +14,9 @@ use crate::{
     scan::{Hardware, Pair},
 };
 
+/// In a report on more tensors than this, each keeps only its worst element, to save memory.
+const MOST_IN_FULL: usize = 20_000;
+
 impl Comparison {
     /// The report on tensors paired by name. A name that only one side has is a failure.
     ///
@@ -55,10 +58,11 @@ struct Run<'a> {
 impl<'a> Run<'a> {
     fn report(&self) -> Report {
         let pairings = &self.pairings.selected;
+        let most_worst = if pairings.len() > MOST_IN_FULL { 1 } else { usize::MAX };
         let mut tensors: Vec<_> = pairings.iter().map(blank).collect();
         self.each(&mut tensors, |pairing, hardware, tensor| {
             match self.report_on(pairing, hardware) {
-                Ok(report) => *tensor = report,
+                Ok(report) => *tensor = report.compacted(most_worst),
                 Err(error) => tensor.error = Some(error),
             }
         });
@@ -173,7 +177,7 @@ impl<'a> Run<'a> {
     fn baseline(&self, pairing: &Pairing, all: &'a NamedTensors) -> Result<&'a TensorView<'a>> {
         let is_alone =
             self.expected.lone().is_some() && !(all.names_matter && self.expected.names_matter);
-        let by_name = pairing.names().into_iter().find_map(|name| all.members.get(name));
+        let by_name = pairing.names().into_iter().find_map(|name| all.member(name));
         match by_name.or(all.lone().filter(|_| is_alone).map(|(_, member)| member)) {
             Some(member) => member.tensor.as_ref().map_err(Error::clone),
             None => {

@@ -20,7 +20,8 @@ use crate::{Criterion, Error, ErrorCode, Result, TensorView};
 #[derive(Clone, Debug)]
 pub struct NamedTensors<'a> {
     source: String,
-    members: BTreeMap<String, Member<'a>>,
+    /// Boxed, since the nodes of the tree are half empty.
+    members: BTreeMap<Box<str>, Box<Member<'a>>>,
     names_matter: bool,
     baseline: Option<Box<Self>>,
 }
@@ -77,10 +78,10 @@ impl<'a> NamedTensors<'a> {
     }
 
     fn add(&mut self, name: String, tensor: Result<TensorView<'a>>) -> Result<()> {
-        if self.members.contains_key(&name) {
+        if self.members.contains_key(&name[..]) {
             return Err(Error::new(ErrorCode::Usage, format!("two tensors are named {name:?}")));
         }
-        self.members.insert(name, Member { tensor, step: None, quantised: None });
+        self.members.insert(name.into(), Box::new(Member { tensor, step: None, quantised: None }));
         Ok(())
     }
 
@@ -125,13 +126,17 @@ impl<'a> NamedTensors<'a> {
         members.filter_map(|(name, member)| Some((&name[..], member.tensor.as_ref().err()?)))
     }
 
+    fn member(&self, name: &str) -> Option<&Member<'a>> {
+        self.members.get(name).map(Box::as_ref)
+    }
+
     fn lone(&self) -> Option<(&str, &Member<'a>)> {
         let (name, member) = self.members.first_key_value().filter(|_| self.members.len() == 1)?;
         Some((name, member))
     }
 
     fn in_order(&self) -> impl Iterator<Item = (&str, &Member<'a>)> {
-        let mut members: Vec<_> = self.members.iter().map(|(name, m)| (&name[..], m)).collect();
+        let mut members: Vec<_> = self.members.iter().map(|(name, m)| (&name[..], &**m)).collect();
         members.sort_by_cached_key(|(name, m)| (m.step.unwrap_or(usize::MAX), natural_key(name)));
         members.into_iter()
     }

@@ -97,10 +97,10 @@ fn match_names<'a>(
 ) -> Vec<Pairing<'a>> {
     let mut pairings: Vec<_> = (actual.members.iter())
         .map(|(own, member)| {
-            let renamed = rules.renamed(own).filter(|new| new != own);
+            let renamed = rules.renamed(own).filter(|new| new[..] != own[..]);
             let alias = renamed.is_some().then_some(&own[..]);
-            let name = renamed.map_or(Cow::from(own), Cow::from);
-            let sides = [Some(member), expected.members.get(&name[..])];
+            let name = renamed.map_or(Cow::from(&own[..]), Cow::from);
+            let sides = [Some(&**member), expected.member(&name)];
             Pairing { alias, ..Pairing::new(name, sides) }
         })
         .collect();
@@ -115,7 +115,7 @@ fn match_names<'a>(
     taken.sort_unstable();
     let missing: Vec<_> = (expected.members.iter())
         .filter(|(name, _)| taken.binary_search(&&name[..]).is_err())
-        .map(|(name, member)| Pairing::new(name, [None, Some(member)]))
+        .map(|(name, member)| Pairing::new(&name[..], [None, Some(member)]))
         .collect();
     pairings.extend(missing);
     pairings

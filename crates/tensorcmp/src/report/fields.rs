@@ -51,6 +51,10 @@ impl Fields {
         self
     }
 
+    pub(super) fn shrink_to_fit(&mut self) {
+        self.0.shrink_to_fit();
+    }
+
     pub(crate) fn without_nulls(mut self) -> Self {
         self.0.retain(|(_, value)| *value != Field::Null);
         self

@@ -328,6 +328,22 @@ impl TensorReport {
         }
     }
 
+    /// With no room to grow, which adds up over many tensors.
+    pub(crate) fn compacted(mut self, most_worst: usize) -> Self {
+        self.worst.truncate(most_worst);
+        self.worst.shrink_to_fit();
+        self.findings.shrink_to_fit();
+        self.warnings.shrink_to_fit();
+        self.criteria.shrink_to_fit();
+        for criterion in &mut self.criteria {
+            criterion.params.shrink_to_fit();
+            criterion.figures.shrink_to_fit();
+            criterion.tightest.shrink_to_fit();
+            criterion.notes.shrink_to_fit();
+        }
+        self
+    }
+
     fn is_identical(&self) -> bool {
         let error = self.metrics.and_then(|metrics| metrics.max_abs_error);
         self.badness() == 0.0 && error.is_none_or(|error| error.real() == 0.0)
