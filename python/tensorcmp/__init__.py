@@ -10,6 +10,7 @@ True
 
 from tensorcmp import criteria
 from tensorcmp._api import allclose, assert_close, compare, isclose
+from tensorcmp._capture import capture
 from tensorcmp._errors import MismatchError
 from tensorcmp._native import VERSION as _VERSION
 from tensorcmp._native import Tensor
@@ -23,6 +24,7 @@ __all__ = [
     "Tensor",
     "allclose",
     "assert_close",
+    "capture",
     "compare",
     "criteria",
     "isclose",

@@ -10,11 +10,13 @@ pub(crate) struct Entry {
     pub name: String,
     /// A fault of this tensor alone, which leaves the others readable.
     pub tensor: Result<Stored>,
+    /// Its place in a capture's order of execution.
+    pub step: Option<u32>,
 }
 
 impl Entry {
     pub(crate) fn new(name: impl Into<String>, tensor: Result<Stored>) -> Self {
-        Self { name: name.into(), tensor }
+        Self { name: name.into(), tensor, step: None }
     }
 }
 

@@ -15,6 +15,7 @@
 //! # Ok::<(), tensorcmp::Error>(())
 //! ```
 
+mod capture;
 mod cursor;
 mod entry;
 mod folder;
@@ -35,6 +36,7 @@ mod zip;
 
 use std::{path::Path, sync::Arc};
 
+pub use capture::Recorder;
 use entry::{Entry, Order, Stored};
 use mapping::Mapping;
 use reading::Reading;
@@ -97,7 +99,7 @@ impl TensorFile {
     /// that cannot be read is listed with the cause.
     pub fn tensors(&self) -> Result<NamedTensors<'_>> {
         let mut tensors = NamedTensors::new(&self.source);
-        for Entry { name, tensor } in &self.entries {
+        for Entry { name, tensor, .. } in &self.entries {
             let view = tensor.as_ref().map_err(Error::clone);
             let inserted = match view.and_then(|stored| self.view(name, stored)) {
                 Ok(view) => tensors.insert(name, view),
@@ -108,6 +110,7 @@ impl TensorFile {
                 tensors.set_quantised(name, format.name, format.bound());
             }
         }
+        tensors.set_order(capture::order(&self.entries));
         Ok(tensors)
     }
 

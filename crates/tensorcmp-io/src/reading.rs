@@ -52,7 +52,7 @@ impl Contents {
     /// Gives a tensor that has no name that of its file.
     pub(crate) fn named_after(self, path: &Path) -> Vec<Entry> {
         match self {
-            Self::Bare(Entry { name, tensor }) if name.is_empty() => {
+            Self::Bare(Entry { name, tensor, .. }) if name.is_empty() => {
                 vec![Entry::new(stem(path).to_string_lossy(), tensor)]
             }
             Self::Bare(entry) => vec![entry],

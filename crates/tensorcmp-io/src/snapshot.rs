@@ -14,6 +14,7 @@ use serde_json::json;
 use tensorcmp::{DType, Error, ErrorCode, NamedTensors, Result, TensorView};
 
 use crate::{
+    capture,
     entry::{Entry, invalid},
     safetensors::{DTYPES, METADATA_KEY},
 };
@@ -28,11 +29,18 @@ pub(crate) struct Metadata {
     /// A JSON object from a tensor's name to its true type.
     #[serde(rename = "tensorcmp.dtypes")]
     dtypes: Option<String>,
+    #[serde(rename = "tensorcmp.capture")]
+    capture_version: Option<String>,
+    #[serde(rename = "tensorcmp.order")]
+    order: Option<String>,
 }
 
 impl Metadata {
-    /// Gives a snapshot's tensors their true types. Any other file is left as it is.
+    /// Gives a snapshot's tensors their true types, and a capture's their order.
     pub(crate) fn restore(&self, entries: &mut [Entry]) -> Result<()> {
+        if let Some(version) = &self.capture_version {
+            capture::restore_order(version, self.order.as_deref().unwrap_or_default(), entries)?;
+        }
         match self.version.as_deref() {
             None => return Ok(()),
             Some(VERSION) => {}
@@ -65,7 +73,13 @@ impl Metadata {
 ///
 /// The file appears whole or not at all, and replaces any that was there.
 pub fn save_snapshot(path: impl AsRef<Path>, tensors: &NamedTensors) -> Result<()> {
-    let path = path.as_ref();
+    save(path.as_ref(), tensors, &[])
+}
+
+/// More keys for a header's metadata, with their values.
+type Extra<'a> = &'a [(&'a str, &'a str)];
+
+pub(crate) fn save(path: &Path, tensors: &NamedTensors, extra: Extra) -> Result<()> {
     if let Some((_, error)) = tensors.unreadable().next() {
         return Err(error.clone());
     }
@@ -76,19 +90,21 @@ pub fn save_snapshot(path: impl AsRef<Path>, tensors: &NamedTensors) -> Result<(
         )
         .at(path.display()));
     }
-    write_atomically(path, tensors).map_err(|error| {
-        Error::new(ErrorCode::Io, format!("cannot be written: {error}")).at(path.display())
-    })
+    write_atomically(path, tensors, extra).map_err(|error| unwritable(path, &error))
 }
 
-fn write_atomically(path: &Path, tensors: &NamedTensors) -> io::Result<()> {
+pub(crate) fn unwritable(path: &Path, error: &io::Error) -> Error {
+    Error::new(ErrorCode::Io, format!("cannot be written: {error}")).at(path.display())
+}
+
+fn write_atomically(path: &Path, tensors: &NamedTensors, extra: Extra) -> io::Result<()> {
     let mut builder = tempfile::Builder::new();
     // Those of any new file, less the umask; a temporary one would be private.
     #[cfg(unix)]
     builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o666));
     let file = builder.tempfile_in(path.with_file_name("."))?;
     let mut out = BufWriter::new(file.as_file());
-    write(&mut out, tensors)?;
+    write(&mut out, tensors, extra)?;
     out.into_inner()?.sync_all()?;
     file.persist(path)?;
     Ok(())
@@ -105,7 +121,7 @@ fn is_packed(tensor: &TensorView) -> bool {
     tensor.dtype().bits() < 8 && native_name(tensor).is_some()
 }
 
-fn write(out: &mut impl Write, tensors: &NamedTensors) -> io::Result<()> {
+fn write(out: &mut impl Write, tensors: &NamedTensors, extra: Extra) -> io::Result<()> {
     // With the widest first, every tensor is aligned, as some readers need.
     let mut tensors: Vec<_> = tensors.iter().collect();
     tensors.sort_by_key(|(_, tensor)| std::cmp::Reverse(tensor.dtype().size()));
@@ -125,10 +141,9 @@ fn write(out: &mut impl Write, tensors: &NamedTensors) -> io::Result<()> {
             json!({"dtype": dtype, "shape": shape, "data_offsets": [start, end]}),
         );
     }
-    header.insert(
-        METADATA_KEY.into(),
-        json!({"tensorcmp.snapshot": VERSION, "tensorcmp.dtypes": json!(dtypes).to_string()}),
-    );
+    let dtypes = json!(dtypes).to_string();
+    let own = [("tensorcmp.snapshot", VERSION), ("tensorcmp.dtypes", &dtypes)];
+    header.insert(METADATA_KEY.into(), own.iter().chain(extra).copied().collect());
     let mut header = serde_json::to_vec(&header)?;
     header.resize(header.len().next_multiple_of(8), b' ');
     out.write_all(&(header.len() as u64).to_le_bytes())?;

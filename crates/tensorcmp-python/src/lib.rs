@@ -4,6 +4,7 @@ mod comparison;
 mod dlpack;
 mod errors;
 mod input;
+mod recorder;
 mod report;
 mod tensor;
 
@@ -14,7 +15,9 @@ mod _native {
     use pyo3::prelude::*;
 
     #[pymodule_export]
-    use crate::{comparison::Comparison, input::Input, report::Report, tensor::Tensor};
+    use crate::{
+        comparison::Comparison, input::Input, recorder::Recorder, report::Report, tensor::Tensor,
+    };
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");

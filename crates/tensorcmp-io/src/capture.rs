@@ -1,0 +1,117 @@
+//! Captures: snapshots of a run, which also hold the order in which their tensors were computed.
+
+use std::{
+    collections::HashMap,
+    fs::File,
+    io::{self, Read, Seek, SeekFrom, Write},
+    ops::Range,
+    path::{Path, PathBuf},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+};
+
+use serde_json::json;
+use tensorcmp::{DType, Error, ErrorCode, NamedTensors, Result, TensorView, backend::Source};
+
+use crate::{
+    entry::{Entry, invalid},
+    snapshot::{self, unwritable},
+};
+
+const VERSION: &str = "1";
+
+/// Writes a run's tensors as they are computed, so that they need not fit in memory together.
+///
+/// A comparison with such a file follows their order, and names the first that differs. The file
+/// appears in [`Self::finish`], whole, or not at all.
+pub struct Recorder {
+    path: PathBuf,
+    /// A file that has no name, beside the one to come.
+    spool: Arc<Spool>,
+    tensors: NamedTensors<'static>,
+    order: Vec<String>,
+}
+
+struct Spool(Mutex<File>);
+
+impl Spool {
+    fn at(&self, position: SeekFrom) -> io::Result<(MutexGuard<'_, File>, u64)> {
+        let mut file = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        file.seek(position).map(|offset| (file, offset))
+    }
+}
+
+struct Spooled {
+    spool: Arc<Spool>,
+    start: u64,
+    dtype: DType,
+}
+
+impl Source for Spooled {
+    fn read(&self, range: Range<usize>, codes: &mut [u8]) -> Result<()> {
+        let position = SeekFrom::Start(self.start + (range.start * self.dtype.size()) as u64);
+        let read = self.spool.at(position).and_then(|(mut file, _)| file.read_exact(codes));
+        read.map_err(|error| Error::new(ErrorCode::Io, error.to_string()))
+    }
+}
+
+impl Recorder {
+    /// Begins a capture. It is an error now if the file's folder cannot be written to.
+    pub fn create(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        let spool = match path.is_dir() {
+            true => Err(io::ErrorKind::IsADirectory.into()),
+            false => tempfile::tempfile_in(path.with_file_name(".")),
+        };
+        let spool = Arc::new(Spool(Mutex::new(spool.map_err(|error| unwritable(path, &error))?)));
+        let tensors = NamedTensors::new(path.display().to_string());
+        Ok(Self { path: path.into(), spool, tensors, order: Vec::new() })
+    }
+
+    /// Adds the next tensor, under a name that is not yet taken.
+    pub fn record(&mut self, name: &str, tensor: &TensorView) -> Result<()> {
+        let failed = |error| unwritable(&self.path, &error);
+        let (mut file, start) = self.spool.at(SeekFrom::End(0)).map_err(failed)?;
+        tensor.chunks().try_for_each(|codes| file.write_all(&codes?).map_err(failed))?;
+        let (spool, dtype) = (Arc::clone(&self.spool), tensor.dtype());
+        let source = Arc::new(Spooled { spool, start, dtype });
+        self.tensors.insert(name, TensorView::from_source(source, dtype, tensor.shape())?)?;
+        self.order.push(name.into());
+        Ok(())
+    }
+
+    /// Writes the file, in place of any that was there. Having recorded nothing is an error.
+    pub fn finish(mut self) -> Result<()> {
+        if self.order.is_empty() {
+            let error = Error::new(ErrorCode::Usage, "nothing was captured; did the model run?");
+            return Err(error.at(self.path.display()));
+        }
+        self.tensors.set_order(&self.order);
+        let order = json!(self.order).to_string();
+        let metadata = [("tensorcmp.capture", VERSION), ("tensorcmp.order", &order)];
+        snapshot::save(&self.path, &self.tensors, &metadata)
+    }
+}
+
+/// Gives a capture's tensors their steps. `order` is a JSON list of their names.
+pub(crate) fn restore_order(version: &str, order: &str, entries: &mut [Entry]) -> Result<()> {
+    if version != VERSION {
+        let message =
+            format!("it is a capture of version {version:?}, which needs a later tensorcmp");
+        return Err(invalid(message));
+    }
+    let order: Vec<String> = serde_json::from_str(order)
+        .map_err(|error| invalid(format!("bad capture metadata: {error}")))?;
+    let steps: HashMap<_, _> = order.into_iter().zip(0..).collect();
+    entries.iter_mut().for_each(|entry| entry.step = steps.get(&entry.name).copied());
+    Ok(())
+}
+
+/// The names that have a step, in that order. Several captures in a folder have no common order.
+pub(crate) fn order(entries: &[Entry]) -> Vec<&str> {
+    let mut steps: Vec<_> = entries.iter().filter_map(|e| Some((e.step?, &e.name[..]))).collect();
+    steps.sort_unstable();
+    if steps.windows(2).any(|pair| pair[0].0 == pair[1].0) {
+        return Vec::new();
+    }
+    steps.into_iter().map(|(_, name)| name).collect()
+}

@@ -1,0 +1,112 @@
+"""Recording what each module of a torch model computes."""
+
+import contextlib
+import dataclasses
+import functools
+import os
+import sys
+import threading
+import warnings
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from tensorcmp._arrays import from_torch
+from tensorcmp._native import Recorder
+
+__tracebackhide__ = True
+
+_WHOLE_MODEL = "(model)"
+# The attribute under which `torch.compile` keeps the module that it wraps.
+_WRAPPED = "_orig_mod"
+
+
+@contextlib.contextmanager
+def capture(model: Any, path: str | os.PathLike[str], *, gradients: bool = False) -> Iterator[None]:
+    """Records the output of every module that runs in the block, and the order in which they ran.
+
+    A comparison of two such files names the first tensor that differs. Outputs go to disk as they
+    come. The file appears when the block ends, and not at all if the block raises.
+
+    Args:
+        model: A ``torch.nn.Module``.
+        path: The safetensors file to write.
+        gradients: Also records the gradient of each output and parameter, for a backward pass in
+            the block.
+    """
+    torch = sys.modules.get("torch")
+    if torch is None or not isinstance(model, torch.nn.Module):
+        raise TypeError(f"capture takes a torch.nn.Module, not a {type(model).__name__}")
+    with contextlib.ExitStack() as cleanup:
+        recorder = Recorder(os.path.abspath(path))
+        cleanup.callback(recorder.discard)
+        hooks = _Hooks(recorder, cleanup, gradients)
+        for name, module in model.named_modules():
+            if _WRAPPED not in module._modules:
+                hook = _uncompiled(functools.partial(hooks.on_output, _unwrapped(name)))
+                cleanup.enter_context(module.register_forward_hook(hook))
+        for name, parameter in model.named_parameters():
+            hooks.watch_gradient(_unwrapped(name), parameter)
+        yield
+        recorder.finish()
+
+
+class _Hooks:
+    def __init__(self, recorder: Recorder, cleanup: contextlib.ExitStack, gradients: bool) -> None:
+        self._recorder, self._cleanup, self._gradients = recorder, cleanup, gradients
+        self._calls: Counter[str] = Counter()
+        # A backward pass on a device runs in a thread of its own.
+        self._lock = threading.RLock()
+
+    def on_output(self, name: str, module: Any, arguments: Any, output: Any) -> None:
+        with self._lock:
+            for path, tensor in _tensors(output, self._numbered(name)):
+                self._record(path, tensor)
+                self.watch_gradient(path, tensor)
+
+    def watch_gradient(self, name: str, tensor: Any) -> None:
+        def on_gradient(gradient: Any) -> None:
+            with self._lock:
+                if gradient is not None:
+                    dense = gradient.to_dense() if gradient.is_sparse else gradient
+                    self._record(self._numbered(f"{name}.grad"), dense)
+
+        if self._gradients and tensor.requires_grad:
+            self._cleanup.enter_context(tensor.register_hook(on_gradient))
+
+    def _numbered(self, name: str) -> str:
+        self._calls[name] += 1
+        return name if self._calls[name] == 1 else f"{name}#{self._calls[name]}"
+
+    def _record(self, name: str, tensor: Any) -> None:
+        try:
+            view = from_torch(tensor)
+        except TypeError as error:
+            warnings.warn(f"{name} is not captured: {error}", stacklevel=1)
+        else:
+            self._recorder.record(name, view)
+
+
+def _tensors(value: Any, name: str) -> Iterator[tuple[str, Any]]:
+    """The first of a tuple keeps the plain name, so that it pairs with a tensor returned alone."""
+    if isinstance(value, sys.modules["torch"].Tensor):
+        yield name, value
+    elif isinstance(value, Mapping):
+        for key, item in value.items():
+            yield from _tensors(item, f"{name}[{key}]")
+    elif dataclasses.is_dataclass(value) and not isinstance(value, type):
+        fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+        yield from _tensors(fields, name)
+    elif isinstance(value, list | tuple):
+        for k, item in enumerate(value):
+            is_plain = k == 0 and not name.endswith("]") and not isinstance(item, list | tuple)
+            yield from _tensors(item, name if is_plain else f"{name}[{k}]")
+
+
+def _unwrapped(name: str) -> str:
+    return ".".join(part for part in name.split(".") if part != _WRAPPED) or _WHOLE_MODEL
+
+
+def _uncompiled(hook: Callable[..., None]) -> Any:
+    """The compiler is slow to import, and cannot be at work unless it has been."""
+    return sys.modules["torch"].compiler.disable(hook) if "torch._dynamo" in sys.modules else hook

@@ -1,0 +1,156 @@
+"""Recording a torch model's run, and finding where a fault enters it."""
+
+import copy
+import json
+import os
+from pathlib import Path
+
+import pytest
+import torch
+from safetensors import safe_open
+from safetensors.torch import load_file, save_file
+from torch import nn
+from torch.nn import functional
+
+import tensorcmp
+from tensorcmp import capture, compare
+
+FIXTURE = Path(__file__).parents[2] / "crates/tensorcmp-io/tests/fixtures/capture-1.safetensors"
+
+
+class Block(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.norm, self.qkv = nn.LayerNorm(64), nn.Linear(64, 192)
+        self.mlp = nn.Sequential(nn.Linear(64, 128), nn.GELU(), nn.Linear(128, 64))
+        self.fused = False
+
+    def forward(self, x):
+        q, k, v = self.qkv(self.norm(x)).chunk(3, -1)
+        if self.fused:
+            x = x + functional.scaled_dot_product_attention(q, k, v)
+        else:
+            x = x + (q @ k.mT / 8).softmax(-1) @ v
+        return x + self.mlp(self.norm(x))
+
+
+def run(model, path, *inputs, **keywords):
+    with capture(model, path, **keywords):
+        model(*inputs)
+    return path
+
+
+def order(path):
+    return [tensor["name"] for tensor in compare(path, path).to_dict()["tensors"]]
+
+
+def after(module, change):
+    module.register_forward_hook(lambda module, arguments, output: change(output))
+
+
+FAULTS = {
+    None: lambda mlp: None,
+    "2.mlp.0": lambda mlp: mlp[0].bias.data.zero_(),
+    "2.mlp.1": lambda mlp: mlp.__setitem__(1, nn.Sigmoid()),
+    "2.mlp.2": lambda mlp: after(mlp[2], lambda y: y * 1.05),
+    "2.mlp": lambda mlp: after(mlp, lambda y: y.index_fill(1, torch.tensor([7]), 0)),
+}
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("place", FAULTS)
+def test_a_fault_is_located_and_fused_attention_raises_no_alarm(tmp_path, dtype, place):
+    torch.manual_seed(0)
+    model, x = nn.Sequential(*(Block() for _ in range(11))).double(), torch.randn(1, 24, 64)
+    expected = run(model, tmp_path / "e.safetensors", x.double())
+    baseline = run(model.to(dtype), tmp_path / "b.safetensors", x.to(dtype))
+    for block in model:
+        block.fused = True
+    FAULTS[place](model[2].mlp)
+    actual = run(model, tmp_path / "a.safetensors", x.to(dtype))
+    report = compare(actual, expected, baseline=baseline)
+    assert (report.first_divergence, report.passed) == (place, place is None)
+    marks = [t["divergence"] for t in report.to_dict()["tensors"] if t["verdict"] == "fail"]
+    assert marks[:1] == ["enters"] * bool(place) and set(marks[1:]) <= {"inherited"}
+
+
+class Mixed(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.z, self.relu, self.rnn = nn.Linear(2, 2), nn.ReLU(inplace=True), nn.LSTM(2, 2)
+
+    def forward(self, x):
+        y, _ = self.rnn(self.relu(self.z(self.relu(x.clone()))))
+        return {"y": y, "rest": [None, "text", y.T.argmax(0)]}
+
+
+def test_outputs_are_named_and_kept_as_they_were(tmp_path):
+    model, x = Mixed(), torch.tensor([[1.0, -2.0]])
+    nn.init.constant_(model.z.bias, -9)
+    path = run(model, tmp_path / "run.safetensors", x)
+    names = "relu z relu#2 rnn rnn[1][0] rnn[1][1] (model)[y] (model)[rest][2]"
+    assert order(path) == names.split()
+    with safe_open(path, "pt") as file:
+        assert json.loads(file.metadata()["tensorcmp.order"]) == names.split()
+        assert torch.equal(file.get_tensor("z"), model.z(x.relu()))
+    assert not any(module._forward_hooks for module in model.modules())
+    assert os.listdir(tmp_path) == ["run.safetensors"]
+
+
+def test_gradients_follow_in_the_order_of_the_backward_pass(tmp_path):
+    model = nn.Sequential(nn.Linear(2, 3, bias=False), nn.ReLU(inplace=True))
+    for gradients in (False, True):
+        model.zero_grad()
+        with capture(model, tmp_path / "run", gradients=gradients):
+            (3 * model(torch.ones(1, 2))).sum().backward()
+        assert any("grad" in name for name in order(tmp_path / "run")) == gradients
+    assert order(tmp_path / "run")[3:] == ["1.grad", "(model).grad", "0.grad", "0.weight.grad"]
+    recorded = load_file(tmp_path / "run")
+    assert torch.equal(recorded["0.grad"], 3.0 * (recorded["0"] > 0))
+    assert torch.equal(recorded["0.weight.grad"], model[0].weight.grad)
+    model(torch.ones(1, 2)).sum().backward()
+
+
+def test_a_compiled_model_pairs_with_the_plain_one(tmp_path):
+    model, x = nn.Sequential(nn.Linear(2, 2), nn.Tanh()), torch.ones(2)
+    compiled = torch.compile(copy.deepcopy(model), backend="eager")
+    tensorcmp.assert_close(run(compiled, tmp_path / "a", x), run(model, tmp_path / "e", x))
+
+
+def test_a_capture_that_fails_leaves_what_was_there(tmp_path):
+    model, path = nn.Linear(2, 2), tmp_path / "run"
+    path.write_text("old")
+    with pytest.raises(ZeroDivisionError), capture(model, path):
+        model(torch.ones(2))
+        raise ZeroDivisionError
+    with pytest.raises(ValueError, match="nothing was captured"), capture(model, path):
+        pass
+    with pytest.raises(OSError, match="cannot be written"), capture(model, tmp_path / "no/run"):
+        pytest.fail("the block ran")
+    with pytest.raises(TypeError, match="not a dict"), capture({}, path):
+        pass
+    assert (os.listdir(tmp_path), path.read_text(), model._forward_hooks) == (["run"], "old", {})
+
+
+def test_the_stored_format_is_read_and_a_later_one_refused(tmp_path):
+    assert order(FIXTURE) == ["z", "a", "z#2", "(model)"]
+    changed = {name: tensor + 1 for name, tensor in load_file(FIXTURE).items()}
+    assert compare(changed, FIXTURE).first_divergence == "z"
+    assert compare(changed, load_file(FIXTURE)).first_divergence is None
+    for metadata, cause in [({}, "bad capture metadata"), ({"tensorcmp.capture": "2"}, "later")]:
+        save_file(changed, tmp_path / "run", {"tensorcmp.capture": "1", **metadata})
+        with pytest.raises(ValueError, match=cause):
+            compare(tmp_path / "run", FIXTURE)
+
+
+def test_two_captures_in_a_folder_have_no_common_order(tmp_path):
+    for side, value in {"a": 0.0, "e": 1.0}.items():
+        (tmp_path / side).mkdir()
+        for name in ("first", "second"):
+            run(
+                nn.Sequential(nn.Tanh()),
+                tmp_path / side / f"{name}.safetensors",
+                torch.tensor(value),
+            )
+    report = compare(tmp_path / "a", tmp_path / "e")
+    assert not report.passed and report.first_divergence is None
