@@ -22,8 +22,6 @@ TEXT = (
     "could say why, although the keeper of the lighthouse later claimed that he had seen a storm "
     "gathering far out over the water."
 )
-# Only eager attention returns its weights.
-IGNORED = "*.attn[1]"
 
 
 def scale(mlp: Any) -> None:
@@ -75,8 +73,8 @@ def main(folder: Path) -> bool:
             if plant:
                 plant(model.h[3].mlp)
             run = record(model, f"{label}-{plant.__name__ if plant else 'sdpa'}")
-            ours = tensorcmp.compare(run, reference, baseline=eager, ignore=IGNORED)
-            torchs = tensorcmp.compare(run, eager, criterion="torch", ignore=IGNORED)
+            ours = tensorcmp.compare(run, reference, baseline=eager)
+            torchs = tensorcmp.compare(run, eager, criterion="torch")
             found = ours.first_divergence
             print(f"{label:6}{fault:20}{found or '-':18}{flagged(ours):9}{flagged(torchs)}")
             all_found &= found == place and ours.passed == (place is None)

@@ -211,6 +211,7 @@ impl BaselineRule {
         report.figures.set("max_row_ratio", largest);
         if let (Some((_, test)), Some(index)) = (worst, index) {
             let (failed, all) = (Count(failed().count() as u64), Count(rows.len() as u64));
+            report.headline.get_or_insert_with(|| format!("{failed} of {all} rows"));
             let worse = times(ROW_SLACK * test.ratio());
             report
                 .notes
@@ -261,6 +262,7 @@ impl Rule for BaselineRule {
         report.figures.set("baseline_rel_l2", whole.relative(whole.trusted));
         report.figures.set("ratio", whole.ratio());
         if whole.fails() {
+            report.headline = Some(times(whole.ratio()));
             report.notes.push(format!("the whole has {}", times(whole.ratio())));
         }
         self.describe_rows(&rows, evidence.pair, report);

@@ -74,7 +74,7 @@ impl<'a> Run<'a> {
         });
         report.first_divergence = first_divergence;
         report.summary.ignored = self.pairings.ignored as u64;
-        report.suggestions = suggest(pairings, &self.comparison.rules, self.hardware);
+        report.suggestions = suggest(self.pairings, &self.comparison.rules, self.hardware);
         report
     }
 

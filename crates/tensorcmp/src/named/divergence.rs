@@ -1,22 +1,46 @@
 //! Where errors enter a recorded run, and where they are only handed on.
 
-use crate::{Divergence, TensorReport, Verdict};
+use crate::{Divergence, TensorReport, Value, Verdict};
 
-/// Layers amplify an error, and a norm can bring out one that a large token hid. So only a jump of
-/// this much is taken for a new fault.
+/// Layers amplify an error, and a norm can bring out one that a large token hid. So after one
+/// fault, only a jump of this much is taken for another.
 const JUMP: f64 = 10.0;
 
-/// Marks each of the tensors that differ, given in the order of execution, and names the first.
+/// Rounding that builds up grows by less than this from one tensor to the next.
+const GROWTH: f64 = 3.0;
+
+/// Marks each of the tensors that differ, given in the order of execution. Names the first at which
+/// an error enters or, if there is none, the first that differs.
 pub(super) fn trace<'a>(tensors: impl Iterator<Item = &'a mut TensorReport>) -> Option<String> {
-    let (mut first, mut largest) = (None, 0.0_f64);
-    for tensor in tensors.filter(|tensor| diverges(tensor)) {
-        let error = tensor.badness();
-        let is_new = first.is_none() || error > JUMP * largest;
-        tensor.divergence = Some(if is_new { Divergence::Enters } else { Divergence::Inherited });
-        first.get_or_insert_with(|| tensor.name.clone());
+    let (mut first_failure, mut first_entry) = (None, None);
+    let (mut previous, mut largest) = ([0.0; 2], 0.0_f64);
+    for tensor in tensors {
+        let errors @ [error, _] = relative_errors(tensor);
+        if !diverges(tensor) {
+            previous = if tensor.verdict == Verdict::Pass { errors } else { previous };
+            continue;
+        }
+        let enters = match first_failure {
+            Some(_) if first_entry.is_some() => error > JUMP * largest,
+            Some(_) => error > GROWTH * largest.max(previous[0]),
+            // A baseline has already allowed for what builds up.
+            None if tensor.criteria.iter().any(|c| c.name == "baseline" && !c.passed) => true,
+            None => (0..2).any(|k| errors[k] >= GROWTH * previous[k]),
+        };
+        tensor.divergence = Some(if enters { Divergence::Enters } else { Divergence::Inherited });
+        first_failure.get_or_insert_with(|| tensor.name.clone());
+        first_entry = first_entry.or_else(|| enters.then(|| tensor.name.clone()));
         largest = largest.max(error);
     }
-    first
+    first_entry.or(first_failure)
+}
+
+/// The RMS error and the largest error, over the RMS of expected.
+fn relative_errors(tensor: &TensorReport) -> [f64; 2] {
+    let metrics = tensor.metrics.unwrap_or_default();
+    let peak = metrics.max_abs_error.map(Value::real).zip(metrics.rms_error);
+    let peak = peak.filter(|&(_, rms)| rms > 0.0).map_or(1.0, |(largest, rms)| largest / rms);
+    [tensor.badness(), tensor.badness() * peak]
 }
 
 /// A name with no partner, or a mere warning, says nothing about the values.

@@ -1,6 +1,9 @@
 //! Which tensor of actual goes with which of expected, and in what order.
 
-use std::{borrow::Cow, collections::HashMap};
+use std::{
+    borrow::Cow,
+    collections::{HashMap, HashSet},
+};
 
 use super::{
     Member, NamedTensors, Rules, natural_key,
@@ -24,6 +27,8 @@ pub(super) struct Pairings<'a> {
     /// In the recorded order, or else in natural order.
     pub selected: Vec<Pairing<'a>>,
     pub ignored: usize,
+    /// The names among those ignored that are optional outputs.
+    pub optional: Vec<Cow<'a, str>>,
 }
 
 impl<'a> Pairing<'a> {
@@ -75,6 +80,7 @@ pub(super) fn pair_up<'a>(
         }
     }
     all.retain(|pairing| rules.selects(&pairing.names()));
+    let optional = take_optional_outputs(&mut all, expected.baseline.as_deref());
     if all.is_empty() {
         return nothing("a tensor that is not ignored".into());
     }
@@ -87,7 +93,7 @@ pub(super) fn pair_up<'a>(
     }
     let step = |side: Option<&Member>| side.and_then(|member| member.step).unwrap_or(usize::MAX);
     all.sort_by_cached_key(|p| (step(p.actual), step(p.expected), natural_key(&p.name)));
-    Ok(Pairings { ignored: count - all.len(), selected: all })
+    Ok(Pairings { ignored: count - all.len(), selected: all, optional })
 }
 
 fn match_names<'a>(
@@ -119,6 +125,24 @@ fn match_names<'a>(
         .collect();
     pairings.extend(missing);
     pairings
+}
+
+/// In a capture, `attn[1]` is a further output of `attn`. Whether a module returns one is its own
+/// affair, as with the weights of attention, so long as the model's outputs are all there.
+fn take_optional_outputs<'a>(
+    pairings: &mut Vec<Pairing<'a>>,
+    baseline: Option<&NamedTensors>,
+) -> Vec<Cow<'a, str>> {
+    let ran_on_both = |p: &&Pairing| p.members().filter(|m| m.step.is_some()).count() == 2;
+    let mut modules: HashSet<_> =
+        pairings.iter().filter(ran_on_both).map(|p| p.name.clone()).collect();
+    modules.remove("(model)");
+    let is_optional = |pairing: &mut Pairing| {
+        let lacks = |all: &NamedTensors| pairing.names().iter().all(|&n| all.member(n).is_none());
+        pairing.name.split_once('[').is_some_and(|(module, _)| modules.contains(module))
+            && (pairing.members().count() == 1 || baseline.is_some_and(lacks))
+    };
+    pairings.extract_if(.., is_optional).map(|pairing| pairing.name).collect()
 }
 
 fn refuse_collisions(pairings: &[Pairing]) -> Result<()> {

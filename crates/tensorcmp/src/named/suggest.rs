@@ -6,7 +6,10 @@ use std::{
     hash::{DefaultHasher, Hash, Hasher},
 };
 
-use super::{Rules, pairing::Pairing};
+use super::{
+    Rules,
+    pairing::{Pairing, Pairings},
+};
 use crate::{
     Criterion, Suggestion, TensorView,
     criteria::Exact,
@@ -31,7 +34,8 @@ struct Named<'a> {
     is_paired: bool,
 }
 
-pub(super) fn suggest(pairings: &[Pairing], rules: &Rules, hardware: Hardware) -> Vec<Suggestion> {
+pub(super) fn suggest(pairings: &Pairings, rules: &Rules, hardware: Hardware) -> Vec<Suggestion> {
+    let Pairings { selected: pairings, optional, .. } = pairings;
     let all = || {
         pairings.iter().flat_map(|pairing| {
             let (name, is_paired) = (&pairing.name[..], pairing.members().count() == 2);
@@ -49,6 +53,12 @@ pub(super) fn suggest(pairings: &[Pairing], rules: &Rules, hardware: Hardware) -
     suggestions.extend(same_content(&unpaired, candidates, hardware));
     suggestions.extend(transposes(pairings));
     suggestions.extend(unused_rules(pairings, rules));
+    suggestions.extend(optional.first().map(|first| {
+        let count = Count(optional.len() as u64).of("output", "outputs");
+        let message =
+            format!("ignored {count} that a module returns in some runs only, such as {first}");
+        Suggestion { code: "optional_output", message }
+    }));
     suggestions
 }
 

@@ -28,7 +28,8 @@ pub struct Report {
     /// The first error, when the verdict is one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<Error>,
-    /// The first tensor to go wrong, in the order of execution. `None` if that order is unknown.
+    /// The first tensor at which an error enters, or else the first that differs. `None` if the
+    /// order of execution is unknown.
     pub first_divergence: Option<String>,
     /// How many tensors came out each way.
     pub summary: Summary,
@@ -60,7 +61,7 @@ pub struct Summary {
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Suggestion {
-    /// `prefix`, `same_content`, `transpose` or `unused_rule`. The list may grow.
+    /// `prefix`, `same_content`, `transpose`, `unused_rule` or `optional_output`. The list may grow.
     pub code: &'static str,
     /// What was noticed, and the option that acts on it.
     pub message: String,
@@ -71,9 +72,9 @@ pub struct Suggestion {
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Divergence {
-    /// No tensor that it was computed from accounts for it.
+    /// No earlier tensor accounts for it.
     Enters,
-    /// An earlier tensor that differs accounts for it.
+    /// An earlier tensor has an error of about that size.
     Inherited,
 }
 
@@ -170,6 +171,9 @@ pub struct CriterionReport {
     /// The figures in words, for the text of a failure.
     #[serde(skip)]
     pub(crate) notes: Vec<String>,
+    /// A failure in a few words, if there are no mismatches to count.
+    #[serde(skip)]
+    pub(crate) headline: Option<String>,
     /// For the text of a pass too.
     #[serde(skip)]
     pub(crate) notices: Vec<String>,
@@ -377,6 +381,7 @@ impl CriterionReport {
             tightest: Vec::new(),
             rule: if passed { String::new() } else { criterion.rule() },
             notes: Vec::new(),
+            headline: None,
             notices: Vec::new(),
             warnings: Vec::new(),
         }

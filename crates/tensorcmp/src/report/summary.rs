@@ -16,7 +16,9 @@ impl Page {
             report.tensors.iter().filter(|tensor| verdicts.contains(&tensor.verdict)).collect()
         };
         let mut different = with(&[Verdict::Fail, Verdict::ShapeMismatch]);
-        let first = different.iter().copied().find(|tensor| tensor.divergence.is_some());
+        let is_first =
+            |tensor: &&TensorReport| report.first_divergence.as_ref() == Some(&tensor.name);
+        let first = different.iter().copied().find(is_first);
         if let Some(first) = first {
             self.section("first", divergence(report, first));
         }
@@ -114,14 +116,19 @@ fn totals(report: &Report) -> String {
 
 fn divergence(report: &Report, first: &TensorReport) -> Vec<String> {
     let brief = |tensor: &TensorReport| Brief(tensor.badness().into(), 2);
-    let earlier = report.tensors.iter().take_while(|tensor| tensor.divergence.is_none());
-    let mut lines = vec![format!("the fault enters at {}", first.name)];
-    if let Some(before) = earlier.filter(|tensor| tensor.verdict == Verdict::Pass).last() {
-        let (name, error) = (&before.name, brief(before));
-        lines.push(format!("just before it, {name} passes with rel_l2 {error}"));
-    }
-    let marked = |mark| report.tensors.iter().filter(move |tensor| tensor.divergence == Some(mark));
-    let again = marked(Divergence::Enters).skip(1).take(LISTED);
+    let (before, after) =
+        report.tensors.split_at(report.tensors.element_offset(first).unwrap_or(0));
+    let marked = |mark| after[1..].iter().filter(move |tensor| tensor.divergence == Some(mark));
+    let enters = first.divergence == Some(Divergence::Enters);
+    let mut lines = vec![match enters {
+        true => format!("the fault enters at {}, with rel_l2 {}", first.name, brief(first)),
+        false => {
+            format!("error builds up until {} fails, with rel_l2 {}", first.name, brief(first))
+        }
+    }];
+    let previous = before.iter().rfind(|tensor| tensor.metrics.is_some());
+    lines.extend(previous.map(|t| format!("just before it, {} has {}", t.name, brief(t))));
+    let again = marked(Divergence::Enters).take(LISTED);
     lines.extend(
         again.map(|t| format!("more enters at {}, where rel_l2 jumps to {}", t.name, brief(t))),
     );
@@ -129,5 +136,8 @@ fn divergence(report: &Report, first: &TensorReport) -> Vec<String> {
     lines.extend(
         (heirs.0 > 0).then(|| heirs.of("later tensor inherits it", "later tensors inherit it")),
     );
+    if !enters || before.iter().any(|tensor| tensor.divergence.is_some()) {
+        lines.push("a baseline would tell a fault from rounding that builds up".into());
+    }
     lines
 }

@@ -172,8 +172,9 @@ pub(super) fn one_line(tensor: &TensorReport) -> String {
     }
     match tensor.criteria.iter().find(|criterion| !criterion.passed) {
         Some(failed) => {
-            let what =
-                mismatches(tensor).unwrap_or_else(|| format!("{} does not hold", failed.name));
+            let what = mismatches(tensor)
+                .or_else(|| failed.headline.clone())
+                .unwrap_or_else(|| format!("{} does not hold", failed.name));
             format!("{what}, {}", headline_metrics(tensor))
         }
         None => remarks(tensor).next().unwrap_or_default(),

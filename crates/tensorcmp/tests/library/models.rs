@@ -267,8 +267,8 @@ fn an_error_enters_where_it_first_fails_or_jumps() {
     assert_eq!(report.first_divergence.as_deref(), Some("z"));
     let summary = "\
 FAIL 7 tensors: 2 identical, 0 close, 4 different, 1 unpaired
-  first     the fault enters at z
-            just before it, wte passes with rel_l2 0
+  first     the fault enters at z, with rel_l2 0.001
+            just before it, wte has 0
             more enters at w, where rel_l2 jumps to 0.5
             2 later tensors inherit it
   worst     v  inherited  1 of 1 element (100%), max_abs_error 0.9, rel_l2 0.9
@@ -279,6 +279,44 @@ FAIL 7 tensors: 2 identical, 0 close, 4 different, 1 unpaired
 
 FAIL z  f32 [1]";
     assert!(report.to_string().starts_with(summary), "{report}");
+}
+
+#[test]
+fn an_error_that_only_builds_up_enters_nowhere() {
+    let names = ["a", "b", "c"];
+    let comparison = Comparison::new().criterion("allclose:rtol=1e-4").unwrap();
+    for (last, first, phrase) in [(1.0002, "b", "builds up until b"), (1.0005, "c", "enters at c")]
+    {
+        let last = [last];
+        let mut actual = model("a", &[("a", &[1.00006]), ("b", &[1.00012]), ("c", &last)]);
+        actual.set_order(names);
+        let report = both(&comparison, &actual, &ones(&names));
+        assert_eq!(report.tensors[1].divergence, Some(Divergence::Inherited));
+        assert_eq!(report.first_divergence.as_deref(), Some(first));
+        assert!(report.to_string().contains(phrase), "{report}");
+    }
+}
+
+#[test]
+fn a_modules_further_outputs_are_optional_and_the_models_are_not() {
+    let run = |names: &[&str]| {
+        let mut tensors = ones(names);
+        tensors.set_order(names);
+        tensors
+    };
+    let (comparison, fused) = (Comparison::new(), run(&["attn", "(model)"]));
+    let eager = run(&["attn", "attn[1]", "(model)"]);
+    for (actual, expected) in
+        [(&fused, &eager), (&eager, &eager.clone().with_baseline(fused.clone()))]
+    {
+        let report = both(&comparison, actual, expected);
+        assert!(report.passed() && report.summary.ignored == 1);
+        assert_eq!(report.suggestions[0].code, "optional_output");
+    }
+    assert!(!both(&comparison, &ones(&["attn", "(model)"]), &eager).passed());
+    for extra in ["(model)[1]", "other[1]"] {
+        assert!(!both(&comparison, &fused, &run(&["attn", "(model)", extra])).passed());
+    }
 }
 
 #[test]
