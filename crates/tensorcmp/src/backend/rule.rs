@@ -96,15 +96,17 @@ pub struct DeviceRule {
     pub kind: RuleKind,
     /// The fields of that rule's struct.
     pub words: Vec<u64>,
-    /// `[rtol, atol, lift]`: the rule accepts a finite pair if `lift |a − e| <= atol + rtol |e|`
-    /// in f32.
-    pub screen: Option<[f32; 3]>,
+    /// `[rtol, atol]`: the rule accepts a finite pair if `LIFT |a − e| <= atol + rtol |e|` in f32.
+    pub screen: Option<[f32; 2]>,
     pub(crate) tally: TallyKind,
     /// Whether the caller's own check may yet accept an element that the device rejects.
     pub(crate) asks_caller: bool,
 }
 
 impl DeviceRule {
+    /// What a screen multiplies errors by.
+    pub const LIFT: f32 = (1_u64 << 40) as f32;
+
     pub(crate) fn new(kind: RuleKind) -> Self {
         let words = Vec::with_capacity(12);
         Self { kind, words, screen: None, tally: TallyKind::None, asks_caller: false }

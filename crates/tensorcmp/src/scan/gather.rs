@@ -69,7 +69,8 @@ impl<'a> Side<'a> {
     pub(super) fn fill_panel(&self, tile: &Tile, panel: &mut Buffer, cpu: Cpu) {
         if self.view.is_remote() {
             // One round trip fetches the whole tile.
-            copy_codes(self.view, tile.columns.clone(), panel.take(self.pitch(tile)));
+            let codes = panel.take(tile.columns.len() * self.element_size());
+copy_codes(self.view, tile.columns.clone(), codes);
         } else if let Some(matrix) = self.matrix(tile) {
             let pitch = self.pitch(tile);
             transpose::fill(

@@ -2,57 +2,8 @@
 
 use tensorcmp::{DType, ErrorCode, Tier};
 
+use crate::cases::CRITERIA;
 use crate::support::{Tensor, assert_same, is_complex, normal, under, vector_tiers};
-
-/// Round tolerances make exact ties, and odd ones make roundings.
-const CRITERIA: &[&str] = &[
-    "auto",
-    "auto:rtol=0.3,equal_nan=true",
-    "allclose",
-    "allclose:rtol=0.125",
-    "allclose:atol=1,equal_nan=true",
-    "allclose:rtol=0.013,atol=1e-40",
-    "allclose:rtol=2,atol=1e39",
-    "exact",
-    "exact:equal_nan=true",
-    "exact:bits=true",
-    "ulp",
-    "ulp:max=3,equal_nan=true",
-    "ulp:max=5000000000",
-    "metric:max_rel_l2=0.37",
-    "xla",
-    "xla:tolerance=0",
-    "xla:tolerance=-1",
-    "xla:tolerance=nan",
-    "xla:tolerance=1.5",
-    "onednn:threshold=3",
-    "onednn",
-    "onednn:threshold=0.125,op_output_has_nans=true",
-    "onednn:threshold=1e-40,flush_subnormals=true",
-    "onednn:has_eltwise_post_op=true,has_prim_ref=true",
-    "onednn:has_exp_post_op=true,allow_i32_saturation=false",
-    "onednn:has_dst_scale=true,threshold=-1",
-    "onednn:allow_reduced_fpmath=true",
-    "onednn:has_comparison_post_op=true",
-    "onednn:norm=true,threshold=0.37",
-    "onednn:norm=true,flush_subnormals=true",
-    "cutlass",
-    "cutlass:epsilon=0.26,nonzero_floor=1",
-    "cutlass:epsilon=0.001,nonzero_floor=-1",
-    "cutlass:epsilon=1.01,nonzero_floor=1e30",
-    "paddle",
-    "paddle:rtol=0.125,atol=0,equal_nan=true",
-    "paddle:rtol=-0.1,atol=1",
-    "migraphx",
-    "migraphx:rms_tol=0.37,allclose=true,rtol=0.125,atol=0",
-    "numpy",
-    "numpy:rtol=0.13,atol=0.011,equal_nan=true",
-    "numpy:rtol=2,atol=200",
-    "torch",
-    "torch:rtol=0,atol=0,equal_nan=true",
-    "torch:rtol=0.13,atol=0.011",
-    "torch:rtol=3,atol=inf",
-];
 
 /// Returns how many criteria took the pair of types.
 fn check_all_criteria(actual: &Tensor, expected: &Tensor) -> usize {

@@ -3,6 +3,7 @@
 mod api;
 mod auto;
 mod baseline;
+mod cases;
 mod conformance;
 mod criteria;
 mod fast_paths;

@@ -161,7 +161,8 @@ fn first_difference(path: &str, x: &Json, y: &Json) -> Option<String> {
 
 /// The cases of a file in `tests/conformance`.
 pub(crate) fn recorded(name: &str) -> Vec<Json> {
-    let path = format!("{}/tests/conformance/{name}.jsonl", env!("CARGO_MANIFEST_DIR"));
+    let path =
+        format!("{}/../tensorcmp/tests/conformance/{name}.jsonl", env!("CARGO_MANIFEST_DIR"));
     let text = std::fs::read_to_string(path).unwrap();
     let cases: Vec<Json> = text.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
     assert!(!cases.is_empty());

@@ -5,7 +5,7 @@
 
 mod kernel;
 
-use crate::{dtype::FloatFormat, scan::Block, simd::Mask};
+use crate::{backend::DeviceRule, dtype::FloatFormat, scan::Block, simd::Mask};
 
 /// Finite pairs with `|a − e| <= atol + rtol |e|` in exact arithmetic.
 #[derive(Clone, Copy)]
@@ -18,7 +18,7 @@ pub(crate) struct Screen {
 const MARGIN: f64 = 1.0 - 1e-6;
 
 /// Errors are multiplied by this, which lifts even the smallest clear of subnormal rounding.
-const LIFT: f64 = (1_u64 << 40) as f64;
+const LIFT: f64 = DeviceRule::LIFT as f64;
 
 /// Even lifted, this is finite in f32.
 const LARGEST: f64 = 1e25;
@@ -72,9 +72,9 @@ impl Screen {
         (groups != 0).then(|| Mask::of_groups(groups, block.len()))
     }
 
-    /// `[rtol, atol, 1]`, times [`LIFT`].
-    pub(crate) fn lifted(self) -> [f32; 3] {
-        [self.rtol, self.atol, 1.0].map(|x| (x * LIFT) as f32)
+    /// `[rtol, atol]`, times [`LIFT`].
+    pub(crate) fn lifted(self) -> [f32; 2] {
+        [self.rtol, self.atol].map(|x| (x * LIFT) as f32)
     }
 
     /// Whether every finite value of `format` is within the bound of both its neighbours.

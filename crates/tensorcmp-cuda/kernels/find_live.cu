@@ -1,0 +1,38 @@
+// The live magnitudes of expected, from which `auto` takes its scale when a sample has too few.
+// The twin of `FindLive` in `criteria/auto/scale.rs`.
+#include "job.h"
+
+typedef struct {
+  double mask_ceiling;
+  // Elements with a higher key are passed over, which leaves a fair sample.
+  u64 highest_key;
+  u64 capacity;
+} LiveQuery;
+
+typedef struct {
+  u64 key;
+  double size;
+} Live;
+
+// The SplitMix64 generator's `index`-th output.
+FN u64 scramble(u64 index) {
+  u64 x = (index + 1) * (u64)0x9e3779b97f4a7c15ul;
+  x = (x ^ x >> 30) * (u64)0xbf58476d1ce4e5b9ul;
+  x = (x ^ x >> 27) * (u64)0x94d049bb133111ebul;
+  return x ^ x >> 31;
+}
+
+// `count` starts at zero, and goes on counting when `found` is full.
+KERNEL void find_live(JOB_PARAMETERS, ARGUMENT LiveQuery query, GLOBAL Live* found,
+                      GLOBAL u64* count) {
+  Pair pair = {actual, expected, &job};
+  Range tile = own_tile(&job);
+  for (u64 index = tile.start + THREAD; index < tile.end; index += THREADS) {
+    if (scramble(index) > query.highest_key) continue;
+    Value e = expected_at(pair, index);
+    Live live = {scramble(index), fmin(magnitude(e), F64_MAX)};
+    if (!all_finite(e) || live.size == 0 || !is_above(e, query.mask_ceiling)) continue;
+    u64 place = TAKE_TICKET(count);
+    if (place < query.capacity) found[place] = live;
+  }
+}

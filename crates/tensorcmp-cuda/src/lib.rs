@@ -1,0 +1,41 @@
+//! Compares tensors in CUDA device memory, on the caller's stream. Only the answer moves.
+//!
+//! A [`Stream`] turns device pointers into ordinary [`TensorView`](tensorcmp::TensorView)s, which
+//! every function of [`tensorcmp`] takes:
+//!
+//! ```no_run
+//! use tensorcmp::DType;
+//! use tensorcmp_cuda::Stream;
+//!
+//! # let (raw_stream, output, reference) = (std::ptr::null_mut(), 0, 0);
+//! // SAFETY: the stream and both buffers outlive these views.
+//! let stream = unsafe { Stream::borrow(0, raw_stream) }?;
+//! let actual = unsafe { stream.tensor(output, DType::Bf16, &[4096, 768]) }.build()?;
+//! let expected = unsafe { stream.tensor(reference, DType::F32, &[4096, 768]) }.build()?;
+//!
+//! let report = tensorcmp::compare(&actual, &expected, "auto")?;
+//! assert_eq!(report.tensors[0].device.as_deref(), Some("cuda:0"));
+//! # Ok::<(), tensorcmp::Error>(())
+//! ```
+//!
+//! Building this crate needs no CUDA toolkit. The driver and NVRTC are loaded on first use, and
+//! each kernel is compiled then and kept on disk.
+
+mod arguments;
+mod cache;
+mod driver;
+mod gpu;
+mod nvrtc;
+mod passes;
+mod queue;
+mod stream;
+mod variant;
+
+#[doc(hidden)]
+pub use nvrtc::look_for_nvrtc_in;
+pub use stream::Stream;
+use tensorcmp::{Error, ErrorCode};
+
+fn device_error(message: impl Into<String>) -> Error {
+    Error::new(ErrorCode::Device, message)
+}

@@ -1,0 +1,207 @@
+//! Each thing that the engine asks of a device, as a kernel's arguments and results.
+
+use std::ops::Range;
+
+use bytemuck::{Pod, bytes_of, cast_slice};
+use tensorcmp::{
+    Error, ErrorCode, Result,
+    backend::{
+        Device, Goal, Job, Judgement, Live, LiveQuery, Operand, Placement, Ranked, RowSummary,
+        Scanned, TallyKind,
+    },
+};
+
+use crate::{
+    arguments::{ScanOptions, is_dense},
+    driver::{Current, Scratch},
+    queue::Queue,
+    variant::Kernel,
+};
+
+const NULL: &[u8] = &[0; 8];
+
+/// `KEPT` in `rank.cu`.
+const RANKED_PER_TILE: usize = 10;
+
+/// A verdict on fewer elements is over before its tiles could learn of each other's rejections.
+const SHARES_REJECTIONS_FROM: usize = 1 << 24;
+
+/// Where a second list starts in scratch.
+const SECOND_HALF: usize = Scratch::LEN / 2;
+
+fn records<T: Pod>(bytes: &[u8], count: usize) -> &[T] {
+    cast_slice(&bytes[..count * size_of::<T>()])
+}
+
+fn pieces(range: Range<usize>, len: usize) -> impl Iterator<Item = Range<usize>> {
+    range.clone().step_by(len).map(move |start| start..range.end.min(start + len))
+}
+
+fn scan_options(job: &Job, goal: Goal) -> ScanOptions {
+    ScanOptions {
+        frame: if let Goal::Report { frame, .. } = goal { frame } else { Default::default() },
+        screen: job.rules.first().and_then(|rule| rule.screen).unwrap_or_default(),
+        stops_early: matches!(goal, Goal::Verdict).into(),
+    }
+}
+
+impl Device for Queue {
+    fn name(&self) -> &str {
+        &self.gpu.name
+    }
+
+    fn read(&self, tensor: &Placement, range: Range<usize>, codes: &mut [u8]) -> Result<()> {
+        let (current, size) = (self.enter_to_wait()?, tensor.dtype.size());
+        for (piece, codes) in pieces(range, Scratch::LEN / size).zip(codes.chunks_mut(Scratch::LEN))
+        {
+            if !is_dense(tensor) {
+                self.fetch(&current, tensor, piece, &[], codes)?;
+                continue;
+            }
+            self.await_producer(&current, tensor)?;
+            let (address, len) = (tensor.address + (piece.start * size) as u64, codes.len());
+            self.round_trip(
+                &current,
+                |scratch| current.download(self.stream, address, len, scratch),
+                |bytes| codes.copy_from_slice(&bytes[Scratch::LEN - len..]),
+            )?;
+        }
+        Ok(())
+    }
+
+    fn gather(&self, tensor: &Placement, indices: &[usize], codes: &mut [u8]) -> Result<()> {
+        const PIECE_LEN: usize = SECOND_HALF / size_of::<u128>();
+        let current = self.enter_to_wait()?;
+        let mut pieces =
+            indices.chunks(PIECE_LEN).zip(codes.chunks_mut(PIECE_LEN * tensor.dtype.size()));
+        pieces.try_for_each(|(indices, codes)| {
+            self.fetch(&current, tensor, 0..indices.len(), indices, codes)
+        })
+    }
+
+    fn scan(&self, job: &Job, goal: Goal) -> Result<Scanned> {
+        let current = self.enter_to_wait()?;
+        let measures = matches!(goal, Goal::Report { .. });
+        let allows_groups = !matches!(goal, Goal::Report { allows_singles: false, .. });
+        let launch = self.prepare(&current, Kernel::Scan { measures }, job, allows_groups)?;
+        let options = scan_options(job, goal);
+        let enqueue = |scratch: &mut Scratch| {
+            let mut agree = 0;
+            if matches!(goal, Goal::Verdict) && job.range.len() >= SHARES_REJECTIONS_FROM {
+                agree = scratch.word;
+                current.fill(self.stream, agree, 1, 1)?;
+            }
+            let [judgements, measures] = [scratch.address, scratch.address + SECOND_HALF as u64];
+            let more =
+                [bytes_of(&options), bytes_of(&judgements), bytes_of(&measures), bytes_of(&agree)];
+            self.enqueue(&current, &launch, &more)
+        };
+        self.round_trip(&current, enqueue, |bytes| Scanned {
+            range: job.range.clone(),
+            tile_len: launch.tile_len,
+            judgements: records::<Judgement>(bytes, launch.tiles).into(),
+            measures: records(&bytes[SECOND_HALF..], if measures { launch.tiles } else { 0 })
+                .into(),
+        })
+    }
+
+    fn rows(&self, job: &Job) -> Result<Vec<RowSummary>> {
+        self.run(Kernel::Rows, job, None, |bytes, tiles| records(bytes, tiles).into())
+    }
+
+    fn rank(&self, job: &Job, by_severity: bool) -> Result<Vec<Ranked>> {
+        self.run(Kernel::Rank, job, Some(by_severity.into()), |bytes, tiles| {
+            let places = records::<Ranked>(bytes, tiles * RANKED_PER_TILE).iter();
+            places.copied().filter(|place| place.severity >= 0.0).collect()
+        })
+    }
+
+    fn mask(&self, job: &Job, close: &mut Vec<bool>) -> Result<()> {
+        pieces(job.range.clone(), Scratch::LEN).try_for_each(|range| {
+            let len = range.len();
+            self.run(Kernel::Mask, &Job { range, ..job.clone() }, None, |bytes, _| {
+                close.extend(bytes[..len].iter().map(|&byte| byte == 1));
+            })
+        })
+    }
+
+    fn find_live(&self, job: &Job, query: LiveQuery) -> Result<(u64, Vec<Live>)> {
+        assert!(query.capacity as usize * size_of::<Live>() <= SECOND_HALF);
+        let current = self.enter_to_wait()?;
+        let launch = self.prepare(&current, Kernel::FindLive, job, false)?;
+        let enqueue = |scratch: &mut Scratch| {
+            let (found, count) = (scratch.address, scratch.word);
+            current.fill(self.stream, count, 0, size_of::<u64>())?;
+            self.enqueue(
+                &current,
+                &launch,
+                &[bytes_of(&query), bytes_of(&found), bytes_of(&count)],
+            )?;
+            current.download(self.stream, count, size_of::<u64>(), scratch)
+        };
+        self.round_trip(&current, enqueue, |bytes| {
+            let count = records::<u64>(&bytes[Scratch::LEN - size_of::<u64>()..], 1)[0];
+            (count, records(bytes, count.min(query.capacity) as usize).into())
+        })
+    }
+}
+
+impl Queue {
+    /// Leaves a job's verdict in the device byte `answer`, and waits for nothing.
+    pub(crate) fn enqueue_verdict(&self, job: Option<&Job>, answer: u64) -> Result<()> {
+        let current = self.gpu.context.enter()?;
+        current.check_address(answer)?;
+        let Some(job) = job else { return current.fill(self.stream, answer, 1, 1) };
+        let is_elsewhere = |operand: &Operand| matches!(operand, Operand::Resident(place) if place.device.name() != self.name());
+        if job.operands.iter().any(is_elsewhere) {
+            return Err(Error::new(
+                ErrorCode::Usage,
+                format!("the tensors are not on {}", self.name()),
+            ));
+        }
+        let launch = self.prepare(&current, Kernel::Scan { measures: false }, job, true)?;
+        let options = scan_options(job, Goal::Verdict);
+        current.fill(self.stream, answer, 1, 1)?;
+        self.enqueue(&current, &launch, &[bytes_of(&options), NULL, NULL, bytes_of(&answer)])
+            // An answer that nobody computed must not read as a pass.
+            .inspect_err(|_| _ = current.fill(self.stream, answer, 0, 1))
+    }
+
+    /// Runs a kernel whose last argument is its output. `read` gets that, and the number of tiles.
+    fn run<T>(
+        &self,
+        kernel: Kernel,
+        job: &Job,
+        option: Option<u64>,
+        read: impl FnOnce(&[u8], usize) -> T,
+    ) -> Result<T> {
+        let current = self.enter_to_wait()?;
+        let launch = self.prepare(&current, kernel, job, false)?;
+        let enqueue = |scratch: &mut Scratch| {
+            let more: Vec<_> = option.iter().chain([&scratch.address]).map(bytes_of).collect();
+            self.enqueue(&current, &launch, &more)
+        };
+        self.round_trip(&current, enqueue, |bytes| read(bytes, launch.tiles))
+    }
+
+    /// The codes of the elements at `indices` or, if there are none, of those in `range`.
+    fn fetch(
+        &self,
+        current: &Current,
+        tensor: &Placement,
+        range: Range<usize>,
+        indices: &[usize],
+        codes: &mut [u8],
+    ) -> Result<()> {
+        let operands = &[Operand::Constant(tensor.dtype, 0), Operand::Resident(tensor.clone())];
+        let job = Job { operands, range, rules: &[], judges: false, tally: TallyKind::None };
+        let launch = self.prepare(current, Kernel::Fetch, &job, false)?;
+        let enqueue = |scratch: &mut Scratch| {
+            scratch.bytes()[SECOND_HALF..][..size_of_val(indices)]
+                .copy_from_slice(cast_slice(indices));
+            let indices = if indices.is_empty() { 0 } else { scratch.address + SECOND_HALF as u64 };
+            self.enqueue(current, &launch, &[bytes_of(&indices), bytes_of(&scratch.address)])
+        };
+        self.round_trip(current, enqueue, |bytes| codes.copy_from_slice(&bytes[..codes.len()]))
+    }
+}

@@ -1,0 +1,86 @@
+//! The public way in.
+#![expect(unsafe_code)]
+
+use std::{ffi::c_void, fmt};
+
+use tensorcmp::{
+    AsTensor, DType, IntoCriterion, Result, TensorView, ViewBuilder, backend::with_element_job,
+};
+
+use crate::{driver::RawStream, gpu::Gpu, queue::Queue};
+
+/// A CUDA stream that belongs to the caller. Comparisons run on it, after the work already there.
+///
+/// The caller's current context is the same after every call as before it.
+pub struct Stream(Queue);
+
+impl Stream {
+    /// Borrows a `cudaStream_t` or `CUstream` of the device with this ordinal. Null is the default
+    /// stream. It is an error if there is no driver, or no such device.
+    ///
+    /// # Safety
+    ///
+    /// The stream must belong to the device's primary context, as those of the CUDA run-time API
+    /// do, and outlive the result.
+    pub unsafe fn borrow(device: usize, stream: *mut c_void) -> Result<Self> {
+        // SAFETY: the caller's promise.
+        let stream = unsafe { RawStream::new(stream) };
+        Ok(Self(Queue::new(Gpu::get(device)?, stream)))
+    }
+
+    /// Starts to describe a tensor at a device address. It is row-major unless given strides or a
+    /// layout, and needs no alignment.
+    ///
+    /// If the other side of a comparison is not on this device, the CPU compares them, and fetches
+    /// this one a piece at a time.
+    ///
+    /// # Safety
+    ///
+    /// In the view that is finally built, every element must lie in one allocation with `address`,
+    /// and stay there for as long as the view, or any work enqueued with it.
+    pub unsafe fn tensor<'a, 's>(
+        &'a self,
+        address: u64,
+        dtype: DType,
+        shape: &'s [usize],
+    ) -> ViewBuilder<'a, 's> {
+        // SAFETY: the caller's promise.
+        unsafe { TensorView::builder_on_device(&self.0, address, dtype, shape) }
+    }
+
+    /// Enqueues a comparison that leaves 1 at `answer` if the tensors agree, and otherwise 0, as
+    /// Paddle's `allclose` kernel does. It does not wait for the device.
+    ///
+    /// The criterion must judge each element from its own parameters: not `auto`, a whole-tensor
+    /// rule, or one with the caller's own check. The first call of each kind compiles and loads a
+    /// kernel, so make it before capturing a graph.
+    ///
+    /// # Safety
+    ///
+    /// `answer` must be a byte of this device's memory that stays allocated until the work is done.
+    pub unsafe fn enqueue_allclose(
+        &self,
+        actual: impl AsTensor,
+        expected: impl AsTensor,
+        criterion: impl IntoCriterion,
+        answer: u64,
+    ) -> Result<()> {
+        let (actual, expected) = (actual.as_tensor()?, expected.as_tensor()?);
+        let criterion = criterion.into_criterion()?;
+        with_element_job(&actual, &expected, &criterion, |job| self.0.enqueue_verdict(job, answer))
+    }
+
+    /// Sets the size from which a tensor gets a kernel built for its types and rule.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn specialising_from(mut self, len: usize) -> Self {
+        self.0.specialises_from = len;
+        self
+    }
+}
+
+impl fmt::Debug for Stream {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Stream({})", self.0.gpu.name)
+    }
+}

@@ -1,0 +1,205 @@
+//! A caller of the back end, with its own streams and buffers on the stand-in.
+#![expect(unsafe_code)]
+
+use std::{ptr, sync::Once};
+
+use cuda_stand_in::StandIn;
+use cudarc::driver::sys;
+use tensorcmp::{AsTensor, Comparison, DType, Report, TensorView, ViewBuilder};
+use tensorcmp_cuda::Stream;
+
+use crate::support::{Tensor, assert_same};
+
+pub(crate) fn stand_in() -> &'static StandIn {
+    static CACHE: Once = Once::new();
+    CACHE.call_once(|| {
+        if std::env::var_os("TENSORCMP_CACHE_DIR").is_none() {
+            // SAFETY: every test comes here before it does anything that reads the environment.
+            unsafe {
+                std::env::set_var(
+                    "TENSORCMP_CACHE_DIR",
+                    concat!(env!("CARGO_TARGET_TMPDIR"), "/kernels"),
+                )
+            };
+        }
+    });
+    cuda_stand_in::install()
+}
+
+/// Makes driver calls of the caller's own, in a device's primary context.
+fn in_context<T>(device: usize, work: impl FnOnce() -> T) -> T {
+    let mut context = ptr::null_mut();
+    // SAFETY: the stand-in checks every handle.
+    unsafe {
+        sys::cuInit(0).result().unwrap();
+        sys::cuDevicePrimaryCtxRetain(&mut context, device as i32).result().unwrap();
+        sys::cuCtxPushCurrent_v2(context).result().unwrap();
+    }
+    let result = work();
+    // SAFETY: as above.
+    unsafe { sys::cuCtxPopCurrent_v2(&mut context).result().unwrap() };
+    result
+}
+
+pub(crate) fn has_current_context() -> bool {
+    let mut context = ptr::null_mut();
+    // SAFETY: it writes one handle.
+    unsafe { sys::cuCtxGetCurrent(&mut context).result().unwrap() };
+    !context.is_null()
+}
+
+/// A stream that is ordered with no other.
+pub(crate) struct Caller {
+    pub(crate) stream: Stream,
+    raw: sys::CUstream,
+    device: usize,
+}
+
+/// An allocation of just the size asked for, so that any stray access faults.
+pub(crate) struct Buffer<'a> {
+    caller: &'a Caller,
+    pub(crate) address: u64,
+}
+
+impl Caller {
+    pub(crate) fn new() -> Self {
+        Self::on(0)
+    }
+
+    pub(crate) fn on(device: usize) -> Self {
+        stand_in();
+        let (mut raw, flags) = (ptr::null_mut(), sys::CUstream_flags::CU_STREAM_NON_BLOCKING);
+        // SAFETY: the stream is never destroyed.
+        let stream = in_context(device, || unsafe {
+            sys::cuStreamCreate(&mut raw, flags as u32).result().unwrap();
+            Stream::borrow(device, raw.cast()).unwrap()
+        });
+        Self { stream, raw, device }
+    }
+
+    /// One that gets the kernels of a large tensor for a small one.
+    pub(crate) fn specialising() -> Self {
+        let caller = Self::new();
+        Self { stream: caller.stream.specialising_from(0), ..caller }
+    }
+
+    pub(crate) fn allocate(&self, len: usize) -> Buffer<'_> {
+        let mut address = 0;
+        // SAFETY: it writes one address.
+        in_context(self.device, || unsafe {
+            sys::cuMemAlloc_v2(&mut address, len.max(1)).result().unwrap()
+        });
+        Buffer { caller: self, address }
+    }
+
+    pub(crate) fn upload(&self, bytes: &[u8]) -> Buffer<'_> {
+        let buffer = self.allocate(bytes.len());
+        buffer.write(0, bytes);
+        buffer
+    }
+}
+
+impl<'a> Buffer<'a> {
+    /// The copy is only enqueued. The stand-in runs it when something waits for the stream.
+    pub(crate) fn write(&self, offset: u64, bytes: &[u8]) {
+        let (address, stream) = (self.address + offset, self.caller.raw);
+        // SAFETY: pageable memory is staged before the call returns.
+        in_context(self.caller.device, || unsafe {
+            sys::cuMemcpyHtoDAsync_v2(address, bytes.as_ptr().cast(), bytes.len(), stream)
+                .result()
+                .unwrap();
+        });
+    }
+
+    pub(crate) fn first_byte(&self) -> u8 {
+        let mut byte = 0_u8;
+        // SAFETY: a copy to pageable memory is done when the call returns.
+        in_context(self.caller.device, || unsafe {
+            sys::cuMemcpyDtoHAsync_v2((&raw mut byte).cast(), self.address, 1, self.caller.raw)
+                .result()
+                .unwrap();
+        });
+        byte
+    }
+
+    pub(crate) fn builder<'s>(&self, dtype: DType, shape: &'s [usize]) -> ViewBuilder<'a, 's> {
+        // SAFETY: the stand-in turns a wrong access into an error.
+        unsafe { self.caller.stream.tensor(self.address, dtype, shape) }
+    }
+
+    pub(crate) fn view(&self, like: &Tensor) -> TensorView<'a> {
+        self.builder(like.dtype, &like.shape).build().unwrap()
+    }
+
+    /// Paddle's form, with this buffer for the answer.
+    pub(crate) fn receive_verdict(
+        &self,
+        sides: [&TensorView; 2],
+        criterion: &str,
+    ) -> tensorcmp::Result<()> {
+        // SAFETY: as in `builder`.
+        unsafe { self.caller.stream.enqueue_allclose(sides[0], sides[1], criterion, self.address) }
+    }
+}
+
+impl Drop for Buffer<'_> {
+    fn drop(&mut self) {
+        // SAFETY: the stream's work on it is done first.
+        in_context(self.caller.device, || unsafe {
+            let _ = sys::cuStreamSynchronize(self.caller.raw);
+            let _ = sys::cuMemFree_v2(self.address);
+        });
+    }
+}
+
+/// The report is the CPU's, apart from where it ran and what was diagnosed from a sample.
+#[track_caller]
+pub(crate) fn assert_same_summary(report: &Report, reference: &Report, context: &str) {
+    let [report, reference] = [report, reference].map(|report| {
+        let mut report = report.clone();
+        report.tensors[0].device = None;
+        report.tensors[0].findings.clear();
+        report
+    });
+    assert_same(&report, &reference, context);
+}
+
+/// Runs all three passes on the device and on the CPU. `None` if the criterion refuses the types.
+#[track_caller]
+pub(crate) fn check_views(
+    comparison: &Comparison,
+    on_device: [&TensorView; 2],
+    on_host: [impl AsTensor; 2],
+    context: &str,
+) -> Option<Report> {
+    let ([a, e], [host_a, host_e]) = (on_device, &on_host);
+    let reference = match comparison.compare(host_a, host_e) {
+        Err(error) if error.code() == tensorcmp::ErrorCode::UnsupportedDtype => return None,
+        result => result.unwrap(),
+    };
+    let context = format!("{context}, {a:?} against {e:?}");
+    if let Ok(close) = comparison.isclose(host_a, host_e) {
+        let ours = comparison.isclose(a, e).unwrap();
+        assert_eq!(ours.len(), close.len());
+        let differing = ours.iter().zip(&close).position(|(x, y)| x != y);
+        assert_eq!(differing, None, "{context}: an element's verdict");
+    }
+    assert_eq!(comparison.allclose(a, e), Ok(reference.passed()), "{context}");
+    let report = comparison.compare(a, e).unwrap();
+    assert_eq!(report.tensors[0].device.as_deref(), Some("cuda:0"), "{context}");
+    assert_same_summary(&report, &reference, &context);
+    Some(report)
+}
+
+#[track_caller]
+pub(crate) fn check(
+    caller: &Caller,
+    actual: &Tensor,
+    expected: &Tensor,
+    criterion: &str,
+) -> Option<Report> {
+    let comparison =
+        criterion.split(' ').fold(Comparison::new(), |all, one| all.criterion(one).unwrap());
+    let (a, e) = (caller.upload(&actual.bytes), caller.upload(&expected.bytes));
+    check_views(&comparison, [&a.view(actual), &e.view(expected)], [actual, expected], criterion)
+}
