@@ -6,12 +6,16 @@ from typing import Any
 
 import numpy as np
 
+from tensorcmp._devices import DEFAULT_STREAM, in_pieces, on_cuda
 from tensorcmp._native import Tensor
 
 __tracebackhide__ = True
 
 _DLPACK_VERSION = (1, 3)
 _HOST = (1, 0)
+# DLPack's device types: the CPU and pinned memory; a CUDA GPU's own and managed memory.
+_HOST_DEVICES = (1, 3, 11)
+_CUDA_DEVICES = (2, 13)
 
 
 def as_tensor(value: Any) -> Tensor | None:
@@ -23,8 +27,7 @@ def as_tensor(value: Any) -> Tensor | None:
     if _is_instance(value, "torch", "Tensor"):
         return from_torch(value)
     if _is_instance(value, "jax", "Array"):
-        # This shares the memory too, and unlike DLPack it works for every type and sharding.
-        return from_numpy(np.asarray(value))
+        return _from_jax(value)
     if _is_instance(value, "scipy.sparse", "sparray", "spmatrix"):
         raise TypeError("a sparse array cannot be compared; pass .toarray()")
     if hasattr(value, "__dlpack__"):
@@ -81,8 +84,10 @@ def from_torch(tensor: Any) -> Tensor:
         )
     if tensor.is_quantized:
         tensor = tensor.dequantize()
-    if not tensor.is_cpu:
-        tensor = tensor.cpu()
+    # A ROCm build calls its GPUs "cuda" too.
+    is_cuda = tensor.is_cuda and torch.version.hip is None
+    if not (is_cuda or tensor.is_cpu):
+        return in_pieces(tensor.detach(), lambda piece: from_torch(piece.cpu()))
     if _reaches_past_storage(tensor):
         raise ValueError("the tensor's storage has been freed or shrunk")
     if tensor.requires_grad:
@@ -101,6 +106,10 @@ def from_torch(tensor: Any) -> Tensor:
         capsule = torch.utils.dlpack.to_dlpack(tensor)
     except (BufferError, RuntimeError) as error:
         raise TypeError(f"this tensor of {tensor.dtype} cannot be read: {error}") from None
+    if is_cuda:
+        # As any of torch's own operations would, we run on its current stream.
+        stream = torch._C._cuda_getCurrentRawStream(tensor.get_device())
+        return on_cuda(capsule, stream or DEFAULT_STREAM, negated, conjugated)
     return Tensor._from_dlpack(capsule, negated, conjugated)
 
 
@@ -119,17 +128,53 @@ def _reaches_past_storage(tensor: Any) -> bool:
     )
 
 
+def _from_jax(array: Any) -> Tensor:
+    def to_host(piece: Any) -> Tensor:
+        # On the CPU this shares the memory, and unlike DLPack it suits every type and sharding.
+        return from_numpy(np.asarray(piece))
+
+    devices = array.devices()
+    if all(device.platform == "cpu" for device in devices):
+        return to_host(array)
+    # JAX exports neither a sharded array nor, reliably, one with elements of less than a byte.
+    is_sub_byte = re.match(r"u?int[124]$|float[46]_", array.dtype.name)
+    if len(devices) == 1 and not is_sub_byte and _device_type(array) in _CUDA_DEVICES:
+        return _from_dlpack(array)
+    return in_pieces(array, to_host)
+
+
+def _device_type(producer: Any) -> int | None:
+    try:
+        return int(producer.__dlpack_device__()[0])
+    except (AttributeError, BufferError):
+        return None
+
+
 def _from_dlpack(producer: Any) -> Tensor:
     if _is_instance(producer, "paddle", "Tensor"):
         if producer.is_sparse():
             raise TypeError("a sparse tensor cannot be compared; pass .to_dense()")
         producer = producer.detach()
+    device_type = _device_type(producer)
+    if device_type in _CUDA_DEVICES:
+        # The producer makes the stream that we name wait for its own work.
+        return on_cuda(_export(producer, stream=DEFAULT_STREAM), DEFAULT_STREAM)
+    if device_type in (None, *_HOST_DEVICES) or not hasattr(producer, "reshape"):
+        return _to_host(producer)
+    return in_pieces(producer, _to_host)
+
+
+def _to_host(producer: Any) -> Tensor:
+    return Tensor._from_dlpack(_export(producer, dl_device=_HOST))
+
+
+def _export(producer: Any, stream: int | None = None, **since_1_0: Any) -> Any:
+    always = {} if stream is None else {"stream": stream}
     try:
         try:
-            capsule = producer.__dlpack__(max_version=_DLPACK_VERSION, dl_device=_HOST)
+            return producer.__dlpack__(**always, max_version=_DLPACK_VERSION, **since_1_0)
         except TypeError:
-            # A producer from before DLPack 1.0 takes neither argument.
-            capsule = producer.__dlpack__()
+            # A producer from before DLPack 1.0 takes only the stream.
+            return producer.__dlpack__(**always)
     except (BufferError, RuntimeError) as error:
         raise TypeError(f"this {type(producer).__name__} cannot be read: {error}") from None
-    return Tensor._from_dlpack(capsule)

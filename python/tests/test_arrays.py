@@ -170,3 +170,48 @@ def test_a_flush_to_zero_mode_hides_nothing():
         assert (tiny == zero).all(), "the caller's mode is left as it was"
     finally:
         torch.set_flush_denormal(False)
+
+
+class OnOtherDevice:
+    """An array on a device that only its own library can read. It notes each copy's size."""
+
+    def __init__(self, array, copies):
+        self.array, self.copies, self.shape = array, copies, array.shape
+
+    def reshape(self, shape):
+        return OnOtherDevice(self.array.reshape(shape), self.copies)
+
+    def __getitem__(self, part):
+        return OnOtherDevice(self.array[part], self.copies)
+
+    def __dlpack_device__(self):
+        return 14, 0
+
+    def __dlpack__(self, *, dl_device, max_version):
+        self.copies.append(self.array.size)
+        return self.array.__dlpack__(dl_device=dl_device, max_version=max_version)
+
+
+def test_another_kind_of_device_is_read_in_pieces():
+    expected, copies = np.arange(1 << 20, dtype=np.float32).reshape(1024, 1024), []
+    actual = expected.copy()
+    actual[1000, 3] = 0
+    remote = tensorcmp.compare(OnOtherDevice(actual, copies), OnOtherDevice(expected, copies))
+    ours, reference = (
+        r.to_dict()["tensors"][0] for r in (remote, tensorcmp.compare(actual, expected))
+    )
+    assert ours["worst"][0]["index"] == [1000, 3]
+    assert {**ours, "findings": None} == {**reference, "findings": None}
+    assert max(copies) <= 1 << 18
+    assert tensorcmp.allclose(OnOtherDevice(expected[:0], copies), expected[:0])
+
+
+def test_a_failed_copy_from_a_device_is_no_pass():
+    class Lost(list):
+        def append(self, size):
+            if size > 1:
+                raise MemoryError("the device is gone")
+
+    zeros = np.zeros(100, np.float32)
+    with pytest.raises(RuntimeError, match="the device is gone"):
+        tensorcmp.allclose(OnOtherDevice(zeros, Lost()), zeros)

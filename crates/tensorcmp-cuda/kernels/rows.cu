@@ -1,4 +1,4 @@
-// `auto`'s test of each row. The twin of `criteria/auto/rows.rs`.
+// `auto`'s test of each row. The twin of `criteria/auto/rows`.
 //
 // A tile judges the rows that lie wholly inside it. Its share of the others goes to the host.
 #include "job.h"
@@ -77,7 +77,8 @@ FN void judge_row(RowSummary* summary, RowRule rows, Pair pair, u64 row, RowTerm
   summary->excess = fmax(summary->excess, needed / (rows.rtol * (rms.size + rows.least_size)));
 }
 
-KERNEL void rows(JOB_PARAMETERS, GLOBAL RowSummary* summaries) {
+// Unless `kept` is null, whole rows are not judged. Their sums go there, from the job's first row on.
+KERNEL void rows(JOB_PARAMETERS, GLOBAL RowTerms* kept, GLOBAL RowSummary* summaries) {
   SHARED double slots[MAX_THREADS];
   SHARED RowPart parts[2];
   Pair pair = {actual, expected, &job};
@@ -101,11 +102,13 @@ KERNEL void rows(JOB_PARAMETERS, GLOBAL RowSummary* summaries) {
     sums.error = team_reduce(slots, team, sums.error, false);
     sums.size = team_reduce(slots, team, sums.size, false);
     if (THREAD % team != 0 || row > last_row) continue;
-    if (start == whole.start && end == whole.end) {
-      judge_row(&summary, rule, pair, row, sums);
-    } else {
+    if (start != whole.start || end != whole.end) {
       RowPart part = {(double)row, (double)(end - start), sums};
       parts[row == first_row ? 0 : 1] = part;
+    } else if (kept) {
+      kept[row - row_of(rule, job.range.start)] = sums;
+    } else {
+      judge_row(&summary, rule, pair, row, sums);
     }
   }
 

@@ -105,23 +105,39 @@ impl Device for Queue {
         })
     }
 
-    fn rows(&self, job: &Job) -> Result<Vec<RowSummary>> {
-        self.run(Kernel::Rows, job, None, |bytes, tiles| records(bytes, tiles).into())
+    fn rows(&self, job: &Job, kept: &mut [[f64; 2]]) -> Result<Vec<RowSummary>> {
+        assert!(size_of_val(kept) <= SECOND_HALF);
+        let keeps = !kept.is_empty();
+        let place = |scratch| Some(if keeps { scratch + SECOND_HALF as u64 } else { 0 });
+        self.run(Kernel::Rows, job, place, |bytes, tiles| {
+            kept.copy_from_slice(records(&bytes[SECOND_HALF..], kept.len()));
+            records(bytes, tiles).into()
+        })
     }
 
     fn rank(&self, job: &Job, by_severity: bool) -> Result<Vec<Ranked>> {
-        self.run(Kernel::Rank, job, Some(by_severity.into()), |bytes, tiles| {
-            let places = records::<Ranked>(bytes, tiles * RANKED_PER_TILE).iter();
-            places.copied().filter(|place| place.severity >= 0.0).collect()
-        })
+        self.run(
+            Kernel::Rank,
+            job,
+            |_| Some(by_severity.into()),
+            |bytes, tiles| {
+                let places = records::<Ranked>(bytes, tiles * RANKED_PER_TILE).iter();
+                places.copied().filter(|place| place.severity >= 0.0).collect()
+            },
+        )
     }
 
     fn mask(&self, job: &Job, close: &mut Vec<bool>) -> Result<()> {
         pieces(job.range.clone(), Scratch::LEN).try_for_each(|range| {
             let len = range.len();
-            self.run(Kernel::Mask, &Job { range, ..job.clone() }, None, |bytes, _| {
-                close.extend(bytes[..len].iter().map(|&byte| byte == 1));
-            })
+            self.run(
+                Kernel::Mask,
+                &Job { range, ..job.clone() },
+                |_| None,
+                |bytes, _| {
+                    close.extend(bytes[..len].iter().map(|&byte| byte == 1));
+                },
+            )
         })
     }
 
@@ -167,17 +183,19 @@ impl Queue {
             .inspect_err(|_| _ = current.fill(self.stream, answer, 0, 1))
     }
 
-    /// Runs a kernel whose last argument is its output. `read` gets that, and the number of tiles.
+    /// Runs a kernel whose last argument is its output, in scratch. `option` gives the one before
+    /// that, if any, from the address of scratch. `read` gets the output and the number of tiles.
     fn run<T>(
         &self,
         kernel: Kernel,
         job: &Job,
-        option: Option<u64>,
+        option: impl FnOnce(u64) -> Option<u64>,
         read: impl FnOnce(&[u8], usize) -> T,
     ) -> Result<T> {
         let current = self.enter_to_wait()?;
         let launch = self.prepare(&current, kernel, job, false)?;
         let enqueue = |scratch: &mut Scratch| {
+            let option = option(scratch.address);
             let more: Vec<_> = option.iter().chain([&scratch.address]).map(bytes_of).collect();
             self.enqueue(&current, &launch, &more)
         };

@@ -159,10 +159,14 @@ impl Comparison {
         use Operand::{Named, Tensor};
         match operands {
             (Tensor(actual), Tensor(expected), third @ (None | Some(Tensor(_)))) => {
+                // Waiting for a device takes as long as the work that is queued on it.
+                let waits = actual.get().is_on_device()
+                    || expected.get().is_on_device()
+                    || matches!(third, Some(Tensor(b)) if b.get().is_on_device());
                 let (actual, expected) = (actual.get().view(), expected.get().view());
                 let baseline =
                     if let Some(Tensor(b)) = third { Some(b.get().view()) } else { None };
-                if actual.len() <= BRIEF_LEN && self.raised.is_none() {
+                if actual.len() <= BRIEF_LEN && self.raised.is_none() && !waits {
                     return contained(|| on_tensors(&self.inner, actual, expected, baseline));
                 }
                 self.detached(py, |comparison| on_tensors(comparison, actual, expected, baseline))

@@ -43,6 +43,9 @@ const SUB_BYTE_PADDED: u64 = 1 << 2;
 /// The CPU, and the pinned host memory of CUDA and of ROCm.
 const HOST_DEVICES: [i32; 3] = [1, 3, 11];
 
+/// A GPU's own memory, and managed memory.
+const CUDA_DEVICES: [i32; 2] = [2, 13];
+
 /// By type code.
 const FAMILIES: [&[DType]; 18] = {
     use DType::*;
@@ -83,9 +86,12 @@ pub(crate) fn describe(capsule: &Bound<PyCapsule>) -> PyResult<Strided> {
         let managed = unsafe { pointer.cast::<Versioned>().as_ref() };
         (&managed.tensor, managed.flags)
     };
-    if !HOST_DEVICES.contains(&tensor.device_type) {
+    let gpu = usize::try_from(tensor.device_id)
+        .ok()
+        .filter(|_| CUDA_DEVICES.contains(&tensor.device_type));
+    if gpu.is_none() && !HOST_DEVICES.contains(&tensor.device_type) {
         return Err(PyTypeError::new_err(
-            "the tensor is not in host memory; copy it to the CPU first",
+            "the tensor is on a kind of device that cannot be read; copy it to the CPU first",
         ));
     }
     let DlTensor { code, bits, lanes, .. } = *tensor;
@@ -126,5 +132,11 @@ pub(crate) fn describe(capsule: &Bound<PyCapsule>) -> PyResult<Strided> {
     if tensor.data.is_null() && !shape.contains(&0) {
         return Err(PyTypeError::new_err("the tensor has no data"));
     }
-    Ok(Strided { packed, lanes, in_bytes: false, ..Strided::new(first, dtype, shape, strides) })
+    Ok(Strided {
+        gpu,
+        packed,
+        lanes,
+        in_bytes: false,
+        ..Strided::new(first, dtype, shape, strides)
+    })
 }

@@ -3,7 +3,7 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use pyo3::{
-    exceptions::{PyRuntimeError, PyTypeError, PyValueError},
+    exceptions::{PyKeyboardInterrupt, PyRuntimeError, PyTypeError, PyValueError},
     prelude::*,
 };
 use tensorcmp::{Error, ErrorCode};
@@ -14,6 +14,8 @@ pub(crate) fn raise(error: Error) -> PyErr {
     match error.code() {
         ErrorCode::UnsupportedDtype => PyTypeError::new_err(error.to_string()),
         ErrorCode::Io => FileError::new_err(error.to_string()),
+        ErrorCode::Device => PyRuntimeError::new_err(error.to_string()),
+        ErrorCode::Interrupted => PyKeyboardInterrupt::new_err(()),
         _ => PyValueError::new_err(error.to_string()),
     }
 }

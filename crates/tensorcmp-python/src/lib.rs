@@ -4,13 +4,14 @@ mod comparison;
 mod dlpack;
 mod errors;
 mod input;
+mod pieces;
 mod recorder;
 mod report;
 mod tensor;
 
 #[pyo3::pymodule]
 mod _native {
-    use std::ffi::OsString;
+    use std::{ffi::OsString, path::PathBuf};
 
     use pyo3::prelude::*;
 
@@ -21,6 +22,11 @@ mod _native {
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+    #[pyfunction]
+    fn look_for_nvrtc_in(folders: Vec<PathBuf>) {
+        tensorcmp_cuda::look_for_nvrtc_in(folders);
+    }
 
     /// Runs the command, and returns its exit code.
     #[pyfunction]

@@ -1,15 +1,18 @@
 //! `Tensor`: someone else's array, kept alive and described.
 #![expect(unsafe_code)]
 
+use std::{ops::Range, ptr, sync::Arc};
+
 use pyo3::{
     buffer::PyUntypedBuffer,
     exceptions::{PyTypeError, PyValueError},
     prelude::*,
     types::{PyCapsule, PyMemoryView, PyTuple},
 };
-use tensorcmp::{DType, TensorView};
+use tensorcmp::{DType, TensorView, ViewBuilder};
+use tensorcmp_cuda::Stream;
 
-use crate::{dlpack, errors::raise};
+use crate::{dlpack, errors::raise, pieces::Pieces};
 
 /// A view of raw bytes as a tensor. Make one with `Tensor.from_bytes`.
 #[pyclass(frozen, module = "tensorcmp")]
@@ -17,17 +20,35 @@ pub(crate) struct Tensor {
     /// Its lifetime is really that of `_owner`, which `view` restores.
     view: TensorView<'static>,
     _owner: Owner,
+    place: Place,
+}
+
+enum Place {
+    Host,
+    /// The view refers to the stream. `bytes` are the addresses, if they are one row-major run.
+    Cuda {
+        stream: Arc<Stream>,
+        bytes: Option<Range<usize>>,
+    },
+    OtherDevice,
 }
 
 #[expect(dead_code, reason = "held only to keep the memory alive")]
 enum Owner {
     Buffer(PyUntypedBuffer),
     Capsule(Py<PyCapsule>),
+    Tensor(Py<Tensor>),
+    /// The view holds its own source.
+    View,
 }
 
 /// An array as its owner describes it.
 pub(crate) struct Strided {
     pub first: *const u8,
+    /// The ordinal of the CUDA device, if `first` is an address there.
+    pub gpu: Option<usize>,
+    /// The CUDA stream on which the elements are ready.
+    pub stream: usize,
     pub dtype: DType,
     pub shape: Vec<usize>,
     pub strides: Vec<isize>,
@@ -49,6 +70,8 @@ impl Strided {
     ) -> Self {
         Self {
             first,
+            gpu: None,
+            stream: 0,
             dtype,
             shape,
             strides,
@@ -60,15 +83,82 @@ impl Strided {
             conjugated: false,
         }
     }
+
+    /// The addresses that the elements fill, if they are row-major and stored as they are. The
+    /// strides must count elements, and the view must have been built.
+    fn run(&self) -> Option<Range<usize>> {
+        let mut len = 1;
+        for (&extent, &stride) in self.shape.iter().zip(&self.strides).rev() {
+            (extent <= 1 || stride == len as isize).then_some(())?;
+            len *= extent;
+        }
+        let is_plain = self.dtype.bits() >= 8 && !(self.negated || self.conjugated);
+        is_plain.then(|| self.first.addr()..self.first.addr() + len * self.dtype.size())
+    }
+}
+
+/// Contiguous bytes, in host memory or on the GPU of `stream`.
+struct Bytes {
+    first: *const u8,
+    len: usize,
+    stream: Option<Arc<Stream>>,
+    owner: Owner,
+}
+
+impl Bytes {
+    fn of(data: &Bound<PyAny>) -> PyResult<Self> {
+        let scattered = || PyValueError::new_err("data must be contiguous");
+        let memory = PyMemoryView::from(data);
+        if memory.is_err() && data.hasattr("__dlpack__")? {
+            let arrays = data.py().import("tensorcmp._arrays")?;
+            let tensor = arrays.call_method1("as_tensor", (data,))?.cast_into::<Tensor>()?;
+            if let Place::Cuda { stream, bytes } = &tensor.get().place {
+                let (bytes, stream) =
+                    (bytes.clone().ok_or_else(scattered)?, Some(Arc::clone(stream)));
+                let (first, owner) =
+                    (ptr::without_provenance(bytes.start), Owner::Tensor(tensor.unbind()));
+                return Ok(Self { first, len: bytes.len(), stream, owner });
+            }
+        }
+        let buffer = PyUntypedBuffer::get(memory?.as_any()).map_err(|error| {
+            PyTypeError::new_err(format!("data is not a row of bytes: {error}"))
+        })?;
+        if !buffer.is_c_contiguous() {
+            return Err(scattered());
+        }
+        let (first, len) = (buffer.buf_ptr().cast(), buffer.len_bytes());
+        Ok(Self { first, len, stream: None, owner: Owner::Buffer(buffer) })
+    }
+}
+
+/// # Safety
+///
+/// The elements, and the stream, must outlive the view. As with every reader of Python's arrays,
+/// we rely on the program not writing to one while it is compared.
+unsafe fn builder<'s>(
+    first: *const u8,
+    stream: Option<&Arc<Stream>>,
+    dtype: DType,
+    shape: &'s [usize],
+) -> ViewBuilder<'static, 's> {
+    // SAFETY: the caller's promise.
+    unsafe {
+        match stream.map(Arc::as_ptr) {
+            Some(stream) => (*stream).tensor(first.addr() as u64, dtype, shape),
+            None => TensorView::builder_from_raw_parts(first, dtype, shape),
+        }
+    }
 }
 
 impl Tensor {
     /// `array` must be what `owner` says of its own memory.
     fn new(array: Strided, owner: Owner) -> PyResult<Self> {
-        // SAFETY: the owner keeps the elements alive. As with every reader of Python's arrays,
-        // we rely on the program not writing to one while it is compared.
-        let builder =
-            unsafe { TensorView::builder_from_raw_parts(array.first, array.dtype, &array.shape) };
+        // SAFETY: the frameworks' streams are in the primary context, and outlive a call.
+        let borrow =
+            |gpu| unsafe { Stream::borrow(gpu, ptr::with_exposed_provenance_mut(array.stream)) };
+        let stream = array.gpu.map(borrow).transpose().map_err(raise)?.map(Arc::new);
+        // SAFETY: the owner keeps the elements alive.
+        let builder = unsafe { builder(array.first, stream.as_ref(), array.dtype, &array.shape) };
         let builder = if array.in_bytes {
             builder.byte_strides(0, &array.strides)
         } else {
@@ -77,7 +167,13 @@ impl Tensor {
         let builder = builder.packed(array.packed).lanes(array.lanes).big_endian(array.big_endian);
         let view =
             builder.negated(array.negated).conjugated(array.conjugated).build().map_err(raise)?;
-        Ok(Self { view, _owner: owner })
+        let place = stream.map_or(Place::Host, |stream| Place::Cuda { stream, bytes: array.run() });
+        Ok(Self { view, _owner: owner, place })
+    }
+
+    /// Whether reading it may have to wait for a device.
+    pub(crate) fn is_on_device(&self) -> bool {
+        !matches!(self.place, Place::Host)
     }
 
     pub(crate) fn view(&self) -> &TensorView<'_> {
@@ -87,7 +183,7 @@ impl Tensor {
 
 #[pymethods]
 impl Tensor {
-    /// Views `data`, any contiguous bytes-like object, as a tensor. Nothing is copied.
+    /// Views `data`, any contiguous bytes-like object or CUDA array, as a tensor. Nothing is copied.
     ///
     /// The data is little-endian. With no `shape`, it has one dimension. Sub-byte elements have a
     /// byte each unless they are `packed`. `layout` is a oneDNN tag such as "nChw16c"; the shape
@@ -101,18 +197,13 @@ impl Tensor {
         packed: bool,
         layout: Option<&str>,
     ) -> PyResult<Self> {
-        let buffer = PyUntypedBuffer::get(PyMemoryView::from(data)?.as_any()).map_err(|error| {
-            PyTypeError::new_err(format!("data is not a row of bytes: {error}"))
-        })?;
-        if !buffer.is_c_contiguous() {
-            return Err(PyValueError::new_err("data must be contiguous"));
-        }
+        let bytes = Bytes::of(data)?;
         // The classes of NumPy and ml_dtypes have their name apart; other types print as theirs.
         let name = dtype.getattr("__name__").unwrap_or_else(|_| dtype.clone()).str()?;
         let dtype: DType = name.to_str()?.parse().map_err(raise)?;
         let bits = if packed { dtype.bits() } else { 8 * dtype.size() };
         let shape = match shape {
-            None => vec![8 * buffer.len_bytes() / bits],
+            None => vec![8 * bytes.len / bits],
             Some(shape) => shape.extract().map_err(|error: PyErr| {
                 match error.is_instance_of::<PyTypeError>(data.py()) {
                     true => error,
@@ -122,14 +213,12 @@ impl Tensor {
                 }
             })?,
         };
-        let bytes = match buffer.len_bytes() {
-            0 => &[],
-            // SAFETY: a contiguous buffer has this many bytes, and `_owner` keeps them alive.
-            len => unsafe { std::slice::from_raw_parts(buffer.buf_ptr().cast::<u8>(), len) },
-        };
-        let builder = TensorView::builder(bytes, dtype, &shape).packed(packed);
+        // SAFETY: the owner keeps this many bytes alive.
+        let builder = unsafe { builder(bytes.first, bytes.stream.as_ref(), dtype, &shape) };
+        let builder = builder.within(bytes.len).packed(packed);
         let view = layout.map_or(builder, |tag| builder.layout(tag)).build().map_err(raise)?;
-        Ok(Self { view, _owner: Owner::Buffer(buffer) })
+        let place = bytes.stream.map_or(Place::Host, |stream| Place::Cuda { stream, bytes: None });
+        Ok(Self { view, _owner: bytes.owner, place })
     }
 
     /// From the buffer protocol, or `None` if that fails or gives no numbers that we know. `dtype`
@@ -164,13 +253,29 @@ impl Tensor {
     }
 
     /// From a DLPack capsule, with the signs that torch keeps apart from its data.
+    /// `stream` is the CUDA stream that was agreed with the producer, and by default the legacy one.
     #[staticmethod]
-    #[pyo3(signature = (capsule, negated = false, conjugated = false))]
-    fn _from_dlpack(capsule: Bound<PyCapsule>, negated: bool, conjugated: bool) -> PyResult<Self> {
+    #[pyo3(signature = (capsule, negated = false, conjugated = false, stream = 1))]
+    fn _from_dlpack(
+        capsule: Bound<PyCapsule>,
+        negated: bool,
+        conjugated: bool,
+        stream: usize,
+    ) -> PyResult<Self> {
         Self::new(
-            Strided { negated, conjugated, ..dlpack::describe(&capsule)? },
+            Strided { negated, conjugated, stream, ..dlpack::describe(&capsule)? },
             Owner::Capsule(capsule.unbind()),
         )
+    }
+
+    /// From `fetch`, which brings part of the flattened array to the host as a `Tensor`. It is
+    /// given a slice, or a list of indices.
+    #[staticmethod]
+    fn _from_pieces(fetch: Py<PyAny>, dtype: &str, shape: Vec<usize>) -> PyResult<Self> {
+        let dtype = dtype.parse().map_err(raise)?;
+        let view =
+            TensorView::from_source(Arc::new(Pieces(fetch)), dtype, &shape).map_err(raise)?;
+        Ok(Self { view, _owner: Owner::View, place: Place::OtherDevice })
     }
 
     /// The name of the element type, such as "bf16".

@@ -27,10 +27,15 @@ fn check_layout(
     let other = caller.upload(&dense.bytes);
     let (other, host_other) = (other.view(&dense), tensorcmp::AsTensor::as_tensor(&dense).unwrap());
     let comparison = under("exact:equal_nan=true");
-    assert!(check_views(&comparison, [&on_device, &other], [&on_host, &host_other], "layout").is_some());
+    assert!(
+        check_views(&comparison, [&on_device, &other], [&on_host, &host_other], "layout").is_some()
+    );
     // With one side on the host, the CPU compares them, unless that side is one number.
     let mixed = comparison.compare(&on_device, &dense).unwrap();
-    assert_eq!(mixed.tensors[0].device.as_deref(), Some(if shape.is_empty() { "cuda:0" } else { "cpu" }));
+    assert_eq!(
+        mixed.tensors[0].device.as_deref(),
+        Some(if shape.is_empty() { "cuda:0" } else { "cpu" })
+    );
     assert_same_summary(&mixed, &comparison.compare(&on_host, &dense).unwrap(), "mixed");
 }
 
@@ -77,7 +82,9 @@ fn a_constant_on_the_host_is_compared_on_the_device() {
     let constant = TensorView::builder(&half, DType::F64, &[300]).strides(0, &[0]).build().unwrap();
     let on_host = tensorcmp::AsTensor::as_tensor(&expected).unwrap();
     let sides = [&constant, &buffer.view(&expected)];
-    assert!(check_views(&under("allclose:atol=1"), sides, [&constant, &on_host], "constant").is_some());
+    assert!(
+        check_views(&under("allclose:atol=1"), sides, [&constant, &on_host], "constant").is_some()
+    );
 }
 
 /// Only the last tile is run, as the stand-in would take an hour over all of them.

@@ -77,7 +77,8 @@ fn paddles_form_refuses_what_needs_the_host() {
     let (buffer, answer) = (caller.upload(&tensor.bytes), caller.upload(&[9]));
     let view = buffer.view(&tensor);
     let refusal = |sides, criterion| answer.receive_verdict(sides, criterion).unwrap_err().code();
-    for criterion in ["auto", "metric:min_cosine=0.9", "migraphx:allclose=true", "onednn:norm=true"]
+    for criterion in
+        ["auto", "baseline", "metric:min_cosine=0.9", "migraphx:allclose=true", "onednn:norm=true"]
     {
         assert_eq!(refusal([&view, &view], criterion), ErrorCode::InvalidCriterion);
     }

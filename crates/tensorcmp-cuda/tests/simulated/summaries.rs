@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use tensorcmp::{Comparison, DType, criteria::Onednn};
 
 use crate::{
-    harness::{Caller, check, check_views, stand_in},
+    harness::{Caller, assert_same_summary, check, check_views, stand_in},
     support::{Tensor, normals, under},
 };
 
@@ -139,6 +139,29 @@ fn auto_finds_its_scale_among_masks_and_zeros() {
     // The sample has too few live values, and the tensor more than can come back at once.
     let expected = tensor(DType::F32, &sparse(1_500_000, 90, 0.0));
     assert!(check(&caller, &expected, &expected, "auto").unwrap().passed());
+}
+
+#[test]
+fn a_baseline_is_judged_on_the_device() {
+    let caller = Caller::new();
+    for shape in [&[4800][..], &[48, 100], &[33_000, 32]] {
+        let expected = normals(shape.iter().product(), 7);
+        let (trusted, mut faulty) = (noisy(&expected, 0.001), noisy(&expected, 0.001));
+        faulty.iter_mut().rev().take(30).for_each(|x| *x *= 1.2);
+        let [trusted, faulty, expected] =
+            [trusted, faulty, expected].map(|x| tensor(DType::F32, &x).reshaped(shape));
+        let [b, f, e] = [&trusted, &faulty, &expected].map(|side| caller.upload(&side.bytes));
+        let [b, f, e] = [&b, &f, &e].map(|buffer| buffer.view(&expected));
+        let comparison = Comparison::new();
+        let report = comparison.compare_with_baseline(&f, &e, &b).unwrap();
+        let reference = comparison.compare_with_baseline(&faulty, &expected, &trusted).unwrap();
+        assert_same_summary(&report, &reference, "baseline");
+        assert_eq!(report.tensors[0].device.as_deref(), Some("cuda:0"));
+        if expected.len() < 5000 {
+            assert_eq!(comparison.allclose_with_baseline(&f, &e, &b), Ok(false));
+            assert_eq!(comparison.allclose_with_baseline(&b, &e, &b), Ok(true));
+        }
+    }
 }
 
 #[test]

@@ -20,8 +20,9 @@ pub trait Device: Any + Send + Sync + RefUnwindSafe {
     /// Cuts the job into tiles, and summarises each.
     fn scan(&self, job: &Job, goal: Goal) -> Result<Scanned>;
 
-    /// Judges the rows of the job's first rule, which is `auto`'s, over the whole tensor.
-    fn rows(&self, job: &Job) -> Result<Vec<RowSummary>>;
+    /// Sums the rows of the job's first rule, over a range of whole rows. A row that lies inside one
+    /// tile is judged or, if `kept` has a place for every row, has its two sums put there.
+    fn rows(&self, job: &Job, kept: &mut [[f64; 2]]) -> Result<Vec<RowSummary>>;
 
     /// The ten elements that rank highest, and perhaps others, in any order. They are among those
     /// rejected or, if no rule judges, among those that differ.
@@ -52,6 +53,8 @@ pub struct Job<'a> {
 impl Job<'_> {
     /// The most that one job takes.
     pub const MAX_RULES: usize = 8;
+    /// The most that [`Device::rows`] keeps at once.
+    pub const MAX_KEPT_ROWS: usize = 1 << 15;
 }
 
 /// How much a scan must find out.

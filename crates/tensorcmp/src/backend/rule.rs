@@ -112,6 +112,11 @@ impl DeviceRule {
         Self { kind, words, screen: None, tally: TallyKind::None, asks_caller: false }
     }
 
+    /// For a rule that has no element verdicts.
+    pub(crate) fn idle() -> Self {
+        Self::new(RuleKind::Allclose).reals([0.0; 2]).integers([false])
+    }
+
     pub(crate) fn reals<const N: usize>(self, reals: [impl Into<f64>; N]) -> Self {
         self.integers(reals.map(|x| x.into().to_bits()))
     }

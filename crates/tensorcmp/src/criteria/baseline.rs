@@ -11,10 +11,11 @@ use super::{
         scale,
     },
     parameters::{check_tolerance, parameters},
-    rule::{Bind, Evidence, Pass, Rule, Scope},
+    rule::{Bind, Evidence, Gathered, Pass, Rule, Scope},
 };
 use crate::{
     Criterion, CriterionReport, DType, Result, TensorView, Value,
+    backend::DeviceRule,
     report::{Brief, Count},
     scan::{Block, Fold, Pair},
 };
@@ -76,7 +77,14 @@ impl Baseline {
     /// Scans the baseline, which has the pair's shape. This must come before binding.
     pub(crate) fn trusting(&self, baseline: &TensorView, pair: &Pair) -> Self {
         let (scale, pair) = (scale::estimate(pair), Pair { actual: baseline, ..*pair });
-        let rows = pair.scan(&RowScan { rows: Rows::keeping(&pair, scale), pair: &pair }).kept();
+        let rows = Rows::keeping(&pair, scale);
+        let tally = match pair.resident() {
+            Some(resident) => {
+                pair.noting_failure(rows.keep_on_device(resident.device, resident.job(&[]), &pair))
+            }
+            None => pair.scan(&RowScan { rows, pair: &pair }),
+        };
+        let rows = tally.kept();
         let live = || rows.iter().filter(|row| row.size > 0.0);
         let usual = quantile(live().map(|row| row.error / row.size), 0.5).unwrap_or(0.0);
         let high = quantile(live().map(|row| row.error), 0.9).unwrap_or(0.0);
@@ -249,6 +257,14 @@ impl Rule for BaselineRule {
 
     fn merge(&self, tally: &mut RowTally, other: RowTally, pair: &Pair) {
         self.rows.merge(tally, &other, pair);
+    }
+
+    fn on_device(&self, _: Pass) -> Option<DeviceRule> {
+        Some(DeviceRule::idle())
+    }
+
+    fn tally_from_device(&self, Gathered { device, job, pair, .. }: &Gathered) -> Result<RowTally> {
+        self.rows.keep_on_device(*device, job.clone(), pair)
     }
 
     fn holds(&self, tally: &RowTally, evidence: &Evidence) -> bool {

@@ -3,9 +3,12 @@
 use super::{
     Rung,
     parameters::{Parameters, check_tolerance, invalid, parameters},
-    rule::{Bind, Evidence, Rule, Scope},
+    rule::{Bind, Evidence, Pass, Rule, Scope},
 };
-use crate::{Criterion, CriterionReport, Field, Metrics, Result, Value, report::Brief, scan::Pair};
+use crate::{
+    Criterion, CriterionReport, Field, Metrics, Result, Value, backend::DeviceRule, report::Brief,
+    scan::Pair,
+};
 
 parameters! {
     /// each metric is defined and within its bound, and no NaN or infinity is on one side only
@@ -154,6 +157,10 @@ impl Rule for Metric {
 
     fn close(&self, _: Value, _: Value) -> bool {
         unreachable!("metric has no element verdicts")
+    }
+
+    fn on_device(&self, _: Pass) -> Option<DeviceRule> {
+        Some(DeviceRule::idle())
     }
 
     fn holds(&self, (): &(), evidence: &Evidence) -> bool {

@@ -130,6 +130,7 @@ pub(crate) trait Rule: Send + Sync + 'static {
     }
 
     /// The rule as a device's kernels take it. Without one, tensors are brought to the CPU.
+    /// If the scope is [`Scope::Metrics`], it has no tally of the scan, and judges no element.
     fn on_device(&self, _: Pass) -> Option<DeviceRule> {
         None
     }

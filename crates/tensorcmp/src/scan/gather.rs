@@ -70,7 +70,7 @@ impl<'a> Side<'a> {
         if self.view.is_remote() {
             // One round trip fetches the whole tile.
             let codes = panel.take(tile.columns.len() * self.element_size());
-copy_codes(self.view, tile.columns.clone(), codes);
+            copy_codes(self.view, tile.columns.clone(), codes);
         } else if let Some(matrix) = self.matrix(tile) {
             let pitch = self.pitch(tile);
             transpose::fill(

@@ -125,6 +125,11 @@ impl<'a> Pair<'a> {
         self.actual.is_remote() || self.expected.is_remote()
     }
 
+    /// What a device gave for this pair or, after an error that [`Self::if_read`] will report, a default.
+    pub(crate) fn noting_failure<T: Default>(&self, fetched: Result<T>) -> T {
+        if self.expected.is_remote() { self.expected } else { self.actual }.noting_failure(fetched)
+    }
+
     /// `conclusion`, unless it rests on elements that could not be read.
     pub(crate) fn if_read<T>(&self, conclusion: T) -> Result<T> {
         self.actual.check_reads().and(self.expected.check_reads()).map(|()| conclusion)

@@ -56,6 +56,12 @@ impl<'a, 's> ViewBuilder<'a, 's> {
         self
     }
 
+    /// For raw parts: there are just `len` bytes, and the description is checked against them.
+    #[doc(hidden)]
+    pub fn within(self, len: usize) -> Self {
+        Self { memory: self.memory.first(len), ..self }
+    }
+
     /// Sub-byte elements follow each other with no gap, lowest bits first.
     pub fn packed(self, packed: bool) -> Self {
         Self { packed, ..self }

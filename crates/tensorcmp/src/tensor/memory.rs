@@ -87,6 +87,12 @@ impl<'a> Memory<'a> {
         self.len < REACH
     }
 
+    /// The `len` bytes from which positions count, if there are that many.
+    pub(super) fn first(self, len: usize) -> Self {
+        let origin = self.origin() as usize / 8;
+        Self { start: self.address(origin), len: len.min(self.len - origin), ..self }
+    }
+
     /// The bit offset from which positions count.
     pub(super) fn origin(self) -> isize {
         if self.is_bounded() { 0 } else { 8 * REACH as isize }

@@ -53,7 +53,7 @@ fn typical_magnitude(pair: &Pair) -> f64 {
     }
     let alone = Pair::alone(pair.expected, pair.hardware);
     let mut live = match alone.resident() {
-        Some(resident) => pair.expected.noting_failure(find_live_on(&resident, ceiling)),
+        Some(resident) => alone.noting_failure(find_live_on(&resident, ceiling)),
         None => alone.scan(&FindLive { ceiling }),
     };
     thin(&mut live);

@@ -19,43 +19,31 @@ pub(super) struct OnDevice<'a> {
     pair: &'a Pair<'a>,
     rules: &'a Rules,
     resident: Resident<'a>,
-    /// Each rule as the kernels take it. A rule that reads only the metrics has none.
-    forms: Vec<Option<DeviceRule>>,
+    /// Each rule as the kernels take it.
+    forms: Vec<DeviceRule>,
 }
 
 impl<'a> OnDevice<'a> {
     /// `None` if the CPU must do the work, on whatever it has to fetch.
     pub(super) fn new(pair: &'a Pair<'a>, rules: &'a Rules, pass: Pass) -> Option<Self> {
         let resident = pair.resident().filter(|_| rules.len() <= Job::MAX_RULES)?;
-        let forms = rules.iter().map(|rule| match rule.scope() {
-            Scope::Metrics => Some(None),
-            _ => rule.on_device(pass).map(Some),
-        });
-        Some(Self { pair, rules, resident, forms: forms.collect::<Option<_>>()? })
+        let forms = rules.iter().map(|rule| rule.on_device(pass)).collect::<Option<_>>()?;
+        Some(Self { pair, rules, resident, forms })
     }
 
     pub(super) fn verdict(&self) -> Result<bool> {
-        let mut measures = None;
         for (k, rule) in self.rules.iter().enumerate() {
-            let tally = match &self.forms[k] {
-                Some(form) => {
-                    let goal = if form.asks_caller { Goal::Count } else { Goal::Verdict };
-                    let scanned = self.scan(&self.own_job(k), goal)?;
-                    if self.rejects_any(k, &scanned)? {
-                        return self.pair.if_read(false);
-                    }
-                    self.tally(k, &scanned)?
+            let job = self.own_job(k);
+            let (measures, scanned) = match rule.scope() {
+                Scope::Metrics => self.measure(&job)?,
+                _ if self.forms[k].asks_caller => {
+                    (Measures::default(), self.scan(&job, Goal::Count)?)
                 }
-                None => {
-                    if measures.is_none() {
-                        measures = Some(self.measure(&self.resident.job(&[]))?.0);
-                    }
-                    rule.new_tally()
-                }
+                _ => (Measures::default(), self.scan(&job, Goal::Verdict)?),
             };
-            let measures = &measures.clone().unwrap_or_default();
-            let evidence = Evidence { pair: self.pair, rejected: 0, first_rejected: &[], measures };
-            if !rule.holds(&tally, &evidence) {
+            let evidence =
+                Evidence { pair: self.pair, rejected: 0, first_rejected: &[], measures: &measures };
+            if self.rejects_any(k, &scanned)? || !rule.holds(&self.tally(k, &scanned)?, &evidence) {
                 return self.pair.if_read(false);
             }
         }
@@ -83,14 +71,13 @@ impl<'a> OnDevice<'a> {
     /// The rules of some scopes, by number and as the kernels take them.
     fn forms_where(&self, is_wanted: impl Fn(Scope) -> bool) -> (Vec<usize>, Vec<DeviceRule>) {
         let wanted = (0..self.rules.len()).filter(|&k| is_wanted(self.rules[k].scope()));
-        wanted.filter_map(|k| Some((k, self.forms[k].clone()?))).unzip()
+        wanted.map(|k| (k, self.forms[k].clone())).unzip()
     }
 
     /// One rule, with its tally.
     fn own_job(&self, k: usize) -> Job<'_> {
-        let job = self.resident.job(self.forms[k].as_slice());
-        let tally = self.forms[k].as_ref().map_or(job.tally, |form| form.tally);
-        Job { judges: self.rules[k].scope().judges_elements(), tally, ..job }
+        let (judges, tally) = (self.rules[k].scope().judges_elements(), self.forms[k].tally);
+        Job { judges, tally, ..self.resident.job(&self.forms[k..=k]) }
     }
 
     fn scan(&self, job: &Job, goal: Goal) -> Result<Scanned> {
@@ -131,8 +118,8 @@ pub fn with_element_job(
             return Err(Error::new(ErrorCode::ShapeMismatch, message));
         }
         criterion.check_types(pair.dtypes())?;
-        // Binding it would read the tensors.
-        if matches!(criterion, Criterion::Auto(_)) {
+        // Binding these would read the tensors.
+        if matches!(criterion, Criterion::Auto(_) | Criterion::Baseline(_)) {
             return Err(needs_the_host());
         }
         let rule = criterion.bind(pair);

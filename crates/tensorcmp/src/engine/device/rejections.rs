@@ -20,7 +20,7 @@ pub(super) fn indices(close: &[bool], start: usize) -> Vec<usize> {
 impl OnDevice<'_> {
     /// Whether rule `k` rejects anything, once the caller's check has had its say.
     pub(super) fn rejects_any(&self, k: usize, scanned: &Scanned) -> Result<bool> {
-        if !self.forms[k].as_ref().is_some_and(|form| form.asks_caller) {
+        if !self.forms[k].asks_caller {
             return Ok(scanned.rejecting_tiles().next().is_some());
         }
         let ask = |index, a, e| match self.rules[k].accepts(index, a, e) {

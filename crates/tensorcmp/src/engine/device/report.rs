@@ -37,14 +37,16 @@ impl OnDevice<'_> {
 
         let mut summary = Summary { rules: Vec::new(), mismatches: 0, measures };
         for (k, rule) in self.rules.iter().enumerate() {
-            let is_recounted = asks_caller && counting.contains(&k);
-            summary.rules.push(match self.forms[k] {
-                None => {
-                    RuleSummary { tally: rule.new_tally(), rejected: 0, first_rejected: Vec::new() }
-                }
-                _ if is_lone => self.summarise(k, &scanned, is_recounted)?,
-                _ => self.summarise(k, &self.scan(&self.own_job(k), Goal::Count)?, is_recounted)?,
-            });
+            let needs_own_scan = !is_lone && rule.scope() != Scope::Metrics;
+            let own_scan =
+                needs_own_scan.then(|| self.scan(&self.own_job(k), Goal::Count)).transpose()?;
+            let is_counted_here =
+                rule.scope().judges_elements() && !(asks_caller && counting.contains(&k));
+            summary.rules.push(self.summarise(
+                k,
+                own_scan.as_ref().unwrap_or(&scanned),
+                is_counted_here,
+            )?);
         }
         let worst_mismatches = match (asks_caller, counted.judges) {
             (true, _) => self.recount(&counting, &counted, &scanned, &mut summary)?,
@@ -60,10 +62,14 @@ impl OnDevice<'_> {
         conclude(self.pair, self.rules, &summary, &found, blank)
     }
 
-    /// Rejections are left out if they are to be counted on the host.
-    fn summarise(&self, k: usize, scanned: &Scanned, is_recounted: bool) -> Result<RuleSummary> {
+    fn summarise(
+        &self,
+        k: usize,
+        scanned: &Scanned,
+        takes_rejections: bool,
+    ) -> Result<RuleSummary> {
         let tally = self.tally(k, scanned)?;
-        if is_recounted {
+        if !takes_rejections {
             return Ok(RuleSummary { tally, rejected: 0, first_rejected: Vec::new() });
         }
         let first_rejected = self.first_rejected(&self.own_job(k), scanned)?;

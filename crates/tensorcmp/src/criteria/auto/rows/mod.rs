@@ -6,13 +6,13 @@
 //! Sums from the kernel decide a row only when its verdict is clear. A borderline row is summed
 //! again, plainly and in order, so that every tier and layout gives it the same verdict.
 
+mod device;
+
 use std::{collections::BTreeMap, ops::Range};
 
 use super::scale::{is_above, mask_ceiling};
 use crate::{
-    DType, Result, Value,
-    backend::{DeviceRule, RowPart, TallyKind},
-    criteria::rule::Gathered,
+    DType, Value,
     dtype::{exponent_of, pow2},
     scan::{Block, Pair, Precision, sweep},
     simd::*,
@@ -176,36 +176,6 @@ impl Rows {
         tally.judged.merge(&other.judged);
         tally.kept.extend(&other.kept);
         other.open.iter().for_each(|(&row, &part)| self.add_part(tally, row, part, pair));
-    }
-
-    /// Appends the kernels' `RowRule` to the rule for elements.
-    pub(super) fn on_device(&self, elements: DeviceRule) -> DeviceRule {
-        let Self { rtol, floor, tiny, mask_ceiling, gain, .. } = *self;
-        let form = elements.integers([self.row_len as u64, self.count as u64]);
-        form.reals([rtol, floor, tiny, mask_ceiling, gain, UNCERTAINTY])
-            .tallying(TallyKind::RowDoubt)
-    }
-
-    /// The scan tested small pieces of rows. Only if one left doubt are the rows summed whole.
-    pub(super) fn tally_from_device(&self, gathered: &Gathered) -> Result<RowTally> {
-        let (mut tally, [doubt, ..]) = (RowTally::default(), gathered.total.maxima);
-        if doubt == 0.0 {
-            return Ok(tally);
-        }
-        for tile in gathered.device.rows(&gathered.job)? {
-            let first_failed = (tile.failed > 0.0).then(|| self.count - tile.first_failed as usize);
-            tally.judged.merge(&Judged {
-                failed: tile.failed as u64,
-                first_failed,
-                excess: tile.excess,
-            });
-            for RowPart { row, len, error, size } in tile.parts.into_iter().filter(|p| p.len > 0.0)
-            {
-                let sums = Sums { len: len as usize, error, size };
-                self.add_part(&mut tally, row as usize, sums, gathered.pair);
-            }
-        }
-        Ok(tally)
     }
 
     #[inline]

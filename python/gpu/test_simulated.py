@@ -1,0 +1,85 @@
+"""CUDA arrays through the Python package, on the stand-in for the driver."""
+
+import ctypes
+import itertools
+
+import numpy as np
+import pytest
+import simulated
+import vectors
+from simulated import GpuArray, upload
+
+import tensorcmp
+from tensorcmp.criteria import Onednn
+
+VALUES = np.random.default_rng(0).standard_normal((40, 50), np.float32)
+
+
+def entry(actual, expected, **options):
+    return tensorcmp.compare(actual, expected, **options).to_dict()["tensors"][0]
+
+
+def test_the_script_for_real_cards_checks_the_vectors():
+    # The Rust tests run them all.
+    cases = list(itertools.islice(vectors.cases(), 0, None, 7))
+    assert [fault for case in cases for fault in vectors.faults(case, upload, "cuda:0")] == []
+    case = next(case for case in cases if "0" in case["close"])
+    assert vectors.faults(case, upload, "cuda:0", 100) == []
+    assert len(vectors.faults({**case, "passed": True, "close": "1"}, upload, "cuda:1")) == 4
+
+
+def test_cuda_arrays_are_compared_where_they_are():
+    wrong = VALUES.copy()
+    wrong[7, 9] += 1
+    copied = simulated.bytes_to_host()
+    assert tensorcmp.allclose(GpuArray(VALUES), GpuArray(VALUES), rtol=1e-6)
+    assert simulated.bytes_to_host() == copied
+    with pytest.raises(AssertionError, match=r"(?s)on cuda:0.*\[7, 9\]"):
+        tensorcmp.assert_close({"x": GpuArray(wrong)}, {"x": GpuArray(VALUES)})
+    mask = tensorcmp.isclose(GpuArray(wrong), GpuArray(VALUES))
+    assert np.argwhere(~mask).tolist() == [[7, 9]]
+
+
+def test_work_that_is_still_queued_comes_first():
+    actual, expected = GpuArray(VALUES), GpuArray(VALUES)
+    assert tensorcmp.allclose(actual, expected)
+    expected.write(VALUES[:1] + 1)
+    assert entry(actual, expected)["mismatches"] == 50
+
+
+@pytest.mark.parametrize("view", [lambda x: x.T, lambda x: x[1:, ::-3], lambda x: x.ravel()[1:]])
+def test_views_and_a_side_on_the_host(view):
+    dense = np.ascontiguousarray(view(VALUES))
+    for other, device in (GpuArray(dense), "cuda:0"), (dense, "cpu"):
+        result = entry(GpuArray(VALUES, view), other, criterion="exact")
+        assert (result["verdict"], result["device"]) == ("pass", device)
+
+
+def test_bytes_on_the_device_take_any_type_and_layout():
+    codes = bytes(range(48))
+    options = {"dtype": "f6e3m2", "shape": (8, 8), "packed": True, "layout": "ba"}
+    on_device = tensorcmp.Tensor.from_bytes(upload(codes), **options)
+    assert tensorcmp.allclose(on_device, tensorcmp.Tensor.from_bytes(codes, **options))
+    with pytest.raises(ValueError, match="takes 48 bytes, but there are 47"):
+        tensorcmp.Tensor.from_bytes(upload(codes[1:]), **options)
+    with pytest.raises(ValueError, match="contiguous"):
+        tensorcmp.Tensor.from_bytes(GpuArray(VALUES, lambda x: x.T), "u8")
+
+
+def test_a_check_in_python_is_asked_about_the_rejections():
+    wrong, asked = VALUES.copy(), []
+    wrong[1, 2] *= 2
+    rule = Onednn(check=lambda element: asked.append(element.index) or True)
+    assert tensorcmp.allclose(GpuArray(wrong), GpuArray(VALUES), criterion=rule)
+    assert asked == [52]
+
+
+def test_a_device_error_is_an_exception_and_leaves_the_context():
+    stray, before, after = GpuArray(VALUES), ctypes.c_void_p(), ctypes.c_void_p()
+    stray.description.data = VALUES.ctypes.data
+    simulated.call("cuCtxGetCurrent", ctypes.byref(before))
+    with pytest.raises(RuntimeError, match="not CUDA memory"):
+        tensorcmp.allclose(stray, GpuArray(VALUES))
+    simulated.call("cuCtxGetCurrent", ctypes.byref(after))
+    assert after.value == before.value
+    assert tensorcmp.allclose(GpuArray(VALUES), GpuArray(VALUES))
