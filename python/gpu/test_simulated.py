@@ -23,7 +23,7 @@ def test_the_script_for_real_cards_checks_the_vectors():
     # The Rust tests run them all.
     cases = list(itertools.islice(vectors.cases(), 0, None, 7))
     assert [fault for case in cases for fault in vectors.faults(case, upload, "cuda:0")] == []
-    case = next(case for case in cases if "0" in case["close"])
+    case = next(case for case in cases if "0" in (case.get("close") or ""))
     assert vectors.faults(case, upload, "cuda:0", 100) == []
     assert len(vectors.faults({**case, "passed": True, "close": "1"}, upload, "cuda:1")) == 4
 

@@ -22,7 +22,7 @@ def faults(
     case: Case, upload: Callable[[bytes], Any], device: str, least_len: int = 0
 ) -> list[str]:
     """What differs from the record. With `least_len`, the elements are repeated to that many."""
-    close = [flag == "1" for flag in case["close"] or ""]
+    close = [flag == "1" for flag in case.get("close") or ""]
     copies = max(1, -(-least_len // len(close))) if close else 1
     types = case["dtype"], case.get("expected_dtype", case["dtype"])
     actual, expected = (

@@ -196,14 +196,12 @@ def test_another_kind_of_device_is_read_in_pieces():
     expected, copies = np.arange(1 << 20, dtype=np.float32).reshape(1024, 1024), []
     actual = expected.copy()
     actual[1000, 3] = 0
-    remote = tensorcmp.compare(OnOtherDevice(actual, copies), OnOtherDevice(expected, copies))
-    ours, reference = (
-        r.to_dict()["tensors"][0] for r in (remote, tensorcmp.compare(actual, expected))
-    )
+    remote = compare(OnOtherDevice(actual, copies), OnOtherDevice(expected, copies))
+    ours, reference = (r.to_dict()["tensors"][0] for r in (remote, compare(actual, expected)))
     assert ours["worst"][0]["index"] == [1000, 3]
     assert {**ours, "findings": None} == {**reference, "findings": None}
     assert max(copies) <= 1 << 18
-    assert tensorcmp.allclose(OnOtherDevice(expected[:0], copies), expected[:0])
+    assert allclose(OnOtherDevice(expected[:0], copies), expected[:0])
 
 
 def test_a_failed_copy_from_a_device_is_no_pass():
@@ -214,4 +212,4 @@ def test_a_failed_copy_from_a_device_is_no_pass():
 
     zeros = np.zeros(100, np.float32)
     with pytest.raises(RuntimeError, match="the device is gone"):
-        tensorcmp.allclose(OnOtherDevice(zeros, Lost()), zeros)
+        allclose(OnOtherDevice(zeros, Lost()), zeros)
