@@ -75,6 +75,23 @@ impl Stored {
         (self.home, self.bytes) = (home.clone(), self.bytes.start + shift..self.bytes.end + shift);
     }
 
+    /// Nearly every view is plain, and saying so takes less memory.
+    pub(crate) fn strided(self, view: Strided) -> Self {
+        let Strided { first, ref strides, lanes, negated, conjugated } = view;
+        let continues = |len: usize, (&extent, &stride): (&usize, &isize)| {
+            len.checked_mul(extent).filter(|_| stride as usize == len)
+        };
+        let is_plain = lanes == 1 && !negated && !conjugated && self.dtype.bits() >= 8;
+        let len = self.shape.iter().zip(strides).rev().try_fold(1, continues);
+        let (size, start) = (self.dtype.size(), self.bytes.start);
+        match len.filter(|_| is_plain && strides.len() == self.shape.len()) {
+            Some(len) if first.saturating_add(len) <= self.bytes.len() / size => {
+                Self { bytes: start + first * size..start + (first + len) * size, ..self }
+            }
+            _ => Self { order: Order::Strided(Box::new(view)), ..self },
+        }
+    }
+
     pub(crate) fn may_repeat_bytes(&self) -> bool {
         matches!(self.order, Order::Strided(_))
     }

@@ -83,7 +83,7 @@ impl Format {
             _ if torch::is_legacy(head) => Self::LegacyTorch,
             _ if zip::is_gzip(head) && !is_named_raw => Self::Gzip,
             _ if index::is_recognised(head) && !is_named_raw => Self::Index,
-            _ if onnx::is_recognised(file, may_be_raw) && !is_named_raw => Self::Onnx,
+            _ if !is_named_raw && onnx::is_recognised(file, may_be_raw) => Self::Onnx,
             "txt" | "csv" | "tsv" => Self::Text,
 
             "safetensors" | "onnx" | "pb" | "npy" | "npz" | "pt" | "pth" | "ckpt" | "gguf"

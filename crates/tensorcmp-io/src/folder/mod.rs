@@ -108,10 +108,12 @@ impl Walk<'_, '_> {
             Err(error) => return (is_claimed || extension == "txt").then_some(Err(error)),
         };
         let may_be_raw = self.reading.hints.dtype.is_some() && matches!(&*extension, "" | "dat");
+        let may_be_dump = matches!(&*extension, "" | "txt" | "dat" | "out" | "gz");
         let holds_tensors = |file: &Mapping| match format {
             Format::Index => false,
             Format::Raw => may_be_raw,
-            Format::Text => text::has_numbers(file),
+            // A log can be full of numbers too.
+            Format::Text => may_be_dump && text::is_mostly_numbers(file) || text::is_table(file),
             _ => true,
         };
         (is_claimed || holds_tensors(&file)).then(|| self.reading.opened(path, file, format))

@@ -86,6 +86,7 @@ impl<'a> Tensor<'a> {
                     tensor.dims.push(extent as i64);
                     limits::check(tensor.dims.len(), limits::RANK, "dimensions or more").map(drop)
                 })?,
+                (DATA_TYPE, _) if tensor.has_type() => return Err(invalid("it has two types")),
                 (DATA_TYPE, Value::Varint(number)) => tensor.data_type = number,
                 (NAME, Value::Bytes(bytes)) => tensor.name = message.string(bytes)?,
                 (RAW_DATA, Value::Bytes(bytes)) => tensor.raw = Some(bytes),

@@ -41,14 +41,15 @@ fn has_many_digits(head: &[u8]) -> bool {
     5 * head.iter().filter(|byte| byte.is_ascii_digit()).count() > marks
 }
 
-/// Whether a text is meant as a tensor, rather than as notes or a configuration.
-pub(crate) fn has_numbers(file: &Mapping) -> bool {
+/// Whether a text looks like a table, sound or not, rather than like notes.
+pub(crate) fn is_mostly_numbers(file: &Mapping) -> bool {
     const SAMPLE_LEN: usize = 4096;
-    let start: Vec<u8> =
-        Lines::new(file).flat_map(|line| line.text).take(SAMPLE_LEN).copied().collect();
-    has_many_digits(&start) || {
-        Table::find(Lines::new(file)).is_ok_and(|mut table| Survey::of(&mut table, None).is_ok())
-    }
+    let start = Lines::new(file).flat_map(|line| line.text).take(SAMPLE_LEN);
+    has_many_digits(&start.copied().collect::<Vec<_>>())
+}
+
+pub(crate) fn is_table(file: &Mapping) -> bool {
+    Table::find(Lines::new(file)).is_ok_and(|mut table| Survey::of(&mut table, None).is_ok())
 }
 
 pub(crate) fn read(file: &Mapping, hints: &Hints, spill: &mut Spill) -> Result<Stored> {

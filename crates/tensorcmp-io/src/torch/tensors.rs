@@ -7,7 +7,7 @@ use super::{
     pickle::{Id, Object, Pickle},
 };
 use crate::{
-    entry::{Home, Order, Stored, Strided, element_count, invalid, unsupported},
+    entry::{Home, Stored, Strided, element_count, invalid, unsupported},
     limits,
     mapping::Mapping,
     spill::Spill,
@@ -169,7 +169,11 @@ impl<'a> Rebuilder<'a, '_> {
         };
         let items = id.and_then(|id| pickle.items(id)).ok_or_else(malformed)?;
         limits::check(items.len(), limits::RANK, "dimensions")?;
-        items.iter().map(|&item| pickle.count(item).ok_or_else(malformed)).collect()
+        let mut counts = Vec::with_capacity(items.len());
+        for &item in items {
+            counts.push(pickle.count(item).ok_or_else(malformed)?);
+        }
+        Ok(counts)
     }
 
     fn view(
@@ -193,9 +197,8 @@ impl<'a> Rebuilder<'a, '_> {
         }
         let first = in_lanes(self.pickle.count(first).ok_or_else(malformed)?);
         let [negated, conjugated] = ["neg", "conj"].map(|name| self.flag(flags, name));
-        let order =
-            Order::Strided(Box::new(Strided { first, strides, lanes, negated, conjugated }));
-        Ok(Stored { dtype, shape, order, ..storage })
+        let view = Strided { first, strides, lanes, negated, conjugated };
+        Ok(Stored { dtype, shape, ..storage }.strided(view))
     }
 
     fn flag(&self, flags: Option<&Id>, name: &str) -> bool {

@@ -88,6 +88,7 @@ fn other_folders_name_tensors_by_their_paths() {
         ("README.txt", "Dumps of run 3, for the record.\n"),
         ("notes.json", r#"{"a": 1}"#),
         (".hidden.npy", ""),
+        ("run.log", "12:00:01 step 1\n12:00:02 step 2\n"),
     ];
     let names = "both.npz/c both.npz/fortran both.txt deep/er/y model/a output_0 x";
     assert_eq!(listing(folder(&files)), names);
