@@ -139,7 +139,7 @@ def main() -> None:
     parser.add_argument("program")
     parser.add_argument("words", nargs="*")
     parser.add_argument("--gib", type=float, default=4, help="the size of each checkpoint")
-    options = parser.parse_args()
+    options = parser.parse_intermixed_args()
     print("| Case | Seconds | CPU seconds | ÷ `cat` | torch ÷ ours | Resident MiB | Heap MiB |")
     for name, case in CASES.items():
         if set(options.words) <= set(name.split()):

@@ -45,9 +45,13 @@ fn read_bytes<T>(
     hints: &Hints,
     check: impl Fn(&str, &TensorView) -> T,
 ) -> Result<Vec<T>, Error> {
-    let folder = TempDir::new().unwrap();
-    std::fs::write(folder.path().join(name), bytes).unwrap();
-    read(&folder.path().join(name), hints, check)
+    // Making and removing a folder for each of thousands of files would wait for the disk.
+    thread_local!(static FOLDER: TempDir = TempDir::new().unwrap());
+    let path = FOLDER.with(|folder| folder.path().join(name));
+    std::fs::write(&path, bytes).unwrap();
+    let found = read(&path, hints, check);
+    std::fs::remove_file(path).unwrap();
+    found
 }
 
 fn holds_the_values(_: &str, view: &TensorView) -> DType {

@@ -126,7 +126,10 @@ fn damage_to_gguf_and_onnx_never_panics() {
         let (whole, path) = (std::fs::read(fixture(name)).unwrap(), folder.path().join(name));
         let read_all = |bytes: &[u8]| {
             std::fs::write(&path, bytes).unwrap();
-            read(&path, &Hints::default(), |_, view| view.chunks().count())
+            let found = read(&path, &Hints::default(), |_, view| view.chunks().count());
+            // Writing over a file would wait for the disk.
+            std::fs::remove_file(&path).unwrap();
+            found
         };
         for len in (64..whole.len() - 64).step_by(61) {
             assert!(read_all(&whole[..len]).unwrap_err().to_string().contains("truncated"));
