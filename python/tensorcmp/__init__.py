@@ -11,7 +11,7 @@ True
 from tensorcmp import criteria
 from tensorcmp._api import allclose, assert_close, compare, isclose
 from tensorcmp._capture import capture
-from tensorcmp._errors import MismatchError
+from tensorcmp._errors import MismatchError, WeakPassWarning
 from tensorcmp._native import VERSION as _VERSION
 from tensorcmp._native import Tensor
 from tensorcmp._report import Report
@@ -22,6 +22,7 @@ __all__ = [
     "MismatchError",
     "Report",
     "Tensor",
+    "WeakPassWarning",
     "allclose",
     "assert_close",
     "capture",

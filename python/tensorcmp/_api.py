@@ -1,13 +1,14 @@
 """The four public functions."""
 
 import os
+import warnings
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tensorcmp._errors import MismatchError
+from tensorcmp._errors import MismatchError, WeakPassWarning
 from tensorcmp._inputs import all_operands, operands
 from tensorcmp._native import Comparison, Input, Tensor
 from tensorcmp._report import Report, full_text
@@ -90,12 +91,19 @@ def assert_close(
 ) -> None:
     """Raises :class:`MismatchError`, an ``AssertionError``, unless the two agree.
 
-    The arguments are those of :func:`compare`.
+    A pass that proves little gives a :class:`WeakPassWarning`. The arguments are those of
+    :func:`compare`.
     """
     rule = comparison(criterion, rtol, atol, equal_nan, strict, threads)
     rule, sides = _prepare(rule, actual, expected, baseline, config, only, ignore, rename)
-    if (report := failure(rule, *sides)) is not None:
+    if rule.allclose(*sides, wary=True):
+        return
+    result = rule.compare(*sides)
+    if not result.passed():
+        report = Report(result)
         raise MismatchError(f"actual is not close to expected\n{full_text(report)}", report)
+    for line in result.warning_lines():
+        warnings.warn(line, WeakPassWarning, stacklevel=2)
 
 
 def compare(

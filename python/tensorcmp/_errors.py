@@ -1,4 +1,4 @@
-"""The exceptions of our own."""
+"""The exceptions and the warning of our own."""
 
 from tensorcmp._report import Report
 
@@ -14,6 +14,12 @@ class MismatchError(AssertionError):
 
     def __reduce__(self) -> tuple[type, tuple[str, Report]]:
         return type(self), (str(self), self.report)
+
+
+class WeakPassWarning(UserWarning):
+    """Tensors agree, but that proves little: zeros would have passed too, say."""
+
+    __module__ = "tensorcmp"
 
 
 class FileError(OSError, ValueError):

@@ -60,6 +60,17 @@ pub(crate) fn open_both(flags: &Compare) -> Result<[TensorFile; 2]> {
     Ok(inputs.map(|input| input.file))
 }
 
+/// Whether both sides are one file, read in one way.
+pub(crate) fn are_the_same(flags: &Compare) -> bool {
+    let one = &flags.one_side;
+    let [actual, expected] =
+        [&flags.actual, &flags.expected].map(|path| path.as_ref()?.canonicalize().ok());
+    actual.is_some()
+        && actual == expected
+        && [&one.actual_dtype, &one.actual_shape, &one.actual_layout]
+            == [&one.expected_dtype, &one.expected_shape, &one.expected_layout]
+}
+
 /// A baseline is a run like actual, so it is described as that is.
 pub(crate) fn open_baseline(flags: &Compare) -> Result<Option<TensorFile>> {
     let (data, one) = (&flags.data, &flags.one_side);

@@ -63,7 +63,10 @@ fn run_pass<T>(
 ) -> Result<T> {
     let comparison = flags.comparison()?;
     let ([actual, expected], baseline) = (inputs::open_both(flags)?, inputs::open_baseline(flags)?);
-    let (actual, mut expected) = (actual.tensors()?, expected.tensors()?);
+    let actual = actual.tensors()?;
+    // Sharing the views lets the report say that a file was compared with itself.
+    let mut expected =
+        if inputs::are_the_same(flags) { actual.clone() } else { expected.tensors()? };
     if let Some(baseline) = &baseline {
         expected = expected.with_baseline(baseline.tensors()?);
     }

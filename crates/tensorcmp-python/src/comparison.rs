@@ -1,6 +1,7 @@
 //! `Comparison`: the passes, run so that Python's other threads and Ctrl-C keep working.
 
 use std::{
+    borrow::Cow,
     sync::{Arc, Mutex, OnceLock, PoisonError},
     time::{Duration, Instant},
 };
@@ -82,19 +83,27 @@ impl Comparison {
         Ok(Self { inner: self.inner.clone().rules(rules), raised: self.raised.clone() })
     }
 
-    #[pyo3(signature = (actual, expected, baseline = None))]
+    /// If `wary`, it is also false where the report could have a warning.
+    #[pyo3(signature = (actual, expected, baseline = None, *, wary = false))]
     fn allclose(
         &self,
         py: Python,
         actual: Operand,
         expected: Operand,
         baseline: Option<Operand>,
+        wary: bool,
     ) -> PyResult<bool> {
+        fn choose(c: &tensorcmp::Comparison, wary: bool) -> Cow<'_, tensorcmp::Comparison> {
+            if wary { Cow::Owned(c.clone().wary()) } else { Cow::Borrowed(c) }
+        }
         self.either_way(
             py,
             (&actual, &expected, baseline.as_ref()),
-            |c, a, e, b| b.map_or_else(|| c.allclose(a, e), |b| c.allclose_with_baseline(a, e, b)),
-            |c, a, e| c.allclose_named(a, e),
+            |c, a, e, b| match b {
+                None => choose(c, wary).allclose(a, e),
+                Some(b) => choose(c, wary).allclose_with_baseline(a, e, b),
+            },
+            |c, a, e| choose(c, wary).allclose_named(a, e),
         )
     }
 

@@ -15,6 +15,10 @@ impl Report {
         self.0.first_divergence.as_deref()
     }
 
+    fn warning_lines(&self) -> Vec<String> {
+        self.0.warning_lines()
+    }
+
     fn json(&self) -> String {
         self.0.to_json()
     }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use crate::{
     AsTensor, Criterion, Error, ErrorCode, IntoCriterion, Report, Result, Rules, TensorView, Tier,
     criteria::Allclose,
+    diagnosis::diagnose,
     judge::{Hints, Judge, baseline_misuse},
     named::Observer,
     scan::{Hardware, Interrupt, Pair, ShouldStop},
@@ -31,6 +32,7 @@ pub struct Comparison {
     /// For the criteria that come from the rules or by default.
     pub(crate) equal_nan: bool,
     pub(crate) strict: bool,
+    pub(crate) wary: bool,
     threads: usize,
     tier: Option<Tier>,
     pub(crate) should_stop: Option<ShouldStop>,
@@ -98,6 +100,13 @@ impl Comparison {
     /// A tensor with a warning fails. This takes the report pass even for a plain answer.
     pub fn strict(self, strict: bool) -> Self {
         Self { strict, ..self }
+    }
+
+    /// Makes the plain answer false wherever a glance shows that the report could have a warning,
+    /// for a caller who then asks for the report.
+    #[doc(hidden)]
+    pub fn wary(self) -> Self {
+        Self { wary: true, ..self }
     }
 
     /// The number of threads, up to 64. With 0, the default, there is one for each core.
@@ -191,7 +200,9 @@ impl Comparison {
 }
 
 fn report(judge: &Judge, pair: &Pair) -> Result<Report> {
-    Ok(Report::new(vec![judge.report("", pair)?]))
+    let mut tensor = judge.report("", pair)?;
+    diagnose(pair, &mut tensor)?;
+    Ok(Report::new(vec![tensor]))
 }
 
 /// The full report under one criterion.

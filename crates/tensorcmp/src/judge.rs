@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use crate::{
     Comparison, Criterion, Error, ErrorCode, Result, TensorReport, TensorView, Verdict,
     criteria::{Baseline, rule::AnyRule},
-    engine,
+    diagnosis, engine,
     named::{NameRule, Quantised},
     scan::Pair,
 };
@@ -24,6 +24,7 @@ pub(crate) struct Judge<'a> {
     /// Where they come from, unless that is the caller or the usual default.
     origin: Option<String>,
     strict: bool,
+    wary: bool,
     pub baseline: Option<&'a TensorView<'a>>,
 }
 
@@ -33,7 +34,7 @@ impl Comparison {
         let (mut criteria, origin) = match hints {
             Hints { rule: Some(rule), .. } => (Cow::from(&rule.criteria), Some(rule.title())),
             _ if !self.criteria.is_empty() => {
-                return Judge { strict: self.strict, ..Judge::by(&self.criteria) };
+                return Judge { strict: self.strict, wary: self.wary, ..Judge::by(&self.criteria) };
             }
             _ if !self.rules.criteria.is_empty() => (Cow::from(&self.rules.criteria), None),
             Hints { has_baseline: true, .. } => (vec![Baseline::new().into()].into(), None),
@@ -46,7 +47,7 @@ impl Comparison {
             // A criterion that has no such switch stays as it is.
             criteria.to_mut().iter_mut().for_each(|c| drop(c.set("equal_nan", "true")));
         }
-        Judge { criteria, origin, strict: self.strict, baseline: None }
+        Judge { criteria, origin, strict: self.strict, wary: self.wary, baseline: None }
     }
 
     /// Some criterion must use a baseline if there is one, or it would be ignored in silence.
@@ -69,7 +70,7 @@ pub(crate) fn baseline_misuse(has_baseline: bool) -> Error {
 
 impl<'a> Judge<'a> {
     pub(crate) fn by(criteria: &'a [Criterion]) -> Self {
-        Self { criteria: criteria.into(), origin: None, strict: false, baseline: None }
+        Self { criteria: criteria.into(), origin: None, strict: false, wary: false, baseline: None }
     }
 
     pub(crate) fn needs_baseline(&self) -> bool {
@@ -102,15 +103,25 @@ impl<'a> Judge<'a> {
         if self.strict {
             return Ok(self.report("", pair)?.verdict == Verdict::Pass);
         }
-        Ok(shape_mismatch(pair).is_none() && engine::verdict(pair, &self.bind(pair)?)?)
+        if shape_mismatch(pair).is_some() {
+            return Ok(false);
+        }
+        let rules = self.bind(pair)?;
+        let is_doubted = self.wary && diagnosis::may_warn(pair, &self.criteria, &rules);
+        Ok(!is_doubted && engine::verdict(pair, &rules)?)
     }
 
+    /// All but the findings.
     pub(crate) fn report(&self, name: &str, pair: &Pair) -> Result<TensorReport> {
         let blank = TensorReport::new(name, Some(pair.actual), Some(pair.expected));
         if let message @ Some(_) = shape_mismatch(pair) {
             return Ok(TensorReport { verdict: Verdict::ShapeMismatch, message, ..blank });
         }
-        let mut report = engine::report(pair, &self.bind(pair)?, blank)?;
+        let rules = self.bind(pair)?;
+        let mut report = engine::report(pair, &rules, blank)?;
+        if report.verdict == Verdict::Pass {
+            report.warnings.extend(diagnosis::warnings(pair, &rules, &report)?);
+        }
         report.criteria.iter_mut().for_each(|criterion| criterion.origin.clone_from(&self.origin));
         if self.strict && !report.warnings.is_empty() {
             report.verdict = Verdict::Fail;

@@ -35,6 +35,7 @@ mod assert;
 pub mod backend;
 mod comparison;
 pub mod criteria;
+mod diagnosis;
 mod dtype;
 mod engine;
 mod error;

@@ -159,6 +159,8 @@ pub(crate) fn assert_same_summary(report: &Report, reference: &Report, context: 
         let mut report = report.clone();
         report.tensors[0].device = None;
         report.tensors[0].findings.clear();
+        // One tensor on the host is two copies on the device.
+        report.tensors[0].warnings.retain(|warning| warning.code != "same_buffer");
         report
     });
     assert_same(&report, &reference, context);

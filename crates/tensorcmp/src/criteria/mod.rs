@@ -36,6 +36,7 @@ use std::{fmt, str::FromStr};
 
 pub use allclose::Allclose;
 pub use auto::Auto;
+pub(crate) use auto::{default_rtol, mask_ceiling, scramble};
 pub use baseline::Baseline;
 pub use cutlass::{Cutlass, relatively_equal};
 pub(crate) use decimal::Rung;

@@ -165,6 +165,8 @@ pub(crate) type AnyTally = Box<dyn Any + Send>;
 pub(crate) trait AnyRule: Send + Sync {
     fn criterion(&self) -> Criterion;
     fn scope(&self) -> Scope;
+    /// Whether this one pair would fail the rule, wherever it stood.
+    fn rejects(&self, actual: Value, expected: Value) -> bool;
     /// The rejected elements, if there are any.
     fn reject(&self, block: &mut Block) -> Option<Mask>;
     fn accepts(&self, index: usize, actual: Value, expected: Value) -> bool;
@@ -188,6 +190,10 @@ impl<R: Rule> AnyRule for R {
 
     fn scope(&self) -> Scope {
         Rule::scope(self)
+    }
+
+    fn rejects(&self, actual: Value, expected: Value) -> bool {
+        Rule::scope(self).judges_elements() && !self.close(actual, expected)
     }
 
     fn reject(&self, block: &mut Block) -> Option<Mask> {

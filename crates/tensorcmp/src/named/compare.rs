@@ -10,6 +10,7 @@ use super::{
 };
 use crate::{
     Comparison, Error, ErrorCode, Report, Result, TensorReport, TensorView, Verdict,
+    diagnosis::{self, diagnose},
     judge::{Hints, Judge},
     scan::{Hardware, Pair},
 };
@@ -68,7 +69,9 @@ impl<'a> Run<'a> {
         });
         let recorded = tensors.iter_mut().zip(pairings).filter(|(_, p)| p.is_recorded());
         let first_divergence = divergence::trace(recorded.map(|(tensor, _)| tensor));
+        let undiagnosed = self.diagnose_failures(&mut tensors);
         let mut report = Report::new(tensors);
+        report.summary.undiagnosed = undiagnosed as u64;
         report.error = pairings.iter().zip(&report.tensors).find_map(|(pairing, tensor)| {
             tensor.error.clone().map(|error| self.locate(error, pairing))
         });
@@ -80,11 +83,30 @@ impl<'a> Run<'a> {
 
     fn report_on(&self, pairing: &'a Pairing<'a>, hardware: Hardware) -> Result<TensorReport> {
         let (verdict, message) = match (self.prepare(pairing, hardware)?, pairing.actual) {
-            (Some((judge, pair)), _) => return judge.report(&pairing.name, &pair),
+            (Some((judge, pair)), _) => {
+                let mut report = judge.report(&pairing.name, &pair)?;
+                if !report.differs() {
+                    diagnose(&pair, &mut report)?;
+                }
+                return Ok(report);
+            }
             (None, None) => (Verdict::Missing, format!("missing from {}", self.actual.source)),
             _ => (Verdict::Unexpected, format!("unexpected: not in {}", self.expected.source)),
         };
         Ok(TensorReport { verdict, message: Some(message), ..blank(pairing) })
+    }
+
+    /// Returns the number of failures that were left out.
+    fn diagnose_failures(&self, tensors: &mut [TensorReport]) -> usize {
+        let (chosen, left_out) = diagnosis::choose(tensors);
+        for k in chosen {
+            if let Ok(Some((_, pair))) = self.prepare(&self.pairings.selected[k], self.hardware)
+                && let Err(error) = diagnose(&pair, &mut tensors[k])
+            {
+                (tensors[k].verdict, tensors[k].error) = (Verdict::Error, Some(error));
+            }
+        }
+        left_out
     }
 
     fn verdict(&self) -> Result<bool> {

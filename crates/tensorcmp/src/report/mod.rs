@@ -39,7 +39,7 @@ pub struct Report {
     pub tensors: Vec<TensorReport>,
 }
 
-/// Counts of tensors. All but `ignored` add up to the number in the report.
+/// Counts of tensors. The first five add up to the number in the report.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Summary {
@@ -55,6 +55,8 @@ pub struct Summary {
     pub errors: u64,
     /// The [`Rules`](crate::Rules) leave them out.
     pub ignored: u64,
+    /// They are among the different, and were not diagnosed: of many, only the first and the worst are.
+    pub undiagnosed: u64,
 }
 
 /// A change to the pairing that is worth a try.
@@ -138,7 +140,7 @@ pub struct TensorReport {
     /// The few mismatches with the largest absolute error, a stray NaN or infinity first. If a
     /// whole-tensor test applies and there are no mismatches, the largest errors of all.
     pub worst: Vec<WorstElement>,
-    /// Likely causes of a failure.
+    /// Likely causes of a failure, the likeliest first. A pass can have `truncated`.
     pub findings: Vec<Finding>,
     /// Reasons why a pass proves little.
     pub warnings: Vec<Warning>,
@@ -243,10 +245,12 @@ pub struct WorstElement {
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Finding {
-    /// A name for programs.
+    /// A name for programs, such as `unwritten` or `scaled`. The list may grow.
     pub code: &'static str,
     /// The same for people.
     pub message: String,
+    /// The numbers behind the message. `remaining_rel_l2` is the error without this cause.
+    pub evidence: Fields,
 }
 
 /// A reason why a pass proves little.
@@ -300,6 +304,12 @@ impl From<Error> for Report {
 }
 
 impl TensorReport {
+    /// Whether the shapes differ or a criterion fails. A mere warning does not count.
+    pub(crate) fn differs(&self) -> bool {
+        self.verdict == Verdict::ShapeMismatch
+            || self.criteria.iter().any(|criterion| !criterion.passed)
+    }
+
     /// A report with nothing compared yet.
     pub(crate) fn new(
         name: &str,
@@ -362,7 +372,7 @@ impl TensorReport {
     }
 
     /// The relative error above which `baseline` fails, in the whole or in a typical row.
-    fn detectable(&self) -> Option<[f64; 2]> {
+    pub(crate) fn detectable(&self) -> Option<[f64; 2]> {
         let figure = |key| self.criteria.iter().find_map(|c| c.figures.get(key)?.as_f64());
         Some([figure("detectable_rel_l2")?, figure("detectable_row_rel_l2")?])
     }

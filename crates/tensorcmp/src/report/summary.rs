@@ -2,7 +2,7 @@
 
 use super::{
     Brief, Count, Divergence, Report, Table, TensorReport, Verdict,
-    text::{LABEL, Page, heading, headline_metrics, one_line, remarks, specs},
+    text::{LABEL, Page, heading, headline_metrics, one_line, specs},
 };
 
 /// The most lines in each list, but for that of the tensors that differ.
@@ -25,6 +25,10 @@ impl Page {
         different.sort_by(|x, y| y.badness().total_cmp(&x.badness()));
         let others = if most_listed == usize::MAX { most_listed } else { LISTED };
         self.tensors("worst", &different, most_listed);
+        let undiagnosed = Count(report.summary.undiagnosed);
+        let text =
+            format!("only the first and the worst were diagnosed, and not the other {undiagnosed}");
+        self.section("", (undiagnosed.0 > 0).then_some(text));
         self.tensors("unpaired", &with(&[Verdict::Missing, Verdict::Unexpected]), others);
         self.tensors("error", &with(&[Verdict::Error]), others);
         self.suggestions(report);
@@ -33,8 +37,11 @@ impl Page {
         if different.is_empty() {
             self.closest_call(&passed);
         }
-        let remarks = passed.iter().flat_map(|t| remarks(t).map(|r| format!("{}  {r}", t.name)));
-        self.list("warning", remarks, LISTED);
+        let truncated = passed
+            .iter()
+            .flat_map(|t| t.findings.iter().map(move |f| (*t, f.code, &f.message[..])));
+        self.list("finding", by_code(truncated).into_iter(), LISTED);
+        self.list("warning", report.warning_lines().into_iter(), LISTED);
 
         if let Some(shown) = first.into_iter().chain(different).find(|t| t.metrics.is_some()) {
             self.line(LABEL, "", "");
@@ -53,7 +60,9 @@ impl Page {
                 Divergence::Enters => "enters",
                 Divergence::Inherited => "inherited",
             });
-            table.row([&tensor.name[..]].into_iter().chain(origin).chain([&one_line(tensor)[..]]));
+            let cause = tensor.findings.first().map(|finding| format!("{}: ", finding.code));
+            let line = cause.unwrap_or_default() + &one_line(tensor);
+            table.row([&tensor.name[..]].into_iter().chain(origin).chain([&line[..]]));
         }
         self.section(label, table.lines());
         self.and_more(tensors.len().saturating_sub(most));
@@ -93,6 +102,37 @@ impl Page {
             self.section("would see", [text]);
         }
     }
+}
+
+impl Report {
+    /// A line for each warning, or one for many of a kind, such as a checkpoint's zero biases.
+    #[doc(hidden)]
+    pub fn warning_lines(&self) -> Vec<String> {
+        let passed = || self.tensors.iter().filter(|tensor| !tensor.differs());
+        let warnings =
+            passed().flat_map(|t| t.warnings.iter().map(move |w| (t, w.code, &w.message[..])));
+        let notices = passed().flat_map(|t| {
+            t.criteria.iter().flat_map(move |c| c.notices.iter().map(move |n| (t, c.name, &n[..])))
+        });
+        by_code(warnings.chain(notices))
+    }
+}
+
+/// One line for each code, which gives the first tensor's message.
+fn by_code<'a>(remarks: impl Iterator<Item = (&'a TensorReport, &'a str, &'a str)>) -> Vec<String> {
+    let mut kinds: Vec<(_, u64)> = Vec::new();
+    for remark @ (_, code, _) in remarks {
+        match kinds.iter_mut().find(|((_, known, _), _)| *known == code) {
+            Some((_, others)) => *others += 1,
+            None => kinds.push((remark, 0)),
+        }
+    }
+    let line = |((tensor, code, message), others): ((&TensorReport, _, _), _)| {
+        let others =
+            if others > 0 { format!(" and {} more", Count(others)) } else { String::new() };
+        format!("{}{others}  {code}: {message}", tensor.name).trim_start().into()
+    };
+    kinds.into_iter().map(line).collect()
 }
 
 fn totals(report: &Report) -> String {

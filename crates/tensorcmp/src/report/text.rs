@@ -80,25 +80,33 @@ impl Page {
         label: &str,
         lines: impl IntoIterator<Item = T>,
     ) {
-        let style = if label == "warning" { DOUBTFUL } else { LABEL };
+        let style = if matches!(label, "warning" | "finding") { DOUBTFUL } else { LABEL };
         for (k, line) in lines.into_iter().enumerate() {
             self.line(style, &format!("  {:10}", if k == 0 { label } else { "" }), line);
         }
+    }
+
+    fn findings(&mut self, tensor: &TensorReport) {
+        let lines = tensor.findings.iter().map(|f| format!("{}: {}", f.code, f.message));
+        self.section("finding", lines.flat_map(|line| wrapped(&line)));
     }
 
     pub(super) fn tensor(&mut self, tensor: &TensorReport) {
         let (style, word) = heading(tensor.verdict);
         self.headed(style, word, title(tensor));
         let (Some(metrics), Some(non_finite)) = (&tensor.metrics, &tensor.non_finite) else {
-            return self.section("cause", [one_line(tensor)]);
+            self.section("cause", [one_line(tensor)]);
+            return self.findings(tensor);
         };
         let failed = || tensor.criteria.iter().filter(|criterion| !criterion.passed);
         if failed().next().is_none() {
             self.section("rule", [specs(tensor)]);
             self.section("metrics", metrics.max_abs_error.map(|_| headline_metrics(tensor)));
             self.section("would see", tensor.detectable().map(detectable));
+            self.findings(tensor);
             return self.section("warning", remarks(tensor));
         }
+        self.findings(tensor);
         for criterion in &tensor.criteria {
             let outcome = if criterion.passed { "  (holds)" } else { "" };
             let spec = format!("{}{outcome}", spec(criterion));
@@ -112,15 +120,29 @@ impl Page {
         self.section("metrics", metrics_table(metrics));
         let hopeless = (non_finite.unmatched > 0)
             .then_some("no tolerance: a NaN or an infinity is on one side only");
-        self.section(
-            "passes at",
-            failed().flat_map(|c| &c.tightest).map(String::as_str).chain(hopeless),
-        );
+        // A fault with a cause calls for a fix, and not for a looser tolerance.
+        let has_cause = tensor.findings.first().is_some_and(|finding| finding.code != "noise");
+        let tightest = failed().flat_map(|c| &c.tightest).filter(|_| !has_cause);
+        self.section("passes at", tightest.map(String::as_str).chain(hopeless));
         self.section(
             "warning",
             tensor.warnings.iter().map(|w| format!("{}: {}", w.code, w.message)),
         );
     }
+}
+
+/// A sentence in lines that fit beside a label. Those after the first are indented.
+fn wrapped(text: &str) -> Vec<String> {
+    const WIDTH: usize = 88;
+    let mut lines: Vec<String> = Vec::new();
+    for word in text.split(' ') {
+        match lines.last_mut() {
+            Some(line) if line.len() + word.len() < WIDTH => line.extend([" ", word]),
+            Some(_) => lines.push(format!("  {word}")),
+            None => lines.push(word.into()),
+        }
+    }
+    lines
 }
 
 pub(super) fn heading(verdict: Verdict) -> (Style, &'static str) {

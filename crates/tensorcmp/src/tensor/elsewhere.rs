@@ -136,6 +136,15 @@ impl Elsewhere<'_> {
         }
     }
 
+    /// What tells this store from any other, and the address in it from which offsets count.
+    pub(super) fn identity(&self) -> (usize, u64) {
+        match &self.store {
+            Store::Source(source) => (Arc::as_ptr(source).addr(), 0),
+            // Devices share one space of addresses.
+            Store::Device { start, .. } => (usize::MAX, *start),
+        }
+    }
+
     pub(crate) fn has_failed(&self) -> bool {
         self.failure.get().is_some()
     }

@@ -176,6 +176,27 @@ impl<'a> TensorView<'a> {
         (window >> (offset % 8)) as u8 & ((1 << self.element_bits) - 1)
     }
 
+    /// Whether both views read the same elements from the same place.
+    pub(crate) fn is_same_as(&self, other: &Self) -> bool {
+        let start = |view: &Self| {
+            let first = view.layout.run_at(0).offset as usize;
+            let (store, start) = match &view.elsewhere {
+                None => (0, view.memory.address(0).addr() as u64),
+                Some(elsewhere) => elsewhere.identity(),
+            };
+            (
+                store,
+                start.wrapping_add(first as u64 / 8),
+                first % 8,
+                view.dtype,
+                view.big_endian,
+                view.negated,
+            )
+        };
+        start(self) == start(other)
+            && self.layout.axes_inside_out().eq(other.layout.axes_inside_out())
+    }
+
     /// The coordinates of a row-major index.
     pub(crate) fn unravel(&self, mut flat: usize) -> Vec<usize> {
         let mut index = self.shape.clone();

@@ -6,6 +6,7 @@ pub(super) mod scale;
 use std::ops::ControlFlow;
 
 use rows::{RowTally, Rows};
+pub(crate) use scale::{mask_ceiling, scramble};
 
 use super::{
     Allclose, Rung,
@@ -39,7 +40,7 @@ parameters! {
 }
 
 /// `None` for a type whose values must be equal.
-fn default_rtol(dtype: DType) -> Option<f64> {
+pub(crate) fn default_rtol(dtype: DType) -> Option<f64> {
     let format = dtype.float_format().filter(|format| format.has_zero() && dtype.bits() >= 8)?;
     Some(match dtype.part() {
         DType::F64 => 1e-10,

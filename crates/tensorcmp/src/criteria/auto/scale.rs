@@ -16,7 +16,7 @@ const SAMPLE_LEN: usize = 4096;
 const MIN_LIVE: usize = 64;
 
 /// Masks are at or below this: −1e4 with a score added to it, −1e9, or a type's minimum.
-pub(super) fn mask_ceiling(dtypes: [DType; 2]) -> f64 {
+pub(crate) fn mask_ceiling(dtypes: [DType; 2]) -> f64 {
     let formats =
         dtypes.into_iter().filter(|dtype| dtype.bits() >= 8).filter_map(DType::float_format);
     -formats.fold(5000.0, |depth: f64, format| depth.min((0.9 * format.max()).floor()))
@@ -76,7 +76,7 @@ fn sample_indices(len: usize) -> impl Iterator<Item = usize> {
 }
 
 /// The SplitMix64 generator's `index`-th output. No two indices share one.
-fn scramble(index: usize) -> u64 {
+pub(crate) fn scramble(index: usize) -> u64 {
     let mut x = (index as u64 + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
     x = (x ^ x >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
     x = (x ^ x >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);

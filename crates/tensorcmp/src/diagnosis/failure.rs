@@ -1,0 +1,258 @@
+//! The order in which causes are looked for, and which of two is named first.
+
+use super::{
+    cause::Cause,
+    grain::Grain,
+    grid::Grid,
+    place::{Located, non_finite, region, unwritten},
+    sample::{Fit, Sample},
+    subject::Subject,
+    values::{
+        self,
+        affine::Affine,
+        low_rank,
+        rounding::{self, Texture},
+        truncated,
+    },
+};
+use crate::{Field, Finding, TensorReport, scan::Pair};
+
+const SAMPLE_LEN: usize = 1 << 14;
+
+pub(super) fn findings(pair: &Pair, report: &TensorReport) -> Vec<Finding> {
+    let mut subject = Subject::new(pair);
+    let anchors = anchors(&subject, report);
+    let grid = Grid::over(&subject.shape, &subject.strides, SAMPLE_LEN, &anchors);
+    let indices = grid.indices();
+    let expected = subject.expected(&indices);
+    subject.calibrate(&expected);
+    let sample = Sample::of(&subject, grid.dims(), &indices, &expected);
+
+    // Values that have been through a narrow type have its noise, whatever else is wrong.
+    let narrowed = rounding::narrowed_side(&sample);
+    let coarse;
+    let sample = match narrowed {
+        Some((_, dtype)) => {
+            coarse = Subject { grain: Grain::of_one(dtype), ..subject.clone() };
+            Sample::of(&coarse, grid.dims(), &indices, &expected)
+        }
+        None => sample,
+    };
+    let mut inquiry = Inquiry { report, narrowed, grain: *sample.grain(), findings: Vec::new() };
+    inquiry.run(sample);
+    inquiry.findings
+}
+
+/// The elements that the report knows to be wrong, which the sample must not miss.
+fn anchors(subject: &Subject, report: &TensorReport) -> Vec<usize> {
+    let flat = |index: &mut dyn Iterator<Item = usize>| {
+        index.zip(&subject.strides).map(|(k, stride)| k * stride).sum()
+    };
+    let worst = report.worst.iter().map(|element| flat(&mut element.index.iter().copied()));
+    let failed_rows = report.criteria.iter().filter_map(|criterion| {
+        let Field::List(index) = criterion.figures.get("first_failed_row")? else { return None };
+        Some(flat(&mut index.iter().filter_map(Field::as_f64).map(|k| k as usize)))
+    });
+    let mut anchors: Vec<_> = worst.collect();
+    anchors.splice(anchors.len().min(1)..anchors.len().min(1), failed_rows);
+    anchors
+}
+
+struct Inquiry<'a> {
+    report: &'a TensorReport,
+    /// A side whose values are those of a narrower type.
+    narrowed: Option<(usize, crate::DType)>,
+    grain: Grain,
+    findings: Vec<Finding>,
+}
+
+impl Inquiry<'_> {
+    fn tell(&mut self, cause: Cause, lead: &str) {
+        self.findings.extend(cause.findings(lead, &self.grain));
+    }
+
+    fn run(&mut self, mut sample: Sample) {
+        let counts = self.report.non_finite.unwrap_or_default();
+        // This comes first, as misread bytes and moved masks look like every other fault.
+        let misplaced = values::misplaced(&sample);
+        if let Some(cause) = misplaced.clone().filter(|cause| !cause.piecemeal) {
+            return self.tell_misplaced(&sample, cause);
+        }
+        // A fill may lie where expected has −Inf, so only actual's own strays rule it out.
+        let has_strays =
+            sample.points.iter().any(|p| !p.a.is_finite() && p.a != p.e && !p.e.is_nan());
+        if let Some((found, cause)) = (!has_strays).then(|| unwritten::find(&sample)).flatten() {
+            let rest = cause.fit;
+            self.tell(cause, if rest.freedom > 0.0 { "elsewhere" } else { "" });
+            if found.place.is_periodic() {
+                self.tell(region::cause(&found, rest), "");
+            }
+            sample = sample.without(|point| found.place.contains(sample.subject, point.index));
+        } else if counts.unmatched > 0 {
+            let cause = non_finite::find(&sample, &counts);
+            let lead = if cause.fit.freedom > 0.0 { "elsewhere" } else { "" };
+            self.tell(cause, lead);
+        } else if let Some(rule) = self.rejects_shared(&sample) {
+            self.tell(non_finite::shared(&sample, &counts, rule), "");
+        }
+        let is_second = !self.findings.is_empty();
+        if is_second && sample.as_is().left <= self.grain.rounding {
+            return;
+        }
+        self.remainder(&sample, misplaced, is_second);
+    }
+
+    fn tell_misplaced(&mut self, sample: &Sample, cause: Cause) {
+        // The 8-bit floats with and without a negative zero differ by just a factor of 2, which is
+        // the likelier cause unless the two sides have those very types.
+        let [actual, expected] = sample.subject.pair.dtypes();
+        let is_doubled = |factor: f64| {
+            sample.fit_scaled(|_, p| p.live.then_some(factor * p.e), |_| factor).left
+                <= 1.5 * cause.fit.left + self.grain.faint
+        };
+        let may_be_scaled = cause.code == "reinterpreted"
+            && (actual == expected || actual.bits() != expected.bits());
+        match (may_be_scaled && [0.5, 2.0].into_iter().any(is_doubled))
+            .then(|| Affine::new(sample).best())
+        {
+            Some(Some(scaled)) => self.tell(scaled, "without that"),
+            _ => self.tell(cause, "with that undone"),
+        }
+    }
+
+    /// The criterion that fails on NaNs or infinities although both sides have them.
+    fn rejects_shared(&self, sample: &Sample) -> Option<&'static str> {
+        let counts = self.report.non_finite?;
+        let failed = self.report.criteria.iter().find(|criterion| !criterion.passed)?;
+        let is_allowed =
+            failed.params.get("equal_nan") == Some(&Field::Bool(true)) || failed.name == "xla";
+        let has_worst = self.report.worst.iter().any(|element| !element.actual.is_finite());
+        let only_they_differ = counts.any() && sample.largest_error() == 0.0;
+        let rejects_nan = counts.actual_nan > 0 && !is_allowed && failed.name != "onednn";
+        (rejects_nan
+            || has_worst && self.report.mismatches > Some(0)
+            || only_they_differ && failed.name == "migraphx")
+            .then_some(failed.name)
+    }
+
+    /// Causes among the finite values. `is_second` says that some errors have a finding already.
+    fn remainder(&mut self, sample: &Sample, copies: Option<Cause>, is_second: bool) {
+        let affine = Affine::new(sample);
+        let best = affine.best();
+        let fitting = best.clone().filter(|cause| cause.fit.explains(&self.grain));
+        let dtype = self
+            .narrowed
+            .filter(|(side, _)| *side == 0)
+            .map_or(sample.subject.pair.actual.dtype().part(), |(_, dtype)| dtype);
+        let truncated = truncated::find(sample, dtype);
+        let fitting = fitting
+            .filter(|cause| truncated.is_none() || cause.fit.before > 2.0 * self.grain.rounding);
+        let whole = copies.or(fitting);
+
+        let is_settled = is_second
+            || whole
+                .as_ref()
+                .is_some_and(|cause| !cause.piecemeal && cause.fit.left <= self.grain.rounding);
+        let located = (!is_settled).then(|| region::find(sample)).flatten();
+        let is_plain = |(found, _): &(Located, Fit)| !found.place.is_vague(sample.subject);
+        let whole = match located.as_ref().is_some_and(is_plain) {
+            true => whole,
+            false => self.or_low_rank(sample, whole),
+        };
+        let found_before = self.findings.len();
+        match (located, whole) {
+            (Some((found, rest)), whole) => self.tell_place(&found, rest, whole),
+            (None, Some(cause)) => self.tell(cause, "without that"),
+            (None, None) => {}
+        }
+        let is_explained = self.findings.len() > found_before;
+        let narrowed = self.narrowed.map(|(side, dtype)| rounding::by_values(sample, side, dtype));
+        // With another fault on top, what this leaves says nothing.
+        let narrowed =
+            narrowed.filter(|cause| is_explained || cause.fit.before <= 8.0 * self.grain.rounding);
+        let lead = if is_explained { "" } else { "allowing for that" };
+        let has_own_cause = is_explained || truncated.is_some() || narrowed.is_some();
+        truncated.into_iter().chain(narrowed).for_each(|cause| self.tell(cause, lead));
+        if !has_own_cause {
+            let texture = Texture::of(sample, &affine, best.as_ref());
+            let noise = texture.noise(sample).filter(|_| !is_second && self.is_all_noise(sample));
+            noise
+                .or_else(|| texture.low_precision(sample))
+                .into_iter()
+                .for_each(|cause| self.tell(cause, ""));
+        }
+    }
+
+    /// Whether the whole tensor bears out a sample that shows only noise.
+    fn is_all_noise(&self, sample: &Sample) -> bool {
+        let is_near = |element: &crate::WorstElement| {
+            let size = element.expected.magnitude();
+            !sample.subject.is_mask(element.actual.real())
+                && !sample.subject.is_mask(element.expected.real())
+                || element.error.real() <= self.grain.limit * size
+        };
+        self.report.worst.iter().all(is_near)
+    }
+
+    /// A low rank, if it accounts for clearly more than `cause` does.
+    fn or_low_rank(&self, sample: &Sample, cause: Option<Cause>) -> Option<Cause> {
+        let worst = sample.live().max_by(|x, y| x.error.abs().total_cmp(&y.error.abs()));
+        let most = match &cause {
+            Some(cause)
+                if cause.code == "permuted"
+                    || cause.fit.left <= (self.grain.faint / 2.0).max(1e-9 * cause.fit.before) =>
+            {
+                0
+            }
+            Some(cause) if cause.fit.left <= self.grain.rounding => 1,
+            _ => usize::MAX,
+        };
+        let low_rank = worst
+            .filter(|_| most > 0)
+            .and_then(|worst| low_rank::find(sample.subject, worst.index, most));
+        match (low_rank, cause) {
+            (Some(low_rank), Some(cause))
+                if 1.25 * low_rank.fit.share_left() > cause.fit.share_left() =>
+            {
+                Some(cause)
+            }
+            (low_rank, cause) => low_rank.or(cause),
+        }
+    }
+
+    /// A place, with what is wrong inside it. A cause that suits the whole sample may outrank it.
+    fn tell_place(&mut self, found: &Located, rest: Fit, whole: Option<Cause>) {
+        let inside = &found.inside;
+        let fitting = || Affine::new(inside).best().filter(|cause| cause.fit.explains(&self.grain));
+        // One row that holds its neighbour's values is no sign of an order.
+        let is_telling = |cause: &Cause| {
+            let axis = cause.evidence.get("axis").and_then(Field::as_f64);
+            cause.piecemeal || axis.is_none_or(|axis| inside.dims.get(axis as usize) > Some(&1))
+        };
+        let within = values::misplaced(inside).filter(is_telling).or_else(fitting);
+        let is_vague = found.place.is_vague(inside.subject);
+        let varies =
+            within.as_ref().is_some_and(|cause| cause.piecemeal && cause.code != "permuted");
+        let place = region::cause(found, rest);
+        match whole {
+            Some(whole)
+                if is_vague
+                    || varies
+                        && !found.place.is_periodic()
+                        && found.place.share(inside.subject) > 0.25 =>
+            {
+                self.tell(whole, "without that");
+                if found.place.share(inside.subject) < 0.5 {
+                    self.tell(place, "elsewhere");
+                }
+            }
+            _ => {
+                self.tell(place, "elsewhere");
+                if let Some(mut cause) = within {
+                    cause.text = format!("in {}, {}", found.words(), cause.text);
+                    self.tell(cause, "without that");
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,78 @@
+//! Why a comparison failed, and why a pass may prove little.
+//!
+//! A cause is guessed from a sample of the two tensors, and kept only if taking it out leaves
+//! little of the error. Where the errors lie is counted over the whole tensor.
+
+mod cause;
+mod codes;
+mod failure;
+mod grain;
+mod grid;
+mod place;
+mod sample;
+mod subject;
+mod values;
+mod warnings;
+
+use sample::Sample;
+use subject::Subject;
+use values::{rounding, truncated};
+pub(crate) use warnings::{may_warn, warnings};
+
+use crate::{Divergence, Finding, Result, TensorReport, Verdict, scan::Pair};
+
+/// Adds the findings to a report that has all else.
+pub(crate) fn diagnose(pair: &Pair, report: &mut TensorReport) -> Result<()> {
+    report.findings = match report.verdict {
+        _ if pair.len() == 0 => Vec::new(),
+        Verdict::ShapeMismatch => Vec::from_iter(values::shapes::find(pair.actual, pair.expected)),
+        _ if report.differs() => failure::findings(pair, report),
+        _ => on_a_pass(pair, report).unwrap_or_default(),
+    };
+    pair.if_read(())
+}
+
+/// The failing tensors that are worth diagnosing, and how many others there are.
+pub(crate) fn choose(tensors: &[TensorReport]) -> (Vec<usize>, usize) {
+    const ALL_UP_TO: usize = 32;
+    const EACH_KIND: usize = 8;
+    let mut failing: Vec<_> = (0..tensors.len()).filter(|&k| tensors[k].differs()).collect();
+    let count = failing.len();
+    if count <= ALL_UP_TO {
+        return (failing, 0);
+    }
+    let enters = |k: &&usize| tensors[**k].divergence == Some(Divergence::Enters);
+    let mut chosen = failing[..EACH_KIND].to_vec();
+    chosen.extend(failing.iter().filter(enters).take(EACH_KIND));
+    failing.sort_by(|&x, &y| tensors[y].badness().total_cmp(&tensors[x].badness()));
+    chosen.extend(&failing[..EACH_KIND]);
+    chosen.sort_unstable();
+    chosen.dedup();
+    let left_out = count - chosen.len();
+    (chosen, left_out)
+}
+
+/// Truncation, which no tolerance catches.
+fn on_a_pass(pair: &Pair, report: &TensorReport) -> Option<Vec<Finding>> {
+    const GLANCE_LEN: usize = 128;
+    const SAMPLE_LEN: usize = 4096;
+    report.metrics?.max_abs_error.filter(|error| error.real() > 0.0 && pair.len() >= 20)?;
+    let mut subject = Subject::new(pair);
+    for len in [GLANCE_LEN, SAMPLE_LEN] {
+        let indices = grid::spread(subject.len, len, 0);
+        let expected = subject.expected(&indices);
+        subject.calibrate(&expected);
+        let sample = Sample::of(&subject, vec![indices.len()], &indices, &expected);
+        let narrowed = rounding::narrowed_side(&sample).filter(|(side, _)| *side == 0);
+        let dtype = narrowed.map_or(pair.actual.dtype().part(), |(_, dtype)| dtype);
+        if len == SAMPLE_LEN || len >= subject.len {
+            return Some(
+                truncated::find(&sample, dtype)?.findings("allowing for that", &subject.grain),
+            );
+        }
+        if !truncated::is_possible(&sample, dtype) {
+            break;
+        }
+    }
+    None
+}

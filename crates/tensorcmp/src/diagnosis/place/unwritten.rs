@@ -1,0 +1,89 @@
+//! `unwritten`: a part of actual still holds what the buffer was filled with.
+
+use super::{
+    super::{
+        cause::Cause,
+        sample::{Point, Sample},
+    },
+    Located, Place, Span, Test, locate,
+    words::Tiling,
+};
+use crate::report::Shown;
+
+pub(crate) fn find<'a>(sample: &Sample<'a>) -> Option<(Located<'a>, Cause)> {
+    let (subject, grain) = (sample.subject, sample.grain());
+    let fill = likely_fill(sample)?;
+    let atol = grain.limit * subject.scale / 64.0 + 2.0 * grain.slack;
+    let test = Test::Beyond { rtol: grain.limit.min(0.5), atol, fill: Some(fill) };
+    let is_wrong = |point: &Point| test.holds(subject, point);
+    let is_filled = |p: &Point| p.a == fill || subject.is_mask(p.a) && subject.is_mask(p.e);
+    let confirms = |place: &Place, inside: &Sample| {
+        let wrong: Vec<_> = inside.points.iter().filter(|point| is_wrong(point)).collect();
+        // Equal values can be right ones that share a fault. A lone zero is a sign only at the end.
+        let telling = match fill {
+            0.0 => wrong.len() > 1 || subject.len >= 8 && place.contains(subject, subject.len - 1),
+            _ => wrong.len() > 2 && wrong.iter().any(|point| point.e != wrong[0].e),
+        };
+        let is_unlikely =
+            matches!(place, Place::Diagonal(_)) || place.is_scattered(subject) && wrong.len() < 64;
+
+        telling && !is_unlikely && inside.points.iter().all(is_filled)
+    };
+    let mut found = locate(sample, is_wrong, test, confirms)?;
+    found.widen(|place, inside| {
+        let mut others = sample.points.iter().filter(|point| point.a != fill);
+        inside.points.iter().all(|point| point.a == fill)
+            && !others.any(|point| place.contains(subject, point.index))
+    });
+    let rest = sample.without(|point| found.place.contains(subject, point.index)).as_is();
+
+    let value = match fill {
+        0.0 => "zero".into(),
+        _ => Shown(fill.into(), subject.pair.actual.dtype()).to_string(),
+    };
+    let is_plain =
+        found.place.is_periodic() || [1, subject.len].contains(&found.place.len(subject));
+    let all = if is_plain { "" } else { "all " };
+    let meaning = match found.place.tiling(subject) {
+        _ if found.place.len(subject) == subject.len => "nothing was written".into(),
+        Some(tiling @ Tiling::Partial(_)) => format!("{} was not written", tiling.words()),
+        _ if is_tail(&found) => "the writing stopped early".into(),
+        Some(tiling) => format!("a part {} was not written", tiling.words()),
+        None => "that part was not written".to_string(),
+    };
+    let text = format!("{} {} {all}{value} in actual: {meaning}", found.words(), found.verb());
+    let cause = found.attach(Cause::new("unwritten", text, rest).with("fill", fill));
+    Some((found, cause))
+}
+
+pub(super) fn is_tail(found: &Located) -> bool {
+    let subject = found.inside.subject;
+    found.place.contains(subject, subject.len - 1)
+        && !matches!(found.place, Place::Diagonal(_))
+        && found.place.spans().iter().all(|span| matches!(span, Span::Solid(_)))
+}
+
+/// The value that actual has in a good share of the sample's wrong elements.
+fn likely_fill(sample: &Sample) -> Option<f64> {
+    let (subject, limit) = (sample.subject, sample.grain().limit);
+    // A fill has nothing to do with expected, so it is far from it, if only in small rows.
+    let is_far = |p: &&Point| match p.a {
+        0.0 => sample.gap(p, p.e).abs() > limit / 4.0,
+        a => a.is_finite() && !subject.is_mask(a) && sample.gap(p, p.e).abs() > limit,
+    };
+    let mut values: Vec<_> =
+        sample.points.iter().filter(is_far).map(|point| point.a + 0.0).collect();
+    let wrong = values.len();
+    values.truncate(4096);
+    values.sort_unstable_by(f64::total_cmp);
+    let commonest = values.chunk_by(|x, y| x == y).max_by_key(|run| (run.len(), run[0] == 0.0))?[0];
+    let count = |fill: f64| sample.points.iter().filter(|p| p.a == fill && is_far(p)).count();
+    // Beside another fault zeros are a small share, but then they fill whole lines of the sample.
+    let zeros_stand_out =
+        !sample.is_rectified() && count(0.0) >= 16 && !subject.grain.dtype.is_integer();
+    match () {
+        () if count(commonest) * 2 > wrong => Some(commonest),
+        () if zeros_stand_out => Some(0.0),
+        () => None,
+    }
+}

@@ -1,0 +1,355 @@
+//! `scaled` and `offset`: actual is `factor · expected + term`, for all or for each channel.
+
+use std::ops::Range;
+
+use super::{
+    super::{
+        cause::{Cause, figure},
+        place::axis_noun,
+        sample::{Fit, Point, Sample},
+    },
+    constants::recognise,
+};
+use crate::{Value, report::Count};
+
+/// A model with more numbers must leave this many times less error.
+const CLEARLY_BETTER: f64 = 1.25;
+
+/// Which points share their numbers.
+#[derive(Clone, PartialEq)]
+enum Grouping {
+    /// Those with the same indices on these axes; all, if there are none.
+    Axes(Range<usize>),
+    /// Those in one block of this many neighbours in a row, as quantised types have.
+    Blocks(usize),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Form {
+    Factor,
+    Term,
+    Both,
+}
+
+/// Weighted sums over one group, of expected `e` and the error `d`.
+#[derive(Clone, Copy, Default)]
+struct Sums {
+    count: f64,
+    one: f64,
+    e: f64,
+    ee: f64,
+    d: f64,
+    de: f64,
+    dd: f64,
+}
+
+impl Sums {
+    /// The least-squares `[gain, term]` in `d = gain · e + term`.
+    fn solve(&self, form: Form) -> [f64; 2] {
+        let ratio = |x: f64, y: f64| if y > 0.0 { x / y } else { 0.0 };
+        let determinant = self.ee * self.one - self.e * self.e;
+        match form {
+            Form::Factor => [ratio(self.de, self.ee), 0.0],
+            Form::Both if determinant > 1e-12 * self.ee * self.one => [
+                (self.de * self.one - self.d * self.e) / determinant,
+                (self.d * self.ee - self.de * self.e) / determinant,
+            ],
+            _ => [0.0, ratio(self.d, self.one)],
+        }
+    }
+}
+
+#[derive(Clone)]
+struct Model {
+    grouping: Grouping,
+    form: Form,
+    parameters: usize,
+    /// The RMS of the weighted error that it leaves.
+    left: f64,
+}
+
+pub(crate) struct Affine<'a> {
+    sample: &'a Sample<'a>,
+    /// Values are counted in this, to keep their squares in range.
+    unit: f64,
+    /// Behind a ReLU, a zero says only that the value was negative.
+    rectified: bool,
+    /// For each point: 1, expected and the error, over its weight. Zeros if it is of no use.
+    rows: Vec<[f64; 3]>,
+}
+
+impl<'a> Affine<'a> {
+    pub(crate) fn new(sample: &'a Sample<'a>) -> Self {
+        let unit = if sample.subject.scale > 0.0 { sample.subject.scale } else { 1.0 };
+        let rectified = sample.is_rectified();
+        let row = |p: &Point| match p.live && !(rectified && (p.a == 0.0 || p.e == 0.0)) {
+            true => [unit / p.weight(), p.e / p.weight(), p.error],
+            false => [0.0; 3],
+        };
+        Self { sample, unit, rectified, rows: sample.points.iter().map(row).collect() }
+    }
+
+    fn groupings(&self) -> Vec<Grouping> {
+        let (subject, dims) = (self.sample.subject, &self.sample.dims);
+        let mut groupings = vec![Grouping::Axes(0..0)];
+        if dims.len() == subject.rank() {
+            let moving: Vec<_> = (0..dims.len()).filter(|&axis| dims[axis] > 1).collect();
+            for width in 1..moving.len().min(5) {
+                let runs = moving.windows(width).rev();
+                groupings.extend(runs.map(|axes| Grouping::Axes(axes[0]..axes[width - 1] + 1)));
+            }
+        }
+        let row_len = subject.shape[subject.rank() - 1];
+        let sizes =
+            [128, 64, 32, 16].into_iter().filter(|size| row_len % size == 0 && row_len > *size);
+        groupings.extend(sizes.map(Grouping::Blocks));
+        groupings
+    }
+
+    /// Each point's group. They are numbered from 0.
+    fn groups(&self, grouping: &Grouping) -> Vec<u32> {
+        let Sample { dims, points, .. } = self.sample;
+        match grouping {
+            Grouping::Axes(axes) => {
+                let count: usize = dims[axes.clone()].iter().product();
+                let run =
+                    if axes.is_empty() { points.len() } else { dims[axes.end..].iter().product() };
+                let numbers = (0..count as u32).cycle().flat_map(|n| std::iter::repeat_n(n, run));
+                numbers.take(points.len()).collect()
+            }
+            Grouping::Blocks(size) => {
+                let block = |point: &Point| point.index >> size.ilog2();
+                let blocks = points.chunk_by(|x, y| block(x) == block(y)).zip(0..);
+                blocks.flat_map(|(points, n)| std::iter::repeat_n(n, points.len())).collect()
+            }
+        }
+    }
+
+    fn sums(&self, groups: &[u32]) -> Vec<Sums> {
+        let mut all = vec![Sums::default(); groups.last().map_or(0, |&last| last as usize + 1)];
+        for (&group, &[one, e, d]) in groups.iter().zip(&self.rows).filter(|(_, row)| row[0] > 0.0)
+        {
+            let s = &mut all[group as usize];
+            (s.count, s.one, s.e, s.ee) =
+                (s.count + 1.0, s.one + one * one, s.e + e * one, s.ee + e * e);
+            (s.d, s.de, s.dd) = (s.d + d * one, s.de + d * e, s.dd + d * d);
+        }
+        all
+    }
+
+    /// The simplest model that is about as good as any.
+    fn choose(&self) -> Option<Model> {
+        let mut models = Vec::new();
+        for grouping in self.groupings() {
+            let sums = self.sums(&self.groups(&grouping));
+            let total = |term: &dyn Fn(&Sums) -> f64| sums.iter().map(term).sum::<f64>();
+            let (count, used) =
+                (total(&|s| s.count), sums.iter().filter(|s| s.count > 0.0).count());
+            let forms = [(Form::Factor, used), (Form::Term, used), (Form::Both, 2 * used)];
+            let kinds = if matches!(grouping, Grouping::Blocks(_)) { 1 } else { forms.len() };
+            for (form, parameters) in forms.into_iter().take(kinds) {
+                let squares = total(&|s| {
+                    let [gain, term] = s.solve(form);
+                    // Below this the subtraction has no digits left, and models must tie.
+                    (s.dd - gain * s.de - term * s.d).max(1e-13 * s.dd)
+                });
+                let left = (squares / (count - parameters as f64)).sqrt();
+                if count >= 2.5 * parameters as f64 && left.is_finite() {
+                    models.push(Model { grouping: grouping.clone(), form, parameters, left });
+                }
+            }
+        }
+        let best = models.iter().map(|model| model.left).reduce(f64::min)?;
+        models.retain(|model| model.left <= CLEARLY_BETTER * best);
+        models
+            .into_iter()
+            .min_by(|x, y| x.parameters.cmp(&y.parameters).then(x.left.total_cmp(&y.left)))
+    }
+
+    /// The best account of this kind, be it good or bad.
+    pub(crate) fn best(&self) -> Option<Cause> {
+        // Zeros are no multiple of anything.
+        self.sample.live().find(|point| point.a != 0.0)?;
+        Some(self.cause(&self.choose()?))
+    }
+
+    /// The one factor that suits the whole sample best, and its fit.
+    pub(super) fn overall_factor(&self) -> (f64, Fit) {
+        let groups = self.groups(&Grouping::Axes(0..0));
+        let [gain, _] = self.sums(&groups)[0].solve(Form::Factor);
+        (1.0 + gain, self.fit(&groups, &[[1.0 + gain, 0.0]]).spending(1))
+    }
+
+    /// `numbers` has each group's factor and term.
+    fn fit(&self, groups: &[u32], numbers: &[[f64; 2]]) -> Fit {
+        let predict = |k: usize, p: &Point| {
+            let [factor, term] = numbers[groups[k] as usize];
+            let value = factor * p.e + term;
+            // A channel that is zero throughout has nothing to fit.
+            (p.live && !(self.rectified && [factor, term] == [1.0, 0.0])).then_some(
+                match self.rectified {
+                    true if p.e == 0.0 => p.a.min(value.max(0.0)),
+                    true => value.max(0.0),
+                    false => value,
+                },
+            )
+        };
+        // A factor of zero leaves no values to measure errors against.
+        self.sample.fit_scaled(predict, |k| match numbers[groups[k] as usize] {
+            [factor, 0.0] => factor,
+            [factor, _] => factor.abs().max(1.0),
+        })
+    }
+
+    fn cause(&self, model: &Model) -> Cause {
+        let groups = self.groups(&model.grouping);
+        let sums = self.sums(&groups);
+        let solve = |s: &Sums| match s.solve(model.form) {
+            [gain, term] => [1.0 + gain, term * self.unit],
+        };
+        let numbers: Vec<_> = sums.iter().map(solve).collect();
+        let fit = self.fit(&groups, &numbers).spending(model.parameters);
+        let column = |k: usize| -> Vec<f64> {
+            numbers.iter().zip(&sums).filter(|(_, s)| s.count > 0.0).map(|(n, _)| n[k]).collect()
+        };
+        let (factors, terms) = (column(0), column(1));
+        let [scaled, offset] = match factors.len() {
+            1 => {
+                let spread = sums.iter().map(|s| s.ee).sum::<f64>().sqrt();
+                [self.one_factor(factors[0], model.left / spread, fit), one_term(terms[0], fit)]
+            }
+            _ => [self.factors(model, &factors, fit), self.terms(model, &terms, fit)],
+        };
+        match model.form {
+            Form::Factor => scaled,
+            Form::Term => offset,
+            Form::Both => {
+                let alone = |form| {
+                    let explained = |s: &Sums| match s.solve(form) {
+                        [gain, term] => gain * s.de + term * s.d,
+                    };
+                    sums.iter().map(explained).sum::<f64>()
+                };
+                let [mut first, mut second] = match alone(Form::Factor) >= alone(Form::Term) {
+                    true => [scaled, offset],
+                    false => [offset, scaled],
+                };
+                first.text += &format!(" (and it is {} too)", second.code);
+                second.text += &format!(" (and it is {} too)", first.code);
+                Cause { companion: Some(Box::new(second)), ..first }
+            }
+        }
+    }
+
+    /// `doubt` is the standard error of the factor.
+    fn one_factor(&self, factor: f64, doubt: f64, fit: Fit) -> Cause {
+        let subject = self.sample.subject;
+        // The kernel may have rounded its constant.
+        let rounded = if subject.grain.is_wide() { 1e-6 } else { subject.grain.epsilon / 8.0 };
+        let tolerance = (4.0 * doubt / factor.abs()).max(rounded).min(0.02);
+        let shown = near_one(factor);
+        let text = match recognise(factor, tolerance, &subject.shape) {
+            _ if (factor + 1.0).abs() <= tolerance => {
+                "actual is expected with its sign flipped".into()
+            }
+            Some(name) if name.parse::<f64>().is_ok() => format!("actual is {name} times expected"),
+            Some(name) => format!("actual is {shown} times expected, which is {name}"),
+            None => format!("actual is {shown} times expected"),
+        };
+        Cause::new("scaled", text, fit).with("factor", figure(factor, 9))
+    }
+
+    fn factors(&self, model: &Model, factors: &[f64], fit: Fit) -> Cause {
+        let [low, high] = bounds(factors);
+        let each = self.each(&model.grouping);
+        let is_sign = |factor: &f64| (factor.abs() - 1.0).abs() <= 0.02;
+        let flipped = factors.iter().filter(|&&factor| factor < 0.0).count();
+        let text = match () {
+            () if self.is_parts(&model.grouping)
+                && factors.iter().all(is_sign)
+                && factors[0] > 0.0
+                && flipped == 1 =>
+            {
+                "actual is the complex conjugate of expected".into()
+            }
+            () if flipped > 0 && factors.iter().all(is_sign) => format!(
+                "the sign is flipped or not for {each} as a whole: in {} of the {} looked at",
+                Count(flipped as u64),
+                Count(factors.len() as u64)
+            ),
+            () => format!(
+                "actual is expected times a factor for {each}, from {} to {}",
+                near_one(low),
+                near_one(high)
+            ),
+        };
+        self.piecemeal(model, Cause::new("scaled", text, fit), [low, high])
+    }
+
+    fn terms(&self, model: &Model, terms: &[f64], fit: Fit) -> Cause {
+        let [low, high] = bounds(terms);
+        let last = self.sample.subject.rank() - 1;
+        let hint = match &model.grouping {
+            Grouping::Axes(axes) if axes.end == last && (axes.start == 0 || axes.len() > 1) => {
+                ", as from a wrong mean, maximum or sum of the row"
+            }
+            Grouping::Axes(axes) if axes.len() == 1 => ", as from a missing or doubled bias",
+            _ => "",
+        };
+        let text = format!(
+            "actual is expected plus a term for {}, from {} to {}{hint}",
+            self.each(&model.grouping),
+            figure(low, 3),
+            figure(high, 3)
+        );
+        self.piecemeal(model, Cause::new("offset", text, fit), [low, high])
+    }
+
+    fn piecemeal(&self, model: &Model, cause: Cause, [low, high]: [f64; 2]) -> Cause {
+        let cause = match &model.grouping {
+            Grouping::Axes(axes) => cause.with("axes", axes.clone().collect::<Vec<_>>()),
+            Grouping::Blocks(size) => cause.with("block", *size),
+        };
+        Cause { piecemeal: true, ..cause.with("min", figure(low, 9)).with("max", figure(high, 9)) }
+    }
+
+    fn is_parts(&self, grouping: &Grouping) -> bool {
+        let subject = self.sample.subject;
+        subject.parts == 2 && *grouping == Grouping::Axes(subject.rank() - 1..subject.rank())
+    }
+
+    fn each(&self, grouping: &Grouping) -> String {
+        let subject = self.sample.subject;
+        match grouping {
+            Grouping::Blocks(size) => format!("each block of {size} in a row"),
+            Grouping::Axes(axes) if axes.len() == 1 => {
+                let (noun, suffix) = axis_noun(subject, axes.start);
+                format!("each {noun}{suffix}")
+            }
+            Grouping::Axes(axes) if axes.start == 0 && axes.end + 1 == subject.rank() => {
+                "each line along the last axis".into()
+            }
+            Grouping::Axes(axes) => {
+                format!("each index of axes {} to {}", axes.start, axes.end - 1)
+            }
+        }
+    }
+}
+
+fn one_term(term: f64, fit: Fit) -> Cause {
+    let word = if term < 0.0 { "minus" } else { "plus" };
+    let text = format!("actual is expected {word} {}", figure(term.abs(), 3));
+    Cause::new("offset", text, fit).with("term", figure(term, 6))
+}
+
+fn bounds(values: &[f64]) -> [f64; 2] {
+    values
+        .iter()
+        .fold([f64::INFINITY, f64::NEG_INFINITY], |[low, high], &x| [low.min(x), high.max(x)])
+}
+
+/// A factor, with enough digits to tell it from 1.
+pub(super) fn near_one(factor: f64) -> Value {
+    let zeros = -(factor - 1.0).abs().log10().clamp(-13.0, -1.0);
+    figure(factor, zeros as usize + 3)
+}

@@ -1,0 +1,322 @@
+//! The rules by which a slip in indexing moves elements, and how each is put into words.
+
+use super::super::{
+    cause::Cause,
+    place::axis_noun,
+    sample::Fit,
+    subject::{Subject, strides_of},
+};
+
+#[derive(Clone)]
+pub(super) enum Move {
+    /// Actual's index plus these steps is expected's. With no axis, it is the row-major index.
+    Shift(Vec<(Option<usize>, isize)>),
+    /// Actual's memory has expected with its axes in this order; or, if `undone`, the reverse.
+    Axes {
+        order: Vec<usize>,
+        undone: bool,
+    },
+    /// Each square tile of the last two axes is transposed in place.
+    Tiles(usize),
+    /// The axis after this is `heads` pieces, and they and this axis have changed places.
+    Heads {
+        axis: usize,
+        heads: usize,
+        undone: bool,
+    },
+    /// Each `block` of an axis is dealt out to `hands` piles.
+    Dealt {
+        axis: usize,
+        block: usize,
+        hands: usize,
+    },
+    Halves {
+        axis: usize,
+        block: usize,
+    },
+    Reversed {
+        axis: usize,
+        block: usize,
+    },
+}
+
+/// From an index of actual to the index of expected whose value it has.
+pub(super) enum Map {
+    /// The extent, stride and step of each shifted axis.
+    Shift(Vec<(usize, usize, isize)>),
+    /// The digits of the index, most significant first, each with its radix and its new stride.
+    /// A negative stride counts from the far end.
+    Digits(Vec<(usize, isize)>),
+}
+
+impl Map {
+    /// `None` where a shift leads outside.
+    pub(super) fn source(&self, flat: usize) -> Option<usize> {
+        let stays_inside = |&(extent, stride, step): &(usize, usize, isize)| {
+            (flat / stride % extent).checked_add_signed(step).is_some_and(|index| index < extent)
+        };
+        match self {
+            Self::Shift(steps) if !steps.iter().all(stays_inside) => None,
+            _ => Some(self.wrapped_source(flat)),
+        }
+    }
+
+    pub(super) fn wrapped_source(&self, flat: usize) -> usize {
+        match self {
+            Self::Shift(steps) => steps.iter().fold(flat, |flat, &(extent, stride, step)| {
+                let index = flat / stride % extent;
+                let moved = (index as isize + step).rem_euclid(extent as isize) as usize;
+                flat - index * stride + moved * stride
+            }),
+            Self::Digits(digits) => {
+                let (mut rest, mut source) = (flat, 0);
+                for &(radix, stride) in digits.iter().rev() {
+                    let digit = if stride < 0 { radix - 1 - rest % radix } else { rest % radix };
+                    (rest, source) = (rest / radix, source + digit * stride.unsigned_abs());
+                }
+                source
+            }
+        }
+    }
+}
+
+/// The divisors of `n` up to 512, apart from 1 and `n`.
+fn divisors(n: usize) -> impl Iterator<Item = usize> + Clone {
+    (2..n.min(513)).filter(move |k| n.is_multiple_of(*k))
+}
+
+/// Other orders of the axes: all of them for up to four, and otherwise the swaps of two.
+pub(super) fn axis_orders(rank: usize, axes: &[usize]) -> Vec<Vec<usize>> {
+    let mut orders = vec![(0..rank).collect::<Vec<_>>()];
+    let axes = &axes[axes.len().saturating_sub(8)..];
+    let pairs: Vec<_> =
+        (0..axes.len()).rev().flat_map(|j| (0..j).rev().map(move |i| (i, j))).collect();
+    for _ in 0..if axes.len() <= 4 { 3 } else { 1 } {
+        for (mut order, (i, j)) in
+            orders.clone().iter().flat_map(|o| pairs.iter().map(|&p| (o.clone(), p)))
+        {
+            order.swap(axes[i], axes[j]);
+            if !orders.contains(&order) {
+                orders.push(order);
+            }
+        }
+    }
+    orders.split_off(1)
+}
+
+/// "axes 0 and 1 swapped", or the whole order.
+pub(super) fn name_order(order: &[usize]) -> String {
+    match (0..order.len()).filter(|&axis| order[axis] != axis).collect::<Vec<_>>()[..] {
+        [first, second] => format!("axes {first} and {second} swapped"),
+        _ => format!("its axes in the order {order:?}"),
+    }
+}
+
+impl Move {
+    pub(super) fn shift(axis: Option<usize>, step: isize) -> Self {
+        Self::Shift(vec![(axis, step)])
+    }
+
+    /// The moves that fit the shape. Of two that do the same, the plainer comes first.
+    pub(super) fn all(subject: &Subject) -> Vec<Self> {
+        let (shape, axes): (_, Vec<_>) = (&subject.shape, subject.true_axes().collect());
+        let axes = &axes[axes.len().saturating_sub(8)..];
+        let mut moves = Vec::new();
+        for order in axis_orders(shape.len(), axes) {
+            moves.extend([false, true].map(|undone| Self::Axes { order: order.clone(), undone }));
+        }
+        let steps = |extent: usize| {
+            let sizes = (1..4).chain((2..40).map(|k| 1 << k)).filter(move |&step| step < extent);
+            sizes.flat_map(|step| [step as isize, -(step as isize)])
+        };
+        for &axis in axes.iter().rev() {
+            let extent = shape[axis];
+            let blocks = || [extent].into_iter().chain(divisors(extent).take(24));
+            let even = || blocks().filter(|block| block % 2 == 0);
+            moves.extend(even().map(|block| Self::Halves { axis, block }));
+            moves.extend(
+                blocks().filter(|&block| block > 2).map(|block| Self::Reversed { axis, block }),
+            );
+            for block in even().filter(|&block| block > 2) {
+                moves.extend([2, block / 2].map(|hands| Self::Dealt { axis, block, hands }));
+            }
+            for hands in divisors(extent).take(16).flat_map(|hands| [hands, extent / hands]) {
+                moves.push(Self::Dealt { axis, block: extent, hands });
+            }
+            moves.extend(steps(extent).map(|step| Self::shift(Some(axis), step)));
+        }
+        for pair in axes.windows(2) {
+            let diagonals = [-2, -1, 1, 2].into_iter().flat_map(|k| [[k, k], [k, -k]]);
+            moves.extend(
+                diagonals.map(|[i, j]| Self::Shift(vec![(Some(pair[0]), i), (Some(pair[1]), j)])),
+            );
+            for heads in divisors(shape[pair[1]]).take(16).filter(|_| pair[0] + 1 == pair[1]) {
+                moves.extend([false, true].map(|undone| Self::Heads {
+                    axis: pair[0],
+                    heads,
+                    undone,
+                }));
+            }
+        }
+        if let ([.., rows, columns], 1) = (&shape[..], subject.parts) {
+            let sides =
+                (1..9).map(|k| 1 << k).filter(|side| rows % side == 0 && columns % side == 0);
+            moves.extend(sides.map(Self::Tiles));
+        }
+        if axes.len() > 1 {
+            moves.extend(steps(subject.len).map(|step| Self::shift(None, step)));
+        }
+        moves
+    }
+
+    pub(super) fn map(&self, subject: &Subject) -> Map {
+        let Subject { shape, strides, len, .. } = subject;
+        // Digits within a stretch of `span` elements, counting runs of `unit` that stay whole.
+        let within = |span: usize, unit: usize, digits: &[(usize, isize)]| {
+            let scaled = digits.iter().map(|&(radix, stride)| (radix, stride * unit as isize));
+            let all = [(len / span, span as isize)].into_iter().chain(scaled).chain([(unit, 1)]);
+            Map::Digits(all.collect())
+        };
+        let swap = |first: usize, second: usize, unit: usize| {
+            within(first * second * unit, unit, &[(first, 1), (second, first as isize)])
+        };
+        match *self {
+            Self::Shift(ref steps) => {
+                let line = |axis: Option<usize>| axis.map_or((*len, 1), |k| (shape[k], strides[k]));
+                Map::Shift(
+                    steps.iter().map(|&(axis, step)| (line(axis).0, line(axis).1, step)).collect(),
+                )
+            }
+            Self::Axes { ref order, undone: false } => {
+                Map::Digits(order.iter().map(|&k| (shape[k], strides[k] as isize)).collect())
+            }
+            Self::Axes { ref order, undone: true } => {
+                let reordered = strides_of(&order.iter().map(|&k| shape[k]).collect::<Vec<_>>());
+                let mut digits: Vec<_> = shape.iter().map(|&extent| (extent, 0)).collect();
+                order.iter().zip(reordered).for_each(|(&k, stride)| digits[k].1 = stride as isize);
+                Map::Digits(digits)
+            }
+            Self::Tiles(side) => {
+                let row = shape[shape.len() - 1];
+                within(
+                    side * row,
+                    1,
+                    &[(side, 1), (row / side, side as isize), (side, row as isize)],
+                )
+            }
+            Self::Heads { axis, heads, undone: false } => {
+                swap(heads, shape[axis], strides[axis] / heads)
+            }
+            Self::Heads { axis, heads, undone: true } => {
+                swap(shape[axis], heads, strides[axis] / heads)
+            }
+            Self::Dealt { axis, block, hands } => swap(hands, block / hands, strides[axis]),
+            Self::Halves { axis, block } => {
+                within(block * strides[axis], block / 2 * strides[axis], &[(2, -1)])
+            }
+            Self::Reversed { axis, block } => {
+                within(block * strides[axis], strides[axis], &[(block, -1)])
+            }
+        }
+    }
+
+    pub(super) fn cause(&self, subject: &Subject, fit: Fit) -> Cause {
+        let transposed = |text: String| Cause::new("transposed", text, fit);
+        let permuted = |axis: usize, block: usize, order: String| {
+            let (noun, suffix) = axis_noun(subject, axis);
+            let within = if block < subject.shape[axis] {
+                format!(" within each {block},")
+            } else {
+                String::new()
+            };
+            let text =
+                format!("actual has the right {noun}s{suffix} in another order:{within} {order}");
+            Cause::new("permuted", text, fit).with("axis", axis).with("block", block)
+        };
+        match *self {
+            Self::Shift(ref steps) => shifted(subject, steps, fit),
+            Self::Axes { ref order, undone } => {
+                let reordered: Vec<_> = order.iter().map(|&axis| subject.shape[axis]).collect();
+                let text = match (reordered == subject.shape, undone) {
+                    (true, false) => format!("actual is expected with {}", name_order(order)),
+                    (_, false) => format!(
+                        "actual's memory holds expected with {}, as {reordered:?}, \
+                         under the old shape",
+                        name_order(order)
+                    ),
+                    (_, true) => format!(
+                        "actual with {}, as {reordered:?}, \
+                         has expected's elements in expected's order",
+                        name_order(order)
+                    ),
+                };
+                transposed(text).with("order", order.clone())
+            }
+            Self::Tiles(side) => {
+                transposed(format!("each {side} x {side} tile of actual is transposed"))
+                    .with("tile", vec![side; 2])
+            }
+            Self::Heads { axis, heads, .. } => transposed(format!(
+                "if axis {} is {heads} heads of {}, the heads and axis {axis} are swapped, as when \
+                 a transpose is missing before a reshape",
+                axis + 1,
+                subject.shape[axis + 1] / heads
+            ))
+            .with("axis", axis)
+            .with("heads", heads),
+            Self::Dealt { axis, block, hands } => {
+                let order = match (hands, block / hands) {
+                    (2, _) => "they are split in halves, where expected's are interleaved".into(),
+                    (_, 2) => "they are interleaved, where expected's are split in halves".into(),
+                    (_, each) => format!("{each} groups of {hands} became {hands} of {each}"),
+                };
+                permuted(axis, block, order)
+            }
+            Self::Halves { axis, block: 2 } if is_nibbles(subject, axis) => {
+                let text = "the elements of each byte are swapped: the nibble order differs".into();
+                Cause::new("reinterpreted", text, fit).with("swapped", "nibbles".to_string())
+            }
+            Self::Halves { axis, block: 2 } => permuted(axis, 2, "the two are swapped".into()),
+            Self::Halves { axis, block } => {
+                permuted(axis, block, "the two halves are swapped".into())
+            }
+            Self::Reversed { axis, block } => permuted(axis, block, "they are reversed".into()),
+        }
+    }
+}
+
+fn is_nibbles(subject: &Subject, axis: usize) -> bool {
+    subject.strides[axis] == 1 && subject.pair.dtypes().iter().any(|dtype| dtype.bits() == 4)
+}
+
+fn shifted(subject: &Subject, steps: &[(Option<usize>, isize)], fit: Fit) -> Cause {
+    let signed = |name: &str, step: isize| match step {
+        0 => name.to_string(),
+        _ => format!("{name} {} {}", if step < 0 { '-' } else { '+' }, step.abs()),
+    };
+    let text = match steps {
+        [(None, step)] => format!(
+            "actual is shifted in memory: its element i, in row-major order, is expected's {}",
+            signed("i", *step)
+        ),
+        _ => {
+            let index = |moved: bool| {
+                let mut parts = vec![":".to_string(); subject.rank() + 1 - subject.parts];
+                for (&(axis, step), name) in steps.iter().zip(["i", "j"]) {
+                    if let Some(part) = axis.and_then(|axis| parts.get_mut(axis)) {
+                        *part = signed(name, if moved { step } else { 0 });
+                    }
+                }
+                parts.join(", ")
+            };
+            let each = |&(axis, step): &(Option<usize>, isize)| {
+                format!("{} along axis {}", step.abs(), axis.unwrap_or(0))
+            };
+            let by = steps.iter().map(each).collect::<Vec<_>>().join(" and ");
+            format!("actual is off by {by}: actual[{}] is expected[{}]", index(false), index(true))
+        }
+    };
+    let axes: Vec<_> = steps.iter().map(|(axis, _)| *axis).collect();
+    let steps: Vec<_> = steps.iter().map(|&(_, step)| crate::Value::Int(step as i128)).collect();
+    Cause::new("shifted", text, fit).with("axes", axes).with("steps", steps)
+}

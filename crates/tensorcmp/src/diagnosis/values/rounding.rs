@@ -1,0 +1,222 @@
+//! `low_precision` and `noise`: errors with no structure, told apart by their size.
+
+use super::{
+    super::{
+        cause::{Cause, figure},
+        codes::holds,
+        grain::Grain,
+        grid::spread,
+        sample::{Fit, Point, Sample},
+        subject::median,
+    },
+    affine::{Affine, near_one},
+};
+use crate::DType;
+
+/// Narrowest first.
+const NARROW_TYPES: [DType; 6] =
+    [DType::F8E5M2, DType::F8E4M3Fn, DType::Bf16, DType::F16, DType::Tf32, DType::F32];
+
+/// A type narrower than `declared` that holds all of these values, too many for that to be chance.
+pub(crate) fn narrower_type(
+    values: impl Iterator<Item = f64> + Clone,
+    declared: DType,
+) -> Option<DType> {
+    let digits = |dtype: DType| dtype.float_format().map(|format| format.mantissa_bits);
+    let declared = digits(declared)?;
+    let values = values.filter(|x| x.is_finite() && *x != 0.0);
+    let is_narrower = |dtype: &DType| digits(*dtype).is_some_and(|digits| digits + 3 <= declared);
+    let dtype = NARROW_TYPES
+        .into_iter()
+        .filter(is_narrower)
+        .find(|&t| values.clone().all(|x| holds(t, x)))?;
+    let mut distinct: Vec<_> = values.take(256).map(f64::to_bits).collect();
+    distinct.sort_unstable();
+    distinct.dedup();
+    (distinct.len() >= 4).then_some(dtype)
+}
+
+/// One side has only the values of a narrower type than the other, and than its own.
+pub(crate) fn narrowed_side(sample: &Sample) -> Option<(usize, DType)> {
+    let subject = sample.subject;
+    let values =
+        |side: usize| sample.live().map(move |p| [p.a, p.e][side]).filter(|&x| !subject.is_mask(x));
+    (0..2).find_map(|side| {
+        let dtype = narrower_type(values(side), subject.grain.dtype)?;
+        let others = values(1 - side).take(256);
+        let is_alone = others.clone().filter(|&x| !holds(dtype, x)).count() * 2 > others.count();
+        // A reference may well be narrow and exact, with a small factor or term as the fault.
+        let is_innocent = || {
+            side == 1
+                && Affine::new(sample).best().is_some_and(|cause| cause.fit.share_left() < 0.2)
+        };
+        (is_alone && !is_innocent()).then_some((side, dtype))
+    })
+}
+
+/// `low_precision`, by the values themselves. The sample's grain is that of the narrow type.
+pub(crate) fn by_values(sample: &Sample, side: usize, dtype: DType) -> Cause {
+    let (name, declared) = (["actual", "expected"][side], sample.subject.pair.dtypes()[side]);
+    let round = |x: f64| dtype.float_format().map_or(x, |format| format.round(x));
+    let fit = sample
+        .fit(|_, p| p.live.then(|| if side == 0 { round(p.e) } else { p.a + (p.e - round(p.a)) }));
+    let text = format!(
+        "{name} is {declared}, but every value sampled fits in {dtype}, \
+         so it has been through that type"
+    );
+    Cause::new("low_precision", text, fit)
+        .with("dtype", dtype.to_string())
+        .with("side", name.to_string())
+}
+
+/// What an error is like that no cause accounts for.
+pub(crate) struct Texture {
+    fit: Fit,
+    /// The share of its energy that the best factors or terms take out.
+    affine_share: f64,
+    /// The share that is a smooth function of expected, as an approximation's error is.
+    smooth_share: f64,
+    /// Most elements have a fair part of it.
+    is_widespread: bool,
+    largest: f64,
+    /// The one factor that fits best, and what it leaves.
+    overall: (f64, Fit),
+}
+
+impl Texture {
+    pub(crate) fn of(sample: &Sample, affine: &Affine, best: Option<&Cause>) -> Self {
+        let fit = sample.as_is();
+        let errors = sample.live().map(|p| (p.a - p.e).abs() / p.a.abs().max(p.e.abs()));
+        Self {
+            fit,
+            affine_share: best.map_or(0.0, |cause| 1.0 - cause.fit.share_left().powi(2)),
+            smooth_share: smooth_share(sample),
+            is_widespread: median(errors.collect())
+                .is_some_and(|typical| typical * 8.0 >= fit.before)
+                && is_even(sample, fit.before),
+            largest: sample.largest_error(),
+            overall: affine.overall_factor(),
+        }
+    }
+
+    /// `noise`, if rounding explains it.
+    pub(crate) fn noise(&self, sample: &Sample) -> Option<Cause> {
+        let (grain, Fit { before, rel_l2, .. }) = (sample.grain(), self.fit);
+        let is_shapeless =
+            before <= grain.faint || self.affine_share < 0.5 && self.smooth_share < 0.25;
+        // Long sums, and values rounded on the way, wander further than `auto` allows.
+        let [room, room_for_one] = match self.is_widespread {
+            true if grain.is_wide() => [3.0, 3.0],
+            true if grain.dtype.bits() > 8 => [1.5, 2.5],
+            _ => [1.0, 1.0],
+        };
+        let is_small =
+            before <= room * grain.rounding && self.largest <= room_for_one * grain.limit;
+        let size = match () {
+            () if before > 0.0 && is_small && is_shapeless && grain.slack > 0.0 => {
+                format!("rel_l2 is {}, which {} rounding explains", figure(rel_l2, 2), grain.dtype)
+            }
+            () if is_off_by_one(sample) => "none is more than 1, which rounding explains".into(),
+            () => return None,
+        };
+        let text = format!("the errors show no pattern, and {size}: the tolerance is too tight");
+        Some(Cause::new("noise", text, self.fit).with("dtype", grain.dtype.to_string()))
+    }
+
+    /// `low_precision`, by the size of the errors.
+    pub(crate) fn low_precision(&self, sample: &Sample) -> Option<Cause> {
+        let (grain, Fit { before, rel_l2, freedom, .. }) = (sample.grain(), self.fit);
+        let (factor, unbiased) = self.overall;
+        // Inputs that are cut short, as tensor cores do for tf32, shrink every product a little.
+        let is_shrunk = factor < 1.0
+            && (0.2..0.8).contains(&unbiased.share_left())
+            && 1.0 - self.affine_share > 0.6 * unbiased.share_left().powi(2);
+        let is_shapeless =
+            is_shrunk && grain.is_wide() || self.affine_share < 0.8 && self.smooth_share < 0.25;
+        if !(is_shapeless && self.is_widespread && freedom >= 32.0 && before > grain.rounding)
+            || grain.dtype.is_integer()
+        {
+            return None;
+        }
+        let rms = |dtype: DType| before / Grain::of_one(dtype).epsilon;
+        let (dtype, story) = match grain.dtype {
+            DType::F64 if (0.02..100.0).contains(&rms(DType::F32)) => {
+                (DType::F32, "those of f32".into())
+            }
+            _ if grain.is_wide() && (0.02..0.85).contains(&rms(DType::F16)) => {
+                (DType::Tf32, "those of tf32 or f16".into())
+            }
+            own if own != DType::Bf16
+                && grain.epsilon < 1e-3
+                && (0.1..1.2).contains(&rms(DType::Bf16)) =>
+            {
+                (DType::Bf16, "those of bf16, or of sums kept in f16".into())
+            }
+            DType::F16 | DType::Bf16 if rms(grain.dtype) < 4.0 => {
+                (grain.dtype, format!("those of sums kept in {}", grain.dtype))
+            }
+            _ => return None,
+        };
+        let story: String = story;
+        let bias = match is_shrunk {
+            true => format!(
+                ", and a factor of {} suggests inputs cut short, not rounded",
+                near_one(factor)
+            ),
+            false => String::new(),
+        };
+        let text = format!(
+            "the errors are {story}: they are everywhere and show no pattern, but rel_l2 is {}, \
+             where one rounding to {} leaves {}{bias}",
+            figure(rel_l2, 2),
+            grain.dtype,
+            figure(0.21 * grain.epsilon, 2)
+        );
+        Some(Cause::new("low_precision", text, self.fit).with("dtype", dtype.to_string()))
+    }
+}
+
+/// Quantised outputs that fell on the other side of a rounding boundary.
+fn is_off_by_one(sample: &Sample) -> bool {
+    let count = |step: f64| sample.live().filter(|point| point.a - point.e == step).count();
+    let (up, down, all) = (count(1.0), count(-1.0), sample.live().count());
+    sample.subject.pair.dtypes().iter().all(|dtype| dtype.is_integer() && dtype.bits() == 8)
+        && sample.subject.scale >= 4.0
+        && up + down + count(0.0) == all
+        && up.min(down) * 3 >= up.max(down).max(6)
+        && (up + down) * 4 <= all
+}
+
+/// Whether a typical index of each axis has about its share of an error of this RMS.
+fn is_even(sample: &Sample, rms: f64) -> bool {
+    let mut stride = sample.points.len();
+    sample.dims.iter().all(|&dim| {
+        stride /= dim;
+        let mut lines = vec![[0.0; 2]; dim];
+        for (points, line) in sample.points.chunks(stride).zip((0..dim).cycle()) {
+            for point in points.iter().filter(|point| point.live) {
+                lines[line] = [lines[line][0] + point.error.powi(2), lines[line][1] + 1.0];
+            }
+        }
+        let means =
+            lines.into_iter().filter(|[_, count]| *count >= 16.0).map(|[sum, count]| sum / count);
+        median(means.collect()).is_none_or(|typical| 4.0 * typical >= rms * rms)
+    })
+}
+
+fn smooth_share(sample: &Sample) -> f64 {
+    const BINS: usize = 24;
+    let live: Vec<_> = sample.live().collect();
+    let mut points: Vec<&Point> =
+        spread(live.len(), 2048, 0).into_iter().map(|k| live[k]).collect();
+    if points.len() < 8 * BINS {
+        return 0.0;
+    }
+    points.sort_unstable_by(|x, y| x.e.total_cmp(&y.e));
+    let explained = |bin: &[&Point]| {
+        bin.iter().map(|point| point.error).sum::<f64>().powi(2) / bin.len() as f64
+    };
+    let total: f64 = points.iter().map(|point| point.error.powi(2)).sum();
+    let share = points.chunks(points.len().div_ceil(BINS)).map(explained).sum::<f64>() / total;
+    if total > 0.0 { share - BINS as f64 / points.len() as f64 } else { 0.0 }
+}

@@ -1,0 +1,270 @@
+//! Why a pass may prove little.
+//!
+//! Whether zeros or a constant would pass is settled by running the criteria on them. A glance at a
+//! few elements nearly always shows that there is no need to.
+
+use super::{codes::encode, grid::spread};
+use crate::{
+    Criterion, DType, Result, TensorReport, TensorView, Value, Warning,
+    criteria::rule::AnyRule,
+    engine,
+    report::{Brief, Count},
+    scan::Pair,
+};
+
+const GLANCE_LEN: usize = 24;
+const SAMPLE_LEN: usize = 1024;
+
+/// Up to this length, a report is cheap enough to be made on the chance of a rare warning.
+const SHORT_LEN: usize = 1 << 18;
+
+const UPSTREAM: [&str; 7] = ["xla", "onednn", "cutlass", "paddle", "migraphx", "numpy", "torch"];
+
+type Rules = [Box<dyn AnyRule>];
+
+/// Whether the report on a passing pair could well have a warning. It reads only a few elements.
+pub(crate) fn may_warn(pair: &Pair, criteria: &[Criterion], rules: &Rules) -> bool {
+    let glance = sample(pair.expected, GLANCE_LEN);
+    let nan = Value::Real(f64::NAN);
+    let is_lenient = criteria.iter().any(|criterion| UPSTREAM.contains(&criterion.name()))
+        || accepts(rules, nan, nan);
+    let would_pass = |constant: Value| glance.iter().all(|&e| accepts(rules, constant, e));
+    pair.len() == 0
+        || pair.actual.is_same_as(pair.expected)
+        || is_lenient && pair.len() <= SHORT_LEN
+        || glance.iter().any(|value| is_suspect(*value))
+        || glance.iter().all(|value| !value.is_finite())
+        || would_pass(Value::Int(0))
+        || varies(&glance, pair.expected.dtype()) && constants(&glance).into_iter().any(would_pass)
+}
+
+/// The warnings that a passing report still lacks.
+pub(crate) fn warnings(pair: &Pair, rules: &Rules, report: &TensorReport) -> Result<Vec<Warning>> {
+    let (Some(metrics), Some(counts), 1..) = (report.metrics, report.non_finite, pair.len()) else {
+        return Ok(Vec::new());
+    };
+    let mut warnings = Vec::new();
+    let mut warn = |code, message: Option<String>| {
+        warnings.extend(message.map(|message| Warning { code, message }));
+    };
+    let same = "actual and expected are the same memory, so they could not have differed";
+    warn("same_buffer", pair.actual.is_same_as(pair.expected).then(|| same.into()));
+    warn("upstream_quirk", quirk(report));
+    warn("non_finite", non_finite(pair, report));
+    if counts.any() {
+        return Ok(warnings);
+    }
+    // These are what the metrics come to when expected is all zero.
+    let (both_zero, expected_zero) =
+        (metrics.snr_db.is_none(), metrics.rel_l2 == Some(f64::INFINITY));
+    if both_zero {
+        let message = "both tensors are all zero, which they also are if neither was written";
+        warn("all_zero", Some(message.into()));
+    } else if !expected_zero {
+        let trial = Trial::new(pair, rules, report);
+        if trial.passes(Value::Int(0))? {
+            warn("zeros_would_pass", Some(trial.zeros_message()));
+        } else if let Some(constant) = trial.passing_constant(metrics.pearson.is_some())? {
+            warn("constant_would_pass", Some(trial.constant_message(constant)));
+        }
+    }
+    Ok(warnings)
+}
+
+fn sample(view: &TensorView, len: usize) -> Vec<Value> {
+    view.gather(&spread(view.len(), len, 0))
+}
+
+/// Whether no rule rejects this one element. A rule for the whole tensor rejects none.
+fn accepts(rules: &Rules, actual: Value, expected: Value) -> bool {
+    !rules.iter().any(|rule| rule.rejects(actual, expected))
+}
+
+/// A NaN, or an infinity that is no mask.
+fn is_suspect(value: Value) -> bool {
+    !value.is_finite() && value != Value::Real(f64::NEG_INFINITY)
+}
+
+fn range(values: &[Value]) -> [f64; 2] {
+    let reals = values.iter().map(|value| value.real());
+    reals.fold([f64::INFINITY, f64::NEG_INFINITY], |[low, high], x| [low.min(x), high.max(x)])
+}
+
+/// Whether values differ by more than the rounding of one constant would.
+fn varies(values: &[Value], dtype: DType) -> bool {
+    let ([low, high], format) = (range(values), dtype.float_format());
+    let epsilon =
+        format.filter(|format| format.mantissa_bits >= 7).map_or(0.0, |format| format.epsilon());
+    high - low > 4.0 * epsilon * high.abs().max(low.abs())
+}
+
+/// The constants nearest to all of some values: absolutely, relatively, and on average.
+fn constants(values: &[Value]) -> [Value; 3] {
+    let [low, high] = range(values);
+    let middle = low.midpoint(high);
+    let harmonic = if low * high > 0.0 { low / middle * high } else { middle };
+    let mean = values.iter().map(|value| value.real() / values.len() as f64).sum();
+    [middle, harmonic, mean].map(Value::Real)
+}
+
+/// Runs the criteria with a constant in actual's place.
+struct Trial<'a> {
+    pair: &'a Pair<'a>,
+    rules: &'a Rules,
+    glance: Vec<Value>,
+    /// Under `baseline`, the largest `rel_l2` that passes.
+    baseline_limit: Option<f64>,
+}
+
+impl<'a> Trial<'a> {
+    fn new(pair: &'a Pair<'a>, rules: &'a Rules, report: &TensorReport) -> Self {
+        // A rule for the whole tensor cannot stop early, so it gets a fairer sample to fail on.
+        let is_whole = !rules.iter().any(|rule| rule.scope().judges_elements());
+        Self {
+            pair,
+            rules,
+            baseline_limit: report.detectable().map(|[whole, _]| whole),
+            glance: sample(pair.expected, if is_whole { SAMPLE_LEN } else { GLANCE_LEN }),
+        }
+    }
+
+    fn passes(&self, constant: Value) -> Result<bool> {
+        let [own, other] = self.pair.dtypes();
+        let nearest = own
+            .float_format()
+            .map_or(constant.real().round(), |format| constant.rounded_to(format));
+        let Some(bytes) = bytes_of(own, &[nearest.into()]) else { return Ok(false) };
+        if !self.glance.iter().all(|&e| accepts(self.rules, nearest.into(), e)) {
+            return Ok(false);
+        }
+        let run = |expected: &TensorView, rules: Option<&Rules>| {
+            let strides = vec![0; expected.shape().len()];
+            let actual =
+                &TensorView::builder(&bytes, own, expected.shape()).strides(0, &strides).build()?;
+            let pair = Pair { actual, expected, ..*self.pair };
+            let rebound =
+                || self.rules.iter().map(|rule| rule.criterion().bind(&pair)).collect::<Vec<_>>();
+            rules.map_or_else(
+                || engine::verdict(&pair, &rebound()),
+                |rules| engine::verdict(&pair, rules),
+            )
+        };
+        let has_a_chance = match (self.baseline_limit, self.glance.len()) {
+            (Some(limit), _) => {
+                let norm = |origin: Value| {
+                    self.glance.iter().map(|e| e.distance(origin).real()).fold(0.0, f64::hypot)
+                };
+                norm(nearest.into()) <= 2.0 * limit * norm(Value::Int(0))
+            }
+            (None, SAMPLE_LEN) => match bytes_of(other, &self.glance) {
+                Some(sampled) => {
+                    run(&TensorView::builder(&sampled, other, &[SAMPLE_LEN]).build()?, None)?
+                }
+                None => true,
+            },
+            _ => true,
+        };
+        Ok(has_a_chance && run(self.pair.expected, Some(self.rules))?)
+    }
+
+    /// `known_to_vary` is for a tensor that is constant but for elements that a sample may miss.
+    fn passing_constant(&self, known_to_vary: bool) -> Result<Option<Value>> {
+        let has_a_chance =
+            |constant: &Value| self.glance.iter().all(|&e| accepts(self.rules, *constant, e));
+        if !constants(&self.glance).iter().any(has_a_chance) {
+            return Ok(None);
+        }
+        let values = sample(self.pair.expected, 4 * SAMPLE_LEN);
+        let [low, high] = range(&values);
+        if !(varies(&values, self.pair.expected.dtype()) || low == high && known_to_vary) {
+            return Ok(None);
+        }
+        let mut constants = constants(&values).to_vec();
+        constants.dedup();
+        for constant in constants {
+            if values.iter().all(|&e| accepts(self.rules, constant, e)) && self.passes(constant)? {
+                return Ok(Some(constant));
+            }
+        }
+        Ok(None)
+    }
+
+    fn zeros_message(&self) -> String {
+        let sizes = sample(self.pair.expected, SAMPLE_LEN).into_iter().map(Value::magnitude);
+        let typical = super::subject::median(sizes.filter(|&size| size > 0.0).collect());
+        let size = typical.map(|size| format!(", which are typically {}", Brief(size.into(), 2)));
+        format!(
+            "all zeros would pass too: the tolerance is larger than expected's values{}",
+            size.unwrap_or_default()
+        )
+    }
+
+    fn constant_message(&self, constant: Value) -> String {
+        let [low, high] = range(&sample(self.pair.expected, 4 * SAMPLE_LEN));
+        let digits =
+            3 + (high.abs().max(low.abs()) / (high - low)).log10().clamp(0.0, 12.0) as usize;
+        let [low, high, constant] = [low.into(), high.into(), constant].map(|x| Brief(x, digits));
+        format!(
+            "{constant} everywhere would pass too: the tolerance covers expected's spread, \
+             from about {low} to {high}"
+        )
+    }
+}
+
+/// `None` if the type lacks one of the values.
+fn bytes_of(dtype: DType, values: &[Value]) -> Option<Vec<u8>> {
+    let (mut bytes, part) = (Vec::new(), dtype.part());
+    for value in
+        values.iter().flat_map(|value| value.parts().into_iter().take(dtype.size() / part.size()))
+    {
+        bytes.extend(&encode(part, value.real())?.to_le_bytes()[..part.size()]);
+    }
+    Some(bytes)
+}
+
+/// Masks of −Inf beside finite values are no cause for doubt.
+fn non_finite(pair: &Pair, report: &TensorReport) -> Option<String> {
+    let counts = report.non_finite.filter(|counts| counts.unmatched == 0)?;
+    let of_all =
+        |count| format!("{} of {}", Count(count), Count(report.elements).of("element", "elements"));
+    if report.metrics?.max_abs_error.is_none() {
+        Some("no element is finite, so no numbers were compared".into())
+    } else if counts.expected_nan > 0 {
+        Some(format!(
+            "both sides are NaN in {}, where a shared fault would go unseen",
+            of_all(counts.expected_nan)
+        ))
+    } else if counts.expected_inf > 0
+        && sample(pair.expected, 4 * SAMPLE_LEN).into_iter().any(is_suspect)
+    {
+        Some(format!(
+            "both sides are infinite in {}, as if both overflowed",
+            of_all(counts.expected_inf)
+        ))
+    } else {
+        None
+    }
+}
+
+/// What an upstream rule let through although none of its tolerances asks for that.
+fn quirk(report: &TensorReport) -> Option<String> {
+    let upstream = report.criteria.iter().find(|criterion| UPSTREAM.contains(&criterion.name))?;
+    let (name, unmatched) = (upstream.name, report.non_finite?.unmatched);
+    if unmatched > 0 {
+        let count = Count(unmatched).of("element", "elements");
+        return Some(format!(
+            "{name} passes, as upstream does, although a NaN or an infinity is on one side \
+             only in {count}"
+        ));
+    }
+    // These have an absolute tolerance, under which any relative error can be meant.
+    let is_absolute = matches!(name, "numpy" | "torch" | "paddle");
+    let tolerances =
+        ["tolerance", "threshold", "epsilon", "rms_tol"].map(|key| upstream.params.get(key));
+    let is_loose = name != "migraphx"
+        && tolerances.into_iter().flatten().any(|field| field.as_f64() > Some(0.2));
+    let rel_l2 = report.metrics?.rel_l2.filter(|rel_l2| (0.5..f64::INFINITY).contains(rel_l2))?;
+    (!is_absolute && !is_loose).then(|| {
+        format!("{name} passes, as upstream does, although rel_l2 is {}", Brief(rel_l2.into(), 2))
+    })
+}

@@ -1,0 +1,411 @@
+//! Each finding, on top of rounding noise; and faults that must get none.
+
+use std::{
+    ops::Range,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
+};
+
+use serde_json::{Value as Json, json};
+use tensorcmp::{
+    AsTensor, Comparison, DType, Finding, NamedTensors, TensorView, Verdict, backend::Source,
+};
+
+use crate::support::{Tensor, normal, normals, report, under};
+
+/// Larger than the sample, so that places come from the scan.
+const ROWS: usize = 150;
+const COLUMNS: usize = 257;
+
+fn matrix(dtype: DType, value: impl Fn(usize, usize) -> f64) -> Tensor {
+    let values = (0..ROWS * COLUMNS).map(|k| value(k / COLUMNS, k % COLUMNS));
+    Tensor::from_values(dtype, values).reshaped(&[ROWS, COLUMNS])
+}
+
+/// The findings for a bf16 matrix with a fault, which is given the right values to work from.
+fn findings_for(fault: impl Fn(&dyn Fn(usize, usize) -> f64, usize, usize) -> f64) -> Vec<Finding> {
+    let values = normals(ROWS * COLUMNS, 1);
+    let right = |i: usize, j: usize| values[i * COLUMNS + j];
+    report(matrix(DType::Bf16, |i, j| fault(&right, i, j)), matrix(DType::F32, right), "auto")
+        .findings
+}
+
+#[track_caller]
+fn assert_first(findings: &[Finding], code: &str, words: &str, evidence: Json) {
+    let first = findings.first().unwrap_or_else(|| panic!("no finding for {code}"));
+    assert!(first.code == code && first.message.contains(words), "{findings:#?}");
+    let found = serde_json::to_value(&first.evidence).unwrap();
+    for (key, value) in evidence.as_object().unwrap() {
+        assert_eq!(&found[key], value, "{key} in {findings:#?}");
+    }
+}
+
+/// As [`assert_first`], and only bf16's rounding is left.
+#[track_caller]
+fn assert_explained(findings: &[Finding], code: &str, words: &str, evidence: Json) {
+    assert_first(findings, code, words, evidence);
+    let left = findings[0].evidence.get("remaining_rel_l2").unwrap().as_f64().unwrap();
+    assert!((1e-3..2.5e-3).contains(&left), "{findings:#?}");
+}
+
+#[test]
+fn unwritten() {
+    assert_explained(
+        &findings_for(|e, i, j| if j == 256 { 0.0 } else { e(i, j) }),
+        "unwritten",
+        "column 256 is all zero in actual: the last partial tile",
+        json!({"fill": 0.0, "spans": [{"axis": 1, "start": 256, "end": 257}]}),
+    );
+    let edges = findings_for(|e, i, j| if j == 256 || i >= 128 { 7.0 } else { e(i, j) });
+    assert_explained(&edges, "unwritten", "rows 128 to 149, and column 256 are all 7", json!({}));
+    let tail = findings_for(|e, i, j| if i * COLUMNS + j >= 38_000 { 0.0 } else { e(i, j) });
+    assert_explained(&tail, "unwritten", "from [147, 221] to [149, 256]", json!({}));
+}
+
+#[test]
+fn a_second_fault_is_named_too() {
+    let findings = findings_for(|e, i, j| if j == 256 { 0.0 } else { 2.0 * e(i, j) });
+    assert_eq!(findings[0].code, "unwritten");
+    assert_explained(&findings[1..], "scaled", "2 times", json!({}));
+}
+
+#[test]
+fn regions_and_periods() {
+    let in_tile = |i, j| (64..96).contains(&i) && (128..192).contains(&j);
+    assert_explained(
+        &findings_for(|e, i, j| e(i, j) + if in_tile(i, j) { 0.1 * e(j / 2, i) } else { 0.0 }),
+        "region",
+        "rows 64 to 95, columns 128 to 191",
+        json!({"tile": [32, 64], "complete": true}),
+    );
+    let lanes = findings_for(|e, i, j| e(i, j) * if j % 32 == 31 { 1.5 } else { 1.0 });
+    let span = json!({"axis": 1, "start": 31, "end": 256, "period": 32, "residues": [31]});
+    assert_explained(&lanes, "periodic", "every 32nd column", json!({"spans": [span]}));
+    assert_first(&lanes[1..], "scaled", "1.5 times", json!({}));
+    let askew = findings_for(|e, i, j| e(i, j) + f64::from((i * COLUMNS + j) % 4 == 1));
+    assert_explained(&askew, "periodic", "every 4th element", json!({}));
+    let diagonal = findings_for(|e, i, j| if i == j { -1e9 } else { e(i, j) });
+    assert_explained(&diagonal, "region", "actual is masked", json!({"diagonal": 0}));
+}
+
+#[test]
+fn moved_values() {
+    let transposed = findings_for(|e, i, j| e((i * COLUMNS + j) % ROWS, (i * COLUMNS + j) / ROWS));
+    assert_explained(&transposed, "transposed", "axes 0 and 1", json!({"order": [1, 0]}));
+    let shifted = findings_for(|e, i, j| if j < 37 { 0.0 } else { e(i, j - 37) });
+    assert_explained(
+        &shifted,
+        "shifted",
+        "zeros at the edge",
+        json!({"axes": [1], "steps": [-37]}),
+    );
+    let halves = findings_for(|e, i, j| e(i / 2 + i % 2 * ROWS / 2, j));
+    assert_explained(&halves, "permuted", "interleaved", json!({"axis": 0}));
+    let swapped = findings_for(|e, i, j| e(if i == 5 || i == 100 { 105 - i } else { i }, j));
+    assert_explained(&swapped, "permuted", "5 is expected's 100", json!({"axis": 0}));
+}
+
+#[test]
+fn a_shape_mismatch_is_tried_as_a_transpose() {
+    let values = normals(24, 2);
+    let expected = TensorView::from_slice(&values, &[2, 3, 4]).unwrap();
+    let bytes = Tensor::from_values(DType::F64, values.clone()).bytes;
+    let moved = TensorView::builder(&bytes, DType::F64, &[2, 4, 3]).strides(0, &[12, 1, 4]).build();
+    let findings = report(moved.unwrap(), &expected, "auto").findings;
+    assert_first(&findings, "transposed", "axes 1 and 2", json!({"values_agree": true}));
+    let reshaped = TensorView::from_slice(&values, &[2, 4, 3]).unwrap();
+    assert_eq!(report(reshaped, &expected, "auto").findings, []);
+}
+
+#[test]
+fn factors_and_terms() {
+    let column = normals(COLUMNS, 3);
+    assert_explained(
+        &findings_for(|e, i, j| e(i, j) / 80_f64.sqrt()),
+        "scaled",
+        "1/sqrt(80)",
+        json!({}),
+    );
+    assert_explained(&findings_for(|e, i, j| -e(i, j)), "scaled", "sign flipped", json!({}));
+    let gains = findings_for(|e, i, j| e(i, j) * (1.0 + column[j] / 30.0));
+    assert_explained(&gains, "scaled", "each column", json!({"axes": [1]}));
+    assert_explained(&findings_for(|e, i, j| e(i, j) - 0.02), "offset", "minus 0.02", json!({}));
+    assert_explained(
+        &findings_for(|e, i, j| e(i, j) + column[j]),
+        "offset",
+        "bias",
+        json!({"axes": [1]}),
+    );
+}
+
+#[test]
+fn a_bias_is_seen_through_a_relu() {
+    let (values, bias) = (normals(ROWS * COLUMNS, 4), normals(COLUMNS, 5));
+    let output = |dtype, weight: f64| {
+        matrix(dtype, |i, j| (values[i * COLUMNS + j] + weight * bias[j]).max(0.0))
+    };
+    let findings = report(output(DType::Bf16, 0.0), output(DType::F32, 1.0), "auto").findings;
+    assert_explained(&findings, "offset", "each column", json!({}));
+}
+
+#[test]
+fn dropped_terms() {
+    let (x, y) = (normals(ROWS * 4, 6), normals(COLUMNS * 4, 7));
+    for rank in [1, 4] {
+        let terms =
+            |i: usize, j: usize| (0..rank).map(|k| x[4 * i + k] * y[4 * j + k]).sum::<f64>();
+        let findings = findings_for(|e, i, j| e(i, j) - terms(i, j) / 20.0);
+        assert_explained(&findings, "low_rank", "dropped", json!({"rank": rank}));
+    }
+}
+
+#[test]
+fn nans_and_overflow() {
+    let row = findings_for(|e, i, j| if i == 3 { f64::NAN } else { e(i, j) });
+    assert_explained(
+        &row,
+        "non_finite",
+        "NaN at 257 elements, namely row 3",
+        json!({"overflow": false}),
+    );
+    let large: Vec<_> = normals(5000, 8).iter().map(|x| x * 3e4).collect();
+    let findings = report(Tensor::from_values(DType::F16, large.clone()), &large, "auto").findings;
+    assert_first(
+        &findings,
+        "non_finite",
+        "overflows f16",
+        json!({"overflow": true, "side": "actual"}),
+    );
+    let shared = report([1.0, f64::NAN], [1.0, f64::NAN], "auto").findings;
+    assert_first(&shared, "non_finite", "equal_nan", json!({"side": "both"}));
+}
+
+#[test]
+fn precision_and_noise() {
+    let (values, noise) = (normals(5000, 9), normals(5000, 10));
+    let findings = |actual: Vec<f64>, criterion| {
+        report(Tensor::from_values(DType::F32, actual), &values, criterion).findings
+    };
+    let narrowed = Tensor::from_values(DType::Bf16, values.clone()).values();
+    assert_first(
+        &findings(narrowed, "auto"),
+        "low_precision",
+        "fits in bf16",
+        json!({"dtype": "bf16"}),
+    );
+    let noisy = |size: f64| values.iter().zip(&noise).map(|(x, noise)| x + size * noise).collect();
+    assert_first(&findings(noisy(3e-4), "auto"), "low_precision", "tf32", json!({}));
+    assert_first(&findings(noisy(3e-7), "allclose:rtol=1e-6"), "noise", "too tight", json!({}));
+    assert_eq!(findings(noisy(0.2), "auto"), []);
+    // An approximation's error has the size of tf32's, but is a function of the value.
+    assert_eq!(findings(values.iter().map(|x| x + 4e-4 * (3.0 * x).sin()).collect(), "auto"), []);
+}
+
+#[test]
+fn only_noise_is_told_to_loosen_the_tolerance() {
+    let values = normals(500, 11);
+    let text = |factor: f64| {
+        let actual = Tensor::from_values(DType::F32, values.iter().map(|x| x * factor));
+        tensorcmp::compare(actual, &values, "exact").unwrap().to_string()
+    };
+    assert!(text(1.0).contains("finding   noise: ") && text(1.0).contains("passes at"));
+    assert!(text(2.0).contains("finding   scaled: ") && !text(2.0).contains("passes at"));
+}
+
+#[test]
+fn truncation_is_reported_on_a_pass() {
+    let expected = Tensor::from_values(DType::F32, normals(20_000, 12));
+    let codes = expected.values().into_iter().map(|x| u64::from((x as f32).to_bits() >> 16));
+    let chopped = Tensor::from_codes(DType::Bf16, codes);
+    let rounded = Tensor::from_values(DType::Bf16, expected.values());
+    // A factor just below 1 also moves nearly every value toward zero.
+    let shrunk = Tensor::from_values(DType::Bf16, expected.values().iter().map(|x| x * 0.9972));
+    for reference in [&expected, &rounded] {
+        let result = report(&chopped, reference, "auto");
+        assert_eq!(result.verdict, Verdict::Pass);
+        assert_first(
+            &result.findings,
+            "truncated",
+            "100% are nearer to zero",
+            json!({"dtype": "bf16"}),
+        );
+        assert_eq!(report(&shrunk, reference, "auto").findings, []);
+    }
+    assert_eq!(report(&rounded, &expected, "auto").findings, []);
+}
+
+#[test]
+fn misread_bytes() {
+    let values = normals(2000, 13);
+    let right = Tensor::from_values(DType::Bf16, values.clone());
+    let findings = report(Tensor { dtype: DType::F16, ..right.clone() }, &values, "auto").findings;
+    assert_first(&findings, "reinterpreted", "bits for bf16", json!({"read_as": "f16"}));
+    let swapped = right.bytes.chunks(2).flat_map(|pair| [pair[1], pair[0]]).collect();
+    let findings = report(Tensor::from_bytes(DType::Bf16, swapped), &values, "auto").findings;
+    assert_first(&findings, "reinterpreted", "byte order", json!({}));
+    let nibbles =
+        |bytes| TensorView::builder(bytes, DType::I4, &[8000]).packed(true).build().unwrap();
+    let swapped: Vec<_> = right.bytes.iter().map(|byte| byte.rotate_left(4)).collect();
+    let findings = report(nibbles(&swapped), nibbles(&right.bytes), "auto").findings;
+    assert_first(&findings, "reinterpreted", "nibble order", json!({}));
+}
+
+#[test]
+fn no_cause_is_better_than_a_wrong_one() {
+    let other = normals(ROWS * COLUMNS, 14);
+    let other = |i: usize, j: usize| other[i * COLUMNS + j];
+    assert_eq!(findings_for(|_, i, j| other(i, j)), []);
+    assert_eq!(findings_for(|e, i, j| e(i, j).max(0.0)), []);
+    assert_eq!(findings_for(|e, i, j| e(i, j).clamp(-1.0, 1.0)), []);
+    assert_eq!(findings_for(|e, i, j| e(i, j).tanh()), []);
+    assert_eq!(findings_for(|e, i, j| if other(i, j) > 1.3 { 0.0 } else { e(i, j) }), []);
+    assert_eq!(findings_for(|e, i, j| e(i, j) + f64::from(other(i, j) > 3.3)), []);
+}
+
+#[test]
+fn long_axes_keep_their_bounds_and_periods() {
+    for shape in [&[300_000][..], &[100_000, 3], &[3, 100_000]] {
+        let (axis, stride) = if shape[0] == 3 { (1, 1) } else { (0, 300_000 / shape[0]) };
+        let expected =
+            Tensor::from_values(DType::F32, normals(9973, 15)).tiled(300_000).reshaped(shape);
+        let spoilt = |is_wrong: &dyn Fn(usize) -> bool| {
+            let values = expected.values().into_iter().enumerate();
+            let values = values.map(|(k, x)| x + f64::from(is_wrong(k / stride % shape[axis])));
+            let actual = Tensor::from_values(DType::F32, values).reshaped(shape);
+            tensorcmp::compare(actual, &expected, "auto").unwrap().tensors.remove(0).findings
+        };
+        let spans = json!({"spans": [{"axis": axis, "start": 53_000, "end": 70_001}]});
+        assert_first(
+            &spoilt(&|k| (53_000..70_001).contains(&k)),
+            "region",
+            "53000 to 70000",
+            spans,
+        );
+        assert_first(&spoilt(&|k| k % 128 == 5), "periodic", "every 128th", json!({}));
+    }
+}
+
+/// Pseudo-random f32s that exist only when asked for, with zeros from `unwritten` on in each row.
+struct Remote {
+    unwritten: usize,
+    fetched: AtomicUsize,
+}
+
+const REMOTE_SIDE: usize = 2048;
+
+impl Source for Remote {
+    fn read(&self, range: Range<usize>, codes: &mut [u8]) -> tensorcmp::Result<()> {
+        self.gather(&Vec::from_iter(range), codes)
+    }
+
+    fn gather(&self, indices: &[usize], codes: &mut [u8]) -> tensorcmp::Result<()> {
+        self.fetched.fetch_add(indices.len(), Relaxed);
+        for (&index, code) in indices.iter().zip(codes.chunks_mut(4)) {
+            let value = fastrand::Rng::with_seed(index as u64).f32() + 0.1;
+            code.copy_from_slice(
+                &(value * f32::from(index % REMOTE_SIDE < self.unwritten)).to_le_bytes(),
+            );
+        }
+        Ok(())
+    }
+
+    fn is_remote(&self) -> bool {
+        true
+    }
+}
+
+#[test]
+fn little_is_fetched_from_a_device() {
+    let sources =
+        [2016, REMOTE_SIDE].map(|unwritten| Arc::new(Remote { unwritten, fetched: 0.into() }));
+    let [actual, expected] = sources
+        .clone()
+        .map(|source| TensorView::from_source(source, DType::F32, &[REMOTE_SIDE; 2]).unwrap());
+    let fetched = || sources.iter().map(|source| source.fetched.swap(0, Relaxed)).sum::<usize>();
+    // A strict verdict is a report with no findings.
+    assert_eq!(Comparison::new().strict(true).allclose(&actual, &expected), Ok(false));
+    let for_the_report = fetched();
+    let findings =
+        Comparison::new().compare(&actual, &expected).unwrap().tensors.remove(0).findings;
+    assert_first(&findings, "unwritten", "columns 2016 to 2047", json!({"complete": false}));
+    assert!(fetched() - for_the_report < 200_000);
+}
+
+#[test]
+fn of_many_failures_the_first_and_the_worst_are_diagnosed() {
+    let values = normals(64, 16);
+    let factor = |k: usize| if k == 150 { 100.0 } else { 2.0 };
+    let scaled: Vec<Vec<_>> =
+        (0..300).map(|k| values.iter().map(|x| x * factor(k)).collect()).collect();
+    let (mut actual, mut expected) = (NamedTensors::new("actual"), NamedTensors::new("expected"));
+    for (k, own) in scaled.iter().enumerate() {
+        actual.insert(format!("t{k}"), own.as_tensor().unwrap()).unwrap();
+        expected.insert(format!("t{k}"), values.as_tensor().unwrap()).unwrap();
+    }
+    let report = Comparison::new().compare_named(&actual, &expected).unwrap();
+    let diagnosed: Vec<_> = (0..300).filter(|&k| !report.tensors[k].findings.is_empty()).collect();
+    assert_eq!((diagnosed, report.summary.undiagnosed), (vec![0, 1, 2, 3, 4, 5, 6, 7, 150], 291));
+    assert!(report.to_string().contains("only the first and the worst were diagnosed"));
+}
+
+#[test]
+fn any_pair_is_diagnosed_without_a_panic() {
+    let mut random = fastrand::Rng::with_seed(17);
+    let rounds = std::env::var("DIAGNOSIS_ROUNDS").map_or(1500, |text| text.parse().unwrap());
+    for _ in 0..rounds {
+        let extents = [1, 1, 2, 2, 3, 4, 6, 8, 9, 16, 33, 64, 130];
+        let mut shape: Vec<usize> =
+            (0..random.usize(..6)).map(|_| random.choice(extents).unwrap()).collect();
+        while shape.iter().product::<usize>() > if random.u8(..) < 40 { 40_000 } else { 600 } {
+            shape.remove(0);
+        }
+        let (len, dtype) = (shape.iter().product(), *random.choice(DType::ALL).unwrap());
+        let size = random.choice([1e-310, 1e-40, 1.0, 1.0, 30.0, 1e6, 1e37, 1e307]).unwrap();
+        let expected = match dtype.size() > 1 && random.bool() {
+            true => {
+                let parts = len * if crate::support::is_complex(dtype) { 2 } else { 1 };
+                Tensor::from_values(dtype, (0..parts).map(|_| normal(&mut random) * size))
+            }
+            false => Tensor::random_bits(dtype, random.usize(1..=len), &mut random).tiled(len),
+        };
+        let mut actual = expected.clone();
+        let (start, step, fill) =
+            (random.usize(..len), random.usize(1..9), random.choice([0, 0, 0x3c, 0xff]).unwrap());
+        let elements = actual.bytes.chunks_mut(dtype.size()).skip(start);
+        match random.u8(..6) {
+            0 => elements.step_by(step).for_each(|code| code.fill(fill)),
+            1 => elements.take(step * step).for_each(|code| code.fill_with(|| random.u8(..))),
+            2 => elements.for_each(|code| code[0] ^= 1),
+            3 => actual.bytes.rotate_left(start * dtype.size()),
+            4 => actual.bytes.reverse(),
+            _ => {
+                actual = Tensor::random_bits(*random.choice(DType::ALL).unwrap(), len, &mut random)
+            }
+        }
+        let (mut actual, expected) = (actual.reshaped(&shape), expected.reshaped(&shape));
+        if random.u8(..) < 10 {
+            actual.shape.reverse();
+        }
+        let criteria = [
+            "auto",
+            "auto",
+            "auto",
+            "exact",
+            "allclose:atol=1e30",
+            "metric:max_rel_l2=2",
+            "ulp:max=9",
+        ];
+        let upstream = ["xla", "onednn", "cutlass", "paddle", "migraphx", "numpy", "torch"];
+        let criteria = if random.u8(..) < 40 { upstream } else { criteria };
+        let criterion = random.choice(criteria).unwrap();
+        let wary = under(criterion).wary().allclose(&actual, &expected);
+        let Ok(report) = under(criterion).compare(actual, expected) else { continue };
+        assert!(report.passed() || wary == Ok(false));
+        for finding in &report.tensors[0].findings {
+            assert!(!report.passed() || finding.code == "truncated", "{report}");
+            assert!(!finding.message.contains(" nan"), "{report}");
+        }
+    }
+}

@@ -1,0 +1,55 @@
+"""Findings and warnings as Python shows them, and the accuracy benchmark's targets."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+import tensorcmp
+import tensorcmp.numpy
+import tensorcmp.torch
+
+pytestmark = pytest.mark.filterwarnings("error::tensorcmp.WeakPassWarning")
+
+VALUES = np.random.default_rng(0).standard_normal((40, 50))
+
+
+def test_an_assertion_names_the_cause():
+    with pytest.raises(tensorcmp.MismatchError, match="scaled: actual is 2 times") as caught:
+        tensorcmp.assert_close(VALUES * 2, VALUES)
+    finding = caught.value.report.to_dict()["tensors"][0]["findings"][0]
+    assert (finding["code"], finding["evidence"]["factor"]) == ("scaled", 2)
+
+
+def test_a_weak_pass_warns_at_the_callers_line():
+    with pytest.warns(tensorcmp.WeakPassWarning, match="^zeros_would_pass: ") as caught:
+        tensorcmp.assert_close(VALUES * 1e-4, VALUES * 2e-4, atol=1e-2)
+    assert [warning.filename for warning in caught] == [__file__]
+    with pytest.raises(tensorcmp.MismatchError, match="same_buffer"):
+        tensorcmp.assert_close(VALUES, VALUES, strict=True)
+
+
+def test_many_zero_biases_warn_once():
+    def checkpoint():
+        return {"weight": VALUES.copy()} | {f"bias{k}": np.zeros(4) for k in range(30)}
+
+    with pytest.warns(tensorcmp.WeakPassWarning, match="^bias0 and 29 more  all_zero") as caught:
+        tensorcmp.assert_close(checkpoint(), checkpoint())
+    assert len(caught) == 1
+
+
+def test_honest_passes_and_the_drop_ins_are_silent():
+    tensorcmp.assert_close(VALUES.astype(np.float16), VALUES)
+    tensorcmp.assert_close(VALUES.copy(), VALUES, criterion="xla")
+    tensorcmp.numpy.assert_allclose(VALUES, VALUES, atol=100)
+    tensorcmp.torch.assert_close(torch.zeros(3), torch.zeros(3))
+
+
+def test_the_accuracy_benchmark_meets_its_targets():
+    benchmark = Path(__file__).parents[1] / "benchmarks" / "accuracy"
+    command = [sys.executable, benchmark, "--quick", "--seeds", "0", "--verbose"]
+    result = subprocess.run(command, check=False, capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout + result.stderr
