@@ -1,5 +1,6 @@
 """The result of a comparison."""
 
+import html
 import json
 from typing import Any
 
@@ -33,6 +34,20 @@ class Report:
     def to_junit(self) -> str:
         """The report as the command's ``--junit`` writes it."""
         return self._result.junit()
+
+    def to_html(self) -> str:
+        """The report as the command's ``--html`` writes it: one page that works offline."""
+        return self._result.html()
+
+    def _repr_html_(self) -> str:
+        # A frame keeps the page's styles and names apart from the notebook's, and other reports'.
+        # Viewers that remove frames are left with the text.
+        return (
+            '<iframe class="tensorcmp-report" title="tensorcmp report" '
+            'style="width: 100%; height: 600px; border: 0" '
+            f'srcdoc="{html.escape(self.to_html())}"></iframe>'
+            f"<details><summary>As text</summary><pre>{html.escape(repr(self))}</pre></details>"
+        )
 
     def __bool__(self) -> bool:
         # Otherwise `assert compare(...)` could never fail.

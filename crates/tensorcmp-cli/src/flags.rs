@@ -84,6 +84,9 @@ pub(crate) struct Compare {
     /// Also write the report as JUnit XML, with a test case for each tensor
     #[arg(long, value_name = "FILE", help_heading = "Output")]
     pub junit: Option<PathBuf>,
+    /// Also write the report as one offline page, with pictures of the failures
+    #[arg(long, value_name = "FILE", help_heading = "Output")]
+    pub html: Option<PathBuf>,
     /// Print no report, and stop at the first difference
     #[arg(short, long, help_heading = "Output")]
     pub quiet: bool,

@@ -33,7 +33,9 @@ type Renderer = fn(&Report) -> String;
 
 fn compare(flags: &Compare) -> Result<Outcome> {
     let mut files = Vec::new();
-    for (path, render) in [(&flags.junit, Report::to_junit as Renderer)] {
+    for (path, render) in
+        [(&flags.junit, Report::to_junit as Renderer), (&flags.html, Report::to_html)]
+    {
         if let Some(path) = path {
             files.push((ReportFile::create(path, flags.inputs())?, render));
         }
@@ -61,7 +63,10 @@ fn run_pass<T>(
     flags: &Compare,
     pass: impl FnOnce(&Comparison, &NamedTensors, &NamedTensors) -> Result<T>,
 ) -> Result<T> {
-    let comparison = flags.comparison()?;
+    let mut comparison = flags.comparison()?;
+    if flags.html.is_none() {
+        comparison = comparison.most_pictures(usize::from(!flags.json && !flags.quiet));
+    }
     let ([actual, expected], baseline) = (inputs::open_both(flags)?, inputs::open_baseline(flags)?);
     let actual = actual.tensors()?;
     // Sharing the views lets the report say that a file was compared with itself.

@@ -27,6 +27,10 @@ impl Report {
         self.0.to_junit()
     }
 
+    fn html(&self) -> String {
+        self.0.to_html()
+    }
+
     /// Every failing tensor is listed if they all fit on a screen.
     fn text(&self) -> String {
         const FEW: u64 = 20;

@@ -8,6 +8,7 @@ use crate::{
     diagnosis::diagnose,
     judge::{Hints, Judge, baseline_misuse},
     named::Observer,
+    picture,
     scan::{Hardware, Interrupt, Pair, ShouldStop},
     simd::in_default_mode,
 };
@@ -33,6 +34,7 @@ pub struct Comparison {
     pub(crate) equal_nan: bool,
     pub(crate) strict: bool,
     pub(crate) wary: bool,
+    pub(crate) most_pictures: Option<usize>,
     threads: usize,
     tier: Option<Tier>,
     pub(crate) should_stop: Option<ShouldStop>,
@@ -114,6 +116,12 @@ impl Comparison {
         Self { threads, ..self }
     }
 
+    /// Spares the work of pictures that will not be shown. The text shows only the first.
+    #[doc(hidden)]
+    pub fn most_pictures(self, most: usize) -> Self {
+        Self { most_pictures: Some(most), ..self }
+    }
+
     /// Forces a CPU tier. Comparing is an error if this CPU lacks it.
     pub fn tier(self, tier: Tier) -> Self {
         Self { tier: Some(tier), ..self }
@@ -128,7 +136,7 @@ impl Comparison {
 
     /// The full report. Tensors that differ, in shape too, are a report and not an error.
     pub fn compare(&self, actual: impl AsTensor, expected: impl AsTensor) -> Result<Report> {
-        self.on_pair(actual, expected, None, report)
+        self.on_pair(actual, expected, None, |judge, pair| self.report(judge, pair))
     }
 
     /// Whether the tensors agree. It stops as soon as that is certain.
@@ -152,7 +160,9 @@ impl Comparison {
         expected: impl AsTensor,
         baseline: impl AsTensor,
     ) -> Result<Report> {
-        self.on_pair(actual, expected, Some(&baseline.as_tensor()?), report)
+        self.on_pair(actual, expected, Some(&baseline.as_tensor()?), |judge, pair| {
+            self.report(judge, pair)
+        })
     }
 
     /// Only the answer of [`Self::compare_with_baseline`].
@@ -173,6 +183,15 @@ impl Comparison {
     /// tensor. `auto` gives its test of elements, and `migraphx` its `allclose` part.
     pub fn isclose(&self, actual: impl AsTensor, expected: impl AsTensor) -> Result<Vec<bool>> {
         self.on_pair(actual, expected, None, |judge, pair| judge.element_verdicts(pair))
+    }
+
+    fn report(&self, judge: &Judge, pair: &Pair) -> Result<Report> {
+        let mut tensor = judge.report("", pair)?;
+        diagnose(pair, &mut tensor)?;
+        if self.most_pictures != Some(0) {
+            judge.illustrate(pair, &mut tensor, picture::FULL_DETAIL);
+        }
+        Ok(Report::new(vec![tensor]))
     }
 
     /// Every public method goes through here.
@@ -197,12 +216,6 @@ impl Comparison {
         judge.baseline = baseline;
         self.run(|hardware| work(&judge, &Pair { actual, expected, hardware }))
     }
-}
-
-fn report(judge: &Judge, pair: &Pair) -> Result<Report> {
-    let mut tensor = judge.report("", pair)?;
-    diagnose(pair, &mut tensor)?;
-    Ok(Report::new(vec![tensor]))
 }
 
 /// The full report under one criterion.

@@ -7,6 +7,7 @@ use crate::{
     criteria::{Baseline, rule::AnyRule},
     diagnosis, engine,
     named::{NameRule, Quantised},
+    picture::Picture,
     scan::Pair,
 };
 
@@ -127,6 +128,11 @@ impl<'a> Judge<'a> {
             report.verdict = Verdict::Fail;
         }
         Ok(report)
+    }
+
+    /// Gives a failure's report a picture of about `bytes`.
+    pub(crate) fn illustrate(&self, pair: &Pair, report: &mut TensorReport, bytes: usize) {
+        report.picture = Picture::of(pair, &self.criteria, report, bytes);
     }
 
     pub(crate) fn element_verdicts(&self, pair: &Pair) -> Result<Vec<bool>> {

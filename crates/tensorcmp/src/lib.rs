@@ -43,6 +43,7 @@ mod inspect;
 mod judge;
 mod measure;
 mod named;
+mod picture;
 mod report;
 mod scan;
 mod simd;

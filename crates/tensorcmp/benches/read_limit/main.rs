@@ -122,11 +122,14 @@ impl Bench {
             )
         };
         case("report auto", f64::INFINITY, &read, &auto);
-        case("all wrong ÷ usual report", 2.0, &usual_report, &|| {
+        // A strict verdict is the report pass, without the findings and pictures that follow it.
+        let strict = allclose.clone().strict(true);
+        let pass_alone =
+            |bytes| assert!(!strict.allclose(view(bytes, actual, "ab"), reference()).unwrap());
+        case("all wrong ÷ usual report", 2.0, &usual_report, &|| pass_alone(&data.wrong));
+        case("all NaN ÷ usual report", 2.0, &usual_report, &|| pass_alone(&data.nan));
+        case("explained failure ÷ its report pass", 4.0, &|| pass_alone(&data.wrong), &|| {
             report(&data.wrong, "ab", SIDE * SIDE)
-        });
-        case("all NaN ÷ usual report", 2.0, &usual_report, &|| {
-            report(&data.nan, "ab", SIDE * SIDE)
         });
         case("transposed ÷ usual verdict", 4.0, &usual_verdict, &|| {
             verdict(&data.close_transposed, "ba")

@@ -12,6 +12,7 @@ use crate::{
     Comparison, Error, ErrorCode, Report, Result, TensorReport, TensorView, Verdict,
     diagnosis::{self, diagnose},
     judge::{Hints, Judge},
+    picture,
     scan::{Hardware, Pair},
 };
 
@@ -47,6 +48,8 @@ impl Comparison {
     }
 }
 
+type Job<'a, T> = (&'a Pairing<'a>, T);
+
 struct Run<'a> {
     comparison: &'a Comparison,
     actual: &'a NamedTensors<'a>,
@@ -70,8 +73,10 @@ impl<'a> Run<'a> {
         let recorded = tensors.iter_mut().zip(pairings).filter(|(_, p)| p.is_recorded());
         let first_divergence = divergence::trace(recorded.map(|(tensor, _)| tensor));
         let undiagnosed = self.diagnose_failures(&mut tensors);
+        self.illustrate(&mut tensors);
         let mut report = Report::new(tensors);
         report.summary.undiagnosed = undiagnosed as u64;
+        report.is_recorded = pairings.iter().any(Pairing::is_recorded);
         report.error = pairings.iter().zip(&report.tensors).find_map(|(pairing, tensor)| {
             tensor.error.clone().map(|error| self.locate(error, pairing))
         });
@@ -109,6 +114,21 @@ impl<'a> Run<'a> {
         left_out
     }
 
+    fn illustrate(&self, tensors: &mut [TensorReport]) {
+        let sizes = picture::allot(tensors, self.comparison.most_pictures);
+        let jobs = self.pairings.selected.iter().zip(tensors).zip(sizes);
+        let jobs = jobs.filter_map(|((pairing, tensor), bytes)| Some((pairing, (tensor, bytes?))));
+        let (mut small, large) = self.by_size(jobs.collect());
+        let draw = |(pairing, (tensor, bytes)): &mut Job<'a, (&mut _, _)>, hardware: Hardware| {
+            if let Ok(Some((judge, pair))) = self.prepare(pairing, hardware) {
+                judge.illustrate(&pair, tensor, *bytes);
+            }
+        };
+        let elements = small.iter().map(|(pairing, _)| len(pairing)).sum();
+        self.hardware.deal_out(&mut small, elements, draw);
+        large.into_iter().for_each(|mut job| draw(&mut job, self.hardware));
+    }
+
     fn verdict(&self) -> Result<bool> {
         let (pairings, mut agree) = (&self.pairings.selected, true);
         for pairing in pairings {
@@ -140,8 +160,22 @@ impl<'a> Run<'a> {
         results: &mut [T],
         work: impl Fn(&'a Pairing<'a>, Hardware, &mut T) + Sync,
     ) {
-        let len = |pairing: &Pairing| pairing.views()[0].map_or(0, TensorView::len);
-        let total = self.pairings.selected.iter().map(len).fold(0, usize::saturating_add);
+        let (mut small, large) = self.by_size(self.pairings.selected.iter().zip(results).collect());
+        let elements = small.iter().map(|(pairing, _)| len(pairing)).sum();
+        self.hardware.deal_out(&mut small, elements, |(pairing, result), hardware| {
+            work(pairing, hardware, result);
+            self.meter.finish(bytes(pairing));
+        });
+        for (pairing, result) in large {
+            let hardware = self.hardware.counting(self.meter.begin(bytes(pairing), len(pairing)));
+            work(pairing, hardware, result);
+            self.meter.finish(bytes(pairing));
+        }
+    }
+
+    /// The jobs that each suit one thread, and the rest.
+    fn by_size<T>(&self, jobs: Vec<Job<'a, T>>) -> (Vec<Job<'a, T>>, Vec<Job<'a, T>>) {
+        let total = jobs.iter().map(|(pairing, _)| len(pairing)).fold(0, usize::saturating_add);
         // A device is used only from the calling thread.
         let is_small = |pairing: &Pairing| {
             let baseline =
@@ -154,18 +188,7 @@ impl<'a> Run<'a> {
                     .flatten()
                     .any(TensorView::is_remote)
         };
-        let jobs = self.pairings.selected.iter().zip(results);
-        let (mut small, large): (Vec<_>, Vec<_>) = jobs.partition(|(pairing, _)| is_small(pairing));
-        let elements = small.iter().map(|(pairing, _)| len(pairing)).sum();
-        self.hardware.deal_out(&mut small, elements, |(pairing, result), hardware| {
-            work(pairing, hardware, result);
-            self.meter.finish(bytes(pairing));
-        });
-        for (pairing, result) in large {
-            let hardware = self.hardware.counting(self.meter.begin(bytes(pairing), len(pairing)));
-            work(pairing, hardware, result);
-            self.meter.finish(bytes(pairing));
-        }
+        jobs.into_iter().partition(|(pairing, _)| is_small(pairing))
     }
 
     /// `None` if a side is absent.
@@ -225,6 +248,10 @@ fn unreadable<'a>(pairing: &Pairing<'a>) -> Option<&'a Error> {
 fn blank(pairing: &Pairing) -> TensorReport {
     let [actual, expected] = pairing.views();
     TensorReport::new(&pairing.name, actual, expected)
+}
+
+fn len(pairing: &Pairing) -> usize {
+    pairing.views()[0].map_or(0, TensorView::len)
 }
 
 fn bytes(pairing: &Pairing) -> u64 {

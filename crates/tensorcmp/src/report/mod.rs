@@ -1,7 +1,9 @@
 //! The result of a comparison, as plain data. Its field names are those of the JSON.
 
 mod fields;
+mod html;
 mod junit;
+mod map;
 mod number;
 mod summary;
 mod table;
@@ -12,7 +14,7 @@ pub(crate) use number::{Brief, Count, Shown};
 use serde::{Serialize, Serializer};
 pub(crate) use table::Table;
 
-use crate::{Criterion, DType, Error, TensorView, Value, simd::in_default_mode};
+use crate::{Criterion, DType, Error, TensorView, Value, picture::Picture, simd::in_default_mode};
 
 /// The version of the JSON. Keys are only ever added to a version.
 pub(crate) const SCHEMA: u32 = 1;
@@ -37,6 +39,9 @@ pub struct Report {
     pub suggestions: Vec<Suggestion>,
     /// One entry for each name, in the order of execution or else in natural order.
     pub tensors: Vec<TensorReport>,
+    /// Whether that is the order of execution.
+    #[serde(skip)]
+    pub(crate) is_recorded: bool,
 }
 
 /// Counts of tensors. The first five add up to the number in the report.
@@ -144,6 +149,8 @@ pub struct TensorReport {
     pub findings: Vec<Finding>,
     /// Reasons why a pass proves little.
     pub warnings: Vec<Warning>,
+    #[serde(skip)]
+    pub(crate) picture: Option<Box<Picture>>,
 }
 
 /// The result of one criterion on one tensor.
@@ -282,7 +289,16 @@ impl Report {
             } += 1;
         }
         let (first_divergence, suggestions) = (None, Vec::new());
-        Self { schema: SCHEMA, verdict, error, first_divergence, summary, suggestions, tensors }
+        Self {
+            schema: SCHEMA,
+            verdict,
+            error,
+            first_divergence,
+            summary,
+            suggestions,
+            tensors,
+            is_recorded: false,
+        }
     }
 
     /// Whether the verdict is [`Verdict::Pass`].
@@ -339,6 +355,7 @@ impl TensorReport {
             worst: Vec::new(),
             findings: Vec::new(),
             warnings: Vec::new(),
+            picture: None,
         }
     }
 

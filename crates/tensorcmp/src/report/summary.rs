@@ -25,10 +25,7 @@ impl Page {
         different.sort_by(|x, y| y.badness().total_cmp(&x.badness()));
         let others = if most_listed == usize::MAX { most_listed } else { LISTED };
         self.tensors("worst", &different, most_listed);
-        let undiagnosed = Count(report.summary.undiagnosed);
-        let text =
-            format!("only the first and the worst were diagnosed, and not the other {undiagnosed}");
-        self.section("", (undiagnosed.0 > 0).then_some(text));
+        self.section("", undiagnosed(report));
         self.tensors("unpaired", &with(&[Verdict::Missing, Verdict::Unexpected]), others);
         self.tensors("error", &with(&[Verdict::Error]), others);
         self.suggestions(report);
@@ -135,7 +132,13 @@ fn by_code<'a>(remarks: impl Iterator<Item = (&'a TensorReport, &'a str, &'a str
     kinds.into_iter().map(line).collect()
 }
 
-fn totals(report: &Report) -> String {
+pub(super) fn undiagnosed(report: &Report) -> Option<String> {
+    let others = Count(report.summary.undiagnosed);
+    (others.0 > 0)
+        .then(|| format!("only the first and the worst were diagnosed, and not the other {others}"))
+}
+
+pub(super) fn totals(report: &Report) -> String {
     let counts = &report.summary;
     let mut text = format!(
         "{} tensors: {} identical, {} close, {} different, {} unpaired",
@@ -154,7 +157,7 @@ fn totals(report: &Report) -> String {
     text
 }
 
-fn divergence(report: &Report, first: &TensorReport) -> Vec<String> {
+pub(super) fn divergence(report: &Report, first: &TensorReport) -> Vec<String> {
     let brief = |tensor: &TensorReport| Brief(tensor.badness().into(), 2);
     let (before, after) =
         report.tensors.split_at(report.tensors.element_offset(first).unwrap_or(0));

@@ -6,11 +6,15 @@ use anstyle::{AnsiColor, Style};
 
 use super::{
     Brief, Count, CriterionReport, Metrics, NonFinite, Report, Shown, Table, TensorReport, Verdict,
+    WorstElement, map,
 };
 use crate::{DType, Field, Value, error::Printable, simd::in_default_mode};
 
 /// This many of the tensors that differ get a line each.
 const LISTED_FAILURES: usize = 6;
+
+/// The map takes only the lines that are left of these.
+const SCREEN_LINES: usize = 30;
 
 const GOOD: Style = AnsiColor::Green.on_default().bold();
 const BAD: Style = AnsiColor::Red.on_default().bold();
@@ -120,15 +124,20 @@ impl Page {
         self.section("metrics", metrics_table(metrics));
         let hopeless = (non_finite.unmatched > 0)
             .then_some("no tolerance: a NaN or an infinity is on one side only");
-        // A fault with a cause calls for a fix, and not for a looser tolerance.
-        let has_cause = tensor.findings.first().is_some_and(|finding| finding.code != "noise");
-        let tightest = failed().flat_map(|c| &c.tightest).filter(|_| !has_cause);
-        self.section("passes at", tightest.map(String::as_str).chain(hopeless));
+        self.section("passes at", tightest(tensor).map(String::as_str).chain(hopeless));
         self.section(
             "warning",
             tensor.warnings.iter().map(|w| format!("{}: {}", w.code, w.message)),
         );
+        let room = SCREEN_LINES.saturating_sub(self.text.lines().count());
+        self.section("map", map::lines(tensor, room));
     }
+}
+
+/// A fault with a cause calls for a fix, and not for a looser tolerance.
+pub(super) fn tightest(tensor: &TensorReport) -> impl Iterator<Item = &String> {
+    let has_cause = tensor.findings.first().is_some_and(|finding| finding.code != "noise");
+    tensor.criteria.iter().flat_map(|criterion| &criterion.tightest).filter(move |_| !has_cause)
 }
 
 /// A sentence in lines that fit beside a label. Those after the first are indented.
@@ -153,24 +162,27 @@ pub(super) fn heading(verdict: Verdict) -> (Style, &'static str) {
     }
 }
 
-fn title(tensor: &TensorReport) -> String {
+pub(super) fn title(tensor: &TensorReport) -> String {
+    let gpu = tensor.device.as_deref().filter(|&device| device != "cpu");
+    let place = gpu.map(|gpu| format!(" on {gpu}")).unwrap_or_default();
+    format!("{}  {} {:?}{place}", tensor.name, types(tensor), tensor.shape).trim_start().into()
+}
+
+pub(super) fn types(tensor: &TensorReport) -> String {
     let mut dtypes: Vec<_> = [tensor.actual_dtype, tensor.expected_dtype]
         .into_iter()
         .flatten()
         .map(DType::name)
         .collect();
     dtypes.dedup();
-    let gpu = tensor.device.as_deref().filter(|&device| device != "cpu");
-    let place = gpu.map(|gpu| format!(" on {gpu}")).unwrap_or_default();
-    let title = format!("{}  {} {:?}{place}", tensor.name, dtypes.join(" against "), tensor.shape);
-    title.trim_start().into()
+    dtypes.join(" against ")
 }
 
 pub(super) fn specs(tensor: &TensorReport) -> String {
     tensor.criteria.iter().map(spec).collect::<Vec<_>>().join(" and ")
 }
 
-fn spec(criterion: &CriterionReport) -> String {
+pub(super) fn spec(criterion: &CriterionReport) -> String {
     let origin = criterion.origin.as_ref().map(|origin| format!("  ({origin})"));
     format!("{}{}", criterion.spec, origin.unwrap_or_default())
 }
@@ -208,7 +220,7 @@ fn detectable(limits: [f64; 2]) -> String {
     format!("rel_l2 above {whole} in the whole, or above {row} in one typical row")
 }
 
-fn mismatches(tensor: &TensorReport) -> Option<String> {
+pub(super) fn mismatches(tensor: &TensorReport) -> Option<String> {
     let count = tensor.mismatches.filter(|&count| count > 0)?;
     let percent = 100.0 * count as f64 / tensor.elements as f64;
     // Rounding must not make "nearly all" read as "all".
@@ -221,7 +233,7 @@ fn mismatches(tensor: &TensorReport) -> Option<String> {
     ))
 }
 
-fn metric_text(name: &str, value: Option<Value>) -> String {
+pub(super) fn metric_text(name: &str, value: Option<Value>) -> String {
     let digits = if matches!(name, "cosine" | "pearson") { 7 } else { 3 };
     value.map_or("undefined".into(), |value| Brief(value, digits).to_string())
 }
@@ -251,7 +263,7 @@ fn metrics_table(metrics: &Metrics) -> Vec<String> {
     }
 }
 
-fn special_values(counts: &NonFinite) -> Option<String> {
+pub(super) fn special_values(counts: &NonFinite) -> Option<String> {
     let side = |nan, inf| format!("{} NaN and {} Inf", Count(nan), Count(inf));
     let (actual, expected) = (
         side(counts.actual_nan, counts.actual_inf),
@@ -261,22 +273,27 @@ fn special_values(counts: &NonFinite) -> Option<String> {
 }
 
 fn worst_table(tensor: &TensorReport) -> Vec<String> {
-    let (Some(actual), Some(expected), [_, ..]) =
-        (tensor.actual_dtype, tensor.expected_dtype, &tensor.worst[..])
-    else {
+    let (mut table, rows) = (Table::default(), worst_rows(tensor));
+    if !rows.is_empty() {
+        table.row(["index", "actual", "expected", "error"]);
+    }
+    rows.into_iter().for_each(|row| table.row(row));
+    table.lines()
+}
+
+pub(super) fn worst_rows(tensor: &TensorReport) -> Vec<[String; 4]> {
+    let (Some(actual), Some(expected)) = (tensor.actual_dtype, tensor.expected_dtype) else {
         return Vec::new();
     };
-    let mut table = Table::default();
-    table.row(["index", "actual", "expected", "error"]);
-    for element in &tensor.worst {
-        table.row([
+    let row = |element: &WorstElement| {
+        [
             format!("{:?}", element.index),
             Shown(element.actual, actual).to_string(),
             Shown(element.expected, expected).to_string(),
             Brief(element.error, 3).to_string(),
-        ]);
-    }
-    table.lines()
+        ]
+    };
+    tensor.worst.iter().map(row).collect()
 }
 
 /// The first mismatches, for the criteria whose upstream prints them.

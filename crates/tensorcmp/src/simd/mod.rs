@@ -91,6 +91,13 @@ pub(crate) trait Lanes<S: Simd>: SimdFloat<S, Element: Float, ByteVector = S::u8
         self.reduce_max().into()
     }
 
+    /// Stores the lanes from an element on, in bytes that hold the working type.
+    #[inline(always)]
+    fn put(self, out: &mut [u8], element: usize) {
+        let out = &mut out[element * size_of::<Self::Element>()..][..S::u8s::LEN];
+        self.bitcast::<S::u8s>().store_slice(out);
+    }
+
     /// The lanes that are neither infinite nor NaN.
     #[inline(always)]
     fn finite(self) -> Self::Mask {

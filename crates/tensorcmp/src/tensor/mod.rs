@@ -198,13 +198,17 @@ impl<'a> TensorView<'a> {
     }
 
     /// The coordinates of a row-major index.
-    pub(crate) fn unravel(&self, mut flat: usize) -> Vec<usize> {
-        let mut index = self.shape.clone();
-        for coordinate in index.iter_mut().rev() {
-            (*coordinate, flat) = (flat % *coordinate, flat / *coordinate);
-        }
-        index
+    pub(crate) fn unravel(&self, flat: usize) -> Vec<usize> {
+        unravel(&self.shape, flat)
     }
+}
+
+pub(crate) fn unravel(shape: &[usize], mut flat: usize) -> Vec<usize> {
+    let mut index = shape.to_vec();
+    for coordinate in index.iter_mut().rev() {
+        (*coordinate, flat) = (flat % *coordinate, flat / *coordinate);
+    }
+    index
 }
 
 /// The bit pattern in the bytes of one element.

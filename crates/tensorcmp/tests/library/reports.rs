@@ -136,6 +136,32 @@ FAIL f32 against f64 [2, 2]
 }
 
 #[test]
+fn the_text_maps_the_mismatches() {
+    let map = |shape: &[usize], criterion: &str, is_wrong: fn(usize) -> bool| {
+        let len = shape.iter().product();
+        let actual =
+            Tensor::from_values(DType::F32, (0..len).map(|k| u8::from(is_wrong(k)).into()));
+        let expected = Tensor::from_bytes(DType::F32, vec![0; 4 * len]);
+        let report =
+            tensorcmp::compare(actual.reshaped(shape), expected.reshaped(shape), criterion);
+        let text = report.unwrap().to_string();
+        let (_, map) = text.split_once("\n  map ").unwrap();
+        map.lines().map(|line| line.trim().to_owned()).collect::<Vec<_>>()
+    };
+    let lines = [
+        "x some mismatches, # mismatches throughout",
+        "[0, 0, 0]  ..x.......",
+        "[0, 4, 0]  ..........",
+        "[1, 1, 0]  ..........",
+        "[1, 5, 0]  ......####",
+    ];
+    assert_eq!(map(&[2, 7, 10], "exact", |k| k == 12 || k >= 120 && k % 10 >= 6), lines);
+    let vector = map(&[1 << 20], "metric:max_abs_error=0.5", |k| k == (1 << 19) + 4096);
+    assert_eq!(vector[0], "x some large errors, # large errors throughout");
+    assert_eq!(vector[3], format!("[524288]  .x{}", ".".repeat(62)));
+}
+
+#[test]
 fn many_failures_fit_a_screen() {
     let wrong: Vec<f32> = (0..100).map(|k| k as f32).collect();
     let layers = |data| (0..500).map(move |k| (format!("h.{k}"), data));

@@ -89,8 +89,9 @@ pub(crate) fn normals(len: usize, seed: u64) -> Vec<f64> {
     (0..len).map(|_| normal(&mut random)).collect()
 }
 
+/// Pictures have tests of their own, and would double the time of the rest.
 pub(crate) fn under(criterion: &str) -> Comparison {
-    Comparison::new().criterion(criterion).unwrap()
+    Comparison::new().criterion(criterion).unwrap().most_pictures(0)
 }
 
 pub(crate) fn vector_tiers() -> impl Iterator<Item = Tier> {

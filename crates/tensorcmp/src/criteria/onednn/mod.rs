@@ -78,6 +78,10 @@ impl Onednn {
     pub fn check(self, check: impl Fn(&OnednnElement) -> bool + Send + Sync + 'static) -> Self {
         Self { check: Some(Check(Arc::new(check))), ..self }
     }
+
+    pub(crate) fn has_check(&self) -> bool {
+        self.check.is_some()
+    }
 }
 
 /// What [`Onednn::check`] is told about an element.

@@ -1,0 +1,104 @@
+//! A list of elements, packed as a browser's typed arrays take them.
+
+use base64::{Engine, engine::general_purpose::STANDARD};
+use serde::{Serialize, Serializer};
+
+use super::Probe;
+use crate::{
+    DType, Value,
+    measure::severity,
+    scan::{Pair, Precision},
+};
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub(crate) struct Elements {
+    indices: Numbers,
+    grades: Numbers,
+    actual: Numbers,
+    expected: Numbers,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Grade {
+    Ordinary,
+    /// It is no mismatch, but has at least half the largest error in its list.
+    Large,
+    Mismatch,
+}
+
+impl Elements {
+    pub(super) fn new(pair: &Pair, probes: &[Probe]) -> Self {
+        let error = |probe: &Probe| severity(probe.actual, probe.expected, Precision::Double);
+        let largest = probes.iter().map(error).fold(0.0, f64::max);
+        let grade = |probe: &Probe| match probe.is_rejected {
+            true => Grade::Mismatch,
+            false if largest > 0.0 && error(probe) >= largest / 2.0 => Grade::Large,
+            false => Grade::Ordinary,
+        };
+        let [indices, grades, actual, expected] = dtypes(pair);
+        let column = |dtype, get: &dyn Fn(&Probe) -> Value| {
+            let mut bytes = Vec::with_capacity(probes.len() * DType::size(dtype));
+            probes.iter().for_each(|probe| push(&mut bytes, dtype, get(probe)));
+            Numbers { dtype, bytes }
+        };
+        Self {
+            indices: column(indices, &|probe| Value::Int(probe.index as i128)),
+            grades: column(grades, &|probe| Value::Int(grade(probe) as i128)),
+            actual: column(actual, &|probe| probe.actual),
+            expected: column(expected, &|probe| probe.expected),
+        }
+    }
+
+    /// In bytes.
+    pub(super) fn size_of_one(pair: &Pair) -> usize {
+        dtypes(pair).map(DType::size).iter().sum()
+    }
+
+    /// `None` past the end.
+    pub(crate) fn grade(&self, k: usize) -> Option<Grade> {
+        let grades = [Grade::Ordinary, Grade::Large, Grade::Mismatch];
+        self.grades.bytes.get(k).map(|&grade| grades[usize::from(grade)])
+    }
+
+    #[cfg(test)]
+    pub(super) fn index(&self, k: usize) -> usize {
+        let size = self.indices.dtype.size();
+        crate::tensor::little_endian_code(&self.indices.bytes[k * size..][..size]) as usize
+    }
+}
+
+/// Types that JavaScript has, and that hold each column exactly.
+fn dtypes(pair: &Pair) -> [DType; 4] {
+    let [actual, expected] = pair.dtypes().map(|dtype| match dtype {
+        DType::I64 | DType::U64 | DType::C64 | DType::C128 => dtype,
+        _ if dtype.fits_f32() => DType::F32,
+        _ => DType::F64,
+    });
+    let indices = if u32::try_from(pair.len()).is_ok() { DType::U32 } else { DType::U64 };
+    [indices, DType::U8, actual, expected]
+}
+
+fn push(bytes: &mut Vec<u8>, dtype: DType, value: Value) {
+    let parts = &value.parts()[..1 + usize::from(dtype.is_complex())];
+    for part in parts {
+        match (dtype.part(), *part) {
+            (DType::F32, _) => bytes.extend((part.real() as f32).to_le_bytes()),
+            (DType::F64, _) | (_, Value::Real(_) | Value::Complex(..)) => {
+                bytes.extend(part.real().to_le_bytes());
+            }
+            (_, Value::Int(x)) => bytes.extend(&x.to_le_bytes()[..dtype.size()]),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+struct Numbers {
+    dtype: DType,
+    bytes: Vec<u8>,
+}
+
+impl Serialize for Numbers {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        (self.dtype, STANDARD.encode(&self.bytes)).serialize(serializer)
+    }
+}

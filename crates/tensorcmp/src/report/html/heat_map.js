@@ -1,0 +1,117 @@
+// Where the errors lie. Each cell shows its worst element.
+
+const SHADES = 10;
+
+/** Up to this many marked cells are circled, or they would be easy to miss. */
+const MOST_CIRCLED = 6;
+
+/** Colours on a logarithmic scale, which leaves out the smallest twentieth as mere luck. */
+function ramp(kind, title, cells) {
+  const errors = Float64Array.from(cells, (cell) => cell.error).sort();
+  const high = errors.at(-1);
+  const low = Math.max(errors[Math.floor(errors.length / 20)], high / 1e6);
+  const shade = ({ error }) => {
+    const share = Math.log(Math.max(error, low) / low) / Math.log(high / low);
+    return low < high ? Math.round(share * SHADES) : SHADES;
+  };
+  const layers = range(SHADES + 1).map((level) => ({
+    attributes: { class: `shade ${kind}`, style: `--level: ${(100 * level) / SHADES}%` },
+    cells: cells.filter((cell) => shade(cell) === level),
+  }));
+  const bar = html("i", { class: `ramp ${kind} ${low < high ? "" : "flat"}` });
+  const ends = cells.length > 0 && [low < high && brief(low, 2), bar, brief(high, 2)];
+  return { layers, key: ends && html("span", { class: "key" }, html("b", {}, title), ends) };
+}
+
+/** Indices at round places along an axis of the map, no more than `most`. */
+function roundPlaces(extent, most) {
+  const step = 2 ** Math.max(Math.ceil(Math.log2(extent / most)), 0);
+  return range(Math.ceil(extent / step)).map((k) => k * step);
+}
+
+/** Rows to label: where the outermost axes step, going inward until there are a few. */
+function rowLabels(shape, frame) {
+  const lastAxis = shape.findLastIndex((extent) => extent > 1);
+  let inner = frame.is_wrapped ? 1 : frame.rows;
+  for (const extent of frame.is_wrapped ? [] : shape.slice(0, lastAxis)) {
+    if (frame.rows / inner < 4) inner /= extent;
+  }
+  return roundPlaces(frame.rows / inner, 8).map((outer) => {
+    const index = coordinates(shape, outer * inner * frame.columns);
+    const shown = frame.is_wrapped ? index : index.slice(0, lastAxis);
+    return [outer * inner, shown.length === 1 ? String(shown[0]) : bracketed(shown)];
+  });
+}
+
+function heatMap(tensor, cells) {
+  const { frame, sampled } = tensor.picture;
+  cells.forEach((cell, k) => {
+    cell.row = Math.floor(k / frame.width);
+    cell.column = k % frame.width;
+  });
+  const strays = cells.filter((cell) => cell.error === Infinity);
+  const wrong = cells.filter((cell) => cell.isMismatch && cell.error < Infinity);
+  const rest = cells.filter((cell) => !cell.isMismatch && cell.error > 0 && cell.error < Infinity);
+  const circled = [strays, wrong].filter((marked) => marked.length <= MOST_CIRCLED).flat();
+  const ramps =
+    strays.length + wrong.length > 0
+      ? [ramp("good", "no mismatch", rest), ramp("bad", "mismatch", wrong)]
+      : [ramp("plain", "error", rest)];
+  const layers = ramps.flatMap((own) => own.layers);
+  layers.push({ attributes: { class: "stray" }, cells: strays });
+
+  const draw = (width) => {
+    const labels = rowLabels(tensor.shape, frame);
+    const height = 30 + Math.min(frame.height * 32, 300);
+    const plot = chart(
+      width,
+      height,
+      labels.map(([, label]) => label),
+    );
+    const { area, add } = plot;
+    const across = (area.right - area.left) / frame.width;
+    const down = (area.bottom - area.top) / frame.height;
+    const boxOf = ({ row, column }) => ({
+      x: area.left + column * across,
+      y: area.top + row * down,
+      width: across,
+      height: down,
+    });
+    const transform = `translate(${area.left} ${area.top}) scale(${across} ${down})`;
+    for (const layer of [{ attributes: { class: "equal" }, cells }, ...layers]) {
+      const d = layer.cells.map(({ row, column }) => `M${column} ${row}h1v1h-1z`).join("");
+      add("path", { ...layer.attributes, d, transform, "shape-rendering": "crispEdges" });
+    }
+    for (const box of down < 16 ? circled.map(boxOf) : []) {
+      add("circle", { class: "ring", cx: box.x + across / 2, cy: box.y + down / 2, r: 11 });
+    }
+    for (const [row, label] of labels) {
+      plot.labelDown(area.top + ((row + 0.5) / frame.cell_height) * down, label);
+    }
+    for (const column of roundPlaces(frame.columns, width / 56)) {
+      const label = frame.is_wrapped && frame.rows > 1 ? `+${column}` : String(column);
+      plot.labelAcross(area.left + ((column + 0.5) / frame.cell_width) * across, label);
+    }
+    return hoverable(plot.picture, (x, y) => {
+      const row = Math.floor((y - area.top) / down);
+      const column = Math.floor((x - area.left) / across);
+      const cell = column >= 0 && column < frame.width && cells[row * frame.width + column];
+      return cell && { ...describe(tensor, cell), box: boxOf(cell) };
+    });
+  };
+
+  const size = [frame.cell_height, frame.cell_width].slice(frame.is_wrapped).map(count).join(" × ");
+  let subtitle =
+    cells.length < frame.len ? `each cell shows the worst of ${size}` : "every element";
+  if (sampled) subtitle = `${sampleNote(sampled)}; cells of ${size}`;
+  const keys = [
+    ramps.map(({ key }) => key),
+    strays.length > 0 && legendKey("stray", "NaN or Inf"),
+    cells.some((cell) => !cell.isMismatch && cell.error === 0) && legendKey("equal", "equal"),
+  ];
+  return figure("heat-map", "Absolute error", subtitle, fitted(draw), html("p", {}, keys));
+}
+
+function sampleNote(sampled) {
+  return `sampled: ${count(sampled)} elements`;
+}

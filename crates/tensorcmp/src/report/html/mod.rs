@@ -1,0 +1,145 @@
+//! A report as one page that needs no other file. Its words come from here, ready to show, and
+//! its script lays them out and draws the pictures.
+
+use serde::Serialize;
+
+use super::{Count, Divergence, Metrics, Report, TensorReport, Verdict, summary, text};
+use crate::{
+    error::Printable,
+    picture::{self, Picture},
+    simd::in_default_mode,
+};
+
+const STYLE: &str =
+    concat!(include_str!("page.css"), include_str!("table.css"), include_str!("pictures.css"));
+
+const SCRIPT: &str = concat!(
+    include_str!("elements.js"),
+    include_str!("numbers.js"),
+    include_str!("axes.js"),
+    include_str!("layers.js"),
+    include_str!("table.js"),
+    include_str!("heat_map.js"),
+    include_str!("plots.js"),
+    include_str!("detail.js"),
+    include_str!("page.js"),
+);
+
+impl Report {
+    /// The report as the command's `--html` writes it: one page that works offline, with a table
+    /// of the tensors and pictures of those that fail.
+    pub fn to_html(&self) -> String {
+        let json = in_default_mode(|| serde_json::to_string(&Page::of(self)));
+        let (_, word) = text::heading(self.verdict);
+        format!(
+            include_str!("page.html"),
+            word = word,
+            style = STYLE,
+            text = self.to_string().replace('&', "&amp;").replace('<', "&lt;"),
+            // Only `<` can end a script element, or begin a comment in one.
+            data = json.expect("a page has only text keys").replace('<', r"\u003c"),
+            script = SCRIPT,
+        )
+    }
+}
+
+#[derive(Serialize)]
+struct Page<'a> {
+    verdict: Verdict,
+    headline: String,
+    notes: Vec<(&'static str, String)>,
+    is_recorded: bool,
+    metrics: [&'static str; 9],
+    tensors: Vec<Entry<'a>>,
+}
+
+impl<'a> Page<'a> {
+    fn of(report: &'a Report) -> Self {
+        let first = report.tensors.iter().find(|tensor| tensor.divergence.is_some());
+        let story = first.map(|first| summary::divergence(report, first).join("; "));
+        let notes = (report.error.iter().map(|error| ("error", error.to_string())))
+            .chain(story.map(|story| ("first", story)))
+            .chain(summary::undiagnosed(report).map(|note| ("note", note)))
+            .chain(report.suggestions.iter().map(|hint| ("hint", hint.message.clone())));
+        Self {
+            verdict: report.verdict,
+            headline: match &report.tensors[..] {
+                [] => "nothing was compared".into(),
+                [tensor] => printable(&text::title(tensor)),
+                _ => summary::totals(report),
+            },
+            notes: notes.map(|(label, note)| (label, printable(&note))).collect(),
+            is_recorded: report.is_recorded,
+            metrics: Metrics::default().by_name().map(|(name, _)| name),
+            tensors: report.tensors.iter().map(Entry::of).collect(),
+        }
+    }
+}
+
+#[derive(Serialize)]
+struct Entry<'a> {
+    name: String,
+    verdict: Verdict,
+    divergence: Option<Divergence>,
+    shape: &'a [usize],
+    types: String,
+    elements: u64,
+    mismatches: Option<u64>,
+    is_stray: bool,
+    metrics: Option<[String; 9]>,
+    findings: Vec<(&'static str, String)>,
+    warnings: Vec<(&'static str, String)>,
+    facts: Vec<(&'static str, String)>,
+    worst: Vec<[String; 4]>,
+    picture: Option<&'a Picture>,
+}
+
+impl<'a> Entry<'a> {
+    fn of(tensor: &'a TensorReport) -> Self {
+        let metric = |(name, value)| text::metric_text(name, value);
+        Self {
+            name: printable(&tensor.name),
+            verdict: tensor.verdict,
+            divergence: tensor.divergence,
+            shape: &tensor.shape,
+            types: text::types(tensor),
+            elements: tensor.elements,
+            mismatches: tensor.mismatches,
+            is_stray: tensor.non_finite.is_some_and(|counts| counts.unmatched > 0),
+            metrics: tensor.metrics.map(|metrics| metrics.by_name().map(metric)),
+            findings: tensor.findings.iter().map(|f| (f.code, printable(&f.message))).collect(),
+            warnings: tensor.warnings.iter().map(|w| (w.code, printable(&w.message))).collect(),
+            facts: facts(tensor),
+            worst: text::worst_rows(tensor),
+            picture: tensor.picture.as_deref(),
+        }
+    }
+}
+
+/// The labelled lines of the text, but for those that the page shows in some other way.
+fn facts(tensor: &TensorReport) -> Vec<(&'static str, String)> {
+    let mut facts = Vec::new();
+    let mut add = |label, lines: &mut dyn Iterator<Item = String>| {
+        facts.extend(lines.map(|line| (label, printable(&line))));
+    };
+    add("cause", &mut tensor.metrics.is_none().then(|| text::one_line(tensor)).into_iter());
+    for criterion in &tensor.criteria {
+        add("rule", &mut std::iter::once(text::spec(criterion)));
+        add("rule", &mut criterion.rule.lines().map(String::from));
+    }
+    let failed = tensor.criteria.iter().filter(|criterion| !criterion.passed);
+    let notes = failed.flat_map(|criterion| criterion.notes.iter().cloned());
+    add("failed", &mut text::mismatches(tensor).into_iter().chain(notes));
+    add("note", &mut tensor.criteria.iter().flat_map(|c| c.notices.iter().cloned()));
+    add("special", &mut tensor.non_finite.iter().filter_map(text::special_values));
+    add("passes at", &mut text::tightest(tensor).cloned());
+    let is_left_out = picture::is_wanted(tensor) && tensor.picture.is_none();
+    let reason =
+        || format!("only the worst {} tensors have them", Count(picture::MOST_PICTURES as u64));
+    add("pictures", &mut is_left_out.then(reason).into_iter());
+    facts
+}
+
+fn printable(text: &str) -> String {
+    Printable(text).to_string()
+}
