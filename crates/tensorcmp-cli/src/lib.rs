@@ -67,13 +67,13 @@ fn run_pass<T>(
     if flags.html.is_none() {
         comparison = comparison.most_pictures(usize::from(!flags.json && !flags.quiet));
     }
-    let ([actual, expected], baseline) = (inputs::open_both(flags)?, inputs::open_baseline(flags)?);
-    let actual = actual.tensors()?;
+    let ([mut actual, mut expected], mut baseline) = (inputs::open_both(flags)?, inputs::open_baseline(flags)?);
+    let actual = actual.take_tensors()?;
     // Sharing the views lets the report say that a file was compared with itself.
     let mut expected =
-        if inputs::are_the_same(flags) { actual.clone() } else { expected.tensors()? };
-    if let Some(baseline) = &baseline {
-        expected = expected.with_baseline(baseline.tensors()?);
+        if inputs::are_the_same(flags) { actual.clone() } else { expected.take_tensors()? };
+    if let Some(baseline) = &mut baseline {
+        expected = expected.with_baseline(baseline.take_tensors()?);
     }
     pass(&if flags.quiet { comparison } else { progress::show(comparison) }, &actual, &expected)
 }

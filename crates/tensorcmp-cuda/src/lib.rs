@@ -14,7 +14,7 @@
 //! let expected = unsafe { stream.tensor(reference, DType::F32, &[4096, 768]) }.build()?;
 //!
 //! let report = tensorcmp::compare(&actual, &expected, "auto")?;
-//! assert_eq!(report.tensors[0].device.as_deref(), Some("cuda:0"));
+//! assert_eq!(report.tensors[0].device, Some("cuda:0"));
 //! # Ok::<(), tensorcmp::Error>(())
 //! ```
 //!

@@ -46,7 +46,7 @@ fn scan_options(job: &Job, goal: Goal) -> ScanOptions {
 }
 
 impl Device for Queue {
-    fn name(&self) -> &str {
+    fn name(&self) -> &'static str {
         &self.gpu.name
     }
 

@@ -34,7 +34,7 @@ mod text;
 mod torch;
 mod zip;
 
-use std::{path::Path, sync::Arc};
+use std::{collections::HashMap, path::Path, sync::Arc};
 
 pub use capture::Recorder;
 use entry::{Entry, Order, Stored};
@@ -75,6 +75,8 @@ impl Hints {
 pub struct TensorFile {
     source: String,
     entries: Vec<Entry>,
+    /// Those that the entries lie in, by address.
+    files: HashMap<usize, Arc<Mapping>>,
     spill: Arc<Mapping>,
     used_hints: bool,
 }
@@ -92,14 +94,29 @@ impl TensorFile {
         let locate = |error: Error| error.at(&source);
         reading.check_limits(&entries).map_err(locate)?;
         let spill = Arc::new(reading.spill.finish(&source).map_err(locate)?);
-        Ok(Self { source, entries, spill, used_hints: reading.used_hints })
+        let files = entries.iter().filter_map(|entry| entry.tensor.as_ref().ok()?.file());
+        let mut files: HashMap<_, _> =
+            files.map(|file| (Arc::as_ptr(file).addr(), file.clone())).collect();
+        files.shrink_to_fit();
+        Ok(Self { source, entries, files, spill, used_hints: reading.used_hints })
     }
 
     /// The tensors, each checked against its bytes. One that has no name takes the file's, and one
     /// that cannot be read is listed with the cause.
     pub fn tensors(&self) -> Result<NamedTensors<'_>> {
+        self.named(&self.entries)
+    }
+
+    /// As [`Self::tensors`], but only once, so that their descriptions are not in memory twice.
+    #[doc(hidden)]
+    pub fn take_tensors(&mut self) -> Result<NamedTensors<'_>> {
+        let entries = std::mem::take(&mut self.entries);
+        self.named(&entries)
+    }
+
+    fn named(&self, entries: &[Entry]) -> Result<NamedTensors<'_>> {
         let mut tensors = NamedTensors::new(&self.source);
-        for Entry { name, tensor, .. } in &self.entries {
+        for Entry { name, tensor, .. } in entries {
             let view = tensor.as_ref().map_err(Error::clone);
             let inserted = match view.and_then(|stored| self.view(name, stored)) {
                 Ok(view) => tensors.insert(name, view),
@@ -110,12 +127,12 @@ impl TensorFile {
                 tensors.set_quantised(name, format.name, format.bound());
             }
         }
-        tensors.set_order(capture::order(&self.entries));
+        tensors.set_order(capture::order(entries));
         Ok(tensors)
     }
 
-    fn view<'a>(&'a self, name: &str, stored: &'a Stored) -> Result<TensorView<'a>> {
-        let file = stored.file().unwrap_or(&self.spill);
+    fn view(&self, name: &str, stored: &Stored) -> Result<TensorView<'_>> {
+        let file = stored.file().map_or(&self.spill, |file| &self.files[&Arc::as_ptr(file).addr()]);
         stored.view(file).map_err(|error| reading::locate(error, file.name(), name))
     }
 

@@ -189,7 +189,7 @@ pub(crate) fn check_views(
     }
     assert_eq!(comparison.allclose(a, e), Ok(reference.passed()), "{context}");
     let report = comparison.compare(a, e).unwrap();
-    assert_eq!(report.tensors[0].device.as_deref(), Some("cuda:0"), "{context}");
+    assert_eq!(report.tensors[0].device, Some("cuda:0"), "{context}");
     assert_same_summary(&report, &reference, &context);
     Some(report)
 }

@@ -32,10 +32,7 @@ fn check_layout(
     );
     // With one side on the host, the CPU compares them, unless that side is one number.
     let mixed = comparison.compare(&on_device, &dense).unwrap();
-    assert_eq!(
-        mixed.tensors[0].device.as_deref(),
-        Some(if shape.is_empty() { "cuda:0" } else { "cpu" })
-    );
+    assert_eq!(mixed.tensors[0].device, Some(if shape.is_empty() { "cuda:0" } else { "cpu" }));
     assert_same_summary(&mixed, &comparison.compare(&on_host, &dense).unwrap(), "mixed");
 }
 

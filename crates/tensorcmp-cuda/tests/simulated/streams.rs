@@ -35,7 +35,7 @@ fn tensors_on_two_devices_meet_on_the_host() {
     for (sides, place) in [([&actual, &expected], "cpu"), ([&expected, &expected], "cuda:1")] {
         let report = under("exact").compare(sides[0], sides[1]).unwrap();
         assert!(report.passed());
-        assert_eq!(report.tensors[0].device.as_deref(), Some(place));
+        assert_eq!(report.tensors[0].device, Some(place));
         assert_eq!(report.to_string().contains(" on cuda:1"), place != "cpu");
     }
 }

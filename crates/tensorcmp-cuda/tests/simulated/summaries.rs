@@ -156,7 +156,7 @@ fn a_baseline_is_judged_on_the_device() {
         let report = comparison.compare_with_baseline(&f, &e, &b).unwrap();
         let reference = comparison.compare_with_baseline(&faulty, &expected, &trusted).unwrap();
         assert_same_summary(&report, &reference, "baseline");
-        assert_eq!(report.tensors[0].device.as_deref(), Some("cuda:0"));
+        assert_eq!(report.tensors[0].device, Some("cuda:0"));
         if expected.len() < 5000 {
             assert_eq!(comparison.allclose_with_baseline(&f, &e, &b), Ok(false));
             assert_eq!(comparison.allclose_with_baseline(&b, &e, &b), Ok(true));

@@ -9,7 +9,7 @@ use crate::{DType, Result};
 /// once its answer is on the host. No range or list that it is given is empty.
 pub trait Device: Any + Send + Sync + RefUnwindSafe {
     /// Such as `cuda:0`. Queues of one name share their memory.
-    fn name(&self) -> &str;
+    fn name(&self) -> &'static str;
 
     /// As [`Source::read`](super::Source::read), by row-major index.
     fn read(&self, tensor: &Placement, range: Range<usize>, codes: &mut [u8]) -> Result<()>;

@@ -156,6 +156,7 @@ impl DType {
             (Self::F64, _) => Value::Real(double(code)),
             (Self::F32, _) => Value::Real(single(code)),
             (Self::Tf32, _) => Value::Real(single(code & !0x1fff)),
+            (Self::Bf16, _) => Value::Real(single(code << 16)),
             (Self::C64, _) => Value::Complex(single(code), single(code >> 32)),
             (_, Complex(_)) => Value::Complex(double(code), double(code >> 64)),
             (_, Float(format)) => Value::Real(format.decode(code as u64)),

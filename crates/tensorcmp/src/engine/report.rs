@@ -24,7 +24,7 @@ pub(crate) fn report(pair: &Pair, rules: &Rules, blank: TensorReport) -> Result<
     let pass =
         ReportPass { pair, rules, searches: rules.iter().map(|_| OnceLock::new()).collect() };
     let Progress { summary, worst, .. } = pair.scan(&pass);
-    let blank = TensorReport { device: Some("cpu".into()), ..blank };
+    let blank = TensorReport { device: Some("cpu"), ..blank };
     conclude(pair, rules, &summary, &(pass, worst), blank)
 }
 

@@ -16,7 +16,7 @@ use crate::{
     scan::{Hardware, Pair},
 };
 
-/// In a report on more tensors than this, each keeps only its worst element, to save memory.
+/// In a report on more tensors than this, each keeps only its worst element and no notes, to save memory.
 const MOST_IN_FULL: usize = 20_000;
 
 impl Comparison {
@@ -62,11 +62,10 @@ struct Run<'a> {
 impl<'a> Run<'a> {
     fn report(&self) -> Report {
         let pairings = &self.pairings.selected;
-        let most_worst = if pairings.len() > MOST_IN_FULL { 1 } else { usize::MAX };
         let mut tensors: Vec<_> = pairings.iter().map(blank).collect();
         self.each(&mut tensors, |pairing, hardware, tensor| {
             match self.report_on(pairing, hardware) {
-                Ok(report) => *tensor = report.compacted(most_worst),
+                Ok(report) => *tensor = report.compacted(pairings.len() > MOST_IN_FULL),
                 Err(error) => tensor.error = Some(error),
             }
         });

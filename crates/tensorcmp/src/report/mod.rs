@@ -131,7 +131,7 @@ pub struct TensorReport {
     /// Expected's element type.
     pub expected_dtype: Option<DType>,
     /// Where the elements were compared: `cpu`, or a GPU such as `cuda:0`.
-    pub device: Option<String>,
+    pub device: Option<&'static str>,
     /// One entry for each criterion, in the order given.
     pub criteria: Vec<CriterionReport>,
     /// The number of elements in `shape`.
@@ -176,7 +176,8 @@ pub struct CriterionReport {
     /// After a failure, criteria in the text form that would just pass, to two digits.
     pub tightest: Vec<String>,
     #[serde(skip)]
-    pub(crate) rule: String,
+    /// The formula, where it is not the criterion's usual one.
+    pub(crate) rule: Option<Box<str>>,
     /// The figures in words, for the text of a failure.
     #[serde(skip)]
     pub(crate) notes: Vec<String>,
@@ -360,8 +361,11 @@ impl TensorReport {
     }
 
     /// With no room to grow, which adds up over many tensors.
-    pub(crate) fn compacted(mut self, most_worst: usize) -> Self {
-        self.worst.truncate(most_worst);
+    pub(crate) fn compacted(mut self, is_brief: bool) -> Self {
+        if is_brief {
+            self.worst.truncate(1);
+            self.criteria.iter_mut().for_each(|criterion| criterion.notes.clear());
+        }
         self.worst.shrink_to_fit();
         self.findings.shrink_to_fit();
         self.warnings.shrink_to_fit();
@@ -396,6 +400,13 @@ impl TensorReport {
 }
 
 impl CriterionReport {
+    /// The formula that was applied.
+    pub(crate) fn rule(&self) -> String {
+        let usual =
+            || Criterion::all().find(|known| known.name() == self.name).map(|known| known.rule());
+        self.rule.as_deref().map(String::from).or_else(usual).unwrap_or_default()
+    }
+
     pub(crate) fn new(criterion: &Criterion, passed: bool) -> Self {
         Self {
             name: criterion.name(),
@@ -406,7 +417,7 @@ impl CriterionReport {
             state: None,
             figures: Fields::default(),
             tightest: Vec::new(),
-            rule: if passed { String::new() } else { criterion.rule() },
+            rule: None,
             notes: Vec::new(),
             headline: None,
             notices: Vec::new(),

@@ -114,7 +114,7 @@ impl Page {
         for criterion in &tensor.criteria {
             let outcome = if criterion.passed { "  (holds)" } else { "" };
             let spec = format!("{}{outcome}", spec(criterion));
-            self.section("rule", [&spec[..]].into_iter().chain(criterion.rule.lines()));
+            self.section("rule", [&spec[..]].into_iter().chain(criterion.rule().lines()));
         }
         let notes = failed().flat_map(|c| c.notes.iter().chain(&c.notices)).cloned();
         self.section("failed", mismatches(tensor).into_iter().chain(notes));
@@ -163,7 +163,7 @@ pub(super) fn heading(verdict: Verdict) -> (Style, &'static str) {
 }
 
 pub(super) fn title(tensor: &TensorReport) -> String {
-    let gpu = tensor.device.as_deref().filter(|&device| device != "cpu");
+    let gpu = tensor.device.filter(|&device| device != "cpu");
     let place = gpu.map(|gpu| format!(" on {gpu}")).unwrap_or_default();
     format!("{}  {} {:?}{place}", tensor.name, types(tensor), tensor.shape).trim_start().into()
 }

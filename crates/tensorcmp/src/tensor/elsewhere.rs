@@ -14,10 +14,9 @@ use crate::{
     backend::{Device, Placement, Source},
 };
 
-#[derive(Clone)]
 pub(crate) struct Elsewhere<'a> {
     store: Store<'a>,
-    failure: Arc<OnceLock<Error>>,
+    failure: OnceLock<Error>,
 }
 
 #[derive(Clone)]
@@ -38,7 +37,7 @@ impl<'a> TensorView<'a> {
     }
 
     pub(super) fn kept_in(self, store: Store<'a>) -> Self {
-        let elsewhere = Some(Elsewhere { store, failure: Arc::default() });
+        let elsewhere = Some(Arc::new(Elsewhere { store, failure: OnceLock::new() }));
         // With no memory of its own, a stray direct read is a panic rather than a wild access.
         Self { elsewhere, memory: [].as_slice().into(), ..self }
     }

@@ -10,7 +10,7 @@ mod memory;
 mod ndarray;
 mod tag;
 
-use std::{fmt, ops::Range};
+use std::{fmt, ops::Range, sync::Arc};
 
 pub use builder::ViewBuilder;
 pub use convert::{AsTensor, Element};
@@ -19,7 +19,7 @@ pub use layout::Axis;
 pub(crate) use layout::{Layout, Run, Transposed};
 use memory::Memory;
 
-use crate::{DType, Result, Value};
+use crate::{DType, Result, Value, simd::prefetch};
 
 /// A tensor in someone else's memory: an element type, a shape, a layout and the bytes.
 ///
@@ -43,7 +43,7 @@ use crate::{DType, Result, Value};
 pub struct TensorView<'a> {
     pub(crate) memory: Memory<'a>,
     /// Set if the elements are not in `memory`.
-    pub(crate) elsewhere: Option<Elsewhere<'a>>,
+    pub(crate) elsewhere: Option<Arc<Elsewhere<'a>>>,
     pub(crate) layout: Layout,
     /// The bits that one element takes in `bytes`.
     pub(crate) element_bits: usize,
@@ -112,7 +112,16 @@ impl<'a> TensorView<'a> {
     /// The elements at some row-major indices, fetched together.
     pub(crate) fn gather(&self, indices: &[usize]) -> Vec<Value> {
         let Some(elsewhere) = &self.elsewhere else {
-            return indices.iter().map(|&index| self.value(index)).collect();
+            // Scattered elements each miss the cache, and can do so together.
+            const AHEAD: usize = 16;
+            let address =
+                |&index| self.memory.address(self.layout.run_at(index).offset as usize / 8);
+            let mut upcoming = indices.iter().skip(AHEAD).map(address);
+            let value = |&index| {
+                upcoming.next().into_iter().for_each(prefetch);
+                self.value(index)
+            };
+            return indices.iter().map(value).collect();
         };
         let mut codes = vec![0; indices.len() * self.dtype.size()];
         elsewhere.gather(self, indices, &mut codes);

@@ -134,15 +134,15 @@ impl Rule for AutoRule {
     fn describe(&self, tally: &RowTally, evidence: &Evidence, report: &mut CriterionReport) {
         report.figures.set("atol", self.atol);
         let Some(rows) = &self.rows else {
-            report.rule = if self.atol == 0.0 {
+            report.rule = Some(if self.atol == 0.0 {
                 "a = e".into()
             } else {
-                format!("|a - e| <= {:e}", self.atol)
-            };
+                format!("|a - e| <= {:e}", self.atol).into()
+            });
             return;
         };
-        if rows::has_byte_float(evidence.pair.dtypes()) {
-            report.rule = report.rule.replace("rtol/4", "rtol/2");
+        if !report.passed && rows::has_byte_float(evidence.pair.dtypes()) {
+            report.rule = Some(report.rule().replace("rtol/4", "rtol/2").into());
         }
         let first = tally.judged.first_failed.map(|row| rows.range(row));
         let first_index = first.clone().map(|range| evidence.pair.actual.unravel(range.start));

@@ -58,7 +58,7 @@ impl OnDevice<'_> {
             (false, false) => Vec::new(),
         };
         let found = Found { on_device: self, scanned, worst_mismatches };
-        let blank = TensorReport { device: Some(self.resident.device.name().into()), ..blank };
+        let blank = TensorReport { device: Some(self.resident.device.name()), ..blank };
         conclude(self.pair, self.rules, &summary, &found, blank)
     }
 
