@@ -60,7 +60,8 @@ FN double narrow_value(Format format, u32 code) {
   u32 mask = (u32)magnitude_mask(format), magnitude = code & mask;
   bool negative = format.is_signed && (code & (mask + 1)) != 0;
   // With its fields moved to where a double has them, only the bias is wrong.
-  double value = double_of((u64)magnitude << (52 - format.mantissa_bits)) * pow2(1023 - format.bias);
+  double value =
+      double_of((u64)magnitude << (52 - format.mantissa_bits)) * pow2(1023 - format.bias);
   if (!has_zero(format)) value = pow2((i32)magnitude - format.bias);
   if (magnitude > largest_code(format)) {
     value = format.specials == IEEE && magnitude == largest_code(format) + 1 ? INF : NOT_A_NUMBER;

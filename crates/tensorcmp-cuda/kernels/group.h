@@ -45,7 +45,8 @@ FN void load_lanes(Lanes* lanes, const GLOBAL u8* tensor, Type type, u64 first) 
   EACH_LANE(k) {
     if (k % 4 == 0 && k < GROUP * size / 4) {
       uint4 vector = vectors[k / 4];
-      words[k] = vector.x, words[k + 1] = vector.y, words[k + 2] = vector.z, words[k + 3] = vector.w;
+      words[k] = vector.x, words[k + 1] = vector.y;
+      words[k + 2] = vector.z, words[k + 3] = vector.w;
     }
   }
   EACH_LANE(k) {
@@ -129,8 +130,8 @@ FN float raised_ratio(float ratio, const Lanes* a, const Lanes* e) {
 }
 
 // Adds the group, or else changes nothing and returns false. `known` is the element path's.
-FN bool measure_group(Groups* groups, const Measures* known, const Job* job,
-                      const Lanes* a, const Lanes* e) {
+FN bool measure_group(Groups* groups, const Measures* known, const Job* job, const Lanes* a,
+                      const Lanes* e) {
   float sx = 0, sy = 0, xx = 0, yy = 0, xy = 0, sd = 0, dd = 0, abs_error = groups->max_abs_error;
   EACH_LANE(k) {
     float x = a->values[k] - groups->origins[0], y = e->values[k] - groups->origins[1];

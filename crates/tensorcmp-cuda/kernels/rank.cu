@@ -32,7 +32,8 @@ KERNEL void rank(JOB_PARAMETERS, u64 by_severity, GLOBAL Ranked* winners) {
   for (u64 index = tile.start + THREAD; index < tile.end; index += THREADS) {
     Value a = actual_at(pair, index), e = expected_at(pair, index);
     Ranked element = {by_severity ? severity(a, e) : 0, index};
-    if (rule_count(&job) > 0 ? is_rejected(&job, a, e) : element.severity > 0) insert(best, element);
+    bool competes = rule_count(&job) > 0 ? is_rejected(&job, a, e) : element.severity > 0;
+    if (competes) insert(best, element);
   }
 
   Ranked winner = {0, 0};

@@ -35,10 +35,11 @@ FN Exact tile_max_exact(Slots slots, Exact x) {
 }
 
 // Sends a record of doubles from the first thread to the host, in few and wide writes.
-#define PUBLISH(slots, Record, record, out)                                                        \
-  do {                                                                                             \
-    if (THREAD == 0) *(IN_SHARED Record*)(slots) = (record);                                       \
-    BARRIER();                                                                                     \
-    for (u32 k = THREAD; k < sizeof(Record) / 8; k += THREADS) ((GLOBAL double*)(out))[k] = (slots)[k]; \
-    BARRIER();                                                                                     \
+#define PUBLISH(slots, Record, record, out)                    \
+  do {                                                         \
+    if (THREAD == 0) *(IN_SHARED Record*)(slots) = (record);   \
+    BARRIER();                                                 \
+    for (u32 k = THREAD; k < sizeof(Record) / 8; k += THREADS) \
+      ((GLOBAL double*)(out))[k] = (slots)[k];                 \
+    BARRIER();                                                 \
   } while (0)

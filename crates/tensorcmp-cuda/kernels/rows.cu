@@ -26,7 +26,8 @@ FN u64 row_of(RowRule rows, u64 index) { return lesser(index / rows.row_len, row
 
 // The last row takes in any elements left over.
 FN Range row_range(RowRule rows, const Job* job, u64 row) {
-  Range range = {row * rows.row_len, row + 1 == rows.count ? job->range.end : (row + 1) * rows.row_len};
+  u64 start = row * rows.row_len;
+  Range range = {start, row + 1 == rows.count ? job->range.end : start + rows.row_len};
   return range;
 }
 
@@ -77,7 +78,7 @@ FN void judge_row(RowSummary* summary, RowRule rows, Pair pair, u64 row, RowTerm
   summary->excess = fmax(summary->excess, needed / (rows.rtol * (rms.size + rows.least_size)));
 }
 
-// Unless `kept` is null, whole rows are not judged. Their sums go there, from the job's first row on.
+// Unless `kept` is null, whole rows are not judged: their sums go there, the job's first row first.
 KERNEL void rows(JOB_PARAMETERS, GLOBAL RowTerms* kept, GLOBAL RowSummary* summaries) {
   SHARED double slots[MAX_THREADS];
   SHARED RowPart parts[2];

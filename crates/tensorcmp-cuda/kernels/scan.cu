@@ -73,7 +73,8 @@ bool add_elements(Summary* summary, Pair pair, const ScanOptions* options, Range
 #endif
 
 // A thread takes every THREADS-th group of its tile, or every THREADS-th element.
-FN void add_tile(Summary* summary, Pair pair, const ScanOptions* options, volatile GLOBAL u8* agree) {
+FN void add_tile(Summary* summary, Pair pair, const ScanOptions* options,
+                 volatile GLOBAL u8* agree) {
   Range tile = own_tile(pair.job);
   if (MEASURES) choose_origins(&summary->measures, &options->frame, pair, tile);
 #ifdef GROUP
@@ -85,7 +86,8 @@ FN void add_tile(Summary* summary, Pair pair, const ScanOptions* options, volati
   for (u32 rounds = 1; first < tile.end; first += THREADS * ROUND_LEN, rounds++) {
     if (!MEASURES && agree && rounds % ROUNDS_PER_LOOK == 0 && !*agree) break;
 #ifdef GROUP
-    if (first + GROUP <= tile.end && add_group(&groups, summary, pair, options->screen, first)) continue;
+    bool is_whole = first + GROUP <= tile.end;
+    if (is_whole && add_group(&groups, summary, pair, options->screen, first)) continue;
     Range group = {first, lesser(first + GROUP, tile.end)};
     bool rejects = add_elements(summary, pair, options, group);
 #else

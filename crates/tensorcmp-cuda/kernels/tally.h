@@ -34,7 +34,8 @@ FN void tally_onednn_series(Tally* tally, u32 series, OnednnRule rule, float x) 
   raise_to(&tally->maxima[series], fabs(x));
 }
 
-FN void tally_onednn_norms(Tally* tally, OnednnRule rule, OnednnElement x) {
+FN void tally_onednn_norms(Tally* tally, OnednnRule rule, Value a, Value e) {
+  OnednnElement x = onednn_element(rule, a, e);
   if (is_infinite(x.exp) || x.is_exempt) return;
   tally_onednn_series(tally, 0, rule, x.exp);
   tally_onednn_series(tally, 1, rule, x.got);
@@ -61,18 +62,10 @@ FN void tally_migraphx(Tally* tally, Range range, u64 index, Value a, Value e) {
 FN void tally_element(Tally* tally, const Job* job, u64 index, Value a, Value e) {
   const Rule* rule = &job->rules[0];
   switch (tally_kind(job)) {
-    case ROW_DOUBT:
-      tally_row_doubt(tally, rule->as.automatic.rows, a, e);
-      break;
-    case ONEDNN_POINTS:
-      tally_onednn_points(tally, onednn_element(rule->as.onednn, a, e));
-      break;
-    case ONEDNN_NORMS:
-      tally_onednn_norms(tally, rule->as.onednn, onednn_element(rule->as.onednn, a, e));
-      break;
-    case MIGRAPHX_FIGURES:
-      tally_migraphx(tally, job->range, index, a, e);
-      break;
+    case ROW_DOUBT: tally_row_doubt(tally, rule->as.automatic.rows, a, e); break;
+    case ONEDNN_POINTS: tally_onednn_points(tally, onednn_element(rule->as.onednn, a, e)); break;
+    case ONEDNN_NORMS: tally_onednn_norms(tally, rule->as.onednn, a, e); break;
+    case MIGRAPHX_FIGURES: tally_migraphx(tally, job->range, index, a, e); break;
   }
 }
 

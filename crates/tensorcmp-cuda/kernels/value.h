@@ -46,7 +46,9 @@ FN Exact exact_sum(double x, double y) {
 
 FN Exact exact_count(u64 x) { return exact_sum((double)(x >> 32) * 0x1p32, (double)(u32)x); }
 
-FN bool exceeds(Exact x, Exact y) { return x.near > y.near || (x.near == y.near && x.rest > y.rest); }
+FN bool exceeds(Exact x, Exact y) {
+  return x.near > y.near || (x.near == y.near && x.rest > y.rest);
+}
 FN Exact larger(Exact x, Exact y) { return exceeds(y, x) ? y : x; }
 
 FN Exact integer_difference(Exact x, Exact y) {
@@ -111,7 +113,8 @@ FN double magnitude(Value x) {
 
 // Of the real parts. No digit of an integer is lost before subtracting.
 FN Exact difference(Value a, Value e) {
-  bool has_rest = (is_integer(a.type) && a.type.bits == 64) || (is_integer(e.type) && e.type.bits == 64);
+  bool has_rest =
+      (is_integer(a.type) && a.type.bits == 64) || (is_integer(e.type) && e.type.bits == 64);
   if (!has_rest) return exactly(a.re.near - e.re.near);
   if (both_integers(a, e)) return integer_difference(a.re, e.re);
   return exactly((a.re.near - e.re.near) + (a.re.rest - e.re.rest));

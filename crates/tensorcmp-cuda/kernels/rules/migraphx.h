@@ -44,6 +44,6 @@ FN bool migraphx_float_equal(Value a, Value e) {
 }
 
 FN bool migraphx_is_zero(Value x) {
-  return all_finite(x) && (is_integer(x.type) ? x.re.near == 0
-                                              : steps_apart(migraphx_steps(x.type), x.re.near, 0) <= 1);
+  if (is_integer(x.type)) return x.re.near == 0;
+  return all_finite(x) && steps_apart(migraphx_steps(x.type), x.re.near, 0) <= 1;
 }

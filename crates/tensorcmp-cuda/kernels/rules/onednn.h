@@ -32,7 +32,9 @@ FN float onednn_cast(Type type, float raw) {
     return rint(fmin(fmax(raw, low), type.bits == 32 ? 0x1p31f : low + 255.0f));
   }
   if (type.bits >= 32) return raw;
-  if (is_bf16(type.format)) return fabs(raw) < F32_MIN_NORMAL ? 0.0f : (float)nearest(type.format, raw);
+  if (is_bf16(type.format)) {
+    return fabs(raw) < F32_MIN_NORMAL ? 0.0f : (float)nearest(type.format, raw);
+  }
   return (float)stored_as(type.format, nearest(f16_format(), raw));
 }
 

@@ -18,7 +18,8 @@ FN double torch_round(TorchRule rule, double x) {
 
 FN Value torch_converted(TorchRule rule, Value x) {
   if (!is_integer(x.type)) return x;
-  x.re = exactly(torch_round(rule, rounded_to(is_f64(rule.working) ? rule.working : f32_format(), x.re)));
+  Format first = is_f64(rule.working) ? rule.working : f32_format();
+  x.re = exactly(torch_round(rule, rounded_to(first, x.re)));
   return x;
 }
 
