@@ -106,3 +106,14 @@ fn a_mismatch_beyond_four_billion_elements_is_seen() {
         actual.write(index as u64, &[0]);
     }
 }
+
+/// From this size on, the tiles of a verdict share a byte by which they stop each other.
+#[test]
+fn a_lone_mismatch_survives_the_shared_stop() {
+    let (caller, len) = (Caller::new(), 1 << 24);
+    let buffers = [(); 2].map(|()| caller.allocate(len));
+    buffers[0].write(len as u64 / 3, &[0]);
+    let [a, e] = buffers.each_ref().map(|x| x.builder(DType::F8E4M3Fn, &[len]).build().unwrap());
+    assert_eq!(under("allclose:atol=0.5").allclose(a, e), Ok(false));
+    assert_eq!(stand_in().take_fault(), None);
+}

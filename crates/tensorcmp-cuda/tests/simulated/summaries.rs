@@ -90,6 +90,22 @@ fn failures_are_reported_as_on_the_cpu() {
     assert_eq!(report.tensors[0].worst[4].index, [4]);
 }
 
+/// Only in a tensor this large does a thread take a second group, and carry its sums and maxima on.
+#[test]
+fn a_thread_gathers_several_groups() {
+    let (caller, expected) = (Caller::new(), normals((1 << 21) + 4096 + 5, 8));
+    let mut actual = noisy(&expected, 0.05);
+    // The largest error is in a thread's second group, and only just above that in its first.
+    actual[952] = expected[952] * 1.4;
+    actual[952 + 2048] = expected[952 + 2048] * 1.41;
+    let [actual, expected] = [actual, expected].map(|x| tensor(DType::F32, &x));
+    let (a, e) = (caller.upload(&actual.bytes), caller.upload(&expected.bytes));
+    let comparison = under("allclose:rtol=0.5");
+    let report = comparison.compare(a.view(&actual), e.view(&expected)).unwrap();
+    assert_same_summary(&report, &comparison.compare(&actual, &expected).unwrap(), "large");
+    assert!(report.passed());
+}
+
 #[test]
 fn auto_judges_rows_of_any_length() {
     let expected = normals(4800, 3);
