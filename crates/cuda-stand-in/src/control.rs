@@ -3,6 +3,7 @@
 #![allow(unsafe_code)]
 
 use std::env::consts::{DLL_PREFIX, DLL_SUFFIX};
+use std::path::PathBuf;
 use std::sync::LazyLock;
 
 use libloading::Library;
@@ -12,15 +13,20 @@ use crate::Counters;
 /// The loaded driver. Each method concerns the calling thread alone.
 pub struct StandIn(Library);
 
+/// The shared library. Cargo puts it beside the test binary when this crate is a dependency.
+pub fn library_path() -> PathBuf {
+    let test_binary = std::env::current_exe().expect("the test binary has a path");
+    test_binary.with_file_name(format!("{DLL_PREFIX}cuda_stand_in{DLL_SUFFIX}"))
+}
+
 /// Makes the stand-in this process's CUDA driver. Call it before cudarc first looks for one.
 ///
 /// # Panics
 ///
-/// If the shared library is not beside the test binary, where Cargo puts it when this crate is a dependency.
+/// If the shared library is not at [`library_path`].
 pub fn install() -> &'static StandIn {
     static LOADED: LazyLock<StandIn> = LazyLock::new(|| {
-        let test_binary = std::env::current_exe().expect("the test binary has a path");
-        let path = test_binary.with_file_name(format!("{DLL_PREFIX}cuda_stand_in{DLL_SUFFIX}"));
+        let path = library_path();
         // SAFETY: the library is this crate, which runs no code when it is loaded.
         StandIn(
             unsafe { Library::new(&path) }

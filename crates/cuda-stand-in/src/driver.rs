@@ -8,6 +8,7 @@ use crate::error::{Code, Result};
 use crate::execute::Processor;
 use crate::memory::Memory;
 use crate::program::Program;
+use crate::recording;
 use crate::streams::{Kind, Position, StreamId, Streams, Work};
 
 pub(crate) const DEVICES: usize = 2;
@@ -170,7 +171,8 @@ impl Driver {
             Work::Marker => {}
             Work::Launch(_) if self.caller_by_id(id).sticky.is_some() => {}
             Work::Launch(launch) => {
-                let steps = self.processor.run(&launch, &mut self.memory)?;
+                let run = |memory: &mut Memory| self.processor.run(&launch, memory);
+                let steps = recording::launched(&launch, &mut self.memory, run)?;
                 self.caller_by_id(id).counters.steps += steps;
             }
             Work::Write { to, bytes } => {

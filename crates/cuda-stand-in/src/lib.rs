@@ -17,6 +17,8 @@
 //! Contexts, streams, modules and memory are shared, so a test that needs its work to stay pending should use
 //! non-blocking streams, and no other thread should synchronise the context.
 //!
+//! The library can also stand between a program and NVRTC, to plant faults or to record kernels: see [`variables`].
+//!
 //! To add an instruction that computes one value, add a row to a table in `semantics`. Any other is lowered in `ptx`.
 
 mod api;
@@ -28,11 +30,13 @@ mod execute;
 mod memory;
 mod program;
 mod ptx;
+mod recording;
 mod semantics;
 mod streams;
+pub mod variables;
 
 pub use caller::Counters;
-pub use control::{StandIn, install};
+pub use control::{StandIn, install, library_path};
 
 /// The byte that fills fresh memory. It makes a huge, finite, positive number of every wide type.
 ///

@@ -3,6 +3,7 @@
 //! Callers owe what the CUDA driver API asks of them: every host pointer is valid for its stated size.
 #![allow(unsafe_code, non_snake_case)]
 
+mod compiler;
 mod controls;
 mod devices;
 mod memory;

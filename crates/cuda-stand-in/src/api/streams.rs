@@ -1,10 +1,10 @@
 //! Streams and events.
 
 use super::{Out, call};
-use crate::caller;
 use crate::driver::{Driver, Event, Handle, Object};
 use crate::error::{Code, Result};
 use crate::streams::{Kind, Work};
+use crate::{caller, variables};
 
 const NON_BLOCKING: u32 = 1;
 
@@ -68,7 +68,9 @@ extern "C" fn cuStreamQuery(stream: Handle) -> Code {
 extern "C" fn cuStreamWaitEvent(stream: Handle, handle: Handle, _flags: u32) -> Code {
     call(|driver| {
         let (id, recorded) = (driver.stream(stream)?, event(driver, handle)?.recorded);
-        driver.streams.push(id, caller::current_id(), Work::Marker, recorded);
+        if std::env::var_os(variables::SKIP_WAITS).is_none() {
+            driver.streams.push(id, caller::current_id(), Work::Marker, recorded);
+        }
         Ok(())
     })
 }

@@ -1,29 +1,20 @@
 //! What is missing or exhausted gives an error with its remedy, and leaves the context usable.
 #![expect(unsafe_code)]
 
-use std::{env, fs, process::Command, ptr};
+use std::{fs, ptr};
 
 use tensorcmp::{Comparison, DType, Error, ErrorCode};
 use tensorcmp_cuda::Stream;
 
 use crate::{
     harness::{Caller, has_current_context, stand_in},
+    rerun::Rerun,
     support::{Tensor, under},
 };
 
-/// Runs `test` again in a process of its own, where nothing is loaded yet. Returns whether this
-/// is that process.
+/// Runs `test` again in a process of its own. Returns whether this is that process.
 fn in_fresh_process(test: &str, environment: &[(&str, &str)]) -> bool {
-    const MARK: &str = "TENSORCMP_TEST_CHILD";
-    if env::var_os(MARK).is_some() {
-        return true;
-    }
-    let mut command = Command::new(env::current_exe().unwrap());
-    command.args(["--exact", &format!("failures::{test}")]).env(MARK, "1");
-    let output = command.envs(environment.iter().copied()).output().unwrap();
-    let text = String::from_utf8_lossy(&output.stdout);
-    assert!(output.status.success() && text.contains("1 passed"), "{text}");
-    false
+    Rerun::of(&format!("failures::{test}")).with(environment).runs_here()
 }
 
 #[track_caller]
@@ -71,6 +62,14 @@ fn no_nvrtc() {
         assert_says(failure(&caller), &["/nowhere/libnvrtc.so.13", "correct or unset"]);
         let buffer = caller.upload(&ones().bytes);
         assert_eq!(under("auto").allclose(buffer.view(&ones()), ones()), Ok(true));
+    }
+}
+
+#[test]
+fn a_failed_compile() {
+    let rerun = Rerun::of("failures::a_failed_compile");
+    if rerun.replacing("#define MAX_RULES", "#error planted").runs_here() {
+        assert_says(failure(&Caller::new()), &["could not compile", "planted", "reinstall"]);
     }
 }
 

@@ -1,0 +1,60 @@
+//! Small launches of every kernel and of the hot variants, for `scripts/check-kernels` to record.
+
+use tensorcmp::DType::{self, *};
+
+use crate::{
+    cases::CRITERIA,
+    harness::{Caller, check, check_views},
+    support::{Tensor, normals, under},
+};
+
+/// Rows of 32, with one element far off and one that is not finite.
+fn pair([actual, expected]: [DType; 2], rows: usize) -> [Tensor; 2] {
+    let mut values = normals(rows * 32, 1);
+    values[40] = f64::INFINITY;
+    let expected = Tensor::from_values(expected, values.iter().copied()).reshaped(&[rows, 32]);
+    values[9] += 3.0;
+    [Tensor::from_values(actual, values).reshaped(&[rows, 32]), expected]
+}
+
+#[test]
+#[ignore = "scripts/check-kernels runs it"]
+fn hot() {
+    let caller = Caller::specialising();
+    for dtypes in [[F32, F32], [F16, F16], [Bf16, Bf16], [F16, F32], [Bf16, F32]] {
+        let [actual, expected] = pair(dtypes, 6);
+        let (a, e) = (caller.upload(&actual.bytes), caller.upload(&expected.bytes));
+        let (a, e) = (a.view(&actual), e.view(&expected));
+        for comparison in ["allclose:rtol=0.01", "auto"].map(under) {
+            assert_eq!(comparison.allclose(&a, &e), Ok(false));
+            assert_eq!(comparison.compare(&a, &e).unwrap().tensors[0].mismatches, Some(1));
+        }
+    }
+}
+
+#[test]
+#[ignore = "scripts/check-kernels runs it"]
+fn general() {
+    let (caller, mut random) = (Caller::new(), fastrand::Rng::with_seed(1));
+    for (criterion, dtype) in CRITERIA.iter().zip([F32, Bf16, F16].into_iter().cycle()) {
+        let [actual, expected] = pair([dtype; 2], 2);
+        check(&caller, &actual, &expected, criterion);
+    }
+    for dtypes in [[I64, U64], [C64, C128], [F8E4M3Fn, F64], [I4, Bool]] {
+        let [actual, expected] = dtypes.map(|dtype| Tensor::random_bits(dtype, 9, &mut random));
+        assert!(check(&caller, &actual, &expected, "allclose ulp").is_some());
+    }
+    // Two tiles, with a row across them, and a layout that is not dense.
+    let stored = Tensor::from_values(F32, normals(1200, 2));
+    let buffer = caller.upload(&stored.bytes);
+    let on_device =
+        ["ab", "ba"].map(|tag| buffer.builder(F32, &[12, 100]).layout(tag).build().unwrap());
+    let on_host = ["ab", "ba"].map(|tag| {
+        tensorcmp::TensorView::builder(&stored.bytes, F32, &[12, 100]).layout(tag).build().unwrap()
+    });
+    assert!(check_views(&under("auto"), on_device.each_ref(), on_host, "transposed").is_some());
+    // The sample has too few live values.
+    let sparse = Tensor::from_values(F16, (0..9000).map(|k| f64::from(k % 500 == 1)));
+    let buffer = caller.upload(&sparse.bytes);
+    assert_eq!(under("auto").allclose(buffer.view(&sparse), buffer.view(&sparse)), Ok(true));
+}

@@ -1,0 +1,49 @@
+"""The hot variants compile well for NVIDIA's data-centre GPUs."""
+
+import re
+import subprocess
+import sysconfig
+from pathlib import Path
+
+from compiler import Compiler
+from recording import WORK, CheckError, Module, check_each, modules
+
+PACKAGES = Path(sysconfig.get_path("purelib"))
+TOOLS = PACKAGES / "triton/backends/nvidia/bin"
+NVRTC = Compiler(PACKAGES / "nvidia/cu13/lib/libnvrtc.so.13", "nvrtc", "CUBIN")
+
+
+def disassembled(cubin: bytes) -> str:
+    path = WORK / "kernel.cubin"
+    path.write_bytes(cubin)
+    command = [TOOLS / "cuobjdump", "--dump-sass", path]
+    return subprocess.check_output(command, env={"PATH": str(TOOLS)}, text=True)
+
+
+def vectors_per_group(module: Module) -> int:
+    bits = (
+        re.findall(r"\d+", module.macros[f"{side}_TYPE"])[-1] for side in ("ACTUAL", "EXPECTED")
+    )
+    return int(module.macros["GROUP"]) * sum(map(int, bits)) // 128
+
+
+def registers_on(architecture: str, module: Module) -> str:
+    options = [option for option in module.options if not option.startswith("--gpu-architecture")]
+    options += [f"--gpu-architecture={architecture}", "--ptxas-options=-v"]
+    cubin, log = NVRTC.compile(module.source, options)
+    if set(re.findall(r"(\d+) bytes spill", log)) != {"0"}:
+        raise CheckError(f"it spills on {architecture}\n{log}")
+    loads = len(re.findall(r"\bLDG\.E\.128\b", disassembled(cubin)))
+    if loads < vectors_per_group(module):
+        raise CheckError(f"it has only {loads} 128-bit loads on {architecture}")
+    [registers] = re.findall(r"Used (\d+) registers", log)
+    return f"{architecture}: {registers:>3}"
+
+
+def check(module: Module) -> str:
+    return "   ".join(registers_on(name, module) for name in ("sm_80", "sm_90", "sm_100"))
+
+
+if __name__ == "__main__":
+    hot = [module for module in modules() if module.is_hot]
+    check_each("128-bit loads, no spills, and this many registers:", hot, check)

@@ -1,0 +1,64 @@
+"""The modules and launches that the stand-in recorded. Its `recording.rs` gives the layout."""
+
+import re
+import sys
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+KERNELS = ROOT / "crates/tensorcmp-cuda/kernels"
+WORK = ROOT / "target/check-kernels"
+
+TYPE_NAMES = {("8", "23"): "f32", ("5", "10"): "f16", ("8", "7"): "bf16"}
+
+
+class CheckError(Exception):
+    """What is wrong with a module."""
+
+
+class Module:
+    def __init__(self, folder: Path) -> None:
+        self.source = (folder / "source").read_text()
+        self.options = (folder / "options").read_text().split()
+        self.launches = sorted(path for path in folder.iterdir() if path.is_dir())
+        self.macros = dict(re.findall(r"#define (\w+) (.*)", self.source))
+        self.kernel = re.findall(r'#include "(\w+)\.cu"', self.source)[0]
+        self.is_hot = "GROUP" in self.macros
+
+    def __str__(self) -> str:
+        name = self.kernel
+        if name == "scan":
+            name = "report" if self.macros["MEASURES"] == "1" else "verdict"
+        if "ACTUAL_TYPE" not in self.macros:
+            return f"{name}, general"
+        fields = (
+            re.findall(r"\d+", self.macros[f"{side}_TYPE"]) for side in ("ACTUAL", "EXPECTED")
+        )
+        types = "/".join(TYPE_NAMES[exponent, mantissa] for exponent, mantissa, *_ in fields)
+        if self.kernel == "scan":
+            name += ", allclose" if self.macros["TALLY"] == "0" else ", auto"
+        return f"{name}, {types}"
+
+
+def modules() -> list[Module]:
+    found = sorted(map(Module, (WORK / "recording").iterdir()), key=str)
+    general = {module.kernel for module in found if "ACTUAL_TYPE" not in module.macros}
+    if missing := {path.stem for path in KERNELS.glob("*.cu")} - general:
+        sys.exit(f"the tests did not launch these kernels: {missing}")
+    # Two passes, two criteria and five pairs of types.
+    if (hot := sum(module.is_hot for module in found)) != 20:
+        sys.exit(f"the tests launched {hot} hot variants")
+    return found
+
+
+def check_each(title: str, chosen: Iterable[Module], check: Callable[[Module], str]) -> None:
+    """Prints each outcome, and exits with 1 if any was a failure."""
+    print(title)
+    failures = 0
+    for module in chosen:
+        try:
+            outcome = check(module)
+        except CheckError as error:
+            outcome, failures = f"FAILED: {error}", failures + 1
+        print(f"  {module!s:30} {outcome}", flush=True)
+    sys.exit(f"{failures} failed" if failures else 0)
