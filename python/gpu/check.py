@@ -46,11 +46,15 @@ def stream_ordering() -> list[str]:
     for name, wrap in wrappers.items():
         actual, expected = torch.ones(2, 1 << 20, device=GPU)
         busy = torch.ones(8192, 8192, device=GPU)
+        # Loading a kernel can drain the stream, so each is run once beforehand.
+        actual[-1:].fill_(1)
         tensorcmp.allclose(actual, expected, atol=0.5)
         with torch.cuda.stream(torch.cuda.Stream()):  # type: ignore[no-untyped-call]
             for _ in range(8):
                 busy = busy @ busy
             actual[-1:].fill_(2)
+            if torch.cuda.current_stream().query():  # type: ignore[no-untyped-call]
+                faults.append(f"{name}: the write was done too soon to tell")
             if tensorcmp.allclose(wrap(actual), wrap(expected), atol=0.5):
                 faults.append(f"{name}: a queued write was missed")
         torch.cuda.synchronize()
@@ -90,7 +94,7 @@ def measure(name: str, size: int) -> None:
     """A copy moves as many bytes as a comparison reads, so their times compare directly."""
     source = torch.randn(size // 1024, 1024, device=GPU)
     expected = source.to(HOT_TYPES[name], copy=True)
-    actual = source.mul_(1 + torch.finfo(expected.dtype).eps / 4).to(expected.dtype)
+    actual = source.mul_(1 + max(torch.finfo(expected.dtype).eps / 4, 2**-23)).to(expected.dtype)
     spare, compiled = torch.empty_like(actual), torch.compile(fused)
     cases: dict[str, Callable[[], object]] = {
         "verdict pass": lambda: tensorcmp.allclose(actual, expected, rtol=0.02, atol=1e-3),
@@ -104,7 +108,12 @@ def measure(name: str, size: int) -> None:
     copy = best_time(lambda: spare.copy_(actual))
     print(f"\n{name}: a copy takes {copy * 1e3:.2f} ms, {2 * actual.nbytes / copy / 1e9:.0f} GB/s")
     for label, work in cases.items():
-        seconds = best_time(work)
+        try:
+            seconds = best_time(work)
+        except RuntimeError as error:
+            # torch.compile needs a C compiler, and torch.allclose much memory.
+            print(f"  {label:26} failed: {str(error).splitlines()[0]}")
+            continue
         print(f"  {label:26} {seconds * 1e3:8.2f} ms {copy / seconds:6.0%} of the copy's bandwidth")
 
 

@@ -66,6 +66,14 @@ def test_bytes_on_the_device_take_any_type_and_layout():
         tensorcmp.Tensor.from_bytes(GpuArray(VALUES, lambda x: x.T), "u8")
 
 
+def test_bytes_on_the_device_are_read_after_a_later_write():
+    data = GpuArray(VALUES)
+    kept = tensorcmp.Tensor.from_bytes(data, "f32", VALUES.shape)
+    assert tensorcmp.allclose(kept, GpuArray(VALUES))
+    data.write(VALUES + 1)
+    assert not tensorcmp.allclose(kept, GpuArray(VALUES))
+
+
 def test_a_check_in_python_is_asked_about_the_rejections():
     wrong, asked = VALUES.copy(), []
     wrong[1, 2] *= 2

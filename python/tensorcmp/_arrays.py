@@ -21,7 +21,7 @@ _CUDA_DEVICES = (2, 13)
 def as_tensor(value: Any) -> Tensor | None:
     """`None` if the value is no array at all. An array that cannot be read rightly is an error."""
     if isinstance(value, Tensor):
-        return value
+        return Tensor.from_bytes(*value._made_from) if value._made_from else value
     if isinstance(value, np.ndarray | np.generic):
         return from_numpy(value)
     if _is_instance(value, "torch", "Tensor"):
@@ -140,7 +140,8 @@ def _from_jax(array: Any) -> Tensor:
     is_sub_byte = re.match(r"u?int[124]$|float[46]_", array.dtype.name)
     if len(devices) == 1 and not is_sub_byte and _device_type(array) in _CUDA_DEVICES:
         return _from_dlpack(array)
-    return in_pieces(array, to_host)
+    # It narrows indices to 32 bits.
+    return in_pieces(array, to_host) if array.size < 2**31 else to_host(array)
 
 
 def _device_type(producer: Any) -> int | None:

@@ -84,7 +84,11 @@ FN void add_tile(Summary* summary, Pair pair, const ScanOptions* options,
   u64 first = tile.start + THREAD * ROUND_LEN;
 #pragma unroll 1
   for (u32 rounds = 1; first < tile.end; first += THREADS * ROUND_LEN, rounds++) {
-    if (!MEASURES && agree && rounds % ROUNDS_PER_LOOK == 0 && !*agree) break;
+    if (!MEASURES && agree && rounds % ROUNDS_PER_LOOK == 0 && !*agree) {
+      // So that a tile that was cut short can never read as one that passed.
+      summary->judgement.rejected = 1;
+      break;
+    }
 #ifdef GROUP
     bool is_whole = first + GROUP <= tile.end;
     if (is_whole && add_group(&groups, summary, pair, options->screen, first)) continue;

@@ -139,7 +139,7 @@ fn suits_groups(job: &Job) -> bool {
         is_narrow_float && is_dense(place) && place.address.is_multiple_of(16)
     };
     let is_screened = match job.rules {
-        [] => true,
+        _ if !job.judges => true,
         [only] => only.screen.is_some(),
         _ => false,
     };

@@ -21,6 +21,10 @@ pub(crate) struct Tensor {
     view: TensorView<'static>,
     _owner: Owner,
     place: Place,
+    /// The arguments of `from_bytes`, if its data is on a GPU. Each comparison must export that
+    /// data anew, to come after whatever has written it since.
+    #[pyo3(get)]
+    _made_from: Option<Py<PyTuple>>,
 }
 
 enum Place {
@@ -168,7 +172,7 @@ impl Tensor {
         let view =
             builder.negated(array.negated).conjugated(array.conjugated).build().map_err(raise)?;
         let place = stream.map_or(Place::Host, |stream| Place::Cuda { stream, bytes: array.run() });
-        Ok(Self { view, _owner: owner, place })
+        Ok(Self { view, _owner: owner, place, _made_from: None })
     }
 
     /// Whether reading it may have to wait for a device.
@@ -217,8 +221,10 @@ impl Tensor {
         let builder = unsafe { builder(bytes.first, bytes.stream.as_ref(), dtype, &shape) };
         let builder = builder.within(bytes.len).packed(packed);
         let view = layout.map_or(builder, |tag| builder.layout(tag)).build().map_err(raise)?;
+        let arguments = || (data, dtype.name(), &shape, packed, layout).into_pyobject(data.py());
+        let _made_from = bytes.stream.as_ref().map(|_| arguments()).transpose()?.map(Bound::unbind);
         let place = bytes.stream.map_or(Place::Host, |stream| Place::Cuda { stream, bytes: None });
-        Ok(Self { view, _owner: bytes.owner, place })
+        Ok(Self { view, _owner: bytes.owner, place, _made_from })
     }
 
     /// From the buffer protocol, or `None` if that fails or gives no numbers that we know. `dtype`
@@ -275,7 +281,7 @@ impl Tensor {
         let dtype = dtype.parse().map_err(raise)?;
         let view =
             TensorView::from_source(Arc::new(Pieces(fetch)), dtype, &shape).map_err(raise)?;
-        Ok(Self { view, _owner: Owner::View, place: Place::OtherDevice })
+        Ok(Self { view, _owner: Owner::View, place: Place::OtherDevice, _made_from: None })
     }
 
     /// The name of the element type, such as "bf16".
