@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-driver = c.CDLL(str(Path(__file__).parents[2] / "target/debug/libcuda_stand_in.so"))
+driver = c.CDLL(str(Path(__file__).parents[2] / "target/debug/deps/libcuda_stand_in.so"))
 new_capsule = c.PYFUNCTYPE(c.py_object, c.c_void_p, c.c_char_p, c.c_void_p)(
     ("PyCapsule_New", c.pythonapi)
 )

@@ -1,15 +1,18 @@
 """The four public functions."""
 
 import os
+import sys
 import warnings
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+from tensorcmp._dask import Session, is_dask
 from tensorcmp._errors import MismatchError, WeakPassWarning
-from tensorcmp._inputs import all_operands, operands
+from tensorcmp._inputs import operands
 from tensorcmp._native import Comparison, Input, Tensor
 from tensorcmp._report import Report, full_text
 from tensorcmp._rules import Globs, Renames, with_rules
@@ -20,6 +23,8 @@ __tracebackhide__ = True
 Criteria: TypeAlias = str | Criterion | Sequence[str | Criterion] | None
 
 _DEFAULT = Comparison((), None, None, None, False, 0)
+_NO_PAIRING = (None, None, None, None)
+_ndarray = np.ndarray
 
 
 def comparison(
@@ -63,14 +68,44 @@ def failure(rule: Comparison, *sides: Tensor | Input) -> Report | None:
     return None if rule.allclose(*sides) else Report(rule.compare(*sides))
 
 
+def _rule(settings: tuple[Any, ...], pairing: tuple[Any, ...]) -> Comparison:
+    rule = comparison(*settings)
+    return rule if pairing == _NO_PAIRING else with_rules(rule, *pairing)
+
+
+def _session(settings: tuple[Any, ...], pairing: tuple[Any, ...], client: Any) -> Session:
+    *choices, threads = settings
+    config, *names = pairing
+    # Dask runs a task on each of a worker's threads, in a working directory of the worker's own.
+    config = None if config is None else os.path.abspath(config)
+    return Session(partial(_rule, (*choices, threads or 1), (config, *names)), client)
+
+
 def _prepare(
-    rule: Comparison, actual: Any, expected: Any, baseline: Any, *pairing: Any
+    actual: Any,
+    expected: Any,
+    baseline: Any,
+    client: Any,
+    criterion: Criteria,
+    rtol: float | None,
+    atol: float | None,
+    equal_nan: bool,
+    strict: bool,
+    threads: int | None,
+    config: Any,
+    only: Globs,
+    ignore: Globs,
+    rename: Renames,
 ) -> tuple[Comparison, Sequence[Tensor | Input]]:
-    if pairing != (None, None, None, None):
-        return with_rules(rule, *pairing), all_operands(actual, expected, baseline, by_name=True)
-    if baseline is not None:
-        return rule, all_operands(actual, expected, baseline, by_name=False)
-    return rule, operands(actual, expected)
+    # Test suites make millions of plain calls, so those pack no arguments and start no session.
+    is_local = type(actual) is _ndarray is type(expected) or "dask.array" not in sys.modules
+    if is_local and None is baseline is client is config is only is ignore is rename:
+        rule = comparison(criterion, rtol, atol, equal_nan, strict, threads)
+        return rule, operands(actual, expected)
+    settings = criterion, rtol, atol, equal_nan, strict, threads
+    pairing = config, only, ignore, rename
+    rule, session = _rule(settings, pairing), _session(settings, pairing, client)
+    return session.prepare(rule, (actual, expected, baseline), pairing != _NO_PAIRING)
 
 
 def assert_close(
@@ -88,14 +123,17 @@ def assert_close(
     config: str | os.PathLike[str] | None = None,
     strict: bool = False,
     threads: int | None = None,
+    client: Any = None,
 ) -> None:
     """Raises :class:`MismatchError`, an ``AssertionError``, unless the two agree.
 
     A pass that proves little gives a :class:`WeakPassWarning`. The arguments are those of
     :func:`compare`.
     """
-    rule = comparison(criterion, rtol, atol, equal_nan, strict, threads)
-    rule, sides = _prepare(rule, actual, expected, baseline, config, only, ignore, rename)
+    rule, sides = _prepare(
+        actual, expected, baseline, client, criterion, rtol, atol, equal_nan, strict, threads,
+        config, only, ignore, rename,
+    )  # fmt: skip
     if rule.allclose(*sides, wary=True):
         return
     result = rule.compare(*sides)
@@ -121,12 +159,13 @@ def compare(
     config: str | os.PathLike[str] | None = None,
     strict: bool = False,
     threads: int | None = None,
+    client: Any = None,
 ) -> Report:
     """Compares the output under test with a reference. Shapes must be equal; types need not.
 
     Args:
-        actual: An array of NumPy, ml_dtypes, torch, JAX or any DLPack producer; a number or a
-            list of them; nested mappings and sequences of these; or the path of a file.
+        actual: An array of NumPy, ml_dtypes, torch, JAX, Dask or any DLPack producer; a number or
+            a list of them; nested mappings and sequences of these; or the path of a file.
         expected: Likewise.
         criterion: The rule, as text such as ``"xla:tolerance=0.05"`` or from
             :mod:`tensorcmp.criteria`; or a list of rules that must all hold. By default it is
@@ -142,13 +181,17 @@ def compare(
         config: The path of a rules file.
         strict: A warning makes its tensor fail.
         threads: By default, one for each core.
+        client: A ``distributed.Client``, whose workers compare Dask arrays, or the tensors of files
+            that they see at the same paths. Without it, Dask arrays use Dask's default scheduler.
 
     Raises:
         TypeError: For a value, or an element type, that cannot be compared.
         ValueError: For any other misuse.
     """
-    rule = comparison(criterion, rtol, atol, equal_nan, strict, threads)
-    rule, sides = _prepare(rule, actual, expected, baseline, config, only, ignore, rename)
+    rule, sides = _prepare(
+        actual, expected, baseline, client, criterion, rtol, atol, equal_nan, strict, threads,
+        config, only, ignore, rename,
+    )  # fmt: skip
     return Report(rule.compare(*sides))
 
 
@@ -167,10 +210,13 @@ def allclose(
     config: str | os.PathLike[str] | None = None,
     strict: bool = False,
     threads: int | None = None,
+    client: Any = None,
 ) -> bool:
     """Whether the two agree. It stops as soon as that is certain. See :func:`compare`."""
-    rule = comparison(criterion, rtol, atol, equal_nan, strict, threads)
-    rule, sides = _prepare(rule, actual, expected, baseline, config, only, ignore, rename)
+    rule, sides = _prepare(
+        actual, expected, baseline, client, criterion, rtol, atol, equal_nan, strict, threads,
+        config, only, ignore, rename,
+    )  # fmt: skip
     return rule.allclose(*sides)
 
 
@@ -186,10 +232,16 @@ def isclose(
 ) -> NDArray[np.bool_]:
     """Each element's verdict, for one tensor a side. See :func:`compare`.
 
+    If a side is a Dask array, so is the result, which is yet to be computed.
+
     Raises:
         ValueError: If the shapes differ, or a criterion judges only the whole tensor.
     """
     rule = comparison(criterion, rtol, atol, equal_nan, False, threads)
+    if not type(actual) is _ndarray is type(expected) and (is_dask(actual) or is_dask(expected)):
+        settings = criterion, rtol, atol, equal_nan, False, threads
+        mask: NDArray[np.bool_] = _session(settings, _NO_PAIRING, None).mask(rule, actual, expected)
+        return mask
     sides = operands(actual, expected)
     if isinstance(sides[0], Input) and not any(
         isinstance(x, str | os.PathLike) for x in (actual, expected)

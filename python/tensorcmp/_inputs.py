@@ -1,7 +1,7 @@
 """Whatever a user passes, as a tensor or as tensors named by their path."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,9 @@ from tensorcmp._native import Input, Tensor
 __tracebackhide__ = True
 
 Leaves = list[tuple[str, Tensor]]
+
+#: Gives a view of an array that is to stay where it is, and `None` for any other value.
+Adopt = Callable[[Any], Tensor | None] | None
 
 _NUMBERS = (int, float, complex, np.generic)
 _TEXT = (str, bytes, bytearray)
@@ -33,12 +36,14 @@ def operands(actual: Any, expected: Any) -> tuple[Tensor, Tensor] | tuple[Input,
     return _named(sides[0], "actual"), _named(sides[1], "expected")
 
 
-def all_operands(actual: Any, expected: Any, baseline: Any, by_name: bool) -> list[Tensor | Input]:
+def all_operands(
+    actual: Any, expected: Any, baseline: Any, by_name: bool, adopt: Adopt = None
+) -> list[Tensor | Input]:
     """As `operands`, with the baseline if there is one. `by_name` is for rules, which need names."""
     values = {"actual": actual, "expected": expected}
     if baseline is not None:
         values["baseline"] = baseline
-    sides = {side: _read(value, side) for side, value in values.items()}
+    sides = {side: _read(value, side, adopt) for side, value in values.items()}
     bare: list[Tensor | Input] = []
     for contents in sides.values():
         match contents:
@@ -49,8 +54,10 @@ def all_operands(actual: Any, expected: Any, baseline: Any, by_name: bool) -> li
     return [_named(contents, side) for side, contents in sides.items()]
 
 
-def _read(value: Any, side: str) -> Leaves | Input:
-    return Input.of_file(value) if isinstance(value, str | os.PathLike) else leaves(value, side)
+def _read(value: Any, side: str, adopt: Adopt = None) -> Leaves | Input:
+    if isinstance(value, str | os.PathLike):
+        return Input.of_file(value)
+    return leaves(value, side, adopt)
 
 
 def _named(contents: Leaves | Input, side: str) -> Input:
@@ -66,18 +73,20 @@ def named(contents: Leaves, side: str, whole: str) -> Input:
     return Input.of_leaves(side, [(path or whole, tensor) for path, tensor in contents])
 
 
-def leaves(value: Any, side: str) -> Leaves:
+def leaves(value: Any, side: str, adopt: Adopt = None) -> Leaves:
     """Every tensor in `value` with its path, which is empty if `value` is itself one."""
     if value is None:
         raise TypeError(f"{side} is None")
-    return list(_walk(value, "", side, 0))
+    return list(_walk(value, "", side, 0, adopt))
 
 
-def _walk(value: Any, path: str, side: str, depth: int) -> Iterator[tuple[str, Tensor]]:
+def _walk(
+    value: Any, path: str, side: str, depth: int, adopt: Adopt
+) -> Iterator[tuple[str, Tensor]]:
     try:
         if depth > _MAX_DEPTH:
             raise ValueError("it is nested too deeply, or contains itself")
-        tensor = _leaf(value)
+        tensor = (adopt and adopt(value)) or _leaf(value)
     except (TypeError, ValueError) as error:
         kind = TypeError if isinstance(error, TypeError) else ValueError
         raise kind(f"{side} at {path}: {error}" if path else f"{side}: {error}") from None
@@ -88,7 +97,7 @@ def _walk(value: Any, path: str, side: str, depth: int) -> Iterator[tuple[str, T
         yield path, from_numpy(np.empty(0))
     elif value is not None:
         for key, item in value.items() if isinstance(value, Mapping) else enumerate(value):
-            yield from _walk(item, _joined(path, key), side, depth + 1)
+            yield from _walk(item, _joined(path, key), side, depth + 1, adopt)
 
 
 def _joined(path: str, key: object) -> str:

@@ -97,3 +97,37 @@ class Comparison:
 
 def look_for_nvrtc_in(folders: Sequence[_Path]) -> None: ...
 def run_command(arguments: Sequence[str]) -> int: ...
+
+_Share: TypeAlias = tuple[int, int] | Sequence[tuple[int, int]]
+
+@final
+class Link:
+    TILE_LEN: int
+    def __new__(cls, workers: object) -> Link: ...
+    def tensor(self, number: int, dtype: str, shape: Sequence[int]) -> Tensor: ...
+    def comparison(self, rule: Comparison, deals: bool) -> Comparison: ...
+    def mask_order(
+        self, rule: Comparison, actual: Tensor, expected: Tensor
+    ) -> tuple[bytes, list[Any]]: ...
+
+@final
+class Worker:
+    @staticmethod
+    def scan(
+        rule: Comparison,
+        order: bytes,
+        share: _Share,
+        sides: Sequence[Sequence[tuple[Sequence[int], Tensor]]],
+    ) -> bytes: ...
+    @staticmethod
+    def compare_batch(
+        rule: Comparison,
+        order: bytes,
+        actual: Input,
+        expected: Input,
+        baseline: Input | None = None,
+    ) -> bytes: ...
+    @staticmethod
+    def codes_at(tensor: Tensor, indices: Sequence[int]) -> bytes: ...
+    @staticmethod
+    def codes_of(tensor: Tensor, share: _Share) -> bytes: ...

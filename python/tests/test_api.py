@@ -204,7 +204,7 @@ def test_the_examples_in_the_documentation_run(tmp_path, monkeypatch):
     for module in (tensorcmp, criteria):
         results = doctest.testmod(module)
         assert results.attempted > 0 and results.failed == 0
-    for page in ("README.md", "docs/models.md", "docs/python.md"):
+    for page in ("README.md", "docs/dask.md", "docs/models.md", "docs/python.md"):
         examples = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
         assert examples
         Path("examples.py").write_text("\n".join(examples))

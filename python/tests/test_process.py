@@ -26,7 +26,8 @@ def test_no_framework_is_imported():
     script = """
         import tensorcmp.numpy
         tensorcmp.assert_close({"a": [1.0]}, {"a": np.ones(1)})
-        print(sorted({"torch", "jax", "paddle", "ml_dtypes", "scipy", "pytest"} & set(sys.modules)))
+        frameworks = {"torch", "jax", "paddle", "ml_dtypes", "scipy", "pytest", "dask", "distributed"}
+        print(sorted(frameworks & set(sys.modules)))
     """
     assert run(script) == "[]"
 

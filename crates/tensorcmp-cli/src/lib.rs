@@ -67,7 +67,8 @@ fn run_pass<T>(
     if flags.html.is_none() {
         comparison = comparison.most_pictures(usize::from(!flags.json && !flags.quiet));
     }
-    let ([mut actual, mut expected], mut baseline) = (inputs::open_both(flags)?, inputs::open_baseline(flags)?);
+    let ([mut actual, mut expected], mut baseline) =
+        (inputs::open_both(flags)?, inputs::open_baseline(flags)?);
     let actual = actual.take_tensors()?;
     // Sharing the views lets the report say that a file was compared with itself.
     let mut expected =

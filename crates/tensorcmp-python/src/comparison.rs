@@ -12,6 +12,7 @@ use tensorcmp::{
 };
 
 use crate::{
+    cluster::Workers,
     errors::{contained, raise},
     input::Input,
     report::Report,
@@ -29,10 +30,14 @@ type Spec = (String, Vec<(String, String)>, Option<Py<PyAny>>);
 
 /// One that calls Python serves a single comparison; any other may be kept.
 #[pyclass(frozen, module = "tensorcmp._native")]
+#[derive(Clone)]
 pub(crate) struct Comparison {
     inner: tensorcmp::Comparison,
     /// If there is a check in Python, the first exception from it. That ends the comparison.
     raised: Option<Arc<OnceLock<PyErr>>>,
+    /// A cluster that holds some of the tensors or, with `deals`, opens the files for itself.
+    workers: Option<Arc<Workers>>,
+    deals: bool,
 }
 
 #[derive(FromPyObject)]
@@ -62,7 +67,7 @@ impl Comparison {
             let settings = tensorcmp::Comparison::new().strict(strict).threads(threads);
             settings.criteria_with_shorthands(criteria, rtol.as_deref(), atol.as_deref(), equal_nan)
         })?;
-        Ok(Self { inner, raised })
+        Ok(Self { inner, raised, workers: None, deals: false })
     }
 
     /// `config` is the name and the text of a rules file.
@@ -80,7 +85,7 @@ impl Comparison {
             let rules = ignore.iter().try_fold(rules, |rules, glob| rules.ignore(glob))?;
             renames.iter().try_fold(rules, |rules, (regex, new)| rules.rename(regex, new))
         })?;
-        Ok(Self { inner: self.inner.clone().rules(rules), raised: self.raised.clone() })
+        Ok(Self { inner: self.inner.clone().rules(rules), ..self.clone() })
     }
 
     /// If `wary`, it is also false where the report could have a warning.
@@ -103,7 +108,10 @@ impl Comparison {
                 None => choose(c, wary).allclose(a, e),
                 Some(b) => choose(c, wary).allclose_with_baseline(a, e, b),
             },
-            |c, a, e| choose(c, wary).allclose_named(a, e),
+            |c, a, e| match self.dealer() {
+                None => choose(c, wary).allclose_named(a, e),
+                Some(dealer) => choose(c, wary).allclose_dealt(a, e, dealer),
+            },
         )
     }
 
@@ -117,7 +125,9 @@ impl Comparison {
         baseline: Option<Operand>,
     ) -> PyResult<Report> {
         let on_named = |c: &tensorcmp::Comparison, a: &NamedTensors, e: &NamedTensors| {
-            let report = c.compare_named(a, e)?;
+            let report = self
+                .dealer()
+                .map_or_else(|| c.compare_named(a, e), |d| c.compare_dealt(a, e, d))?;
             let is_unreadable = |error: &Error| {
                 matches!(error.code(), ErrorCode::Io | ErrorCode::InvalidFile)
                     || a.unreadable().chain(e.unreadable()).any(|(_, own)| own == error)
@@ -152,6 +162,14 @@ impl Comparison {
 }
 
 impl Comparison {
+    pub(crate) fn on(&self, workers: Arc<Workers>, deals: bool) -> Self {
+        Self { workers: Some(workers), deals, ..self.clone() }
+    }
+
+    fn dealer(&self) -> Option<&Workers> {
+        self.workers.as_deref().filter(|_| self.deals)
+    }
+
     fn either_way<T: Send>(
         &self,
         py: Python,
@@ -197,7 +215,7 @@ impl Comparison {
         }
     }
 
-    fn detached<T: Send>(
+    pub(crate) fn detached<T: Send>(
         &self,
         py: Python,
         work: impl FnOnce(&tensorcmp::Comparison) -> Result<T> + Send,
@@ -214,6 +232,7 @@ impl Comparison {
             raised.get().is_some()
         });
         let result = py.detach(|| contained(|| work(&comparison)));
+        self.workers.iter().try_for_each(|workers| workers.check())?;
         outcome.get().map_or(result, |error| Err(error.clone_ref(py)))
     }
 }

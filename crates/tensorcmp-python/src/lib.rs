@@ -1,5 +1,6 @@
 //! `tensorcmp._native`: a thin binding. What is particular to a framework lives in Python.
 
+mod cluster;
 mod comparison;
 mod dlpack;
 mod errors;
@@ -17,7 +18,12 @@ mod _native {
 
     #[pymodule_export]
     use crate::{
-        comparison::Comparison, input::Input, recorder::Recorder, report::Report, tensor::Tensor,
+        cluster::{Link, Worker},
+        comparison::Comparison,
+        input::Input,
+        recorder::Recorder,
+        report::Report,
+        tensor::Tensor,
     };
 
     #[pymodule_export]

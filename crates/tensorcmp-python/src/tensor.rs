@@ -180,6 +180,11 @@ impl Tensor {
         !matches!(self.place, Place::Host)
     }
 
+    /// For a remote source.
+    pub(crate) fn of_source(view: TensorView<'static>) -> Self {
+        Self { view, _owner: Owner::View, place: Place::OtherDevice, _made_from: None }
+    }
+
     pub(crate) fn view(&self) -> &TensorView<'_> {
         &self.view
     }
@@ -281,7 +286,7 @@ impl Tensor {
         let dtype = dtype.parse().map_err(raise)?;
         let view =
             TensorView::from_source(Arc::new(Pieces(fetch)), dtype, &shape).map_err(raise)?;
-        Ok(Self { view, _owner: Owner::View, place: Place::OtherDevice, _made_from: None })
+        Ok(Self::of_source(view))
     }
 
     /// The name of the element type, such as "bf16".

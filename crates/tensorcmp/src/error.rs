@@ -4,6 +4,8 @@ use std::fmt;
 
 use serde::Serialize;
 
+use crate::cluster::wire;
+
 /// The result of anything that can be given bad input.
 pub type Result<T> = std::result::Result<T, Error>;
 
@@ -13,6 +15,8 @@ pub struct Error {
     code: ErrorCode,
     message: String,
 }
+
+wire! { Error { code, message } }
 
 /// What kind of thing went wrong. JSON has these names in snake case.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]

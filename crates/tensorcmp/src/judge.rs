@@ -141,6 +141,13 @@ impl<'a> Judge<'a> {
             None => engine::element_verdicts(pair, &self.bind(pair)?),
         }
     }
+
+    pub(crate) fn mask_order(&self, pair: &Pair) -> Result<Vec<u8>> {
+        match shape_mismatch(pair) {
+            Some(message) => Err(Error::new(ErrorCode::ShapeMismatch, message)),
+            None => engine::mask_order(pair, &self.bind(pair)?),
+        }
+    }
 }
 
 pub(crate) fn shape_mismatch(pair: &Pair) -> Option<String> {

@@ -33,6 +33,7 @@ compile_error!("tensorcmp needs a 64-bit little-endian target");
 mod assert;
 #[doc(hidden)]
 pub mod backend;
+mod cluster;
 mod comparison;
 pub mod criteria;
 mod diagnosis;

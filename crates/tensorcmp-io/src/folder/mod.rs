@@ -88,10 +88,15 @@ impl Walk<'_, '_> {
         });
         let mut uses: HashMap<&Path, usize> = HashMap::new();
         found.iter().for_each(|(path, _)| *uses.entry(stem(path)).or_default() += 1);
+        let is_alone = found.len() == 1;
         for (path, contents) in found {
             let own = if uses[stem(path)] == 1 { stem(path) } else { path };
             let name = format!("{prefix}{}", file_name(own));
             match contents {
+                // The other files were all its shards.
+                Ok(Contents::Named(entries)) if is_alone && is_index(path) => {
+                    self.add_all(prefix, entries)
+                }
                 Ok(Contents::Named(entries)) => self.add_all(&format!("{name}/"), entries),
                 Ok(Contents::Bare(entry)) => self.entries.push(Entry { name, ..entry }),
                 Err(error) => self.entries.push(Entry::new(name, Err(error))),

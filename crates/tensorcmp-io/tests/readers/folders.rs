@@ -72,6 +72,11 @@ fn a_model_folder_is_one_model() {
             assert_eq!(listing(folder(&[weights, &clutter, &[CONFIG]].concat())), "a b");
         }
     }
+    let index = (INDEX.0, r#"{"weight_map": {"a": "x.safetensors", "b": "y.safetensors"}}"#);
+    assert_eq!(
+        listing(folder(&[index, ("x.safetensors", "w=a"), ("y.safetensors", "w=b")])),
+        "a b"
+    );
     let dense = ("2_Dense/model.safetensors", "w=c");
     assert_eq!(listing(folder(&[CONFIG, ("model.safetensors", "w=a"), dense])), "2_Dense/c a");
 }

@@ -16,4 +16,9 @@ pub use summaries::{
 };
 pub use watcher::Watcher;
 
-pub use crate::{engine::device::with_element_job, tensor::Axis};
+pub use crate::{
+    cluster::{Cluster, Held, Holder, Patch, Scattered, Share},
+    engine::device::with_element_job,
+    named::Dealer,
+    tensor::Axis,
+};

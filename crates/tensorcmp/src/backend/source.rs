@@ -2,7 +2,7 @@
 
 use std::{ops::Range, panic::RefUnwindSafe};
 
-use crate::Result;
+use crate::{Result, cluster::Scattered};
 
 /// A row of elements that is not in memory as it stands: in a file, quantised, or on a device that
 /// we cannot compute on. See [`TensorView::from_source`](crate::TensorView::from_source).
@@ -34,5 +34,10 @@ pub trait Source: Send + Sync + RefUnwindSafe {
     /// the thread that began the comparison.
     fn is_remote(&self) -> bool {
         false
+    }
+
+    /// For a remote source whose elements a cluster's workers can scan.
+    fn scattered(&self) -> Option<Scattered<'_>> {
+        None
     }
 }

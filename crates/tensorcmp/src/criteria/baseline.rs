@@ -16,6 +16,7 @@ use super::{
 use crate::{
     Criterion, CriterionReport, DType, Result, TensorView, Value,
     backend::DeviceRule,
+    cluster::{Assignment, Errand, Kind, Wire},
     report::{Brief, Count},
     scan::{Block, Fold, Pair},
 };
@@ -77,12 +78,14 @@ impl Baseline {
     /// Scans the baseline, which has the pair's shape. This must come before binding.
     pub(crate) fn trusting(&self, baseline: &TensorView, pair: &Pair) -> Self {
         let (scale, pair) = (scale::estimate(pair), Pair { actual: baseline, ..*pair });
-        let rows = Rows::keeping(&pair, scale);
+        let scan = RowScan::new(&pair, scale);
         let tally = match pair.resident() {
-            Some(resident) => {
-                pair.noting_failure(rows.keep_on_device(resident.device, resident.job(&[]), &pair))
-            }
-            None => pair.scan(&RowScan { rows, pair: &pair }),
+            Some(resident) => pair.noting_failure(scan.rows.keep_on_device(
+                resident.device,
+                resident.job(&[]),
+                &pair,
+            )),
+            None => pair.scan_anywhere(&scan),
         };
         let rows = tally.kept();
         let live = || rows.iter().filter(|row| row.size > 0.0);
@@ -90,11 +93,40 @@ impl Baseline {
         let high = quantile(live().map(|row| row.error), 0.9).unwrap_or(0.0);
         Self { trusted: Some(Arc::new(Trusted { scale, rows, usual, high })), ..self.clone() }
     }
+
+    pub(crate) fn scale(&self) -> Option<f64> {
+        self.trusted.as_ref().map(|trusted| trusted.scale)
+    }
+
+    /// For a cluster's worker, which concludes nothing and so needs none of the baseline's rows.
+    pub(crate) fn only_tallying(self, scale: f64) -> Self {
+        let trusted = Trusted { scale, rows: Vec::new(), usual: 0.0, high: 0.0 };
+        Self { trusted: Some(Arc::new(trusted)), ..self }
+    }
 }
 
 struct RowScan<'a> {
     rows: Rows,
     pair: &'a Pair<'a>,
+    scale: f64,
+}
+
+impl<'a> RowScan<'a> {
+    fn new(pair: &'a Pair<'a>, scale: f64) -> Self {
+        Self { rows: Rows::keeping(pair, scale), pair, scale }
+    }
+}
+
+impl Errand for RowScan<'_> {
+    const KIND: Kind = Kind::BaselineRows;
+
+    fn brief(&self) -> impl Wire {
+        self.scale
+    }
+}
+
+pub(crate) fn serve_baseline_rows(assignment: &Assignment) -> Result<Vec<u8>> {
+    assignment.answer(&RowScan::new(assignment.pair, assignment.brief()?))
 }
 
 impl Fold for RowScan<'_> {

@@ -36,13 +36,16 @@ use std::{fmt, str::FromStr};
 
 pub use allclose::Allclose;
 pub use auto::Auto;
+pub(crate) use auto::scale::serve_find_live;
 pub(crate) use auto::{default_rtol, mask_ceiling, scramble};
 pub use baseline::Baseline;
+pub(crate) use baseline::serve_baseline_rows;
 pub use cutlass::{Cutlass, relatively_equal};
 pub(crate) use decimal::Rung;
 pub use exact::Exact;
 pub use metric::Metric;
 pub use migraphx::Migraphx;
+pub(crate) use migraphx::serve_max_diff_after;
 pub use numpy::Numpy;
 pub use onednn::{Onednn, OnednnElement, compare_extreme_values};
 pub use paddle::Paddle;

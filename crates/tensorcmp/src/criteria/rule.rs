@@ -6,6 +6,7 @@ use super::screen::Screen;
 use crate::{
     Criterion, CriterionReport, DType, Error, ErrorCode, Result, Value,
     backend::{Device, DeviceRule, Job, Judgement},
+    cluster::Wire,
     measure::Measures,
     scan::{Block, Pair},
     simd::Mask,
@@ -91,7 +92,7 @@ impl Tolerance {
 
 pub(crate) trait Rule: Send + Sync + 'static {
     /// What the rule gathers beyond element verdicts. Blocks reach it in any order.
-    type Tally: Default + Send + 'static;
+    type Tally: Default + Wire + Send + 'static;
 
     /// The criterion, with every number that binding chose filled in.
     fn criterion(&self) -> Criterion;
@@ -173,6 +174,8 @@ pub(crate) trait AnyRule: Send + Sync {
     fn on_device(&self, pass: Pass) -> Option<DeviceRule>;
     fn tally_from_device(&self, gathered: &Gathered) -> Result<AnyTally>;
     fn new_tally(&self) -> AnyTally;
+    fn write_tally(&self, tally: &AnyTally, out: &mut Vec<u8>);
+    fn read_tally(&self, bytes: &mut &[u8]) -> Option<AnyTally>;
     fn tally(&self, tally: &mut AnyTally, block: &mut Block, pass: Pass) -> ControlFlow<()>;
     fn merge(&self, tally: &mut AnyTally, other: AnyTally, pair: &Pair);
     fn holds(&self, tally: &AnyTally, evidence: &Evidence) -> bool;
@@ -222,6 +225,14 @@ impl<R: Rule> AnyRule for R {
 
     fn new_tally(&self) -> AnyTally {
         Box::new(R::Tally::default())
+    }
+
+    fn write_tally(&self, tally: &AnyTally, out: &mut Vec<u8>) {
+        R::Tally::write(tally.downcast_ref().expect(OWN_TALLY), out);
+    }
+
+    fn read_tally(&self, bytes: &mut &[u8]) -> Option<AnyTally> {
+        Some(Box::new(R::Tally::read(bytes)?))
     }
 
     fn tally(&self, tally: &mut AnyTally, block: &mut Block, pass: Pass) -> ControlFlow<()> {

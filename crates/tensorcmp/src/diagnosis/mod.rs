@@ -14,6 +14,7 @@ mod subject;
 mod values;
 mod warnings;
 
+pub(crate) use place::serve_census;
 use sample::Sample;
 use subject::Subject;
 use values::{rounding, truncated};

@@ -8,9 +8,9 @@ mod tightest;
 mod verdict;
 mod worst;
 
-pub(crate) use mask::element_verdicts;
-pub(crate) use report::report;
-pub(crate) use verdict::verdict;
+pub(crate) use mask::{element_verdicts, mask_order, serve_mask};
+pub(crate) use report::{report, serve_report};
+pub(crate) use verdict::{serve_verdict, verdict};
 
 use crate::criteria::rule::AnyRule;
 

@@ -11,6 +11,7 @@ use super::{
 };
 use crate::{
     Criterion, Result, TensorReport,
+    cluster::{Assignment, Errand, Kind, Packed, SentRules, Wire},
     criteria::rule::{Pass, Scope},
     measure::Measures,
     scan::{Block, Fold, Pair},
@@ -21,9 +22,8 @@ pub(crate) fn report(pair: &Pair, rules: &Rules, blank: TensorReport) -> Result<
     if let Some(on_device) = OnDevice::new(pair, rules, Pass::Report) {
         return on_device.report(blank);
     }
-    let pass =
-        ReportPass { pair, rules, searches: rules.iter().map(|_| OnceLock::new()).collect() };
-    let Progress { summary, worst, .. } = pair.scan(&pass);
+    let pass = ReportPass::new(pair, rules);
+    let Progress { summary, worst, .. } = pair.scan_anywhere(&pass);
     let blank = TensorReport { device: Some("cpu"), ..blank };
     conclude(pair, rules, &summary, &(pass, worst), blank)
 }
@@ -95,7 +95,11 @@ impl Fold for ReportPass<'_> {
     }
 }
 
-impl ReportPass<'_> {
+impl<'a> ReportPass<'a> {
+    fn new(pair: &'a Pair<'a>, rules: &'a Rules) -> Self {
+        Self { pair, rules, searches: rules.iter().map(|_| OnceLock::new()).collect() }
+    }
+
     fn searches(&self, k: usize) -> &[Search] {
         self.searches[k].get_or_init(|| Search::all(&*self.rules[k]))
     }
@@ -111,5 +115,44 @@ impl Inquiry for (ReportPass<'_>, Worst) {
     fn loosened(&self, rule: usize, relaxed: &Criterion) -> Result<Vec<Criterion>> {
         let (pass, _) = self;
         Ok(pass.searches(rule).iter().filter_map(|search| search.result(relaxed)).collect())
+    }
+}
+
+impl Errand for ReportPass<'_> {
+    const KIND: Kind = Kind::Report;
+
+    fn brief(&self) -> impl Wire {
+        SentRules::of(self.rules)
+    }
+}
+
+pub(crate) fn serve_report(assignment: &Assignment) -> Result<Vec<u8>> {
+    assignment.answer(&ReportPass::new(assignment.pair, &SentRules::bind(assignment)?))
+}
+
+/// What the worker's searches have found travels along, and is handed to the client's.
+impl Packed<ReportPass<'_>> for Progress {
+    fn pack(&self, pass: &ReportPass, out: &mut Vec<u8>) {
+        let Summary { rules, mismatches, measures } = &self.summary;
+        for (k, RuleSummary { tally, rejected, first_rejected }) in rules.iter().enumerate() {
+            pass.rules[k].write_tally(tally, out);
+            rejected.write(out);
+            first_rejected.write(out);
+            pass.searches(k).iter().for_each(|search| search.write(out));
+        }
+        mismatches.write(out);
+        measures.write(out);
+        self.worst.write(out);
+    }
+
+    fn unpack(pass: &ReportPass, bytes: &mut &[u8]) -> Option<Self> {
+        let mut rules = Vec::new();
+        for (k, rule) in pass.rules.iter().enumerate() {
+            let (tally, (rejected, first_rejected)) = (rule.read_tally(bytes)?, Wire::read(bytes)?);
+            pass.searches(k).iter().try_for_each(|search| search.absorb(bytes, pass.pair))?;
+            rules.push(RuleSummary { tally, rejected, first_rejected });
+        }
+        let (mismatches, (measures, worst)) = Wire::read(bytes)?;
+        Some(Self { summary: Summary { rules, mismatches, measures }, worst, needs: Vec::new() })
     }
 }

@@ -10,6 +10,7 @@ use std::{
 
 use crate::{
     Criterion, Field,
+    cluster::Wire,
     criteria::{
         Rung,
         rule::{AnyRule, Tolerance},
@@ -81,13 +82,36 @@ impl Search {
         let pair = block.pair();
         let passes = |rule: &dyn AnyRule| Ok::<_, Infallible>(rule.reject(block).is_none());
         let Ok(found) = self.first_passing(pair, failing, passes);
+        *known = self.raise(found);
+    }
+
+    /// The shared need, once it is at least `found`.
+    fn raise(&self, found: Need) -> Need {
         let mut shared = self.lock();
         match (&*shared, &found) {
             (Need::Hopeless, _) => {}
             (Need::AtLeast(old, _), Need::AtLeast(new, _)) if old >= new => {}
             _ => *shared = found,
         }
-        *known = shared.clone();
+        shared.clone()
+    }
+
+    /// The need, for another machine's search to [`Self::absorb`].
+    pub(super) fn write(&self, out: &mut Vec<u8>) {
+        let need = match *self.lock() {
+            Need::Nothing => None,
+            Need::AtLeast(rung, _) => Some(Some(rung.0)),
+            Need::Hopeless => Some(None),
+        };
+        need.write(out);
+    }
+
+    pub(super) fn absorb(&self, bytes: &mut &[u8], pair: &Pair) -> Option<()> {
+        if let Some(rung) = Option::<Option<i32>>::read(bytes)? {
+            let at_least = |rung| Need::AtLeast(rung, self.rule_at(rung, pair));
+            self.raise(rung.map(Rung).map_or(Need::Hopeless, at_least));
+        }
+        Some(())
     }
 
     /// Makes room for whatever `passes` tests a rule on.

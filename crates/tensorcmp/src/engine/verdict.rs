@@ -5,6 +5,7 @@ use std::ops::ControlFlow;
 use super::{Rules, device::OnDevice};
 use crate::{
     Result,
+    cluster::{Assignment, Errand, Kind, Packed, SentRules, Wire},
     criteria::rule::{AnyTally, Evidence, Pass, Scope},
     measure::Measures,
     scan::{Block, Fold, Pair},
@@ -17,8 +18,7 @@ pub(crate) fn verdict(pair: &Pair, rules: &Rules) -> Result<bool> {
     if let Some(on_device) = OnDevice::new(pair, rules, Pass::Verdict) {
         return on_device.verdict();
     }
-    let needs_metrics = rules.iter().any(|rule| rule.scope() == Scope::Metrics);
-    let summary = pair.scan(&VerdictPass { pair, rules, needs_metrics });
+    let summary = pair.scan_anywhere(&VerdictPass::new(pair, rules));
     let evidence = Evidence { pair, rejected: 0, first_rejected: &[], measures: &summary.measures };
     let mut tallies = rules.iter().zip(&summary.tallies);
     pair.if_read(!summary.failed && tallies.all(|(rule, tally)| rule.holds(tally, &evidence)))
@@ -28,6 +28,13 @@ struct VerdictPass<'a> {
     pair: &'a Pair<'a>,
     rules: &'a Rules,
     needs_metrics: bool,
+}
+
+impl<'a> VerdictPass<'a> {
+    fn new(pair: &'a Pair<'a>, rules: &'a Rules) -> Self {
+        let needs_metrics = rules.iter().any(|rule| rule.scope() == Scope::Metrics);
+        Self { pair, rules, needs_metrics }
+    }
 }
 
 struct Summary {
@@ -66,5 +73,32 @@ impl Fold for VerdictPass<'_> {
         {
             rule.merge(tally, other, self.pair);
         }
+    }
+}
+
+impl Errand for VerdictPass<'_> {
+    const KIND: Kind = Kind::Verdict;
+
+    fn brief(&self) -> impl Wire {
+        SentRules::of(self.rules)
+    }
+}
+
+pub(crate) fn serve_verdict(assignment: &Assignment) -> Result<Vec<u8>> {
+    assignment.answer(&VerdictPass::new(assignment.pair, &SentRules::bind(assignment)?))
+}
+
+impl Packed<VerdictPass<'_>> for Summary {
+    fn pack(&self, pass: &VerdictPass, out: &mut Vec<u8>) {
+        pass.rules.iter().zip(&self.tallies).for_each(|(rule, tally)| rule.write_tally(tally, out));
+        self.failed.write(out);
+        self.measures.write(out);
+    }
+
+    fn unpack(pass: &VerdictPass, bytes: &mut &[u8]) -> Option<Self> {
+        let tallies =
+            pass.rules.iter().map(|rule| rule.read_tally(bytes)).collect::<Option<_>>()?;
+        let (failed, measures) = Wire::read(bytes)?;
+        Some(Self { failed, tallies, measures })
     }
 }

@@ -6,6 +6,7 @@
 use std::ops::Range;
 
 use crate::{
+    cluster::wire,
     measure::severity,
     scan::{Block, Pair, Precision, sweep},
     simd::*,
@@ -20,17 +21,23 @@ struct Rank {
     severity: f64,
 }
 
+wire! { Rank { rejected, severity } }
+
 struct Candidate {
     rank: Rank,
     range: Range<usize>,
     rejected: Mask,
 }
 
+wire! { Candidate { rank, range, rejected } }
+
 /// Worst first; ties go to the lowest index.
 #[derive(Default)]
 pub(super) struct Worst {
     blocks: Vec<Candidate>,
 }
+
+wire! { Worst { blocks } }
 
 impl Worst {
     /// `largest` is the largest severity in the block, rejected or not.
@@ -67,14 +74,18 @@ impl Worst {
     pub(super) fn indices(&self, pair: &Pair) -> Vec<usize> {
         let precision = Precision::holding(pair.dtypes());
         let any_rejected = self.blocks.first().is_some_and(|block| block.rank.rejected);
-        let mut podium = Podium::default();
-        for block in &self.blocks {
-            if !podium.has_place_for(block.rank.severity, block.range.start) {
-                break;
-            }
+        let elements = |block: &Candidate| {
             let elements =
                 if any_rejected { block.rejected } else { Mask::filled(block.range.len()) };
-            let indices: Vec<_> = elements.iter().map(|k| block.range.start + k).collect();
+            Vec::from_iter(elements.iter().map(|k| block.range.start + k))
+        };
+        let mut podium = Podium::default();
+        // Each fetch from a cluster may compute chunks anew, so it is asked only once.
+        for blocks in self.blocks.chunks(if pair.is_scattered() { KEPT } else { 1 }) {
+            if !podium.has_place_for(blocks[0].rank.severity, blocks[0].range.start) {
+                break;
+            }
+            let indices: Vec<_> = blocks.iter().flat_map(elements).collect();
             for (index, a, e) in pair.gather(&indices) {
                 match severity(a, e, precision) {
                     0.0 if !any_rejected => {}

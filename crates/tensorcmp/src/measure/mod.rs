@@ -13,6 +13,7 @@ use sums::Summed;
 
 use crate::{
     Metrics, NonFinite, Value,
+    cluster::wire,
     dtype::hypot,
     scan::{Block, Precision, sweep},
     simd::BLOCK,
@@ -31,6 +32,8 @@ pub(crate) struct Measures {
     /// Set at the first block that is not ordinary, as such blocks come in long stretches.
     wary: bool,
 }
+
+wire! { Measures { non_finite, max_abs_error, max_rel_error, max_ulp, errors, spreads, wary } }
 
 impl Default for Measures {
     fn default() -> Self {

@@ -2,6 +2,7 @@
 
 use super::wide::Wide;
 use crate::Metrics;
+use crate::cluster::wire;
 
 #[derive(Clone, Default)]
 pub(super) struct ErrorSums {
@@ -11,6 +12,8 @@ pub(super) struct ErrorSums {
     /// Σ |a − e|²
     pub squared: Wide,
 }
+
+wire! { ErrorSums { count, absolute, squared } }
 
 impl ErrorSums {
     pub(super) fn merge(&mut self, other: &Self) {
@@ -30,6 +33,8 @@ pub(super) struct Series {
     pub deviation: Wide,
 }
 
+wire! { Series { origin, offset, deviation } }
+
 impl Series {
     pub(super) fn mean(&self) -> Wide {
         Wide::from(self.origin) + self.offset
@@ -48,6 +53,8 @@ pub(super) struct Spread {
     /// Σ (a − mean a)(e − mean e)
     pub joint: Wide,
 }
+
+wire! { Spread { count, sides, joint } }
 
 impl Spread {
     /// The pairwise update of Chan, Golub and LeVeque.

@@ -2,6 +2,7 @@
 
 use std::ops::{Add, AddAssign, Div, Mul, Sub};
 
+use crate::cluster::wire;
 use crate::dtype::{exponent_of, pow2};
 
 /// `mantissa · 2^exponent`. Everyday numbers keep an exponent of 0, and cost almost nothing extra.
@@ -10,6 +11,8 @@ pub(super) struct Wide {
     mantissa: f64,
     exponent: i32,
 }
+
+wire! { Wide { mantissa, exponent } }
 
 /// Mantissas start within 2^±this, which leaves room for the few products that a formula takes.
 const ROOMY: i32 = 150;

@@ -24,7 +24,12 @@ impl Comparison {
     ///
     /// A tensor that cannot be compared gets [`Verdict::Error`], and the rest are still compared.
     pub fn compare_named(&self, actual: &NamedTensors, expected: &NamedTensors) -> Result<Report> {
-        self.on_named(actual, expected, |run| Ok(run.report()))
+        self.on_named(actual, expected, |run| {
+            run.conclude(run.reports(), |failures| {
+                run.look_closer(failures);
+                Ok(())
+            })
+        })
     }
 
     /// Whether tensors paired by name all agree. An error outranks a difference, as in a report.
@@ -32,7 +37,7 @@ impl Comparison {
         self.on_named(actual, expected, |run| run.verdict())
     }
 
-    fn on_named<T>(
+    pub(super) fn on_named<T>(
         &self,
         actual: &NamedTensors,
         expected: &NamedTensors,
@@ -42,37 +47,69 @@ impl Comparison {
         let pairings = &pair_up(actual, expected, &self.rules)?;
         let (comparison, meter) =
             self.metered(pairings.selected.iter().map(bytes).fold(0, u64::saturating_add));
+        let is_brief = pairings.selected.len() > MOST_IN_FULL;
         comparison.run(|hardware| {
-            work(&Run { comparison: self, actual, expected, pairings, meter: &meter, hardware })
+            work(&Run {
+                comparison: self,
+                actual,
+                expected,
+                pairings,
+                meter: &meter,
+                hardware,
+                is_brief,
+            })
         })
     }
 }
 
+/// What is still to be done for one failure.
+#[derive(Clone, Copy)]
+pub(super) struct Look {
+    /// Among all the pairs.
+    pub place: usize,
+    pub diagnoses: bool,
+    /// The size of its picture, in bytes.
+    pub picture: Option<usize>,
+}
+
 type Job<'a, T> = (&'a Pairing<'a>, T);
 
-struct Run<'a> {
-    comparison: &'a Comparison,
-    actual: &'a NamedTensors<'a>,
-    expected: &'a NamedTensors<'a>,
-    pairings: &'a Pairings<'a>,
-    meter: &'a Meter,
-    hardware: Hardware<'a>,
+pub(super) struct Run<'a> {
+    pub comparison: &'a Comparison,
+    pub actual: &'a NamedTensors<'a>,
+    pub expected: &'a NamedTensors<'a>,
+    pub pairings: &'a Pairings<'a>,
+    pub meter: &'a Meter,
+    pub hardware: Hardware<'a>,
+    pub is_brief: bool,
 }
 
 impl<'a> Run<'a> {
-    fn report(&self) -> Report {
-        let pairings = &self.pairings.selected;
-        let mut tensors: Vec<_> = pairings.iter().map(blank).collect();
+    pub(super) fn reports(&self) -> Vec<TensorReport> {
+        let mut tensors: Vec<_> = self.pairings.selected.iter().map(blank).collect();
         self.each(&mut tensors, |pairing, hardware, tensor| {
             match self.report_on(pairing, hardware) {
-                Ok(report) => *tensor = report.compacted(pairings.len() > MOST_IN_FULL),
+                Ok(report) => *tensor = report.compacted(self.is_brief),
                 Err(error) => tensor.error = Some(error),
             }
         });
+        tensors
+    }
+
+    /// `look_closer` is to do [`Self::look_closer`] for the failures that are chosen.
+    pub(super) fn conclude(
+        &self,
+        mut tensors: Vec<TensorReport>,
+        look_closer: impl FnOnce(Vec<(Look, &mut TensorReport)>) -> Result<()>,
+    ) -> Result<Report> {
+        let pairings = &self.pairings.selected;
         let recorded = tensors.iter_mut().zip(pairings).filter(|(_, p)| p.is_recorded());
         let first_divergence = divergence::trace(recorded.map(|(tensor, _)| tensor));
-        let undiagnosed = self.diagnose_failures(&mut tensors);
-        self.illustrate(&mut tensors);
+        let (chosen, undiagnosed) = diagnosis::choose(&tensors);
+        let sizes = picture::allot(&tensors, self.comparison.most_pictures);
+        let look = |(place, picture)| Look { place, diagnoses: chosen.contains(&place), picture };
+        let looks = sizes.into_iter().enumerate().map(look).zip(&mut tensors);
+        look_closer(looks.filter(|(look, _)| look.diagnoses || look.picture.is_some()).collect())?;
         let mut report = Report::new(tensors);
         report.summary.undiagnosed = undiagnosed as u64;
         report.is_recorded = pairings.iter().any(Pairing::is_recorded);
@@ -82,10 +119,14 @@ impl<'a> Run<'a> {
         report.first_divergence = first_divergence;
         report.summary.ignored = self.pairings.ignored as u64;
         report.suggestions = suggest(self.pairings, &self.comparison.rules, self.hardware);
-        report
+        Ok(report)
     }
 
-    fn report_on(&self, pairing: &'a Pairing<'a>, hardware: Hardware) -> Result<TensorReport> {
+    pub(super) fn report_on(
+        &self,
+        pairing: &'a Pairing<'a>,
+        hardware: Hardware,
+    ) -> Result<TensorReport> {
         let (verdict, message) = match (self.prepare(pairing, hardware)?, pairing.actual) {
             (Some((judge, pair)), _) => {
                 let mut report = judge.report(&pairing.name, &pair)?;
@@ -100,37 +141,30 @@ impl<'a> Run<'a> {
         Ok(TensorReport { verdict, message: Some(message), ..blank(pairing) })
     }
 
-    /// Returns the number of failures that were left out.
-    fn diagnose_failures(&self, tensors: &mut [TensorReport]) -> usize {
-        let (chosen, left_out) = diagnosis::choose(tensors);
-        for k in chosen {
-            if let Ok(Some((_, pair))) = self.prepare(&self.pairings.selected[k], self.hardware)
-                && let Err(error) = diagnose(&pair, &mut tensors[k])
-            {
-                (tensors[k].verdict, tensors[k].error) = (Verdict::Error, Some(error));
-            }
-        }
-        left_out
-    }
-
-    fn illustrate(&self, tensors: &mut [TensorReport]) {
-        let sizes = picture::allot(tensors, self.comparison.most_pictures);
-        let jobs = self.pairings.selected.iter().zip(tensors).zip(sizes);
-        let jobs = jobs.filter_map(|((pairing, tensor), bytes)| Some((pairing, (tensor, bytes?))));
+    pub(super) fn look_closer(&self, failures: Vec<(Look, &mut TensorReport)>) {
+        let jobs = failures.into_iter().map(|job| (&self.pairings.selected[job.0.place], job));
         let (mut small, large) = self.by_size(jobs.collect());
-        let draw = |(pairing, (tensor, bytes)): &mut Job<'a, (&mut _, _)>, hardware: Hardware| {
-            if let Ok(Some((judge, pair))) = self.prepare(pairing, hardware) {
-                judge.illustrate(&pair, tensor, *bytes);
+        let work = |(pairing, (look, tensor)): &mut Job<'a, (Look, &mut TensorReport)>,
+                    hardware: Hardware| {
+            let Ok(Some((judge, pair))) = self.prepare(pairing, hardware) else { return };
+            if look.diagnoses
+                && let Err(error) = diagnose(&pair, tensor)
+            {
+                (tensor.verdict, tensor.error) = (Verdict::Error, Some(error));
+            }
+            if let Some(bytes) = look.picture {
+                judge.illustrate(&pair, tensor, bytes);
             }
         };
         let elements = small.iter().map(|(pairing, _)| len(pairing)).sum();
-        self.hardware.deal_out(&mut small, elements, draw);
-        large.into_iter().for_each(|mut job| draw(&mut job, self.hardware));
+        self.hardware.deal_out(&mut small, elements, work);
+        large.into_iter().for_each(|mut job| work(&mut job, self.hardware));
     }
 
-    fn verdict(&self) -> Result<bool> {
-        let (pairings, mut agree) = (&self.pairings.selected, true);
-        for pairing in pairings {
+    /// Whether every name and shape has its match. It reads no element.
+    pub(super) fn is_comparable(&self) -> Result<bool> {
+        let mut agree = true;
+        for pairing in &self.pairings.selected {
             let comparable = self.prepare(pairing, self.hardware).and_then(|found| match found {
                 Some((judge, pair)) if pair.actual.shape() == pair.expected.shape() => {
                     judge.check(&pair).map(|()| true)
@@ -139,7 +173,12 @@ impl<'a> Run<'a> {
             });
             agree &= comparable.map_err(|error| self.locate(error, pairing))?;
         }
-        let (agree, mut errors) = (AtomicBool::new(agree), vec![None; pairings.len()]);
+        Ok(agree)
+    }
+
+    pub(super) fn verdict(&self) -> Result<bool> {
+        let agree = AtomicBool::new(self.is_comparable()?);
+        let mut errors = vec![None; self.pairings.selected.len()];
         self.each(&mut errors, |pairing, hardware, error| {
             if agree.load(Relaxed)
                 && let Ok(Some((judge, pair))) = self.prepare(pairing, hardware)
@@ -244,7 +283,7 @@ fn unreadable<'a>(pairing: &Pairing<'a>) -> Option<&'a Error> {
     pairing.members().find_map(|member| member.tensor.as_ref().err())
 }
 
-fn blank(pairing: &Pairing) -> TensorReport {
+pub(super) fn blank(pairing: &Pairing) -> TensorReport {
     let [actual, expected] = pairing.views();
     TensorReport::new(&pairing.name, actual, expected)
 }
@@ -253,7 +292,7 @@ fn len(pairing: &Pairing) -> usize {
     pairing.views()[0].map_or(0, TensorView::len)
 }
 
-fn bytes(pairing: &Pairing) -> u64 {
+pub(super) fn bytes(pairing: &Pairing) -> u64 {
     let [Some(actual), Some(expected)] = pairing.views() else { return 0 };
     (actual.len() * actual.dtype().size() + expected.len() * expected.dtype().size()) as u64
 }

@@ -5,6 +5,7 @@ mod divergence;
 mod pairing;
 mod progress;
 mod rules;
+mod spread;
 mod suggest;
 
 use std::collections::BTreeMap;
@@ -13,6 +14,7 @@ pub(crate) use progress::Observer;
 pub use progress::Progress;
 pub(crate) use rules::NameRule;
 pub use rules::Rules;
+pub use spread::Dealer;
 
 use crate::{Criterion, Error, ErrorCode, Result, TensorView};
 

@@ -12,6 +12,7 @@ use super::{
 use crate::{Error, ErrorCode, Result, TensorView};
 
 /// One name, and what each input has under it.
+#[derive(Clone)]
 pub(super) struct Pairing<'a> {
     pub name: Cow<'a, str>,
     /// The pair's other name, if it has two: actual's own, or that of a lone expected.

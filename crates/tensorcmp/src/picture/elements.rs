@@ -18,6 +18,8 @@ pub(crate) struct Elements {
     expected: Numbers,
 }
 
+crate::cluster::wire! { Elements { indices, grades, actual, expected } }
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Grade {
     Ordinary,
@@ -96,6 +98,8 @@ struct Numbers {
     dtype: DType,
     bytes: Vec<u8>,
 }
+
+crate::cluster::wire! { Numbers { dtype, bytes } }
 
 impl Serialize for Numbers {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {

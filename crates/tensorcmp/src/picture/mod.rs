@@ -11,11 +11,13 @@ mod ulps;
 pub(crate) use elements::{Elements, Grade};
 pub(crate) use frame::Frame;
 use pool::Cell;
+pub(crate) use scan::serve_survey;
 use serde::Serialize;
 use ulps::Ulps;
 
 use crate::{
     Criterion, TensorReport, Value,
+    cluster::wire,
     criteria::{
         rule::{AnyRule, Scope},
         scramble,
@@ -43,6 +45,8 @@ pub(crate) struct Picture {
     /// How many elements were looked at, unless that was all of them.
     pub sampled: Option<usize>,
 }
+
+wire! { Picture { frame, cells, sample, ulps, sampled } }
 
 /// Chooses the tensors to draw, and each one's size in bytes. The first divergence and the worst
 /// few get full detail, and the rest share what keeps the page small.
@@ -83,14 +87,15 @@ impl Picture {
         let rules = &rejecting_rules(pair, criteria, report);
         let room = bytes / Elements::size_of_one(pair);
         let (mut most_cells, sample_len) = (room / 5 * 4, room / 5);
-        let is_sampled = pair.is_on_device() && pair.len() > DEVICE_SAMPLE;
+        let is_probed = pair.is_on_device() && !pair.is_scattered();
+        let is_sampled = is_probed && pair.len() > DEVICE_SAMPLE;
         if is_sampled {
             most_cells = most_cells.min(DEVICE_SAMPLE / 8);
         }
         let frame = Frame::new(pair.actual.shape(), most_cells);
         let is_pooled = frame.cell_count() < pair.len();
         let sample = spread(pair.len(), if is_pooled { sample_len } else { 0 });
-        let picture = match pair.is_on_device() {
+        let picture = match is_probed {
             true => Self::from_probes(pair, rules, frame, sample.len(), report),
             false => Self::from_scan(pair, rules, frame, &sample),
         };

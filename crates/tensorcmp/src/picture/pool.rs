@@ -51,6 +51,7 @@ impl Cell {
     }
 }
 
+#[derive(Clone)]
 pub(super) struct Pool<'a> {
     frame: &'a Frame,
     /// Each row of cells, empty until it is touched.
@@ -59,7 +60,7 @@ pub(super) struct Pool<'a> {
 }
 
 /// The largest key at each place of a few whole rows, over part of one band.
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Stack {
     band: usize,
     origin: usize,
@@ -155,5 +156,22 @@ impl<'a> Pool<'a> {
         self.unstack();
         self.bands.iter_mut().for_each(|band| band.resize(self.frame.width, Cell::default()));
         self.bands.into_iter().flatten().take(self.frame.cell_count()).collect()
+    }
+}
+
+/// Only the cells that hold something travel, as a key and an index each.
+impl Pool<'_> {
+    pub(super) fn filled_cells(&self) -> Vec<(u32, usize)> {
+        let cells = self.clone().finish().into_iter();
+        cells.filter_map(|cell| Some((cell.0, cell.index()?))).collect()
+    }
+
+    /// `None` for an index outside the frame.
+    pub(super) fn restore(&mut self, key: u32, index: usize) -> Option<()> {
+        let (frame, cell) = (self.frame, self.frame.cell_of(index));
+        let band = self.bands.get_mut(cell / frame.width)?;
+        band.resize(frame.width, Cell::default());
+        band[cell % frame.width] = Cell(key, Reverse(index));
+        Some(())
     }
 }

@@ -8,12 +8,14 @@ use super::{
     ulps::Ulps,
 };
 use crate::{
+    Result,
+    cluster::{Assignment, Errand, Kind, Packed, SentRules, Wire},
     scan::{Block, Fold, Pair, Precision, sweep},
     simd::*,
 };
 
 pub(super) fn survey(pair: &Pair, rules: &Rules, frame: &Frame) -> (Vec<Cell>, Ulps) {
-    let Progress { pool, ulps, .. } = pair.scan(&Survey { rules, frame });
+    let Progress { pool, ulps, .. } = pair.scan_anywhere(&Survey { rules, frame });
     (pool.finish(), ulps)
 }
 
@@ -61,6 +63,33 @@ impl<'a> Fold for Survey<'a> {
         progress.pool.merge(other.pool);
         progress.ulps.merge(&other.ulps);
     }
+}
+
+impl Errand for Survey<'_> {
+    const KIND: Kind = Kind::Survey;
+    const ROUNDS: bool = false;
+
+    fn brief(&self) -> impl Wire {
+        (SentRules::of(self.rules), *self.frame)
+    }
+}
+
+impl<'a> Packed<Survey<'a>> for Progress<'a> {
+    fn pack(&self, _: &Survey, out: &mut Vec<u8>) {
+        (self.pool.filled_cells(), self.ulps.clone()).write(out);
+    }
+
+    fn unpack(survey: &Survey<'a>, bytes: &mut &[u8]) -> Option<Self> {
+        let (cells, ulps): (Vec<_>, _) = Wire::read(bytes)?;
+        let mut progress = Self { ulps, ..survey.start() };
+        cells.into_iter().try_for_each(|(key, index)| progress.pool.restore(key, index))?;
+        Some(progress)
+    }
+}
+
+pub(crate) fn serve_survey(assignment: &Assignment) -> Result<Vec<u8>> {
+    let (rules, frame): (SentRules, Frame) = assignment.brief()?;
+    assignment.answer(&Survey { rules: &rules.bound(assignment)?, frame: &frame })
 }
 
 fn fill_keys(block: &mut Block, rejected: &Mask, scratch: &mut [u64], keys: &mut [u32]) {

@@ -18,6 +18,8 @@ pub(super) struct Ulps {
     pub beyond: u64,
 }
 
+crate::cluster::wire! { Ulps { bins, beyond } }
+
 const BINS: usize = 65;
 
 impl Default for Ulps {

@@ -10,6 +10,7 @@ mod decode;
 mod gather;
 mod interrupt;
 mod pool;
+mod share;
 mod tiling;
 mod transpose;
 
@@ -24,6 +25,8 @@ use gather::Side;
 pub(crate) use gather::{copy_codes, for_size};
 pub(crate) use interrupt::{Interrupt, ShouldStop};
 use pool::Workspace;
+pub use share::Share;
+pub(crate) use share::merge_subtrees;
 use tiling::{Tile, Tiling};
 
 use crate::{DType, Result, TensorView, Tier, Value, backend::Resident, simd::Cpu};
@@ -136,9 +139,7 @@ impl<'a> Pair<'a> {
     }
 
     pub(crate) fn scan<F: Fold>(&self, fold: &F) -> F::Summary {
-        let sides = [self.actual, self.expected].map(|view| Side::new(view, self.is_on_device()));
-        let tiling = Tiling::new(self.len(), &sides);
-        let scan = Scan { pair: self, sides, tiling, fold, stopped: AtomicBool::new(false) };
+        let scan = Scan::new(self, fold, self.is_on_device());
         let tiles = 0..scan.tiling.count();
         // A device's streams and contexts belong to the calling thread.
         let threads = if self.is_on_device() { 1 } else { self.hardware.threads };
@@ -157,7 +158,20 @@ struct Scan<'a, F> {
     stopped: AtomicBool,
 }
 
-impl<F: Fold> Scan<'_, F> {
+/// The children of a node in the tree of tiles.
+fn halves(tiles: Range<usize>) -> [Range<usize>; 2] {
+    let middle = tiles.start + tiles.len() / 2;
+    [tiles.start..middle, middle..tiles.end]
+}
+
+impl<'a, F: Fold> Scan<'a, F> {
+    /// With `in_order`, tiles are plain ranges whatever the layouts.
+    fn new(pair: &'a Pair<'a>, fold: &'a F, in_order: bool) -> Self {
+        let sides = [pair.actual, pair.expected].map(|view| Side::new(view, in_order));
+        let tiling = Tiling::new(pair.len(), &sides);
+        Self { pair, sides, tiling, fold, stopped: AtomicBool::new(false) }
+    }
+
     fn tiles(&self, tiles: Range<usize>, in_pool: bool) -> F::Summary {
         let interrupt = self.pair.hardware.interrupt;
         if !in_pool && self.pair.hardware.is_on_caller {
@@ -170,9 +184,7 @@ impl<F: Fold> Scan<'_, F> {
         if tiles.len() == 1 {
             return Workspace::with(|space| self.tile(&self.tiling.tile(tiles.start), space));
         }
-        let middle = tiles.start + tiles.len() / 2;
-        let first = || self.tiles(tiles.start..middle, in_pool);
-        let second = || self.tiles(middle..tiles.end, in_pool);
+        let [first, second] = halves(tiles).map(|half| move || self.tiles(half, in_pool));
         let (mut summary, other) =
             if in_pool { rayon_core::join(first, second) } else { (first(), second()) };
         self.fold.merge(&mut summary, other);

@@ -9,7 +9,7 @@ use super::gather::Side;
 use crate::simd::BLOCK;
 
 /// The elements in a tile of consecutive indices.
-const LINEAR_TILE: usize = 1 << 18;
+pub(super) const LINEAR_TILE: usize = 1 << 18;
 
 /// A rectangle takes this many consecutive bytes from each column of the transposed side.
 pub(super) const COLUMN_BYTES: usize = 256;

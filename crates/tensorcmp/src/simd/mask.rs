@@ -1,11 +1,14 @@
 //! One bit for each element of a block.
 
 use super::{BLOCK, GROUP};
+use crate::cluster::wire;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Mask {
     pub words: [u64; BLOCK / GROUP],
 }
+
+wire! { Mask { words } }
 
 impl Default for Mask {
     fn default() -> Self {

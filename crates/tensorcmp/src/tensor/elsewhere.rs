@@ -11,7 +11,7 @@ use std::{
 use super::{Run, TensorView, ViewBuilder, memory::Memory};
 use crate::{
     DType, Error, Result,
-    backend::{Device, Placement, Source},
+    backend::{Device, Placement, Scattered, Source},
 };
 
 pub(crate) struct Elsewhere<'a> {
@@ -56,6 +56,13 @@ impl<'a> TensorView<'a> {
             Store::Source(source) => source.is_remote(),
             Store::Device { .. } => true,
         })
+    }
+
+    pub(crate) fn scattered(&self) -> Option<Scattered<'_>> {
+        match &self.elsewhere.as_ref()?.store {
+            Store::Source(source) => source.scattered(),
+            Store::Device { .. } => None,
+        }
     }
 
     /// The view, but for the failures that it has met, which may have passed.

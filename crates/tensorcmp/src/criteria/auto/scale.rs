@@ -5,6 +5,7 @@ use std::ops::ControlFlow;
 use crate::{
     DType, Result, Value,
     backend::{LiveQuery, Resident},
+    cluster::{Assignment, Errand, Kind, Wire},
     report::Brief,
     scan::{Block, Fold, Pair, sweep},
     simd::*,
@@ -54,7 +55,7 @@ fn typical_magnitude(pair: &Pair) -> f64 {
     let alone = Pair::alone(pair.expected, pair.hardware);
     let mut live = match alone.resident() {
         Some(resident) => alone.noting_failure(find_live_on(&resident, ceiling)),
-        None => alone.scan(&FindLive { ceiling }),
+        None => alone.scan_anywhere(&FindLive { ceiling }),
     };
     thin(&mut live);
     median(&mut live)
@@ -152,6 +153,19 @@ impl Fold for FindLive {
         found.extend(other);
         thin(found);
     }
+}
+
+impl Errand for FindLive {
+    const KIND: Kind = Kind::FindLive;
+    const ROUNDS: bool = false;
+
+    fn brief(&self) -> impl Wire {
+        self.ceiling
+    }
+}
+
+pub(crate) fn serve_find_live(assignment: &Assignment) -> Result<Vec<u8>> {
+    assignment.answer(&FindLive { ceiling: assignment.brief()? })
 }
 
 impl FindLive {

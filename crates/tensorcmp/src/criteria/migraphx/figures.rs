@@ -9,6 +9,7 @@ use super::{
 use crate::{
     CriterionReport, DType, Fields, Result, Value,
     backend::{Goal, Job},
+    cluster::{Assignment, Errand, Kind, Wire, wire},
     criteria::rule::{Evidence, Gathered},
     dtype::FloatFormat,
     report::{Brief, Count, Shown},
@@ -32,6 +33,8 @@ pub(super) struct Landmarks {
     max_diff_after_nan: Option<f64>,
     not_all_zero: [bool; 2],
 }
+
+wire! { Landmarks { first_mismatch, first_non_finite, last_nan, max_diff_after_nan, not_all_zero } }
 
 /// The format in whose steps upstream's `float_equal` counts; `None` for integers.
 fn step_format(dtype: DType) -> Option<FloatFormat> {
@@ -170,6 +173,19 @@ impl Fold for MaxDiffAfter {
     }
 }
 
+impl Errand for MaxDiffAfter {
+    const KIND: Kind = Kind::MaxDiffAfter;
+    const ROUNDS: bool = false;
+
+    fn brief(&self) -> impl Wire {
+        self.0
+    }
+}
+
+pub(crate) fn serve_max_diff_after(assignment: &Assignment) -> Result<Vec<u8>> {
+    assignment.answer(&MaxDiffAfter(assignment.brief()?))
+}
+
 pub(super) fn describe(
     rule: &MigraphxRule,
     tally: &MigraphxTally,
@@ -179,7 +195,7 @@ pub(super) fn describe(
     let (pair, Landmarks { first_mismatch, last_nan, max_diff_after_nan, .. }) =
         (evidence.pair, &tally.landmarks);
     let rms_error = tally.squares.rms_error(pair.len());
-    let after = |nan| max_diff_after_nan.unwrap_or_else(|| pair.scan(&MaxDiffAfter(nan)));
+    let after = |nan| max_diff_after_nan.unwrap_or_else(|| pair.scan_anywhere(&MaxDiffAfter(nan)));
     let max_diff = last_nan.map_or(tally.squares.max_diff, after);
     report.figures = Fields::default()
         .with("rms_error", (pair.len() > 0).then_some(rms_error))

@@ -6,6 +6,7 @@ mod squares;
 use std::ops::ControlFlow;
 
 use figures::Landmarks;
+pub(crate) use figures::serve_max_diff_after;
 use squares::Squares;
 
 use super::{
@@ -19,6 +20,7 @@ use super::{
 use crate::{
     Criterion, CriterionReport, DType, Result, Value,
     backend::{DeviceRule, RuleKind, TallyKind},
+    cluster::wire,
     scan::{Block, Pair, Precision, sweep},
     simd::*,
 };
@@ -54,6 +56,8 @@ pub(crate) struct MigraphxTally {
     squares: Squares,
     landmarks: Landmarks,
 }
+
+wire! { MigraphxTally { squares, landmarks } }
 
 impl Bind for Migraphx {
     type Rule = MigraphxRule;

@@ -2,6 +2,7 @@
 
 use crate::{
     DType, Value,
+    cluster::wire,
     scan::{Block, Precision, sweep},
     simd::*,
 };
@@ -17,6 +18,8 @@ pub(super) struct Squares {
     /// The largest magnitudes of actual and of expected.
     pub sizes: [f64; 2],
 }
+
+wire! { Squares { sum, max_diff, sizes } }
 
 /// `|e − a|` and its square.
 pub(super) fn difference(dtype: DType, a: Value, e: Value) -> [f64; 2] {

@@ -19,6 +19,7 @@ use super::{
 use crate::{
     Criterion, CriterionReport, DType, Result, Value,
     backend::{DeviceRule, TallyKind},
+    cluster::wire,
     scan::{Block, Pair},
     simd::Mask,
 };
@@ -144,6 +145,8 @@ pub(crate) struct OnednnTally {
     seen: Seen,
     norms: Norms,
 }
+
+wire! { OnednnTally { seen, norms } }
 
 impl Bind for Onednn {
     type Rule = OnednnRule;

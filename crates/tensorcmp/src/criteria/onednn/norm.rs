@@ -4,6 +4,7 @@ use super::{OnednnElement, operands::Operands};
 use crate::{
     CriterionReport, Fields,
     backend::Judgement,
+    cluster::wire,
     criteria::rule::Pass,
     report::Brief,
     scan::{Block, sweep},
@@ -18,6 +19,8 @@ struct Series {
     /// Passes over NaN.
     largest: f32,
 }
+
+wire! { Series { l1, squares, largest } }
 
 impl Series {
     fn norms(&self) -> [f64; 3] {
@@ -39,6 +42,8 @@ pub(super) struct Norms {
     diff: Series,
     max_rel: f32,
 }
+
+wire! { Norms { exp, got, diff, max_rel } }
 
 fn ratio(diff: f64, exp: f64) -> f32 {
     match (diff, exp) {

@@ -4,6 +4,7 @@ use super::{Onednn, OnednnElement, compare_extreme_values, operands::Operands};
 use crate::{
     CriterionReport, DType, Fields, Warning,
     backend::{DeviceRule, Judgement, RuleKind},
+    cluster::wire,
     criteria::rule::Evidence,
     report::{Brief, Count},
     scan::{Block, sweep},
@@ -165,6 +166,8 @@ pub(super) struct Seen {
     max_diff: f32,
     max_rel: f32,
 }
+
+wire! { Seen { zeros, max_diff, max_rel } }
 
 impl From<&Judgement> for Seen {
     fn from(total: &Judgement) -> Self {

@@ -8,6 +8,8 @@ use super::super::{
     subject::Subject,
 };
 use crate::{
+    Result,
+    cluster::{Assignment, Errand, Kind, Wire, wire},
     scan::{Block, Fold, Precision},
     simd::{BLOCK, dispatch},
 };
@@ -81,6 +83,8 @@ pub(super) struct Profile {
     pub span: Range<usize>,
 }
 
+wire! { Profile { counts, span } }
+
 impl Profile {
     fn blank(extent: usize) -> Self {
         Self { counts: vec![0; extent.min(FOLD)], span: 0..0 }
@@ -128,14 +132,14 @@ impl Census {
             return Self::of_indices(subject, wrong);
         }
         // Complex numbers have no vector form, and a device's elements are not ours to scan.
-        if subject.pair.is_on_device() || subject.parts > 1 {
+        if subject.pair.is_on_device() && !subject.pair.is_scattered() || subject.parts > 1 {
             return Self::of_lines(subject, wrong, test);
         }
         let split = (0..subject.rank())
             .rfind(|&axis| subject.shape[axis] * subject.strides[axis] >= min_row_len(subject.len))
             .unwrap_or(0);
         let scan = Scan { subject, test, split };
-        scan.conclude(subject.pair.scan(&scan))
+        scan.conclude(subject.pair.scan_anywhere(&scan))
     }
 
     fn of_indices(subject: &Subject, wrong: &[usize]) -> Self {
@@ -222,6 +226,8 @@ struct Tally {
     columns: Profile,
     span: Range<usize>,
 }
+
+wire! { Tally { outer, columns, span } }
 
 impl Scan<'_> {
     fn flag(&self, block: &mut Block, flags: &mut [u8]) {
@@ -328,4 +334,25 @@ impl Fold for Scan<'_> {
             (Some(_), None) => {}
         }
     }
+}
+
+impl Errand for Scan<'_> {
+    const KIND: Kind = Kind::Census;
+    const ROUNDS: bool = false;
+
+    fn brief(&self) -> impl Wire {
+        let beyond = match self.test {
+            Test::Beyond { rtol, atol, fill } => Some(([rtol, atol], fill)),
+            Test::NonFinite => None,
+        };
+        (beyond, (self.split, self.subject.mask_ceiling))
+    }
+}
+
+pub(crate) fn serve_census(assignment: &Assignment) -> Result<Vec<u8>> {
+    let (beyond, (split, mask_ceiling)): (Option<([f64; 2], _)>, _) = assignment.brief()?;
+    let test =
+        beyond.map_or(Test::NonFinite, |([rtol, atol], fill)| Test::Beyond { rtol, atol, fill });
+    let subject = &Subject { mask_ceiling, ..Subject::new(assignment.pair) };
+    assignment.answer(&Scan { subject, test, split })
 }

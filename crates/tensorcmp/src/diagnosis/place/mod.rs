@@ -9,6 +9,7 @@ mod words;
 
 use std::ops::Range;
 
+pub(crate) use census::serve_census;
 use census::{Census, Profile, Test};
 use span::Span;
 pub(super) use words::axis_noun;

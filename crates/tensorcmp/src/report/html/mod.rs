@@ -125,7 +125,7 @@ fn facts(tensor: &TensorReport) -> Vec<(&'static str, String)> {
     add("cause", &mut tensor.metrics.is_none().then(|| text::one_line(tensor)).into_iter());
     for criterion in &tensor.criteria {
         add("rule", &mut std::iter::once(text::spec(criterion)));
-        add("rule", &mut criterion.rule.lines().map(String::from));
+        add("rule", &mut criterion.rule().lines().map(String::from));
     }
     let failed = tensor.criteria.iter().filter(|criterion| !criterion.passed);
     let notes = failed.flat_map(|criterion| criterion.notes.iter().cloned());

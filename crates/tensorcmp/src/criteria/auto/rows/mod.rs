@@ -13,6 +13,7 @@ use std::{collections::BTreeMap, ops::Range};
 use super::scale::{is_above, mask_ceiling};
 use crate::{
     DType, Value,
+    cluster::{Wire, wire},
     dtype::{exponent_of, pow2},
     scan::{Block, Pair, Precision, sweep},
     simd::*,
@@ -53,6 +54,8 @@ struct Sums {
     size: f64,
 }
 
+wire! { Sums { len, error, size } }
+
 #[derive(Default)]
 pub(crate) struct RowTally {
     /// Rows of which only a part has been seen.
@@ -65,6 +68,20 @@ pub(crate) struct RowTally {
     kept: Vec<KeptRow>,
 }
 
+impl Wire for RowTally {
+    fn write(&self, out: &mut Vec<u8>) {
+        let Self { open, judged, kept, wary: _, parts: _ } = self;
+        open.write(out);
+        judged.write(out);
+        kept.write(out);
+    }
+
+    fn read(bytes: &mut &[u8]) -> Option<Self> {
+        let (open, (judged, kept)) = Wire::read(bytes)?;
+        Some(Self { open, judged, kept, ..Self::default() })
+    }
+}
+
 /// A row's RMS error, and the RMS of expected.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct KeptRow {
@@ -72,6 +89,8 @@ pub(crate) struct KeptRow {
     pub error: f64,
     pub size: f64,
 }
+
+wire! { KeptRow { number, error, size } }
 
 impl RowTally {
     /// In rising order.
@@ -89,6 +108,8 @@ pub(super) struct Judged {
     /// The factor by which `rtol` would have to grow for every row to pass.
     pub excess: f64,
 }
+
+wire! { Judged { failed, first_failed, excess } }
 
 impl Judged {
     fn merge(&mut self, other: &Self) {

@@ -1,0 +1,68 @@
+//! Bound rules, in a form from which a worker binds the same ones without reading an element.
+
+use super::{Assignment, garbled, wire};
+use crate::{Criterion, Result, criteria::rule::AnyRule};
+
+pub(crate) struct SentRules(Vec<Sent>);
+
+struct Sent {
+    name: String,
+    /// With every number that binding chose.
+    params: Vec<(String, String)>,
+    /// What a baseline's own rows are needed for happens on the client.
+    baseline_scale: Option<f64>,
+    /// A caller's check has no text form, so the worker's comparison must have it too.
+    has_check: bool,
+}
+
+wire! { SentRules { 0 } }
+wire! { Sent { name, params, baseline_scale, has_check } }
+
+impl SentRules {
+    pub(crate) fn of(rules: &[Box<dyn AnyRule>]) -> Self {
+        Self(rules.iter().map(|rule| Sent::of(&rule.criterion())).collect())
+    }
+
+    pub(crate) fn bind(assignment: &Assignment) -> Result<Vec<Box<dyn AnyRule>>> {
+        assignment.brief::<Self>()?.bound(assignment)
+    }
+
+    pub(crate) fn bound(&self, assignment: &Assignment) -> Result<Vec<Box<dyn AnyRule>>> {
+        let bind = |(k, sent): (usize, &Sent)| {
+            Ok(sent.criterion(assignment.comparison.criteria.get(k))?.bind(assignment.pair))
+        };
+        self.0.iter().enumerate().map(bind).collect()
+    }
+}
+
+impl Sent {
+    fn of(criterion: &Criterion) -> Self {
+        let params = criterion.params().without_nulls();
+        Self {
+            name: criterion.name().into(),
+            params: params.iter().map(|(key, value)| (key.into(), value.to_string())).collect(),
+            baseline_scale: match criterion {
+                Criterion::Baseline(baseline) => baseline.scale(),
+                _ => None,
+            },
+            has_check: has_check(criterion),
+        }
+    }
+
+    /// `given` is the worker's own criterion in the same place.
+    fn criterion(&self, given: Option<&Criterion>) -> Result<Criterion> {
+        let mut criterion = match self.has_check {
+            true => given.filter(|given| has_check(given)).ok_or_else(garbled)?.clone(),
+            false => self.name.parse()?,
+        };
+        self.params.iter().try_for_each(|(key, value)| criterion.set(key, value))?;
+        Ok(match (criterion, self.baseline_scale) {
+            (Criterion::Baseline(baseline), Some(scale)) => baseline.only_tallying(scale).into(),
+            (criterion, _) => criterion,
+        })
+    }
+}
+
+fn has_check(criterion: &Criterion) -> bool {
+    matches!(criterion, Criterion::Onednn(onednn) if onednn.has_check())
+}
