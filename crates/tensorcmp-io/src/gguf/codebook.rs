@@ -3,7 +3,7 @@
 use super::blocks::{fields, half, in_groups};
 
 /// The codebooks that the formats define, an i8 for each value, in the order below. They are
-/// written by `tests/fixtures/make_model_fixtures.py`, from the `gguf` package.
+/// written by `tests/fixtures/make_model_fixtures.py`, from ggml's `gguf` package (MIT licence).
 const CODEBOOKS: &[u8; 33_792] = include_bytes!("codebooks.bin");
 
 const fn codebook<const WIDTH: usize>(start: usize, rows: usize) -> &'static [[u8; WIDTH]] {
