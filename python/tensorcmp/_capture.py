@@ -60,7 +60,11 @@ class _Hooks:
 
     def on_output(self, name: str, module: Any, arguments: Any, output: Any) -> None:
         with self._lock:
-            for path, tensor in _tensors(output, self._numbered(name)):
+            tensors = list(_tensors(output, self._numbered(name)))
+            if not tensors and hasattr(output, "__dict__"):
+                message = f"{name} is not captured: it returns a {type(output).__name__}"
+                warnings.warn(message, stacklevel=1)
+            for path, tensor in tensors:
                 self._record(path, tensor)
                 self.watch_gradient(path, tensor)
 

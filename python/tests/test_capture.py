@@ -154,3 +154,12 @@ def test_two_captures_in_a_folder_have_no_common_order(tmp_path):
             )
     report = compare(tmp_path / "a", tmp_path / "e")
     assert not report.passed and report.first_divergence is None
+
+
+def test_an_output_that_cannot_be_captured_gives_a_warning(tmp_path):
+    class Policy(nn.Sequential):
+        def forward(self, x):
+            return torch.distributions.Normal(super().forward(x), 1)
+
+    with pytest.warns(UserWarning, match="it returns a Normal"):
+        run(Policy(nn.Identity()), tmp_path / "run", torch.ones(2))

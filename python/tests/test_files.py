@@ -171,3 +171,10 @@ def test_a_file_cut_short_raises_and_other_bus_errors_still_kill(tmp_path):
     assert "cut.npy: the file was cut short" in done.stdout
     assert done.returncode < 0
     assert "Fatal Python error: Bus error" in done.stderr
+
+
+def test_a_tensor_that_is_an_attribute_of_another(saved):
+    weight = torch.nn.Parameter(torch.ones(2))
+    weight.scale = torch.tensor([2.0])
+    reference = {"w": torch.ones(2), "w.scale": torch.tensor([3.0])}
+    assert verdicts(saved({"w": weight}), reference) == {"w": "pass", "w.scale": "fail"}

@@ -98,6 +98,12 @@ fn directory(file: &Mapping) -> Result<(u64, Cursor<'_>)> {
         let lens = listing.number(2)? + listing.number(2)? + listing.number(2)?;
         listing.skip(12 + lens)?;
     }
+    // Offsets count from an archive's own start, so those of a second one can fit the first.
+    if listing.position.saturating_add(4096) < end
+        || file.bytes()[listing.position.min(end)..end].windows(END.len()).any(|mark| mark == END)
+    {
+        return Err(invalid("more follows its zip directory, as after a second save to one file"));
+    }
     match (listing.position - start) as u64 == len {
         true => Ok((count, at(start))),
         false => Err(invalid(format!("the zip directory does not hold its {count} members"))),

@@ -11,7 +11,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use tensorcmp::Result;
+use tensorcmp::{DType, Result};
 
 use crate::{
     entry::{Entry, invalid},
@@ -38,16 +38,19 @@ struct Walk<'a, 'h> {
 
 impl Walk<'_, '_> {
     fn folder(&mut self, folder: &Path, prefix: &str) -> Result<()> {
-        let (files, mut folders) =
+        let (mut files, mut folders) =
             self.enter(folder).map_err(|error| error.at(folder.display()))?;
-        if let Some(weights) = model::read(&files, self.reading) {
-            self.add_all(prefix, weights?);
+        let weights = model::weights(&files)?.cloned();
+        if let Some(weights) = &weights {
+            let entries = model::read(weights, self.reading)?;
+            self.add_all(prefix, entries);
             if model::has_config(&files) {
-                folders.retain(|folder| model::is_module(folder));
+                files.retain(|path| !model::is_by_product(path, weights));
+                folders.retain(|folder| !model::is_by_product_folder(folder));
             }
-        } else {
-            self.files(&files, prefix);
         }
+        // Whatever else holds tensors is read too, as leaving it out could hide a difference.
+        self.files(&files, prefix, weights.is_none());
         for inner in folders {
             self.folder(&inner, &format!("{prefix}{}/", file_name(&inner)))?;
         }
@@ -72,7 +75,7 @@ impl Walk<'_, '_> {
         Ok(paths.into_iter().partition(|path| !path.is_dir()))
     }
 
-    fn files(&mut self, files: &[PathBuf], prefix: &str) {
+    fn files(&mut self, files: &[PathBuf], prefix: &str, are_all: bool) {
         // Files that refer to others go first, so that those others are known as their parts.
         let (first, rest): (Vec<_>, Vec<_>) =
             files.iter().partition(|path| is_index(path) || extension(path) == "onnx");
@@ -88,7 +91,7 @@ impl Walk<'_, '_> {
         });
         let mut uses: HashMap<&Path, usize> = HashMap::new();
         found.iter().for_each(|(path, _)| *uses.entry(stem(path)).or_default() += 1);
-        let is_alone = found.len() == 1;
+        let is_alone = are_all && found.len() == 1;
         for (path, contents) in found {
             let own = if uses[stem(path)] == 1 { stem(path) } else { path };
             let name = format!("{prefix}{}", file_name(own));
@@ -107,12 +110,22 @@ impl Walk<'_, '_> {
     /// `None` for a file that neither holds tensors nor is named as if it did.
     fn file(&mut self, path: &Path) -> Option<Result<Contents>> {
         let extension = extension(path);
-        let is_claimed = is_claimed_by(&extension) || is_index(path);
+        let inner = if extension == "gz" {
+            self::extension(&path.with_extension(""))
+        } else {
+            extension.clone()
+        };
+        let is_claimed = is_claimed_by(&inner) || is_index(path);
+        // These cannot be read, or not without a type, and that is better said than passed over.
+        let is_foreign = matches!(&*inner, "h5" | "hdf5" | "pkl" | "pickle" | "mat" | "msgpack");
+        let is_claimed = is_claimed || is_foreign || inner.parse::<DType>().is_ok();
         let (file, format) = match self.reading.open(path) {
             Ok(opened) => opened,
-            Err(error) => return (is_claimed || extension == "txt").then_some(Err(error)),
+            Err(error) => return (is_claimed || inner == "txt").then_some(Err(error)),
         };
-        let may_be_raw = self.reading.hints.dtype.is_some() && matches!(&*extension, "" | "dat");
+        let is_binary = || !text::is_recognised(file.read(0..file.len().min(4096)), false);
+        let may_be_raw = self.reading.hints.dtype.is_some()
+            && (matches!(&*extension, "" | "dat") || is_binary());
         let may_be_dump = matches!(&*extension, "" | "txt" | "dat" | "out" | "gz");
         let holds_tensors = |file: &Mapping| match format {
             Format::Index => false,

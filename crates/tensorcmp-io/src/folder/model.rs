@@ -23,35 +23,69 @@ const WEIGHTS: [&str; 6] = [
     "adapter_model.bin",
 ];
 
-/// `None` if the files are not a model's.
-pub(super) fn read(files: &[PathBuf], reading: &mut Reading) -> Option<Result<Vec<Entry>>> {
-    let find = |name: &str| files.iter().find(|path| file_name(path) == name);
-    let has_config = has_config(files);
-    let usual = WEIGHTS.iter().find_map(|name| find(name).or(find(&format!("{name}.index.json"))));
-    let has_index = files.iter().any(|path| is_index(path));
+/// How the files start that hold the same weights for another library, or the state of training.
+const BY_PRODUCTS: [&str; 13] = [
+    "pytorch_model",
+    "tf_model",
+    "flax_model",
+    "rust_model",
+    "consolidated",
+    "training_args",
+    "optimizer",
+    "scheduler",
+    "scaler",
+    "rng_state",
+    "merges",
+    "vocab",
+    "tokenizer",
+];
 
-    // Without a config, other tensors beside the weights would be passed over in silence.
-    let stands_for_tensors = |path: &&PathBuf| match file_name(path).contains("-of-") {
+/// How the folders start that hold exports, logs and earlier checkpoints.
+const BY_PRODUCT_FOLDERS: [&str; 7] =
+    ["onnx", "openvino", "coreml", "original", "checkpoint-", "global_step", "runs"];
+
+/// The file that stands for a model's weights. `None` if the files are not a model's.
+pub(super) fn weights(files: &[PathBuf]) -> Result<Option<&PathBuf>> {
+    let find = |name: &str| files.iter().find(|path| file_name(path) == name);
+    let forms = |name: &&str| [find(name), find(&format!("{name}.index.json"))];
+    let usual = match WEIGHTS.iter().map(forms).find(|forms| *forms != [None; 2]) {
+        Some([Some(whole), Some(index)]) => {
+            let index = file_name(index);
+            let message =
+                format!("{index} is beside it, so one of them is stale; name the one to read");
+            return Err(invalid(message).at(whole.display()));
+        }
+        forms => forms.and_then(|[whole, index]| whole.or(index)),
+    };
+    let has_config = has_config(files);
+    let has_index = files.iter().any(|path| is_index(path));
+    let stands_for_tensors = |path: &&PathBuf| match shards::is_numbered(path) {
         true => !has_index && shards::siblings(path).is_some(),
         false => is_index(path) || is_claimed_by(&extension(path)),
     };
     let holders: Vec<_> = files.iter().filter(stands_for_tensors).take(2).collect();
     let has_text = files.iter().any(|path| extension(path) == "txt");
-    let weights = match (usual, &holders[..]) {
-        (Some(usual), _) if has_config => usual,
-        (_, &[only]) if has_config && is_container(only) => only,
-        (_, &[only]) if !has_text && (usual.is_some() || is_sharded(only)) => only,
-        (_, []) if has_config => {
-            let shard = files.iter().find(|path| file_name(path).contains("-of-"))?;
-            let message = "its first shard is missing, as after an incomplete download";
-            return Some(Err(invalid(message).at(shard.display())));
-        }
-        _ => return None,
-    };
-    Some(match shards::siblings(weights) {
+    Ok(match (usual, &holders[..]) {
+        (Some(usual), _) if has_config => Some(usual),
+        (_, &[only]) if has_config && is_container(only) => Some(only),
+        (_, &[only]) if !has_text && (usual.is_some() || is_sharded(only)) => Some(only),
+        (_, []) if has_config => match files.iter().find(|path| shards::is_numbered(path)) {
+            Some(shard) => {
+                let message = "its first shard is missing, as after an incomplete download";
+                return Err(invalid(message).at(shard.display()));
+            }
+            None => None,
+        },
+        _ => None,
+    })
+}
+
+pub(super) fn read(weights: &Path, reading: &mut Reading) -> Result<Vec<Entry>> {
+    reading.parts.insert(weights.into());
+    match shards::siblings(weights) {
         Some(series) => shards::read(&series, reading),
         None => reading.file(weights).map(|contents| contents.named_after(weights)),
-    })
+    }
 }
 
 pub(super) fn has_config(files: &[PathBuf]) -> bool {
@@ -66,8 +100,14 @@ fn is_container(path: &Path) -> bool {
     is_sharded(path) || matches!(&*extension(path), "safetensors" | "gguf" | "onnx" | "pt" | "pth")
 }
 
-/// Whether a folder inside a model's is part of the model, as `2_Dense` is in sentence-transformers.
-/// Others hold copies in other formats, or earlier checkpoints.
-pub(super) fn is_module(folder: &Path) -> bool {
-    file_name(folder).split_once('_').is_some_and(|(number, _)| number.parse::<u32>().is_ok())
+/// Whether a file is one that usually lies beside `weights`, and adds nothing to the model.
+pub(super) fn is_by_product(path: &Path, weights: &Path) -> bool {
+    let (name, weights) = (file_name(path), file_name(weights));
+    name.split('.').next() == weights.split('.').next()
+        || BY_PRODUCTS.iter().any(|start| name.starts_with(start))
+        || matches!(&*extension(path), "onnx" | "onnx_data" | "gguf" | "tflite")
+}
+
+pub(super) fn is_by_product_folder(folder: &Path) -> bool {
+    BY_PRODUCT_FOLDERS.iter().any(|start| file_name(folder).starts_with(start))
 }

@@ -15,6 +15,13 @@ pub(crate) fn siblings(path: &Path) -> Option<Vec<PathBuf>> {
     Some((1..=u32::max(count, 1)).map(name).collect())
 }
 
+/// Whether the name is like a shard's, whichever of its series.
+pub(crate) fn is_numbered(path: &Path) -> bool {
+    let name = path.file_stem().unwrap_or_default().as_encoded_bytes();
+    let digit_as_0 = |&byte: &u8| if byte.is_ascii_digit() { b'0' } else { byte };
+    name.iter().map(digit_as_0).collect::<Vec<_>>().ends_with(b"-00000-of-00000")
+}
+
 /// Nothing says what a shard that cannot be read would have held, so that is a fault of the whole.
 pub(crate) fn read(series: &[PathBuf], reading: &mut Reading) -> Result<Vec<Entry>> {
     let mut entries = Vec::new();

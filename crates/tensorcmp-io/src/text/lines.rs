@@ -29,6 +29,8 @@ pub(super) struct Line<'a> {
     /// From 1.
     pub number: usize,
     pub text: &'a [u8],
+    /// The longest line of empty cells since the line before.
+    empty_above: &'a [u8],
 }
 
 /// The lines that hold more than a comment or empty cells.
@@ -75,21 +77,39 @@ impl<'a> Lines<'a> {
 }
 
 fn is_comment(after_hash: &[u8]) -> bool {
-    !NOT_COMMENTS
-        .iter()
-        .filter_map(|word| after_hash.strip_prefix(word.as_bytes()))
-        .any(|rest| !rest.first().is_some_and(u8::is_ascii_alphabetic))
+    // An error in any language, such as `#WERT!`, or a cell too narrow for its number.
+    let past = |skipped: fn(&u8) -> bool| {
+        let len = after_hash.iter().take(32).take_while(|byte| skipped(byte)).count();
+        if len > 0 { &after_hash[len..] } else { &[] }
+    };
+    let is_error = matches!(
+        past(u8::is_ascii_uppercase),
+        [b'!' | b'?'] | [b'!' | b'?', b',' | b';' | ..b' ', ..]
+    );
+    let is_too_narrow =
+        matches!(past(|&byte| byte == b'#'), [b',' | b';' | b'\t', b'0'..=b'9' | b'-' | b'#', ..]);
+    !is_error
+        && !is_too_narrow
+        && !NOT_COMMENTS
+            .iter()
+            .filter_map(|word| after_hash.strip_prefix(word.as_bytes()))
+            .any(|rest| !rest.first().is_some_and(u8::is_ascii_alphabetic))
 }
 
 impl<'a> Iterator for Lines<'a> {
     type Item = Line<'a>;
 
     fn next(&mut self) -> Option<Line<'a>> {
+        let mut empty_above: &[u8] = &[];
         while !self.rest.is_empty() {
             let text = self.next_text();
-            let is_filler = |byte: &&u8| byte.is_ascii_whitespace() || b",;".contains(byte);
-            if text.iter().find(|byte| !is_filler(byte)).is_some_and(|&first| first != b'%') {
-                return Some(Line { file: self.file, number: self.number, text });
+            let is_filler = |byte: &&u8| byte.is_ascii_whitespace() || b",;\"".contains(byte);
+            match text.iter().find(|byte| !is_filler(byte)) {
+                None if text.len() > empty_above.len() => empty_above = text,
+                None | Some(b'%') => {}
+                Some(_) => {
+                    return Some(Line { file: self.file, number: self.number, text, empty_above });
+                }
             }
         }
         None
@@ -120,6 +140,12 @@ impl<'a> Line<'a> {
             let cell = trim(cell);
             Some(if let [b'"', inside @ .., b'"'] = cell { trim(inside) } else { cell })
         })
+    }
+
+    /// Whether a row of `width` empty cells lies just above, which is how pandas writes NaNs.
+    pub(super) fn follows_empty_row(&self, delimiter: Delimiter, width: usize) -> bool {
+        Self { text: self.empty_above, ..*self }.cells(delimiter).count() == width
+            && !self.empty_above.is_empty()
     }
 
     pub(super) fn fault(&self, cause: impl std::fmt::Display) -> Error {

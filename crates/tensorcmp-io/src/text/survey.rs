@@ -40,6 +40,13 @@ impl<'a> Survey<'a> {
                 }
                 survey.add(line, cell)
             })?;
+            let is_among_rows = survey.rows > 0 || table.names == width;
+            if is_among_rows && wanted.is_none() && line.follows_empty_row(table.delimiter, width) {
+                return Err(line.fault(
+                    "the row above has only empty cells, which could be a gap or missing values; \
+                     write nan for those, or give the shape",
+                ));
+            }
             if survey.rows == 0 {
                 survey.width = width;
             } else if width != survey.width && wanted.is_none() {
@@ -96,14 +103,14 @@ impl<'a> Survey<'a> {
         if table.has_gaps() && self.rows == 1 {
             return Err(first.fault(number::complaint(b"")));
         }
-        let may_be_header = table.delimiter != Delimiter::Space
-            && table.names == 0
-            && self.rows > 1
-            && self.integers == self.width
-            && is_count(first.cells(table.delimiter));
+        let may_be_header =
+            table.names == 0 && self.rows > 1 && is_count(first.cells(table.delimiter));
+        // Among other integers, or in what `printf` writes, a count is ordinary data.
+        let is_suspect =
+            may_be_header && table.delimiter != Delimiter::Space && self.integers == self.width;
         if may_be_header && wanted == Some(self.count - self.width) {
             table.rows.next();
-        } else if may_be_header && wanted.is_none() {
+        } else if is_suspect && wanted.is_none() {
             return Err(first.fault(
                 "it is ambiguous: 0, 1 and so on could be values, or a header of column numbers, \
                  as pandas writes; give the shape, or save it with header=False",
@@ -122,15 +129,16 @@ impl<'a> Survey<'a> {
     }
 
     pub(super) fn dtype(&self) -> Result<DType> {
-        let fits = |least: i128, most: i128| least <= self.range.0 && self.range.1 <= most;
+        let fits = |least: i128, most: i128| {
+            self.integers == self.count && least <= self.range.0 && self.range.1 <= most
+        };
         match self.inexact {
             _ if self.has_complex => Ok(DType::C128),
-            _ if self.integers < self.count => Ok(DType::F64),
             _ if fits(i64::MIN.into(), i64::MAX.into()) => Ok(DType::I64),
             _ if fits(0, u64::MAX.into()) => Ok(DType::U64),
             None => Ok(DType::F64),
             Some((line, cell)) => Err(line.fault(format_args!(
-                "no element type holds {:?} and all the other integers exactly",
+                "no element type holds {:?} and all the other numbers exactly",
                 excerpt(cell)
             ))),
         }

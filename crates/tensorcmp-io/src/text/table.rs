@@ -14,6 +14,8 @@ const MAX_LINES_ABOVE: usize = 1000;
 /// This many cells of a line show what kind of line it is.
 const SAMPLE_LEN: usize = 1000;
 
+const IF_A_TITLE: &str = "; if this is a title, start it with #";
+
 pub(super) struct Table<'a> {
     /// From the first row of numbers on.
     pub rows: Lines<'a>,
@@ -87,6 +89,9 @@ impl<'a> Table<'a> {
         above: &[Line],
     ) -> Result<Self> {
         let width = first.iter().filter(|cell| !cell.is_empty()).count();
+        if let Some(line) = above.last().filter(|line| ends_as_row(line, delimiter, width)) {
+            return Err(first_fault(line, delimiter, IF_A_TITLE));
+        }
         for line in above.iter().rev() {
             let mut cells = sample(line, delimiter);
             cells.retain(|cell| !cell.is_empty());
@@ -100,7 +105,7 @@ impl<'a> Table<'a> {
             let has_label = values >= width && (width > 1 || line.text.contains(&b'.'));
             let could_be_row = starts_as_row || has_label || cells.len() == width;
             if could_be_row && 2 * values >= cells.len() {
-                return Err(first_fault(line, delimiter, "; if this is a title, start it with #"));
+                return Err(first_fault(line, delimiter, IF_A_TITLE));
             }
         }
         let header = above.last().map(|line| sample(line, delimiter)).unwrap_or_default();
@@ -149,6 +154,20 @@ impl<'a> Table<'a> {
         }
         Ok(count)
     }
+}
+
+/// Whether a line is a label and then a whole row, as in `out: 1 2`, or has Fortran's stars for it.
+fn ends_as_row(line: &Line, delimiter: Delimiter, width: usize) -> bool {
+    let is_mark = |byte: &u8| b":=".contains(byte);
+    let cells = sample(line, delimiter).into_iter().flat_map(|cell| cell.split(is_mark));
+    let cells: Vec<_> = cells.map(<[u8]>::trim_ascii).filter(|cell| !cell.is_empty()).collect();
+    let is_starred = |cell: &&[u8]| cell.iter().all(|&byte| byte == b'*');
+    let Some(last) = cells.len().checked_sub(width).map(|start| &cells[start..]) else {
+        return false;
+    };
+    // Above one column, "Run 3" is a title.
+    let is_title = width == 1 && !line.text.iter().any(is_mark) && !last[0].contains(&b'.');
+    is_row(last) && !is_title || cells.len() == width && cells.iter().all(is_starred)
 }
 
 fn likeliest(line: &Line) -> Delimiter {

@@ -116,6 +116,9 @@ pub(crate) fn read_legacy(file: &Mapping, spill: &mut Spill) -> Result<Contents>
         let count = cursor.number(8)?;
         places.insert(*key, cursor.skip(count.saturating_mul(*size as u64))?);
     }
+    if cursor.position < file.len() {
+        return Err(invalid("more follows its last storage, as after a second save to one file"));
+    }
     let storages: &mut Storages =
         &mut |key, _| Ok((Home::Here, places.get(key).ok_or_else(|| missing(key))?.clone()));
     let (pickle, pickle_file) = (&pickle, file);

@@ -89,6 +89,17 @@ impl<'a> Rebuilder<'a, '_> {
         self.unwrapped(id, 0)
     }
 
+    /// The dictionary of what was set on a tensor, which may hold further ones.
+    pub(super) fn attributes(&self, tensor: Id) -> Option<Id> {
+        let Object::Call { function, arguments, .. } = *self.pickle.get(tensor) else {
+            return None;
+        };
+        let (_, function) = self.pickle.global(function)?;
+        let has_state =
+            function.starts_with("_rebuild_from_type") || function.ends_with("_with_state");
+        self.pickle.items(arguments)?.get(3).copied().filter(|_| has_state)
+    }
+
     fn unwrapped(&mut self, id: Id, depth: usize) -> Option<Result<Stored>> {
         match *self.pickle.get(id) {
             Object::Persistent(_) => Some(self.storage(id)),

@@ -72,7 +72,9 @@ impl Walk<'_, '_> {
         limits::check(self.visits, MAX_VISITS, "values or more")?;
         limits::check(depth, limits::DEPTH, "levels of nesting or more, or contains itself")?;
         if let Some(tensor) = self.rebuilder.tensor(id) {
-            return self.add(tensor);
+            self.add(tensor)?;
+            let attributes = self.rebuilder.attributes(id);
+            return attributes.map_or(Ok(()), |attributes| self.visit(attributes, depth + 1));
         }
         let pickle = self.rebuilder.pickle;
         match pickle.get(id) {

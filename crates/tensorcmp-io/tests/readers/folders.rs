@@ -82,6 +82,30 @@ fn a_model_folder_is_one_model() {
 }
 
 #[test]
+fn no_file_of_tensors_is_passed_over_in_silence() {
+    let (model, x) = (("model.safetensors", "w=a"), "version1.npy");
+    let cases: [(&[(&str, &str)], &str); 7] = [
+        (&[CONFIG, ("inputs.safetensors", "w=a"), ("acts/l1.npy", x)], "a acts/l1"),
+        (&[CONFIG, model, ("logits.txt", "1 2\n")], "a logits"),
+        (&[CONFIG, model, ("value_head.safetensors", "w=b")], "a value_head/b"),
+        (&[model, ("logits", x)], "a logits"),
+        (&[model, ("out-of-sample.npy", x)], "model/a out-of-sample"),
+        (&[CONFIG, ("rank0-of-2.npy", x), ("rank1-of-2.npy", x)], "rank0-of-2 rank1-of-2"),
+        (
+            &[FIRST, SECOND, ("model-00000-of-00002.safetensors", "w=c")],
+            "a b model-00000-of-00002/c",
+        ),
+    ];
+    for (files, names) in cases {
+        assert_eq!(listing(folder(files)), names);
+    }
+    for name in ["out.npy.gz", "out.f32", "out.pkl", "out.h5"] {
+        assert_has(listing(folder(&[("in.npy", x), (name, "\x01\x02\x03\x04")])), &["in out: "]);
+    }
+    assert_has(listing(folder(&[CONFIG, model, INDEX, FIRST, SECOND])), &["one of them is stale"]);
+}
+
+#[test]
 fn other_folders_name_tensors_by_their_paths() {
     let files = [
         ("x.npy", "version1.npy"),

@@ -351,3 +351,11 @@ fn snapshots_of_each_version() {
     let future = safetensors(r#"{"__metadata__":{"tensorcmp.snapshot":"2"}}"#, 0);
     assert_refused("new.safetensors", &future, &Hints::default(), "needs a later tensorcmp");
 }
+
+#[test]
+fn two_saves_to_one_file_are_refused() {
+    for name in ["legacy.pt", "zip.pt", "stored.npz"] {
+        let twice = std::fs::read(fixture(name)).unwrap().repeat(2);
+        assert_refused(name, &twice, &Hints::default(), "a second save");
+    }
+}

@@ -25,7 +25,7 @@ fn ordinary_variations() {
         "1, 2, 4,\n0.5,\t0.25 , 8,\n",
         "# 2 3\n% b\n// 4\n1 2 4 # first, 1\n#INFO\n0.5 0.25 8// second\n",
         "Layer 3 output\n1 2 4\n0.5 0.25 8\n",
-        "Results, 2024,\n,,\n\"x, m\",y2,z\n1,2,4\n,,\n0.5,0.25,8\n",
+        "Results, 2024,\n,,\n\"x, m\",y2,z\n1,2,4\n0.5,0.25,8\n,,\n",
         "sep=;\na;b;c\n1;2;4\n0,5;0,25;8\n",
         "1,0 2,0 4,0\n0,5 0,25 8,0\n",
         "\"1\",\"2\",\"4\"\n\"0,5\",\"0,25\",\"8\"\n",
@@ -87,6 +87,10 @@ fn hints_give_the_type_and_settle_the_shape() {
     assert_eq!(values("1,5\n2,5", &shaped(&[2])).1, [1.5, 2.5].map(Value::Real));
     assert_eq!(values("1,5\n2,5", &shaped(&[4])).1, [1, 5, 2, 5].map(Value::Int));
     assert_eq!(values("0,1\n0.5,1.5", &shaped(&[2])).1, [0.5, 1.5].map(Value::Real));
+    assert_eq!(values("0\n0.5\n1.5", &shaped(&[2])).1, [0.5, 1.5].map(Value::Real));
+    assert!(
+        read_bytes("x.txt", b"1,2,4\n,,\n0.5,0.25,8", &shaped(&[2, 3]), holds_the_values).is_ok()
+    );
     assert_refused("x.txt", b"1 2 3", &shaped(&[2, 2]), "it has 3 values");
 }
 
@@ -118,6 +122,16 @@ fn doubtful_text_names_its_line_and_cause() {
         ("1\n1e999\n", "too large for f64"),
         ("1 2 ... 9\n", "left out"),
         ("-1 18446744073709551615", "no element type holds"),
+        ("a,b\n1.5,2.5\n,\n3.5,4.5\n", "line 4: the row above has only empty cells"),
+        ("a\n\"\"\n1.5\n", "only empty cells"),
+        ("Output tensor values: 9.5 9.5\n3.5 4.5\n", "if this is a title"),
+        ("x=1.5\n2.5\n", "if this is a title"),
+        ("result is 1.5\n2.5\n", "if this is a title"),
+        ("out: 7\n8\n", "if this is a title"),
+        ("********\n1.5\n", "if this is a title"),
+        ("1.5,2.5\n#####,9.5\n", "line 2"),
+        ("1.5;2.5\n#WERT!;9.5\n", "line 2"),
+        ("9007199254740993 1.5", "no element type holds"),
         ("# nothing\n", "no row of numbers"),
     ];
     for (text, cause) in faults {

@@ -81,7 +81,7 @@ pub(super) fn pair_up<'a>(
         }
     }
     all.retain(|pairing| rules.selects(&pairing.names()));
-    let optional = take_optional_outputs(&mut all, expected.baseline.as_deref());
+    let optional = take_optional_outputs(&mut all);
     if all.is_empty() {
         return nothing("a tensor that is not ignored".into());
     }
@@ -130,18 +130,14 @@ fn match_names<'a>(
 
 /// In a capture, `attn[1]` is a further output of `attn`. Whether a module returns one is its own
 /// affair, as with the weights of attention, so long as the model's outputs are all there.
-fn take_optional_outputs<'a>(
-    pairings: &mut Vec<Pairing<'a>>,
-    baseline: Option<&NamedTensors>,
-) -> Vec<Cow<'a, str>> {
+fn take_optional_outputs<'a>(pairings: &mut Vec<Pairing<'a>>) -> Vec<Cow<'a, str>> {
     let ran_on_both = |p: &&Pairing| p.members().filter(|m| m.step.is_some()).count() == 2;
     let mut modules: HashSet<_> =
         pairings.iter().filter(ran_on_both).map(|p| p.name.clone()).collect();
     modules.remove("(model)");
     let is_optional = |pairing: &mut Pairing| {
-        let lacks = |all: &NamedTensors| pairing.names().iter().all(|&n| all.member(n).is_none());
         pairing.name.split_once('[').is_some_and(|(module, _)| modules.contains(module))
-            && (pairing.members().count() == 1 || baseline.is_some_and(lacks))
+            && pairing.members().count() == 1
     };
     pairings.extract_if(.., is_optional).map(|pairing| pairing.name).collect()
 }

@@ -306,13 +306,12 @@ fn a_modules_further_outputs_are_optional_and_the_models_are_not() {
     };
     let (comparison, fused) = (Comparison::new(), run(&["attn", "(model)"]));
     let eager = run(&["attn", "attn[1]", "(model)"]);
-    for (actual, expected) in
-        [(&fused, &eager), (&eager, &eager.clone().with_baseline(fused.clone()))]
-    {
-        let report = both(&comparison, actual, expected);
-        assert!(report.passed() && report.summary.ignored == 1);
-        assert_eq!(report.suggestions[0].code, "optional_output");
-    }
+    let report = both(&comparison, &fused, &eager);
+    assert!(report.passed() && report.summary.ignored == 1);
+    assert_eq!(report.suggestions[0].code, "optional_output");
+    // Both sides have it, so it could differ, and a baseline that lacks it is no excuse.
+    let report = comparison.compare_named(&eager, &eager.clone().with_baseline(fused.clone()));
+    assert!(report.unwrap().error.unwrap().to_string().contains("lacks it"));
     assert!(!both(&comparison, &ones(&["attn", "(model)"]), &eager).passed());
     for extra in ["(model)[1]", "other[1]"] {
         assert!(!both(&comparison, &fused, &run(&["attn", "(model)", extra])).passed());
