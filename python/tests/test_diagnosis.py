@@ -53,3 +53,37 @@ def test_the_accuracy_benchmark_meets_its_targets():
     command = [sys.executable, benchmark, "--quick", "--seeds", "0", "--verbose"]
     result = subprocess.run(command, check=False, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr
+
+
+def first_code(actual, expected):
+    findings = tensorcmp.compare(actual, expected).to_dict()["tensors"][0]["findings"]
+    return findings[0]["code"] if findings else None
+
+
+def test_unwritten_parts_need_not_make_a_box():
+    expected = np.random.default_rng(0).standard_normal((256, 256), np.float32)
+    for tiles in (
+        [(0, 2), (3, 5)],
+        [(0, 2), (3, 5), (6, 1)],
+        zip(*np.triu_indices(8, 1), strict=True),
+    ):
+        actual = expected.copy()
+        for row, column in tiles:
+            actual[32 * row : 32 * row + 32, 32 * column : 32 * column + 32] = 0
+        assert first_code(actual, expected) == "unwritten"
+    smooth = np.sin(np.arange(256 * 256, dtype=np.float32) / 37).reshape(256, 256)
+    for threshold in np.maximum(smooth, 0), np.where(abs(smooth) < 0.3, 0, smooth):
+        assert first_code(threshold, smooth) != "unwritten"
+
+
+def test_causes_that_look_like_others():
+    values = np.random.default_rng(0).standard_normal((2, 6, 5, 10, 12), np.float32)
+    assert first_code(np.moveaxis(values, 1, -1).reshape(values.shape), values) == "transposed"
+    for sparse in np.tril(values.reshape(60, 120)), np.eye(100, dtype=np.float32):
+        assert first_code(-sparse, sparse) == "scaled"
+    assert first_code(np.full(100, 0.3, np.float32), np.zeros(100, np.int32)) != "noise"
+
+
+def test_a_spread_that_the_coarser_type_cannot_hold_is_no_cause_for_a_warning():
+    weights = 1 + 0.002 * torch.randn(768, generator=torch.Generator().manual_seed(0))
+    assert tensorcmp.compare(weights.bfloat16(), weights, strict=True).passed

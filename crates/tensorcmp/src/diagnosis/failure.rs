@@ -88,6 +88,11 @@ impl Inquiry<'_> {
                 self.tell(region::cause(&found, rest), "");
             }
             sample = sample.without(|point| found.place.contains(sample.subject, point.index));
+        } else if let Some((fill, cause)) =
+            (!has_strays).then(|| unwritten::find_runs(&sample)).flatten()
+        {
+            self.tell(cause, "elsewhere");
+            sample = sample.without(|point| point.a == fill);
         } else if counts.unmatched > 0 {
             let cause = non_finite::find(&sample, &counts);
             let lead = if cause.fit.freedom > 0.0 { "elsewhere" } else { "" };
@@ -104,7 +109,7 @@ impl Inquiry<'_> {
 
     fn tell_misplaced(&mut self, sample: &Sample, cause: Cause) {
         // The 8-bit floats with and without a negative zero differ by just a factor of 2, which is
-        // the likelier cause unless the two sides have those very types.
+        // the likelier cause unless the two sides have those very types. So is a sign flip.
         let [actual, expected] = sample.subject.pair.dtypes();
         let is_doubled = |factor: f64| {
             sample.fit_scaled(|_, p| p.live.then_some(factor * p.e), |_| factor).left
@@ -112,7 +117,7 @@ impl Inquiry<'_> {
         };
         let may_be_scaled = cause.code == "reinterpreted"
             && (actual == expected || actual.bits() != expected.bits());
-        match (may_be_scaled && [0.5, 2.0].into_iter().any(is_doubled))
+        match (may_be_scaled && [0.5, 2.0, -1.0].into_iter().any(is_doubled))
             .then(|| Affine::new(sample).best())
         {
             Some(Some(scaled)) => self.tell(scaled, "without that"),

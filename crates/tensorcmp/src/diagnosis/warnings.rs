@@ -35,7 +35,7 @@ pub(crate) fn may_warn(pair: &Pair, criteria: &[Criterion], rules: &Rules) -> bo
         || glance.iter().any(|value| is_suspect(*value))
         || glance.iter().all(|value| !value.is_finite())
         || would_pass(Value::Int(0))
-        || varies(&glance, pair.expected.dtype()) && constants(&glance).into_iter().any(would_pass)
+        || varies(&glance, pair.dtypes()) && constants(&glance).into_iter().any(would_pass)
 }
 
 /// The warnings that a passing report still lacks.
@@ -91,10 +91,11 @@ fn range(values: &[Value]) -> [f64; 2] {
 }
 
 /// Whether values differ by more than the rounding of one constant would.
-fn varies(values: &[Value], dtype: DType) -> bool {
-    let ([low, high], format) = (range(values), dtype.float_format());
-    let epsilon =
-        format.filter(|format| format.mantissa_bits >= 7).map_or(0.0, |format| format.epsilon());
+fn varies(values: &[Value], dtypes: [DType; 2]) -> bool {
+    let ([low, high], formats) =
+        (range(values), dtypes.into_iter().filter_map(DType::float_format));
+    let fine = formats.filter(|format| format.mantissa_bits >= 7);
+    let epsilon = fine.map(|format| format.epsilon()).fold(0.0, f64::max);
     high - low > 4.0 * epsilon * high.abs().max(low.abs())
 }
 
@@ -176,7 +177,7 @@ impl<'a> Trial<'a> {
         }
         let values = sample(self.pair.expected, 4 * SAMPLE_LEN);
         let [low, high] = range(&values);
-        if !(varies(&values, self.pair.expected.dtype()) || low == high && known_to_vary) {
+        if !(varies(&values, self.pair.dtypes()) || low == high && known_to_vary) {
             return Ok(None);
         }
         let mut constants = constants(&values).to_vec();

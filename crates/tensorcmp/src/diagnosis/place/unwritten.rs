@@ -2,8 +2,9 @@
 
 use super::{
     super::{
-        cause::Cause,
+        cause::{Cause, percent},
         sample::{Point, Sample},
+        subject::median,
     },
     Located, Place, Span, Test, locate,
     words::Tiling,
@@ -37,10 +38,7 @@ pub(crate) fn find<'a>(sample: &Sample<'a>) -> Option<(Located<'a>, Cause)> {
     });
     let rest = sample.without(|point| found.place.contains(subject, point.index)).as_is();
 
-    let value = match fill {
-        0.0 => "zero".into(),
-        _ => Shown(fill.into(), subject.pair.actual.dtype()).to_string(),
-    };
+    let value = name_of(fill, sample);
     let is_plain =
         found.place.is_periodic() || [1, subject.len].contains(&found.place.len(subject));
     let all = if is_plain { "" } else { "all " };
@@ -54,6 +52,53 @@ pub(crate) fn find<'a>(sample: &Sample<'a>) -> Option<(Located<'a>, Cause)> {
     let text = format!("{} {} {all}{value} in actual: {meaning}", found.words(), found.verb());
     let cause = found.attach(Cause::new("unwritten", text, rest).with("fill", fill));
     Some((found, cause))
+}
+
+/// Long runs of a fill that make no one place, as scattered tiles and ragged tails do. With the
+/// cause comes the fill.
+pub(crate) fn find_runs(sample: &Sample) -> Option<(f64, Cause)> {
+    const RUN_LEN: usize = 8;
+    const PROBES: usize = 32;
+    let (subject, fill) =
+        (sample.subject, likely_fill(sample).filter(|_| sample.subject.parts == 1)?);
+    let (filled, others): (Vec<&Point>, Vec<_>) = sample.live().partition(|point| point.a == fill);
+    // A threshold, such as a ReLU, a clamp or an underflow, picks its elements by their values.
+    let is_typical = |key: fn(f64) -> f64| {
+        let middle = median(filled.iter().map(|point| key(point.e)).collect());
+        let below = others.iter().filter(|point| Some(key(point.e)) < middle).count();
+        (others.len() / 20 + 1..others.len() - others.len() / 20).contains(&below)
+    };
+    if filled.len() < PROBES || !is_typical(|e| e) || !is_typical(f64::abs) {
+        return None;
+    }
+    let around = |k: usize| {
+        let index = filled[k * filled.len() / PROBES].index;
+        (0..2 * RUN_LEN - 1)
+            .map(move |step| (index + step + 1).saturating_sub(RUN_LEN).min(subject.len - 1))
+    };
+    let indices: Vec<_> = (0..PROBES).flat_map(around).collect();
+    let (actual, expected) = (subject.actual(&indices), subject.expected(&indices));
+    let is_lost: Vec<_> =
+        actual.iter().zip(&expected).map(|(&a, &e)| a == fill && e != fill).collect();
+    let has_run = |near: &&[bool]| near.windows(RUN_LEN).any(|run| run.iter().all(|&lost| lost));
+    if is_lost.chunks(2 * RUN_LEN - 1).filter(has_run).count() < PROBES * 3 / 4 {
+        return None;
+    }
+    let share = filled.len() as f64 / sample.points.len() as f64;
+    let text = format!(
+        "judging by a sample, {} of actual is {}, in runs that make no one box: those parts were not written",
+        percent(share),
+        name_of(fill, sample)
+    );
+    let rest = sample.without(|point| point.a == fill).as_is();
+    Some((fill, Cause::new("unwritten", text, rest).with("fill", fill).with("complete", false)))
+}
+
+fn name_of(fill: f64, sample: &Sample) -> String {
+    match fill {
+        0.0 => "zero".into(),
+        _ => Shown(fill.into(), sample.subject.pair.actual.dtype()).to_string(),
+    }
 }
 
 pub(super) fn is_tail(found: &Located) -> bool {

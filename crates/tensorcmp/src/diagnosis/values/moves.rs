@@ -85,7 +85,8 @@ fn divisors(n: usize) -> impl Iterator<Item = usize> + Clone {
     (2..n.min(513)).filter(move |k| n.is_multiple_of(*k))
 }
 
-/// Other orders of the axes: all of them for up to four, and otherwise the swaps of two.
+/// Other orders of the axes: all of them for up to four, and otherwise the swaps of two and the
+/// moves of one, as from channels first to channels last.
 pub(super) fn axis_orders(rank: usize, axes: &[usize]) -> Vec<Vec<usize>> {
     let mut orders = vec![(0..rank).collect::<Vec<_>>()];
     let axes = &axes[axes.len().saturating_sub(8)..];
@@ -99,6 +100,14 @@ pub(super) fn axis_orders(rank: usize, axes: &[usize]) -> Vec<Vec<usize>> {
             if !orders.contains(&order) {
                 orders.push(order);
             }
+        }
+    }
+    for &(i, j) in pairs.iter().filter(|&&(i, j)| axes.len() > 4 && j > i + 1) {
+        for turn in [1, j - i] {
+            let (mut order, mut moved) = (orders[0].clone(), axes[i..=j].to_vec());
+            moved.rotate_left(turn);
+            axes[i..=j].iter().zip(moved).for_each(|(&place, axis)| order[place] = axis);
+            orders.push(order);
         }
     }
     orders.split_off(1)

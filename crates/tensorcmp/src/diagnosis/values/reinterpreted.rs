@@ -175,7 +175,8 @@ fn other_width(sample: &Sample) -> Option<Cause> {
         let text =
             format!("actual's buffer holds the right values as {meant}, but was read as {own}");
         let cause = Cause::new("reinterpreted", text, fit).with("side", "actual".to_string());
-        fit.explains(sample.grain())
+        // Zeros read as zeros under any type, and can flatter the fit.
+        (fit.explains(sample.grain()) && fit.rel_l2 < 0.25)
             .then(|| cause.with("read_as", own.to_string()).with("dtype", meant.to_string()))
     })
 }

@@ -113,6 +113,7 @@ impl Texture {
         let is_small =
             before <= room * grain.rounding && self.largest <= room_for_one * grain.limit;
         let size = match () {
+            () if !rel_l2.is_finite() => return None,
             () if before > 0.0 && is_small && is_shapeless && grain.slack > 0.0 => {
                 format!("rel_l2 is {}, which {} rounding explains", figure(rel_l2, 2), grain.dtype)
             }
