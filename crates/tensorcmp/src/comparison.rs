@@ -35,6 +35,7 @@ pub struct Comparison {
     pub(crate) strict: bool,
     pub(crate) wary: bool,
     pub(crate) most_pictures: Option<usize>,
+    is_bare: bool,
     threads: usize,
     tier: Option<Tier>,
     pub(crate) should_stop: Option<ShouldStop>,
@@ -122,6 +123,12 @@ impl Comparison {
         Self { most_pictures: Some(most), ..self }
     }
 
+    /// For tests and benchmarks of the engine: a lone pair gets neither findings nor pictures.
+    #[doc(hidden)]
+    pub fn bare(self) -> Self {
+        Self { is_bare: true, most_pictures: Some(0), ..self }
+    }
+
     /// Forces a CPU tier. Comparing is an error if this CPU lacks it.
     pub fn tier(self, tier: Tier) -> Self {
         Self { tier: Some(tier), ..self }
@@ -187,7 +194,9 @@ impl Comparison {
 
     fn report(&self, judge: &Judge, pair: &Pair) -> Result<Report> {
         let mut tensor = judge.report("", pair)?;
-        diagnose(pair, &mut tensor)?;
+        if !self.is_bare {
+            diagnose(pair, &mut tensor)?;
+        }
         if self.most_pictures != Some(0) {
             judge.illustrate(pair, &mut tensor, picture::FULL_DETAIL);
         }

@@ -5,7 +5,7 @@ use tensorcmp::DType;
 use crate::{
     cases::Case,
     harness::{Caller, assert_same_summary},
-    support::{Tensor, under},
+    support::{Tensor, bare},
 };
 
 /// The fast path takes up to this many neighbours together.
@@ -15,7 +15,7 @@ fn check_with_general_kernels(file: &str) {
     let caller = Caller::new();
     for case in Case::all(file) {
         let (a, e) = (caller.upload(&case.actual.bytes), caller.upload(&case.expected.bytes));
-        let comparison = under(&case.criterion);
+        let comparison = bare(&case.criterion);
         let report =
             case.check(&comparison, [a.view(&case.actual), e.view(&case.expected)], "cuda");
         let reference = comparison.compare(&case.actual, &case.expected).unwrap();
@@ -36,7 +36,7 @@ fn check_with_fast_kernels(file: &str) {
             Tensor::from_bytes(side.dtype, groups.collect())
         });
         let (a, e) = (caller.upload(&actual.bytes), caller.upload(&expected.bytes));
-        let (id, comparison) = (&case.record["id"], under(&case.criterion));
+        let (id, comparison) = (&case.record["id"], bare(&case.criterion));
         let answer = comparison.allclose(a.view(&actual), e.view(&expected));
         assert_eq!(answer, comparison.allclose(&actual, &expected), "{id}");
         for (k, &close) in close.iter().enumerate().filter(|_| file != "migraphx") {

@@ -175,7 +175,7 @@ pub(crate) fn check_views(
     context: &str,
 ) -> Option<Report> {
     let ([a, e], [host_a, host_e]) = (on_device, &on_host);
-    let comparison = comparison.clone().most_pictures(0);
+    let comparison = comparison.clone().bare();
     let reference = match comparison.compare(host_a, host_e) {
         Err(error) if error.code() == tensorcmp::ErrorCode::UnsupportedDtype => return None,
         result => result.unwrap(),

@@ -158,6 +158,19 @@ fn auto_finds_its_scale_among_masks_and_zeros() {
 }
 
 #[test]
+fn a_failure_on_the_device_is_diagnosed() {
+    let (caller, expected) = (Caller::new(), normals(150 * 129, 8));
+    let mut actual = noisy(&expected, 0.001);
+    actual.iter_mut().skip(128).step_by(129).for_each(|x| *x = 0.0);
+    let [actual, expected] =
+        [actual, expected].map(|x| tensor(DType::Bf16, &x).reshaped(&[150, 129]));
+    let (a, e) = (caller.upload(&actual.bytes), caller.upload(&expected.bytes));
+    let report = Comparison::new().compare(a.view(&actual), e.view(&expected)).unwrap();
+    let finding = &report.tensors[0].findings[0];
+    assert!(finding.code == "unwritten" && finding.message.contains("column 128"), "{report}");
+}
+
+#[test]
 fn a_baseline_is_judged_on_the_device() {
     let caller = Caller::new();
     for shape in [&[4800][..], &[48, 100], &[33_000, 32]] {

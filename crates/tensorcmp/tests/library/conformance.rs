@@ -62,7 +62,7 @@ fn check_file(name: &str) {
         for (tier, len) in
             vector_tiers().map(|tier| (tier, PAST_A_BLOCK)).chain([(Tier::best(), PAST_A_TILE)])
         {
-            let comparison = under(&case.criterion).tier(tier).threads(2);
+            let comparison = under(&case.criterion).bare().tier(tier).threads(2);
             case.check_tiled(&comparison, len);
             case.check_repeated(&comparison, len);
         }

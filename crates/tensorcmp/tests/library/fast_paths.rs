@@ -3,13 +3,13 @@
 use tensorcmp::{DType, ErrorCode, Tier};
 
 use crate::cases::CRITERIA;
-use crate::support::{Tensor, assert_same, is_complex, normal, under, vector_tiers};
+use crate::support::{Tensor, assert_same, bare, is_complex, normal, vector_tiers};
 
 /// Returns how many criteria took the pair of types.
 fn check_all_criteria(actual: &Tensor, expected: &Tensor) -> usize {
     let mut checked = 0;
     for criterion in CRITERIA {
-        let scalar = under(criterion).tier(Tier::Scalar);
+        let scalar = bare(criterion).tier(Tier::Scalar);
         let reference = match scalar.compare(actual, expected) {
             Err(error) if error.code() == ErrorCode::UnsupportedDtype => continue,
             result => result.unwrap(),
@@ -18,7 +18,7 @@ fn check_all_criteria(actual: &Tensor, expected: &Tensor) -> usize {
         for tier in vector_tiers() {
             let context =
                 format!("{criterion}, {} against {}, on {tier}", actual.dtype, expected.dtype);
-            let fast = under(criterion).tier(tier);
+            let fast = bare(criterion).tier(tier);
             let ours = fast.isclose(actual, expected).ok();
             if let Some(k) =
                 ours.iter().flatten().zip(close.iter().flatten()).position(|(x, y)| x != y)
@@ -79,7 +79,7 @@ fn neighbours_of_each_narrow_type() {
                 let criterion = format!("allclose:rtol={rtol},atol={atol}");
                 let within =
                     |e: f64| (values[code] - values[code - 1]).abs() <= atol + rtol * e.abs();
-                for comparison in vector_tiers().map(|tier| under(&criterion).tier(tier)) {
+                for comparison in vector_tiers().map(|tier| bare(&criterion).tier(tier)) {
                     assert_eq!(
                         comparison.allclose(&high, &low),
                         Ok(within(values[code - 1])),
@@ -102,7 +102,7 @@ fn all_pairs_across_narrow_types() {
         narrow_types().flat_map(|x| narrow_types().map(move |y| all_pairs(x, y)))
     {
         for criterion in ["allclose:rtol=0.125,atol=0.5", "ulp:max=1"] {
-            let close = |tier| under(criterion).tier(tier).isclose(&actual, &expected).unwrap();
+            let close = |tier| bare(criterion).tier(tier).isclose(&actual, &expected).unwrap();
             let reference = close(Tier::Scalar);
             assert!(
                 vector_tiers().all(|tier| close(tier) == reference),
@@ -216,7 +216,7 @@ fn slide(
     let mut wrong = Tensor::from_values(dtypes[0], vec![4.0; parts]).bytes;
     let comparisons: Vec<_> = criteria
         .iter()
-        .flat_map(|c| vector_tiers().map(|tier| under(c).tier(tier).threads(2)))
+        .flat_map(|c| vector_tiers().map(|tier| bare(c).tier(tier).threads(2)))
         .collect();
     for position in positions {
         let element = position * wrong.len()..(position + 1) * wrong.len();
@@ -262,9 +262,7 @@ fn slid_pairs() -> impl Iterator<Item = ([DType; 2], Vec<&'static str>)> {
         let [x, y] = dtypes.map(|dtype| Tensor::from_bytes(dtype, Vec::new()));
         (
             dtypes,
-            SLID.into_iter()
-                .filter(|criterion| under(criterion).allclose(&x, &y).is_ok())
-                .collect(),
+            SLID.into_iter().filter(|criterion| bare(criterion).allclose(&x, &y).is_ok()).collect(),
         )
     })
 }

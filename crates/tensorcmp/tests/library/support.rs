@@ -94,6 +94,11 @@ pub(crate) fn under(criterion: &str) -> Comparison {
     Comparison::new().criterion(criterion).unwrap().most_pictures(0)
 }
 
+/// For sweeps of many thousand reports, in which diagnosis would take most of the time.
+pub(crate) fn bare(criterion: &str) -> Comparison {
+    under(criterion).bare()
+}
+
 pub(crate) fn vector_tiers() -> impl Iterator<Item = Tier> {
     Tier::available().filter(|&tier| tier != Tier::Scalar)
 }
