@@ -87,3 +87,11 @@ def test_causes_that_look_like_others():
 def test_a_spread_that_the_coarser_type_cannot_hold_is_no_cause_for_a_warning():
     weights = 1 + 0.002 * torch.randn(768, generator=torch.Generator().manual_seed(0))
     assert tensorcmp.compare(weights.bfloat16(), weights, strict=True).passed
+
+
+@pytest.mark.parametrize("mask", [-np.inf, -1e9])
+def test_a_mask_does_not_hide_that_zeros_would_pass(mask):
+    scores = np.where(np.tri(40, 50), VALUES * 1e-3, mask)
+    with pytest.warns(tensorcmp.WeakPassWarning, match="^zeros_would_pass: "):
+        tensorcmp.assert_close(np.where(np.tri(40, 50), 0, mask), scores, atol=1e-2)
+    tensorcmp.assert_close(scores.copy(), scores, atol=1e-5)

@@ -6,7 +6,10 @@
 use super::{codes::encode, grid::spread};
 use crate::{
     Criterion, DType, Result, TensorReport, TensorView, Value, Warning,
-    criteria::rule::AnyRule,
+    criteria::{
+        mask_ceiling,
+        rule::{AnyRule, Scope},
+    },
     engine,
     report::{Brief, Count},
     scan::Pair,
@@ -35,6 +38,7 @@ pub(crate) fn may_warn(pair: &Pair, criteria: &[Criterion], rules: &Rules) -> bo
         || glance.iter().any(|value| is_suspect(*value))
         || glance.iter().all(|value| !value.is_finite())
         || would_pass(Value::Int(0))
+        || masks_hide_zeros(pair, rules, &glance)
         || varies(&glance, pair.dtypes()) && constants(&glance).into_iter().any(would_pass)
 }
 
@@ -51,6 +55,14 @@ pub(crate) fn warnings(pair: &Pair, rules: &Rules, report: &TensorReport) -> Res
     warn("same_buffer", pair.actual.is_same_as(pair.expected).then(|| same.into()));
     warn("upstream_quirk", quirk(report));
     warn("non_finite", non_finite(pair, report));
+    if [GLANCE_LEN, 4 * SAMPLE_LEN]
+        .into_iter()
+        .all(|len| masks_hide_zeros(pair, rules, &sample(pair.expected, len)))
+    {
+        let message = "judging by a sample, zeros would pass too wherever expected is not masked";
+        warn("zeros_would_pass", Some(message.into()));
+        return Ok(warnings);
+    }
     if counts.any() {
         return Ok(warnings);
     }
@@ -78,6 +90,19 @@ fn sample(view: &TensorView, len: usize) -> Vec<Value> {
 /// Whether no rule rejects this one element. A rule for the whole tensor rejects none.
 fn accepts(rules: &Rules, actual: Value, expected: Value) -> bool {
     !rules.iter().any(|rule| rule.rejects(actual, expected))
+}
+
+/// Whether, of these values of expected, only the attention masks tell zeros from a right answer.
+fn masks_hide_zeros(pair: &Pair, rules: &Rules, values: &[Value]) -> bool {
+    let ceiling = mask_ceiling(pair.dtypes());
+    let is_mask = |e: &&Value| !e.is_complex() && e.real() <= ceiling;
+    let live = || values.iter().filter(|e| !is_mask(e));
+    live().all(|&e| accepts(rules, Value::Int(0), e))
+        && live().any(|e| e.magnitude() > 0.0)
+        && values.iter().filter(is_mask).any(|&e| !accepts(rules, Value::Int(0), e))
+        && rules.iter().all(|rule| rule.scope() == Scope::Elements)
+        // It has a test of rows too, and finds its scale among the values that are no masks.
+        && !rules.iter().any(|rule| matches!(rule.criterion(), Criterion::Auto(_)))
 }
 
 /// A NaN, or an infinity that is no mask.
