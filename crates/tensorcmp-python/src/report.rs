@@ -33,10 +33,12 @@ impl Report {
 
     /// Every failing tensor is listed if they all fit on a screen.
     fn text(&self) -> String {
+        // The short form lists this many too.
+        const SHORT: u64 = 4;
         const FEW: u64 = 20;
         let counts = self.0.summary;
         let failing = counts.different + counts.unpaired + counts.errors;
-        if failing <= FEW { self.full_text() } else { self.0.to_string() }
+        if (SHORT + 1..=FEW).contains(&failing) { self.full_text() } else { self.0.to_string() }
     }
 
     fn full_text(&self) -> String {

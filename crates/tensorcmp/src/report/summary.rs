@@ -8,6 +8,9 @@ use super::{
 /// The most lines in each list, but for that of the tensors that differ.
 const LISTED: usize = 4;
 
+/// The long form shows each tensor that differs in full, if there are no more than this.
+const ALL_SHOWN: usize = 3;
+
 impl Page {
     pub(super) fn many(&mut self, report: &Report, most_listed: usize) {
         let (style, word) = heading(report.verdict);
@@ -40,7 +43,11 @@ impl Page {
         self.list("finding", by_code(truncated).into_iter(), LISTED);
         self.list("warning", report.warning_lines().into_iter(), LISTED);
 
-        if let Some(shown) = first.into_iter().chain(different).find(|t| t.metrics.is_some()) {
+        let shows_all = most_listed == usize::MAX && different.len() <= ALL_SHOWN;
+        let in_turn = first.into_iter().chain(different.into_iter().filter(|t| !is_first(t)));
+        for shown in
+            in_turn.filter(|t| t.metrics.is_some()).take(if shows_all { ALL_SHOWN } else { 1 })
+        {
             self.line(LABEL, "", "");
             self.tensor(shown);
         }
