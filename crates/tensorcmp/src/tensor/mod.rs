@@ -15,6 +15,7 @@ use std::{fmt, ops::Range, sync::Arc};
 pub use builder::ViewBuilder;
 pub use convert::{AsTensor, Element};
 use elsewhere::Elsewhere;
+use half::{bf16, f16};
 pub use layout::Axis;
 pub(crate) use layout::{Layout, Run, Transposed};
 use memory::Memory;
@@ -112,6 +113,9 @@ impl<'a> TensorView<'a> {
     /// The elements at some row-major indices, fetched together.
     pub(crate) fn gather(&self, indices: &[usize]) -> Vec<Value> {
         let Some(elsewhere) = &self.elsewhere else {
+            if let Some(values) = self.gather_from_short_row(indices) {
+                return values;
+            }
             // Scattered elements each miss the cache, and can do so together.
             const AHEAD: usize = 16;
             let address =
@@ -126,6 +130,36 @@ impl<'a> TensorView<'a> {
         let mut codes = vec![0; indices.len() * self.dtype.size()];
         elsewhere.gather(self, indices, &mut codes);
         codes.chunks_exact(self.dtype.size()).map(|code| self.decode(code)).collect()
+    }
+
+    /// For a small, dense tensor of a usual type, whose sample would cost more than its scan.
+    fn gather_from_short_row(&self, indices: &[usize]) -> Option<Vec<Value>> {
+        /// A watcher takes all that is borrowed to be in memory.
+        const MOST_BYTES: usize = 1 << 20;
+        fn pick<const SIZE: usize>(
+            bytes: &[u8],
+            indices: &[usize],
+            real: impl Fn([u8; SIZE]) -> f32,
+        ) -> Vec<Value> {
+            let codes = bytes.as_chunks().0;
+            indices.iter().map(|&index| real(codes[index]).into()).collect()
+        }
+        indices.first()?;
+        let (run, size) = (self.layout.run_at(0), self.dtype.size());
+        let is_dense =
+            run.len == self.len && run.stride == 8 * size as isize && !self.is_disguised();
+        if !is_dense || self.len * size > MOST_BYTES {
+            return None;
+        }
+        let bytes = || self.memory.read(run.offset as usize / 8, self.len * size);
+        match self.dtype {
+            DType::F32 => Some(pick(bytes(), indices, f32::from_le_bytes)),
+            DType::F16 => {
+                Some(pick(bytes(), indices, |code| f16::from_le_bytes(code).to_f32_const()))
+            }
+            DType::Bf16 => Some(pick(bytes(), indices, |code| bf16::from_le_bytes(code).to_f32())),
+            _ => None,
+        }
     }
 
     fn pieces(&self, range: Range<usize>) -> impl Iterator<Item = Vec<u8>> {

@@ -17,7 +17,7 @@ pub(super) use words::axis_noun;
 use super::{
     grid::{Grid, share_out, spread},
     sample::{Point, Sample},
-    subject::Subject,
+    subject::{Subject, strides_of},
 };
 
 const FOCUS_LEN: usize = 4096;
@@ -57,6 +57,9 @@ fn locate<'a>(
     if wrong.is_empty() {
         return None;
     }
+    if matches!(test, Test::Beyond { .. }) && is_evenly_scattered(sample, &is_wrong, &wrong) {
+        return None;
+    }
     let census = Census::take(sample, &wrong, test);
     // Where expected is all zeros or masks there is nothing to get wrong, so it bounds nothing.
     let right: Vec<_> = sample.live().filter(|p| !is_wrong(p)).map(|p| p.index).collect();
@@ -87,6 +90,37 @@ fn locate<'a>(
             complete: census.complete && is_seen,
         })
     })
+}
+
+/// Whether every line of the sample has its share of both wrong and right elements, in no period.
+/// No place can then hold the wrong ones, which spares a pass over the whole tensor.
+fn is_evenly_scattered(
+    sample: &Sample,
+    is_wrong: impl Fn(&Point) -> bool,
+    wrong: &[usize],
+) -> bool {
+    const LINE_LEN: usize = 48;
+    let (len, subject) = (sample.points.len(), sample.subject);
+    let share = wrong.len() as f64 / len as f64;
+    let dims = match sample.dims[..] {
+        [_] => &[len / (2 * LINE_LEN), 2 * LINE_LEN][..],
+        _ => &sample.dims,
+    };
+    let is_usable = dims.iter().all(|dim| dim * LINE_LEN <= len) && len >= 1 << 12;
+    if !(is_usable && (0.2..0.8).contains(&share)) || sample.dims.iter().product::<usize>() != len {
+        return false;
+    }
+    let flags: Vec<bool> = sample.points.iter().take(dims.iter().product()).map(is_wrong).collect();
+    let is_even = |(&dim, stride): (&usize, usize)| {
+        let mut counts = vec![0; dim];
+        for (run, line) in flags.chunks(stride).zip((0..dim).cycle()) {
+            counts[line] += run.iter().filter(|&&flag| flag).count();
+        }
+        let usual = share / 4.0..1.0 - (1.0 - share) / 4.0;
+        counts.iter().all(|&count| usual.contains(&((count * dim) as f64 / flags.len() as f64)))
+    };
+    dims.iter().zip(strides_of(dims)).all(is_even)
+        && Span::periodic(wrong, 0..subject.len, subject.len, false).is_none()
 }
 
 impl<'a> Located<'a> {
