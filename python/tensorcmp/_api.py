@@ -65,7 +65,7 @@ def _specs(criteria: Criteria) -> list[Any]:
 
 def failure(rule: Comparison, *sides: Tensor | Input) -> Report | None:
     """The report, only if there is something wrong: a pass needs no more than the verdict."""
-    return None if rule.allclose(*sides) else Report(rule.compare(*sides))
+    return None if rule.allclose(*sides) else Report(rule.compare(*sides, for_assertion=True))
 
 
 def _rule(settings: tuple[Any, ...], pairing: tuple[Any, ...]) -> Comparison:
@@ -136,7 +136,7 @@ def assert_close(
     )  # fmt: skip
     if rule.allclose(*sides, wary=True):
         return
-    result = rule.compare(*sides)
+    result = rule.compare(*sides, for_assertion=True)
     if not result.passed():
         report = Report(result)
         raise MismatchError(f"actual is not close to expected\n{full_text(report)}", report)

@@ -91,7 +91,12 @@ class Comparison:
         wary: bool = False,
     ) -> bool: ...
     def compare(
-        self, actual: _Operand, expected: _Operand, baseline: _Operand | None = None
+        self,
+        actual: _Operand,
+        expected: _Operand,
+        baseline: _Operand | None = None,
+        *,
+        for_assertion: bool = False,
     ) -> Report: ...
     def isclose(self, actual: _Operand, expected: _Operand) -> Any: ...
 

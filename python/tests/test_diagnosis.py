@@ -95,3 +95,12 @@ def test_a_mask_does_not_hide_that_zeros_would_pass(mask):
     with pytest.warns(tensorcmp.WeakPassWarning, match="^zeros_would_pass: "):
         tensorcmp.assert_close(np.where(np.tri(40, 50), 0, mask), scores, atol=1e-2)
     tensorcmp.assert_close(scores.copy(), scores, atol=1e-5)
+
+
+def test_an_assertion_on_a_large_array_names_the_cause_and_draws_nothing():
+    expected = np.broadcast_to(VALUES.astype(np.float32), (9000, 40, 50))
+    actual = np.broadcast_to(2 * expected[0], expected.shape)
+    with pytest.raises(AssertionError, match="scaled") as caught:
+        tensorcmp.assert_close(actual, expected)
+    assert "  map " not in str(caught.value)
+    assert "  map " in str(tensorcmp.compare(actual, expected))

@@ -22,6 +22,9 @@ use crate::{
 /// Up to this many elements, a comparison is over before another thread could use the lock.
 const BRIEF_LEN: usize = 1 << 14;
 
+/// Beyond this many elements, an assertion does not wait for the pass that draws a failure.
+const MOST_DRAWN_IN_ASSERTION: usize = 1 << 24;
+
 /// Looking for a signal takes the interpreter lock, so it is done no more often than this.
 const SIGNAL_INTERVAL: Duration = Duration::from_millis(50);
 
@@ -116,14 +119,22 @@ impl Comparison {
     }
 
     /// An error is raised, unless it is only that some tensors among others cannot be read.
-    #[pyo3(signature = (actual, expected, baseline = None))]
+    #[pyo3(signature = (actual, expected, baseline = None, *, for_assertion = false))]
     fn compare(
         &self,
         py: Python,
         actual: Operand,
         expected: Operand,
         baseline: Option<Operand>,
+        for_assertion: bool,
     ) -> PyResult<Report> {
+        let on_tensors =
+            |c: &tensorcmp::Comparison, a: &TensorView, e: &TensorView, b: Option<&TensorView>| {
+                let undrawn = (for_assertion && a.len() > MOST_DRAWN_IN_ASSERTION)
+                    .then(|| c.clone().most_pictures(0));
+                let c = undrawn.as_ref().unwrap_or(c);
+                b.map_or_else(|| c.compare(a, e), |b| c.compare_with_baseline(a, e, b))
+            };
         let on_named = |c: &tensorcmp::Comparison, a: &NamedTensors, e: &NamedTensors| {
             let report = self
                 .dealer()
@@ -139,13 +150,8 @@ impl Comparison {
                 _ => Ok(report),
             }
         };
-        self.either_way(
-            py,
-            (&actual, &expected, baseline.as_ref()),
-            |c, a, e, b| b.map_or_else(|| c.compare(a, e), |b| c.compare_with_baseline(a, e, b)),
-            on_named,
-        )
-        .map(Report)
+        self.either_way(py, (&actual, &expected, baseline.as_ref()), on_tensors, on_named)
+            .map(Report)
     }
 
     fn isclose(&self, py: Python, actual: Operand, expected: Operand) -> PyResult<Mask> {
