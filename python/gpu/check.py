@@ -53,7 +53,7 @@ def stream_ordering() -> list[str]:
             for _ in range(8):
                 busy = busy @ busy
             actual[-1:].fill_(2)
-            if torch.cuda.current_stream().query():  # type: ignore[no-untyped-call]
+            if torch.cuda.current_stream().query():
                 faults.append(f"{name}: the write was done too soon to tell")
             if tensorcmp.allclose(wrap(actual), wrap(expected), atol=0.5):
                 faults.append(f"{name}: a queued write was missed")
