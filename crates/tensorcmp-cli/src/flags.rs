@@ -6,7 +6,7 @@ use std::{
 };
 
 use clap::{Args, Parser, Subcommand};
-use tensorcmp::{Comparison, Error, ErrorCode, Result, Rules};
+use tensorcmp::{Comparison, Detail, Error, ErrorCode, Result, Rules, unstable::ComparisonExt};
 
 use crate::output::Format;
 
@@ -219,8 +219,13 @@ impl Compare {
     }
 
     pub(crate) fn comparison(&self) -> Result<Comparison> {
-        let comparison =
-            self.hardware.comparison()?.strict(self.strict).rules(self.pairing.rules()?);
+        let detail = match self.html {
+            Some(_) => Detail::Full,
+            None if self.json || self.quiet => Detail::Findings,
+            None => Detail::Map,
+        };
+        let comparison = self.hardware.comparison()?.strict(self.strict).detail(detail);
+        let comparison = comparison.rules(self.pairing.rules()?);
         let criteria = self.criterion.iter().map(|text| text.parse()).collect::<Result<_>>()?;
         let (rtol, atol) = (self.rtol.as_deref(), self.atol.as_deref());
         comparison.criteria_with_shorthands(criteria, rtol, atol, self.equal_nan.then_some(true))

@@ -3,7 +3,10 @@
 use std::path::Path;
 
 use tensorcmp::{Error, ErrorCode, Result, TensorView};
-use tensorcmp_io::{Hints, TensorFile};
+use tensorcmp_io::{
+    Hints, TensorFile,
+    unstable::{hints_with_dtype_advice, used_hints},
+};
 
 use crate::flags::{Compare, Data};
 
@@ -90,11 +93,10 @@ struct Input<'a> {
 impl<'a> Input<'a> {
     fn open(path: &'a Path, [dtype, shape, layout]: Given, dtype_flags: &str) -> Result<Self> {
         let locate = |error: Error| error.at(path.display());
-        let mut hints = Hints::default();
+        let mut hints = hints_with_dtype_advice(format!("pass {dtype_flags}"));
         hints.dtype = dtype.map(str::parse).transpose().map_err(locate)?;
         hints.shape = shape.map(parse_shape).transpose().map_err(locate)?;
         hints.layout = layout.map(String::from);
-        hints.dtype_advice = Some(format!("pass {dtype_flags}"));
         let file = TensorFile::open(path, &hints)?;
         Ok(Self { path, file, hints })
     }
@@ -106,7 +108,7 @@ impl<'a> Input<'a> {
             "shape" => self.hints.shape.as_deref() == Some(tensor.shape()),
             _ => false,
         };
-        Ok(self.file.used_hints() || self.file.tensors()?.iter().all(|(_, tensor)| agrees(tensor)))
+        Ok(used_hints(&self.file) || self.file.tensors()?.iter().all(|(_, tensor)| agrees(tensor)))
     }
 }
 

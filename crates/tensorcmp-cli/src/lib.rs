@@ -14,6 +14,7 @@ use flags::{Command, Compare, Flags, Inspect};
 use output::{Body, Format, Outcome, Status};
 use report_file::ReportFile;
 use tensorcmp::{Comparison, NamedTensors, Report, Result};
+use tensorcmp_io::unstable::take_tensors;
 
 /// Runs the command, and returns its exit code. The first argument is the program's name.
 pub fn run(arguments: Vec<OsString>) -> u8 {
@@ -63,18 +64,15 @@ fn run_pass<T>(
     flags: &Compare,
     pass: impl FnOnce(&Comparison, &NamedTensors, &NamedTensors) -> Result<T>,
 ) -> Result<T> {
-    let mut comparison = flags.comparison()?;
-    if flags.html.is_none() {
-        comparison = comparison.most_pictures(usize::from(!flags.json && !flags.quiet));
-    }
+    let comparison = flags.comparison()?;
     let ([mut actual, mut expected], mut baseline) =
         (inputs::open_both(flags)?, inputs::open_baseline(flags)?);
-    let actual = actual.take_tensors()?;
+    let actual = take_tensors(&mut actual)?;
     // Sharing the views lets the report say that a file was compared with itself.
     let mut expected =
-        if inputs::are_the_same(flags) { actual.clone() } else { expected.take_tensors()? };
+        if inputs::are_the_same(flags) { actual.clone() } else { take_tensors(&mut expected)? };
     if let Some(baseline) = &mut baseline {
-        expected = expected.with_baseline(baseline.take_tensors()?);
+        expected = expected.with_baseline(take_tensors(baseline)?);
     }
     pass(&if flags.quiet { comparison } else { progress::show(comparison) }, &actual, &expected)
 }

@@ -3,7 +3,7 @@
 use bytemuck::{Pod, Zeroable};
 use tensorcmp::{
     Error, ErrorCode, Result,
-    backend::{Axis, DeviceType, Frame, Job, Operand, Placement},
+    unstable::{Axis, DeviceType, Frame, Job, Operand, Placement},
 };
 
 const MAX_LEVELS: usize = 24;

@@ -29,10 +29,10 @@ mod nvrtc;
 mod passes;
 mod queue;
 mod stream;
+#[doc(hidden)]
+pub mod unstable;
 mod variant;
 
-#[doc(hidden)]
-pub use nvrtc::look_for_nvrtc_in;
 pub use stream::Stream;
 use tensorcmp::{Error, ErrorCode};
 

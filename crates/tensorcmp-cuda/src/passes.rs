@@ -5,7 +5,7 @@ use std::ops::Range;
 use bytemuck::{Pod, bytes_of, cast_slice};
 use tensorcmp::{
     Error, ErrorCode, Result,
-    backend::{
+    unstable::{
         Device, Goal, Job, Judgement, Live, LiveQuery, Operand, Placement, Ranked, RowSummary,
         Scanned, TallyKind,
     },

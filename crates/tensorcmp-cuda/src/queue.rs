@@ -5,7 +5,7 @@ use std::any::Any;
 use bytemuck::bytes_of;
 use tensorcmp::{
     Result,
-    backend::{DeviceType, Job, Operand, Placement, TallyKind},
+    unstable::{DeviceType, Job, Operand, Placement, TallyKind},
 };
 
 use crate::{

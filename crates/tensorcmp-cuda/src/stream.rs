@@ -4,7 +4,8 @@
 use std::{ffi::c_void, fmt};
 
 use tensorcmp::{
-    AsTensor, DType, IntoCriterion, Result, TensorView, ViewBuilder, backend::with_element_job,
+    AsTensor, DType, IntoCriterion, Result, ViewBuilder,
+    unstable::{builder_on_device, with_element_job},
 };
 
 use crate::{driver::RawStream, gpu::Gpu, queue::Queue};
@@ -12,7 +13,7 @@ use crate::{driver::RawStream, gpu::Gpu, queue::Queue};
 /// A CUDA stream that belongs to the caller. Comparisons run on it, after the work already there.
 ///
 /// The caller's current context is the same after every call as before it.
-pub struct Stream(Queue);
+pub struct Stream(pub(crate) Queue);
 
 impl Stream {
     /// Borrows a `cudaStream_t` or `CUstream` of the device with this ordinal. Null is the default
@@ -45,7 +46,7 @@ impl Stream {
         shape: &'s [usize],
     ) -> ViewBuilder<'a, 's> {
         // SAFETY: the caller's promise.
-        unsafe { TensorView::builder_on_device(&self.0, address, dtype, shape) }
+        unsafe { builder_on_device(&self.0, address, dtype, shape) }
     }
 
     /// Enqueues a comparison that leaves 1 at `answer` if the tensors agree, and otherwise 0, as
@@ -68,14 +69,6 @@ impl Stream {
         let (actual, expected) = (actual.as_tensor()?, expected.as_tensor()?);
         let criterion = criterion.into_criterion()?;
         with_element_job(&actual, &expected, &criterion, |job| self.0.enqueue_verdict(job, answer))
-    }
-
-    /// Sets the size from which a tensor gets a kernel built for its types and rule.
-    #[doc(hidden)]
-    #[must_use]
-    pub fn specialising_from(mut self, len: usize) -> Self {
-        self.0.specialises_from = len;
-        self
     }
 }
 

@@ -7,7 +7,7 @@ use std::{ffi::CStr, fmt::Write};
 
 use tensorcmp::{
     DType,
-    backend::{DeviceFormat, DeviceRule, DeviceType, Job, RuleKind, TallyKind},
+    unstable::{DeviceFormat, DeviceRule, DeviceType, Job, RuleKind, TallyKind},
 };
 
 macro_rules! files {

@@ -10,7 +10,10 @@ use std::{
 };
 
 use serde_json::json;
-use tensorcmp::{DType, Error, ErrorCode, NamedTensors, Result, TensorView, backend::Source};
+use tensorcmp::{
+    DType, Error, ErrorCode, NamedTensors, Result, TensorView,
+    unstable::{Source, ViewExt},
+};
 
 use crate::{
     entry::{Entry, invalid},

@@ -2,7 +2,10 @@
 
 use std::{ops::Range, sync::Arc};
 
-use tensorcmp::{DType, Error, ErrorCode, Result, TensorView};
+use tensorcmp::{
+    DType, Error, ErrorCode, Result, TensorView,
+    unstable::{BuilderExt, ViewExt},
+};
 
 use crate::{gguf::Dequantiser, limits, mapping::Mapping};
 

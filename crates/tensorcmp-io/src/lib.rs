@@ -32,16 +32,18 @@ mod snapshot;
 mod spill;
 mod text;
 mod torch;
+#[doc(hidden)]
+pub mod unstable;
 mod zip;
 
-use std::{collections::HashMap, path::Path, sync::Arc};
+use std::{collections::HashMap, fmt, path::Path, sync::Arc};
 
 pub use capture::Recorder;
 use entry::{Entry, Order, Stored};
 use mapping::Mapping;
 use reading::Reading;
 pub use snapshot::save_snapshot;
-use tensorcmp::{DType, Error, ErrorCode, NamedTensors, Result, TensorView};
+use tensorcmp::{DType, Error, ErrorCode, NamedTensors, Result, TensorView, unstable::NamedExt};
 
 /// What to assume about data that does not say: a raw file, text, or a `.npy` saved as void.
 ///
@@ -57,7 +59,7 @@ pub struct Hints {
     /// A oneDNN layout tag. Without one, the data is row-major.
     pub layout: Option<String>,
     /// How the user can give a `dtype`, to end the message for data that needs one.
-    pub dtype_advice: Option<String>,
+    dtype_advice: Option<String>,
 }
 
 impl Hints {
@@ -79,6 +81,12 @@ pub struct TensorFile {
     files: HashMap<usize, Arc<Mapping>>,
     spill: Arc<Mapping>,
     used_hints: bool,
+}
+
+impl fmt::Debug for TensorFile {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "TensorFile({:?})", self.source)
+    }
 }
 
 impl TensorFile {
@@ -107,13 +115,6 @@ impl TensorFile {
         self.named(&self.entries)
     }
 
-    /// As [`Self::tensors`], but only once, so that their descriptions are not in memory twice.
-    #[doc(hidden)]
-    pub fn take_tensors(&mut self) -> Result<NamedTensors<'_>> {
-        let entries = std::mem::take(&mut self.entries);
-        self.named(&entries)
-    }
-
     fn named(&self, entries: &[Entry]) -> Result<NamedTensors<'_>> {
         let mut tensors = NamedTensors::new(&self.source);
         for Entry { name, tensor, .. } in entries {
@@ -134,10 +135,5 @@ impl TensorFile {
     fn view(&self, name: &str, stored: &Stored) -> Result<TensorView<'_>> {
         let file = stored.file().map_or(&self.spill, |file| &self.files[&Arc::as_ptr(file).addr()]);
         stored.view(file).map_err(|error| reading::locate(error, file.name(), name))
-    }
-
-    /// Whether the [`Hints`] were needed to read this input.
-    pub fn used_hints(&self) -> bool {
-        self.used_hints
     }
 }

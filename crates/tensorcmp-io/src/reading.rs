@@ -7,7 +7,7 @@ use std::{
     sync::Arc,
 };
 
-use tensorcmp::{Error, Result, backend::Watcher};
+use tensorcmp::{Error, Result, unstable::Watcher};
 
 use crate::{
     Hints,

@@ -8,7 +8,7 @@ use serde::{
     Deserialize, Deserializer,
     de::{self, MapAccess, Visitor},
 };
-use tensorcmp::{DType, Error, ErrorCode, Result};
+use tensorcmp::{DType, Error, ErrorCode, Result, unstable::ErrorExt};
 
 use crate::{
     entry::{Entry, Home, Stored, invalid, truncated},

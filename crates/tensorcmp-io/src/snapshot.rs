@@ -11,7 +11,7 @@ use std::{
 
 use serde::Deserialize;
 use serde_json::json;
-use tensorcmp::{DType, Error, ErrorCode, NamedTensors, Result, TensorView};
+use tensorcmp::{DType, Error, ErrorCode, NamedTensors, Result, TensorView, unstable::ViewExt};
 
 use crate::{
     capture,

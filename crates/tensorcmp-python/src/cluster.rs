@@ -10,7 +10,9 @@ use std::{
 use pyo3::{prelude::*, pybacked::PyBackedBytes};
 use tensorcmp::{
     DType, Error, ErrorCode, Result, TensorView,
-    backend::{Cluster, Dealer, Held, Holder, Patch, Scattered, Share, Source},
+    unstable::{
+        Cluster, ClusterExt, Dealer, Held, Holder, Patch, Scattered, Share, Source, ViewExt,
+    },
 };
 
 use crate::{comparison::Comparison, errors::contained, input::Input, tensor::Tensor};

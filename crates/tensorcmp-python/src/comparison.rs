@@ -8,7 +8,9 @@ use std::{
 
 use pyo3::{prelude::*, types::PyDict};
 use tensorcmp::{
-    Criterion, Error, ErrorCode, NamedTensors, Result, Rules, TensorView, criteria::OnednnElement,
+    Criterion, Detail, Error, ErrorCode, NamedTensors, Result, Rules, TensorView,
+    criteria::OnednnElement,
+    unstable::{ClusterExt, ComparisonExt},
 };
 
 use crate::{
@@ -131,7 +133,7 @@ impl Comparison {
         let on_tensors =
             |c: &tensorcmp::Comparison, a: &TensorView, e: &TensorView, b: Option<&TensorView>| {
                 let undrawn = (for_assertion && a.len() > MOST_DRAWN_IN_ASSERTION)
-                    .then(|| c.clone().most_pictures(0));
+                    .then(|| c.clone().detail(Detail::Findings));
                 let c = undrawn.as_ref().unwrap_or(c);
                 b.map_or_else(|| c.compare(a, e), |b| c.compare_with_baseline(a, e, b))
             };

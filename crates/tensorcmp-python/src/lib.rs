@@ -31,7 +31,7 @@ mod _native {
 
     #[pyfunction]
     fn look_for_nvrtc_in(folders: Vec<PathBuf>) {
-        tensorcmp_cuda::look_for_nvrtc_in(folders);
+        tensorcmp_cuda::unstable::look_for_nvrtc_in(folders);
     }
 
     /// Runs the command, and returns its exit code.

@@ -7,7 +7,7 @@ use pyo3::{
     prelude::*,
     types::{PyList, PySlice},
 };
-use tensorcmp::{Error, ErrorCode, Result, backend::Source};
+use tensorcmp::{Error, ErrorCode, Result, unstable::Source};
 
 use crate::tensor::Tensor;
 

@@ -1,6 +1,7 @@
 //! `Report`: a result, rendered only in the forms that are asked for.
 
 use pyo3::prelude::*;
+use tensorcmp::unstable::ReportExt;
 
 #[pyclass(frozen, module = "tensorcmp._native")]
 pub(crate) struct Report(pub tensorcmp::Report);

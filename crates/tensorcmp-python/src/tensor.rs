@@ -9,7 +9,10 @@ use pyo3::{
     prelude::*,
     types::{PyCapsule, PyMemoryView, PyTuple},
 };
-use tensorcmp::{DType, TensorView, ViewBuilder};
+use tensorcmp::{
+    DType, TensorView, ViewBuilder,
+    unstable::{BuilderExt, ViewExt},
+};
 use tensorcmp_cuda::Stream;
 
 use crate::{dlpack, errors::raise, pieces::Pieces};

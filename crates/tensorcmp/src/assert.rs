@@ -33,13 +33,13 @@ macro_rules! assert_close {
         $crate::assert_close!($actual, $expected, $crate::criteria::Allclose::new()$(.$key($value))+)
     };
     ($actual:expr, $expected:expr, $criterion:expr $(,)?) => {
-        $crate::assert_close_impl(&$actual, &$expected, $criterion, [stringify!($actual), stringify!($expected)])
+        $crate::unstable::assert_close(&$actual, &$expected, $criterion, [stringify!($actual), stringify!($expected)])
     };
 }
 
-#[doc(hidden)]
+/// The body of [`assert_close!`].
 #[track_caller]
-pub fn assert_close_impl(
+pub fn assert_close(
     actual: impl AsTensor,
     expected: impl AsTensor,
     criterion: impl IntoCriterion,

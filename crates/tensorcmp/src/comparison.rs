@@ -34,12 +34,37 @@ pub struct Comparison {
     pub(crate) equal_nan: bool,
     pub(crate) strict: bool,
     pub(crate) wary: bool,
-    pub(crate) most_pictures: Option<usize>,
-    is_bare: bool,
+    pub(crate) detail: Detail,
     threads: usize,
     tier: Option<Tier>,
     pub(crate) should_stop: Option<ShouldStop>,
     pub(crate) observer: Option<Observer>,
+}
+
+/// How much a report explains. Each level includes those before it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum Detail {
+    /// Counts, metrics, the worst elements and warnings.
+    Metrics,
+    /// The findings too, which is all that JSON holds.
+    Findings,
+    /// A picture of one failure, for the map in the text.
+    Map,
+    /// Pictures of the other failures, for the HTML page.
+    #[default]
+    Full,
+}
+
+impl Detail {
+    /// `None` is as many as a page has room for.
+    pub(crate) fn most_pictures(self) -> Option<usize> {
+        match self {
+            Self::Metrics | Self::Findings => Some(0),
+            Self::Map => Some(1),
+            Self::Full => None,
+        }
+    }
 }
 
 impl Comparison {
@@ -58,7 +83,7 @@ impl Comparison {
     ///
     /// A shorthand sets that parameter of the one criterion, which must have it. With none, a
     /// tolerance selects `allclose`, and `equal_nan` goes to whatever default is chosen.
-    pub fn criteria_with_shorthands(
+    pub(crate) fn criteria_with_shorthands(
         mut self,
         criteria: Vec<Criterion>,
         rtol: Option<&str>,
@@ -107,8 +132,7 @@ impl Comparison {
 
     /// Makes the plain answer false wherever a glance shows that the report could have a warning,
     /// for a caller who then asks for the report.
-    #[doc(hidden)]
-    pub fn wary(self) -> Self {
+    pub(crate) fn wary(self) -> Self {
         Self { wary: true, ..self }
     }
 
@@ -117,16 +141,9 @@ impl Comparison {
         Self { threads, ..self }
     }
 
-    /// Spares the work of pictures that will not be shown. The text shows only the first.
-    #[doc(hidden)]
-    pub fn most_pictures(self, most: usize) -> Self {
-        Self { most_pictures: Some(most), ..self }
-    }
-
-    /// For tests and benchmarks of the engine: a lone pair gets neither findings nor pictures.
-    #[doc(hidden)]
-    pub fn bare(self) -> Self {
-        Self { is_bare: true, most_pictures: Some(0), ..self }
+    /// How much a report explains. Less saves time on a failure, and changes no verdict.
+    pub fn detail(self, detail: Detail) -> Self {
+        Self { detail, ..self }
     }
 
     /// Forces a CPU tier. Comparing is an error if this CPU lacks it.
@@ -194,10 +211,10 @@ impl Comparison {
 
     fn report(&self, judge: &Judge, pair: &Pair) -> Result<Report> {
         let mut tensor = judge.report("", pair)?;
-        if !self.is_bare {
+        if self.detail >= Detail::Findings {
             diagnose(pair, &mut tensor)?;
         }
-        if self.most_pictures != Some(0) {
+        if self.detail >= Detail::Map {
             judge.illustrate(pair, &mut tensor, picture::FULL_DETAIL);
         }
         Ok(Report::new(vec![tensor]))

@@ -56,13 +56,7 @@ impl Error {
     }
 
     /// An error for a `name` that is not among the `valid` ones. It offers the nearest.
-    ///
-    /// ```
-    /// # use tensorcmp::{Error, ErrorCode};
-    /// let error = Error::unknown(ErrorCode::Usage, "colour", "gren", ["red", "green"]);
-    /// assert_eq!(error.to_string(), r#"unknown colour "gren"; did you mean "green"?"#);
-    /// ```
-    pub fn unknown<'a>(
+    pub(crate) fn unknown<'a>(
         code: ErrorCode,
         what: &str,
         name: &str,

@@ -17,7 +17,7 @@ use crate::{
 pub struct Inspection {
     schema: u32,
     /// In the recorded order, or else in natural order.
-    pub tensors: Vec<TensorSummary>,
+    pub tensors: Vec<TensorInspection>,
     /// One for each tensor that cannot be read.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub errors: Vec<Error>,
@@ -26,7 +26,7 @@ pub struct Inspection {
 /// One tensor's type, shape and range, and its counts of special values.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
-pub struct TensorSummary {
+pub struct TensorInspection {
     /// Its name.
     pub name: String,
     /// Its element type.
@@ -89,9 +89,9 @@ impl crate::Comparison {
     }
 }
 
-fn summarise(name: &str, tensor: &TensorView, hardware: Hardware) -> TensorSummary {
+fn summarise(name: &str, tensor: &TensorView, hardware: Hardware) -> TensorInspection {
     let Contents { range, nan, inf, zeros } = Pair::alone(tensor, hardware).scan(&Survey);
-    TensorSummary {
+    TensorInspection {
         name: name.into(),
         dtype: tensor.dtype(),
         shape: tensor.shape().into(),

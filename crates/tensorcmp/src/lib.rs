@@ -31,8 +31,7 @@
 compile_error!("tensorcmp needs a 64-bit little-endian target");
 
 mod assert;
-#[doc(hidden)]
-pub mod backend;
+mod backend;
 mod cluster;
 mod comparison;
 pub mod criteria;
@@ -49,15 +48,15 @@ mod report;
 mod scan;
 mod simd;
 mod tensor;
-
 #[doc(hidden)]
-pub use assert::assert_close_impl;
-pub use comparison::{Comparison, allclose, compare, isclose};
+pub mod unstable;
+
+pub use comparison::{Comparison, Detail, allclose, compare, isclose};
 #[doc(inline)]
 pub use criteria::{Criterion, IntoCriterion};
 pub use dtype::{DType, Value};
 pub use error::{Error, ErrorCode, Result};
-pub use inspect::{Inspection, TensorSummary};
+pub use inspect::{Inspection, TensorInspection};
 pub use named::{NamedTensors, Progress, Rules};
 pub use report::{
     CriterionReport, Divergence, Field, Fields, Finding, Metrics, NonFinite, Report, Suggestion,

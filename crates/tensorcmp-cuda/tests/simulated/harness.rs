@@ -5,7 +5,7 @@ use std::{ptr, sync::Once};
 
 use cuda_stand_in::StandIn;
 use cudarc::driver::sys;
-use tensorcmp::{AsTensor, Comparison, DType, Report, TensorView, ViewBuilder};
+use tensorcmp::{AsTensor, Comparison, DType, Detail, Report, TensorView, ViewBuilder};
 use tensorcmp_cuda::Stream;
 
 use crate::support::{Tensor, assert_same};
@@ -80,7 +80,7 @@ impl Caller {
     /// One that gets the kernels of a large tensor for a small one.
     pub(crate) fn specialising() -> Self {
         let caller = Self::new();
-        Self { stream: caller.stream.specialising_from(0), ..caller }
+        Self { stream: tensorcmp_cuda::unstable::specialising_from(caller.stream, 0), ..caller }
     }
 
     pub(crate) fn allocate(&self, len: usize) -> Buffer<'_> {
@@ -175,7 +175,7 @@ pub(crate) fn check_views(
     context: &str,
 ) -> Option<Report> {
     let ([a, e], [host_a, host_e]) = (on_device, &on_host);
-    let comparison = comparison.clone().bare();
+    let comparison = comparison.clone().detail(Detail::Metrics);
     let reference = match comparison.compare(host_a, host_e) {
         Err(error) if error.code() == tensorcmp::ErrorCode::UnsupportedDtype => return None,
         result => result.unwrap(),

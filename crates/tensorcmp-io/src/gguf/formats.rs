@@ -4,8 +4,8 @@ use std::{ops::Range, sync::Arc};
 
 use tensorcmp::{
     Criterion, Result,
-    backend::{Source, Watcher},
     criteria::Metric,
+    unstable::{Source, Watcher},
 };
 
 use super::{blocks::*, codebook::*};

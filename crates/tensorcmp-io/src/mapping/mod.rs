@@ -14,7 +14,7 @@ use std::{
 };
 
 use pages::Pages;
-use tensorcmp::{Error, ErrorCode, Result, backend::Watcher};
+use tensorcmp::{Error, ErrorCode, Result, unstable::Watcher};
 
 use crate::entry::truncated;
 

@@ -7,7 +7,7 @@ use std::ops::Range;
 
 pub(crate) use archive::read_archive;
 use header::Header;
-use tensorcmp::{DType, Error, ErrorCode, Result};
+use tensorcmp::{DType, Error, ErrorCode, Result, unstable::ErrorExt};
 
 use crate::{
     Hints,

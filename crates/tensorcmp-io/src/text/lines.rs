@@ -1,6 +1,6 @@
 //! Text as lines without their comments, and lines as cells.
 
-use tensorcmp::{Error, backend::Watcher};
+use tensorcmp::{Error, unstable::Watcher};
 
 use crate::{entry::invalid, mapping::Mapping};
 

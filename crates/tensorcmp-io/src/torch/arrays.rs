@@ -1,6 +1,6 @@
 //! NumPy's arrays in a pickle, as checkpoints hold them beside their tensors.
 
-use tensorcmp::{Result, backend::Watcher};
+use tensorcmp::{Result, unstable::Watcher};
 
 use super::{
     pickle::{Id, Object},

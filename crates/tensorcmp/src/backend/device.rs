@@ -2,8 +2,8 @@
 
 use std::{any::Any, ops::Range, panic::RefUnwindSafe};
 
-use super::{Axis, DeviceRule, Frame, Live, LiveQuery, Ranked, RowSummary, Scanned, TallyKind};
-use crate::{DType, Result};
+use super::{DeviceRule, Frame, Live, LiveQuery, Ranked, RowSummary, Scanned, TallyKind};
+use crate::{DType, Result, tensor::Axis};
 
 /// An accelerator's queue of work. Each call runs after all that is already queued, and returns
 /// once its answer is on the host. No range or list that it is given is empty.

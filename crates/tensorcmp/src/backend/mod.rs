@@ -1,4 +1,4 @@
-//! What tensorcmp's other crates plug into. It is no public interface: any release may change it.
+//! What tensorcmp's other crates plug in: a source of elements, a watcher of reads, or a device.
 
 mod device;
 mod resident;
@@ -15,10 +15,3 @@ pub use summaries::{
     Frame, Judgement, Live, LiveQuery, Measured, Moments, Ranked, RowPart, RowSummary, Scanned,
 };
 pub use watcher::Watcher;
-
-pub use crate::{
-    cluster::{Cluster, Held, Holder, Patch, Scattered, Share},
-    engine::device::with_element_job,
-    named::Dealer,
-    tensor::Axis,
-};

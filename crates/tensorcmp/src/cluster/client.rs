@@ -38,10 +38,9 @@ pub enum Holder {
     Order,
 }
 
-#[doc(hidden)]
 impl TensorView<'_> {
     /// How this view reaches the workers.
-    pub fn holder(&self) -> Holder {
+    pub(crate) fn holder(&self) -> Holder {
         let Some(Scattered { number, .. }) = self.scattered() else {
             return if self.constant().is_some() { Holder::Order } else { Holder::Client };
         };
@@ -54,7 +53,7 @@ impl TensorView<'_> {
     }
 
     /// The codes of a share's elements, in row-major order.
-    pub fn codes_of(&self, share: &Share) -> Result<Vec<u8>> {
+    pub(crate) fn codes_of(&self, share: &Share) -> Result<Vec<u8>> {
         let mut codes = Vec::new();
         for range in share.ranges(self.shape()) {
             let start = codes.len();
@@ -65,7 +64,7 @@ impl TensorView<'_> {
     }
 
     /// The codes at some row-major indices.
-    pub fn codes_at(&self, indices: &[usize]) -> Result<Vec<u8>> {
+    pub(crate) fn codes_at(&self, indices: &[usize]) -> Result<Vec<u8>> {
         let size = self.dtype().size();
         let mut codes = vec![0; indices.len() * size];
         for (&index, code) in indices.iter().zip(codes.chunks_exact_mut(size)) {
@@ -82,8 +81,7 @@ impl TensorView<'_> {
 
 impl Comparison {
     /// The order for element verdicts. A worker answers it with a byte for each element.
-    #[doc(hidden)]
-    pub fn mask_order(&self, actual: &TensorView, expected: &TensorView) -> Result<Vec<u8>> {
+    pub(crate) fn mask_order(&self, actual: &TensorView, expected: &TensorView) -> Result<Vec<u8>> {
         self.on_pair(actual, expected, None, |judge, pair| judge.mask_order(pair))
     }
 }

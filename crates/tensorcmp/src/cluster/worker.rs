@@ -18,8 +18,12 @@ pub(crate) struct Assignment<'a> {
 impl Comparison {
     /// Carries out an order on one share, which each side's patches must cover. This comparison
     /// must have the criteria of the client's.
-    #[doc(hidden)]
-    pub fn serve(&self, order: &[u8], share: &Share, sides: [Vec<Patch>; 2]) -> Result<Vec<u8>> {
+    pub(crate) fn serve(
+        &self,
+        order: &[u8],
+        share: &Share,
+        sides: [Vec<Patch>; 2],
+    ) -> Result<Vec<u8>> {
         let Order { kind, brief, shape, dtypes, constants } = Order::from_wire(order)?;
         if !share.fits(&shape) {
             return Err(garbled());

@@ -9,7 +9,7 @@ use super::{
     suggest::suggest,
 };
 use crate::{
-    Comparison, Error, ErrorCode, Report, Result, TensorReport, TensorView, Verdict,
+    Comparison, Detail, Error, ErrorCode, Report, Result, TensorReport, TensorView, Verdict,
     diagnosis::{self, diagnose},
     judge::{Hints, Judge},
     picture,
@@ -105,8 +105,11 @@ impl<'a> Run<'a> {
         let pairings = &self.pairings.selected;
         let recorded = tensors.iter_mut().zip(pairings).filter(|(_, p)| p.is_recorded());
         let first_divergence = divergence::trace(recorded.map(|(tensor, _)| tensor));
-        let (chosen, undiagnosed) = diagnosis::choose(&tensors);
-        let sizes = picture::allot(&tensors, self.comparison.most_pictures);
+        let (chosen, undiagnosed) = match self.comparison.detail {
+            Detail::Metrics => (Vec::new(), tensors.iter().filter(|t| t.differs()).count()),
+            _ => diagnosis::choose(&tensors),
+        };
+        let sizes = picture::allot(&tensors, self.comparison.detail.most_pictures());
         let look = |(place, picture)| Look { place, diagnoses: chosen.contains(&place), picture };
         let looks = sizes.into_iter().enumerate().map(look).zip(&mut tensors);
         look_closer(looks.filter(|(look, _)| look.diagnoses || look.picture.is_some()).collect())?;
@@ -130,7 +133,7 @@ impl<'a> Run<'a> {
         let (verdict, message) = match (self.prepare(pairing, hardware)?, pairing.actual) {
             (Some((judge, pair)), _) => {
                 let mut report = judge.report(&pairing.name, &pair)?;
-                if !report.differs() {
+                if !report.differs() && self.comparison.detail >= Detail::Findings {
                     diagnose(&pair, &mut report)?;
                 }
                 return Ok(report);

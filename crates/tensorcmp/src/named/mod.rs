@@ -100,7 +100,7 @@ impl<'a> NamedTensors<'a> {
 
     /// Says that a tensor inserted earlier was dequantised from `format`. Unless a criterion is
     /// given, a pair with such a side is judged by `bound`.
-    pub fn set_quantised(&mut self, name: &str, format: impl Into<String>, bound: Criterion) {
+    pub(crate) fn set_quantised(&mut self, name: &str, format: &str, bound: Criterion) {
         if let Some(member) = self.members.get_mut(name) {
             member.quantised = Some(Box::new(Quantised { format: format.into(), bound }));
         }

@@ -35,10 +35,9 @@ enum Work {
 wire! { enum Work { Reports(pairs), Verdict(pairs, wary), Looks(failures) } }
 wire! { Look { place, diagnoses, picture } }
 
-#[doc(hidden)]
 impl Comparison {
     /// [`Self::compare_named`], on workers.
-    pub fn compare_dealt(
+    pub(crate) fn compare_dealt(
         &self,
         actual: &NamedTensors,
         expected: &NamedTensors,
@@ -67,7 +66,7 @@ impl Comparison {
     }
 
     /// [`Self::allclose_named`], on workers.
-    pub fn allclose_dealt(
+    pub(crate) fn allclose_dealt(
         &self,
         actual: &NamedTensors,
         expected: &NamedTensors,
@@ -84,7 +83,7 @@ impl Comparison {
     }
 
     /// Carries out a [`Dealer`]'s order. The comparison and the inputs must be the client's.
-    pub fn serve_named(
+    pub(crate) fn serve_named(
         &self,
         actual: &NamedTensors,
         expected: &NamedTensors,

@@ -110,8 +110,7 @@ impl Page {
 
 impl Report {
     /// A line for each warning, or one for many of a kind, such as a checkpoint's zero biases.
-    #[doc(hidden)]
-    pub fn warning_lines(&self) -> Vec<String> {
+    pub(crate) fn warning_lines(&self) -> Vec<String> {
         let passed = || self.tensors.iter().filter(|tensor| !tensor.differs());
         let warnings =
             passed().flat_map(|t| t.warnings.iter().map(move |w| (t, w.code, &w.message[..])));

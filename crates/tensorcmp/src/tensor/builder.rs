@@ -50,15 +50,13 @@ impl<'a, 's> ViewBuilder<'a, 's> {
     }
 
     /// Tells `watcher` of every read, and asks it whether the reads were sound.
-    #[doc(hidden)]
-    pub fn watched_by(mut self, watcher: &'a dyn Watcher) -> Self {
+    pub(crate) fn watched_by(mut self, watcher: &'a dyn Watcher) -> Self {
         self.memory.watcher = Some(watcher);
         self
     }
 
     /// For raw parts: there are just `len` bytes, and the description is checked against them.
-    #[doc(hidden)]
-    pub fn within(self, len: usize) -> Self {
+    pub(crate) fn within(self, len: usize) -> Self {
         Self { memory: self.memory.first(len), ..self }
     }
 

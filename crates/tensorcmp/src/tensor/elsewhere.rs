@@ -11,7 +11,8 @@ use std::{
 use super::{Run, TensorView, ViewBuilder, memory::Memory};
 use crate::{
     DType, Error, Result,
-    backend::{Device, Placement, Scattered, Source},
+    backend::{Device, Placement, Source},
+    cluster::Scattered,
 };
 
 pub(crate) struct Elsewhere<'a> {
@@ -29,8 +30,11 @@ pub(super) enum Store<'a> {
 
 impl<'a> TensorView<'a> {
     /// A row-major view of a source's elements.
-    #[doc(hidden)]
-    pub fn from_source(source: Arc<dyn Source>, dtype: DType, shape: &[usize]) -> Result<Self> {
+    pub(crate) fn from_source(
+        source: Arc<dyn Source>,
+        dtype: DType,
+        shape: &[usize],
+    ) -> Result<Self> {
         let view = ViewBuilder::new(Memory::UNBOUNDED_NOWHERE, dtype, shape).build()?;
         let layout = super::Layout::dense(0, view.len, view.element_bits);
         Ok(Self { layout, ..view }.kept_in(Store::Source(source)))
@@ -43,8 +47,7 @@ impl<'a> TensorView<'a> {
     }
 
     /// The first failure to fetch this view's elements, if there was one.
-    #[doc(hidden)]
-    pub fn check_reads(&self) -> Result<()> {
+    pub(crate) fn check_reads(&self) -> Result<()> {
         let failure = self.elsewhere.as_ref().and_then(|elsewhere| elsewhere.failure.get());
         failure.cloned().map_or(Ok(()), Err)?;
         self.memory.watcher.map_or(Ok(()), |watcher| watcher.check())

@@ -55,23 +55,22 @@ impl<'a> TensorView<'a> {
         };
         ViewBuilder::new(memory, dtype, shape)
     }
+}
 
-    /// As [`TensorView::builder_from_raw_parts`], for an array in a device's memory.
-    ///
-    /// # Safety
-    ///
-    /// The same, in that device's address space.
-    #[doc(hidden)]
-    pub unsafe fn builder_on_device<'s>(
-        device: &'a dyn Device,
-        address: u64,
-        dtype: DType,
-        shape: &'s [usize],
-    ) -> ViewBuilder<'a, 's> {
-        let data = std::ptr::without_provenance(address as usize);
-        // SAFETY: a view that is built for a device never reads through its pointer.
-        unsafe { Self::builder_from_raw_parts(data, dtype, shape) }.on(device)
-    }
+/// As [`TensorView::builder_from_raw_parts`], for an array in a device's memory.
+///
+/// # Safety
+///
+/// The same, in that device's address space.
+pub unsafe fn builder_on_device<'a, 's>(
+    device: &'a dyn Device,
+    address: u64,
+    dtype: DType,
+    shape: &'s [usize],
+) -> ViewBuilder<'a, 's> {
+    let data = std::ptr::without_provenance(address as usize);
+    // SAFETY: a view that is built for a device never reads through its pointer.
+    unsafe { TensorView::builder_from_raw_parts(data, dtype, shape) }.on(device)
 }
 
 impl<'a> Memory<'a> {

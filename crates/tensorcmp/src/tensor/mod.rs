@@ -19,6 +19,7 @@ use half::{bf16, f16};
 pub use layout::Axis;
 pub(crate) use layout::{Layout, Run, Transposed};
 use memory::Memory;
+pub use memory::builder_on_device;
 
 use crate::{DType, Result, Value, simd::prefetch};
 

@@ -1,6 +1,6 @@
 //! The verdicts recorded from the upstream code, on every tier that this CPU runs.
 
-use tensorcmp::{Comparison, Tier};
+use tensorcmp::{Comparison, Detail, Tier};
 
 use crate::{
     cases::Case,
@@ -62,7 +62,7 @@ fn check_file(name: &str) {
         for (tier, len) in
             vector_tiers().map(|tier| (tier, PAST_A_BLOCK)).chain([(Tier::best(), PAST_A_TILE)])
         {
-            let comparison = under(&case.criterion).bare().tier(tier).threads(2);
+            let comparison = under(&case.criterion).detail(Detail::Metrics).tier(tier).threads(2);
             case.check_tiled(&comparison, len);
             case.check_repeated(&comparison, len);
         }

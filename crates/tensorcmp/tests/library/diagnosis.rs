@@ -10,7 +10,8 @@ use std::{
 
 use serde_json::{Value as Json, json};
 use tensorcmp::{
-    AsTensor, Comparison, DType, Finding, NamedTensors, TensorView, Verdict, backend::Source,
+    AsTensor, Comparison, DType, Finding, NamedTensors, TensorView, Verdict,
+    unstable::{ComparisonExt, Source, ViewExt},
 };
 
 use crate::support::{Tensor, normal, normals, report, under};

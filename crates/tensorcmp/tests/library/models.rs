@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 use tensorcmp::{
     Comparison, DType, Divergence, Error, ErrorCode, NamedTensors, Report, Rules, TensorView,
     Verdict,
+    unstable::{ComparisonExt, NamedExt},
 };
 
 use crate::support::json;

@@ -4,7 +4,7 @@ use std::{ops::Range, sync::Arc};
 
 use tensorcmp::{
     AsTensor, Comparison, DType, Error, ErrorCode, NamedTensors, Result, TensorView,
-    backend::Source,
+    unstable::{Source, ViewExt},
 };
 
 use crate::support::{Tensor, assert_same, normals, under};

@@ -2,7 +2,7 @@
 
 use half::{bf16, f16};
 use serde_json::Value as Json;
-use tensorcmp::{AsTensor, Comparison, DType, Report, TensorReport, TensorView, Tier};
+use tensorcmp::{AsTensor, Comparison, DType, Detail, Report, TensorReport, TensorView, Tier};
 
 #[derive(Clone)]
 pub(crate) struct Tensor {
@@ -91,12 +91,12 @@ pub(crate) fn normals(len: usize, seed: u64) -> Vec<f64> {
 
 /// Pictures have tests of their own, and would double the time of the rest.
 pub(crate) fn under(criterion: &str) -> Comparison {
-    Comparison::new().criterion(criterion).unwrap().most_pictures(0)
+    Comparison::new().criterion(criterion).unwrap().detail(Detail::Findings)
 }
 
 /// For sweeps of many thousand reports, in which diagnosis would take most of the time.
 pub(crate) fn bare(criterion: &str) -> Comparison {
-    under(criterion).bare()
+    under(criterion).detail(Detail::Metrics)
 }
 
 pub(crate) fn vector_tiers() -> impl Iterator<Item = Tier> {

@@ -1,6 +1,6 @@
 //! Passes that prove little, and honest ones that must not be nagged.
 
-use tensorcmp::{AsTensor, Comparison, DType, NamedTensors, Verdict};
+use tensorcmp::{AsTensor, Comparison, DType, NamedTensors, Verdict, unstable::ComparisonExt};
 
 use crate::support::{Tensor, normals, report, under};
 
