@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use crate::{
     AsTensor, Criterion, Error, ErrorCode, IntoCriterion, Report, Result, Rules, TensorView, Tier,
+    choice::{Hints, baseline_misuse},
     criteria::Allclose,
     diagnosis::diagnose,
-    judge::{Hints, Judge, baseline_misuse},
+    judge::Judge,
     named::Observer,
     picture,
     scan::{Hardware, Interrupt, Pair, ShouldStop},

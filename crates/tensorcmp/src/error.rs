@@ -4,19 +4,15 @@ use std::fmt;
 
 use serde::Serialize;
 
-use crate::cluster::wire;
-
 /// The result of anything that can be given bad input.
 pub type Result<T> = std::result::Result<T, Error>;
 
 /// A comparison that could not be made. Tensors that differ are not an error.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Error {
-    code: ErrorCode,
-    message: String,
+    pub(crate) code: ErrorCode,
+    pub(crate) message: String,
 }
-
-wire! { Error { code, message } }
 
 /// What kind of thing went wrong. JSON has these names in snake case.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]

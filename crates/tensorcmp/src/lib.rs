@@ -32,6 +32,7 @@ compile_error!("tensorcmp needs a 64-bit little-endian target");
 
 mod assert;
 mod backend;
+mod choice;
 mod cluster;
 mod comparison;
 pub mod criteria;
@@ -50,6 +51,8 @@ mod simd;
 mod tensor;
 #[doc(hidden)]
 pub mod unstable;
+mod wire;
+mod worker;
 
 pub use comparison::{Comparison, Detail, allclose, compare, isclose};
 #[doc(inline)]

@@ -12,7 +12,7 @@ use crate::{
 pub use crate::{
     assert::assert_close,
     backend::*,
-    cluster::{Cluster, Held, Holder, Patch, Scattered, Share},
+    cluster::{Held, Holder, Patch, Share},
     engine::device::with_element_job,
     named::Dealer,
     tensor::{Axis, builder_on_device},

@@ -1,5 +1,6 @@
-//! What tensorcmp's other crates plug in: a source of elements, a watcher of reads, or a device.
+//! What tensorcmp's other crates plug in: a source of elements, a watcher of reads, a device or a cluster.
 
+mod cluster;
 mod device;
 mod resident;
 mod rule;
@@ -7,6 +8,7 @@ mod source;
 mod summaries;
 mod watcher;
 
+pub use cluster::{Cluster, Scattered};
 pub use device::{Device, Goal, Job, Operand, Placement};
 pub(crate) use resident::Resident;
 pub use rule::{DeviceFormat, DeviceRule, DeviceType, RuleKind, TallyKind};

@@ -2,7 +2,8 @@
 
 use std::{ops::Range, panic::RefUnwindSafe};
 
-use crate::{Result, cluster::Scattered};
+use super::Scattered;
+use crate::Result;
 
 /// A row of elements that is not in memory as it stands: in a file, quantised, or on a device that
 /// we cannot compute on. See [`TensorView::from_source`](crate::TensorView::from_source).

@@ -1,26 +1,12 @@
 //! The client's half of a scan.
 
-use super::{Errand, Order, Packed, Partial, Share, Wire, garbled};
+use super::{Errand, Order, Packed, Partial, Share};
 use crate::{
-    Comparison, Result, TensorView,
+    Result, TensorView,
+    backend::Scattered,
     scan::{Pair, copy_codes, merge_subtrees},
+    wire::{Wire, garbled},
 };
-
-/// What runs orders on workers.
-pub trait Cluster {
-    /// Cuts the elements into shares, has [`Comparison::serve`] called on each, and gives all the
-    /// answers, in any order.
-    fn scan(&self, order: &[u8], sides: [&TensorView; 2]) -> Result<Vec<Vec<u8>>>;
-}
-
-/// A row-major array that a cluster holds.
-#[derive(Clone, Copy)]
-pub struct Scattered<'a> {
-    /// The cluster.
-    pub cluster: &'a dyn Cluster,
-    /// What it knows the array by.
-    pub number: usize,
-}
 
 /// Where a worker gets one side's elements from.
 pub enum Holder {
@@ -76,13 +62,6 @@ impl TensorView<'_> {
 
     fn constant(&self) -> Option<u128> {
         (self.scattered().is_none() && !self.is_empty()).then(|| self.only_code())?
-    }
-}
-
-impl Comparison {
-    /// The order for element verdicts. A worker answers it with a byte for each element.
-    pub(crate) fn mask_order(&self, actual: &TensorView, expected: &TensorView) -> Result<Vec<u8>> {
-        self.on_pair(actual, expected, None, |judge, pair| judge.mask_order(pair))
     }
 }
 

@@ -4,21 +4,21 @@
 //! [`Errand`] is not run there: it is sent out as an order, each worker folds a [`Share`] of the
 //! elements, and the client merges the summaries.
 
+mod assignment;
 mod client;
-mod criteria;
 mod patchwork;
-mod reports;
-mod wire;
-mod worker;
 
-pub use client::{Cluster, Holder, Scattered};
-pub(crate) use criteria::SentRules;
+pub(crate) use assignment::Assignment;
+pub use client::Holder;
+pub(crate) use patchwork::Patchwork;
 pub use patchwork::{Held, Patch};
-pub(crate) use wire::{Wire, garbled, wire};
-pub(crate) use worker::Assignment;
 
 pub use crate::scan::Share;
-use crate::{DType, scan::Fold};
+use crate::{
+    DType,
+    scan::Fold,
+    wire::{Wire, wire},
+};
 
 /// A pass that a worker can rebuild. It does that by the function that [`Kind`] leads to.
 pub(crate) trait Errand: Fold<Summary: Packed<Self>> + Sized {
@@ -63,13 +63,13 @@ impl<F, T: Wire> Packed<F> for T {
 }
 
 /// What goes to every worker.
-struct Order {
-    kind: Kind,
-    brief: Vec<u8>,
-    shape: Vec<usize>,
-    dtypes: [DType; 2],
+pub(crate) struct Order {
+    pub kind: Kind,
+    pub brief: Vec<u8>,
+    pub shape: Vec<usize>,
+    pub dtypes: [DType; 2],
     /// The code of a side that is one value throughout.
-    constants: [Option<u128>; 2],
+    pub constants: [Option<u128>; 2],
 }
 
 wire! { Order { kind, brief, shape, dtypes, constants } }

@@ -6,8 +6,7 @@ use std::{
     sync::atomic::{AtomicUsize, Ordering::Relaxed},
 };
 
-use super::garbled;
-use crate::{DType, Result, TensorView, backend::Source, scan::copy_codes};
+use crate::{DType, Result, TensorView, backend::Source, scan::copy_codes, wire::garbled};
 
 /// What keeps a view's elements alive.
 pub trait Held: Send + Sync + RefUnwindSafe {
@@ -23,7 +22,7 @@ pub struct Patch {
     pub tensor: Box<dyn Held>,
 }
 
-pub(super) struct Patchwork {
+pub(crate) struct Patchwork {
     patches: Vec<Patch>,
     shape: Vec<usize>,
     element_size: usize,
@@ -32,7 +31,7 @@ pub(super) struct Patchwork {
 }
 
 impl Patchwork {
-    pub(super) fn new(patches: Vec<Patch>, dtype: DType, shape: &[usize]) -> Result<Self> {
+    pub(crate) fn new(patches: Vec<Patch>, dtype: DType, shape: &[usize]) -> Result<Self> {
         let fits = |Patch { origin, tensor }: &Patch| {
             let view = tensor.view();
             view.dtype() == dtype && [origin.len(), view.shape().len()] == [shape.len(); 2]

@@ -16,9 +16,10 @@ use super::{
 use crate::{
     Criterion, CriterionReport, DType, Result, TensorView, Value,
     backend::DeviceRule,
-    cluster::{Assignment, Errand, Kind, Wire},
+    cluster::{Assignment, Errand, Kind},
     report::{Brief, Count},
     scan::{Block, Fold, Pair},
+    wire::Wire,
 };
 
 /// One row's error is noisier than the whole tensor's, so it is allowed this many times `factor`.

@@ -6,10 +6,10 @@ use super::screen::Screen;
 use crate::{
     Criterion, CriterionReport, DType, Error, ErrorCode, Result, Value,
     backend::{Device, DeviceRule, Job, Judgement},
-    cluster::Wire,
     measure::Measures,
     scan::{Block, Pair},
     simd::Mask,
+    wire::Wire,
 };
 
 /// A criterion's parameters, on their way to a [`Rule`].

@@ -8,10 +8,11 @@ use std::{
 use super::{Rules, device::OnDevice};
 use crate::{
     Error, ErrorCode, Result,
-    cluster::{Assignment, Errand, Kind, SentRules, Wire},
-    criteria::rule::Pass,
+    cluster::{Assignment, Errand, Kind},
+    criteria::{SentRules, rule::Pass},
     scan::{Block, Fold, Pair},
     simd::Mask,
+    wire::Wire,
 };
 
 /// Whether each element, in row-major order, passes every rule.

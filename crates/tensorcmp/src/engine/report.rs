@@ -11,11 +11,15 @@ use super::{
 };
 use crate::{
     Criterion, Result, TensorReport,
-    cluster::{Assignment, Errand, Kind, Packed, SentRules, Wire},
-    criteria::rule::{Pass, Scope},
+    cluster::{Assignment, Errand, Kind, Packed},
+    criteria::{
+        SentRules,
+        rule::{Pass, Scope},
+    },
     measure::Measures,
     scan::{Block, Fold, Pair},
     simd::Mask,
+    wire::Wire,
 };
 
 pub(crate) fn report(pair: &Pair, rules: &Rules, blank: TensorReport) -> Result<TensorReport> {

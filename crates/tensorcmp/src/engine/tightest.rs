@@ -10,12 +10,12 @@ use std::{
 
 use crate::{
     Criterion, Field,
-    cluster::Wire,
     criteria::{
         Rung,
         rule::{AnyRule, Tolerance},
     },
     scan::{Block, Pair},
+    wire::Wire,
 };
 
 /// What the blocks seen so far need. It only ever rises, so their order does not matter.

@@ -5,10 +5,14 @@ use std::ops::ControlFlow;
 use super::{Rules, device::OnDevice};
 use crate::{
     Result,
-    cluster::{Assignment, Errand, Kind, Packed, SentRules, Wire},
-    criteria::rule::{AnyTally, Evidence, Pass, Scope},
+    cluster::{Assignment, Errand, Kind, Packed},
+    criteria::{
+        SentRules,
+        rule::{AnyTally, Evidence, Pass, Scope},
+    },
     measure::Measures,
     scan::{Block, Fold, Pair},
+    wire::Wire,
 };
 
 pub(crate) fn verdict(pair: &Pair, rules: &Rules) -> Result<bool> {

@@ -6,10 +6,10 @@
 use std::ops::Range;
 
 use crate::{
-    cluster::wire,
     measure::severity,
     scan::{Block, Pair, Precision, sweep},
     simd::*,
+    wire::wire,
 };
 
 const KEPT: usize = 5;

@@ -13,10 +13,10 @@ use sums::Summed;
 
 use crate::{
     Metrics, NonFinite, Value,
-    cluster::wire,
     dtype::hypot,
     scan::{Block, Precision, sweep},
     simd::BLOCK,
+    wire::wire,
 };
 
 /// What the metrics are computed from.

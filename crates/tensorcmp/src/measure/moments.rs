@@ -2,7 +2,7 @@
 
 use super::wide::Wide;
 use crate::Metrics;
-use crate::cluster::wire;
+use crate::wire::wire;
 
 #[derive(Clone, Default)]
 pub(super) struct ErrorSums {

@@ -2,8 +2,8 @@
 
 use std::ops::{Add, AddAssign, Div, Mul, Sub};
 
-use crate::cluster::wire;
 use crate::dtype::{exponent_of, pow2};
+use crate::wire::wire;
 
 /// `mantissa · 2^exponent`. Everyday numbers keep an exponent of 0, and cost almost nothing extra.
 #[derive(Clone, Copy, Debug, Default)]

@@ -10,8 +10,9 @@ use super::{
 };
 use crate::{
     Comparison, Detail, Error, ErrorCode, Report, Result, TensorReport, TensorView, Verdict,
+    choice::Hints,
     diagnosis::{self, diagnose},
-    judge::{Hints, Judge},
+    judge::Judge,
     picture,
     scan::{Hardware, Pair},
 };

@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     Comparison, Error, ErrorCode, Report, Result, TensorReport, TensorView,
-    cluster::{Wire, garbled, wire},
+    wire::{Wire, garbled, wire},
 };
 
 /// What runs batches of tensors on workers.

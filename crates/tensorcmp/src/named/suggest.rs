@@ -31,25 +31,17 @@ struct Named<'a> {
     side: usize,
     name: &'a str,
     tensor: &'a TensorView<'a>,
-    is_paired: bool,
 }
 
 pub(super) fn suggest(pairings: &Pairings, rules: &Rules, hardware: Hardware) -> Vec<Suggestion> {
     let Pairings { selected: pairings, optional, .. } = pairings;
-    let all = || {
-        pairings.iter().flat_map(|pairing| {
-            let (name, is_paired) = (&pairing.name[..], pairing.members().count() == 2);
-            let views = pairing.views().into_iter().enumerate();
-            views.filter_map(move |(side, view)| {
-                Some(Named { side, name, tensor: view?, is_paired })
-            })
-        })
-    };
-    let mut unpaired: Vec<_> = all().filter(|named| !named.is_paired).collect();
+    let alone = pairings.iter().filter(|pairing| pairing.members().count() < 2);
+    let mut unpaired: Vec<_> = alone.flat_map(sides).collect();
     let mut suggestions: Vec<_> =
         std::iter::from_fn(|| take_prefix(&mut unpaired)).take(MOST_PREFIXES).collect();
     let shapes: HashSet<_> = unpaired.iter().map(|named| named.tensor.shape()).collect();
-    let candidates = all().filter(|named| shapes.contains(named.tensor.shape()));
+    let candidates =
+        pairings.iter().flat_map(sides).filter(|named| shapes.contains(named.tensor.shape()));
     suggestions.extend(same_content(&unpaired, candidates, hardware));
     suggestions.extend(transposes(pairings));
     suggestions.extend(unused_rules(pairings, rules));
@@ -60,6 +52,11 @@ pub(super) fn suggest(pairings: &Pairings, rules: &Rules, hardware: Hardware) ->
         Suggestion { code: "optional_output", message }
     }));
     suggestions
+}
+
+fn sides<'a>(pairing: &'a Pairing) -> impl Iterator<Item = Named<'a>> {
+    let views = pairing.views().into_iter().enumerate();
+    views.filter_map(|(side, view)| Some(Named { side, name: &pairing.name, tensor: view? }))
 }
 
 /// Each way to cut a name into a prefix and the rest, shortest prefix first.
@@ -139,21 +136,22 @@ fn same_content<'a>(
         group.extend((group.len() < MOST_ALIKE).then_some(candidate));
     }
     let exact = [Criterion::from(Exact::new().equal_nan(true))];
-    let (mut suggestions, mut explained, mut checks) = (Vec::new(), HashSet::new(), 0);
+    // The names that have no partner, nor one from an earlier suggestion.
+    let mut free: HashSet<_> = unpaired.iter().map(|named| named.name).collect();
+    let (mut suggestions, mut checks) = (Vec::new(), 0);
     for own in unpaired {
-        if checks >= MOST_CONTENT_CHECKS || explained.contains(own.name) {
+        if checks >= MOST_CONTENT_CHECKS || !free.contains(own.name) {
             continue;
         }
         let key @ (_, is_constant) = fingerprint(own.tensor);
         let mut twins: Vec<_> = (alike.get(&key).into_iter().flatten())
-            .filter(|twin| twin.is_paired || twin.side != own.side)
-            .filter(|twin| !explained.contains(twin.name))
+            .filter(|twin| !free.contains(twin.name) || twin.side != own.side)
             .collect();
         // Many biases are all zero, with nothing else in common.
         if is_constant && twins.iter().any(|twin| twin.name != twins[0].name) {
             continue;
         }
-        twins.sort_by_key(|twin| twin.is_paired);
+        twins.sort_by_key(|twin| !free.contains(twin.name));
         let Some(twin) = twins.into_iter().find(|twin| {
             checks += 1;
             let pair = Pair { actual: own.tensor, expected: twin.tensor, hardware };
@@ -161,10 +159,10 @@ fn same_content<'a>(
         }) else {
             continue;
         };
-        let remedy = if twin.is_paired {
+        let remedy = if !free.remove(twin.name) {
             format!(", as tied weights do: --ignore {}", quoted(own.name))
         } else {
-            explained.insert(twin.name);
+            free.remove(own.name);
             let (actual, expected) = if own.side == 0 { (own, twin) } else { (twin, own) };
             format!(": {}", rename(actual.name, "$", expected.name))
         };

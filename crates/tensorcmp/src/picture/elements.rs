@@ -18,7 +18,7 @@ pub(crate) struct Elements {
     expected: Numbers,
 }
 
-crate::cluster::wire! { Elements { indices, grades, actual, expected } }
+crate::wire::wire! { Elements { indices, grades, actual, expected } }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Grade {
@@ -99,7 +99,7 @@ struct Numbers {
     bytes: Vec<u8>,
 }
 
-crate::cluster::wire! { Numbers { dtype, bytes } }
+crate::wire::wire! { Numbers { dtype, bytes } }
 
 impl Serialize for Numbers {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {

@@ -17,7 +17,7 @@ pub(crate) struct Frame {
     pub width: usize,
 }
 
-crate::cluster::wire! { Frame { len, is_wrapped, rows, columns, cell_height, cell_width, height, width } }
+crate::wire::wire! { Frame { len, is_wrapped, rows, columns, cell_height, cell_width, height, width } }
 
 /// More cells than this would each be too thin to point at.
 const MAX_HEIGHT: usize = 128;

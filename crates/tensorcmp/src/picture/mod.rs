@@ -17,12 +17,12 @@ use ulps::Ulps;
 
 use crate::{
     Criterion, TensorReport, Value,
-    cluster::wire,
     criteria::{
         rule::{AnyRule, Scope},
         scramble,
     },
     scan::{Pair, Precision},
+    wire::wire,
 };
 
 /// The most tensors of one report that have a picture.

@@ -9,9 +9,11 @@ use super::{
 };
 use crate::{
     Result,
-    cluster::{Assignment, Errand, Kind, Packed, SentRules, Wire},
+    cluster::{Assignment, Errand, Kind, Packed},
+    criteria::SentRules,
     scan::{Block, Fold, Pair, Precision, sweep},
     simd::*,
+    wire::Wire,
 };
 
 pub(super) fn survey(pair: &Pair, rules: &Rules, frame: &Frame) -> (Vec<Cell>, Ulps) {

@@ -18,7 +18,7 @@ pub(super) struct Ulps {
     pub beyond: u64,
 }
 
-crate::cluster::wire! { Ulps { bins, beyond } }
+crate::wire::wire! { Ulps { bins, beyond } }
 
 const BINS: usize = 65;
 

@@ -11,6 +11,7 @@ mod summary;
 mod table;
 mod tensor;
 mod text;
+mod wire;
 
 pub use criterion::CriterionReport;
 pub use fields::{Field, Fields};

@@ -1,7 +1,7 @@
 //! One bit for each element of a block.
 
 use super::{BLOCK, GROUP};
-use crate::cluster::wire;
+use crate::wire::wire;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Mask {

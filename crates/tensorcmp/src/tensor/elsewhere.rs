@@ -11,8 +11,7 @@ use std::{
 use super::{Run, TensorView, ViewBuilder, memory::Memory};
 use crate::{
     DType, Error, Result,
-    backend::{Device, Placement, Source},
-    cluster::Scattered,
+    backend::{Device, Placement, Scattered, Source},
 };
 
 pub(crate) struct Elsewhere<'a> {

@@ -3,7 +3,10 @@
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use half::{bf16, f16};
-use tensorcmp::{Comparison, DType, ErrorCode, TensorView, Tier, assert_close, criteria::Xla};
+use tensorcmp::{
+    Comparison, DType, Detail, ErrorCode, NamedTensors, TensorView, Tier, assert_close,
+    criteria::Xla,
+};
 
 #[test]
 fn the_assertion_borrows_whatever_it_is_given() {
@@ -28,6 +31,33 @@ fn the_assertion_shows_the_report() {
 #[should_panic(expected = "cannot compare `1.0` with `1.0`: criterion allclose: atol must be")]
 fn the_assertion_fails_on_misuse() {
     assert_close!(1.0, 1.0, atol = -1.0);
+}
+
+#[test]
+fn each_level_of_detail_adds_to_the_last() {
+    let expected = Vec::from_iter((1..=1024).map(|k| k as f32));
+    let mut actual = expected.clone();
+    actual[992..].fill(0.0);
+    let [actual, expected] =
+        [&actual, &expected].map(|values| TensorView::from_slice(values, &[32, 32]).unwrap());
+    let [actuals, expecteds] = [&actual, &expected].map(|view| {
+        let mut tensors = NamedTensors::new("model");
+        ["x", "y"].into_iter().for_each(|name| tensors.insert(name, view.clone()).unwrap());
+        tensors
+    });
+    let mut pages = Vec::new();
+    for detail in [Detail::Metrics, Detail::Findings, Detail::Map, Detail::Full] {
+        let comparison = Comparison::new().detail(detail);
+        let named = comparison.compare_named(&actuals, &expecteds).unwrap();
+        assert_eq!(named.summary.undiagnosed, if detail == Detail::Metrics { 2 } else { 0 });
+        pages.push(named.to_html().len());
+        for report in [comparison.compare(&actual, &expected).unwrap(), named] {
+            assert_eq!(report.tensors[0].mismatches, Some(32));
+            assert_eq!(report.tensors[0].findings.is_empty(), detail == Detail::Metrics);
+            assert_eq!(report.to_string().contains("\n  map "), detail >= Detail::Map);
+        }
+    }
+    assert!(pages.is_sorted_by(|less, more| less < more), "{pages:?}");
 }
 
 #[test]

@@ -251,6 +251,24 @@ fn the_same_content_under_another_name_is_suggested() {
 }
 
 #[test]
+fn a_tied_weight_is_never_renamed_onto_a_name_that_another_hint_takes() {
+    let tied = &[1.0, 2.0, 3.0][..];
+    let side = |names: &[&'static str]| {
+        model("m", &Vec::from_iter(names.iter().map(|&name| (name, tied))))
+    };
+    for (actual, expected) in [
+        (&["model.wte", "head"][..], &["wte"][..]),
+        (&["embed"], &["wte", "x_head"]),
+        (&["x_embed", "x_head"], &["wte"]),
+    ] {
+        let hints = hints(&side(actual), &side(expected));
+        let remedies = hints.iter().map(|hint| hint.contains("--rename"));
+        assert_eq!(Vec::from_iter(remedies), [true, false], "{hints:?}");
+        assert!(hints[1].contains("head has the same") && hints[1].contains("--ignore"));
+    }
+}
+
+#[test]
 fn an_error_enters_where_it_first_fails_or_jumps() {
     let order = ["wte", "z", "y", "x", "w", "v"];
     let values = [[1.0], [1.001], [1.003], [1.0], [1.5], [1.9]];

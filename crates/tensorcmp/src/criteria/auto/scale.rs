@@ -5,10 +5,11 @@ use std::ops::ControlFlow;
 use crate::{
     DType, Result, Value,
     backend::{LiveQuery, Resident},
-    cluster::{Assignment, Errand, Kind, Wire},
+    cluster::{Assignment, Errand, Kind},
     report::Brief,
     scan::{Block, Fold, Pair, sweep},
     simd::*,
+    wire::Wire,
 };
 
 const SAMPLE_LEN: usize = 4096;

@@ -9,12 +9,13 @@ use super::{
 use crate::{
     CriterionReport, DType, Fields, Result, Value,
     backend::{Goal, Job},
-    cluster::{Assignment, Errand, Kind, Wire, wire},
+    cluster::{Assignment, Errand, Kind},
     criteria::rule::{Evidence, Gathered},
     dtype::FloatFormat,
     report::{Brief, Count, Shown},
     scan::{Block, Fold, Pair, sweep},
     simd::*,
+    wire::{Wire, wire},
 };
 
 /// Tensors with fewer elements than this are printed whole.

@@ -20,9 +20,9 @@ use super::{
 use crate::{
     Criterion, CriterionReport, DType, Result, Value,
     backend::{DeviceRule, RuleKind, TallyKind},
-    cluster::wire,
     scan::{Block, Pair, Precision, sweep},
     simd::*,
+    wire::wire,
 };
 
 parameters! {

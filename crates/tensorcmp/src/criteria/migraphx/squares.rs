@@ -2,9 +2,9 @@
 
 use crate::{
     DType, Value,
-    cluster::wire,
     scan::{Block, Precision, sweep},
     simd::*,
+    wire::wire,
 };
 
 /// The bits of an f32 that survive a cut to bf16.

@@ -19,9 +19,9 @@ use super::{
 use crate::{
     Criterion, CriterionReport, DType, Result, Value,
     backend::{DeviceRule, TallyKind},
-    cluster::wire,
     scan::{Block, Pair},
     simd::Mask,
+    wire::wire,
 };
 
 parameters! {

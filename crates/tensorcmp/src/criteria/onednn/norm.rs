@@ -4,11 +4,11 @@ use super::{OnednnElement, operands::Operands};
 use crate::{
     CriterionReport, Fields,
     backend::Judgement,
-    cluster::wire,
     criteria::rule::Pass,
     report::Brief,
     scan::{Block, sweep},
     simd::*,
+    wire::wire,
 };
 
 #[derive(Clone, Copy, Default)]

@@ -4,11 +4,11 @@ use super::{Onednn, OnednnElement, compare_extreme_values, operands::Operands};
 use crate::{
     CriterionReport, DType, Fields, Warning,
     backend::{DeviceRule, Judgement, RuleKind},
-    cluster::wire,
     criteria::rule::Evidence,
     report::{Brief, Count},
     scan::{Block, sweep},
     simd::*,
+    wire::wire,
 };
 
 /// At or below this magnitude of `exp`, the threshold is absolute.

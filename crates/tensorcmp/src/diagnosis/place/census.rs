@@ -9,9 +9,10 @@ use super::super::{
 };
 use crate::{
     Result,
-    cluster::{Assignment, Errand, Kind, Wire, wire},
+    cluster::{Assignment, Errand, Kind},
     scan::{Block, Fold, Precision},
     simd::{BLOCK, dispatch},
+    wire::{Wire, wire},
 };
 
 /// A longer axis is counted modulo this, which every likely period divides.

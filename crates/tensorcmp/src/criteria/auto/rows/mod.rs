@@ -13,10 +13,10 @@ use std::{collections::BTreeMap, ops::Range};
 use super::scale::{is_above, mask_ceiling};
 use crate::{
     DType, Value,
-    cluster::{Wire, wire},
     dtype::{exponent_of, pow2},
     scan::{Block, Pair, Precision, sweep},
     simd::*,
+    wire::{Wire, wire},
 };
 
 /// Shorter rows are joined with their neighbours, as their RMS is too noisy to judge.

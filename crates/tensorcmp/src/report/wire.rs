@@ -1,9 +1,9 @@
 //! The wire form of the public types. Their JSON would not do, as it leaves things out.
 
-use super::{Wire, wire};
 use crate::{
-    CriterionReport, DType, Divergence, ErrorCode, Field, Fields, Finding, Metrics, NonFinite,
-    TensorReport, Value, Verdict, Warning, WorstElement,
+    CriterionReport, DType, Divergence, Error, ErrorCode, Field, Fields, Finding, Metrics,
+    NonFinite, TensorReport, Value, Verdict, Warning, WorstElement,
+    wire::{Wire, wire},
 };
 
 wire! {
@@ -29,6 +29,7 @@ wire! { NonFinite { actual_nan, actual_inf, expected_nan, expected_inf, unmatche
 wire! { WorstElement { index, actual, expected, error } }
 wire! { Finding { code, message, evidence } }
 wire! { Warning { code, message } }
+wire! { Error { code, message } }
 wire! { enum Verdict { Pass, Fail, Error, Missing, Unexpected, ShapeMismatch } }
 wire! { enum Divergence { Enters, Inherited } }
 wire! { enum Value { Int(x), Real(x), Complex(re, im) } }

@@ -1,7 +1,11 @@
 //! Bound rules, in a form from which a worker binds the same ones without reading an element.
 
-use super::{Assignment, garbled, wire};
-use crate::{Criterion, Result, criteria::rule::AnyRule};
+use super::{Criterion, rule::AnyRule};
+use crate::{
+    Result,
+    cluster::Assignment,
+    wire::{garbled, wire},
+};
 
 pub(crate) struct SentRules(Vec<Sent>);
 
@@ -29,7 +33,7 @@ impl SentRules {
 
     pub(crate) fn bound(&self, assignment: &Assignment) -> Result<Vec<Box<dyn AnyRule>>> {
         let bind = |(k, sent): (usize, &Sent)| {
-            Ok(sent.criterion(assignment.comparison.criteria.get(k))?.bind(assignment.pair))
+            Ok(sent.criterion(assignment.criteria.get(k))?.bind(assignment.pair))
         };
         self.0.iter().enumerate().map(bind).collect()
     }

@@ -1,19 +1,14 @@
-//! A worker's half of a scan.
+//! Which pass a cluster's worker runs for an order.
 
 use std::sync::Arc;
 
-use super::{
-    Errand, Kind, Order, Packed, Partial, Patch, Share, Wire, garbled, patchwork::Patchwork,
+use crate::{
+    Comparison, Result, TensorView,
+    cluster::{Assignment, Kind, Order, Patch, Patchwork, Share},
+    criteria, diagnosis, engine, picture,
+    scan::Pair,
+    wire::{Wire, garbled},
 };
-use crate::{Comparison, Result, TensorView, criteria, diagnosis, engine, picture, scan::Pair};
-
-/// One share of one order. The pair has the whole shape, but only the share's elements.
-pub(crate) struct Assignment<'a> {
-    pub comparison: &'a Comparison,
-    pub pair: &'a Pair<'a>,
-    pub share: &'a Share,
-    brief: &'a [u8],
-}
 
 impl Comparison {
     /// Carries out an order on one share, which each side's patches must cover. This comparison
@@ -53,28 +48,17 @@ impl Comparison {
         };
         self.run(|hardware| {
             let pair = &Pair { actual, expected, hardware };
-            pair.if_read(serve(&Assignment { comparison: self, pair, share, brief: &brief })?)
+            pair.if_read(serve(&Assignment {
+                criteria: &self.criteria,
+                pair,
+                share,
+                brief: &brief,
+            })?)
         })
     }
-}
 
-impl Assignment<'_> {
-    pub(crate) fn brief<T: Wire>(&self) -> Result<T> {
-        T::from_wire(self.brief)
-    }
-
-    /// The share's summaries under the rebuilt pass.
-    pub(crate) fn answer<F: Errand>(&self, pass: &F) -> Result<Vec<u8>> {
-        let shape = self.pair.actual.shape();
-        let partial = |share: &Share, is_subtree| {
-            let mut summary = Vec::new();
-            self.pair.scan_share(pass, share).pack(pass, &mut summary);
-            Partial { first: share.first(shape), len: share.len(), is_subtree, summary }
-        };
-        let partials = match self.share.subtrees(self.pair.len()).filter(|_| F::ROUNDS) {
-            Some(subtrees) => subtrees.iter().map(|subtree| partial(subtree, true)).collect(),
-            None => vec![partial(self.share, false)],
-        };
-        Ok(partials.to_wire())
+    /// The order for element verdicts. A worker answers it with a byte for each element.
+    pub(crate) fn mask_order(&self, actual: &TensorView, expected: &TensorView) -> Result<Vec<u8>> {
+        self.on_pair(actual, expected, None, |judge, pair| judge.mask_order(pair))
     }
 }

@@ -37,13 +37,13 @@ pub(crate) fn garbled() -> Error {
 /// a compile error.
 macro_rules! wire {
     (enum $type:ty { $($variant:ident $(($($field:ident),+))?),+ $(,)? }) => {
-        impl $crate::cluster::Wire for $type {
+        impl $crate::wire::Wire for $type {
             fn write(&self, out: &mut Vec<u8>) {
                 enum Tag { $($variant),+ }
                 match self {
                     $(Self::$variant $(($($field),+))? => {
                         out.push(Tag::$variant as u8);
-                        $($($crate::cluster::Wire::write($field, out);)+)?
+                        $($($crate::wire::Wire::write($field, out);)+)?
                     })+
                 }
             }
@@ -52,7 +52,7 @@ macro_rules! wire {
                 enum Tag { $($variant),+ }
                 let tag = *bytes.split_off_first()?;
                 $(if tag == Tag::$variant as u8 {
-                    $($(let $field = $crate::cluster::Wire::read(bytes)?;)+)?
+                    $($(let $field = $crate::wire::Wire::read(bytes)?;)+)?
                     return Some(Self::$variant $(($($field),+))?);
                 })+
                 None
@@ -60,13 +60,13 @@ macro_rules! wire {
         }
     };
     ($type:ty { $($field:tt),+ $(,)? }) => {
-        impl $crate::cluster::Wire for $type {
+        impl $crate::wire::Wire for $type {
             fn write(&self, out: &mut Vec<u8>) {
-                $($crate::cluster::Wire::write(&self.$field, out);)+
+                $($crate::wire::Wire::write(&self.$field, out);)+
             }
 
             fn read(bytes: &mut &[u8]) -> Option<Self> {
-                Some(Self { $($field: $crate::cluster::Wire::read(bytes)?),+ })
+                Some(Self { $($field: $crate::wire::Wire::read(bytes)?),+ })
             }
         }
     };
