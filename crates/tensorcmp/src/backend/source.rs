@@ -6,7 +6,7 @@ use super::Scattered;
 use crate::Result;
 
 /// A row of elements that is not in memory as it stands: in a file, quantised, or on a device that
-/// we cannot compute on. See [`TensorView::from_source`](crate::TensorView::from_source).
+/// we cannot compute on. See `TensorView::from_source`.
 ///
 /// Elements come as their bit patterns: little-endian, with a byte for each sub-byte element.
 pub trait Source: Send + Sync + RefUnwindSafe {

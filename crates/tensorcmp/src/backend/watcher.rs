@@ -5,7 +5,7 @@ use std::panic::RefUnwindSafe;
 use crate::Result;
 
 /// The owner of a mapped file, which keeps few of its pages in memory and may lose them. See
-/// [`ViewBuilder::watched_by`](crate::ViewBuilder::watched_by).
+/// `ViewBuilder::watched_by`.
 pub trait Watcher: Sync + RefUnwindSafe {
     /// These bytes are about to be read. They may be one element, so this must be quick.
     fn reading(&self, bytes: &[u8]);

@@ -18,7 +18,7 @@ pub enum Holder {
         /// The outermost is first.
         axes: Vec<(usize, usize)>,
     },
-    /// The client, which must send each share's [`TensorView::codes_of`].
+    /// The client, which must send each share's `TensorView::codes_of`.
     Client,
     /// The order itself, as they are all the same.
     Order,

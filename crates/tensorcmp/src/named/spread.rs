@@ -17,7 +17,7 @@ pub trait Dealer {
     /// How many batches would keep them all busy.
     fn batches(&self) -> usize;
 
-    /// The answer of [`Comparison::serve_named`] to each order.
+    /// The answer of `Comparison::serve_named` to each order.
     fn deal(&self, orders: Vec<Vec<u8>>) -> Result<Vec<Vec<u8>>>;
 }
 
