@@ -61,18 +61,37 @@ def test_nested_tensors_are_named_as_in_python(saved):
     model = torch.nn.Sequential(torch.nn.Linear(2, 3), torch.nn.BatchNorm1d(3))
     z = torch.randn(3, dtype=torch.complex64)
     tagged = torch.ones(2)
-    tagged.note = "has attributes"
+    tagged.note, tagged.is_initialised = "has attributes", True
     tensors = {
         "model": model.state_dict(),
         "state": collections.defaultdict(list, {0: (model[0].weight,), (1, "a"): [tagged]}),
         "signs": [z.conj(), z.clone().conj().imag, torch.tensor(7)],
         "numpy": [np.arange(300).astype(">i2"), np.asfortranarray(np.eye(2, 3)), np.empty(0)],
     }
-    rest = {"epoch": 3, "lr": np.float64(0.1), "tags": {"a"}, "id": b"\xff", "seed": 2**80}
-    rest |= {"size": torch.Size([1]), "device": torch.device("cpu"), "type": torch.half}
+    rest = {"tags": {"a"}, "id": b"\xff", "device": torch.device("cpu"), "type": torch.half}
     found = verdicts(saved(tensors | rest | {"version": torch.__version__}), tensors)
     assert set(found.values()) == {"pass"}
     assert {"model.0.weight", "state[0][0]", "state[(1, 'a')][0]", "numpy[2]"} <= found.keys()
+
+
+def test_numbers_are_read_as_in_python(saved):
+    numbers = {
+        "plain": {"int": -3, "float": 0.1, "bool": True, "complex": 1 - 2j, "wide": 2**64 - 1},
+        "numpy": {"f16": np.float16(0.1), "c64": np.complex64(-1j), "bool": np.True_},
+        "lists": [(0.9, 1), [[1, 2], (3, 4)], [True, 2], [1, 2j], [np.float32(0.1)] * 2],
+        "mixed": [[np.float32(0.1), 0.1], [[1], [2, 3]], [1, None, torch.ones(2)]],
+        "others": {"size": torch.Size([1, 2]), "queue": collections.deque([0.5])},
+        "empty": {"list": [], "rows": [[], []], "dict": {}, "ordered": collections.OrderedDict()},
+    }
+    tensors = tensorcmp.compare(saved(numbers), numbers, criterion=BITS).to_dict()["tensors"]
+    assert [tensor["verdict"] for tensor in tensors] == ["pass"] * 24
+    assert all(tensor["actual_dtype"] == tensor["expected_dtype"] for tensor in tensors)
+    assert verdicts(saved({"a": 1, "b": 2}), {"a": 1, "b": 3}) == {"a": "pass", "b": "fail"}
+    by_class = saved({np.int64(7): 0.5, np.int64(8): 0.25})
+    assert verdicts(by_class, by_class) == {"[?0]": "pass", "[?1]": "pass"}
+    for inexact in (2**80, [2**53 + 1, 0.5]):
+        with pytest.raises(ValueError, match="no element type holds"):
+            tensorcmp.compare(saved(inexact), 0)
 
 
 def test_a_bare_tensor(saved):

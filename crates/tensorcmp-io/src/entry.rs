@@ -23,6 +23,22 @@ impl Entry {
     }
 }
 
+/// Entries that are named by their path, so that a small file could ask for long names without end.
+#[derive(Default)]
+pub(crate) struct Listing {
+    pub entries: Vec<Entry>,
+    names_len: usize,
+}
+
+impl Listing {
+    pub(crate) fn add(&mut self, name: String, tensor: Result<Stored>) -> Result<()> {
+        self.names_len += name.len();
+        limits::check(self.names_len, limits::HEADER_LEN, "bytes of names or more")?;
+        self.entries.push(Entry::new(name, tensor));
+        limits::check(self.entries.len(), limits::TENSORS, "tensors or more").map(drop)
+    }
+}
+
 #[derive(Clone)]
 pub(crate) struct Stored {
     pub dtype: DType,

@@ -17,6 +17,7 @@
 
 mod capture;
 mod cursor;
+mod encode;
 mod entry;
 mod folder;
 mod format;

@@ -1,6 +1,9 @@
 //! The index of a sharded model: JSON that says which file holds each tensor.
 
-use std::{collections::BTreeMap, path::Path};
+use std::{
+    collections::{BTreeMap, HashSet},
+    path::Path,
+};
 
 use serde::Deserialize;
 use tensorcmp::{Error, Result};
@@ -31,8 +34,11 @@ pub(crate) fn read(path: &Path, file: &Mapping, reading: &mut Reading) -> Result
     weight_map.iter().for_each(|(name, shard)| shards.entry(shard).or_default().push(name));
     let paths: Result<Vec<_>> = shards.keys().map(|shard| confine::beside(path, shard)).collect();
 
-    let mut entries = Vec::with_capacity(weight_map.len());
+    let (mut entries, mut seen) = (Vec::with_capacity(weight_map.len()), HashSet::new());
     for (path, (shard, listed)) in paths.map_err(at_index)?.iter().zip(shards) {
+        if !seen.insert(path.clone()) {
+            return Err(at_index(invalid(format!("it names the shard {shard:?} in two ways"))));
+        }
         let (mut found, failure) = match reading.shard(path) {
             Ok(found) => (found, None),
             Err(error) => (Vec::new(), Some(error)),

@@ -10,7 +10,7 @@ use tensorcmp::Result;
 use wire::{Message, Value};
 
 use crate::{
-    entry::{Entry, invalid, unsupported},
+    entry::{Entry, Listing, invalid, unsupported},
     limits,
     mapping::Mapping,
     reading::{Contents, Reading},
@@ -45,9 +45,9 @@ pub(crate) fn is_recognised(file: &Mapping, may_be_raw: bool) -> bool {
 pub(crate) fn read(path: &Path, file: &Mapping, reading: &mut Reading) -> Result<Contents> {
     let (message, mut loader) = (Message::new(file, 0..file.len()), Loader::new(path, reading));
     if let Some(graph) = graph(message)? {
-        let mut model = Model { loader, entries: Vec::new() };
+        let mut model = Model { loader, listing: Listing::default() };
         model.graph(graph, "", 0)?;
-        return Ok(Contents::Named(model.entries));
+        return Ok(Contents::Named(model.listing.entries));
     }
     match Tensor::parse(message)? {
         tensor if tensor.has_type() => {
@@ -76,7 +76,7 @@ fn graph(mut message: Message) -> Result<Option<Message>> {
 
 struct Model<'a, 'h> {
     loader: Loader<'a, 'h>,
-    entries: Vec<Entry>,
+    listing: Listing,
 }
 
 impl Model<'_, '_> {
@@ -101,22 +101,21 @@ impl Model<'_, '_> {
                 }
                 _ => continue,
             };
-            self.entries.push(Entry::new(format!("{prefix}{name}"), tensor));
-            limits::check(self.entries.len(), limits::TENSORS, "tensors or more")?;
+            self.listing.add(format!("{prefix}{name}"), tensor)?;
         }
         Ok(())
     }
 
     /// Branches and loops have graphs of their own, whose names may be the same as others'.
     fn node(&mut self, node: Message, prefix: &str, depth: usize) -> Result<()> {
-        let mut rest = node;
+        // A node need have no name, but its outputs are unique.
+        let (output, mut rest) = (first(node, NODE_OUTPUT)?, node);
         while let Some(field) = rest.field()? {
             let (NODE_ATTRIBUTE, Value::Bytes(bytes)) = field else { continue };
             let attribute = node.inner(bytes);
             let graph = first(attribute, ATTRIBUTE_GRAPH)?;
             if !graph.is_empty() {
-                // A node need have no name, but its outputs are unique.
-                let output = node.string(first(node, NODE_OUTPUT)?)?;
+                let output = node.string(output.clone())?;
                 let role = node.string(first(attribute, ATTRIBUTE_NAME)?)?;
                 self.graph(node.inner(graph), &format!("{prefix}{output}/{role}/"), depth + 1)?;
             }

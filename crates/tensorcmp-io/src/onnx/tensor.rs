@@ -1,6 +1,10 @@
 //! A `TensorProto`, whose data is raw bytes, a list of numbers, or in another file.
 
-use std::{collections::HashMap, ops::Range, path::Path};
+use std::{
+    collections::HashMap,
+    ops::Range,
+    path::{Path, PathBuf},
+};
 
 use tensorcmp::{DType, Result};
 
@@ -162,13 +166,15 @@ impl<'a> Tensor<'a> {
 pub(super) struct Loader<'a, 'h> {
     path: &'a Path,
     reading: &'a mut Reading<'h>,
+    /// The path that each location stands for. One file has many spellings.
+    paths: HashMap<String, Result<PathBuf>>,
     /// Each file of external data: its home, and its bytes there.
-    external: HashMap<String, Result<(Home, Range<usize>)>>,
+    external: HashMap<PathBuf, Result<(Home, Range<usize>)>>,
 }
 
 impl<'a, 'h> Loader<'a, 'h> {
     pub(super) fn new(path: &'a Path, reading: &'a mut Reading<'h>) -> Self {
-        Self { path, reading, external: HashMap::new() }
+        Self { path, reading, paths: HashMap::new(), external: HashMap::new() }
     }
 
     pub(super) fn load(&mut self, tensor: &Tensor) -> Result<Stored> {
@@ -198,9 +204,10 @@ impl<'a, 'h> Loader<'a, 'h> {
     fn external_data(&mut self, tensor: &Tensor, needed: usize) -> Result<(Home, Range<usize>)> {
         let location = tensor.external("location")?.filter(|location| !location.is_empty());
         let location = location.ok_or_else(|| invalid("its external data has no location"))?;
-        let opened = self.external.entry(location.clone()).or_insert_with(|| {
-            let path = confine::beside(self.path, &location)?;
-            self.reading.external_data(&path).map_err(|error| error.at(path.display()))
+        let path = self.paths.entry(location.clone());
+        let path = path.or_insert_with(|| confine::beside(self.path, &location)).clone()?;
+        let opened = self.external.entry(path).or_insert_with_key(|path| {
+            self.reading.external_data(path).map_err(|error| error.at(path.display()))
         });
         let (home, whole) = opened.clone()?;
         let offset = tensor.external_number("offset")?.unwrap_or(0);

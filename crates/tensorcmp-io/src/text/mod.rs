@@ -3,13 +3,11 @@
 //! An ordinary variation reads like the clean file. Anything that could be read in two ways is
 //! refused, with its line.
 
-mod encode;
 mod lines;
 mod number;
 mod survey;
 mod table;
 
-use encode::Encoder;
 use lines::Lines;
 use survey::Survey;
 use table::Table;
@@ -17,7 +15,8 @@ use tensorcmp::{Error, ErrorCode, Result};
 
 use crate::{
     Hints,
-    entry::{Home, Order, Stored, element_count, excerpt},
+    encode::Encoder,
+    entry::{Home, Order, Stored, element_count, excerpt, truncated},
     mapping::Mapping,
     spill::Spill,
 };
@@ -86,6 +85,9 @@ pub(crate) fn read(file: &Mapping, hints: &Hints, spill: &mut Spill) -> Result<S
 
 /// Excel's "Unicode Text" and PowerShell's `>` write UTF-16.
 fn from_utf16(file: &Mapping, unit: fn([u8; 2]) -> u16) -> Result<Mapping> {
+    if file.len() % 2 == 1 {
+        return Err(truncated("its last character", file.len() as u128 + 1, file.len()));
+    }
     let units = file.pieces(0..file.len()).flat_map(|piece| piece.as_chunks().0).map(|&u| unit(u));
     let mut text = char::decode_utf16(units).map(|c| c.unwrap_or(char::REPLACEMENT_CHARACTER));
     Spill::alone(file.name(), |spill| {

@@ -7,7 +7,7 @@ use super::{
     number::{self, Mark},
     table::{Table, is_count},
 };
-use crate::entry::excerpt;
+use crate::{encode::Demands, entry::excerpt};
 
 /// A cell to show in a message.
 type Example<'a> = Option<(Line<'a>, &'a [u8])>;
@@ -18,8 +18,7 @@ pub(super) struct Survey<'a> {
     width: usize,
     count: usize,
     integers: usize,
-    range: (i128, i128),
-    has_complex: bool,
+    demands: Demands,
     /// An integer that f64 would round.
     inexact: Example<'a>,
     /// The first cell with each [`Mark`].
@@ -70,13 +69,10 @@ impl<'a> Survey<'a> {
             number::parse(cell).ok_or_else(|| line.fault(number::complaint(cell)))?;
         self.marks[mark as usize].get_or_insert((line, cell));
         self.count += 1;
-        self.has_complex |= matches!(value, Value::Complex(..));
-        if let Value::Int(integer) = value {
-            self.integers += 1;
-            self.range = (self.range.0.min(integer), self.range.1.max(integer));
-            if integer.unsigned_abs() > 1 << 53 && integer as f64 as i128 != integer {
-                self.inexact.get_or_insert((line, cell));
-            }
+        self.integers += usize::from(matches!(value, Value::Int(_)));
+        self.demands.add(value);
+        if self.demands.has_wide_integer {
+            self.inexact.get_or_insert((line, cell));
         }
         Ok(())
     }
@@ -129,19 +125,13 @@ impl<'a> Survey<'a> {
     }
 
     pub(super) fn dtype(&self) -> Result<DType> {
-        let fits = |least: i128, most: i128| {
-            self.integers == self.count && least <= self.range.0 && self.range.1 <= most
-        };
-        match self.inexact {
-            _ if self.has_complex => Ok(DType::C128),
-            _ if fits(i64::MIN.into(), i64::MAX.into()) => Ok(DType::I64),
-            _ if fits(0, u64::MAX.into()) => Ok(DType::U64),
-            None => Ok(DType::F64),
-            Some((line, cell)) => Err(line.fault(format_args!(
+        self.demands.dtype().ok_or_else(|| {
+            let (line, cell) = self.inexact.expect("only such an integer rules out a float");
+            line.fault(format_args!(
                 "no element type holds {:?} and all the other numbers exactly",
                 excerpt(cell)
-            ))),
-        }
+            ))
+        })
     }
 }
 

@@ -1,15 +1,71 @@
-//! NumPy's arrays in a pickle, as checkpoints hold them beside their tensors.
+//! NumPy's arrays and scalars in a pickle, as checkpoints hold them beside their tensors.
 
-use tensorcmp::{Result, unstable::Watcher};
+use tensorcmp::{DType, Result, TensorView, unstable::Watcher};
 
 use super::{
-    pickle::{Id, Object},
+    numbers::Number,
+    pickle::{Id, Object, Pickle},
     tensors::{Rebuilder, malformed},
 };
 use crate::{
     entry::{Home, Order, Stored},
-    limits, npy,
+    npy,
 };
+
+impl<'a> Pickle<'a> {
+    fn item(&self, id: Id, k: usize) -> Option<Id> {
+        self.items(id)?.get(k).copied()
+    }
+
+    /// The type, and whether it is big-endian.
+    fn numpy_type(&self, id: Id) -> Result<(DType, bool)> {
+        let Object::Call { arguments, filling, .. } = self.get(id) else { return Err(malformed()) };
+        let code = self.item(*arguments, 0).and_then(|code| self.text(code));
+        let order = filling.as_ref().and_then(|filling| self.text(self.item(filling.state?, 1)?));
+        Ok((npy::dtype_of(code.ok_or_else(malformed)?)?, order == Some(">")))
+    }
+
+    /// Bytes, and whether they need [`from_text`].
+    fn data(&self, id: Id) -> Option<(&'a [u8], bool)> {
+        Some(match *self.get(id) {
+            Object::Bytes(bytes) | Object::Text(bytes) => (bytes, false),
+            Object::Call { arguments, .. } => {
+                match self.item(arguments, 0).map(|id| self.get(id)) {
+                    Some(Object::Text(text)) => (text, true),
+                    Some(Object::Bytes(bytes)) => (bytes, false),
+                    _ => (&[], false),
+                }
+            }
+            _ => return None,
+        })
+    }
+
+    /// `None` for one that is no number, such as a string.
+    pub(super) fn numpy_scalar(&self, [dtype, data]: [Id; 2]) -> Option<Number> {
+        let ((dtype, big_endian), (data, is_text)) =
+            (self.numpy_type(dtype).ok()?, self.data(data)?);
+        let data = Some(data).filter(|data| data.len() <= 2 * dtype.size())?;
+        let data = if is_text { &from_text(data, &mut 0) } else { data };
+        let view = TensorView::builder(data, dtype, &[]).big_endian(big_endian).build().ok()?;
+        let bytes = view.chunks().next()?.ok()?;
+        let code = bytes.iter().rfold(0, |code, &byte| code << 8 | u128::from(byte));
+        Some(Number { value: view.get(&[]), typed: Some((dtype, code)) })
+    }
+}
+
+/// Before protocol 3, bytes are text with a character for each. `lead` is the first half of a
+/// character that the piece before ended in.
+fn from_text(piece: &[u8], lead: &mut u8) -> Vec<u8> {
+    let decode = |&byte: &u8| match byte {
+        ..0x80 => Some(byte),
+        0x80..0xc0 => Some(*lead << 6 | byte & 0x3f),
+        _ => {
+            *lead = byte;
+            None
+        }
+    };
+    piece.iter().filter_map(decode).collect()
+}
 
 impl Rebuilder<'_, '_> {
     /// `None` if the call does not make an array.
@@ -37,38 +93,14 @@ impl Rebuilder<'_, '_> {
 
     fn copy_array(&mut self, [data, dtype, shape, order]: [Id; 4]) -> Result<Stored> {
         let pickle = self.pickle;
-        let item = |id, k: usize| pickle.items(id)?.get(k).copied();
-        let Object::Call { arguments, filling, .. } = pickle.get(dtype) else {
-            return Err(malformed());
-        };
-        let code = item(*arguments, 0).and_then(|code| pickle.text(code)).ok_or_else(malformed)?;
-        let byte_order = filling.as_ref().and_then(|filling| pickle.text(item(filling.state?, 1)?));
-        let (dtype, shape) = (npy::dtype_of(code)?, self.counts(shape)?);
-
-        // Before protocol 3, bytes are text with a character for each.
-        let (data, is_text) = match *pickle.get(data) {
-            Object::Bytes(bytes) | Object::Text(bytes) => (bytes, false),
-            Object::Call { arguments, .. } => match item(arguments, 0).map(|id| pickle.get(id)) {
-                Some(Object::Text(text)) => (*text, true),
-                Some(Object::Bytes(bytes)) => (*bytes, false),
-                _ => (&[][..], false),
-            },
-            _ => return Err(malformed()),
-        };
-        limits::check(self.spill.len(), self.file.len() * 1024, "bytes of repeated arrays")?;
+        let ((dtype, big_endian), shape) = (pickle.numpy_type(dtype)?, self.counts(shape)?);
+        let (data, is_text) = pickle.data(data).ok_or_else(malformed)?;
+        self.check_spill()?;
         let bytes = self.spill.add(|spill| {
             let mut lead = 0;
             for piece in data.chunks(1 << 16).inspect(|piece| self.pickle_file.reading(piece)) {
-                let decode = |&byte: &u8| match byte {
-                    ..0x80 => Some(byte),
-                    0x80..0xc0 => Some(lead << 6 | byte & 0x3f),
-                    _ => {
-                        lead = byte;
-                        None
-                    }
-                };
                 match is_text {
-                    true => spill.push(&piece.iter().filter_map(decode).collect::<Vec<_>>())?,
+                    true => spill.push(&from_text(piece, &mut lead))?,
                     false => spill.push(piece)?,
                 }
             }
@@ -77,7 +109,7 @@ impl Rebuilder<'_, '_> {
         let is_fortran = matches!(pickle.get(order), Object::Bool(true) | Object::Text(b"F"));
         Ok(Stored {
             order: if is_fortran { Order::ColumnMajor } else { Order::RowMajor },
-            big_endian: byte_order == Some(">"),
+            big_endian,
             ..Stored::new(dtype, shape, Home::Spill, bytes)
         })
     }

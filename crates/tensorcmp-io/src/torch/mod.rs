@@ -3,6 +3,7 @@
 //! They are members of a zip archive or, before PyTorch 1.6, simply follow one another.
 
 mod arrays;
+mod numbers;
 mod pickle;
 mod tensors;
 mod walk;
@@ -50,6 +51,10 @@ pub(crate) fn read_archive(
     let mut by_name = HashMap::with_capacity(members.len());
     for member in members {
         let name = member.name.strip_prefix(folder).unwrap_or(&member.name);
+        let is_stray = name != "data.pkl" && name.ends_with("/data.pkl") || name.ends_with(".npy");
+        if is_stray {
+            return Err(invalid(format!("it is a PyTorch file, but also holds {:?}", member.name)));
+        }
         if by_name.insert(name, member).is_some() {
             return Err(invalid(format!("two of its members are named {:?}", member.name)));
         }
@@ -80,8 +85,8 @@ pub(crate) fn read_archive(
         }
     };
     let big_endian = byte_order.is_some_and(|order| order == b"big");
-    let pickle_file = cursor.file;
-    walk::tensors(Rebuilder { pickle: &pickle, pickle_file, file, storages, spill, big_endian })
+    let (pickle, pickle_file, spill_start) = (&pickle, cursor.file, spill.len());
+    walk::tensors(Rebuilder { pickle, pickle_file, file, storages, spill, spill_start, big_endian })
 }
 
 pub(crate) fn is_legacy(head: &[u8]) -> bool {
@@ -121,6 +126,6 @@ pub(crate) fn read_legacy(file: &Mapping, spill: &mut Spill) -> Result<Contents>
     }
     let storages: &mut Storages =
         &mut |key, _| Ok((Home::Here, places.get(key).ok_or_else(|| missing(key))?.clone()));
-    let (pickle, pickle_file) = (&pickle, file);
-    walk::tensors(Rebuilder { pickle, pickle_file, file, storages, spill, big_endian: false })
+    let (pickle, pickle_file, spill_start, big_endian) = (&pickle, file, spill.len(), false);
+    walk::tensors(Rebuilder { pickle, pickle_file, file, storages, spill, spill_start, big_endian })
 }

@@ -27,8 +27,8 @@ pub(super) enum Object<'a> {
     Bool(bool),
     Int(i64),
     Float(f64),
-    /// An integer beyond 64 bits.
-    Long,
+    /// An integer beyond i64, if it fits in a u64.
+    Long(Option<u64>),
     Text(&'a [u8]),
     Bytes(&'a [u8]),
     /// Its place in [`Pickle::tuples`].
@@ -110,6 +110,14 @@ impl<'a> Pickle<'a> {
         if let Object::Int(number) = *self.get(id) { number.try_into().ok() } else { None }
     }
 
+    pub(super) fn real(&self, id: Id) -> Option<f64> {
+        match *self.get(id) {
+            Object::Int(number) => Some(number as f64),
+            Object::Float(number) => Some(number),
+            _ => None,
+        }
+    }
+
     /// The module and name of a class, a function or a constant.
     pub(super) fn global(&self, id: Id) -> Option<(&'a str, &'a str)> {
         let Object::Global { module, name } = *self.get(id) else { return None };
@@ -137,7 +145,7 @@ impl<'a> Machine<'a> {
             0x8b => long(self.counted(4)?),
             b'I' | b'L' => match self.line()? {
                 flag @ (b"00" | b"01") => Object::Bool(flag == b"01"),
-                digits => parse(digits).map_or(Object::Long, Object::Int),
+                digits => parse(digits).map_or_else(|| Object::Long(parse(digits)), Object::Int),
             },
             b'G' => Object::Float(f64::from_bits(self.cursor.number(8)?.swap_bytes())),
             b'F' => Object::Float(parse(self.line()?).ok_or_else(|| self.damaged())?),
@@ -316,8 +324,9 @@ fn parse<T: std::str::FromStr>(line: &[u8]) -> Option<T> {
 /// Two's complement, little-endian.
 fn long(bytes: &[u8]) -> Object<'_> {
     let sign = bytes.last().map_or(0, |&top| i64::from(top as i8 >> 7));
-    match bytes.len() {
-        ..=8 => Object::Int(bytes.iter().rfold(sign, |number, &byte| number << 8 | byte as i64)),
-        _ => Object::Long,
+    match bytes.split_first_chunk() {
+        Some((&low, [0])) => Object::Long(Some(u64::from_le_bytes(low))),
+        Some((_, [_, ..])) => Object::Long(None),
+        _ => Object::Int(bytes.iter().rfold(sign, |number, &byte| number << 8 | byte as i64)),
     }
 }

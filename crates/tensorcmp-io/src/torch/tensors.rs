@@ -1,6 +1,6 @@
 //! The calls with which PyTorch would rebuild a tensor, read as descriptions of views.
 
-use tensorcmp::{DType, Error, Result};
+use tensorcmp::{DType, Error, Result, TensorView};
 
 use super::{
     Storages,
@@ -76,6 +76,8 @@ pub(super) struct Rebuilder<'a, 's> {
     pub file: &'a Mapping,
     pub storages: &'a mut Storages<'s>,
     pub spill: &'a mut Spill,
+    /// What is before this in the spill came from other files.
+    pub spill_start: usize,
     pub big_endian: bool,
 }
 
@@ -87,6 +89,12 @@ impl<'a> Rebuilder<'a, '_> {
     /// `None` if the object is not a tensor of any kind.
     pub(super) fn tensor(&mut self, id: Id) -> Option<Result<Stored>> {
         self.unwrapped(id, 0)
+    }
+
+    /// A pickle can name one array any number of times, and each is decoded anew.
+    pub(super) fn check_spill(&self) -> Result<()> {
+        let decoded = self.spill.len() - self.spill_start;
+        limits::check(decoded, self.file.len() * 1024, "bytes once decoded, or more").map(drop)
     }
 
     /// The dictionary of what was set on a tensor, which may hold further ones.
@@ -223,11 +231,10 @@ impl<'a> Rebuilder<'a, '_> {
     /// The values that a quantised tensor stands for, as `Tensor.dequantize` gives them.
     fn dequantise(&mut self, codes: Stored, scheme: Id) -> Result<Stored> {
         let pickle = self.pickle;
-        let number = |id| match *pickle.get(id) {
-            Object::Int(number) => Ok(number as f64),
-            Object::Float(number) => Ok(number),
-            _ => Err(malformed()),
-        };
+        let number = |id| pickle.real(id).ok_or_else(malformed);
+        let view = self.readable(&codes)?;
+        limits::check(view.len() / 8, codes.bytes.len(), "bytes of repeated elements")?;
+        self.check_spill()?;
         let (scales, zeros, run) = match pickle.items(scheme) {
             // torch rounds a lone scale to f32, but not those of channels.
             Some(&[_, scale, zero]) => {
@@ -238,13 +245,16 @@ impl<'a> Rebuilder<'a, '_> {
                 let [len, inner @ ..] = &codes.shape[axis.ok_or_else(malformed)?..] else {
                     return Err(malformed());
                 };
-                (self.channels(scales, *len)?, self.channels(zeros, *len)?, element_count(inner)?)
+                let (scales, zeros) = (self.channels(scales, *len)?, self.channels(zeros, *len)?);
+                // A tensor with no elements may declare any number of channels.
+                let used = |channels: TensorView| -> Result<Vec<_>> {
+                    let value = |k| Ok(channels.get(&[k]).ok_or_else(malformed)?.real());
+                    (0..view.len().min(*len)).map(value).collect()
+                };
+                (used(scales)?, used(zeros)?, element_count(inner)?)
             }
             _ => return Err(malformed()),
         };
-        let view = self.readable(&codes)?;
-        limits::check(view.len() / 8, codes.bytes.len(), "bytes of repeated elements")?;
-        limits::check(self.spill.len(), self.file.len() * 1024, "bytes once dequantised")?;
         let (size, is_signed) = (codes.dtype.size(), matches!(codes.dtype, DType::I8 | DType::I32));
         let bytes = self.spill.add(|spill| {
             let mut channels = (0..).map(|index| index / run % scales.len());
@@ -263,7 +273,7 @@ impl<'a> Rebuilder<'a, '_> {
         Ok(Stored::new(DType::F32, codes.shape, Home::Spill, bytes))
     }
 
-    fn readable(&self, stored: &Stored) -> Result<tensorcmp::TensorView<'a>> {
+    fn readable(&self, stored: &Stored) -> Result<TensorView<'a>> {
         match stored.home {
             Home::Here => stored.direct_view(self.file),
             _ => Err(unsupported("it is quantised, and in an archive that was compressed later")),
@@ -271,12 +281,13 @@ impl<'a> Rebuilder<'a, '_> {
     }
 
     /// A parameter for each of `len` channels.
-    fn channels(&mut self, id: Id, len: usize) -> Result<Vec<f64>> {
+    fn channels(&mut self, id: Id, len: usize) -> Result<TensorView<'a>> {
         const MAX_CHANNELS: usize = 1 << 22;
         let Object::Call { arguments, .. } = *self.pickle.get(id) else { return Err(malformed()) };
         let stored = self.view(self.pickle.items(arguments).ok_or_else(malformed)?, None, None)?;
-        let view = self.readable(&stored)?;
-        let channels = 0..limits::check(len, MAX_CHANNELS, "channels")?;
-        channels.map(|k| Ok(view.get(&[k]).ok_or_else(malformed)?.real())).collect()
+        match stored.shape == [limits::check(len, MAX_CHANNELS, "channels")?] {
+            true => self.readable(&stored),
+            false => Err(malformed()),
+        }
     }
 }

@@ -11,7 +11,7 @@ use super::{
     tensors::Rebuilder,
 };
 use crate::{
-    entry::{Entry, Stored, excerpt, invalid},
+    entry::{Listing, Stored, excerpt, invalid},
     limits,
     reading::Contents,
 };
@@ -19,23 +19,29 @@ use crate::{
 /// Containers may be shared, so a small pickle can have any number of paths.
 const MAX_VISITS: usize = 1 << 24;
 
+pub(super) fn count_visit(visits: &mut usize) -> Result<()> {
+    *visits += 1;
+    limits::check(*visits, MAX_VISITS, "values or more").map(drop)
+}
+
 pub(super) fn tensors(rebuilder: Rebuilder) -> Result<Contents> {
     let root = rebuilder.pickle.root;
-    let (path, entries) = Default::default();
-    let mut walk = Walk { rebuilder, path, entries, visits: 0, names_len: 0 };
+    let (path, listing) = Default::default();
+    let mut walk = Walk { rebuilder, path, listing, visits: 0, wants_numbers: true };
     walk.visit(root, 0)?;
-    match walk.entries.pop_if(|entry| entry.name.is_empty()) {
-        Some(bare) => bare.tensor.map(Contents::bare),
-        None => Ok(Contents::Named(walk.entries)),
+    match &walk.listing.entries[..] {
+        [bare] if bare.name.is_empty() => bare.tensor.clone().map(Contents::bare),
+        _ => Ok(Contents::Named(walk.listing.entries)),
     }
 }
 
 struct Walk<'a, 's> {
     rebuilder: Rebuilder<'a, 's>,
     path: String,
-    entries: Vec<Entry>,
+    listing: Listing,
     visits: usize,
-    names_len: usize,
+    /// Not among a tensor's attributes, where libraries keep their own flags.
+    wants_numbers: bool,
 }
 
 /// What a call that is allowed stands for, unless that is a tensor.
@@ -43,7 +49,6 @@ enum Kind {
     Mapping,
     /// A container of its first argument's items.
     Sequence,
-
     /// It cannot hold a tensor.
     Plain,
 }
@@ -51,30 +56,36 @@ enum Kind {
 fn kind(function: (&str, &str)) -> Option<Kind> {
     Some(match function {
         ("collections", "OrderedDict" | "defaultdict" | "Counter") => Kind::Mapping,
-        ("builtins" | "__builtin__", "set" | "frozenset") | ("collections", "deque") => {
-            Kind::Sequence
-        }
+        ("builtins" | "__builtin__", "set" | "frozenset")
+        | ("collections", "deque")
+        | ("torch", "Size") => Kind::Sequence,
         ("builtins" | "__builtin__", "bytes" | "bytearray" | "complex" | "range" | "xrange")
         | ("_codecs", "encode")
-        | ("torch", "Size" | "device")
+        | ("torch", "device")
         | ("torch.torch_version", "TorchVersion")
         | ("torch.serialization", "_get_layout")
         | ("numpy", "dtype")
         | ("numpy.core.multiarray" | "numpy._core.multiarray", "scalar") => Kind::Plain,
-
         _ => return None,
     })
 }
 
 impl Walk<'_, '_> {
     fn visit(&mut self, id: Id, depth: usize) -> Result<()> {
-        self.visits += 1;
-        limits::check(self.visits, MAX_VISITS, "values or more")?;
+        count_visit(&mut self.visits)?;
         limits::check(depth, limits::DEPTH, "levels of nesting or more, or contains itself")?;
         if let Some(tensor) = self.rebuilder.tensor(id) {
             self.add(tensor)?;
-            let attributes = self.rebuilder.attributes(id);
-            return attributes.map_or(Ok(()), |attributes| self.visit(attributes, depth + 1));
+            let Some(attributes) = self.rebuilder.attributes(id) else { return Ok(()) };
+            let wanted_numbers = std::mem::take(&mut self.wants_numbers);
+            self.visit(attributes, depth + 1)?;
+            self.wants_numbers = wanted_numbers;
+            return Ok(());
+        }
+        if self.wants_numbers
+            && let Some(scalar) = self.rebuilder.scalar(id)?
+        {
+            return self.add(scalar);
         }
         let pickle = self.rebuilder.pickle;
         match pickle.get(id) {
@@ -98,16 +109,15 @@ impl Walk<'_, '_> {
         match global.and_then(kind) {
             Some(Kind::Plain) => Ok(()),
             Some(Kind::Sequence) => self.items(&[given, &filling.items].concat(), depth),
-
             Some(Kind::Mapping) => {
                 // Python 2 passed the items as lists of two, and a Counter passes a dictionary.
                 let pairs = given.iter().filter_map(|&pair| pickle.items(pair)?.try_into().ok());
                 self.visits += given.len();
-                self.pairs(&pairs.collect::<Vec<_>>(), depth)?;
-                if let Some(Object::Dict(inner)) = first.map(|&first| pickle.get(first)) {
-                    self.pairs(&inner.pairs, depth)?;
-                }
-                self.pairs(&filling.pairs, depth)
+                let inner = match first.map(|&first| pickle.get(first)) {
+                    Some(Object::Dict(inner)) => &inner.pairs[..],
+                    _ => &[],
+                };
+                self.pairs(&[&pairs.collect::<Vec<_>>(), inner, &filling.pairs].concat(), depth)
             }
             None => {
                 let name = global.map_or("an object".into(), |(module, name)| {
@@ -122,20 +132,31 @@ impl Walk<'_, '_> {
     }
 
     fn items(&mut self, items: &[Id], depth: usize) -> Result<()> {
+        // A file that is just an empty container holds nothing to compare.
+        if self.wants_numbers
+            && (depth > 0 || !items.is_empty())
+            && let Some(tensor) = self.rebuilder.rectangle(items, &mut self.visits)?
+        {
+            return self.add(tensor);
+        }
         let mut numbered = items.iter().enumerate();
         numbered.try_for_each(|(k, &item)| self.inside(item, depth, |path| write!(path, "[{k}]")))
     }
 
     fn pairs(&mut self, pairs: &[[Id; 2]], depth: usize) -> Result<()> {
+        if pairs.is_empty() {
+            // As an empty list is, so that it is missed if the other side lacks it.
+            return self.items(&[], depth);
+        }
         let pickle = self.rebuilder.pickle;
-        pairs.iter().try_for_each(|&[key, value]| {
+        pairs.iter().enumerate().try_for_each(|(place, &[key, value])| {
             self.inside(value, depth, |path| match pickle.get(key) {
                 Object::Text(text @ [_, ..]) => {
                     let dot = if path.is_empty() { "" } else { "." };
                     let text = &text[..text.len().min(limits::PATH_LEN + 1)];
                     write!(path, "{dot}{}", String::from_utf8_lossy(text))
                 }
-                _ => write!(path, "[{}]", pickle.repr(key, 0)),
+                _ => write!(path, "[{}]", pickle.repr(key, place, 0)),
             })
         })
     }
@@ -155,29 +176,27 @@ impl Walk<'_, '_> {
     }
 
     fn add(&mut self, tensor: Result<Stored>) -> Result<()> {
-        self.names_len += self.path.len();
-        limits::check(self.names_len, limits::HEADER_LEN, "bytes of names or more")?;
-        self.entries.push(Entry::new(&self.path, tensor));
-        limits::check(self.entries.len(), limits::TENSORS, "tensors or more").map(drop)
+        self.listing.add(self.path.clone(), tensor)
     }
 }
 
 impl super::Pickle<'_> {
-    /// A key as Python would print it, or `?` for an odd one.
-    fn repr(&self, id: Id, depth: usize) -> String {
+    /// A key as Python would print it, or for an odd one `?` and its place in the dictionary.
+    fn repr(&self, id: Id, place: usize, depth: usize) -> String {
         const MAX_TUPLE_LEN: usize = 8;
         match (self.get(id), self.items(id)) {
             (Object::None, _) => "None".into(),
             (Object::Bool(flag), _) => if *flag { "True" } else { "False" }.into(),
             (Object::Int(number), _) => number.to_string(),
+            (Object::Long(Some(number)), _) => number.to_string(),
             (Object::Float(number), _) => format!("{number:?}"),
             (Object::Text(text), _) => format!("'{}'", excerpt(text)),
             (Object::Bytes(bytes), _) => format!("b'{}'", excerpt(bytes)),
             (_, Some(items)) if depth == 0 && items.len() <= MAX_TUPLE_LEN => {
-                let items: Vec<_> = items.iter().map(|&item| self.repr(item, 1)).collect();
+                let items: Vec<_> = items.iter().map(|&item| self.repr(item, place, 1)).collect();
                 format!("({}{})", items.join(", "), if items.len() == 1 { "," } else { "" })
             }
-            _ => "?".into(),
+            _ => format!("?{place}"),
         }
     }
 }

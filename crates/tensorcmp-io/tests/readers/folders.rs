@@ -137,10 +137,19 @@ fn a_bad_file_leaves_the_others_readable() {
     assert_has(listing(folder(&[CONFIG, FIRST])), &[SECOND.0, "cannot be read"]);
     assert_has(listing(folder(&[CONFIG, SECOND])), &["first shard is missing"]);
     assert_has(listing(folder(&[(INDEX.0, &INDEX.1[..40])])), &["truncated"]);
+    let twice = (INDEX.0, r#"{"weight_map": {"a": "x", "b": "./x"}}"#);
+    assert_has(listing(folder(&[twice, ("x", "w=a,b")])), &["in two ways"]);
     assert_has(
         listing(folder(&[(INDEX.0, r#"{"weight_map": {"a": "i"}}"#), ("i", INDEX.1)])),
         &["an index"],
     );
+}
+
+#[test]
+fn what_one_file_decodes_does_not_count_against_the_next() {
+    let folder = folder(&[("b.pt", "legacy.pt")]);
+    fs::write(folder.path().join("a.txt"), "1\n".repeat(200_000)).unwrap();
+    assert_eq!(listing(folder), "a b/list[0] b/numpy b/view");
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! Files from the formats' real writers, and the same files damaged.
 
 mod folders;
+mod fuzzing;
 mod models;
 mod pickles;
 mod text;
@@ -265,8 +266,7 @@ fn raw_files() {
 }
 
 #[test]
-fn every_truncation_is_refused_and_no_damage_panics() {
-    let mut random = fastrand::Rng::with_seed(1);
+fn every_truncation_is_refused() {
     let as_bf16 = hints(Some(DType::Bf16), None, None);
     for name in [
         "floats.safetensors",
@@ -281,22 +281,6 @@ fn every_truncation_is_refused_and_no_damage_panics() {
     ] {
         let whole = std::fs::read(fixture(name)).unwrap();
         (0..whole.len()).for_each(|len| assert_refused(name, &whole[..len], &as_bf16, ""));
-        let mut opened = 0;
-        for _ in 0..700 {
-            let mut damaged = whole.clone();
-            for _ in 0..random.usize(1..4) {
-                damaged[random.usize(..whole.len())] =
-                    *random.choice(b"0129-,:()[]{}'\"\\ eVqhRtb\x00\x01\x02\x85\xff").unwrap();
-            }
-            let matches_itself = |_: &str, view: &TensorView| {
-                Comparison::new().criterion("exact:bits=true")?.allclose(view, view)
-            };
-            if let Ok(verdicts) = read_bytes(name, &damaged, &as_bf16, matches_itself) {
-                assert!(verdicts.iter().all(|verdict| *verdict == Ok(true)));
-                opened += 1;
-            }
-        }
-        assert!((1..700).contains(&opened), "{name}: {opened} damaged files opened");
     }
 }
 

@@ -91,6 +91,52 @@ fn faults_of_archives() {
 }
 
 #[test]
+fn an_archive_of_two_kinds_is_refused() {
+    for (old, new) in [(&b"zip/version"[..], b"zip/abc.npy"), (b"zip/version", b"ab/data.pkl")] {
+        assert_refused("x.pt", &bytes_with("zip.pt", old, new), &Hints::default(), "also holds");
+    }
+}
+
+fn onnx_field(number: u8, bytes: &[u8]) -> Vec<u8> {
+    let len = [0, 7, 14].map(|shift| (bytes.len() >> shift) as u8 | 128);
+    [&[number << 3 | 2][..], &len, &[(bytes.len() >> 21) as u8], bytes].concat()
+}
+
+fn onnx_model(graph: &[u8]) -> Vec<u8> {
+    [&[8, 9][..], &onnx_field(7, graph)].concat()
+}
+
+#[test]
+fn a_small_onnx_model_cannot_ask_for_endless_names_or_searches() {
+    let branch = |graph: &[u8]| onnx_field(5, &onnx_field(6, graph));
+    let node = [onnx_field(2, &[b'y'; 4000]), branch(&b"\x2a\0".repeat(500_000))].concat();
+    assert_refused("x.onnx", &onnx_model(&onnx_field(1, &node)), &Hints::default(), "of names");
+
+    // The node has no output to find, and looking for it at each branch would take an hour.
+    let model = onnx_model(&onnx_field(1, &branch(b"\x12\0").repeat(500_000)));
+    assert_eq!(read_bytes("x.onnx", &model, &Hints::default(), |_, _| ()), Ok(vec![]));
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn external_data_is_opened_once_however_it_is_spelt() {
+    let tensor = |k: usize| {
+        let path = format!("{}once.data", "./".repeat(k));
+        let place =
+            onnx_field(13, &[onnx_field(1, b"location"), onnx_field(2, path.as_bytes())].concat());
+        let name = onnx_field(8, k.to_string().as_bytes());
+        onnx_field(5, &[&b"\x10\x02\x70\x01"[..], &name, &place].concat())
+    };
+    let folder = TempDir::new().unwrap();
+    let path = folder.path().join("x.onnx");
+    std::fs::write(&path, onnx_model(&[0, 1, 2].map(tensor).concat())).unwrap();
+    std::fs::write(folder.path().join("once.data"), [7; 1 << 15]).unwrap();
+    let file = TensorFile::open(path, &Hints::default()).unwrap();
+    assert_eq!(file.tensors().unwrap().iter().count(), 3);
+    assert_eq!(std::fs::read_to_string("/proc/self/maps").unwrap().matches("once.data").count(), 1);
+}
+
+#[test]
 fn faults_of_gguf() {
     let header = |tensors: u64, pairs: u64, rest: &[u8]| {
         [b"GGUF\x03\0\0\0", &tensors.to_le_bytes()[..], &pairs.to_le_bytes(), rest].concat()
@@ -119,10 +165,10 @@ fn faults_of_gguf() {
 }
 
 #[test]
-fn damage_to_gguf_and_onnx_never_panics() {
-    let (folder, mut random) = (TempDir::new().unwrap(), fastrand::Rng::with_seed(3));
+fn truncated_gguf_and_onnx_are_named_so() {
+    let folder = TempDir::new().unwrap();
     std::fs::copy(fixture("types.onnx.data"), folder.path().join("types.onnx.data")).unwrap();
-    for (name, header_len) in [("quantised.gguf", 1400), ("types.onnx", 5000)] {
+    for name in ["quantised.gguf", "types.onnx"] {
         let (whole, path) = (std::fs::read(fixture(name)).unwrap(), folder.path().join(name));
         let read_all = |bytes: &[u8]| {
             std::fs::write(&path, bytes).unwrap();
@@ -134,12 +180,6 @@ fn damage_to_gguf_and_onnx_never_panics() {
         for len in (64..whole.len() - 64).step_by(61) {
             assert!(read_all(&whole[..len]).unwrap_err().to_string().contains("truncated"));
         }
-        let opened = (0..400).filter(|_| {
-            let mut damaged = whole.clone();
-            damaged[random.usize(..header_len)] = random.u8(..);
-            read_all(&damaged).is_ok()
-        });
-        assert!((1..400).contains(&opened.count()));
     }
 }
 

@@ -25,6 +25,34 @@ fn a_view_may_repeat_its_storage() {
 }
 
 #[test]
+fn numbers_are_tensors() {
+    for name in ["checkpoint.pt", "legacy_checkpoint.pt"] {
+        let describe = |name: &str, view: &TensorView| {
+            let first = view.get(&vec![0; view.shape().len()]).unwrap();
+            Some(format!(
+                "{} {} {:?} {first}",
+                name.strip_prefix("numbers.")?,
+                view.dtype(),
+                view.shape()
+            ))
+        };
+        let found = read(&fixture(name), &Hints::default(), describe).unwrap();
+        let numbers =
+            ["betas f64 [2] 0.5", "epoch i64 [] 3", "grid i64 [2, 1] 1", "loss f32 [] 0.25"];
+        assert_eq!(Vec::from_iter(found.into_iter().flatten()), numbers);
+    }
+}
+
+#[test]
+fn channels_of_no_elements_take_no_time() {
+    let channels = view("0", "4000000", "0");
+    let start = b"(ctorch._utils\n_rebuild_qtensor\n(h\0K\0(I4000000\nK\0t(K\0K\0t(N";
+    let pickle = [start, &channels[..], b"2K\0ttR", &[b'2'; 49_999], b"l"].concat();
+    let lens = read_bytes("x.pt", &legacy(&pickle), &Hints::default(), |_, view| view.len());
+    assert_eq!(lens, Ok(vec![0; 50_000]));
+}
+
+#[test]
 fn hostile_pickles_are_refused() {
     let faults = [
         (b"cos\nsystem\n(S'true'\ntR".to_vec(), "would call os.system"),
@@ -36,6 +64,8 @@ fn hostile_pickles_are_refused() {
         (b"]q\x01h\x01a".to_vec(), "contains itself"),
         ([&b"N"[..], &[0x85; 5000]].concat(), "levels of nesting"),
         ([&b"N"[..], &b"2\x86".repeat(60)].concat(), "values or more; the limit"),
+        ([&b"K\x01"[..], &b"2\x86".repeat(60)].concat(), "values or more; the limit"),
+        (b"L18446744073709551616L\n".to_vec(), "no element type holds"),
         (b"Nr\xff\xff\xff\xff".to_vec(), "damaged"),
         (b"\x8e\xff\xff\xff\xff\xff\xff\xff\xff".to_vec(), "truncated"),
         (view("1", "1", "1"), "reaches outside"),

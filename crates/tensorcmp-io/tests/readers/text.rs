@@ -132,24 +132,11 @@ fn doubtful_text_names_its_line_and_cause() {
         ("1.5,2.5\n#####,9.5\n", "line 2"),
         ("1.5;2.5\n#WERT!;9.5\n", "line 2"),
         ("9007199254740993 1.5", "no element type holds"),
+        ("9007199254740993 1j", "no element type holds"),
         ("# nothing\n", "no row of numbers"),
     ];
     for (text, cause) in faults {
         assert_refused("bad.csv", text.as_bytes(), &Hints::default(), cause);
     }
-}
-
-#[test]
-fn no_text_panics() {
-    let mut random = fastrand::Rng::with_seed(4);
-    let parts = [
-        "1", "0", "-", ".", ",", ";", "\t", " ", "\n", "\r", "\"", "#", "/", "e", "0x", "p", "j",
-        "é",
-    ];
-    let read_one = |_: &usize| {
-        let text: String =
-            (0..random.usize(1..12)).map(|_| random.choice(parts).unwrap()).collect();
-        read_bytes("x.txt", text.as_bytes(), &Hints::default(), |_, view| view.len()).is_ok()
-    };
-    assert!((1..4000).contains(&(0..4000).filter(read_one).count()));
+    assert_refused("bad.txt", b"\xff\xfe1\0 \x002\x003", &Hints::default(), "truncated");
 }

@@ -1,10 +1,46 @@
-//! A number as the nearest element of a type.
+//! Numbers that have no type: the type that holds them, and each as the nearest element of a type.
 
 use tensorcmp::{DType, Result, TensorView, Value};
 
 use crate::entry::unsupported;
 
-pub(super) struct Encoder {
+/// What some numbers ask of a type.
+#[derive(Default)]
+pub(crate) struct Demands {
+    range: (i128, i128),
+    has_real: bool,
+    has_complex: bool,
+    /// There is an integer that f64 would round.
+    pub has_wide_integer: bool,
+}
+
+impl Demands {
+    pub(crate) fn add(&mut self, value: Value) {
+        self.has_complex |= matches!(value, Value::Complex(..));
+        self.has_real |= !matches!(value, Value::Int(_));
+        let Value::Int(integer) = value else { return };
+        self.range = (self.range.0.min(integer), self.range.1.max(integer));
+        self.has_wide_integer |=
+            integer.unsigned_abs() > 1 << 53 && integer as f64 as i128 != integer;
+    }
+
+    /// `None` if no type holds them all exactly.
+    pub(crate) fn dtype(&self) -> Option<DType> {
+        let fits = |least: i128, most: i128| {
+            !self.has_real && least <= self.range.0 && self.range.1 <= most
+        };
+        if fits(i64::MIN.into(), i64::MAX.into()) {
+            Some(DType::I64)
+        } else if fits(0, u64::MAX.into()) {
+            Some(DType::U64)
+        } else {
+            let float = if self.has_complex { DType::C128 } else { DType::F64 };
+            (!self.has_wide_integer).then_some(float)
+        }
+    }
+}
+
+pub(crate) struct Encoder {
     dtype: DType,
     /// For a type of up to 16 bits: each value with its code, in rising order.
     values: Vec<(f64, u16)>,
@@ -13,7 +49,7 @@ pub(super) struct Encoder {
 }
 
 impl Encoder {
-    pub(super) fn new(dtype: DType) -> Result<Self> {
+    pub(crate) fn new(dtype: DType) -> Result<Self> {
         let mut encoder = Self { dtype, values: Vec::new(), nan: None, is_integer: false };
         let codes = match dtype {
             DType::Tf32 => return Err(unsupported("text cannot be read as tf32; read it as f32")),
@@ -36,7 +72,7 @@ impl Encoder {
     }
 
     /// `None` if the type has nothing near the value, or would drop a fraction or a part of it.
-    pub(super) fn code(&self, value: Value) -> Option<u128> {
+    pub(crate) fn code(&self, value: Value) -> Option<u128> {
         let single = |x: f64| {
             ((x as f32).is_finite() == x.is_finite()).then_some(u128::from((x as f32).to_bits()))
         };
