@@ -43,12 +43,26 @@ def capture(model: Any, path: str | os.PathLike[str], *, gradients: bool = False
         hooks = _Hooks(recorder, cleanup, gradients)
         for name, module in model.named_modules():
             if _WRAPPED not in module._modules:
-                hook = _uncompiled(functools.partial(hooks.on_output, _unwrapped(name)))
+                hook = _Hook(_uncompiled(functools.partial(hooks.on_output, _unwrapped(name))))
                 cleanup.enter_context(module.register_forward_hook(hook))
         for name, parameter in model.named_parameters():
             hooks.watch_gradient(_unwrapped(name), parameter)
         yield
         recorder.finish()
+
+
+class _Hook:
+    """A module that is copied or pickled in the block takes its hook along, but not the work."""
+
+    def __init__(self, work: Callable[..., None] | None = None) -> None:
+        self._work = work
+
+    def __call__(self, *arguments: Any) -> None:
+        if self._work is not None:
+            self._work(*arguments)
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return _Hook, ()
 
 
 class _Hooks:

@@ -3,6 +3,7 @@
 import copy
 import json
 import os
+import pickle
 from pathlib import Path
 
 import pytest
@@ -141,6 +142,16 @@ def test_the_stored_format_is_read_and_a_later_one_refused(tmp_path):
         save_file(changed, tmp_path / "run", {"tensorcmp.capture": "1", **metadata})
         with pytest.raises(ValueError, match=cause):
             compare(tmp_path / "run", FIXTURE)
+
+
+def test_a_model_may_be_copied_in_the_block_and_the_copy_is_not_recorded(tmp_path):
+    model, x = nn.Sequential(nn.Tanh()), torch.ones(2)
+    with capture(model, tmp_path / "run"):
+        copies = [copy.deepcopy(model), pickle.loads(pickle.dumps(model))]
+        for each in [model, *copies]:
+            each(x)
+    assert order(tmp_path / "run") == ["0", "(model)"]
+    assert all(torch.equal(each(x), x.tanh()) for each in copies)
 
 
 def test_two_captures_in_a_folder_have_no_common_order(tmp_path):

@@ -22,6 +22,18 @@ def run(script):
     return done.stdout.strip()
 
 
+def test_a_panic_is_an_ordinary_exception():
+    script = """
+        from tensorcmp._native import Worker
+        try:
+            Worker.codes_at(tensorcmp.Tensor.from_bytes(b"1", "u8"), [1])
+        except RuntimeError as error:
+            print(error)
+        tensorcmp.assert_close(1, 1)
+    """
+    assert run(script).startswith("a bug in tensorcmp: assertion failed")
+
+
 def test_no_framework_is_imported():
     script = """
         import tensorcmp.numpy

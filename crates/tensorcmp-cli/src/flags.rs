@@ -5,10 +5,15 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, Parser, Subcommand, ValueEnum};
 use tensorcmp::{Comparison, Detail, Error, ErrorCode, Result, Rules, unstable::ComparisonExt};
 
 use crate::output::Format;
+
+pub(crate) const NAME: &str = "tensorcmp";
+
+pub(crate) const EXIT_CODES: &str =
+    "Exit codes: 0 if they agree, 1 if they differ, 2 if they could not be compared.";
 
 /// Compares the tensors in ACTUAL with those in EXPECTED.
 ///
@@ -16,19 +21,34 @@ use crate::output::Format;
 /// or a folder. Tensors are paired by name.
 #[derive(Parser)]
 #[command(
-    name = "tensorcmp",
+    name = NAME,
     version,
     arg_required_else_help = true,
     args_conflicts_with_subcommands = true,
     subcommand_negates_reqs = true,
     disable_help_subcommand = true,
-    after_help = "Exit codes: 0 if they agree, 1 if they differ, 2 if they could not be compared."
+    after_help = EXIT_CODES
 )]
 pub(crate) struct Flags {
     #[command(subcommand)]
     pub command: Option<Command>,
     #[command(flatten)]
     pub compare: Compare,
+
+    // These two are flags, as every command hides the file of its name.
+    /// Print the script that completes this command in a shell
+    #[arg(long, value_name = "SHELL", exclusive = true, help_heading = "Setup")]
+    pub completions: Option<Shell>,
+    /// Print the manual page, in roff
+    #[arg(long, exclusive = true, help_heading = "Setup")]
+    pub man: bool,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub(crate) enum Shell {
+    Bash,
+    Fish,
+    Zsh,
 }
 
 #[derive(Subcommand)]

@@ -1,8 +1,10 @@
 //! The `tensorcmp` command as a function, for its binary and for the Python package.
 
 mod catalogue;
+mod completions;
 mod flags;
 mod inputs;
+mod manual;
 mod output;
 mod progress;
 mod report_file;
@@ -22,7 +24,10 @@ pub fn run(arguments: Vec<OsString>) -> u8 {
         Ok(flags) => flags,
         Err(error) => return output::usage(&error, &arguments).into(),
     };
+    let print = |text| (Format::Text, Ok(Outcome::text(Status::Agree, text)));
     let (format, outcome) = match &flags.command {
+        None if flags.man => print(manual::page()),
+        None if let Some(shell) = flags.completions => print(completions::script(shell)),
         None => (flags.compare.format(), compare(&flags.compare)),
         Some(Command::Inspect(flags)) => (Format::json_if(flags.json), inspect(flags)),
         Some(Command::Criteria { json }) => (Format::json_if(*json), Ok(catalogue::list(*json))),

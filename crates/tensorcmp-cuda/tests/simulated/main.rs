@@ -15,5 +15,6 @@ mod planted;
 mod rerun;
 mod streams;
 mod summaries;
+mod surface;
 mod types;
 mod variants;

@@ -4,6 +4,7 @@ mod folders;
 mod fuzzing;
 mod models;
 mod pickles;
+mod surface;
 mod text;
 
 use std::path::{Path, PathBuf};

@@ -15,6 +15,7 @@ mod pitfalls;
 mod reports;
 mod sources;
 mod support;
+mod surface;
 mod types;
 mod upstream_reports;
 mod warnings;

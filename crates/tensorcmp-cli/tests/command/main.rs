@@ -1,5 +1,8 @@
 //! The command, run as a user runs it.
 
+mod setup;
+mod surface;
+
 use std::{
     path::{Path, PathBuf},
     process::{Command, Stdio},
@@ -153,7 +156,11 @@ fn json_keeps_every_key_of_schema_1() {
     );
     let now = folder
         .expect(1, "a.safetensors e.safetensors -c allclose:atol=0.1 -c xla -c onednn -c migraphx");
-    assert_contains(&now, &serde_json::from_str(include_str!("report-schema-1.json")).unwrap(), "");
+    assert_contains(
+        &now,
+        &serde_json::from_str(include_str!("../report-schema-1.json")).unwrap(),
+        "",
+    );
 }
 
 #[test]
@@ -360,7 +367,7 @@ fn flags_and_a_rules_file_choose_and_pair_tensors() {
     assert_eq!(folder.expect(0, &format!("{renamed} --only x"))["summary"]["ignored"], 1);
     folder.expect(0, &format!("{renamed} --ignore y"));
 
-    folder.write("rules.toml", include_bytes!("rules-1.toml"));
+    folder.write("rules.toml", include_bytes!("../rules-1.toml"));
     let report = folder.expect(0, "m.safetensors a.safetensors --config rules.toml");
     assert_eq!(report["tensors"][0]["criteria"][0]["origin"], "the rule for x, z");
 
