@@ -5,7 +5,6 @@ import doctest
 import json
 import pickle
 import re
-import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -199,13 +198,7 @@ def test_python_integers_are_never_rounded():
             allclose(numbers, numbers)
 
 
-def test_the_examples_in_the_documentation_run(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def test_the_examples_in_the_docstrings_run():
     for module in (tensorcmp, criteria):
         results = doctest.testmod(module)
         assert results.attempted > 0 and results.failed == 0
-    for page in ("README.md", "docs/dask.md", "docs/models.md", "docs/python.md"):
-        examples = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
-        assert examples
-        Path("examples.py").write_text("\n".join(examples))
-        runpy.run_path("examples.py")

@@ -135,6 +135,7 @@ def test_a_capture_that_fails_leaves_what_was_there(tmp_path):
 
 def test_the_stored_format_is_read_and_a_later_one_refused(tmp_path):
     assert order(FIXTURE) == ["z", "a", "z#2", "(model)"]
+    assert compare(load_file(FIXTURE), FIXTURE, criterion="exact:bits=true").passed
     changed = {name: tensor + 1 for name, tensor in load_file(FIXTURE).items()}
     assert compare(changed, FIXTURE).first_divergence == "z"
     assert compare(changed, load_file(FIXTURE)).first_divergence is None

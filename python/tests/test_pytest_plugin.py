@@ -109,6 +109,7 @@ def test_a_snapshot_of_version_1_still_opens(pytester, run):
     folder = pytester.path / "__snapshots__" / "test_old"
     folder.mkdir(parents=True)
     shutil.copy(STORED, folder / "test_it.0.safetensors")
+    shutil.copy(STORED, folder / "test_it.All-4-11ee4dfe4871.safetensors")
     pytester.makepyfile(
         test_old="""
         import ml_dtypes, numpy as np
@@ -117,6 +118,7 @@ def test_a_snapshot_of_version_1_still_opens(pytester, run):
             types = ["float32", "complex128", "float4_e2m1fn", "int4"]
             values = {t: np.array([[1, -2], [3, 4]]).astype(getattr(ml_dtypes, t, t)) for t in types}
             tensor_snapshot(values, criterion="exact:bits=true")
+            tensor_snapshot(values, "All 4")
         """
     )
     run().assert_outcomes(passed=1)

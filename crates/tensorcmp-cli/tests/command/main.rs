@@ -342,7 +342,7 @@ fn criteria_lists_what_the_manual_describes() {
         std::fs::read_to_string(root().join("docs/criteria.md")).unwrap(),
     );
     let listed: Value = serde_json::from_str(&folder.run("criteria --json").out).unwrap();
-    assert_eq!(listed["criteria"].as_array().unwrap().len(), 13);
+    assert_eq!(listed["criteria"].as_array().unwrap().len(), tensorcmp::Criterion::all().count());
     for criterion in listed["criteria"].as_array().unwrap() {
         let name = criterion["name"].as_str().unwrap();
         assert!(

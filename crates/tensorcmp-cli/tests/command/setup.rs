@@ -46,7 +46,7 @@ fn bash_completes_flags_values_commands_and_files() {
     assert_eq!(offers("i"), "inspect");
     assert!(offers("c").starts_with("criteria ") && offers("c").contains("columns.bin"));
     // With no offer, bash falls back on files.
-    for line in ["f3", "f32.npy ", "--json ", "inspect "] {
+    for line in ["f3", "f32.npy ", "f32.npy i", "--json ", "inspect "] {
         assert_eq!(offers(line), "", "{line}");
     }
 }

@@ -1,0 +1,88 @@
+"""The manual, followed as a user would: its examples run, and its links lead somewhere."""
+
+import os
+import re
+import runpy
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import ml_dtypes
+import numpy as np
+import pytest
+from safetensors.numpy import save_file
+
+import tensorcmp
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", ROOT / "ARCHITECTURE.md", *sorted(ROOT.glob("docs/*.md"))]
+CANNOT_RUN = {"gpu", "network", "slow"}
+
+pytestmark = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+
+
+def blocks(page):
+    """Each block's language, marks and text, and the output that is shown right after it."""
+    pattern = r"^```(\w*)([^\n]*)\n(.*?)^```\n(?:\n```text\n(.*?)^```\n)?"
+    for language, marks, text, output in re.findall(
+        pattern, page.read_text(), re.DOTALL | re.MULTILINE
+    ):
+        yield language, set(marks.split()), text, output
+
+
+def make_the_users_files():
+    """Those that the commands name, and that agree."""
+    values = np.arange(1, 2 * 35 * 7 * 7 + 1, dtype=np.float32).reshape(2, 35, 7, 7) % 251
+    for name in ("actual", "expected", "ref"):
+        np.save(name, values)
+    blocked = np.pad(values, [(0, 0), (0, 13), (0, 0), (0, 0)]).reshape(2, 3, 16, 7, 7)
+    blocked.transpose(0, 1, 3, 4, 2).astype(ml_dtypes.bfloat16).tofile("dst.bin")
+    Path("hf-model").mkdir()
+    for name in ("actual", "expected", "fused", "eager", "f64", "model", "hf-model/model"):
+        save_file({"x": values}, f"{name}.safetensors")
+    save_file({"model.x": values, "h.0.attn.bias": values}, "port.safetensors")
+    # A format is told from the content.
+    shutil.copy("model.safetensors", "model.gguf")
+    Path("names.toml").write_text("version = 1")
+    Path("examples").symlink_to(ROOT / "examples")
+
+
+def test_the_examples_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("PATH", os.path.dirname(sys.executable), prepend=os.pathsep)
+    make_the_users_files()
+    program = Path("test_examples.py")
+    program.write_text(
+        "".join(t for kind, marks, t, _ in blocks(page) if kind == "python" and not marks)
+    )
+    runpy.run_path(str(program))
+    for language, marks, text, output in blocks(page):
+        assert marks <= CANNOT_RUN | {"fails"}
+        if marks & CANNOT_RUN:
+            for path in re.findall(r"(?<![\w/.])(?:crates|examples|python|scripts)/[\w/.-]+", text):
+                assert (ROOT / path).exists()
+        elif language == "sh":
+            printed = ""
+            for line in text.replace("\\\n", "").splitlines():
+                done = subprocess.run(
+                    ["bash", "-c", line], capture_output=True, text=True, check=False
+                )
+                assert done.returncode == ("fails" in marks), f"{line}\n{done.stdout}{done.stderr}"
+                printed += done.stdout
+            assert output in ("", printed)
+        elif language == "toml":
+            Path("rules.toml").write_text(text)
+            assert tensorcmp.allclose({"layers.0": 1}, {"h.0": 1}, config="rules.toml")
+        elif language == "rust":
+            assert page.name == "README.md", "only the README's blocks are doctests"
+
+
+def test_the_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!https:)([^)#\s]*)#?([^)\s]*)\)", page.read_text()):
+        path = page.parent / target if target else page
+        assert path.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]

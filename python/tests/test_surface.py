@@ -1,0 +1,118 @@
+"""Every name that has been released. Add to the list; never change or remove an entry."""
+
+import dataclasses
+import importlib
+import inspect
+import pkgutil
+
+import pytest
+
+import tensorcmp
+from tensorcmp import criteria
+
+RULE = "criterion=None, rtol=None, atol=None, equal_nan=False"
+COMPARING = (
+    f"(actual, expected, *, {RULE}, baseline=None, only=None, ignore=None, rename=None, "
+    "config=None, strict=False, threads=None, client=None)"
+)
+
+# Each name has its signature, its base classes, or None if it is an attribute or a class.
+RELEASED = {
+    "tensorcmp": {
+        "allclose": COMPARING,
+        "assert_close": COMPARING,
+        "compare": COMPARING,
+        "isclose": f"(actual, expected, *, {RULE}, threads=None)",
+        "capture": "(model, path, *, gradients=False)",
+        "criteria": None,
+        "MismatchError": AssertionError,
+        "WeakPassWarning": UserWarning,
+        "Report": None,
+        "Report.passed": None,
+        "Report.first_divergence": None,
+        "Report.to_dict": "(self)",
+        "Report.to_html": "(self)",
+        "Report.to_junit": "(self)",
+        "Tensor": None,
+        "Tensor.dtype": None,
+        "Tensor.shape": None,
+        "Tensor.from_bytes": "(data, dtype, shape=None, packed=False, layout=None)",
+    },
+    "tensorcmp.numpy": {
+        "allclose": "(a, b, rtol=1e-05, atol=1e-08, equal_nan=False)",
+        "isclose": "(a, b, rtol=1e-05, atol=1e-08, equal_nan=False)",
+        "assert_allclose": "(actual, desired, rtol=1e-07, atol=0, equal_nan=True, err_msg='', "
+        "verbose=True, *, strict=False)",
+    },
+    "tensorcmp.torch": {
+        "allclose": "(input, other, rtol=1e-05, atol=1e-08, equal_nan=False)",
+        "isclose": "(input, other, rtol=1e-05, atol=1e-08, equal_nan=False)",
+        "assert_close": "(actual, expected, *, allow_subclasses=True, rtol=None, atol=None, "
+        "equal_nan=False, check_device=True, check_dtype=True, check_layout=True, "
+        "check_stride=False, msg=None)",
+    },
+}
+
+PARAMETERS = {
+    "Allclose": "rtol atol equal_nan",
+    "Auto": "rtol scale equal_nan",
+    "Baseline": "factor floor equal_nan",
+    "Cutlass": "epsilon nonzero_floor",
+    "Exact": "equal_nan bits",
+    "Metric": "max_abs_error max_rel_error max_ulp max_mean_abs_error max_rms_error max_rel_l2 "
+    "min_cosine min_pearson min_snr_db min_max_abs_error min_max_rel_error min_max_ulp "
+    "min_mean_abs_error min_rms_error min_rel_l2 max_cosine max_pearson max_snr_db equal_nan",
+    "Migraphx": "rms_tol tolerance allclose atol rtol",
+    "Numpy": "rtol atol equal_nan",
+    "Onednn": "threshold norm zero_trust_percent op_output_has_nans has_eltwise_post_op "
+    "has_prim_ref has_exp_post_op has_nonnegative_post_op has_comparison_post_op has_dst_scale "
+    "allow_i32_saturation allow_reduced_fpmath flush_subnormals label check",
+    "Paddle": "rtol atol equal_nan",
+    "Torch": "rtol atol equal_nan",
+    "Ulp": "max equal_nan",
+    "Xla": "tolerance verbose",
+}
+
+
+def signature(function):
+    plain = inspect.signature(function).parameters.values()
+    return str(inspect.Signature([p.replace(annotation=p.empty) for p in plain]))
+
+
+def described(name, item):
+    if not inspect.isclass(item):
+        yield name, signature(item) if callable(item) else None
+        return
+    yield name, None if item.__base__ is object else item.__base__
+    for member in vars(item):
+        if not member.startswith("_"):
+            yield from described(f"{name}.{member}", getattr(item, member))
+
+
+@pytest.mark.parametrize("name", RELEASED)
+def test_a_module_has_just_the_released_names_and_signatures(name):
+    module = importlib.import_module(name)
+    found = [entry for key in module.__all__ for entry in described(key, getattr(module, key))]
+    assert dict(found) == RELEASED[name]
+
+
+def test_no_other_module_is_public():
+    modules = {module.name for module in pkgutil.iter_modules(tensorcmp.__path__)}
+    assert {name for name in modules if not name.startswith("_")} == {"criteria", "numpy", "torch"}
+    assert isinstance(tensorcmp.__version__, str)
+
+
+def test_the_criteria_keep_their_keywords():
+    assert set(criteria.__all__) == {*PARAMETERS, "Criterion", "OnednnElement"}
+    for name, keywords in PARAMETERS.items():
+        typed = getattr(criteria, name)
+        assert issubclass(typed, criteria.Criterion)
+        assert signature(typed) == f"(*, {', '.join(f'{key}=None' for key in keywords.split())})"
+    fields = " ".join(field.name for field in dataclasses.fields(criteria.OnednnElement))
+    assert fields == "dtype index raw exp got diff rel threshold"
+
+
+def test_the_fixture_keeps_its_keywords(tensor_snapshot):
+    assert signature(tensor_snapshot) == (
+        "(actual, name=None, *, criterion=None, rtol=None, atol=None, equal_nan=None, strict=False)"
+    )
