@@ -28,7 +28,9 @@ def blocks(page):
     for language, marks, text, output in re.findall(
         pattern, page.read_text(), re.DOTALL | re.MULTILINE
     ):
-        yield language, set(marks.split()), text, output
+        # A block that is marked with a file's name is built by the tests of the C library.
+        if "." not in marks:
+            yield language, set(marks.split()), text, output
 
 
 def make_the_users_files():
