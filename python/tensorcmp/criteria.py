@@ -75,6 +75,7 @@ class Auto(Criterion):
 
     rtol: float | None = None
     scale: float | None = None
+    per_row: bool | None = None
     equal_nan: bool | None = None
 
 

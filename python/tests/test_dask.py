@@ -71,6 +71,19 @@ def test_every_criterion_gives_the_same_report_to_the_last_bit(criterion):
     assert check(expected.copy(), expected, criterion=criterion)
 
 
+def test_a_large_row_has_its_own_scale_although_chunks_cut_it():
+    rng = np.random.default_rng(1)
+    expected, noise = rng.standard_normal((2, *SHAPE), np.float32)
+    actual = expected + np.float32(3e-6) * noise
+    actual[1, 100] *= 100
+    expected[1, 100] *= 100
+    assert not tensorcmp.allclose(actual, expected, criterion="auto:per_row=false")
+    assert check(actual, expected)
+    assert tensorcmp.isclose(da.from_array(actual, (1, 300, 333)), expected).all().compute()
+    actual[2, 7, 7] += 1e-3
+    assert not check(actual, expected)
+
+
 def test_no_criterion_is_left_out():
     names = {name.lower() for name in tensorcmp.criteria.__all__}
     tested = {criterion.partition(":")[0] for criterion in CRITERIA}

@@ -55,7 +55,7 @@ RELEASED = {
 
 PARAMETERS = {
     "Allclose": "rtol atol equal_nan",
-    "Auto": "rtol scale equal_nan",
+    "Auto": "rtol scale per_row equal_nan",
     "Baseline": "factor floor equal_nan",
     "Cutlass": "epsilon nonzero_floor",
     "Exact": "equal_nan bits",

@@ -40,6 +40,7 @@ impl Comparison {
             Kind::Verdict => engine::serve_verdict,
             Kind::Report => engine::serve_report,
             Kind::Mask => engine::serve_mask,
+            Kind::Rejections => engine::serve_rejections,
             Kind::FindLive => criteria::serve_find_live,
             Kind::BaselineRows => criteria::serve_baseline_rows,
             Kind::MaxDiffAfter => criteria::serve_max_diff_after,

@@ -134,6 +134,9 @@ def kernels(random: torch.Generator, scale: float) -> Iterator[Kernel]:
     yield Kernel(
         "attention, causal", partial(attention, causal=True), [q, keys, v * scale], [unnormalised]
     )
+    # Its first rows are 20 times the size of its last.
+    long = [normal(2, 2050, depth) * gain for gain in (1, 1, scale)]
+    yield Kernel("attention, long", partial(attention, causal=True), long, [unnormalised])
     for mask in (-math.inf, -1e4):
         slips = [
             ("no 1/sqrt(d)", "scaled", {"scaled": False}),

@@ -244,3 +244,18 @@ fn a_pass_costs_one_launch_and_copies_nothing() {
     assert!(under("allclose:rtol=0.02,atol=3").allclose(&a, &e).unwrap());
     assert_eq!(stand_in().counters().modules_loaded, loaded, "a tolerance is only an argument");
 }
+
+#[test]
+fn a_large_row_has_its_own_scale() {
+    let gain = |k: usize| if k / 64 == 70 { 100.0 } else { 1.0 };
+    let scaled = |seed| normals(80 * 64, seed).into_iter().enumerate().map(|(k, x)| x * gain(k));
+    let expected: Vec<_> = scaled(1).collect();
+    let mut actual: Vec<_> = expected.iter().zip(scaled(2)).map(|(e, x)| e + 3e-6 * x).collect();
+    let (caller, matrix) = (Caller::new(), |x: &[f64]| tensor(DType::F32, x).reshaped(&[80, 64]));
+    for mismatches in [0, 1] {
+        let report = check(&caller, &matrix(&actual), &matrix(&expected), "auto").unwrap();
+        assert!(report.tensors[0].criteria[0].spec.contains("per_row=true"));
+        assert_eq!(report.tensors[0].mismatches, Some(mismatches));
+        actual[79 * 64] += 3e-4;
+    }
+}

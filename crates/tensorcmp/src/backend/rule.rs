@@ -99,7 +99,7 @@ pub struct DeviceRule {
     /// `[rtol, atol]`: the rule accepts a finite pair if `LIFT |a − e| <= atol + rtol |e|` in f32.
     pub screen: Option<[f32; 2]>,
     pub(crate) tally: TallyKind,
-    /// Whether the caller's own check may yet accept an element that the device rejects.
+    /// Whether the host may yet accept an element that the device rejects, as a caller's check can.
     pub(crate) asks_caller: bool,
 }
 

@@ -36,6 +36,7 @@ pub(crate) enum Kind {
     Verdict,
     Report,
     Mask,
+    Rejections,
     FindLive,
     BaselineRows,
     MaxDiffAfter,
@@ -43,7 +44,7 @@ pub(crate) enum Kind {
     Survey,
 }
 
-wire! { enum Kind { Verdict, Report, Mask, FindLive, BaselineRows, MaxDiffAfter, Census, Survey } }
+wire! { enum Kind { Verdict, Report, Mask, Rejections, FindLive, BaselineRows, MaxDiffAfter, Census, Survey } }
 
 /// [`Wire`], for a summary that only its pass can write and read.
 pub(crate) trait Packed<F>: Sized {

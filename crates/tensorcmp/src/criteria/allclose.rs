@@ -1,6 +1,7 @@
 //! `allclose`: an absolute and a relative tolerance, with no quirks.
 
 use super::{
+    complex::Bound,
     parameters::{check_tolerance, parameters},
     rule::{Bind, Pass, Rule, Tolerance},
     screen::Screen,
@@ -67,6 +68,10 @@ impl Rule for Allclose {
     }
 
     fn sweep(&self, block: &mut Block, suspects: &mut Mask) -> Option<()> {
+        if block.has_parts() {
+            let bound = Bound::Plain { rtol: self.rtol, atol: self.atol };
+            return bound.clear(block, suspects, |a, e| self.close(a, e));
+        }
         let precision = block.exact_lanes()?;
         sweep!(block, precision, pairs => self.clear(pairs, suspects));
         Some(())

@@ -2,6 +2,7 @@
 
 use super::{
     Allclose,
+    complex::Bound,
     parameters::parameters,
     rule::{Bind, Pass, Rule, Tolerance, require_same_type, require_support, unsupported},
     screen::Screen,
@@ -202,6 +203,11 @@ impl Rule for CutlassRule {
     }
 
     fn sweep(&self, block: &mut Block, suspects: &mut Mask) -> Option<()> {
+        if block.has_parts() {
+            let Self { epsilon, floor, bound_near_zero: near_zero, .. } = *self;
+            let bound = Bound::Symmetric { epsilon, floor, near_zero };
+            return bound.clear(block, suspects, |a, e| self.close(a, e));
+        }
         let Some(format) = self.arithmetic() else {
             return Allclose::new().sweep(block, suspects);
         };

@@ -71,9 +71,9 @@ impl Rule for ExactRule {
         if !self.by_code {
             return Allclose::new().equal_nan(equal_nan).sweep(block, suspects);
         }
-        if block.has_lanes() && dtype.bits() >= 8 {
-            let (cpu, bytes) = (block.cpu(), block.bytes());
-            for_size!(dtype.size(), clear_identical(cpu, bytes, suspects));
+        if block.is_vectorised() {
+            let (cpu, bytes, used) = (block.cpu(), block.bytes(), dtype.trim(0xff) as u8);
+            for_size!(dtype.size(), clear_identical(cpu, bytes, used, suspects));
         } else {
             suspects.retain(|k| matches!(block.codes(k), [a, e] if dtype.trim(a ^ e) != 0));
         }
@@ -84,12 +84,18 @@ impl Rule for ExactRule {
     }
 }
 
-fn clear_identical<const SIZE: usize>(cpu: Cpu, sides: [&[u8]; 2], suspects: &mut Mask) {
+/// Of a single byte, only the `used` bits count.
+fn clear_identical<const SIZE: usize>(cpu: Cpu, sides: [&[u8]; 2], used: u8, suspects: &mut Mask) {
     if sides[0] == sides[1] {
         return *suspects = Mask::default();
     }
     let [actual, expected] = sides.map(|side| side.as_chunks::<SIZE>().0.as_chunks::<GROUP>().0);
+    let differ = inlined!(|a: [u8; SIZE], e: [u8; SIZE]| if SIZE == 1 {
+        (a[0] ^ e[0]) & used != 0
+    } else {
+        a != e
+    });
     dispatch!(cpu, _simd => for ((word, a), e) in suspects.words.iter_mut().zip(actual).zip(expected) {
-        *word &= (0..GROUP).fold(0, |differing, k| differing | u64::from(a[k] != e[k]) << k);
+        *word &= (0..GROUP).fold(0, |differing, k| differing | u64::from(differ(a[k], e[k])) << k);
     });
 }

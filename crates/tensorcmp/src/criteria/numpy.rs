@@ -1,6 +1,7 @@
 //! `numpy`: `numpy.isclose`, with ml_dtypes for the narrow floats.
 
 use super::{
+    complex::Bound,
     parameters::parameters,
     rule::{Bind, Pass, Rule, Tolerance, require_support, unsupported},
     screen::Screen,
@@ -149,10 +150,14 @@ impl Rule for NumpyRule {
     }
 
     fn screen(&self) -> Option<Screen> {
-        self.screen
+        self.screen.or(Screen::new(0.0, 0.0))
     }
 
     fn sweep(&self, block: &mut Block, suspects: &mut Mask) -> Option<()> {
+        if block.has_parts() {
+            let bound = Bound::Plain { rtol: self.rtol, atol: self.atol };
+            return bound.clear(block, suspects, |a, e| self.close(a, e));
+        }
         let usable = |tolerance: f64| tolerance.is_finite() && tolerance.is_sign_positive();
         if !(block.has_lanes() && usable(self.rtol) && usable(self.atol)) {
             return None;

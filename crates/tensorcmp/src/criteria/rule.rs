@@ -104,7 +104,7 @@ pub(crate) trait Rule: Send + Sync + 'static {
     /// The plain definition of the element verdict.
     fn close(&self, actual: Value, expected: Value) -> bool;
 
-    /// [`Self::close`], for a rule that may also put the element to the caller's own check.
+    /// [`Self::close`], for a rule that also minds the element's place, or asks the caller's check.
     fn accepts(&self, _index: usize, actual: Value, expected: Value) -> bool {
         self.close(actual, expected)
     }
@@ -117,6 +117,17 @@ pub(crate) trait Rule: Send + Sync + 'static {
     /// [`Self::close`] in vectors: takes the elements that it accepts out of `suspects`. Returns
     /// `None` if that cannot be done for this block.
     fn sweep(&self, _: &mut Block, _suspects: &mut Mask) -> Option<()> {
+        None
+    }
+
+    /// Whether [`Self::reconsider`] can give anything.
+    fn may_reconsider(&self) -> bool {
+        false
+    }
+
+    /// Looks closer at elements that it rejected, given in rising order. If it takes any back, it
+    /// gives the criterion that accepts those, whose rule does not reconsider again.
+    fn reconsider(&self, _: &Pair, _rejected: &[usize]) -> Option<Criterion> {
         None
     }
 
@@ -171,6 +182,8 @@ pub(crate) trait AnyRule: Send + Sync {
     /// The rejected elements, if there are any.
     fn reject(&self, block: &mut Block) -> Option<Mask>;
     fn accepts(&self, index: usize, actual: Value, expected: Value) -> bool;
+    fn may_reconsider(&self) -> bool;
+    fn reconsider(&self, pair: &Pair, rejected: &[usize]) -> Option<Criterion>;
     fn on_device(&self, pass: Pass) -> Option<DeviceRule>;
     fn tally_from_device(&self, gathered: &Gathered) -> Result<AnyTally>;
     fn new_tally(&self) -> AnyTally;
@@ -212,6 +225,14 @@ impl<R: Rule> AnyRule for R {
 
     fn accepts(&self, index: usize, actual: Value, expected: Value) -> bool {
         Rule::accepts(self, index, actual, expected)
+    }
+
+    fn may_reconsider(&self) -> bool {
+        Rule::may_reconsider(self)
+    }
+
+    fn reconsider(&self, pair: &Pair, rejected: &[usize]) -> Option<Criterion> {
+        Rule::reconsider(self, pair, rejected)
     }
 
     fn on_device(&self, pass: Pass) -> Option<DeviceRule> {

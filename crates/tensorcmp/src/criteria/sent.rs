@@ -1,6 +1,6 @@
 //! Bound rules, in a form from which a worker binds the same ones without reading an element.
 
-use super::{Criterion, rule::AnyRule};
+use super::{Criterion, LargeRows, rule::AnyRule};
 use crate::{
     Result,
     cluster::Assignment,
@@ -15,12 +15,13 @@ struct Sent {
     params: Vec<(String, String)>,
     /// What a baseline's own rows are needed for happens on the client.
     baseline_scale: Option<f64>,
+    large_rows: Option<LargeRows>,
     /// A caller's check has no text form, so the worker's comparison must have it too.
     has_check: bool,
 }
 
 wire! { SentRules { 0 } }
-wire! { Sent { name, params, baseline_scale, has_check } }
+wire! { Sent { name, params, baseline_scale, large_rows, has_check } }
 
 impl SentRules {
     pub(crate) fn of(rules: &[Box<dyn AnyRule>]) -> Self {
@@ -49,6 +50,10 @@ impl Sent {
                 Criterion::Baseline(baseline) => baseline.scale(),
                 _ => None,
             },
+            large_rows: match criterion {
+                Criterion::Auto(auto) => auto.large_rows().cloned(),
+                _ => None,
+            },
             has_check: has_check(criterion),
         }
     }
@@ -60,9 +65,10 @@ impl Sent {
             false => self.name.parse()?,
         };
         self.params.iter().try_for_each(|(key, value)| criterion.set(key, value))?;
-        Ok(match (criterion, self.baseline_scale) {
-            (Criterion::Baseline(baseline), Some(scale)) => baseline.only_tallying(scale).into(),
-            (criterion, _) => criterion,
+        Ok(match (criterion, self.baseline_scale, &self.large_rows) {
+            (Criterion::Baseline(baseline), Some(scale), _) => baseline.only_tallying(scale).into(),
+            (Criterion::Auto(auto), _, Some(rows)) => auto.with_large_rows(rows.clone()).into(),
+            (criterion, ..) => criterion,
         })
     }
 }

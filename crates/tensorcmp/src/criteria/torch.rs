@@ -2,6 +2,7 @@
 
 use super::{
     Exact,
+    complex::Bound,
     parameters::{invalid, parameters},
     rule::{Bind, Pass, Rule, Tolerance, require_support, unsupported},
     screen::Screen,
@@ -220,6 +221,10 @@ impl Rule for TorchRule {
     }
 
     fn sweep(&self, block: &mut Block, suspects: &mut Mask) -> Option<()> {
+        if block.has_parts() {
+            let [rtol, atol] = self.tolerances.unwrap_or_default();
+            return Bound::Plain { rtol, atol }.clear(block, suspects, |a, e| self.close(a, e));
+        }
         let converts_integers = self.common.is_some() && self.dtypes.iter().any(|t| t.is_integer());
         let lanes_convert_alike = !converts_integers || self.working == self.operations.format();
         if !block.has_lanes() || self.wraps() || !lanes_convert_alike {

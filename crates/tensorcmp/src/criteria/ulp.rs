@@ -1,8 +1,10 @@
 //! `ulp`: distance in steps of actual's type.
 
 use super::{
+    complex,
     parameters::parameters,
     rule::{Bind, Evidence, Pass, Rule},
+    screen::Screen,
 };
 use crate::{
     Criterion, DType, Value,
@@ -58,7 +60,17 @@ impl Rule for UlpRule {
         })
     }
 
+    /// Floats are seldom equal, and their sweep is quick.
+    fn screen(&self) -> Option<Screen> {
+        Screen::new(0.0, 0.0).filter(|_| !self.dtype.float_format().is_some_and(|f| f.has_zero()))
+    }
+
     fn sweep(&self, block: &mut Block, suspects: &mut Mask) -> Option<()> {
+        if block.has_parts() {
+            complex::by_parts(block, suspects, |part, suspects| self.sweep(part, suspects))?;
+            // A NaN in one part may yet match a NaN in the other.
+            return (!self.params.equal_nan).then_some(());
+        }
         let precision = block.exact_lanes()?;
         let Some(format) = self.dtype.float_format() else {
             // Below this, no difference of integers can round into the allowed range.

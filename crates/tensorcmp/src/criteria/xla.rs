@@ -1,6 +1,7 @@
 //! `xla`: the kernel of XLA's BufferComparator.
 
 use super::{
+    complex,
     parameters::parameters,
     rule::{Bind, Evidence, Pass, Rule, Tolerance, require_same_type, require_support},
     screen::Screen,
@@ -139,6 +140,9 @@ impl Rule for XlaRule {
     }
 
     fn sweep(&self, block: &mut Block, suspects: &mut Mask) -> Option<()> {
+        if block.has_parts() {
+            return complex::by_parts(block, suspects, |part, suspects| self.sweep(part, suspects));
+        }
         block.has_lanes().then(|| sweep!(block, self.working, pairs => self.clear(pairs, suspects)))
     }
 

@@ -21,6 +21,13 @@ pub(super) struct Summary {
     pub measures: Measures,
 }
 
+impl Summary {
+    /// Each rule's number, and its first rejections.
+    pub(super) fn witnesses(&self) -> impl Iterator<Item = (usize, &[usize])> {
+        self.rules.iter().map(|own| &own.first_rejected[..]).enumerate()
+    }
+}
+
 pub(super) struct RuleSummary {
     pub tally: AnyTally,
     pub rejected: u64,

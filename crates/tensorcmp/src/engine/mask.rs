@@ -5,7 +5,7 @@ use std::{
     sync::atomic::{AtomicBool, Ordering::Relaxed},
 };
 
-use super::{Rules, device::OnDevice};
+use super::{Rules, appeal, device::OnDevice};
 use crate::{
     Error, ErrorCode, Result,
     cluster::{Assignment, Errand, Kind},
@@ -18,6 +18,8 @@ use crate::{
 /// Whether each element, in row-major order, passes every rule.
 pub(crate) fn element_verdicts(pair: &Pair, rules: &Rules) -> Result<Vec<bool>> {
     check_scopes(rules)?;
+    let amended = appeal::hear_first(pair, rules)?;
+    let rules = amended.as_deref().unwrap_or(rules);
     if let Some(on_device) = OnDevice::new(pair, rules, Pass::Verdict) {
         let mut close = with_room_for(pair.len())?;
         return on_device.element_verdicts(&mut close).map(|()| close);
@@ -105,7 +107,8 @@ impl Errand for ShareMask<'_> {
 
 pub(crate) fn mask_order(pair: &Pair, rules: &Rules) -> Result<Vec<u8>> {
     check_scopes(rules)?;
-    pair.if_read(pair.order(&ShareMask(rules)))
+    let amended = appeal::hear_first(pair, rules)?;
+    pair.if_read(pair.order(&ShareMask(amended.as_deref().unwrap_or(rules))))
 }
 
 pub(crate) fn serve_mask(assignment: &Assignment) -> Result<Vec<u8>> {

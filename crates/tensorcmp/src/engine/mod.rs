@@ -1,5 +1,6 @@
 //! The passes over one pair of tensors. They know rules only by what [`AnyRule`] offers.
 
+mod appeal;
 mod conclusion;
 pub(crate) mod device;
 mod mask;
@@ -8,6 +9,7 @@ mod tightest;
 mod verdict;
 mod worst;
 
+pub(crate) use appeal::serve_rejections;
 pub(crate) use mask::{element_verdicts, mask_order, serve_mask};
 pub(crate) use report::{report, serve_report};
 pub(crate) use verdict::{serve_verdict, verdict};

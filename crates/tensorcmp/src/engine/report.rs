@@ -3,7 +3,7 @@
 use std::{ops::ControlFlow, sync::OnceLock};
 
 use super::{
-    Rules,
+    Rules, appeal,
     conclusion::{FIRST_KEPT, Inquiry, RuleSummary, Summary, conclude},
     device::OnDevice,
     tightest::{Need, Search},
@@ -28,6 +28,9 @@ pub(crate) fn report(pair: &Pair, rules: &Rules, blank: TensorReport) -> Result<
     }
     let pass = ReportPass::new(pair, rules);
     let Progress { summary, worst, .. } = pair.scan_anywhere(&pass);
+    if let Some(amended) = appeal::hear(pair, rules, summary.witnesses())? {
+        return report(pair, &amended, blank);
+    }
     let blank = TensorReport { device: Some("cpu"), ..blank };
     conclude(pair, rules, &summary, &(pass, worst), blank)
 }

@@ -2,7 +2,7 @@
 
 use std::ops::ControlFlow;
 
-use super::{Rules, device::OnDevice};
+use super::{Rules, appeal, device::OnDevice};
 use crate::{
     Result,
     cluster::{Assignment, Errand, Kind, Packed},
@@ -15,17 +15,37 @@ use crate::{
     wire::Wire,
 };
 
+/// What one pass finds.
+pub(super) enum Ruling {
+    Pass,
+    /// Perhaps with the number of a rule, and an element that it rejected.
+    Fail(Option<(usize, usize)>),
+}
+
 pub(crate) fn verdict(pair: &Pair, rules: &Rules) -> Result<bool> {
     if pair.len() == 0 {
         return Ok(true);
     }
-    if let Some(on_device) = OnDevice::new(pair, rules, Pass::Verdict) {
-        return on_device.verdict();
+    let ruling = match OnDevice::new(pair, rules, Pass::Verdict) {
+        Some(on_device) => on_device.ruling()?,
+        None => ruling(pair, rules),
+    };
+    match pair.if_read(ruling)? {
+        Ruling::Pass => Ok(true),
+        Ruling::Fail(None) => Ok(false),
+        Ruling::Fail(Some((rule, index))) => {
+            let amended = appeal::hear(pair, rules, [(rule, &[index][..])])?;
+            amended.map_or(Ok(false), |rules| verdict(pair, &rules))
+        }
     }
+}
+
+fn ruling(pair: &Pair, rules: &Rules) -> Ruling {
     let summary = pair.scan_anywhere(&VerdictPass::new(pair, rules));
     let evidence = Evidence { pair, rejected: 0, first_rejected: &[], measures: &summary.measures };
     let mut tallies = rules.iter().zip(&summary.tallies);
-    pair.if_read(!summary.failed && tallies.all(|(rule, tally)| rule.holds(tally, &evidence)))
+    let passes = !summary.failed && tallies.all(|(rule, tally)| rule.holds(tally, &evidence));
+    if passes { Ruling::Pass } else { Ruling::Fail(summary.witness) }
 }
 
 struct VerdictPass<'a> {
@@ -43,6 +63,8 @@ impl<'a> VerdictPass<'a> {
 
 struct Summary {
     failed: bool,
+    /// A rule, and an element that it rejected.
+    witness: Option<(usize, usize)>,
     tallies: Vec<AnyTally>,
     measures: Measures,
 }
@@ -52,15 +74,20 @@ impl Fold for VerdictPass<'_> {
 
     fn start(&self) -> Summary {
         let tallies = self.rules.iter().map(|rule| rule.new_tally()).collect();
-        Summary { failed: false, tallies, measures: Measures::default() }
+        Summary { failed: false, witness: None, tallies, measures: Measures::default() }
     }
 
     fn add(&self, summary: &mut Summary, block: &mut Block) -> ControlFlow<()> {
-        for (rule, tally) in self.rules.iter().zip(&mut summary.tallies) {
-            if rule.tally(tally, block, Pass::Verdict).is_break()
-                || rule.scope().judges_elements() && rule.reject(block).is_some()
+        for (k, (rule, tally)) in self.rules.iter().zip(&mut summary.tallies).enumerate() {
+            summary.failed = rule.tally(tally, block, Pass::Verdict).is_break();
+            if !summary.failed
+                && rule.scope().judges_elements()
+                && let Some(rejected) = rule.reject(block)
             {
                 summary.failed = true;
+                summary.witness = rejected.iter().next().map(|first| (k, block.start() + first));
+            }
+            if summary.failed {
                 return ControlFlow::Break(());
             }
         }
@@ -72,6 +99,7 @@ impl Fold for VerdictPass<'_> {
 
     fn merge(&self, summary: &mut Summary, other: Summary) {
         summary.failed |= other.failed;
+        summary.witness = summary.witness.or(other.witness);
         summary.measures.merge(&other.measures);
         for ((rule, tally), other) in self.rules.iter().zip(&mut summary.tallies).zip(other.tallies)
         {
@@ -95,14 +123,14 @@ pub(crate) fn serve_verdict(assignment: &Assignment) -> Result<Vec<u8>> {
 impl Packed<VerdictPass<'_>> for Summary {
     fn pack(&self, pass: &VerdictPass, out: &mut Vec<u8>) {
         pass.rules.iter().zip(&self.tallies).for_each(|(rule, tally)| rule.write_tally(tally, out));
-        self.failed.write(out);
+        (self.failed, self.witness).write(out);
         self.measures.write(out);
     }
 
     fn unpack(pass: &VerdictPass, bytes: &mut &[u8]) -> Option<Self> {
         let tallies =
             pass.rules.iter().map(|rule| rule.read_tally(bytes)).collect::<Option<_>>()?;
-        let (failed, measures) = Wire::read(bytes)?;
-        Some(Self { failed, tallies, measures })
+        let ((failed, witness), measures) = Wire::read(bytes)?;
+        Some(Self { failed, witness, tallies, measures })
     }
 }

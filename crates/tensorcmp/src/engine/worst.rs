@@ -1,13 +1,13 @@
 //! The worst elements.
 //!
 //! The few worst elements lie in the few blocks with the worst maxima. So the scan ranks blocks
-//! only, and single elements are looked at afterwards, however many of them fail.
+//! only. Afterwards it ranks the groups of those, and looks at single elements in the worst alone.
 
-use std::ops::Range;
+use std::ops::{ControlFlow, Range};
 
 use crate::{
     measure::severity,
-    scan::{Block, Pair, Precision, sweep},
+    scan::{Block, Fold, Pair, Precision, sweep},
     simd::*,
     wire::wire,
 };
@@ -49,7 +49,7 @@ impl Worst {
             return;
         }
         if let Some(rejected) = rejected.filter(|rejected| rejected.count() < block.len()) {
-            rank.severity = largest_rejected(block, rejected);
+            rank.severity = group_maxima(block, rejected).into_iter().fold(0.0, f64::max);
         }
         self.insert(Candidate {
             rank,
@@ -74,26 +74,68 @@ impl Worst {
     pub(super) fn indices(&self, pair: &Pair) -> Vec<usize> {
         let precision = Precision::holding(pair.dtypes());
         let any_rejected = self.blocks.first().is_some_and(|block| block.rank.rejected);
-        let elements = |block: &Candidate| {
-            let elements =
-                if any_rejected { block.rejected } else { Mask::filled(block.range.len()) };
-            Vec::from_iter(elements.iter().map(|k| block.range.start + k))
+        let among = |block: &Candidate| {
+            if any_rejected { block.rejected } else { Mask::filled(block.range.len()) }
         };
         let mut podium = Podium::default();
-        // Each fetch from a cluster may compute chunks anew, so it is asked only once.
-        for blocks in self.blocks.chunks(if pair.is_scattered() { KEPT } else { 1 }) {
-            if !podium.has_place_for(blocks[0].rank.severity, blocks[0].range.start) {
-                break;
-            }
-            let indices: Vec<_> = blocks.iter().flat_map(elements).collect();
+        let offer = |podium: &mut Podium, indices: Vec<usize>| {
             for (index, a, e) in pair.gather(&indices) {
                 match severity(a, e, precision) {
                     0.0 if !any_rejected => {}
                     severity => podium.offer(severity, index),
                 }
             }
+        };
+        // Each fetch from a cluster may compute chunks anew, so it is asked only once.
+        if pair.is_scattered() {
+            offer(
+                &mut podium,
+                self.blocks.iter().flat_map(|block| indices_of(block, among(block))).collect(),
+            );
+            return podium.indices();
+        }
+        for block in &self.blocks {
+            if !podium.has_place_for(block.rank.severity, block.range.start) {
+                break;
+            }
+            let among = among(block);
+            let mut groups = pair.scan_block(&GroupMaxima(&among), block.range.clone());
+            groups.sort_by(|x, y| y.1.total_cmp(&x.1));
+            for (group, severity) in groups {
+                if !podium.has_place_for(severity, block.range.start + group * GROUP) {
+                    break;
+                }
+                let mut one = Mask::default();
+                one.words[group] = among.words[group];
+                offer(&mut podium, indices_of(block, one));
+            }
         }
         podium.indices()
+    }
+}
+
+fn indices_of(block: &Candidate, elements: Mask) -> Vec<usize> {
+    elements.iter().map(|k| block.range.start + k).collect()
+}
+
+/// Finds the largest severity in each group, among some elements of one block.
+struct GroupMaxima<'a>(&'a Mask);
+
+impl Fold for GroupMaxima<'_> {
+    type Summary = Vec<(usize, f64)>;
+
+    fn start(&self) -> Self::Summary {
+        Vec::new()
+    }
+
+    fn add(&self, groups: &mut Self::Summary, block: &mut Block) -> ControlFlow<()> {
+        let maxima = group_maxima(block, self.0).into_iter().enumerate();
+        groups.extend(maxima.filter(|&(group, _)| self.0.words[group] != 0));
+        ControlFlow::Continue(())
+    }
+
+    fn merge(&self, groups: &mut Self::Summary, other: Self::Summary) {
+        groups.extend(other);
     }
 }
 
@@ -120,23 +162,29 @@ impl Podium {
     }
 }
 
-fn largest_rejected(block: &mut Block, rejected: &Mask) -> f64 {
+type Maxima = [f64; BLOCK / GROUP];
+
+fn group_maxima(block: &mut Block, among: &Mask) -> Maxima {
     let swept = block
         .exact_lanes()
-        .and_then(|precision| sweep!(block, precision, pairs => largest_in(pairs, rejected)));
+        .and_then(|precision| sweep!(block, precision, pairs => maxima_in(pairs, among)));
     swept.unwrap_or_else(|| {
-        let precision = Precision::holding(block.pair().dtypes());
-        let values = rejected.iter().map(|k| block.values(k));
-        values.map(|(a, e)| severity(a, e, precision)).fold(0.0, f64::max)
+        let (precision, mut maxima) = (Precision::holding(block.pair().dtypes()), [0.0; _]);
+        for k in among.iter() {
+            let (a, e) = block.values(k);
+            maxima[k / GROUP] = severity(a, e, precision).max(maxima[k / GROUP]);
+        }
+        maxima
     })
 }
 
 /// `None` if the difference of a finite pair overflows the lanes.
 #[inline(always)]
-fn largest_in<S: Simd, V: Lanes<S>>(pairs: Pairs<S, V>, rejected: &Mask) -> Option<f64> {
-    let mut largest = V::all(pairs.simd, 0.0);
-    let mut unmatched = V::Mask::splat(pairs.simd, false);
-    for (group, &word) in rejected.words.iter().enumerate().filter(|(_, word)| **word != 0) {
+fn maxima_in<S: Simd, V: Lanes<S>>(pairs: Pairs<S, V>, among: &Mask) -> Option<Maxima> {
+    let mut maxima = [0.0; _];
+    for (group, &word) in among.words.iter().enumerate().filter(|(_, word)| **word != 0) {
+        let mut largest = V::all(pairs.simd, 0.0);
+        let mut unmatched = V::Mask::splat(pairs.simd, false);
         pairs.for_each_in_group(
             group,
             #[inline(always)]
@@ -146,10 +194,11 @@ fn largest_in<S: Simd, V: Lanes<S>>(pairs: Pairs<S, V>, rejected: &Mask) -> Opti
                 unmatched |= counted & !(a.finite() & e.finite());
             },
         );
+        maxima[group] = match largest.largest() {
+            _ if unmatched.any_true() => f64::INFINITY,
+            f64::INFINITY => return None,
+            largest => largest,
+        };
     }
-    if unmatched.any_true() {
-        Some(f64::INFINITY)
-    } else {
-        Some(largest.largest()).filter(|x| x.is_finite())
-    }
+    Some(maxima)
 }

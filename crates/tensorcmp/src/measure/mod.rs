@@ -1,6 +1,7 @@
 //! The metrics, gathered a block at a time over the pairs where both values are finite.
 
 mod device;
+mod moduli;
 mod moments;
 mod steps;
 mod sums;
@@ -72,7 +73,29 @@ impl Measures {
             let precision = if block.pair().len() <= BLOCK { Precision::Double } else { narrowest };
             Some(as_swept(self.add_lanes(block, precision)?, narrowest))
         });
+        let swept = swept.or_else(|| block.has_parts().then(|| self.add_complex(block))?);
         swept.unwrap_or_else(|| self.add_values(block))
+    }
+
+    /// `None`, with nothing added, unless the block is ordinary.
+    fn add_complex(&mut self, block: &mut Block) -> Option<f64> {
+        const DOUBLE: Precision = Precision::Double;
+        let sums = sweep!(block, complex, parts => moduli::of_ordinary(parts))?;
+        let [error, ratio] = sums.largest;
+        self.errors.merge(&sums::Frame::PLAIN.errors(&sums, block.len() as f64));
+        self.max_abs_error = self.max_abs_error.larger(error.into());
+        self.max_rel_error = self.max_rel_error.max(ratio);
+        for (k, spread) in self.spreads.iter_mut().enumerate() {
+            block.with_part(k, |part| {
+                let summed = sums::of_ordinary(part, DOUBLE, spread, false).unwrap_or_else(|| {
+                    let sizes = sweep!(part, DOUBLE, pairs => survey::sizes(pairs, false));
+                    sums::of_any(part, DOUBLE, spread, sizes, part.len())
+                });
+                spread.merge(&summed.spread);
+                self.max_ulp = self.max_ulp.larger(steps::largest(part, DOUBLE, false));
+            });
+        }
+        Some(error)
     }
 
     /// `None`, with nothing added, if a difference overflows the lanes.
@@ -130,8 +153,11 @@ impl Measures {
         let integers = block.pair().dtypes().iter().all(|dtype| dtype.is_integer());
         let error = if integers { Value::Int(error as i128) } else { Value::Real(error) };
         self.max_abs_error = self.max_abs_error.larger(error);
-        let steps = if integers { error } else { steps::largest(block, precision, has_gaps) };
-        self.max_ulp = self.max_ulp.larger(steps);
+        if integers {
+            self.max_ulp = self.max_ulp.larger(error);
+        } else if steps::at_most(block.pair().dtypes(), summed) > self.max_ulp.real() {
+            self.max_ulp = self.max_ulp.larger(steps::largest(block, precision, has_gaps));
+        }
     }
 
     fn add_values(&mut self, block: &Block) -> f64 {

@@ -1,10 +1,25 @@
 //! The largest distance in a block, in steps of actual's type.
 
+use super::sums::Summed;
 use crate::{
     DType, Value,
     scan::{Block, Precision, sweep},
     simd::*,
 };
+
+/// A bound on [`largest`] from a block's sums, by which most blocks are spared the sweep.
+pub(super) fn at_most([actual, expected]: [DType; 2], summed: &Summed) -> f64 {
+    let (ratio, sizes) = (summed.largest_ratio * (1.0 + 1e-5), &summed.spread.sides[1]);
+    let largest_expected = sizes.mean().to_f64().abs() + sizes.deviation.to_f64().sqrt();
+    match actual.float_format() {
+        Some(format) if ratio < 0.5 && largest_expected < format.max() / 2.0 => {
+            // A step is over half an epsilon of the smaller value, and rounding expected adds one.
+            let rounding = if actual == expected { 0.0 } else { 1.0 };
+            (ratio / (1.0 - ratio) * 2.0 / format.epsilon() + rounding).floor()
+        }
+        _ => f64::INFINITY,
+    }
+}
 
 /// Over the finite pairs; `has_gaps` says that there are others.
 pub(super) fn largest(block: &mut Block, precision: Precision, has_gaps: bool) -> Value {
@@ -16,7 +31,7 @@ pub(super) fn largest(block: &mut Block, precision: Precision, has_gaps: bool) -
         return if exact { Value::Int(steps as i128) } else { one_by_one(block) };
     };
     if !format.has_zero() {
-        return one_by_one(block);
+        return if actual == expected { between_exponents(block) } else { one_by_one(block) };
     }
     if actual == expected && actual != DType::Tf32 && format.signed && !has_gaps {
         let (sides, ahead) = (block.bytes(), block.lookahead());
@@ -25,6 +40,13 @@ pub(super) fn largest(block: &mut Block, precision: Precision, has_gaps: bool) -
     }
     let rounder = Rounder::new(format, Overflow::Infinity);
     sweep!(block, precision, pairs => between_floats(pairs, rounder, has_gaps))
+}
+
+/// For f8e8m0, whose codes count steps, and whose highest is NaN.
+fn between_exponents(block: &Block) -> Value {
+    let [actual, expected] = block.bytes();
+    let apart = |(&a, &e): (&u8, &u8)| if a.max(e) == u8::MAX { 0 } else { a.abs_diff(e) };
+    Value::Int(actual.iter().zip(expected).map(apart).fold(0, u8::max).into())
 }
 
 fn one_by_one(block: &Block) -> Value {

@@ -58,6 +58,8 @@ fn unit_for(size: f64, lanes: FloatFormat) -> i32 {
 }
 
 impl Frame {
+    pub(super) const PLAIN: Self = Self { origins: [0.0; 2], units: [0; 2], error_unit: 0 };
+
     fn new(origins: [f64; 2], sizes: [f64; 2], error: f64, lanes: FloatFormat) -> Self {
         // Rounding errors can carry the mean of a type's largest values out of its range.
         let in_range = |x: f64| if x.is_finite() { x } else { lanes.max().copysign(x) };
@@ -114,7 +116,7 @@ pub(super) fn of_ordinary(
     let frame_at =
         |origins| Frame { units: [0; 2], ..Frame::new(origins, [0.0; 2], 0.0, precision.format()) };
     let (frame, sums) = centred(so_far, count, frame_at, |&Frame { origins, .. }| {
-        const PLAIN: Frame = Frame { origins: [0.0; 2], units: [0; 2], error_unit: 0 };
+        const PLAIN: Frame = Frame::PLAIN;
         match (origins == PLAIN.origins, needs_ratio) {
             (true, true) => {
                 sweep!(block, precision, pairs => sum::<_, _, false, true>(pairs, &PLAIN))

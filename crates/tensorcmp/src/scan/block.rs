@@ -70,6 +70,8 @@ pub(crate) struct Block<'a> {
     decoded: [bool; 2],
     /// Whether f64 holds every value exactly, once known.
     exact: Option<bool>,
+    /// Of complex numbers, the part that sweeps see for now.
+    part: Option<usize>,
     ahead: Ahead,
     sweeps: usize,
     /// The largest absolute and relative error, once the block is measured and found all finite.
@@ -92,6 +94,7 @@ impl<'a> Block<'a> {
             buffers,
             decoded: [false; 2],
             exact: None,
+            part: None,
             ahead,
             sweeps: 0,
             largest_errors: None,
@@ -150,9 +153,31 @@ impl<'a> Block<'a> {
         })
     }
 
-    /// Whether the block can be swept at all. Complex numbers have no vector form.
+    /// False on the scalar tier, which takes no shortcut.
+    pub(crate) fn is_vectorised(&self) -> bool {
+        self.pair.hardware.vectorised
+    }
+
+    /// Whether the block can be swept as real numbers.
     pub(crate) fn has_lanes(&self) -> bool {
-        self.pair.hardware.vectorised && !self.pair.dtypes().into_iter().any(DType::is_complex)
+        self.is_vectorised()
+            && (self.part.is_some() || !self.pair.dtypes().into_iter().any(DType::is_complex))
+    }
+
+    /// Whether it can be swept as complex numbers, or through [`Self::with_part`].
+    pub(crate) fn has_parts(&self) -> bool {
+        self.is_vectorised()
+            && self.part.is_none()
+            && self.pair.dtypes().into_iter().all(DType::is_complex)
+    }
+
+    /// For `work`, the lanes are the real parts (0) or the imaginary ones (1).
+    pub(crate) fn with_part<T>(&mut self, part: usize, work: impl FnOnce(&mut Self) -> T) -> T {
+        debug_assert!(self.has_parts());
+        self.part = Some(part);
+        let result = work(self);
+        self.part = None;
+        result
     }
 
     /// The precision in which a sweep sees every value, and every difference of integers, exactly.
@@ -187,33 +212,63 @@ impl<'a> Block<'a> {
 
     /// Both sides rounded to a working type, for [`sweep`].
     pub(crate) fn lanes(&mut self, precision: Precision) -> ([&[u8]; 2], Lookahead) {
-        let (dtypes, working) = (self.pair.dtypes(), precision.dtype());
-        let (len, padded_len) = (self.len(), self.len() + self.padding());
-        let slot = precision as usize;
-        if !std::mem::replace(&mut self.decoded[slot], true) {
-            for side in (0..2).filter(|&side| dtypes[side] != working) {
-                let (cpu, lookahead) = (self.cpu(), self.lookahead());
-                let out = self.buffers[side][slot].take(padded_len * working.size());
-                decode::to(precision, cpu, dtypes[side], self.codes[side], out, lookahead);
-                // Not every type has a zero for its all-zero code.
-                if len < padded_len {
-                    out[len * working.size()..].fill(0);
-                }
+        self.decode(precision);
+        let lookahead = self.lookahead();
+        (self.decoded(precision, self.part.unwrap_or(0)), lookahead)
+    }
+
+    /// Both parts of both sides in f64, for [`sweep`].
+    pub(crate) fn parts(&mut self) -> ([[&[u8]; 2]; 2], Lookahead) {
+        self.decode(Precision::Double);
+        let lookahead = self.lookahead();
+        ([0, 1].map(|part| self.decoded(Precision::Double, part)), lookahead)
+    }
+
+    fn decode(&mut self, precision: Precision) {
+        let (dtypes, working, slot) = (self.pair.dtypes(), precision.dtype(), precision as usize);
+        if std::mem::replace(&mut self.decoded[slot], true) {
+            return;
+        }
+        let [len, padded_len] =
+            [0, self.padding()].map(|more| (self.len() + more) * working.size());
+        for side in (0..2).filter(|&side| dtypes[side] != working) {
+            let (cpu, lookahead) = (self.cpu(), self.lookahead());
+            let parts = 1 + usize::from(dtypes[side].is_complex());
+            let out = self.buffers[side][slot].take(parts * padded_len);
+            decode::to(precision, cpu, dtypes[side], self.codes[side], out, lookahead);
+            // Not every type has a zero for its all-zero code.
+            if len < padded_len {
+                out[len..padded_len].fill(0);
             }
         }
-        let lookahead = self.lookahead();
-        let side = |side: usize| match dtypes[side] {
-            stored if stored == working => self.codes[side],
-            _ => self.buffers[side][slot].get(0, padded_len * working.size()),
+    }
+
+    fn decoded(&self, precision: Precision, part: usize) -> [&[u8]; 2] {
+        let len = (self.len() + self.padding()) * precision.dtype().size();
+        let side = |side: usize| match self.pair.dtypes()[side] {
+            stored if stored == precision.dtype() => self.codes[side],
+            _ => self.buffers[side][precision as usize].get(part * len, len),
         };
-        ([side(0), side(1)], lookahead)
+        [side(0), side(1)]
     }
 }
 
 /// Runs a kernel over a block: `sweep!(block, precision, pairs => kernel(pairs))`.
 ///
-/// The precision is a [`Precision`], or `f32` or `f64` for a kernel that has only that form.
+/// The precision is a [`Precision`], or `f32` or `f64` for a kernel that has only that form. With
+/// `complex`, the kernel is given [`Parts`](crate::simd::Parts).
 macro_rules! sweep {
+    ($block:expr, complex, $parts:ident => $kernel:expr) => {{
+        let (cpu, len) = ($block.cpu(), $block.len());
+        let ([real, imaginary], lookahead) = $block.parts();
+        $crate::simd::dispatch!(cpu, simd => {
+            let $parts = $crate::simd::Parts([
+                $crate::simd::Pairs::doubles(simd, len, real, lookahead),
+                $crate::simd::Pairs::doubles(simd, len, imaginary, lookahead),
+            ]);
+            $kernel
+        })
+    }};
     ($block:expr, f32, $pairs:ident => $kernel:expr) => {
         $crate::scan::sweep!(@run $block, Single, singles, $pairs => $kernel)
     };

@@ -9,7 +9,8 @@ use crate::{
     simd::*,
 };
 
-/// `codes` and `out` hold the same whole number of groups.
+/// `codes` and `out` hold the same whole number of groups. Complex numbers come out as all their
+/// real parts, and then all their imaginary parts.
 pub(super) fn to(
     precision: Precision,
     cpu: Cpu,
@@ -36,7 +37,6 @@ pub(super) fn fits_f64(cpu: Cpu, dtype: DType, codes: &[u8]) -> bool {
 }
 
 fn to_singles(cpu: Cpu, dtype: DType, job: Job) {
-    let unused = 8_usize.saturating_sub(dtype.bits());
     match (dtype, dtype.kind()) {
         (DType::F64, _) => job.map(cpu, |x: f64| x as f32),
         (DType::Tf32, _) => job.map(cpu, |x: u32| x & !0x1fff),
@@ -53,19 +53,22 @@ fn to_singles(cpu: Cpu, dtype: DType, job: Job) {
         (DType::U32, _) => job.map(cpu, |x: u32| x as f32),
         (DType::I16, _) => job.map(cpu, |x: i16| f32::from(x)),
         (DType::U16, _) => job.map(cpu, |x: u16| f32::from(x)),
-        (_, Kind::Signed) => job.map(cpu, |x: i8| f32::from(x << unused >> unused)),
-        (_, Kind::Unsigned) => job.map(cpu, |x: u8| f32::from(x << unused >> unused)),
-        (_, Kind::Bool) => job.map(cpu, |x: u8| f32::from(x != 0)),
+        (_, Kind::Signed | Kind::Unsigned | Kind::Bool) => {
+            dispatch!(cpu, simd => from_byte_integer(simd, dtype, job))
+        }
         (_, Kind::Float(format)) => {
             dispatch!(cpu, simd => from_byte_float(simd, ByteFloat(format), job))
         }
-        (_, Kind::Complex(_)) => unreachable!("complex numbers have no lanes"),
+        (DType::C64, _) => job.split(cpu, |x: f32| x),
+        (_, Kind::Complex(_)) => job.split(cpu, |x: f64| x as f32),
     }
 }
 
 fn to_doubles(cpu: Cpu, dtype: DType, job: Job) {
     match dtype {
         DType::F32 => job.map(cpu, |x: f32| f64::from(x)),
+        DType::C64 => job.split(cpu, |x: f32| f64::from(x)),
+        DType::C128 => job.split(cpu, |x: f64| x),
         DType::I64 => job.map(cpu, |x: i64| x as f64),
         DType::U64 => job.map(cpu, |x: u64| x as f64),
         DType::I32 => job.map(cpu, |x: i32| f64::from(x)),
@@ -103,6 +106,19 @@ impl Job<'_> {
             map_group(codes, out, &convert);
         }));
     }
+
+    /// As [`Self::map`], for pairs: the first of each goes to one half of `out`, the second to the other.
+    fn split<T: Pod, U: Pod>(self, cpu: Cpu, convert: impl Fn(T) -> U) {
+        let (real, imaginary) = self.out.split_at_mut(self.out.len() / 2);
+        let size = size_of::<U>();
+        let outs = real.chunks_exact_mut(size).zip(imaginary.chunks_exact_mut(size));
+        let elements = self.codes.chunks_exact(2 * size_of::<T>()).zip(outs);
+        dispatch!(cpu, _simd => for (code, (real, imaginary)) in elements {
+            let [re, im]: [T; 2] = pod_read_unaligned(code);
+            real.copy_from_slice(bytes_of(&convert(re)));
+            imaginary.copy_from_slice(bytes_of(&convert(im)));
+        });
+    }
 }
 
 #[inline(always)]
@@ -131,27 +147,34 @@ fn from_f16<S: Convert>(simd: S, job: Job) {
 
 #[inline(always)]
 fn from_byte_float<S: Convert>(simd: S, float: ByteFloat, job: Job) {
+    let scaled = inlined!(|halves: S::i16s, scale: f32| {
+        let [low, high] = simd.widen_f16(halves);
+        [low * scale, high * scale]
+    });
     if float.all_ordinary(simd, job.codes) {
-        by_way_of_f16(
-            simd,
-            job,
-            float.ordinary_scale(),
-            #[inline(always)]
-            |codes| float.ordinary_to_f16::<S>(codes),
-        );
+        let scale = float.ordinary_scale();
+        from_bytes(simd, job, inlined!(|codes| scaled(float.ordinary_to_f16::<S>(codes), scale)));
     } else {
-        by_way_of_f16(
-            simd,
-            job,
-            float.scale(),
-            #[inline(always)]
-            |codes| float.to_f16::<S>(codes),
-        );
+        let scale = float.scale();
+        from_bytes(simd, job, inlined!(|codes| scaled(float.to_f16::<S>(codes), scale)));
     }
 }
 
 #[inline(always)]
-fn by_way_of_f16<S: Convert>(simd: S, job: Job, scale: f32, to_f16: impl Fn(S::i16s) -> S::i16s) {
+fn from_byte_integer<S: Simd>(simd: S, dtype: DType, job: Job) {
+    let used = (1_i16 << dtype.bits()) - 1;
+    let sign = if matches!(dtype.kind(), Kind::Signed) { used / 2 + 1 } else { 0 };
+    let most = S::i16s::splat(simd, if dtype == DType::Bool { 1 } else { i16::MAX });
+    let convert = inlined!(|codes: S::i16s| {
+        let (low, high) = (((codes & used) ^ sign) - sign).min(most).widen();
+        [low.to_float(), high.to_float()]
+    });
+    from_bytes(simd, job, convert);
+}
+
+/// `convert` takes codes that were widened to 16 bits as signed numbers.
+#[inline(always)]
+fn from_bytes<S: Simd>(simd: S, job: Job, convert: impl Fn(S::i16s) -> [S::f32s; 2]) {
     job.for_each_group(
         [1, 4],
         #[inline(always)]
@@ -160,11 +183,9 @@ fn by_way_of_f16<S: Convert>(simd: S, job: Job, scale: f32, to_f16: impl Fn(S::i
                 codes.chunks_exact(S::u8s::LEN).zip(out.chunks_exact_mut(4 * S::u8s::LEN))
             {
                 let (low, high) = S::u8s::from_slice(simd, codes).cast_signed().widen();
-                let ([p, q], [r, s]) = (simd.widen_f16(to_f16(low)), simd.widen_f16(to_f16(high)));
+                let ([p, q], [r, s]) = (convert(low), convert(high));
                 for (k, values) in [p, q, r, s].into_iter().enumerate() {
-                    (values * scale)
-                        .to_bytes()
-                        .store_slice(&mut out[k * S::u8s::LEN..][..S::u8s::LEN]);
+                    values.to_bytes().store_slice(&mut out[k * S::u8s::LEN..][..S::u8s::LEN]);
                 }
             }
         },

@@ -178,22 +178,45 @@ pub(super) fn copy_runs(view: &TensorView, runs: impl Iterator<Item = Run>, mut 
 }
 
 fn copy_strided<const SIZE: usize>(view: &TensorView, run: Run, out: &mut [u8]) {
-    let (memory, first, stride) = (view.memory, run.offset / 8, run.stride / 8);
-    for (k, element) in out.as_chunks_mut::<SIZE>().0.iter_mut().enumerate() {
-        element.copy_from_slice(memory.read((first + k as isize * stride) as usize, SIZE));
-    }
+    view.memory.copy_strided(
+        run.offset as usize / 8,
+        run.stride / 8,
+        out.as_chunks_mut::<SIZE>().0,
+    );
 }
 
 fn unpack(view: &TensorView, run: Run, out: &mut [u8]) {
-    let mut done = 0;
-    if view.element_bits == 4 && run.stride == 4 && run.offset % 8 == 0 {
-        let pairs = out.as_chunks_mut().0;
-        let bytes = view.memory.read(run.offset as usize / 8, pairs.len());
-        pairs.iter_mut().zip(bytes).for_each(|(pair, byte)| *pair = [byte & 0xf, byte >> 4]);
-        done = 2 * bytes.len();
+    let (bits, mut done) = (view.element_bits, 0);
+    if run.stride == bits as isize && run.offset % 8 == 0 {
+        done = out.len() / 8 * 8;
+        let bytes = view.memory.read(run.offset as usize / 8, done / 8 * bits);
+        match bits {
+            1 => unpack_eights::<1>(bytes, out),
+            2 => unpack_eights::<2>(bytes, out),
+            4 => unpack_nibbles(bytes, out),
+            6 => unpack_eights::<6>(bytes, out),
+            _ => done = 0,
+        }
     }
     for (k, code) in out.iter_mut().enumerate().skip(done) {
         *code = view.packed_code((run.offset + k as isize * run.stride) as usize);
+    }
+}
+
+fn unpack_nibbles(bytes: &[u8], out: &mut [u8]) {
+    let pairs = out.as_chunks_mut().0.iter_mut();
+    pairs.zip(bytes).for_each(|(pair, byte)| *pair = [byte & 0xf, byte >> 4]);
+}
+
+/// Eight elements fill `BITS` bytes. Moving their upper half away, three times over, spreads them.
+fn unpack_eights<const BITS: usize>(bytes: &[u8], out: &mut [u8]) {
+    for (out, packed) in out.as_chunks_mut().0.iter_mut().zip(bytes.as_chunks::<BITS>().0) {
+        let mut word = packed.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte));
+        for (count, places) in [(4, 1), (2, 0x1_0000_0001), (1, 0x1_0001_0001_0001)] {
+            let lower = places * ((1 << (count * BITS)) - 1);
+            word = word & lower | (word >> (count * BITS) & lower) << (count * 8);
+        }
+        *out = word.to_le_bytes();
     }
 }
 

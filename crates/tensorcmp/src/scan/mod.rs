@@ -148,6 +148,13 @@ impl<'a> Pair<'a> {
             None => scan.tiles(tiles, false),
         }
     }
+
+    /// A second look at one block of an earlier scan. It does not count as progress.
+    pub(crate) fn scan_block<F: Fold>(&self, fold: &F, range: Range<usize>) -> F::Summary {
+        let pair = Pair { hardware: Hardware { scanned: None, ..self.hardware }, ..*self };
+        let tile = Tile { rows: 0..1, columns: range, row_len: self.len() };
+        Workspace::with(|space| Scan::new(&pair, fold, true).tile(&tile, space))
+    }
 }
 
 struct Scan<'a, F> {

@@ -6,6 +6,7 @@
 
 mod byte_float;
 mod codes;
+mod complex;
 mod convert;
 mod float_mode;
 mod mask;
@@ -16,6 +17,7 @@ mod tier;
 
 pub(crate) use byte_float::ByteFloat;
 pub(crate) use codes::steps_between_codes;
+pub(crate) use complex::Parts;
 pub(crate) use convert::Convert;
 pub(crate) use fearless_simd::prelude::*;
 pub(crate) use float_mode::in_default_mode;

@@ -109,6 +109,30 @@ impl<'a> Memory<'a> {
         bytes
     }
 
+    /// Copies elements that lie `stride` bytes apart, and reads nothing between them.
+    #[inline]
+    pub(crate) fn copy_strided<const SIZE: usize>(
+        self,
+        first: usize,
+        stride: isize,
+        out: &mut [[u8; SIZE]],
+    ) {
+        let offset = |k: usize| first.wrapping_add_signed(k as isize * stride);
+        if self.watcher.is_some() || out.is_empty() {
+            return out
+                .iter_mut()
+                .enumerate()
+                .for_each(|(k, element)| element.copy_from_slice(self.read(offset(k), SIZE)));
+        }
+        let span = stride.checked_mul(out.len() as isize - 1);
+        let last = span.and_then(|span| first.checked_add_signed(span));
+        self.read(first.max(last.expect("read outside a tensor")), SIZE);
+        for (k, element) in out.iter_mut().enumerate() {
+            // SAFETY: this is an element, and no further on than the one that was just checked.
+            *element = unsafe { self.address(offset(k)).cast::<[u8; SIZE]>().read() };
+        }
+    }
+
     /// Any address, to prefetch.
     #[inline]
     pub(crate) fn address(self, offset: usize) -> *const u8 {

@@ -228,3 +228,60 @@ fn the_printed_numbers_paste_back() {
         (first.mismatches, &first.criteria[0].figures)
     );
 }
+
+/// Row 3 is a hundred times the size of the others, and every error is of its own row's size.
+fn with_a_large_row() -> [Vec<f64>; 2] {
+    let gain = |k: usize| if k / 200 == 3 { 100.0 } else { 1.0 };
+    let scaled = |seed| normals(40 * 200, seed).into_iter().enumerate().map(|(k, x)| x * gain(k));
+    let expected: Vec<_> = scaled(9).collect();
+    [expected.iter().zip(scaled(10)).map(|(e, noise)| e + 3e-6 * noise).collect(), expected]
+}
+
+fn matrix(values: &[f64]) -> Tensor {
+    Tensor::from_values(DType::F32, values.iter().copied()).reshaped(&[40, 200])
+}
+
+#[test]
+fn a_large_row_has_its_own_scale() {
+    let [actual, expected] = with_a_large_row().map(|values| matrix(&values));
+    let first = report(&actual, &expected, "auto");
+    assert_eq!((first.verdict, first.mismatches), (tensorcmp::Verdict::Pass, Some(0)));
+    assert!(!tensorcmp::isclose(&actual, &expected, "auto").unwrap().contains(&false));
+
+    let spec = &first.criteria[0].spec;
+    assert!(spec.contains(",per_row=true") && passes(&actual, &expected, spec));
+    for strict in [&spec.replace(",per_row=true", ""), "auto:per_row=false"] {
+        assert!(report(&actual, &expected, strict).mismatches > Some(0), "{strict}");
+    }
+}
+
+#[test]
+fn a_large_row_excuses_no_fault_in_itself_or_elsewhere() {
+    for (index, error) in [(3 * 200 + 150, 0.03), (39 * 200 + 7, 3e-4)] {
+        let [mut actual, expected] = with_a_large_row();
+        actual[index] += error;
+        let (actual, expected) = (matrix(&actual), matrix(&expected));
+        let report = report(&actual, &expected, "auto");
+        assert_eq!(report.mismatches, Some(1));
+        assert_eq!(report.worst[0].index, [index / 200, index % 200]);
+        assert!(passes(&actual, &expected, &report.criteria[0].tightest[0]));
+        let close = tensorcmp::isclose(&actual, &expected, "auto").unwrap();
+        assert_eq!(Vec::from_iter((0..close.len()).filter(|&k| !close[k])), [index]);
+    }
+}
+
+#[test]
+fn outliers_and_masks_do_not_make_a_row_large() {
+    let fills: [fn(usize) -> Option<f64>; 3] = [
+        |column| (column % 2 == 1).then_some(1000.0),
+        |column| (column > 0).then_some(-1e4),
+        |column| (column > 0).then_some(if column < 10 { 1000.0 } else { 0.0 }),
+    ];
+    for fill in fills {
+        let mut expected = normals(40 * 200, 11);
+        (0..200).for_each(|k| expected[600 + k] = fill(k).unwrap_or(0.5));
+        let mut actual = expected.clone();
+        actual[600] += 1e-3;
+        assert_eq!(report(matrix(&actual), matrix(&expected), "auto").mismatches, Some(1));
+    }
+}

@@ -186,6 +186,84 @@ fn errors_on_the_edge_of_a_tolerance() {
     }
 }
 
+/// Errors in every direction, of moduli within a few roundings of the tolerances.
+#[test]
+fn complex_errors_on_the_edge_of_a_tolerance() {
+    use DType::{C64, C128};
+    let mut random = fastrand::Rng::with_seed(4);
+    for (x, y, size) in [
+        (C64, C64, 1.0),
+        (C128, C128, 1.0),
+        (C64, C128, 1.0),
+        (C128, C64, 1e-18),
+        (C64, C64, 1e-41),
+        (C64, C64, 1e35),
+        (C128, C128, 1e-158),
+        (C128, C128, 1e152),
+    ] {
+        let (mut actual, mut expected) = (Vec::new(), Vec::new());
+        for _ in 0..4200 {
+            let gain = size * 10_f64.powi(random.i32(-3..3)) * f64::from(random.u8(..) > 8);
+            let (re, im) = (normal(&mut random) * gain, normal(&mut random) * gain);
+            let edges = [
+                (0.0, 0.0),
+                (0.125, 0.0),
+                (0.013, 0.0),
+                (0.0, 1.0),
+                (0.13, 0.011),
+                (1e-5, 1e-8),
+                (0.1 / 0.95, 0.0),
+                (0.0, 0.05 / 256.0),
+                (0.0, 1.0 / 256.0),
+            ];
+            let (rtol, atol) = random.choice(edges).unwrap();
+            let wobble = 1.0
+                + f64::from(random.i32(-2..=2))
+                    * 2_f64.powi(-random.choice([3, 17, 24, 53]).unwrap());
+            let angle = if random.bool() { im.atan2(re) } else { 7.0 * random.f64() };
+            let error = (atol * size + rtol * re.hypot(im)) * wobble;
+            actual.extend([re + error * angle.cos(), im + error * angle.sin()]);
+            expected.extend([re, im]);
+        }
+        check_all_criteria(&Tensor::from_values(x, actual), &Tensor::from_values(y, expected));
+    }
+}
+
+#[test]
+fn complex_numbers_with_extreme_parts() {
+    for (dtype, max, min) in [(DType::C128, 1.7e308, 5e-324), (DType::C64, 3e38, 1.5e-45)] {
+        let parts = [0.0, min, 1.0, -1.1, max, f64::INFINITY, f64::NAN];
+        let numbers = || parts.into_iter().flat_map(|re| parts.map(|im| [re, im]));
+        let pairs = || numbers().flat_map(|a| numbers().map(move |e| (a, e)));
+        check_all_criteria(
+            &Tensor::from_values(dtype, pairs().flat_map(|pair| pair.0)),
+            &Tensor::from_values(dtype, pairs().flat_map(|pair| pair.1)),
+        );
+    }
+}
+
+/// The sweep for `max_ulp` is skipped where the relative errors show that it cannot find more.
+#[test]
+fn a_late_block_with_one_more_step_is_seen() {
+    for (dtype, reference) in
+        [(DType::F32, DType::F32), (DType::Bf16, DType::Bf16), (DType::F16, DType::F32)]
+    {
+        let step = 1.0 - Tensor::from_codes(dtype, [bits_of_one(dtype) - 1]).values()[0];
+        let mut actual = vec![1.0; 3 * 4096];
+        (actual[5], actual[9000]) = (1.0 + 4.0 * step, 1.0 - 3.0 * step);
+        let expected = Tensor::from_values(reference, vec![1.0; 3 * 4096]);
+        let report = crate::support::report(Tensor::from_values(dtype, actual), expected, "exact");
+        assert_eq!(report.metrics.unwrap().max_ulp, Some(tensorcmp::Value::Int(3)), "{dtype}");
+    }
+}
+
+fn bits_of_one(dtype: DType) -> u64 {
+    Tensor::from_values(dtype, [1.0])
+        .bytes
+        .iter()
+        .rfold(0, |code, &byte| code << 8 | u64::from(byte))
+}
+
 /// One failing pair hides any shortcut that is taken for a whole block, so these go one at a time.
 #[test]
 fn extreme_pairs_on_their_own() {
@@ -280,8 +358,6 @@ fn one_mismatch_at_every_block_and_tile_edge() {
     let around = |edge: usize, reach| edge - reach..edge + reach;
     for (dtypes, criteria) in slid_pairs() {
         slide(dtypes, &criteria, 8192 + 3, around(4096, 17).chain(around(8192, 3)));
-        if dtypes[0] != DType::C64 {
-            slide(dtypes, &criteria, (1 << 19) + 1, around(1 << 18, 1).chain(around(1 << 19, 1)));
-        }
+        slide(dtypes, &criteria, (1 << 19) + 1, around(1 << 18, 1).chain(around(1 << 19, 1)));
     }
 }

@@ -272,7 +272,7 @@ macro_rules! criteria {
 #[test]
 fn criteria_keep_their_parameters_and_defaults() {
     criteria! {
-        Auto { rtol: f64, scale: f64, equal_nan: bool = "false" }
+        Auto { rtol: f64, scale: f64, per_row: bool, equal_nan: bool = "false" }
         Allclose { rtol: f64 = "0", atol: f64 = "0", equal_nan: bool = "false" }
         Exact { equal_nan: bool = "false", bits: bool = "false" }
         Ulp { max: u64 = "0", equal_nan: bool = "false" }

@@ -1,10 +1,12 @@
 //! `auto`: tolerances chosen from the types and the data.
 
+mod large_rows;
 pub(super) mod rows;
 pub(super) mod scale;
 
-use std::ops::ControlFlow;
+use std::{ops::ControlFlow, sync::Arc};
 
+pub(crate) use large_rows::LargeRows;
 use rows::{RowTally, Rows};
 pub(crate) use scale::{mask_ceiling, scramble};
 
@@ -34,8 +36,21 @@ parameters! {
         rtol: f64,
         /// The typical magnitude of expected. By default, the median of its non-zero finite values.
         scale: f64,
+        /// A row that is far larger than `scale` has its own. By default, true unless `scale` is given.
+        per_row: bool,
         /// NaN matches NaN.
         equal_nan: bool = false,
+        ; large_rows: Option<Arc<LargeRows>>
+    }
+}
+
+impl Auto {
+    pub(crate) fn large_rows(&self) -> Option<&LargeRows> {
+        self.large_rows.as_deref()
+    }
+
+    pub(crate) fn with_large_rows(self, rows: LargeRows) -> Self {
+        Self { large_rows: Some(Arc::new(rows)), ..self.per_row(true) }
     }
 }
 
@@ -56,6 +71,7 @@ pub(crate) struct AutoRule {
     elements: Allclose,
     /// With no relative tolerance, the elements' test implies the rows'.
     rows: Option<Rows>,
+    may_reconsider: bool,
 }
 
 impl Bind for Auto {
@@ -83,7 +99,18 @@ impl Bind for Auto {
             rows = Some(Rows::new(pair, rtol, scale, tiny));
         }
         let elements = Allclose::new().rtol(rtol).atol(atol).equal_nan(self.equal_nan);
-        AutoRule { params, atol, elements, rows }
+        let may_reconsider = self.per_row.unwrap_or(self.scale.is_none())
+            && self.large_rows.is_none()
+            && rows.as_ref().is_some_and(|rows| rows.count() > 1);
+        AutoRule { params, atol, elements, rows, may_reconsider }
+    }
+}
+
+impl AutoRule {
+    fn passes_in_its_row(&self, large: &LargeRows, index: usize, a: Value, e: Value) -> bool {
+        let own = self.rows.as_ref().and_then(|rows| large.scale(rows.number_of(index)));
+        let atol = own.zip(self.params.rtol).map(|(scale, rtol)| (rtol * scale).min(f64::MAX));
+        atol.is_some_and(|atol| self.elements.clone().atol(atol).close(a, e))
     }
 }
 
@@ -98,12 +125,36 @@ impl Rule for AutoRule {
         self.elements.close(a, e)
     }
 
+    fn accepts(&self, index: usize, a: Value, e: Value) -> bool {
+        let large = self.params.large_rows();
+        self.close(a, e) || large.is_some_and(|large| self.passes_in_its_row(large, index, a, e))
+    }
+
     fn screen(&self) -> Option<Screen> {
         self.elements.screen()
     }
 
     fn sweep(&self, block: &mut Block, suspects: &mut Mask) -> Option<()> {
-        self.elements.sweep(block, suspects)
+        let swept = self.elements.sweep(block, suspects);
+        if self.params.large_rows.is_none() {
+            return swept;
+        }
+        suspects.retain(
+            |k| !matches!(block.values(k), (a, e) if self.accepts(block.start() + k, a, e)),
+        );
+        Some(())
+    }
+
+    fn may_reconsider(&self) -> bool {
+        self.may_reconsider
+    }
+
+    fn reconsider(&self, pair: &Pair, rejected: &[usize]) -> Option<Criterion> {
+        let rows = self.rows.as_ref().filter(|_| self.may_reconsider)?;
+        let large = LargeRows::around(rejected, rows, self.params.scale?, pair);
+        let takes_one_back = large.count() > 0
+            && pair.gather(rejected).any(|(at, a, e)| self.passes_in_its_row(&large, at, a, e));
+        takes_one_back.then(|| self.params.clone().with_large_rows(large).into())
     }
 
     fn tally(&self, tally: &mut RowTally, block: &mut Block, _: Pass) -> ControlFlow<()> {
@@ -116,7 +167,8 @@ impl Rule for AutoRule {
     }
 
     fn on_device(&self, pass: Pass) -> Option<DeviceRule> {
-        let form = self.elements.on_device(pass)?;
+        let asks_caller = self.params.large_rows.is_some();
+        let form = DeviceRule { asks_caller, ..self.elements.on_device(pass)? };
         Some(match &self.rows {
             Some(rows) => rows.on_device(form),
             None => form,
@@ -143,6 +195,12 @@ impl Rule for AutoRule {
         };
         if !report.passed && rows::has_byte_float(evidence.pair.dtypes()) {
             report.rule = Some(report.rule().replace("rtol/4", "rtol/2").into());
+        }
+        if let Some(large) = self.params.large_rows() {
+            let (count, all) = (Count(large.count() as u64), Count(rows.count() as u64));
+            report.notes.push(format!(
+                "{count} of {all} rows are far larger than scale, and have their own"
+            ));
         }
         let first = tally.judged.first_failed.map(|row| rows.range(row));
         let first_index = first.clone().map(|range| evidence.pair.actual.unravel(range.start));

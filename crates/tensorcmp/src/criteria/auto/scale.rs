@@ -46,11 +46,11 @@ pub(crate) fn estimate(pair: &Pair) -> f64 {
 fn typical_magnitude(pair: &Pair) -> f64 {
     let (len, ceiling) = (pair.len(), mask_ceiling(pair.dtypes()));
     if len > SAMPLE_LEN {
-        let values = pair.expected.gather(&Vec::from_iter(sample_indices(len))).into_iter();
-        let mut live: Vec<_> =
-            values.filter_map(|value| Some((0, live_magnitude(value, ceiling)?))).collect();
+        let values =
+            pair.expected.gather(&Vec::from_iter(sample_indices(len, SAMPLE_LEN))).into_iter();
+        let live: Vec<_> = values.filter_map(|value| live_magnitude(value, ceiling)).collect();
         if live.len() >= MIN_LIVE {
-            return median(&mut live);
+            return median(live);
         }
     }
     let alone = Pair::alone(pair.expected, pair.hardware);
@@ -59,21 +59,22 @@ fn typical_magnitude(pair: &Pair) -> f64 {
         None => alone.scan_anywhere(&FindLive { ceiling }),
     };
     thin(&mut live);
-    median(&mut live)
+    median(live.into_iter().map(|(_, magnitude)| magnitude).collect())
 }
 
 /// A value is live if it is finite, not zero and no mask.
 #[inline]
-fn live_magnitude(value: Value, ceiling: f64) -> Option<f64> {
+pub(super) fn live_magnitude(value: Value, ceiling: f64) -> Option<f64> {
     let magnitude = value.magnitude().min(f64::MAX);
     (value.is_finite() && magnitude != 0.0 && is_above(value, ceiling)).then_some(magnitude)
 }
 
-/// One index from each of equal stretches, at a scrambled place so that no row length aliases.
-fn sample_indices(len: usize) -> impl Iterator<Item = usize> {
-    (0..SAMPLE_LEN).map(move |k| {
+/// One index from each of `count` equal stretches, at a scrambled place so that no row length aliases.
+#[inline]
+pub(super) fn sample_indices(len: usize, count: usize) -> impl ExactSizeIterator<Item = usize> {
+    (0..count).map(move |k| {
         let position = (k as u128) << 32 | u128::from(scramble(k) >> 32);
-        (position * len as u128 / ((SAMPLE_LEN as u128) << 32)) as usize
+        (position * len as u128 / ((count as u128) << 32)) as usize
     })
 }
 
@@ -86,9 +87,9 @@ pub(crate) fn scramble(index: usize) -> u64 {
 }
 
 /// The lower of the two middle values, which is the stricter.
-fn median(live: &mut [Keyed]) -> f64 {
+fn median(mut live: Vec<f64>) -> f64 {
     let Some(last) = live.len().checked_sub(1) else { return 0.0 };
-    live.select_nth_unstable_by_key(last / 2, |(_, magnitude)| magnitude.to_bits()).1.1
+    *live.select_nth_unstable_by_key(last / 2, |magnitude| magnitude.to_bits()).1
 }
 
 /// A magnitude, after the key by which [`thin`] chooses.

@@ -2,8 +2,10 @@
 
 use crate::{
     DType, Value,
+    dtype::pow2,
     scan::{Block, Precision, sweep},
     simd::*,
+    tensor::little_endian_code,
     wire::wire,
 };
 
@@ -54,7 +56,8 @@ impl Squares {
     pub(super) fn of(block: &mut Block) -> Self {
         let dtype = block.pair().actual.dtype();
         let precision = match dtype {
-            DType::U32 | DType::U64 => None,
+            DType::U32 if block.has_lanes() => return Self::of_unsigned::<4>(block),
+            DType::U64 if block.has_lanes() => return Self::of_unsigned::<8>(block),
             // Their squares need more digits than an f32 has.
             DType::I16 | DType::U16 => block.has_lanes().then_some(Precision::Double),
             _ => block.exact_lanes(),
@@ -71,6 +74,23 @@ impl Squares {
             squares.merge(&Self { sum, max_diff, sizes: [a.magnitude(), e.magnitude()] });
         }
         squares
+    }
+
+    /// These wrap, which no float does.
+    fn of_unsigned<const SIZE: usize>(block: &Block) -> Self {
+        let wrapped = |x: u64| x & u64::MAX >> (64 - 8 * SIZE);
+        let [actual, expected] = block.bytes().map(|side| side.as_chunks::<SIZE>().0);
+        // In two halves, so that a block's sum cannot overflow.
+        let [mut low, mut high, mut max_diff, mut a_size, mut e_size] = [0; 5];
+        dispatch!(block.cpu(), _simd => for (a, e) in actual.iter().zip(expected) {
+            let (a, e) = (little_endian_code(a) as u64, little_endian_code(e) as u64);
+            let d = wrapped(e.wrapping_sub(a));
+            let square = wrapped(d.wrapping_mul(d));
+            (low, high) = (low + (square & 0xffff_ffff), high + (square >> 32));
+            (max_diff, a_size, e_size) = (d.max(max_diff), a.max(a_size), e.max(e_size));
+        });
+        let sum = high as f64 * pow2(32) + low as f64;
+        Self { sum, max_diff: max_diff as f64, sizes: [a_size as f64, e_size as f64] }
     }
 
     #[inline(always)]

@@ -66,6 +66,11 @@ impl Screen {
         {
             return None;
         }
+        // Integers that are right are most often identical, and that needs no decoding.
+        let ([dtype, other], [actual, expected]) = (block.pair().dtypes(), block.bytes());
+        if dtype == other && dtype.is_integer() && actual == expected {
+            return None;
+        }
         let precision = block.exact_lanes();
         let groups =
             precision.map_or(u64::MAX, |precision| kernel::failing_groups(self, block, precision));

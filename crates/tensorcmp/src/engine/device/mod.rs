@@ -5,7 +5,7 @@ mod report;
 
 use std::slice;
 
-use super::Rules;
+use super::{Rules, verdict::Ruling};
 use crate::{
     Criterion, Error, ErrorCode, Result, TensorView,
     backend::{DeviceRule, Goal, Job, Resident, Scanned},
@@ -31,23 +31,24 @@ impl<'a> OnDevice<'a> {
         Some(Self { pair, rules, resident, forms })
     }
 
-    pub(super) fn verdict(&self) -> Result<bool> {
+    pub(super) fn ruling(&self) -> Result<Ruling> {
         for (k, rule) in self.rules.iter().enumerate() {
             let job = self.own_job(k);
             let (measures, scanned) = match rule.scope() {
                 Scope::Metrics => self.measure(&job)?,
-                _ if self.forms[k].asks_caller => {
-                    (Measures::default(), self.scan(&job, Goal::Count)?)
-                }
-                _ => (Measures::default(), self.scan(&job, Goal::Verdict)?),
+                _ => (Measures::default(), self.scan_for_verdict(&job)?),
             };
             let evidence =
                 Evidence { pair: self.pair, rejected: 0, first_rejected: &[], measures: &measures };
-            if self.rejects_any(k, &scanned)? || !rule.holds(&self.tally(k, &scanned)?, &evidence) {
-                return self.pair.if_read(false);
+            if self.rejects_any(&**rule, &job, &scanned)? {
+                let witness = if rule.may_reconsider() { self.witness(&job)? } else { None };
+                return Ok(Ruling::Fail(witness.map(|index| (k, index))));
+            }
+            if !rule.holds(&self.tally(k, &scanned)?, &evidence) {
+                return Ok(Ruling::Fail(None));
             }
         }
-        self.pair.if_read(true)
+        Ok(Ruling::Pass)
     }
 
     /// Appends each element's verdict to `close`.
@@ -83,6 +84,11 @@ impl<'a> OnDevice<'a> {
     fn scan(&self, job: &Job, goal: Goal) -> Result<Scanned> {
         self.pair.hardware.go_on()?;
         self.resident.device.scan(job, goal)
+    }
+
+    /// A rejection that the host may yet overrule must not stop the scan.
+    fn scan_for_verdict(&self, job: &Job) -> Result<Scanned> {
+        self.scan(job, if job.rules[0].asks_caller { Goal::Count } else { Goal::Verdict })
     }
 
     fn measure(&self, job: &Job) -> Result<(Measures, Scanned)> {

@@ -5,7 +5,8 @@ use std::ops::{ControlFlow, Range};
 use super::OnDevice;
 use crate::{
     Result, Value,
-    backend::{Job, Ranked, Scanned},
+    backend::{Goal, Job, Ranked, Scanned},
+    criteria::rule::AnyRule,
     engine::{conclusion::FIRST_KEPT, worst::Podium},
 };
 
@@ -18,16 +19,42 @@ pub(super) fn indices(close: &[bool], start: usize) -> Vec<usize> {
 }
 
 impl OnDevice<'_> {
-    /// Whether rule `k` rejects anything, once the caller's check has had its say.
-    pub(super) fn rejects_any(&self, k: usize, scanned: &Scanned) -> Result<bool> {
-        if !self.forms[k].asks_caller {
+    /// Whether a job's one rule rejects anything, once the host has had its say.
+    pub(super) fn rejects_any(
+        &self,
+        rule: &dyn AnyRule,
+        job: &Job,
+        scanned: &Scanned,
+    ) -> Result<bool> {
+        if !job.rules[0].asks_caller {
             return Ok(scanned.rejecting_tiles().next().is_some());
         }
-        let ask = |index, a, e| match self.rules[k].accepts(index, a, e) {
+        let ask = |index, a, e| match rule.accepts(index, a, e) {
             true => ControlFlow::Continue(()),
             false => ControlFlow::Break(()),
         };
-        Ok(self.visit_rejected(&self.own_job(k), scanned, ask)?.is_break())
+        Ok(self.visit_rejected(job, scanned, ask)?.is_break())
+    }
+
+    /// A rejected element. A scan that stopped early does not say in which tile there is one.
+    pub(super) fn witness(&self, job: &Job) -> Result<Option<usize>> {
+        let Some(tile) = self.scan(job, Goal::Count)?.rejecting_tiles().next() else {
+            return Ok(None);
+        };
+        Ok(self.rank(job, tile, false)?.first().map(|ranked| ranked.index as usize))
+    }
+
+    /// The first rule's rejections, or none if there are more than `most`.
+    pub(in crate::engine) fn rejections(&self, most: usize) -> Result<Vec<usize>> {
+        let (job, mut indices) = (self.own_job(0), Vec::new());
+        let scanned = self.scan(&job, Goal::Count)?;
+        if scanned.total().rejected <= most as f64 {
+            let _ = self.visit_rejected(&job, &scanned, |index, _, _| {
+                indices.push(index);
+                ControlFlow::Continue(())
+            })?;
+        }
+        Ok(indices)
     }
 
     /// Fetches the elements that the device rejected, and no others, in rising order.

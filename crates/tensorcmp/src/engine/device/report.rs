@@ -8,7 +8,9 @@ use crate::{
     backend::{Goal, Job, Scanned},
     criteria::rule::{AnyRule, Pass, Scope},
     engine::{
+        appeal,
         conclusion::{FIRST_KEPT, Inquiry, RuleSummary, Summary, conclude},
+        report,
         tightest::Search,
         worst::Podium,
     },
@@ -47,6 +49,9 @@ impl OnDevice<'_> {
                 own_scan.as_ref().unwrap_or(&scanned),
                 is_counted_here,
             )?);
+        }
+        if let Some(amended) = appeal::hear(self.pair, self.rules, summary.witnesses())? {
+            return report(self.pair, &amended, blank);
         }
         let worst_mismatches = match (asks_caller, counted.judges) {
             (true, _) => self.recount(&counting, &counted, &scanned, &mut summary)?,
@@ -108,8 +113,8 @@ impl OnDevice<'_> {
     fn accepts_every_element(&self, rule: &dyn AnyRule) -> Result<bool> {
         let form =
             rule.on_device(Pass::Verdict).expect("it is a looser twin of one that has a form");
-        let scanned = self.scan(&self.resident.job(slice::from_ref(&form)), Goal::Verdict)?;
-        Ok(scanned.rejecting_tiles().next().is_none())
+        let job = self.resident.job(slice::from_ref(&form));
+        Ok(!self.rejects_any(rule, &job, &self.scan_for_verdict(&job)?)?)
     }
 }
 

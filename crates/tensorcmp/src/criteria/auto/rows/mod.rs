@@ -119,6 +119,10 @@ impl Judged {
     }
 }
 
+fn in_range(parts: &[Sums]) -> bool {
+    parts.iter().all(|part| (part.error + part.size).is_finite())
+}
+
 /// These get `rtol/2`: a correct cast is off by up to half their epsilon, which is their `rtol`.
 pub(super) fn has_byte_float(dtypes: [DType; 2]) -> bool {
     dtypes.iter().any(|dtype| dtype.bits() == 8 && !dtype.is_integer())
@@ -163,6 +167,10 @@ impl Rows {
         self.count
     }
 
+    pub(super) fn number_of(&self, index: usize) -> usize {
+        (index / self.row_len).min(self.count - 1)
+    }
+
     pub(crate) fn range(&self, row: usize) -> Range<usize> {
         row * self.row_len..if row + 1 == self.count {
             self.tensor_len
@@ -173,8 +181,7 @@ impl Rows {
 
     pub(crate) fn add(&self, tally: &mut RowTally, block: &mut Block) {
         let (start, end) = (block.start(), block.start() + block.len());
-        let row_of = |index: usize| (index / self.row_len).min(self.count - 1);
-        let rows = row_of(start)..row_of(end - 1) + 1;
+        let rows = self.number_of(start)..self.number_of(end - 1) + 1;
         let mut parts = std::mem::take(&mut tally.parts);
         parts.resize(rows.len(), Sums::default());
         for (part, range) in parts.iter_mut().zip(rows.clone().map(|row| self.range(row))) {
@@ -182,6 +189,7 @@ impl Rows {
         }
         match block.exact_lanes() {
             Some(precision) => self.sweep(block, precision, &mut parts, &mut tally.wary),
+            None if block.has_parts() && self.sweep_complex(block, &mut parts) => {}
             None => {
                 let mut values = block.all_values();
                 for part in parts.iter_mut() {
@@ -279,12 +287,29 @@ impl Rows {
         })
     }
 
+    /// Above this gain, the squares of errors that matter would underflow without it.
+    fn can_do_without_gain(&self, precision: Precision) -> bool {
+        self.gain <= pow2(precision.format().bias / 2 - 53)
+    }
+
+    /// Returns whether the sums are good. Complex numbers are never masks.
+    fn sweep_complex(&self, block: &mut Block, parts: &mut [Sums]) -> bool {
+        let mut imaginary = parts.to_vec();
+        for (k, sums) in [&mut *parts, &mut imaginary].into_iter().enumerate() {
+            block.with_part(
+                k,
+                |block| sweep!(block, f64, pairs => self.sum_lanes::<_, _, false>(pairs, sums)),
+            );
+        }
+        for (part, other) in parts.iter_mut().zip(imaginary) {
+            (part.error, part.size) = (part.error + other.error, part.size + other.size);
+        }
+        self.can_do_without_gain(Precision::Double) && in_range(parts)
+    }
+
     /// Fills in the sums of a block's parts, by the cheapest kernel that its values allow.
     fn sweep(&self, block: &mut Block, precision: Precision, parts: &mut [Sums], wary: &mut bool) {
-        let in_range =
-            |parts: &[Sums]| parts.iter().all(|part| (part.error + part.size).is_finite());
-        // Above this gain, the squares of errors that matter would underflow without it.
-        if !*wary && self.gain <= pow2(precision.format().bias / 2 - 53) {
+        if !*wary && self.can_do_without_gain(precision) {
             let lowest =
                 sweep!(block, precision, pairs => self.sum_lanes::<_, _, false>(pairs, parts));
             if lowest > self.mask_ceiling && in_range(parts) {

@@ -1,0 +1,66 @@
+//! Rows that are far larger than the rest, such as the first ones of causal attention.
+//!
+//! Where sums cancel in such a row, the error is of the row's size and not of the tensor's. A row
+//! is measured only once one of its elements has been rejected, so a plain pass pays nothing.
+
+use super::{
+    rows::Rows,
+    scale::{live_magnitude, mask_ceiling, sample_indices},
+};
+use crate::{scan::Pair, wire::wire};
+
+/// The most elements that are read from one row.
+const SAMPLE_LEN: usize = 128;
+
+/// With fewer live values than this, a row has no scale of its own.
+const MIN_LIVE: usize = 16;
+
+/// A row is large if its scale is over this many times the tensor's.
+const LARGE: f64 = 2.0;
+
+/// Each fetch from a device or a cluster brings this many rows.
+const BATCH: usize = 4096;
+
+/// Each row's number and scale, in rising order of number.
+#[derive(Clone, Debug)]
+pub(crate) struct LargeRows(Vec<(usize, f64)>);
+
+wire! { LargeRows { 0 } }
+
+impl LargeRows {
+    /// Among the rows of `elements`, which are in rising order.
+    pub(super) fn around(elements: &[usize], rows: &Rows, scale: f64, pair: &Pair) -> Self {
+        let mut numbers: Vec<_> = elements.iter().map(|&index| rows.number_of(index)).collect();
+        numbers.dedup();
+        let sample = |&number: &usize| {
+            let row = rows.range(number);
+            sample_indices(row.len(), row.len().min(SAMPLE_LEN)).map(move |k| row.start + k)
+        };
+        let (ceiling, mut large) = (mask_ceiling(pair.dtypes()), Vec::new());
+        for batch in numbers.chunks(BATCH).take_while(|_| pair.hardware.go_on().is_ok()) {
+            let indices: Vec<_> = batch.iter().flat_map(sample).collect();
+            let mut values = pair.expected.gather(&indices).into_iter();
+            for number in batch {
+                let values = values.by_ref().take(sample(number).len());
+                let own = scale_of(values.filter_map(|e| live_magnitude(e, ceiling)).collect());
+                large.extend(own.filter(|&own| own > LARGE * scale).map(|own| (*number, own)));
+            }
+        }
+        Self(large)
+    }
+
+    pub(super) fn count(&self) -> usize {
+        self.0.len()
+    }
+
+    pub(super) fn scale(&self, row: usize) -> Option<f64> {
+        self.0.binary_search_by_key(&row, |&(number, _)| number).ok().map(|at| self.0[at].1)
+    }
+}
+
+/// Twice the lower quartile. That is the median of a bell curve's magnitudes, but it takes three
+/// quarters of a row to raise it.
+fn scale_of(mut live: Vec<f64>) -> Option<f64> {
+    let rank = (live.len() >= MIN_LIVE).then(|| (live.len() - 1) / 4)?;
+    Some((2.0 * *live.select_nth_unstable_by(rank, f64::total_cmp).1).min(f64::MAX))
+}
