@@ -1,9 +1,11 @@
 //! The tensors that are compared.
 
-use half::{bf16, f16};
-use tensorcmp::{DType, TensorView};
+use tensorcmp::DType;
 
-use crate::SIDE;
+use crate::{
+    SIDE,
+    common::{bell, encode, noise},
+};
 
 /// Expected, and actuals that differ from it slightly, grossly, and by being NaN.
 pub(crate) struct Data {
@@ -20,16 +22,8 @@ impl Data {
         // A prime, so that the pattern never lines up with a row, a block or a vector.
         const PERIOD: usize = 1_000_003;
         let mut random = fastrand::Rng::with_seed(1);
-        let values: Vec<f64> =
-            (0..PERIOD).map(|_| (0..12).map(|_| random.f64()).sum::<f64>() - 6.0).collect();
-        let noise = match actual {
-            DType::F64 => 1e-12,
-            DType::F32 => 1e-6,
-            DType::F16 => 1e-3,
-            DType::Bf16 => 8e-3,
-            DType::F8E5M2 => 0.06,
-            _ => 0.04,
-        };
+        let values: Vec<f64> = (0..PERIOD).map(|_| bell(&mut random)).collect();
+        let noise = noise(actual);
         let tiled = |dtype: DType, change: &mut dyn FnMut(f64) -> f64| {
             let period = encode(dtype, values.iter().map(|&x| change(x)));
             let mut bytes = period.repeat(SIDE * SIDE / PERIOD + 1);
@@ -43,29 +37,6 @@ impl Data {
             close,
             wrong: tiled(actual, &mut |x| x + 10.0 + 10.0 * random.f64()),
             nan: tiled(actual, &mut |_| f64::NAN),
-        }
-    }
-}
-
-fn encode(dtype: DType, values: impl Iterator<Item = f64>) -> Vec<u8> {
-    match dtype {
-        DType::F64 => values.flat_map(f64::to_le_bytes).collect(),
-        DType::F32 => values.flat_map(|x| (x as f32).to_le_bytes()).collect(),
-        DType::F16 => values.flat_map(|x| f16::from_f64(x).to_le_bytes()).collect(),
-        DType::Bf16 => values.flat_map(|x| bf16::from_f64(x).to_le_bytes()).collect(),
-        _ => {
-            let codes: Vec<u8> = (0..=u8::MAX).collect();
-            let all = TensorView::builder(&codes, dtype, &[256]).build().unwrap();
-            let mut table: Vec<_> =
-                codes.iter().map(|&code| (all.get(&[code.into()]).unwrap().real(), code)).collect();
-            let nan = table.iter().find(|(x, _)| x.is_nan()).unwrap().1;
-            table.retain(|(x, _)| x.is_finite());
-            table.sort_by(|x, y| x.0.total_cmp(&y.0));
-            let nearest = |x: f64| {
-                let above = table.partition_point(|(y, _)| *y < x);
-                table[above - usize::from(x - table[above - 1].0 < table[above].0 - x)].1
-            };
-            values.map(|x| if x.is_nan() { nan } else { nearest(x) }).collect()
         }
     }
 }

@@ -6,16 +6,18 @@
 //! Words on the command line choose the cases whose names contain them all:
 //!
 //! ```text
-//! cargo bench -p tensorcmp -- report f16
+//! cargo bench -p tensorcmp --bench read_limit -- report f16
 //! ```
 
+#[path = "../common/mod.rs"]
+mod common;
 mod data;
 mod heap;
 
-use std::{hint::black_box, time::Instant};
+use std::time::Instant;
 
+use common::{criteria, read_both, short_name};
 use data::Data;
-use fearless_simd::{Level, dispatch};
 use tensorcmp::{Comparison, DType, TensorView, Tier};
 
 const SIDE: usize = 1 << 13;
@@ -57,8 +59,7 @@ impl Bench {
         Self {
             filters: std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect(),
             threads,
-            tier: std::env::var("TENSORCMP_TIER")
-                .map_or(Tier::best(), |name| name.parse().unwrap()),
+            tier: common::tier(),
             pool: rayon_core::ThreadPoolBuilder::new().num_threads(threads).build().unwrap(),
         }
     }
@@ -101,15 +102,8 @@ impl Bench {
                         comparison.allclose(view(&data.close, actual, "ab"), reference()).unwrap()
                     )
                 };
-                let name = criterion
-                    .split([':', ','])
-                    .filter(|word| !word.contains('=') || word.ends_with("true"));
-                case(
-                    &format!("verdict {}", name.collect::<Vec<_>>().join(":")),
-                    targets[1],
-                    &read,
-                    &work,
-                );
+
+                case(&format!("verdict {}", short_name(criterion)), targets[1], &read, &work);
             }
         }
         case("report allclose", targets[2], &read, &usual_report);
@@ -162,57 +156,4 @@ impl Bench {
             "{name:54} {ratio:5.2} {median:5.2}  ({work:6.2} ms ÷ {baseline:5.2} ms, heap +{heap} KiB){remark}"
         );
     }
-}
-
-/// `allclose` first. All are loose enough for `Data::close`, so that none stops early.
-fn criteria(dtype: DType) -> Vec<String> {
-    let (rtol, atol) = match dtype.bits() {
-        8 => (0.3, 0.004),
-        16 => (0.02, 1e-5),
-        _ => (1e-5, 1e-8),
-    };
-    let tolerances = format!("rtol={rtol},atol={atol}");
-    vec![
-        format!("allclose:{tolerances}"),
-        "auto".into(),
-        format!("xla:tolerance={rtol}"),
-        format!("onednn:threshold={}", 4.0 * rtol),
-        format!("onednn:threshold={rtol},norm=true"),
-        format!("cutlass:epsilon={rtol},nonzero_floor=0.25"),
-        format!("paddle:{tolerances}"),
-        format!("migraphx:rms_tol={rtol}"),
-        format!("migraphx:rms_tol={rtol},{tolerances},allclose=true"),
-        format!("numpy:{tolerances}"),
-        format!("torch:{tolerances}"),
-    ]
-}
-
-/// The read limit: both buffers side by side, as a comparison reads them.
-fn read_both(x: &[u8], y: &[u8], threads: usize) {
-    if threads > 1 {
-        let (x, y) = (
-            x.split_at(x.len() / threads * (threads / 2)),
-            y.split_at(y.len() / threads * (threads / 2)),
-        );
-        rayon_core::join(
-            || read_both(x.0, y.0, threads / 2),
-            || read_both(x.1, y.1, threads - threads / 2),
-        );
-        return;
-    }
-    black_box(dispatch!(Level::new(), _simd => match y.len() / x.len() {
-        1 => fold::<128>(x, y),
-        _ => fold::<256>(x, y),
-    }));
-}
-
-#[inline(always)]
-fn fold<const Y_STEP: usize>(x: &[u8], y: &[u8]) -> [u8; 128] {
-    let mut seen = [0; 128];
-    for (x, y) in x.as_chunks::<128>().0.iter().zip(y.as_chunks::<Y_STEP>().0) {
-        for k in 0..128 {
-            seen[k] |= x[k] ^ if Y_STEP == 128 { y[k] } else { y[k] & y[k + 128] };
-        }
-    }
-    seen
 }
