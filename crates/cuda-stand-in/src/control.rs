@@ -4,7 +4,7 @@
 
 use std::env::consts::{DLL_PREFIX, DLL_SUFFIX};
 use std::path::PathBuf;
-use std::sync::LazyLock;
+use std::sync::{LazyLock, Once};
 
 use libloading::Library;
 
@@ -34,6 +34,20 @@ pub fn install() -> &'static StandIn {
         )
     });
     &LOADED
+}
+
+/// As [`install`], and tensorcmp keeps its kernels in `folder` unless it has been told of another.
+///
+/// A test must come here before it does anything that reads the environment outside Rust.
+pub fn install_with_cache(folder: &str) -> &'static StandIn {
+    static CACHE: Once = Once::new();
+    CACHE.call_once(|| {
+        if std::env::var_os("TENSORCMP_CACHE_DIR").is_none() {
+            // SAFETY: other tests wait here, and Rust's own reads take a lock.
+            unsafe { std::env::set_var("TENSORCMP_CACHE_DIR", folder) };
+        }
+    });
+    install()
 }
 
 impl StandIn {

@@ -36,7 +36,7 @@ mod streams;
 pub mod variables;
 
 pub use caller::Counters;
-pub use control::{StandIn, install, library_path};
+pub use control::{StandIn, install, install_with_cache, library_path};
 
 /// The byte that fills fresh memory. It makes a huge, finite, positive number of every wide type.
 ///

@@ -120,5 +120,5 @@ LONG_FN double modulus(double x, double y) {
   exponent = clamped(exponent, -1000, 1000);
   x *= pow2(-exponent);
   y *= pow2(-exponent);
-  return sqrt(x * x + y * y) * pow2(exponent);
+  return product(sqrt(product(x, x) + product(y, y)), pow2(exponent));
 }

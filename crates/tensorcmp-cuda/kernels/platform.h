@@ -60,6 +60,10 @@ typedef long long i64;
 
 #endif
 
+// For a product that a rule adds to. In users' kernels, whose options we do not choose,
+// `tensorcmp/rules.hpp` has one that cannot be contracted.
+FN double product(double x, double y) { return x * y; }
+
 // A tile's threads are a power of two, up to this.
 #define MAX_THREADS 256
 

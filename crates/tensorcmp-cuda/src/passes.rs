@@ -179,8 +179,14 @@ impl Queue {
         let options = scan_options(job, Goal::Verdict);
         current.fill(self.stream, answer, 1, 1)?;
         self.enqueue(&current, &launch, &[bytes_of(&options), NULL, NULL, bytes_of(&answer)])
-            // An answer that nobody computed must not read as a pass.
-            .inspect_err(|_| _ = current.fill(self.stream, answer, 0, 1))
+    }
+
+    /// An answer that nobody computed must not read as a pass. This does what it can, after an error.
+    pub(crate) fn clear_answer(&self, answer: u64) {
+        let _ = self.gpu.context.enter().and_then(|current| {
+            current.check_address(answer)?;
+            current.fill(self.stream, answer, 0, 1)
+        });
     }
 
     /// Runs a kernel whose last argument is its output, in scratch. `option` gives the one before

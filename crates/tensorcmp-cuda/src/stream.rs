@@ -50,7 +50,8 @@ impl Stream {
     }
 
     /// Enqueues a comparison that leaves 1 at `answer` if the tensors agree, and otherwise 0, as
-    /// Paddle's `allclose` kernel does. It does not wait for the device.
+    /// Paddle's `allclose` kernel does. It does not wait for the device. An error leaves 0, if the
+    /// device still takes work.
     ///
     /// The criterion must judge each element from its own parameters: not `auto`, a whole-tensor
     /// rule, or one with the caller's own check. The first call of each kind compiles and loads a
@@ -66,9 +67,14 @@ impl Stream {
         criterion: impl IntoCriterion,
         answer: u64,
     ) -> Result<()> {
-        let (actual, expected) = (actual.as_tensor()?, expected.as_tensor()?);
-        let criterion = criterion.into_criterion()?;
-        with_element_job(&actual, &expected, &criterion, |job| self.0.enqueue_verdict(job, answer))
+        let enqueue = || {
+            let (actual, expected) = (actual.as_tensor()?, expected.as_tensor()?);
+            let criterion = criterion.into_criterion()?;
+            with_element_job(&actual, &expected, &criterion, |job| {
+                self.0.enqueue_verdict(job, answer)
+            })
+        };
+        enqueue().inspect_err(|_| self.0.clear_answer(answer))
     }
 }
 

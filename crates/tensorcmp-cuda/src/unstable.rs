@@ -1,4 +1,4 @@
-//! What the Python package and the tests need beyond the public interface. Any release may change it.
+//! What Python, C and the tests need beyond the public interface. Any release may change it.
 
 use crate::Stream;
 pub use crate::nvrtc::look_for_nvrtc_in;
@@ -7,4 +7,14 @@ pub use crate::nvrtc::look_for_nvrtc_in;
 pub fn specialising_from(mut stream: Stream, len: usize) -> Stream {
     stream.0.specialises_from = len;
     stream
+}
+
+/// Leaves 0 as the answer of a comparison that could not be enqueued.
+///
+/// # Safety
+///
+/// As for [`Stream::enqueue_allclose`].
+#[expect(unsafe_code)]
+pub unsafe fn clear_answer(stream: &Stream, answer: u64) {
+    stream.0.clear_answer(answer);
 }

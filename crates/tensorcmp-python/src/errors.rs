@@ -1,12 +1,10 @@
 //! The library's errors, and its panics, as ordinary Python exceptions.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
-
 use pyo3::{
     exceptions::{PyKeyboardInterrupt, PyRuntimeError, PyTypeError, PyValueError},
     prelude::*,
 };
-use tensorcmp::{Error, ErrorCode};
+use tensorcmp::{Error, ErrorCode, unstable::contain_panic};
 
 pyo3::import_exception!(tensorcmp._errors, FileError);
 
@@ -14,7 +12,7 @@ pub(crate) fn raise(error: Error) -> PyErr {
     match error.code() {
         ErrorCode::UnsupportedDtype => PyTypeError::new_err(error.to_string()),
         ErrorCode::Io => FileError::new_err(error.to_string()),
-        ErrorCode::Device => PyRuntimeError::new_err(error.to_string()),
+        ErrorCode::Device | ErrorCode::Internal => PyRuntimeError::new_err(error.to_string()),
         ErrorCode::Interrupted => PyKeyboardInterrupt::new_err(()),
         _ => PyValueError::new_err(error.to_string()),
     }
@@ -22,17 +20,5 @@ pub(crate) fn raise(error: Error) -> PyErr {
 
 /// PyO3 would turn a panic into a `BaseException`, which ends a whole test run.
 pub(crate) fn contained<T>(work: impl FnOnce() -> tensorcmp::Result<T>) -> PyResult<T> {
-    match catch_unwind(AssertUnwindSafe(work)) {
-        Ok(result) => result.map_err(raise),
-        Err(panic) => {
-            let text = panic
-                .downcast_ref::<String>()
-                .map(String::as_str)
-                .or(panic.downcast_ref().copied());
-            Err(PyRuntimeError::new_err(format!(
-                "a bug in tensorcmp: {}",
-                text.unwrap_or("it panicked")
-            )))
-        }
-    }
+    contain_panic(work).map_err(raise)
 }

@@ -1,6 +1,9 @@
 //! Why a comparison could not be made.
 
-use std::fmt;
+use std::{
+    fmt,
+    panic::{AssertUnwindSafe, catch_unwind},
+};
 
 use serde::Serialize;
 
@@ -43,6 +46,8 @@ pub enum ErrorCode {
     Device,
     /// The caller asked to stop.
     Interrupted,
+    /// A bug in tensorcmp. Only other languages get this; in Rust it is a panic.
+    Internal,
 }
 
 impl Error {
@@ -96,6 +101,16 @@ impl fmt::Display for Error {
 }
 
 impl std::error::Error for Error {}
+
+/// Turns a panic into an error, for a caller in another language.
+pub fn contain_panic<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
+        let text =
+            panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref().copied());
+        let message = format!("a bug in tensorcmp: {}", text.unwrap_or("it panicked"));
+        Err(Error::new(ErrorCode::Internal, message))
+    })
+}
 
 /// Users' text with its control characters escaped, so that it cannot steer a terminal.
 pub(crate) struct Printable<'a>(pub &'a str);

@@ -14,8 +14,12 @@ pub use crate::{
     backend::*,
     cluster::{Held, Holder, Patch, Share},
     engine::device::with_element_job,
+    error::contain_panic,
     named::Dealer,
-    tensor::{Axis, builder_on_device},
+    tensor::{
+        Axis, builder_on_device,
+        dlpack::{DlArray, DlTensor},
+    },
 };
 
 macro_rules! open {

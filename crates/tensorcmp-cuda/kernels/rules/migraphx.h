@@ -6,7 +6,7 @@ typedef struct {
 } MigraphxRule;
 
 FN bool migraphx_accepts(MigraphxRule rule, Value a, Value e) {
-  return fabs(a.re.near - e.re.near) < rule.atol + rule.rtol * fabs(e.re.near);
+  return fabs(a.re.near - e.re.near) < rule.atol + product(rule.rtol, fabs(e.re.near));
 }
 
 typedef struct {

@@ -24,7 +24,7 @@ FN bool numpy_accepts(NumpyRule rule, Value a, Value e) {
   double im = either_complex(a, e) ? numpy_round(rule.for_error, a.im - e.im) : 0;
   double error = numpy_modulus(rule.for_error, re, im);
   double size = numpy_modulus(rule.for_bound, e.re.near, e.im);
-  double relative = numpy_round(rule.for_bound, rule.rtol * size);
+  double relative = numpy_round(rule.for_bound, product(rule.rtol, size));
   double bound = numpy_round(rule.for_bound, rule.atol + relative);
   return (a.re.near == e.re.near && a.im == e.im) || (error <= bound && all_finite(e)) ||
          (rule.equal_nan && both_nan(a, e));

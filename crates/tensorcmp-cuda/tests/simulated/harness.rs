@@ -1,7 +1,7 @@
 //! A caller of the back end, with its own streams and buffers on the stand-in.
 #![expect(unsafe_code)]
 
-use std::{ptr, sync::Once};
+use std::ptr;
 
 use cuda_stand_in::StandIn;
 use cudarc::driver::sys;
@@ -11,19 +11,7 @@ use tensorcmp_cuda::Stream;
 use crate::support::{Tensor, assert_same};
 
 pub(crate) fn stand_in() -> &'static StandIn {
-    static CACHE: Once = Once::new();
-    CACHE.call_once(|| {
-        if std::env::var_os("TENSORCMP_CACHE_DIR").is_none() {
-            // SAFETY: every test comes here before it does anything that reads the environment.
-            unsafe {
-                std::env::set_var(
-                    "TENSORCMP_CACHE_DIR",
-                    concat!(env!("CARGO_TARGET_TMPDIR"), "/kernels"),
-                )
-            };
-        }
-    });
-    cuda_stand_in::install()
+    cuda_stand_in::install_with_cache(concat!(env!("CARGO_TARGET_TMPDIR"), "/kernels"))
 }
 
 /// Makes driver calls of the caller's own, in a device's primary context.

@@ -86,7 +86,7 @@ fn paddles_form_refuses_what_needs_the_host() {
     assert_eq!(refusal([&view, &shorter], "paddle"), ErrorCode::ShapeMismatch);
     let on_host = tensorcmp::AsTensor::as_tensor(&tensor).unwrap();
     assert_eq!(refusal([&view, &on_host], "paddle"), ErrorCode::Usage);
-    assert_eq!(answer.first_byte(), 9);
+    assert_eq!(answer.first_byte(), 0, "what was there before would read as a pass");
 }
 
 #[test]

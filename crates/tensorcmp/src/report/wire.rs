@@ -37,7 +37,7 @@ wire! { enum Field { Null, Bool(x), Number(x), Text(x), List(x), Record(x) } }
 wire! {
     enum ErrorCode {
         Usage, InvalidCriterion, UnknownDtype, MissingDtype, UnsupportedDtype, InvalidLayout,
-        ShapeMismatch, Io, InvalidFile, NothingToCompare, Device, Interrupted,
+        ShapeMismatch, Io, InvalidFile, NothingToCompare, Device, Interrupted, Internal,
     }
 }
 

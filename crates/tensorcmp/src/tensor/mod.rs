@@ -3,6 +3,7 @@
 mod arrange;
 mod builder;
 mod convert;
+pub(crate) mod dlpack;
 mod elsewhere;
 mod layout;
 mod memory;

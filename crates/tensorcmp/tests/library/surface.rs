@@ -237,11 +237,11 @@ fn variants_keep_their_names_in_json_and_text() {
     );
     assert_eq!(json(serde_json::json!(names!(Divergence: Enters Inherited))), "enters,inherited");
     let codes = names!(ErrorCode: Usage InvalidCriterion UnknownDtype MissingDtype UnsupportedDtype
-        InvalidLayout ShapeMismatch Io InvalidFile NothingToCompare Device Interrupted);
+        InvalidLayout ShapeMismatch Io InvalidFile NothingToCompare Device Interrupted Internal);
     assert_eq!(
         json(serde_json::json!(codes)),
         "usage,invalid_criterion,unknown_dtype,missing_dtype,unsupported_dtype,invalid_layout,\
-         shape_mismatch,io,invalid_file,nothing_to_compare,device,interrupted"
+         shape_mismatch,io,invalid_file,nothing_to_compare,device,interrupted,internal"
     );
     let dtypes = names!(DType: F64 F32 Tf32 F16 Bf16 F8E5M2 F8E4M3 F8E3M4 F8E4M3Fn F8E4M3Fnuz
         F8E4M3B11Fnuz F8E5M2Fnuz F8E8M0 F8UE4M3 F6E3M2 F6E2M3 F4E2M1 C64 C128 Bool

@@ -1,0 +1,161 @@
+// tensorcmp.hpp and its assertions. Released programs are written like this, so add to it, but
+// never change a line of it to suit a header.
+#include <dlpack/dlpack.h>
+#include <gtest/gtest-spi.h>
+
+#include <array>
+#include <atomic>
+#include <limits>
+#include <tensorcmp/gtest.hpp>
+// The two families of headers must get along.
+#include <tensorcmp/rules.hpp>
+
+using tensorcmp::allclose;
+using tensorcmp::compare;
+using tensorcmp::TensorView;
+
+namespace {
+
+const std::vector<float> values = {1, 2, 3, 4, 5, 6}, others = {1, 2, 3, 4, 5, 7};
+
+template <class Work> void expect_error(int code, const std::string& part, Work work) {
+  try {
+    static_cast<void>(work());
+    ADD_FAILURE() << "no error with " << part;
+  } catch (const tensorcmp::Error& error) {
+    EXPECT_EQ(error.code(), code);
+    EXPECT_PRED_FORMAT2(testing::IsSubstring, part, error.what());
+  }
+}
+
+template <class T> std::string dtype_of() {
+  const std::array<T, 1> one = {};
+  return compare(one, one).string("/tensors/0/actual_dtype").value();
+}
+
+template <class... Ts> std::string dtypes_of() { return (... + (dtype_of<Ts>() + " ")); }
+
+}  // namespace
+
+TEST(View, HasTheTypeOfItsElements) {
+  using namespace std;
+  EXPECT_EQ((dtypes_of<bool, int8_t, uint8_t, int16_t, uint16_t, int32_t, uint32_t>()),
+            "bool i8 u8 i16 u16 i32 u32 ");
+  EXPECT_EQ((dtypes_of<long, unsigned long, long long, unsigned long long>()), "i64 u64 i64 u64 ");
+  EXPECT_EQ((dtypes_of<float, double, complex<float>, complex<double>>()), "f32 f64 c64 c128 ");
+  EXPECT_EQ(dtype_of<tensorcmp::Bits<tensorcmp::dtype::F4E2M1>>(), "f4e2m1");
+}
+
+TEST(View, DescribesMemoryInEveryWay) {
+  const double plain[] = {1, 2, 3, 4, 5, 6}, reversed[] = {6, 5, 4, 3, 2, 1};
+  const std::vector<int> columns = {1, 4, 2, 5, 3, 6};
+  const unsigned char nibbles[] = {0x21, 0x43, 0x65};
+  std::int64_t shape[] = {2, 3};
+  const DLTensor exported = {
+      const_cast<float*>(values.data()), {kDLCPU, 0}, 2, {kDLFloat, 32, 1}, shape, nullptr, 0};
+  for (const TensorView& view : {
+           TensorView(plain, {2, 3}),
+           TensorView(values.data(), {std::size_t{2}, 3}),
+           TensorView(values.data(), "float32", shape).bytes(24),
+           TensorView(columns, std::vector<std::size_t>{2, 3}).strides({1, 2}),
+           TensorView(columns, {2, 3}).layout("ba"),
+           TensorView(reversed + 5, {2, 3}).strides({-3, -1}),
+           TensorView(nibbles, "u4", {2, 3}).packed(),
+           TensorView::from_dlpack(exported),
+       }) {
+    EXPECT_TRUE(allclose(view, {values, {2, 3}}, "exact"));
+    EXPECT_FALSE(allclose(view, {others, {2, 3}}, "exact"));
+  }
+  EXPECT_TRUE(allclose({&values[1], {}}, {plain + 1, {}}, "exact"));
+  EXPECT_FALSE(allclose({&values[1], {}}, {&plain[0], {}}, "exact"));
+  EXPECT_TRUE(allclose(std::vector<int>{}, std::vector<int>{}));
+}
+
+TEST(View, MustFitItsContainer) {
+  std::vector<float> emptied = values;
+  emptied.clear();
+  const int layout = TENSORCMP_ERROR_INVALID_LAYOUT;
+  expect_error(layout, "takes 16 bytes", [] { return allclose({values, {4}}, {others, {4}}); });
+  expect_error(layout, "takes 4 bytes", [] { return allclose({values, {}}, {others, {}}); });
+  expect_error(layout, "one stride", [] { return TensorView(values, {2, 3}).strides({1}); });
+  expect_error(TENSORCMP_ERROR_USAGE, "NULL", [&] { return compare({emptied, {6}}, values); });
+}
+
+TEST(Criterion, KeepsEveryDigit) {
+  EXPECT_EQ(tensorcmp::criterion("ulp", {{"max", 3}, {"equal_nan", true}}),
+            "ulp:max=3,equal_nan=true");
+  const double atol = 1e-30 / 3;
+  const auto report = compare(values, values, tensorcmp::criterion("allclose", {{"atol", atol}}));
+  EXPECT_EQ(report.number("/tensors/0/criteria/0/params/atol"), atol);
+}
+
+TEST(Report, HasTextAndJson) {
+  tensorcmp::Options options;
+  options.name = "logits";
+  options.threads = 1;
+  tensorcmp::Report report = compare(values, values);
+  EXPECT_TRUE(report && report.passed());
+  report = compare(others, values, "exact", options);
+  EXPECT_FALSE(report || report.passed());
+  EXPECT_EQ(report.text().rfind("FAIL logits", 0), 0u);
+  EXPECT_EQ(testing::PrintToString(report), report.text());
+  EXPECT_PRED_FORMAT2(testing::IsSubstring, "\"verdict\":\"fail\"", report.json());
+  EXPECT_EQ(report.number("/tensors/0/mismatches"), 1);
+  EXPECT_EQ(report.number("/nothing"), std::nullopt);
+  EXPECT_EQ(report.string("/nothing"), std::nullopt);
+  expect_error(TENSORCMP_ERROR_USAGE, "starts with '/'", [&] { return report.number("schema"); });
+}
+
+TEST(Options, ReachTheLibrary) {
+  tensorcmp::Options trusting, strict;
+  trusting.baseline = others;
+  EXPECT_TRUE(allclose(others, values, {}, trusting));
+  EXPECT_FALSE(allclose(others, values));
+  strict.strict = true;
+  EXPECT_TRUE(allclose(values, values));
+  EXPECT_FALSE(allclose(values, values, {}, strict));
+}
+
+TEST(Check, MayAcceptAndMayThrowOnAnyThread) {
+  const std::vector<float> ones(1 << 20, 1), twos(1 << 20, 2);
+  std::atomic<bool> throws = false;
+  tensorcmp::Options options;
+  options.threads = 2;
+  options.check = [&](const tensorcmp::OnednnElement& element) {
+    if (throws && element.index == 700000) throw std::range_error("planted");
+    return element.diff == 1;
+  };
+  EXPECT_TRUE(allclose(ones, twos, "onednn", options));
+  throws = true;
+  EXPECT_THROW(static_cast<void>(allclose(ones, twos, "onednn", options)), std::range_error);
+  EXPECT_THROW(static_cast<void>(compare(ones, twos, "onednn", options)), std::range_error);
+}
+
+TEST(Errors, AreThrown) {
+  const int code = TENSORCMP_ERROR_INVALID_CRITERION;
+  expect_error(code, "did you mean", [] { return allclose(values, values, "xal"); });
+  expect_error(code, "did you mean", [] { return compare(values, values, "xal"); });
+  bool answer = false;
+  EXPECT_THROW(tensorcmp::enqueue_allclose(values, values, "paddle", &answer), tensorcmp::Error);
+}
+
+TEST(ExtremeValues, MustMatch) {
+  const float infinity = std::numeric_limits<float>::infinity();
+  EXPECT_TRUE(tensorcmp::compare_extreme_values(infinity, infinity));
+  EXPECT_FALSE(tensorcmp::compare_extreme_values(infinity, -infinity));
+}
+
+TEST(Assertion, PrintsTheReport) {
+  int evaluations = 0;
+  TENSORCMP_EXPECT_CLOSE((evaluations++, values), values);
+  TENSORCMP_ASSERT_CLOSE({others, {2, 3}}, {values, {2, 3}}, "allclose:atol=1");
+  EXPECT_EQ(evaluations, 1);
+  EXPECT_NONFATAL_FAILURE(TENSORCMP_EXPECT_CLOSE(others, values),
+                          "Not close: others, values\nFAIL");
+  EXPECT_NONFATAL_FAILURE(TENSORCMP_EXPECT_CLOSE(others, values) << "seed 7", "seed 7");
+  EXPECT_FATAL_FAILURE(TENSORCMP_ASSERT_CLOSE(others, values, "exact"), "1 of 6 elements");
+}
+
+TEST(Assertion, FailsOnAnError) {
+  EXPECT_NONFATAL_FAILURE(TENSORCMP_EXPECT_CLOSE(values, values, "xal"), "ERROR unknown criterion");
+}

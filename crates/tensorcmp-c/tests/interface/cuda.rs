@@ -1,0 +1,169 @@
+//! Device memory and streams, on the stand-in for the driver. It runs no work until something
+//! waits for it, and its fresh memory is all of one value, so a missed wait gives a wrong answer.
+
+use std::{
+    ffi::CStr,
+    ptr::{self, null, null_mut},
+};
+
+use cudarc::driver::sys;
+use tensorcmp_c::*;
+
+use crate::caller::*;
+
+const RIGHT: [f32; 4] = [1.0, 2.0, 3.0, 4.0];
+const WRONG: [f32; 4] = [1.0, 2.0, 3.0, 5.0];
+static SHAPE: [i64; 2] = [2, 2];
+
+/// A stream that is ordered with no other.
+struct Stream {
+    raw: sys::CUstream,
+    device: i32,
+}
+
+impl Stream {
+    fn on(device: i32) -> Self {
+        cuda_stand_in::install_with_cache(concat!(env!("CARGO_TARGET_TMPDIR"), "/kernels"));
+        let (mut context, mut raw) = (null_mut(), null_mut());
+        let flags = sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32;
+        unsafe {
+            sys::cuInit(0).result().unwrap();
+            sys::cuDevicePrimaryCtxRetain(&mut context, device).result().unwrap();
+            sys::cuCtxSetCurrent(context).result().unwrap();
+            sys::cuStreamCreate(&mut raw, flags).result().unwrap();
+        }
+        Self { raw, device }
+    }
+
+    /// The copy is only enqueued.
+    fn upload<T>(&self, elements: &[T]) -> *mut T {
+        let (mut address, size) = (0, size_of_val(elements));
+        unsafe {
+            sys::cuMemAlloc_v2(&mut address, size).result().unwrap();
+            sys::cuMemcpyHtoDAsync_v2(address, elements.as_ptr().cast(), size, self.raw)
+                .result()
+                .unwrap();
+        }
+        ptr::without_provenance_mut(address as usize)
+    }
+
+    fn tensor(&self, values: &[f32]) -> Tensor {
+        Tensor {
+            device_type: TENSORCMP_DEVICE_CUDA,
+            device_id: self.device,
+            stream: self.raw.cast(),
+            ..tensor(self.upload(values), c"f32", &SHAPE)
+        }
+    }
+
+    fn download(&self, address: *mut bool) -> u8 {
+        let (mut byte, address) = (7_u8, address.addr() as u64);
+        unsafe { sys::cuMemcpyDtoHAsync_v2((&raw mut byte).cast(), address, 1, self.raw) }
+            .result()
+            .unwrap();
+        byte
+    }
+}
+
+#[test]
+fn each_side_is_read_after_the_work_of_its_own_stream() {
+    let (first, second) = (Stream::on(1), Stream::on(1));
+    assert!(passes(&first.tensor(&RIGHT), &second.tensor(&RIGHT), c"xla"));
+    let Outcome { json, .. } =
+        run(&first.tensor(&WRONG), &second.tensor(&RIGHT), Some(c"xla"), null());
+    assert_eq!(json["tensors"][0]["device"], "cuda:1");
+    assert_eq!(json["tensors"][0]["worst"][0]["index"], serde_json::json!([1, 1]));
+}
+
+#[test]
+fn a_device_buffer_against_one_on_the_host() {
+    let stream = Stream::on(0);
+    assert!(passes(&stream.tensor(&RIGHT), &floats(&RIGHT, &SHAPE), c"exact"));
+    assert!(!passes(&floats(&RIGHT, &SHAPE), &stream.tensor(&WRONG), c"exact"));
+}
+
+#[test]
+fn a_dltensor_on_the_device() {
+    let (producer, other, by_column) = (Stream::on(0), Stream::on(0), [1, 2]);
+    let expected = other.tensor(&RIGHT);
+    for (last, verdict) in [(4.0, "pass"), (5.0, "fail")] {
+        let on_host = DlTensor::floats(producer.upload(&[0.0, 1.0, 3.0, 2.0, last]), &SHAPE);
+        let exported =
+            DlTensor { device: [2, 0], strides: by_column.as_ptr(), byte_offset: 4, ..on_host };
+        let actual = Tensor { stream: producer.raw.cast(), ..exported.tensor() };
+        let Outcome { json, .. } = run(&actual, &expected, Some(c"exact"), null());
+        assert_eq!([&json["verdict"], &json["tensors"][0]["device"]], [verdict, "cuda:0"]);
+    }
+}
+
+#[test]
+fn an_enqueued_comparison_does_not_wait() {
+    let stream = Stream::on(0);
+    let counters = || cuda_stand_in::install().counters();
+    for (values, passed) in [(RIGHT, true), (WRONG, false)] {
+        let (actual, expected) = (stream.tensor(&values), stream.tensor(&RIGHT));
+        let (answer, before) = (stream.upload(&[!passed]), counters());
+        assert!(unsafe {
+            tensorcmp_enqueue_allclose(&actual, &expected, c"paddle".as_ptr(), answer)
+        });
+        assert_eq!(counters().synchronisations, before.synchronisations);
+        assert_eq!(stream.download(answer), u8::from(passed));
+    }
+}
+
+#[test]
+fn what_cannot_be_enqueued() {
+    let stream = Stream::on(0);
+    let (good, answer) = (stream.tensor(&RIGHT), stream.upload(&[false]));
+    let (host, flat) = (floats(&RIGHT, &SHAPE), Tensor { rank: 1, ..good });
+    let assert_refused =
+        |actual: *const Tensor, expected, criterion: Option<&CStr>, answer, code, part| {
+            let criterion = criterion.map_or(null(), CStr::as_ptr);
+            assert!(!unsafe { tensorcmp_enqueue_allclose(actual, expected, criterion, answer) });
+            assert_last_error(code, part);
+        };
+    let (usage, paddle) = (TENSORCMP_ERROR_USAGE, Some(c"paddle"));
+    assert_refused(null(), &good, paddle, answer, usage, "actual is NULL");
+    assert_refused(&host, &good, paddle, answer, usage, "actual is not on a GPU");
+    assert_refused(&good, &host, paddle, answer, usage, "on one device");
+    assert_refused(&good, &good, None, answer, usage, "criterion is NULL");
+    assert_refused(&good, &good, Some(c"exact;xla"), answer, usage, "just one criterion");
+    assert_refused(
+        &good,
+        &good,
+        Some(c"auto"),
+        answer,
+        TENSORCMP_ERROR_INVALID_CRITERION,
+        "needs the host",
+    );
+    assert_refused(&good, &flat, paddle, answer, TENSORCMP_ERROR_SHAPE_MISMATCH, "[2, 2]");
+    assert_refused(&good, &good, paddle, null_mut(), usage, "answer is NULL");
+    assert_refused(&good, &good, paddle, &mut false, TENSORCMP_ERROR_DEVICE, "not CUDA memory");
+    assert_eq!(stream.download(answer), 0);
+}
+
+#[test]
+fn an_error_leaves_no_earlier_pass_as_the_answer() {
+    let stream = Stream::on(0);
+    let good = stream.tensor(&RIGHT);
+    let too_long = Tensor { bytes: 1, ..good };
+    for (expected, criterion) in
+        [(null(), c"paddle"), (&raw const too_long, c"paddle"), (&raw const good, c"padle")]
+    {
+        let answer = stream.upload(&[true]);
+        assert!(!unsafe {
+            tensorcmp_enqueue_allclose(&good, expected, criterion.as_ptr(), answer)
+        });
+        assert_eq!(stream.download(answer), 0);
+    }
+}
+
+#[test]
+fn the_wrong_device_is_an_error() {
+    let good = Stream::on(0).tensor(&RIGHT);
+    let on_host = Tensor { data: RIGHT.as_ptr().cast(), ..good };
+    for (wrong, part) in [(on_host, "not CUDA memory"), (Tensor { device_id: 9, ..good }, "9")] {
+        assert!(!run(&wrong, &wrong, Some(c"exact"), null()).passed);
+        assert_last_error(TENSORCMP_ERROR_DEVICE, part);
+    }
+}

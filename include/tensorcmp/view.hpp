@@ -1,0 +1,137 @@
+// tensorcmp::TensorView, which describes your memory. tensorcmp.hpp includes this.
+#ifndef TENSORCMP_VIEW_HPP
+#define TENSORCMP_VIEW_HPP
+
+#include <cstddef>
+#include <cstdint>
+#include <iterator>
+#include <optional>
+#include <string>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+#include "../tensorcmp.h"
+#include "dtype.hpp"
+#include "error.hpp"
+
+namespace tensorcmp {
+namespace detail {
+
+template <class Range>
+using ElementOf =
+    std::remove_cv_t<std::remove_pointer_t<decltype(std::data(std::declval<const Range&>()))>>;
+
+// A shape or strides, from a braced list or a container of any integers.
+struct Dims {
+  template <class... Ints, std::enable_if_t<(std::is_integral_v<Ints> && ...), int> = 0>
+  Dims(Ints... ints) : values{static_cast<std::int64_t>(ints)...} {}
+
+  // Text is a type's name in the wrong place.
+  template <class Range, class Int = ElementOf<Range>,
+            std::enable_if_t<std::is_integral_v<Int> && !std::is_same_v<Int, char>, int> = 0>
+  Dims(const Range& ints) : values(std::begin(ints), std::end(ints)) {}
+
+  std::vector<std::int64_t> values;
+};
+
+}  // namespace detail
+
+// It borrows the elements. See tensorcmp_tensor for the meaning of each part; they are checked when
+// the view is compared.
+class TensorView {
+ public:
+  // A vector, array or span, as one dimension.
+  template <class Range, class = detail::ElementOf<Range>>
+  TensorView(const Range& elements) : TensorView(elements, {std::size(elements)}) {}
+
+  // The same in a shape, which is checked against its size.
+  template <class Range, class T = detail::ElementOf<Range>>
+  TensorView(const Range& elements, detail::Dims shape)
+      : TensorView(std::size(elements) == 0 ? nullptr : std::data(elements),
+                   detail::Checked<T>::name, std::move(shape)) {
+    fields_.bytes = std::size(elements) * sizeof(T);
+  }
+
+  // A pointer, to host or device memory.
+  template <class Pointer, std::enable_if_t<std::is_pointer_v<Pointer>, int> = 0,
+            class T = std::remove_cv_t<std::remove_pointer_t<Pointer>>>
+  TensorView(const Pointer& data, detail::Dims shape)
+      : TensorView(data, detail::Checked<T>::name, std::move(shape)) {
+    if (shape_.empty()) fields_.bytes = sizeof(T);
+  }
+
+  // Elements of the type with this name.
+  TensorView(const void* data, std::string dtype, detail::Dims shape)
+      : dtype_(std::move(dtype)), shape_(std::move(shape.values)) {
+    fields_.data = data;
+  }
+
+  // It borrows the DLTensor too.
+  template <class DLTensor, class = decltype(std::declval<DLTensor>().byte_offset)>
+  static TensorView from_dlpack(const DLTensor& tensor, void* stream = nullptr) {
+    TensorView view;
+    view.fields_.dlpack = &tensor;
+    view.fields_.stream = stream;
+    return view;
+  }
+
+  // Each of these gives a changed copy.
+
+  [[nodiscard]] TensorView strides(detail::Dims strides) const {
+    if (strides.values.size() != shape_.size()) {
+      detail::refuse(TENSORCMP_ERROR_INVALID_LAYOUT, "there must be one stride for each dimension");
+    }
+    return with([&](TensorView& view) { view.strides_ = std::move(strides.values); });
+  }
+
+  [[nodiscard]] TensorView layout(std::string tag) const {
+    return with([&](TensorView& view) { view.layout_ = std::move(tag); });
+  }
+
+  [[nodiscard]] TensorView bytes(std::size_t bytes) const {
+    return with([&](TensorView& view) { view.fields_.bytes = bytes; });
+  }
+
+  [[nodiscard]] TensorView packed(bool packed = true) const {
+    return with([&](TensorView& view) { view.fields_.packed = packed; });
+  }
+
+  [[nodiscard]] TensorView on_cuda(int device, void* stream = nullptr) const {
+    return with([&](TensorView& view) {
+      view.fields_.device_type = TENSORCMP_DEVICE_CUDA;
+      view.fields_.device_id = device;
+      view.fields_.stream = stream;
+    });
+  }
+
+  // For the C functions. It points into this view.
+  tensorcmp_tensor c_tensor() const& {
+    tensorcmp_tensor tensor = fields_;
+    tensor.struct_size = sizeof tensor;
+    tensor.dtype = dtype_ ? dtype_->c_str() : nullptr;
+    tensor.rank = static_cast<std::int64_t>(shape_.size());
+    tensor.shape = shape_.empty() ? nullptr : shape_.data();
+    tensor.layout = layout_ ? layout_->c_str() : nullptr;
+    tensor.strides = strides_.empty() ? nullptr : strides_.data();
+    return tensor;
+  }
+  tensorcmp_tensor c_tensor() const&& = delete;
+
+ private:
+  TensorView() = default;
+
+  template <class Change> TensorView with(Change change) const {
+    TensorView view = *this;
+    change(view);
+    return view;
+  }
+
+  tensorcmp_tensor fields_ = {};
+  std::optional<std::string> dtype_, layout_;
+  std::vector<std::int64_t> shape_, strides_;
+};
+
+}  // namespace tensorcmp
+
+#endif
