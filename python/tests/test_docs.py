@@ -77,6 +77,9 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
         elif language == "toml":
             Path("rules.toml").write_text(text)
             assert tensorcmp.allclose({"layers.0": 1}, {"h.0": 1}, config="rules.toml")
+        elif language == "cpp":
+            built = iter((ROOT / "docs/c.md").read_text().splitlines())
+            assert all(line in built for line in text.splitlines()), "it is no excerpt of c.md"
         elif language == "rust":
             assert page.name == "README.md", "only the README's blocks are doctests"
 
