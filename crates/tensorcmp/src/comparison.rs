@@ -6,7 +6,6 @@ use crate::{
     AsTensor, Criterion, Error, ErrorCode, IntoCriterion, Report, Result, Rules, TensorView, Tier,
     choice::{Hints, baseline_misuse},
     criteria::Allclose,
-    diagnosis::diagnose,
     judge::Judge,
     named::Observer,
     picture,
@@ -212,12 +211,8 @@ impl Comparison {
 
     fn report(&self, judge: &Judge, pair: &Pair) -> Result<Report> {
         let mut tensor = judge.report("", pair)?;
-        if self.detail >= Detail::Findings {
-            diagnose(pair, &mut tensor)?;
-        }
-        if self.detail >= Detail::Map {
-            judge.illustrate(pair, &mut tensor, picture::FULL_DETAIL);
-        }
+        let picture = (self.detail >= Detail::Map).then_some(picture::FULL_DETAIL);
+        judge.explain(pair, &mut tensor, self.detail >= Detail::Findings, picture)?;
         Ok(Report::new(vec![tensor]))
     }
 

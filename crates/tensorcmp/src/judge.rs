@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use crate::{
     Criterion, Error, ErrorCode, Result, TensorReport, TensorView, Verdict,
-    criteria::rule::AnyRule, diagnosis, engine, picture::Picture, scan::Pair,
+    criteria::rule::AnyRule, diagnosis, engine, picture::Draft, scan::Pair,
 };
 
 pub(crate) struct Judge<'a> {
@@ -78,9 +78,20 @@ impl<'a> Judge<'a> {
         Ok(report)
     }
 
-    /// Gives a failure's report a picture of about `bytes`.
-    pub(crate) fn illustrate(&self, pair: &Pair, report: &mut TensorReport, bytes: usize) {
-        report.picture = Picture::of(pair, &self.criteria, report, bytes);
+    /// Adds the findings if it `diagnoses`, and gives a failure a picture of about so many bytes.
+    pub(crate) fn explain(
+        &self,
+        pair: &Pair,
+        report: &mut TensorReport,
+        diagnoses: bool,
+        picture: Option<usize>,
+    ) -> Result<()> {
+        let draft = picture.and_then(|bytes| Draft::new(pair, &self.criteria, report, bytes));
+        if diagnoses {
+            diagnosis::diagnose(pair, report, draft.as_ref())?;
+        }
+        report.picture = draft.and_then(|draft| draft.finish(pair, report));
+        Ok(())
     }
 
     pub(crate) fn element_verdicts(&self, pair: &Pair) -> Result<Vec<bool>> {

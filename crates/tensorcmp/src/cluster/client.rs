@@ -28,7 +28,7 @@ impl TensorView<'_> {
     /// How this view reaches the workers.
     pub(crate) fn holder(&self) -> Holder {
         let Some(Scattered { number, .. }) = self.scattered() else {
-            return if self.constant().is_some() { Holder::Order } else { Holder::Client };
+            return if self.only_code().is_some() { Holder::Order } else { Holder::Client };
         };
         let inside_out = self.layout.axes_inside_out();
         let mut axes: Vec<_> = inside_out
@@ -51,17 +51,9 @@ impl TensorView<'_> {
 
     /// The codes at some row-major indices.
     pub(crate) fn codes_at(&self, indices: &[usize]) -> Result<Vec<u8>> {
-        let size = self.dtype().size();
-        let mut codes = vec![0; indices.len() * size];
-        for (&index, code) in indices.iter().zip(codes.chunks_exact_mut(size)) {
-            assert!(index < self.len());
-            copy_codes(self, index..index + 1, code);
-        }
+        assert!(indices.iter().all(|&index| index < self.len()));
+        let codes = self.gather_codes(indices);
         self.check_reads().map(|()| codes)
-    }
-
-    fn constant(&self) -> Option<u128> {
-        (self.scattered().is_none() && !self.is_empty()).then(|| self.only_code())?
     }
 }
 
@@ -89,7 +81,7 @@ impl Pair<'_> {
             brief: pass.brief().to_wire(),
             shape: self.actual.shape().into(),
             dtypes: self.dtypes(),
-            constants: [self.actual, self.expected].map(TensorView::constant),
+            constants: [self.actual, self.expected].map(TensorView::only_code),
         };
         order.to_wire()
     }

@@ -15,12 +15,11 @@ use super::{
         truncated,
     },
 };
-use crate::{Field, Finding, TensorReport, scan::Pair};
+use crate::{Field, Finding, TensorReport};
 
 const SAMPLE_LEN: usize = 1 << 14;
 
-pub(super) fn findings(pair: &Pair, report: &TensorReport) -> Vec<Finding> {
-    let mut subject = Subject::new(pair);
+pub(super) fn findings(mut subject: Subject, report: &TensorReport) -> Vec<Finding> {
     let anchors = anchors(&subject, report);
     let grid = Grid::over(&subject.shape, &subject.strides, SAMPLE_LEN, &anchors);
     let indices = grid.indices();

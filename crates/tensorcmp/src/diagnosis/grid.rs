@@ -2,7 +2,7 @@
 //!
 //! Unlike scattered elements, a grid shows what the elements of one row or channel have in common.
 
-use crate::criteria::scramble;
+use crate::{criteria::scramble, tensor::spread};
 
 /// Along the last axis, neighbours are taken in runs of this many.
 const RUN: usize = 4;
@@ -69,17 +69,6 @@ pub(super) fn share_out(extents: &[usize], budget: usize) -> Vec<usize> {
         left /= counts[axis];
     }
     counts
-}
-
-/// One index from each of `count` equal stretches, at a scrambled place so that no period aliases.
-pub(super) fn spread(extent: usize, count: usize, seed: usize) -> Vec<usize> {
-    if count >= extent {
-        return (0..extent).collect();
-    }
-    let (width, longer) = (extent / count, extent % count);
-    let start = |k: usize| k * width + k * longer / count;
-    let place = |k: usize| scramble(k + (seed << 24)) as usize % (start(k + 1) - start(k));
-    (0..count).map(|k| start(k) + place(k)).collect()
 }
 
 fn spread_runs(extent: usize, count: usize) -> Vec<usize> {

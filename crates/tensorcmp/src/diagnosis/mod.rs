@@ -20,14 +20,20 @@ use subject::Subject;
 use values::{rounding, truncated};
 pub(crate) use warnings::{may_warn, warnings};
 
-use crate::{Divergence, Finding, Result, TensorReport, Verdict, scan::Pair};
+use crate::{
+    Divergence, Finding, Result, TensorReport, Verdict, picture::Draft, scan::Pair, tensor::spread,
+};
 
-/// Adds the findings to a report that has all else.
-pub(crate) fn diagnose(pair: &Pair, report: &mut TensorReport) -> Result<()> {
+/// Adds the findings to a report that has all else. If they take a scan, it serves `draft` too.
+pub(crate) fn diagnose(
+    pair: &Pair,
+    report: &mut TensorReport,
+    draft: Option<&Draft>,
+) -> Result<()> {
     report.findings = match report.verdict {
         _ if pair.len() == 0 => Vec::new(),
         Verdict::ShapeMismatch => Vec::from_iter(values::shapes::find(pair.actual, pair.expected)),
-        _ if report.differs() => failure::findings(pair, report),
+        _ if report.differs() => failure::findings(Subject { draft, ..Subject::new(pair) }, report),
         _ => on_a_pass(pair, report).unwrap_or_default(),
     };
     pair.if_read(())
@@ -60,7 +66,7 @@ fn on_a_pass(pair: &Pair, report: &TensorReport) -> Option<Vec<Finding>> {
     report.metrics?.max_abs_error.filter(|error| error.real() > 0.0 && pair.len() >= 20)?;
     let mut subject = Subject::new(pair);
     for len in [GLANCE_LEN, SAMPLE_LEN] {
-        let indices = grid::spread(subject.len, len, 0);
+        let indices = spread(subject.len, len, 0);
         let expected = subject.expected(&indices);
         subject.calibrate(&expected);
         let sample = Sample::of(&subject, vec![indices.len()], &indices, &expected);

@@ -1,7 +1,7 @@
 //! The pair under diagnosis, as two arrays of real numbers that are read in batches.
 
 use super::grain::Grain;
-use crate::{TensorView, criteria::mask_ceiling, scan::Pair};
+use crate::{TensorView, Value, criteria::mask_ceiling, picture::Draft, scan::Pair};
 
 #[derive(Clone)]
 pub(super) struct Subject<'a> {
@@ -17,6 +17,8 @@ pub(super) struct Subject<'a> {
     pub scale: f64,
     /// Values at or below this are attention masks.
     pub mask_ceiling: f64,
+    /// A picture that is waiting for a pass over the pair.
+    pub draft: Option<&'a Draft>,
 }
 
 impl<'a> Subject<'a> {
@@ -36,6 +38,7 @@ impl<'a> Subject<'a> {
             grain: Grain::of(dtypes),
             scale: 0.0,
             mask_ceiling: f64::NEG_INFINITY,
+            draft: None,
         }
     }
 
@@ -82,7 +85,7 @@ impl<'a> Subject<'a> {
 
     fn read(&self, view: &TensorView, indices: &[usize]) -> Vec<f64> {
         if self.parts == 1 {
-            return view.gather(indices).into_iter().map(|value| value.real()).collect();
+            return view.gather_as(indices, Value::real);
         }
         let elements: Vec<_> = indices.iter().map(|index| index / 2).collect();
         let values = view.gather(&elements).into_iter().zip(indices);

@@ -3,7 +3,7 @@
 //! Whether zeros or a constant would pass is settled by running the criteria on them. A glance at a
 //! few elements nearly always shows that there is no need to.
 
-use super::{codes::encode, grid::spread};
+use super::codes::encode;
 use crate::{
     Criterion, DType, Result, TensorReport, TensorView, Value, Warning,
     criteria::{
@@ -13,6 +13,7 @@ use crate::{
     engine,
     report::{Brief, Count},
     scan::Pair,
+    tensor::spread,
 };
 
 const GLANCE_LEN: usize = 24;

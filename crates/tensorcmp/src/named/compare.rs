@@ -135,7 +135,7 @@ impl<'a> Run<'a> {
             (Some((judge, pair)), _) => {
                 let mut report = judge.report(&pairing.name, &pair)?;
                 if !report.differs() && self.comparison.detail >= Detail::Findings {
-                    diagnose(&pair, &mut report)?;
+                    diagnose(&pair, &mut report, None)?;
                 }
                 return Ok(report);
             }
@@ -151,13 +151,8 @@ impl<'a> Run<'a> {
         let work = |(pairing, (look, tensor)): &mut Job<'a, (Look, &mut TensorReport)>,
                     hardware: Hardware| {
             let Ok(Some((judge, pair))) = self.prepare(pairing, hardware) else { return };
-            if look.diagnoses
-                && let Err(error) = diagnose(&pair, tensor)
-            {
+            if let Err(error) = judge.explain(&pair, tensor, look.diagnoses, look.picture) {
                 (tensor.verdict, tensor.error) = (Verdict::Error, Some(error));
-            }
-            if let Some(bytes) = look.picture {
-                judge.illustrate(&pair, tensor, bytes);
             }
         };
         let elements = small.iter().map(|(pairing, _)| len(pairing)).sum();

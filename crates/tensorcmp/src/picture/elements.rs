@@ -1,5 +1,7 @@
 //! A list of elements, packed as a browser's typed arrays take them.
 
+use std::cell::LazyCell;
+
 use base64::{Engine, engine::general_purpose::STANDARD};
 use serde::{Serialize, Serializer};
 
@@ -31,10 +33,10 @@ pub(crate) enum Grade {
 impl Elements {
     pub(super) fn new(pair: &Pair, probes: &[Probe]) -> Self {
         let error = |probe: &Probe| severity(probe.actual, probe.expected, Precision::Double);
-        let largest = probes.iter().map(error).fold(0.0, f64::max);
+        let largest = LazyCell::new(|| probes.iter().map(error).fold(0.0, f64::max));
         let grade = |probe: &Probe| match probe.is_rejected {
             true => Grade::Mismatch,
-            false if largest > 0.0 && error(probe) >= largest / 2.0 => Grade::Large,
+            false if *largest > 0.0 && error(probe) >= *largest / 2.0 => Grade::Large,
             false => Grade::Ordinary,
         };
         let [indices, grades, actual, expected] = dtypes(pair);
@@ -81,15 +83,15 @@ fn dtypes(pair: &Pair) -> [DType; 4] {
 }
 
 fn push(bytes: &mut Vec<u8>, dtype: DType, value: Value) {
-    let parts = &value.parts()[..1 + usize::from(dtype.is_complex())];
-    for part in parts {
-        match (dtype.part(), *part) {
-            (DType::F32, _) => bytes.extend((part.real() as f32).to_le_bytes()),
-            (DType::F64, _) | (_, Value::Real(_) | Value::Complex(..)) => {
-                bytes.extend(part.real().to_le_bytes());
-            }
-            (_, Value::Int(x)) => bytes.extend(&x.to_le_bytes()[..dtype.size()]),
+    match (dtype, value) {
+        (DType::C64 | DType::C128, _) => {
+            value.parts().into_iter().for_each(|part| push(bytes, dtype.part(), part));
         }
+        (DType::F32, _) => bytes.extend((value.real() as f32).to_le_bytes()),
+        (DType::F64, _) | (_, Value::Real(_) | Value::Complex(..)) => {
+            bytes.extend(value.real().to_le_bytes());
+        }
+        (_, Value::Int(x)) => bytes.extend(&x.to_le_bytes()[..dtype.size()]),
     }
 }
 

@@ -1,5 +1,6 @@
 //! What the pictures of a failing tensor are drawn from. Its size does not grow with the tensor's.
 
+mod bit_counts;
 mod elements;
 mod frame;
 mod pool;
@@ -8,20 +9,22 @@ mod scan;
 mod tests;
 mod ulps;
 
+use std::sync::OnceLock;
+
 pub(crate) use elements::{Elements, Grade};
 pub(crate) use frame::Frame;
 use pool::Cell;
+use scan::Surveyed;
 pub(crate) use scan::serve_survey;
 use serde::Serialize;
 use ulps::Ulps;
 
 use crate::{
     Criterion, TensorReport, Value,
-    criteria::{
-        rule::{AnyRule, Scope},
-        scramble,
-    },
+    cluster::Errand,
+    criteria::rule::{AnyRule, Scope},
     scan::{Pair, Precision},
+    tensor::spread,
     wire::wire,
 };
 
@@ -73,37 +76,76 @@ pub(crate) fn is_wanted(tensor: &TensorReport) -> bool {
     tensor.criteria.iter().any(|criterion| !criterion.passed)
 }
 
-impl Picture {
-    /// Takes about `bytes`. `None` if the pair passes, or can no longer be read.
-    pub(crate) fn of(
+/// A picture that is planned. Its pass over the tensors may be made along with another.
+pub(crate) struct Draft {
+    rules: Vec<Box<dyn AnyRule>>,
+    frame: Frame,
+    sample_len: usize,
+    surveyed: OnceLock<Surveyed>,
+}
+
+impl Draft {
+    /// The picture will take about `bytes`. `None` if the pair passes.
+    pub(crate) fn new(
         pair: &Pair,
         criteria: &[Criterion],
         report: &TensorReport,
         bytes: usize,
-    ) -> Option<Box<Self>> {
+    ) -> Option<Self> {
         if !is_wanted(report) {
             return None;
         }
-        let rules = &rejecting_rules(pair, criteria, report);
         let room = bytes / Elements::size_of_one(pair);
-        let (mut most_cells, sample_len) = (room / 5 * 4, room / 5);
-        let is_probed = pair.is_on_device() && !pair.is_scattered();
-        let is_sampled = is_probed && pair.len() > DEVICE_SAMPLE;
-        if is_sampled {
+        let mut most_cells = room / 5 * 4;
+        if is_probed(pair) && pair.len() > DEVICE_SAMPLE {
             most_cells = most_cells.min(DEVICE_SAMPLE / 8);
         }
         let frame = Frame::new(pair.actual.shape(), most_cells);
-        let is_pooled = frame.cell_count() < pair.len();
-        let sample = spread(pair.len(), if is_pooled { sample_len } else { 0 });
-        let picture = match is_probed {
-            true => Self::from_probes(pair, rules, frame, sample.len(), report),
-            false => Self::from_scan(pair, rules, frame, &sample),
+        Some(Self {
+            rules: rejecting_rules(pair, criteria, report),
+            frame,
+            sample_len: if frame.cell_count() < pair.len() { room / 5 } else { 0 },
+            surveyed: OnceLock::new(),
+        })
+    }
+
+    /// Runs a pass that never breaks off. In local memory, the picture's own goes with the first.
+    pub(crate) fn scan_with<F: Errand>(&self, pair: &Pair, pass: &F) -> F::Summary {
+        if pair.is_on_device() || pair.is_scattered() || self.surveyed.get().is_some() {
+            return pair.scan_anywhere(pass);
+        }
+        let (surveyed, summary) = scan::survey_beside(pair, &self.rules, &self.frame, pass);
+        self.surveyed.get_or_init(|| surveyed);
+        summary
+    }
+
+    /// `None` if the pair can no longer be read.
+    pub(crate) fn finish(self, pair: &Pair, report: &TensorReport) -> Option<Box<Picture>> {
+        let Self { rules, frame, sample_len, surveyed } = self;
+        let picture = if is_probed(pair) {
+            Picture::from_probes(pair, &rules, frame, sample_len, report)
+        } else {
+            let surveyed =
+                surveyed.into_inner().unwrap_or_else(|| scan::survey(pair, &rules, &frame));
+            Picture::from_survey(pair, &rules, frame, &spread(pair.len(), sample_len, 0), surveyed)
         };
         pair.if_read(Box::new(picture)).ok()
     }
+}
 
-    fn from_scan(pair: &Pair, rules: &Rules, frame: Frame, sample: &[usize]) -> Self {
-        let (cells, ulps) = scan::survey(pair, rules, &frame);
+/// A device's elements are not ours to scan.
+fn is_probed(pair: &Pair) -> bool {
+    pair.is_on_device() && !pair.is_scattered()
+}
+
+impl Picture {
+    fn from_survey(
+        pair: &Pair,
+        rules: &Rules,
+        frame: Frame,
+        sample: &[usize],
+        (cells, ulps): Surveyed,
+    ) -> Self {
         let index = |(k, cell): (usize, &Cell)| cell.index().unwrap_or_else(|| frame.index(k, 0));
         let indices: Vec<_> = cells.iter().enumerate().map(index).collect();
         let elements = |indices: &[usize]| Elements::new(pair, &probe(pair, rules, indices));
@@ -121,7 +163,7 @@ impl Picture {
         let is_sampled = pair.len() > DEVICE_SAMPLE;
         let per_cell = if is_sampled { DEVICE_SAMPLE / frame.cell_count() } else { usize::MAX };
         let in_cell = |k| {
-            let places = spread(frame.cell_len(k), per_cell);
+            let places = spread(frame.cell_len(k), per_cell, 0);
             places.into_iter().map(|place| frame.index(k, place)).collect::<Vec<_>>()
         };
         let flat = |index: &[usize]| {
@@ -145,7 +187,8 @@ impl Picture {
             }
         }
         let cells: Vec<_> = cells.into_iter().flatten().map(|(_, probe)| probe).collect();
-        let sample: Vec<_> = spread(probes.len(), sample_len).iter().map(|&k| probes[k]).collect();
+        let sample: Vec<_> =
+            spread(probes.len(), sample_len, 0).iter().map(|&k| probes[k]).collect();
         let (cells, sample) = (Elements::new(pair, &cells), Elements::new(pair, &sample));
         Self { frame, cells, sample, ulps, sampled: is_sampled.then_some(probes.len()) }
     }
@@ -186,11 +229,4 @@ fn probe(pair: &Pair, rules: &Rules, indices: &[usize]) -> Vec<Probe> {
         Probe { index, actual, expected, is_rejected }
     };
     pair.gather(indices).map(probe).collect()
-}
-
-/// One index from each of `count` equal stretches, at a scrambled place so that no period aliases.
-fn spread(len: usize, count: usize) -> Vec<usize> {
-    let count = count.min(len);
-    let start = |k: usize| (k as u128 * len as u128 / count as u128) as usize;
-    (0..count).map(|k| start(k) + scramble(k) as usize % (start(k + 1) - start(k))).collect()
 }

@@ -1,11 +1,11 @@
 //! The worst element of each cell.
 //!
-//! Elements are ranked by 32-bit keys. The loops are plain, for the compiler to vectorise.
+//! Elements are ranked by 32-bit keys.
 
 use std::cmp::Reverse;
 
 use super::Frame;
-use crate::{Value, measure::severity, scan::Precision};
+use crate::{Value, measure::severity, scan::Precision, simd::*};
 
 /// Cells narrower than this are too short a run for a vector loop, so their rows are stacked first.
 const WIDE_CELL: usize = 32;
@@ -39,16 +39,40 @@ impl Cell {
         (self.0 != 0).then_some(self.1.0)
     }
 
-    /// `offsets` count each key's index from `origin`.
+    /// The keys are those of the indices from `origin` on.
     #[inline(always)]
-    fn offer(&mut self, keys: &[u32], origin: usize, offsets: impl Iterator<Item = u32>) {
-        let key = keys.iter().fold(0, |largest, &key| key.max(largest));
+    fn offer<S: Simd>(&mut self, simd: S, keys: &[u32], origin: usize) {
+        let key = largest(simd, keys);
         if key > 0 && Self(key, Reverse(origin)) > *self {
-            let places = keys.iter().zip(offsets).map(|(&k, at)| if k == key { at } else { !0 });
-            let offset = places.fold(u32::MAX, u32::min);
-            *self = Self(key, Reverse(origin + offset as usize)).max(*self);
+            *self = Self(key, Reverse(origin + place_of(simd, keys, key))).max(*self);
         }
     }
+}
+
+#[inline(always)]
+fn largest<S: Simd>(simd: S, keys: &[u32]) -> u32 {
+    let Some(last) = keys.len().checked_sub(S::u32s::LEN) else {
+        return keys.iter().copied().fold(0, u32::max);
+    };
+    // The last vector may overlap the one before it, which does a maximum no harm.
+    let mut largest = S::u32s::from_slice(simd, &keys[last..]);
+    for keys in keys.chunks_exact(S::u32s::LEN) {
+        largest = largest.max(S::u32s::from_slice(simd, keys));
+    }
+    largest.reduce_max()
+}
+
+/// Where `key` first is.
+#[inline(always)]
+fn place_of<S: Simd>(simd: S, keys: &[u32], key: u32) -> usize {
+    let mut start = 0;
+    for keys in keys.chunks_exact(S::u32s::LEN) {
+        match S::u32s::from_slice(simd, keys).simd_eq(key).to_bitmask() {
+            0 => start += keys.len(),
+            lanes => return start + lanes.trailing_zeros() as usize,
+        }
+    }
+    start + keys[start..].iter().take_while(|&&other| other != key).count()
 }
 
 #[derive(Clone)]
@@ -75,24 +99,25 @@ impl<'a> Pool<'a> {
 
     /// Adds the keys of consecutive elements. Calls come in rising order of `start`.
     #[inline(always)]
-    pub(super) fn add(&mut self, mut start: usize, mut keys: &[u32]) {
+    pub(super) fn add<S: Simd>(&mut self, simd: S, mut start: usize, mut keys: &[u32]) {
         let is_stacked = self.frame.cell_width < WIDE_CELL && self.frame.cell_height > 1;
         while !keys.is_empty() {
-            let taken = if is_stacked { self.stack(start, keys) } else { self.pour(start, keys) };
+            let taken =
+                if is_stacked { self.stack(start, keys) } else { self.pour(simd, start, keys) };
             (start, keys) = (start + taken, &keys[taken..]);
         }
     }
 
     /// Offers keys straight to their cells, up to the end of the row, and says how many.
     #[inline(always)]
-    fn pour(&mut self, start: usize, keys: &[u32]) -> usize {
+    fn pour<S: Simd>(&mut self, simd: S, start: usize, keys: &[u32]) -> usize {
         let Frame { columns, cell_height, cell_width, width, .. } = *self.frame;
         let (band, column) = (&mut self.bands[start / columns / cell_height], start % columns);
         band.resize(width, Cell::default());
         let (len, mut done) = (keys.len().min(columns - column), 0);
         for cell in &mut band[column / cell_width..] {
             let end = len.min(((column + done) | (cell_width - 1)) + 1 - column);
-            cell.offer(&keys[done..end], start + done, 0..(end - done) as u32);
+            cell.offer(simd, &keys[done..end], start + done);
             done = end;
             if done == len {
                 break;
@@ -129,7 +154,6 @@ impl<'a> Pool<'a> {
         len
     }
 
-    #[inline(always)]
     fn unstack(&mut self) {
         let Frame { columns, cell_width, width, .. } = *self.frame;
         let Stack { band, origin, keys, offsets } = &mut self.stack;
@@ -137,7 +161,8 @@ impl<'a> Pool<'a> {
             self.bands[*band].resize(width, Cell::default());
             let runs = keys.chunks(cell_width).zip(offsets.chunks(cell_width));
             for (cell, (keys, offsets)) in self.bands[*band].iter_mut().zip(runs) {
-                cell.offer(keys, *origin, offsets.iter().copied());
+                let stacked = |(&key, &at)| Cell(key, Reverse(*origin + at as usize));
+                *cell = keys.iter().zip(offsets).map(stacked).fold(*cell, Cell::max);
             }
         }
         keys.clear();

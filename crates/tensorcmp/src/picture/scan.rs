@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 use super::{
     Frame, Rules,
     pool::{self, Cell, Pool},
-    ulps::Ulps,
+    ulps::{Histogram, Ulps},
 };
 use crate::{
     Result,
@@ -16,9 +16,42 @@ use crate::{
     wire::Wire,
 };
 
-pub(super) fn survey(pair: &Pair, rules: &Rules, frame: &Frame) -> (Vec<Cell>, Ulps) {
-    let Progress { pool, ulps, .. } = pair.scan_anywhere(&Survey { rules, frame });
-    (pool.finish(), ulps)
+/// The worst element of each cell, and the histogram.
+pub(super) type Surveyed = (Vec<Cell>, Ulps);
+
+pub(super) fn survey(pair: &Pair, rules: &Rules, frame: &Frame) -> Surveyed {
+    pair.scan_anywhere(&Survey { rules, frame }).finish()
+}
+
+/// The survey and another pass, for one reading of memory.
+pub(super) fn survey_beside<F: Fold>(
+    pair: &Pair,
+    rules: &Rules,
+    frame: &Frame,
+    other: &F,
+) -> (Surveyed, F::Summary) {
+    let (progress, summary) = pair.scan(&Beside(Survey { rules, frame }, other));
+    (progress.finish(), summary)
+}
+
+struct Beside<'a, F>(Survey<'a>, &'a F);
+
+impl<'a, F: Fold> Fold for Beside<'a, F> {
+    type Summary = (Progress<'a>, F::Summary);
+
+    fn start(&self) -> Self::Summary {
+        (self.0.start(), self.1.start())
+    }
+
+    fn add(&self, summary: &mut Self::Summary, block: &mut Block) -> ControlFlow<()> {
+        self.0.add(&mut summary.0, block)?;
+        self.1.add(&mut summary.1, block)
+    }
+
+    fn merge(&self, summary: &mut Self::Summary, other: Self::Summary) {
+        self.0.merge(&mut summary.0, other.0);
+        self.1.merge(&mut summary.1, other.1);
+    }
 }
 
 struct Survey<'a> {
@@ -28,8 +61,14 @@ struct Survey<'a> {
 
 struct Progress<'a> {
     pool: Pool<'a>,
-    ulps: Ulps,
+    ulps: Histogram,
     scratch: Box<Scratch>,
+}
+
+impl Progress<'_> {
+    fn finish(self) -> Surveyed {
+        (self.pool.finish(), self.ulps.finish())
+    }
 }
 
 /// Aligned, so that no vector's store spans two cache lines.
@@ -43,7 +82,7 @@ impl<'a> Fold for Survey<'a> {
     type Summary = Progress<'a>;
 
     fn start(&self) -> Progress<'a> {
-        let (pool, ulps) = (Pool::new(self.frame), Ulps::default());
+        let (pool, ulps) = (Pool::new(self.frame), Histogram::default());
         Progress { pool, ulps, scratch: Box::new(Scratch { wide: [0; _], keys: [0; _] }) }
     }
 
@@ -57,13 +96,13 @@ impl<'a> Fold for Survey<'a> {
             .filter_map(|rule| rule.reject(block))
             .for_each(|own| rejected.include(&own));
         fill_keys(block, &rejected, wide, keys);
-        dispatch!(block.cpu(), _simd => pool.add(block.start(), &keys[..block.len()]));
+        dispatch!(block.cpu(), simd => pool.add(simd, block.start(), &keys[..block.len()]));
         ControlFlow::Continue(())
     }
 
     fn merge(&self, progress: &mut Progress<'a>, other: Progress<'a>) {
         progress.pool.merge(other.pool);
-        progress.ulps.merge(&other.ulps);
+        progress.ulps = progress.ulps.joined(&other.ulps);
     }
 }
 
@@ -78,12 +117,12 @@ impl Errand for Survey<'_> {
 
 impl<'a> Packed<Survey<'a>> for Progress<'a> {
     fn pack(&self, _: &Survey, out: &mut Vec<u8>) {
-        (self.pool.filled_cells(), self.ulps.clone()).write(out);
+        (self.pool.filled_cells(), self.ulps.finish()).write(out);
     }
 
     fn unpack(survey: &Survey<'a>, bytes: &mut &[u8]) -> Option<Self> {
-        let (cells, ulps): (Vec<_>, _) = Wire::read(bytes)?;
-        let mut progress = Self { ulps, ..survey.start() };
+        let (cells, ulps): (Vec<_>, Ulps) = Wire::read(bytes)?;
+        let mut progress = Self { ulps: ulps.into(), ..survey.start() };
         cells.into_iter().try_for_each(|(key, index)| progress.pool.restore(key, index))?;
         Some(progress)
     }

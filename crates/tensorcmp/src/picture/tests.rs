@@ -125,7 +125,8 @@ fn a_device_gives_up_only_a_sample_and_the_worst_elements() {
         source.fetched.store(0, Relaxed);
         let (criteria, report) = ([RULE.parse().unwrap()], &report.tensors[0]);
         let again = Comparison::new().run(|hardware| {
-            Ok(Picture::of(&Pair { actual, expected, hardware }, &criteria, report, FULL_DETAIL))
+            let pair = &Pair { actual, expected, hardware };
+            Ok(Draft::new(pair, &criteria, report, FULL_DETAIL).unwrap().finish(pair, report))
         });
         let (picture, fetched) = (again.unwrap().unwrap(), source.fetched.load(Relaxed));
         assert!(fetched <= DEVICE_SAMPLE + report.worst.len());

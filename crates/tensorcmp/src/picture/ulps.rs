@@ -2,6 +2,7 @@
 
 use serde::{Serialize, Serializer};
 
+use super::bit_counts::BitCounts;
 use crate::{
     DType, Value,
     dtype::exponent_of,
@@ -42,12 +43,30 @@ impl Ulps {
         };
         *self.bins.get_mut(bin).unwrap_or(&mut self.beyond) += 1;
     }
+}
 
+/// [`Ulps`] in the making.
+#[derive(Clone, Default)]
+pub(super) struct Histogram {
+    /// Here, the elements of `reached` are all in bin 0.
+    settled: Ulps,
+    /// Each element sets bit `k` of its lane if its distance is 2^k or more.
+    reached: BitCounts,
+    has_wide_lanes: bool,
+}
+
+impl From<Ulps> for Histogram {
+    fn from(settled: Ulps) -> Self {
+        Self { settled, ..Self::default() }
+    }
+}
+
+impl Histogram {
     /// `scratch` has room for a block of f64.
     pub(super) fn add(&mut self, block: &mut Block, scratch: &mut [u64]) {
         if self.add_lanes(block, scratch).is_none() {
             let dtype = block.pair().actual.dtype();
-            block.all_values().for_each(|(a, e)| self.add_one(dtype, a, e));
+            block.all_values().for_each(|(a, e)| self.settled.add_one(dtype, a, e));
         }
     }
 
@@ -63,50 +82,30 @@ impl Ulps {
             }
             None => sweep!(block, precision, pairs => to_nearest_integer(pairs, out))?,
         };
-        let (len, mut bins) = (block.len() + block.padding(), [0; BLOCK]);
-        dispatch!(block.cpu(), _simd => {
-            match precision {
-                Precision::Single => {
-                    let steps: &[u32] = bytemuck::cast_slice(scratch);
-                    for (bin, &steps) in bins[..len].iter_mut().zip(steps) {
-                        *bin = bit_len(steps);
-                    }
-                }
-                Precision::Double => {
-                    for (bin, &steps) in bins[..len].iter_mut().zip(&*scratch) {
-                        *bin = long_bit_len(steps);
-                    }
-                }
-            }
-            self.count(&bins[..len]);
-        });
-        self.bins[0] -= beyond + block.padding() as u64;
-        self.beyond += beyond;
+        let words = (block.len() + block.padding()) * precision.dtype().size() / size_of::<u64>();
+        dispatch!(block.cpu(), _simd => self.reached.add(&mut scratch[..words]));
+        self.has_wide_lanes = precision == Precision::Double;
+        self.settled.bins[0] += block.len() as u64 - beyond;
+        self.settled.beyond += beyond;
         Some(())
     }
 
-    /// A vector pass for each bin beats one scalar increment for each element.
-    #[inline(always)]
-    fn count(&mut self, bins: &[u8]) {
-        let mut left = bins.len() as u64;
-        for (bin, total) in (0..).zip(&mut self.bins) {
-            let mut lanes = [0_u8; GROUP];
-            for group in bins.as_chunks::<GROUP>().0 {
-                for k in 0..GROUP {
-                    lanes[k] = lanes[k].wrapping_add(u8::from(group[k] == bin));
-                }
-            }
-            let count = u64::from(lanes.iter().fold(0_u16, |sum, &n| sum.wrapping_add(n.into())));
-            (*total, left) = (*total + count, left - count);
-            if left == 0 {
-                break;
-            }
-        }
+    pub(super) fn joined(&self, other: &Self) -> Self {
+        let (mut own, other) = (self.finish(), other.finish());
+        own.bins.iter_mut().zip(other.bins).for_each(|(total, count)| *total += count);
+        own.beyond += other.beyond;
+        own.into()
     }
 
-    pub(super) fn merge(&mut self, other: &Self) {
-        self.bins.iter_mut().zip(other.bins).for_each(|(total, count)| *total += count);
-        self.beyond += other.beyond;
+    pub(super) fn finish(&self) -> Ulps {
+        let (mut ulps, totals) = (self.settled.clone(), self.reached.totals());
+        let width = if self.has_wide_lanes { 64 } else { 32 };
+        for bit in 0..width {
+            let moving_up: u64 = totals[bit..].iter().step_by(width).sum();
+            ulps.bins[bit] -= moving_up;
+            ulps.bins[bit + 1] += moving_up;
+        }
+        ulps
     }
 }
 
@@ -118,23 +117,17 @@ impl Serialize for Ulps {
     }
 }
 
-/// Vectors cannot count leading zeros, but a conversion to float does.
+/// Sets every bit below the highest.
 #[inline(always)]
-fn bit_len(x: u32) -> u8 {
-    // With no two neighbouring bits set, rounding cannot carry into the exponent.
-    let exponent = ((x & !(x >> 1)).cast_signed() as f32).to_bits() >> 23;
-    // The top bit makes the float negative, which shows as an exponent too large.
-    exponent.saturating_sub(126).min(32) as u8
+fn smeared<S: Simd, V: Lanes<S>>(mut steps: V::Bits) -> V {
+    for doubling in 0..if V::IS_SINGLE { 5 } else { 6 } {
+        steps = steps | steps >> (1_u32 << doubling);
+    }
+    V::from_bits(steps)
 }
 
-#[inline(always)]
-fn long_bit_len(x: u64) -> u8 {
-    let (high, low) = ((x >> 32) as u32, x as u32);
-    let (half, below) = if high == 0 { (low, 0) } else { (high, 32) };
-    bit_len(half) + below
-}
-
-/// Writes each pair's steps, or zero if it has no number of them. Returns how many are `beyond`.
+/// Writes each pair's steps, [`smeared`], or zero if it has no number of them. Returns how many
+/// are `beyond`.
 #[inline(always)]
 fn between_floats<S: Simd, V: Lanes<S>>(
     pairs: Pairs<S, V>,
@@ -153,7 +146,9 @@ fn between_floats<S: Simd, V: Lanes<S>>(
                     let nearest = rounder.nearest(e.abs());
                     let has_steps = a.finite() & e.finite() & nearest.simd_le(max);
                     beyond.add(!(has_steps | a.same_as(e)));
-                    V::from_bits(rounder.steps(a, nearest, e)).or_zero(has_steps).put(out, element);
+                    smeared::<S, V>(rounder.steps(a, nearest, e))
+                        .or_zero(has_steps)
+                        .put(out, element);
                 },
             );
         },
@@ -175,7 +170,7 @@ fn to_nearest_integer<S: Simd, V: Lanes<S>>(pairs: Pairs<S, V>, out: &mut [u8]) 
             let steps = (a - e.round_ties_even()).abs().or_zero(e.finite());
             beyond.add(!e.finite());
             largest = largest.max(steps);
-            V::from_bits((steps + lift).to_bits() - lift.to_bits()).put(out, element);
+            smeared::<S, V>((steps + lift).to_bits() - lift.to_bits()).put(out, element);
         },
     );
     (largest.largest() < limit).then_some(beyond.total())

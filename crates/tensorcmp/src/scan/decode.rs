@@ -4,7 +4,7 @@ use bytemuck::{Pod, bytes_of, pod_read_unaligned};
 
 use super::Precision;
 use crate::{
-    DType,
+    DType, Tier,
     dtype::{Kind, pow2},
     simd::*,
 };
@@ -22,6 +22,23 @@ pub(super) fn to(
     match precision {
         Precision::Single => to_singles(cpu, dtype, Job { codes, out, ahead }),
         Precision::Double => to_doubles(cpu, dtype, Job { codes, out, ahead }),
+    }
+}
+
+/// Decodes codes that belong to no block, and hands over the values a piece at a time.
+pub(crate) fn for_each_single(dtype: DType, mut codes: Vec<u8>, mut take: impl FnMut(&[f32])) {
+    const PIECE_LEN: usize = 8 * GROUP;
+    let (size, cpu) = (dtype.size(), Tier::best().cpu().unwrap_or(Cpu::Portable));
+    let (len, mut singles) = (codes.len() / size, [0.0_f32; PIECE_LEN]);
+    codes.resize(len.next_multiple_of(GROUP) * size, 0);
+    for (codes, done) in codes.chunks(PIECE_LEN * size).zip((0..).step_by(PIECE_LEN)) {
+        let out = bytemuck::cast_slice_mut(&mut singles[..codes.len() / size]);
+        let ahead = Lookahead { starts: [codes.as_ptr(); 2], bytes_per_step: [0; 2] };
+        match dtype {
+            DType::F32 => out.copy_from_slice(codes),
+            _ => to_singles(cpu, dtype, Job { codes, out, ahead }),
+        }
+        take(&singles[..PIECE_LEN.min(len - done)]);
     }
 }
 

@@ -21,6 +21,7 @@ use std::{
 
 use block::{Ahead, Buffers};
 pub(crate) use block::{Block, Precision, sweep};
+pub(crate) use decode::for_each_single;
 use gather::Side;
 pub(crate) use gather::{copy_codes, for_size};
 pub(crate) use interrupt::{Interrupt, ShouldStop};

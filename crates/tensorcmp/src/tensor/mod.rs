@@ -5,6 +5,7 @@ mod builder;
 mod convert;
 pub(crate) mod dlpack;
 mod elsewhere;
+mod gather;
 mod layout;
 mod memory;
 #[cfg(feature = "ndarray")]
@@ -16,13 +17,13 @@ use std::{fmt, ops::Range, sync::Arc};
 pub use builder::ViewBuilder;
 pub use convert::{AsTensor, Element};
 use elsewhere::Elsewhere;
-use half::{bf16, f16};
+pub(crate) use gather::spread;
 pub use layout::Axis;
 pub(crate) use layout::{Layout, Run, Transposed};
 use memory::Memory;
 pub use memory::builder_on_device;
 
-use crate::{DType, Result, Value, simd::prefetch};
+use crate::{DType, Result, Value};
 
 /// A tensor in someone else's memory: an element type, a shape, a layout and the bytes.
 ///
@@ -112,58 +113,6 @@ impl<'a> TensorView<'a> {
         })
     }
 
-    /// The elements at some row-major indices, fetched together.
-    pub(crate) fn gather(&self, indices: &[usize]) -> Vec<Value> {
-        let Some(elsewhere) = &self.elsewhere else {
-            if let Some(values) = self.gather_from_short_row(indices) {
-                return values;
-            }
-            // Scattered elements each miss the cache, and can do so together.
-            const AHEAD: usize = 16;
-            let address =
-                |&index| self.memory.address(self.layout.run_at(index).offset as usize / 8);
-            let mut upcoming = indices.iter().skip(AHEAD).map(address);
-            let value = |&index| {
-                upcoming.next().into_iter().for_each(prefetch);
-                self.value(index)
-            };
-            return indices.iter().map(value).collect();
-        };
-        let mut codes = vec![0; indices.len() * self.dtype.size()];
-        elsewhere.gather(self, indices, &mut codes);
-        codes.chunks_exact(self.dtype.size()).map(|code| self.decode(code)).collect()
-    }
-
-    /// For a small, dense tensor of a usual type, whose sample would cost more than its scan.
-    fn gather_from_short_row(&self, indices: &[usize]) -> Option<Vec<Value>> {
-        /// A watcher takes all that is borrowed to be in memory.
-        const MOST_BYTES: usize = 1 << 20;
-        fn pick<const SIZE: usize>(
-            bytes: &[u8],
-            indices: &[usize],
-            real: impl Fn([u8; SIZE]) -> f32,
-        ) -> Vec<Value> {
-            let codes = bytes.as_chunks().0;
-            indices.iter().map(|&index| real(codes[index]).into()).collect()
-        }
-        indices.first()?;
-        let (run, size) = (self.layout.run_at(0), self.dtype.size());
-        let is_dense =
-            run.len == self.len && run.stride == 8 * size as isize && !self.is_disguised();
-        if !is_dense || self.len * size > MOST_BYTES {
-            return None;
-        }
-        let bytes = || self.memory.read(run.offset as usize / 8, self.len * size);
-        match self.dtype {
-            DType::F32 => Some(pick(bytes(), indices, f32::from_le_bytes)),
-            DType::F16 => {
-                Some(pick(bytes(), indices, |code| f16::from_le_bytes(code).to_f32_const()))
-            }
-            DType::Bf16 => Some(pick(bytes(), indices, |code| bf16::from_le_bytes(code).to_f32())),
-            _ => None,
-        }
-    }
-
     fn pieces(&self, range: Range<usize>) -> impl Iterator<Item = Vec<u8>> {
         const PIECE_LEN: usize = 1 << 16;
         range.clone().step_by(PIECE_LEN).map(move |start| {
@@ -179,12 +128,12 @@ impl<'a> TensorView<'a> {
         self.dtype.decode(little_endian_code(code))
     }
 
-    /// The code of every element, if they are all in one place. There must be one.
+    /// The code of every element, if they are all in one place and that is not a cluster.
     pub(crate) fn only_code(&self) -> Option<u128> {
         let stays_put =
             |axis: &Axis| axis.extent == 1 || axis.stride == 0 && axis.blocks.is_empty();
-        let first = || self.pieces(0..1).next().map(|code| little_endian_code(&code));
-        self.layout.axes_inside_out().all(stays_put).then(first)?
+        let first = || self.pieces(0..self.len.min(1)).next().map(|code| little_endian_code(&code));
+        (self.scattered().is_none() && self.layout.axes_inside_out().all(stays_put)).then(first)?
     }
 
     /// Whether the stored bits need [`Self::normalise`].

@@ -1,24 +1,28 @@
 //! Where the wrong elements are, and the findings that rest on that.
 
 mod census;
+mod count;
 pub(super) mod non_finite;
 pub(super) mod region;
 mod span;
+mod test;
 pub(super) mod unwritten;
 mod words;
 
 use std::ops::Range;
 
-pub(crate) use census::serve_census;
-use census::{Census, Profile, Test};
+use census::{Census, Profile};
+pub(crate) use count::serve_census;
 use span::Span;
+use test::Test;
 pub(super) use words::axis_noun;
 
 use super::{
-    grid::{Grid, share_out, spread},
+    grid::{Grid, share_out},
     sample::{Point, Sample},
     subject::{Subject, strides_of},
 };
+use crate::tensor::spread;
 
 const FOCUS_LEN: usize = 4096;
 
@@ -119,8 +123,12 @@ fn is_evenly_scattered(
         let usual = share / 4.0..1.0 - (1.0 - share) / 4.0;
         counts.iter().all(|&count| usual.contains(&((count * dim) as f64 / flags.len() as f64)))
     };
+    // A grid has a period of its own, which its right elements share.
+    let is_the_grids = |span: Span| {
+        sample.points.iter().filter(|point| span.contains(point.index)).count() * 20 >= len * 19
+    };
     dims.iter().zip(strides_of(dims)).all(is_even)
-        && Span::periodic(wrong, 0..subject.len, subject.len, false).is_none()
+        && Span::periodic(wrong, 0..subject.len, subject.len, false).is_none_or(is_the_grids)
 }
 
 impl<'a> Located<'a> {
@@ -147,8 +155,9 @@ fn candidates(subject: &Subject, census: &Census, wrong: &[usize], right: &[usiz
     let box_by = |span_of: fn(&Profile, usize) -> Option<Span>| {
         let span = |axis: usize| {
             let span = span_of(&census.profiles[axis], subject.shape[axis])?;
+            let is_whole = span.len() == subject.shape[axis];
             let excludes = |&flat: &usize| !span.contains(subject.coordinate(flat, axis));
-            Some(if right.iter().any(excludes) {
+            Some(if !is_whole && right.iter().any(excludes) {
                 span
             } else {
                 Span::Solid(0..subject.shape[axis])
@@ -206,7 +215,11 @@ fn rows_on(subject: &Subject, above: isize) -> Range<usize> {
 
 impl Place {
     pub(super) fn contains(&self, subject: &Subject, flat: usize) -> bool {
-        let on = |axis: usize, span: &Span| span.contains(subject.coordinate(flat, axis));
+        let on = |axis: usize, span: &Span| {
+            // Coordinates take divisions, and most axes are whole.
+            matches!(span, Span::Solid(range) if range.len() == subject.shape[axis])
+                || span.contains(subject.coordinate(flat, axis))
+        };
         match self {
             Self::Box(spans) => spans.iter().enumerate().all(|(axis, span)| on(axis, span)),
             Self::Bands(bands) => bands.iter().any(|(axis, span)| on(*axis, span)),

@@ -114,25 +114,34 @@ impl<'a> Affine<'a> {
                 let count: usize = dims[axes.clone()].iter().product();
                 let run =
                     if axes.is_empty() { points.len() } else { dims[axes.end..].iter().product() };
-                let numbers = (0..count as u32).cycle().flat_map(|n| std::iter::repeat_n(n, run));
-                numbers.take(points.len()).collect()
+                let mut numbers = Vec::with_capacity(points.len());
+                (0..count as u32).for_each(|n| numbers.resize(numbers.len() + run, n));
+                numbers.repeat(points.len() / numbers.len())
             }
             Grouping::Blocks(size) => {
-                let block = |point: &Point| point.index >> size.ilog2();
-                let blocks = points.chunk_by(|x, y| block(x) == block(y)).zip(0..);
-                blocks.flat_map(|(points, n)| std::iter::repeat_n(n, points.len())).collect()
+                let block = |k: usize| points[k].index >> size.ilog2();
+                let mut number = 0;
+                let numbered = |k: usize| {
+                    number += u32::from(k > 0 && block(k) != block(k - 1));
+                    number
+                };
+                (0..points.len()).map(numbered).collect()
             }
         }
     }
 
     fn sums(&self, groups: &[u32]) -> Vec<Sums> {
         let mut all = vec![Sums::default(); groups.last().map_or(0, |&last| last as usize + 1)];
-        for (&group, &[one, e, d]) in groups.iter().zip(&self.rows).filter(|(_, row)| row[0] > 0.0)
-        {
-            let s = &mut all[group as usize];
-            (s.count, s.one, s.e, s.ee) =
-                (s.count + 1.0, s.one + one * one, s.e + e * one, s.ee + e * e);
-            (s.d, s.de, s.dd) = (s.d + d * one, s.de + d * e, s.dd + d * d);
+        let mut rows = self.rows.iter();
+        for run in groups.chunk_by(|x, y| x == y) {
+            // A copy can stay in registers.
+            let mut s = all[run[0] as usize];
+            for &[one, e, d] in rows.by_ref().take(run.len()).filter(|row| row[0] > 0.0) {
+                (s.count, s.one, s.e, s.ee) =
+                    (s.count + 1.0, s.one + one * one, s.e + e * one, s.ee + e * e);
+                (s.d, s.de, s.dd) = (s.d + d * one, s.de + d * e, s.dd + d * d);
+            }
+            all[run[0] as usize] = s;
         }
         all
     }

@@ -3,12 +3,13 @@
 use super::{
     super::{
         cause::{Cause, figure, percent},
-        grid::{Grid, share_out, spread},
+        grid::{Grid, share_out},
         sample::{Fit, Sample},
         subject::Subject,
     },
     matrix::Matrix,
 };
+use crate::tensor::spread;
 
 const MATRIX_LEN: usize = 80 * 80;
 const MIN_SIDE: usize = 6;

@@ -14,9 +14,9 @@ pub(super) mod truncated;
 
 use super::{
     cause::Cause,
-    grid::spread,
     sample::{Point, Sample},
 };
+use crate::tensor::spread;
 
 /// A cause under which actual has the right values or bytes, in the wrong place or type.
 pub(super) fn misplaced(sample: &Sample) -> Option<Cause> {

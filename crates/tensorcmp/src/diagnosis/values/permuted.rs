@@ -5,13 +5,13 @@ use std::{collections::BTreeMap, ops::Range};
 use super::{
     super::{
         cause::Cause,
-        grid::spread,
         place::axis_noun,
         sample::{Point, Sample},
     },
     moved::{confirm, expected_at},
     moves::Move,
 };
+use crate::tensor::spread;
 
 /// A slice is known by its values on this many lines that cross it.
 const MARKS: usize = 10;
@@ -109,23 +109,27 @@ impl<'a> Slices<'a> {
     fn cause(&self, axis: Option<usize>, probes: &[Point]) -> Option<Cause> {
         let (sample, subject) = (self.sample, self.sample.subject);
         let mut slices = Vec::new();
-        let others =
-            spread(sample.points.len(), 8 * LOOKED_UP, 0).into_iter().map(|k| &sample.points[k]);
-        let mut wrong = 0;
-        for (k, slice) in probes.iter().chain(others).map(|point| self.slice_of(point)).enumerate()
-        {
-            if slices.len() < LOOKED_UP && self.window.contains(&slice) && !slices.contains(&slice)
-            {
-                slices.push(slice);
-                wrong += usize::from(k < probes.len());
+        let mut look_up = |points: &mut dyn Iterator<Item = &Point>| {
+            for slice in points.map(|point| self.slice_of(point)) {
+                if slices.len() < LOOKED_UP
+                    && self.window.contains(&slice)
+                    && !slices.contains(&slice)
+                {
+                    slices.push(slice);
+                }
             }
-        }
+            slices.clone()
+        };
+        let first = look_up(&mut probes.iter());
+        let wrong = first.len();
         // Most failures are no permutation, and a few slices show that.
         let is_moved =
             |(source, slice): (&Option<usize>, &usize)| source.is_some_and(|k| k != *slice);
-        if !self.sources(&slices[..wrong.min(8)]).iter().zip(&slices).any(is_moved) {
+        if !self.sources(&first[..wrong.min(8)]).iter().zip(&first).any(is_moved) {
             return None;
         }
+        let others = spread(sample.points.len(), 8 * LOOKED_UP, 0);
+        let slices = look_up(&mut others.into_iter().map(|k| &sample.points[k]));
         let sources = self.sources(&slices);
         let found = sources.iter().zip(&slices).take(wrong).filter(|&pair| is_moved(pair)).count();
         // Beyond the window a source cannot be found.

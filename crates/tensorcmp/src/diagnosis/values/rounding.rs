@@ -5,13 +5,12 @@ use super::{
         cause::{Cause, figure},
         codes::holds,
         grain::Grain,
-        grid::spread,
         sample::{Fit, Point, Sample},
         subject::median,
     },
     affine::{Affine, near_one},
 };
-use crate::DType;
+use crate::{DType, tensor::spread};
 
 /// Narrowest first.
 const NARROW_TYPES: [DType; 6] =

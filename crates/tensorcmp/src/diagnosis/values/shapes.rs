@@ -3,12 +3,11 @@
 use super::{
     super::{
         grain::Grain,
-        grid::spread,
         subject::{median, strides_of},
     },
     moves::{Map, axis_orders, name_order},
 };
-use crate::{Fields, Finding, TensorView};
+use crate::{Fields, Finding, TensorView, tensor::spread};
 
 const PROBES: usize = 256;
 

@@ -47,6 +47,11 @@ fn mean<'a>(steps: impl Iterator<Item = &'a Step>) -> f64 {
 pub(crate) fn find(sample: &Sample, dtype: DType) -> Option<Cause> {
     let (mut steps, others) = steps(sample, dtype);
     let all = steps.len();
+    // Every kind of truncation below moves this many values toward zero, and more.
+    let count = |sign: f64| steps.iter().filter(|step| sign * step.error > 0.0).count();
+    if others > all || count(-1.0) < 16.max(3 * count(1.0)) {
+        return None;
+    }
     // One value, rounded down a thousand times, is one piece of evidence.
     steps.sort_unstable_by(|x, y| x.expected.total_cmp(&y.expected));
     let inexact = || steps.iter().filter(|step| step.error != 0.0);
@@ -60,7 +65,7 @@ pub(crate) fn find(sample: &Sample, dtype: DType) -> Option<Cause> {
     let (toward_zero, average) = (share(&|error| error < 0.0), mean(steps.iter()));
     let on_grid = steps.iter().all(|step| step.error.fract() == 0.0);
     let least_distinct = if dtype.bits() <= 8 && on_grid { 6 } else { 20 };
-    if distinct < least_distinct || inexact().count() < 20 || others > all {
+    if distinct < least_distinct || inexact().count() < 20 {
         return None;
     }
 

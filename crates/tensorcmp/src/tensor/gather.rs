@@ -1,0 +1,122 @@
+//! Reading single elements from all over a tensor.
+
+use super::TensorView;
+use crate::{
+    Value,
+    criteria::scramble,
+    scan::{copy_codes, for_each_single, for_size},
+    simd::{GROUP, prefetch},
+};
+
+/// Scattered elements each miss the cache, and this many can do so together.
+const AHEAD: usize = 24;
+
+/// A watcher takes all that is borrowed to be in memory, so more is read element by element.
+const MOST_BORROWED: usize = 1 << 20;
+
+/// One index from each of `count` equal stretches, at a scrambled place so that no period aliases.
+pub(crate) fn spread(extent: usize, count: usize, seed: usize) -> Vec<usize> {
+    if count >= extent {
+        return (0..extent).collect();
+    }
+    let (width, longer) = (extent / count, extent % count);
+    let start = |k: usize| k * width + k * longer / count;
+    let place = |k: usize| scramble(k + (seed << 24)) as usize % (start(k + 1) - start(k));
+    (0..count).map(|k| start(k) + place(k)).collect()
+}
+
+impl TensorView<'_> {
+    /// The elements at some row-major indices, fetched together.
+    pub(crate) fn gather(&self, indices: &[usize]) -> Vec<Value> {
+        self.gather_as(indices, |value| value)
+    }
+
+    /// As [`Self::gather`], with each element converted.
+    pub(crate) fn gather_as<T>(&self, indices: &[usize], convert: impl Fn(Value) -> T) -> Vec<T> {
+        let (codes, dtype) = (self.gather_codes(indices), self.dtype);
+        let mut values = Vec::with_capacity(indices.len());
+        if dtype.fits_f32() && dtype.float_format().is_some() && indices.len() >= GROUP {
+            for_each_single(dtype, codes, |singles| {
+                values.extend(singles.iter().map(|&x| convert(x.into())));
+            });
+        } else {
+            values.extend(codes.chunks_exact(dtype.size()).map(|code| convert(self.decode(code))));
+        }
+        values
+    }
+
+    /// Their codes, as a block would have them.
+    pub(crate) fn gather_codes(&self, indices: &[usize]) -> Vec<u8> {
+        let size = self.dtype.size();
+        let mut codes = vec![0; indices.len() * size];
+        match &self.elsewhere {
+            Some(elsewhere) => elsewhere.gather(self, indices, &mut codes),
+            None if self.element_bits < 8 => {
+                let each = indices.iter().zip(codes.chunks_mut(size));
+                each.for_each(|(&index, code)| copy_codes(self, index..index + 1, code));
+            }
+            None if indices.is_empty() => {}
+            None => {
+                for_size!(size, pick(self, indices, &mut codes));
+                self.normalise(&mut codes);
+            }
+        }
+        codes
+    }
+}
+
+/// Copies elements of `SIZE` bytes out of local memory.
+fn pick<const SIZE: usize>(view: &TensorView, indices: &[usize], codes: &mut [u8]) {
+    let (memory, first) = (view.memory, view.layout.run_at(0));
+    let each = codes.as_chunks_mut::<SIZE>().0.iter_mut().zip(indices);
+    let is_dense = first.len == view.len && first.stride == 8 * SIZE as isize;
+    let start = first.offset as usize / 8;
+    if is_dense && view.len * SIZE <= MOST_BORROWED {
+        let all = memory.read(start, view.len * SIZE).as_chunks().0;
+        return each.for_each(|(code, &index)| *code = all[index]);
+    }
+    let offset = |index: usize| match is_dense {
+        true => start + index * SIZE,
+        false => view.layout.run_at(index).offset as usize / 8,
+    };
+    for (k, (code, &index)) in each.enumerate() {
+        if let Some(&upcoming) = indices.get(k + AHEAD) {
+            prefetch(memory.address(offset(upcoming)));
+        }
+        assert!(index < view.len);
+        code.copy_from_slice(memory.read(offset(index), SIZE));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::{DType, TensorView};
+
+    #[test]
+    fn gathered_elements_are_those_read_one_by_one() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let bytes = Vec::from_iter((0..16 * 601 * 500).map(|_| random.u8(..)));
+        for &dtype in DType::ALL.iter() {
+            for shape in [[7, 9], [601, 500]] {
+                let len = shape[0] * shape[1];
+                let plain = || TensorView::builder(&bytes[..len * dtype.size()], dtype, &shape);
+                let other = match dtype.bits() {
+                    ..8 => {
+                        let packed = &bytes[..(len * dtype.bits()).div_ceil(8)];
+                        TensorView::builder(packed, dtype, &shape).packed(true)
+                    }
+                    _ => plain().big_endian(true),
+                };
+                for view in [plain(), plain().layout("ba"), other].map(|b| b.build().unwrap()) {
+                    for count in [0, 5, 64, 1100] {
+                        let indices = Vec::from_iter((0..count).map(|_| random.usize(..len)));
+                        let one_by_one = Vec::from_iter(indices.iter().map(|&k| view.value(k)));
+                        // As text, one NaN is like another.
+                        let gathered = view.gather(&indices);
+                        assert_eq!(format!("{gathered:?}"), format!("{one_by_one:?}"), "{view:?}");
+                    }
+                }
+            }
+        }
+    }
+}
