@@ -66,12 +66,15 @@ pub(crate) fn open_both(flags: &Compare) -> Result<[TensorFile; 2]> {
 /// Whether both sides are one file, read in one way.
 pub(crate) fn are_the_same(flags: &Compare) -> bool {
     let one = &flags.one_side;
-    let [actual, expected] =
-        [&flags.actual, &flags.expected].map(|path| path.as_ref()?.canonicalize().ok());
-    actual.is_some()
-        && actual == expected
+    is_actual(flags, flags.expected.as_deref())
         && [&one.actual_dtype, &one.actual_shape, &one.actual_layout]
             == [&one.expected_dtype, &one.expected_shape, &one.expected_layout]
+}
+
+/// Whether a path leads to actual's file.
+pub(crate) fn is_actual(flags: &Compare, path: Option<&Path>) -> bool {
+    let [actual, other] = [flags.actual.as_deref(), path].map(|path| path?.canonicalize().ok());
+    actual.is_some() && actual == other
 }
 
 /// A baseline is a run like actual, so it is described as that is.

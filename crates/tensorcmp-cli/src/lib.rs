@@ -77,7 +77,9 @@ fn run_pass<T>(
     let mut expected =
         if inputs::are_the_same(flags) { actual.clone() } else { take_tensors(&mut expected)? };
     if let Some(baseline) = &mut baseline {
-        expected = expected.with_baseline(take_tensors(baseline)?);
+        let is_actual = inputs::is_actual(flags, flags.baseline.as_deref());
+        let baseline = if is_actual { actual.clone() } else { take_tensors(baseline)? };
+        expected = expected.with_baseline(baseline);
     }
     pass(&if flags.quiet { comparison } else { progress::show(comparison) }, &actual, &expected)
 }

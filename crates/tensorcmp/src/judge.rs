@@ -56,7 +56,8 @@ impl<'a> Judge<'a> {
             return Ok(false);
         }
         let rules = self.bind(pair)?;
-        let is_doubted = self.wary && diagnosis::may_warn(pair, &self.criteria, &rules);
+        let is_doubted =
+            self.wary && diagnosis::may_warn(pair, self.baseline, &self.criteria, &rules);
         Ok(!is_doubted && engine::verdict(pair, &rules)?)
     }
 
@@ -69,7 +70,7 @@ impl<'a> Judge<'a> {
         let rules = self.bind(pair)?;
         let mut report = engine::report(pair, &rules, blank)?;
         if report.verdict == Verdict::Pass {
-            report.warnings.extend(diagnosis::warnings(pair, &rules, &report)?);
+            report.warnings.extend(diagnosis::warnings(pair, self.baseline, &rules, &report)?);
         }
         report.criteria.iter_mut().for_each(|criterion| criterion.origin.clone_from(&self.origin));
         if self.strict && !report.warnings.is_empty() {

@@ -295,6 +295,9 @@ fn strict_makes_a_warning_fail() {
     folder.expect(0, "same.bin f32.npy --dtype f32 --shape 2,3 --strict");
     let itself = folder.expect(1, "f32.npy ./f32.npy --strict");
     assert_eq!(itself["tensors"][0]["warnings"][0]["code"], "same_buffer");
+    let own =
+        folder.expect(1, "f32.npy same.bin --dtype f32 --shape 2,3 --baseline f32.npy --strict");
+    assert_eq!(own["tensors"][0]["warnings"][0]["code"], "same_buffer");
 }
 
 #[test]

@@ -39,7 +39,7 @@ use std::{fmt, str::FromStr};
 pub use allclose::Allclose;
 pub use auto::Auto;
 pub(crate) use auto::scale::serve_find_live;
-pub(crate) use auto::{LargeRows, default_rtol, mask_ceiling, scramble};
+pub(crate) use auto::{LargeRows, default_rtol, mask_ceiling};
 pub use baseline::Baseline;
 pub(crate) use baseline::serve_baseline_rows;
 pub use cutlass::{Cutlass, relatively_equal};

@@ -4,7 +4,7 @@ use super::{
     cause::Cause,
     grain::Grain,
     grid::Grid,
-    place::{Located, non_finite, region, unwritten},
+    place::{Located, masked, non_finite, region, unwritten},
     sample::{Fit, Sample},
     subject::Subject,
     values::{
@@ -99,6 +99,11 @@ impl Inquiry<'_> {
         } else if let Some(rule) = self.rejects_shared(&sample) {
             self.tell(non_finite::shared(&sample, &counts, rule), "");
         }
+        let is_unwritten = self.findings.first().is_some_and(|first| first.code == "unwritten");
+        if let Some(cause) = (!is_unwritten).then(|| masked::on_diagonals(&sample)).flatten() {
+            self.tell(cause, "elsewhere");
+            sample = sample.without(|point| masked::is_one_sided(sample.subject, point));
+        }
         let is_second = !self.findings.is_empty();
         if is_second && sample.as_is().left <= self.grain.rounding {
             return;
@@ -159,10 +164,12 @@ impl Inquiry<'_> {
                 .is_some_and(|cause| !cause.piecemeal && cause.fit.left <= self.grain.rounding);
         let located = (!is_settled).then(|| region::find(sample)).flatten();
         let is_plain = |(found, _): &(Located, Fit)| !found.place.is_vague(sample.subject);
-        let whole = match located.as_ref().is_some_and(is_plain) {
-            true => whole,
-            false => self.or_low_rank(sample, whole),
-        };
+        let has_plain_place = located.as_ref().is_some_and(is_plain);
+        let may_be_masks = !is_second && !has_plain_place && !is_settled;
+        if let Some(cause) = may_be_masks.then(|| masked::anywhere(sample)).flatten() {
+            return self.tell(cause, "elsewhere");
+        }
+        let whole = if has_plain_place { whole } else { self.or_low_rank(sample, whole) };
         let found_before = self.findings.len();
         match (located, whole) {
             (Some((found, rest)), whole) => self.tell_place(&found, rest, whole),

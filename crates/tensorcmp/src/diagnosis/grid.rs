@@ -2,7 +2,7 @@
 //!
 //! Unlike scattered elements, a grid shows what the elements of one row or channel have in common.
 
-use crate::{criteria::scramble, tensor::spread};
+use crate::scan::{scramble, spread};
 
 /// Along the last axis, neighbours are taken in runs of this many.
 const RUN: usize = 4;

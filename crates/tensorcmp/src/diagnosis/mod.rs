@@ -21,7 +21,9 @@ use values::{rounding, truncated};
 pub(crate) use warnings::{may_warn, warnings};
 
 use crate::{
-    Divergence, Finding, Result, TensorReport, Verdict, picture::Draft, scan::Pair, tensor::spread,
+    Divergence, Finding, Result, TensorReport, Verdict,
+    picture::Draft,
+    scan::{Pair, spread},
 };
 
 /// Adds the findings to a report that has all else. If they take a scan, it serves `draft` too.

@@ -12,8 +12,7 @@ use crate::{
     },
     engine,
     report::{Brief, Count},
-    scan::Pair,
-    tensor::spread,
+    scan::{Pair, spread},
 };
 
 const GLANCE_LEN: usize = 24;
@@ -27,14 +26,19 @@ const UPSTREAM: [&str; 7] = ["xla", "onednn", "cutlass", "paddle", "migraphx", "
 type Rules = [Box<dyn AnyRule>];
 
 /// Whether the report on a passing pair could well have a warning. It reads only a few elements.
-pub(crate) fn may_warn(pair: &Pair, criteria: &[Criterion], rules: &Rules) -> bool {
+pub(crate) fn may_warn(
+    pair: &Pair,
+    baseline: Option<&TensorView>,
+    criteria: &[Criterion],
+    rules: &Rules,
+) -> bool {
     let glance = sample(pair.expected, GLANCE_LEN);
     let nan = Value::Real(f64::NAN);
     let is_lenient = criteria.iter().any(|criterion| UPSTREAM.contains(&criterion.name()))
         || accepts(rules, nan, nan);
     let would_pass = |constant: Value| glance.iter().all(|&e| accepts(rules, constant, e));
     pair.len() == 0
-        || pair.actual.is_same_as(pair.expected)
+        || same_buffer(pair, baseline).is_some()
         || is_lenient && pair.len() <= SHORT_LEN
         || glance.iter().any(|value| is_suspect(*value))
         || glance.iter().all(|value| !value.is_finite())
@@ -44,7 +48,12 @@ pub(crate) fn may_warn(pair: &Pair, criteria: &[Criterion], rules: &Rules) -> bo
 }
 
 /// The warnings that a passing report still lacks.
-pub(crate) fn warnings(pair: &Pair, rules: &Rules, report: &TensorReport) -> Result<Vec<Warning>> {
+pub(crate) fn warnings(
+    pair: &Pair,
+    baseline: Option<&TensorView>,
+    rules: &Rules,
+    report: &TensorReport,
+) -> Result<Vec<Warning>> {
     let (Some(metrics), Some(counts), 1..) = (report.metrics, report.non_finite, pair.len()) else {
         return Ok(Vec::new());
     };
@@ -52,8 +61,7 @@ pub(crate) fn warnings(pair: &Pair, rules: &Rules, report: &TensorReport) -> Res
     let mut warn = |code, message: Option<String>| {
         warnings.extend(message.map(|message| Warning { code, message }));
     };
-    let same = "actual and expected are the same memory, so they could not have differed";
-    warn("same_buffer", pair.actual.is_same_as(pair.expected).then(|| same.into()));
+    warn("same_buffer", same_buffer(pair, baseline).map(String::from));
     warn("upstream_quirk", quirk(report));
     warn("non_finite", non_finite(pair, report));
     if [GLANCE_LEN, 4 * SAMPLE_LEN]
@@ -82,6 +90,15 @@ pub(crate) fn warnings(pair: &Pair, rules: &Rules, report: &TensorReport) -> Res
         }
     }
     Ok(warnings)
+}
+
+fn same_buffer(pair: &Pair, baseline: Option<&TensorView>) -> Option<&'static str> {
+    if pair.actual.is_same_as(pair.expected) {
+        return Some("actual and expected are the same memory, so they could not have differed");
+    }
+    baseline
+        .is_some_and(|baseline| pair.actual.is_same_as(baseline))
+        .then_some("actual and the baseline are the same memory, so any error would have passed")
 }
 
 fn sample(view: &TensorView, len: usize) -> Vec<Value> {

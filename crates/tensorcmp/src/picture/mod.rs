@@ -23,8 +23,7 @@ use crate::{
     Criterion, TensorReport, Value,
     cluster::Errand,
     criteria::rule::{AnyRule, Scope},
-    scan::{Pair, Precision},
-    tensor::spread,
+    scan::{Pair, Precision, spread},
     wire::wire,
 };
 

@@ -165,22 +165,36 @@ pub(super) fn totals(report: &Report) -> String {
 
 pub(super) fn divergence(report: &Report, first: &TensorReport) -> Vec<String> {
     let brief = |tensor: &TensorReport| Brief(tensor.badness().into(), 2);
+    // The metrics leave these elements out, so no rel_l2 stands for them.
+    let unmeasured = |tensor: &TensorReport| match tensor.non_finite.map(|counts| counts.unmatched)
+    {
+        Some(0) => None,
+        Some(count) => {
+            Some(format!("NaN or Inf on one side in {}", Count(count).of("element", "elements")))
+        }
+        None => Some("no elements that can be compared".into()),
+    };
+    let error = |tensor| unmeasured(tensor).unwrap_or_else(|| format!("rel_l2 {}", brief(tensor)));
     let (before, after) =
         report.tensors.split_at(report.tensors.element_offset(first).unwrap_or(0));
     let marked = |mark| after[1..].iter().filter(move |tensor| tensor.divergence == Some(mark));
     let enters = first.divergence == Some(Divergence::Enters);
     let mut lines = vec![match enters {
-        true => format!("the fault enters at {}, with rel_l2 {}", first.name, brief(first)),
+        true => format!("the fault enters at {}, with {}", first.name, error(first)),
         false => {
-            format!("error builds up until {} fails, with rel_l2 {}", first.name, brief(first))
+            format!("error builds up until {} fails, with {}", first.name, error(first))
         }
     }];
     let previous = before.iter().rfind(|tensor| tensor.metrics.is_some());
-    lines.extend(previous.map(|t| format!("just before it, {} has {}", t.name, brief(t))));
+    lines.extend(previous.map(|t| {
+        let error = unmeasured(t).unwrap_or_else(|| brief(t).to_string());
+        format!("just before it, {} has {error}", t.name)
+    }));
     let again = marked(Divergence::Enters).take(LISTED);
-    lines.extend(
-        again.map(|t| format!("more enters at {}, where rel_l2 jumps to {}", t.name, brief(t))),
-    );
+    lines.extend(again.map(|t| match unmeasured(t) {
+        Some(error) => format!("more enters at {}, with {error}", t.name),
+        None => format!("more enters at {}, where rel_l2 jumps to {}", t.name, brief(t)),
+    }));
     let heirs = Count(marked(Divergence::Inherited).count() as u64);
     lines.extend(
         (heirs.0 > 0).then(|| heirs.of("later tensor inherits it", "later tensors inherit it")),

@@ -26,7 +26,7 @@ pub(super) fn to(
 }
 
 /// Decodes codes that belong to no block, and hands over the values a piece at a time.
-pub(crate) fn for_each_single(dtype: DType, mut codes: Vec<u8>, mut take: impl FnMut(&[f32])) {
+pub(super) fn for_each_single(dtype: DType, mut codes: Vec<u8>, mut take: impl FnMut(&[f32])) {
     const PIECE_LEN: usize = 8 * GROUP;
     let (size, cpu) = (dtype.size(), Tier::best().cpu().unwrap_or(Cpu::Portable));
     let (len, mut singles) = (codes.len() / size, [0.0_f32; PIECE_LEN]);

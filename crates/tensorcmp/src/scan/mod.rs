@@ -9,6 +9,7 @@ mod block;
 mod decode;
 mod gather;
 mod interrupt;
+mod pick;
 mod pool;
 mod share;
 mod tiling;
@@ -21,10 +22,10 @@ use std::{
 
 use block::{Ahead, Buffers};
 pub(crate) use block::{Block, Precision, sweep};
-pub(crate) use decode::for_each_single;
 use gather::Side;
 pub(crate) use gather::{copy_codes, for_size};
 pub(crate) use interrupt::{Interrupt, ShouldStop};
+pub(crate) use pick::{scramble, spread};
 use pool::Workspace;
 pub use share::Share;
 pub(crate) use share::merge_subtrees;
@@ -59,6 +60,10 @@ impl<'a> Hardware<'a> {
         let tier = tier.unwrap_or_else(Tier::best);
         let (cpu, vectorised) = (tier.cpu()?, tier != Tier::Scalar);
         Ok(Self { interrupt, cpu, vectorised, threads, is_on_caller: true, scanned: None })
+    }
+
+    pub(crate) fn cpu(&self) -> Cpu {
+        self.cpu
     }
 
     pub(crate) fn counting(self, scanned: &'a AtomicU64) -> Self {

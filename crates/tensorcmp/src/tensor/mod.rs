@@ -5,7 +5,6 @@ mod builder;
 mod convert;
 pub(crate) mod dlpack;
 mod elsewhere;
-mod gather;
 mod layout;
 mod memory;
 #[cfg(feature = "ndarray")]
@@ -17,7 +16,6 @@ use std::{fmt, ops::Range, sync::Arc};
 pub use builder::ViewBuilder;
 pub use convert::{AsTensor, Element};
 use elsewhere::Elsewhere;
-pub(crate) use gather::spread;
 pub use layout::Axis;
 pub(crate) use layout::{Layout, Run, Transposed};
 use memory::Memory;
@@ -124,7 +122,7 @@ impl<'a> TensorView<'a> {
     }
 
     #[inline]
-    fn decode(&self, code: &[u8]) -> Value {
+    pub(crate) fn decode(&self, code: &[u8]) -> Value {
         self.dtype.decode(little_endian_code(code))
     }
 

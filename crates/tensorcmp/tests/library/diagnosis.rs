@@ -91,6 +91,70 @@ fn regions_and_periods() {
     assert_explained(&diagonal, "region", "actual is masked", json!({"diagonal": 0}));
 }
 
+/// The findings for scores to which each side adds `mask` where its own test of a row and a column holds.
+fn findings_for_masks(mask: f64, sides: [&dyn Fn(isize, isize) -> bool; 2]) -> Vec<Finding> {
+    let scores = normals(ROWS * COLUMNS, 18);
+    let [actual, expected] =
+        [(DType::Bf16, sides[0]), (DType::F32, sides[1])].map(|(dtype, is_masked)| {
+            matrix(dtype, |i, j| {
+                scores[i * COLUMNS + j] + if is_masked(i as _, j as _) { mask } else { 0.0 }
+            })
+        });
+    report(actual, expected, "auto").findings
+}
+
+#[test]
+fn attention_masks() {
+    let causal = |i, j| j > i;
+    for mask in [-1e4, -1e9, half::bf16::MIN.into()] {
+        let explains = |actual: &dyn Fn(isize, isize) -> bool, words, evidence| {
+            assert_explained(
+                &findings_for_masks(mask, [actual, &causal]),
+                "region",
+                words,
+                evidence,
+            );
+        };
+        let above = json!({"masked": "expected", "start": 1, "end": COLUMNS});
+        explains(&|_, _| false, "not applied", json!({"diagonal": 1, "diagonals": [above]}));
+        let below = json!({"masked": "actual", "start": 1 - ROWS as isize, "end": 0});
+        explains(&|i, j| j < i, "wrong triangle", json!({"diagonals": [above, below]}));
+        explains(&|i, j| j > i + 1, "off by one diagonal", json!({"diagonal": 1}));
+        explains(&|i, j| j >= i, "is 0, actual is masked", json!({"diagonal": 0}));
+        explains(&|i, j| j > i + 107, "off by 107 diagonals", json!({"diagonal": 1}));
+    }
+    let window = findings_for_masks(-1e9, [&causal, &|i, j| j > i || j <= i - 32]);
+    assert_explained(
+        &window,
+        "region",
+        "-32 or less, expected is masked",
+        json!({"diagonal": -32}),
+    );
+    let ragged = findings_for_masks(-1e9, [&|_, _| false, &|i, j| j > 100 + i * 37 % 150]);
+    assert_explained(&ragged, "region", "a mask was not applied", json!({"complete": false}));
+    let infinite = findings_for_masks(f64::NEG_INFINITY, [&|_, _| false, &causal]);
+    assert_eq!(infinite[0].code, "non_finite");
+    assert_explained(&infinite[1..], "region", "not applied", json!({"diagonal": 1}));
+}
+
+#[test]
+fn moves_on_two_axes() {
+    let rolled = |[down, right]: [usize; 2]| {
+        findings_for(|e, i, j| e((i + down) % ROWS, (j + right) % COLUMNS))
+    };
+    assert_explained(
+        &rolled([37, 200]),
+        "shifted",
+        "wrapping",
+        json!({"axes": [0, 1], "steps": [37, -57]}),
+    );
+    assert_explained(&rolled([75, 128]), "shifted", "wrapping", json!({"steps": [-75, 128]}));
+    let padded = findings_for(|e, i, j| if i < 20 || j < 45 { 0.0 } else { e(i - 20, j - 45) });
+    assert_explained(&padded, "shifted", "zeros at the edge", json!({"steps": [-20, -45]}));
+    let flipped = findings_for(|e, i, j| e(ROWS - 1 - i, COLUMNS - 1 - j));
+    assert_explained(&flipped, "permuted", "reversed along axes 0 and 1", json!({"axes": [0, 1]}));
+}
+
 #[test]
 fn moved_values() {
     let transposed = findings_for(|e, i, j| e((i * COLUMNS + j) % ROWS, (i * COLUMNS + j) / ROWS));
@@ -160,6 +224,43 @@ fn dropped_terms() {
         let findings = findings_for(|e, i, j| e(i, j) - terms(i, j) / 20.0);
         assert_explained(&findings, "low_rank", "dropped", json!({"rank": rank}));
     }
+}
+
+/// Random factors, and the sum of some terms of their product's element.
+fn product(depth: usize) -> impl Fn(usize, usize, Range<usize>) -> f64 {
+    let (x, y) = (normals(ROWS * depth, 19), normals(COLUMNS * depth, 20));
+    move |i, j, terms| terms.map(|k| x[i * depth + k] * y[j * depth + k]).sum()
+}
+
+#[test]
+fn a_dropped_tile_of_a_reduction() {
+    let sum = product(512);
+    let expected = matrix(DType::F32, |i, j| sum(i, j, 0..512));
+    for tile in [16, 32, 64, 128] {
+        let actual = matrix(DType::Bf16, |i, j| sum(i, j, tile..512));
+        let findings = report(actual, &expected, "auto").findings;
+        assert_explained(&findings, "low_rank", "dropped", json!({"rank": tile}));
+    }
+    // Whatever is wrong with one factor of a short product, the error has the product's own rank.
+    let short = matrix(DType::F32, |i, j| sum(i, j, 0..48));
+    let mixed =
+        matrix(DType::Bf16, |i, j| sum(i, j, 0..48) + 0.3 * sum((i * 7 + 1) % ROWS, j, 0..48));
+    assert_eq!(report(mixed, short, "auto").findings, []);
+}
+
+#[test]
+fn sums_kept_in_bf16_are_told_from_inherited_rounding() {
+    let sum = product(256);
+    let expected = matrix(DType::F32, |i, j| sum(i, j, 0..256));
+    let add = |i, j, total: f64, k| half::bf16::from_f64(total + sum(i, j, k..k + 1)).to_f64();
+    let narrow = matrix(DType::Bf16, |i, j| (0..256).fold(0.0, |total, k| add(i, j, total, k)));
+    let findings = report(narrow, expected, "auto").findings;
+    assert_first(&findings, "low_precision", "sums kept in bf16", json!({}));
+    // A matmul spreads its inputs' errors evenly over its outputs.
+    let noise = normals(ROWS * COLUMNS, 21);
+    let noisy = |size: f64| findings_for(|e, i, j| e(i, j) + size * noise[i * COLUMNS + j]);
+    assert_first(&noisy(0.012), "noise", "several layers", json!({}));
+    assert_eq!(noisy(0.03), []);
 }
 
 #[test]

@@ -301,6 +301,15 @@ FAIL z  f32 [1]";
 }
 
 #[test]
+fn a_nan_that_enters_is_not_given_as_a_relative_error() {
+    let mut actual = model("a", &[("x", &[1.0]), ("y", &[f32::NAN])]);
+    actual.set_order(["x", "y"]);
+    let text = both(&Comparison::new(), &actual, &ones(&["x", "y"])).to_string();
+    assert!(text.contains("enters at y, with NaN or Inf on one side in 1 element"), "{text}");
+    assert!(!text.contains("rel_l2 inf"), "{text}");
+}
+
+#[test]
 fn an_error_that_only_builds_up_enters_nowhere() {
     let names = ["a", "b", "c"];
     let comparison = Comparison::new().criterion("allclose:rtol=1e-4").unwrap();

@@ -67,6 +67,20 @@ fn the_same_buffer() {
 }
 
 #[test]
+fn actual_as_its_own_baseline() {
+    let expected = normals(101, 2);
+    let actual: Vec<_> = expected.iter().map(|x| 1.01 * x).collect();
+    let comparison = tensorcmp::Comparison::new();
+    let codes = |baseline| {
+        let report = comparison.compare_with_baseline(&actual, &expected, baseline).unwrap();
+        Vec::from_iter(report.tensors[0].warnings.iter().map(|warning| warning.code))
+    };
+    let copy = actual.clone();
+    assert_eq!([codes(&actual), codes(&copy)], [vec!["same_buffer"], vec![]]);
+    assert_eq!(comparison.wary().allclose_with_baseline(&actual, &expected, &actual), Ok(false));
+}
+
+#[test]
 fn upstream_quirks() {
     assert_eq!(warnings(1.0, f64::INFINITY, "paddle:rtol=1e-5"), ["upstream_quirk"]);
     let halves = |values: [f64; 2]| Tensor::from_values(DType::F16, values);

@@ -8,7 +8,7 @@ use std::{ops::ControlFlow, sync::Arc};
 
 pub(crate) use large_rows::LargeRows;
 use rows::{RowTally, Rows};
-pub(crate) use scale::{mask_ceiling, scramble};
+pub(crate) use scale::mask_ceiling;
 
 use super::{
     Allclose, Rung,

@@ -7,7 +7,7 @@ use crate::{
     backend::{LiveQuery, Resident},
     cluster::{Assignment, Errand, Kind},
     report::Brief,
-    scan::{Block, Fold, Pair, sweep},
+    scan::{Block, Fold, Pair, scramble, sweep},
     simd::*,
     wire::Wire,
 };
@@ -76,14 +76,6 @@ pub(super) fn sample_indices(len: usize, count: usize) -> impl ExactSizeIterator
         let position = (k as u128) << 32 | u128::from(scramble(k) >> 32);
         (position * len as u128 / ((count as u128) << 32)) as usize
     })
-}
-
-/// The SplitMix64 generator's `index`-th output. No two indices share one.
-pub(crate) fn scramble(index: usize) -> u64 {
-    let mut x = (index as u64 + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-    x = (x ^ x >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-    x = (x ^ x >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
-    x ^ x >> 31
 }
 
 /// The lower of the two middle values, which is the stricter.

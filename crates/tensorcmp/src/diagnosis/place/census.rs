@@ -7,7 +7,7 @@ use super::{
     Test,
     count::count,
 };
-use crate::{tensor::spread, wire::wire};
+use crate::{scan::spread, wire::wire};
 
 /// A longer axis is counted modulo this, which every likely period divides.
 pub(super) const FOLD: usize = 512 * 3 * 5 * 7;

@@ -2,6 +2,7 @@
 
 mod census;
 mod count;
+pub(super) mod masked;
 pub(super) mod non_finite;
 pub(super) mod region;
 mod span;
@@ -22,7 +23,7 @@ use super::{
     sample::{Point, Sample},
     subject::{Subject, strides_of},
 };
-use crate::tensor::spread;
+use crate::scan::spread;
 
 const FOCUS_LEN: usize = 4096;
 
@@ -173,7 +174,6 @@ fn candidates(subject: &Subject, census: &Census, wrong: &[usize], right: &[usiz
         let bands: Vec<_> = subject.axes().filter_map(band).collect();
         places.extend(bands.last_chunk().cloned().map(Place::Bands));
         places.push(Place::Flat(Span::Solid(census.span.clone())));
-        // A mask that is off by one.
         let diagonal = diagonal_of(subject, wrong[0]);
         if rows_on(subject, diagonal).len() >= 4
             && wrong.iter().all(|&flat| diagonal_of(subject, flat) == diagonal)

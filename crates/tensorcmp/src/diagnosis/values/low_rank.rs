@@ -1,5 +1,7 @@
 //! `low_rank`: the error is a sum of a few outer products, as the terms of a reduction are.
 
+use std::ops::Range;
+
 use super::{
     super::{
         cause::{Cause, figure, percent},
@@ -7,12 +9,22 @@ use super::{
         sample::{Fit, Sample},
         subject::Subject,
     },
+    basis::Rows,
     matrix::Matrix,
 };
-use crate::tensor::spread;
+use crate::scan::spread;
 
+/// The elements that are read for a rough rank, and then for a low one.
+const GLANCE_LEN: usize = 40 * 40;
 const MATRIX_LEN: usize = 80 * 80;
 const MIN_SIDE: usize = 6;
+
+/// Ranks of this order are those of a whole tile of a reduction, and take a larger matrix.
+const TILE_RANKS: Range<f64> = 14.0..256.0;
+const LARGEST_TILE: usize = 128;
+
+/// A rank shows only in a matrix whose sides are longer by this much.
+const SPARE_LINES: usize = 16;
 
 /// Each product costs far more to find when some values are unknown.
 const MOST_WITH_GAPS: usize = 5;
@@ -20,49 +32,82 @@ const MOST_WITH_GAPS: usize = 5;
 /// A first product that explains less than this is no sign of a low rank.
 const LEAST_FIRST_SHARE: f64 = 0.05;
 
+/// A way to see the tensor as a matrix.
+#[derive(Clone, Copy)]
+enum View {
+    /// All other axes against this one.
+    Unfolded(usize),
+    /// Two axes that no other follows, at the indices of the rest that an element has.
+    LastTwo { axes: [usize; 2], through: usize },
+}
+
+impl View {
+    fn sides(self, subject: &Subject) -> [usize; 2] {
+        match self {
+            Self::Unfolded(axis) => [subject.len / subject.shape[axis], subject.shape[axis]],
+            Self::LastTwo { axes, .. } => axes.map(|axis| subject.shape[axis]),
+        }
+    }
+
+    /// About `len` elements.
+    fn read<'a>(self, subject: &'a Subject, len: usize) -> Sample<'a> {
+        let sides = self.sides(subject);
+        let counts = share_out(&sides, len);
+        let offsets = |side: usize, offset: &dyn Fn(usize) -> usize| {
+            spread(sides[side], counts[side], side + 1).into_iter().map(offset).collect()
+        };
+        let (rows, stride) = match self {
+            Self::Unfolded(axis) => {
+                let stride = subject.strides[axis];
+                (offsets(0, &|k| k / stride * stride * sides[1] + k % stride), stride)
+            }
+            Self::LastTwo { axes: [rows, columns], through } => {
+                let base = through - through % (subject.strides[rows] * sides[0]);
+                (offsets(0, &|k| base + k * subject.strides[rows]), subject.strides[columns])
+            }
+        };
+        Sample::read(subject, &Grid(vec![rows, offsets(1, &|k| k * stride)]))
+    }
+}
+
 /// `anchor` is a wrong element. Ranks above `most` are not looked for.
 pub(crate) fn find(subject: &Subject, anchor: usize, most: usize) -> Option<Cause> {
     let axes: Vec<_> = subject.axes().collect();
     let [.., rows, columns] = axes[..] else { return None };
-    let unfolded = |axis: usize| {
-        let (extent, stride) = (subject.shape[axis], subject.strides[axis]);
-        let counts = share_out(&[subject.len / extent, extent], MATRIX_LEN);
-        let others = spread(subject.len / extent, counts[0], 1).into_iter();
-        let others = others.map(|k| k / stride * stride * extent + k % stride).collect();
-        let own = spread(extent, counts[1], 2).into_iter().map(|k| k * stride).collect();
-        let view = if axes.len() > 2 {
-            format!("with axis {axis} against the rest, ")
-        } else {
-            String::new()
-        };
-        (Grid(vec![others, own]), view, vec![axis])
-    };
-    let last_two = |flat: usize| {
-        let counts = share_out(&[subject.shape[rows], subject.shape[columns]], MATRIX_LEN);
-        let base = flat - flat % (subject.strides[rows] * subject.shape[rows]);
-        let offsets = |axis: usize, count: usize, base: usize| {
-            spread(subject.shape[axis], count, axis)
-                .into_iter()
-                .map(|k| base + k * subject.strides[axis])
-                .collect()
-        };
-        let grid = Grid(vec![offsets(rows, counts[0], base), offsets(columns, counts[1], 0)]);
-        (grid, "in a matrix of the last two axes, ".to_string(), vec![rows, columns])
-    };
-    let mut views = vec![unfolded(columns)];
+    let mut views = vec![View::Unfolded(columns)];
     if axes.len() > 2 {
-        views.push(last_two(anchor));
-        views.extend(axes[..axes.len() - 1].iter().rev().take(3).map(|&axis| unfolded(axis)));
+        views.push(View::LastTwo { axes: [rows, columns], through: anchor });
+        views.extend(axes.iter().rev().skip(1).take(3).map(|&axis| View::Unfolded(axis)));
     }
+    views.retain(|view| view.sides(subject).iter().all(|&side| side >= MIN_SIDE));
     let mut best: Option<(usize, Cause)> = None;
-    for (grid, view, axes) in
-        views.into_iter().filter(|(grid, ..)| grid.0.iter().all(|side| side.len() >= MIN_SIDE))
-    {
+    let mut tile_tries = 2;
+    for view in views {
         let most = best.as_ref().map_or(most, |(rank, _)| rank - 1);
         if most == 0 {
             break;
         }
-        let Some((rank, fit)) = rank_of(&Sample::read(subject, &grid), most) else { continue };
+        let rough = rough_rank(&view.read(subject, GLANCE_LEN));
+        // A better rank must be well below the best so far to be worth the search.
+        if rough > TILE_RANKS.end.min(24.0 + most as f64 / 2.0) {
+            continue;
+        }
+        let room = view.sides(subject).into_iter().min().unwrap_or(0).saturating_sub(SPARE_LINES);
+        let may_be_tile = TILE_RANKS.contains(&rough) && rough < 1.5 * room.min(most) as f64;
+        let as_tile = (may_be_tile && best.is_none() && tile_tries > 0).then(|| {
+            tile_tries -= 1;
+            let side = (2.0 * rough) as usize + 2 * SPARE_LINES;
+            tile_rank_of(&view.read(subject, side.clamp(80, LARGEST_TILE + 3 * SPARE_LINES).pow(2)))
+        });
+        let as_few = || (rough < 64.0).then(|| rank_of(&view.read(subject, MATRIX_LEN), most))?;
+        let Some((rank, fit)) = as_tile.flatten().or_else(as_few) else { continue };
+        let (view, axes) = match view {
+            View::Unfolded(axis) if axes.len() == 2 => (String::new(), vec![axis]),
+            View::Unfolded(axis) => (format!("with axis {axis} against the rest, "), vec![axis]),
+            View::LastTwo { axes, .. } => {
+                ("in a matrix of the last two axes, ".into(), axes.into())
+            }
+        };
         let share = 1.0 - fit.share_left().powi(2);
         let terms = if rank == 1 {
             "one term of a sum is".into()
@@ -78,6 +123,70 @@ pub(crate) fn find(subject: &Subject, anchor: usize, most: usize) -> Option<Caus
         best = Some((rank, cause.with("share", figure(share, 4))));
     }
     best.map(|(_, cause)| cause)
+}
+
+/// About the rank of a two-dimensional sample's error; for noise, hundreds or more.
+///
+/// The four corners of a rectangle have a mean product of 1 / rank, in units of the RMS. Errors
+/// that are independent of each other add nothing to it.
+fn rough_rank(sample: &Sample) -> f64 {
+    let errors: Vec<_> = sample.points.iter().map(|point| point.error).collect();
+    let [height, width] = [sample.dims[0], sample.dims[1]];
+    let mut lines: Vec<Vec<f64>> = errors.chunks(width).map(Vec::from).collect();
+    if height > width {
+        lines = (0..width).map(|k| errors[k..].iter().step_by(width).copied().collect()).collect();
+    }
+    let mut corners = 0.0;
+    for (k, x) in lines.iter().enumerate() {
+        for y in &lines[..k] {
+            let products = x.iter().zip(y).map(|(x, y)| x * y);
+            let (sum, squares) =
+                products.fold((0.0, 0.0), |(sum, squares), p| (sum + p, squares + p * p));
+            corners += 2.0 * (sum * sum - squares);
+        }
+    }
+    let energy: f64 = errors.iter().map(|error| error * error).sum();
+    let rectangles = ((height - 1) * (width - 1)) as f64 / errors.len() as f64;
+    if corners > 0.0 { energy * energy * rectangles / corners } else { f64::INFINITY }
+}
+
+/// As [`rank_of`], for a rank that may be most of the sample's side.
+fn tile_rank_of(sample: &Sample) -> Option<(usize, Fit)> {
+    /// The direction that completes the rank leaves this many times less than the one before.
+    const STEP_DOWN: f64 = 1.8;
+    /// Rounded inputs leave an error of twice the reduction's rank, but a smaller one than this.
+    const LEAST_ERROR: f64 = 0.008;
+    let mut error = Matrix::of(sample, |point| point.a - point.e);
+    let most = error.sides[0].min(error.sides[1]).saturating_sub(SPARE_LINES);
+    if error.has_gaps || sample.as_is().before < LEAST_ERROR {
+        return None;
+    }
+    let cpu = sample.subject.pair.hardware.cpu();
+    let whole = Rows::new(cpu, &error.dense());
+    let (mut rest, mut parts, mut levels) = (whole.clone(), Vec::new(), vec![whole.level(0)]);
+    while parts.len() < most && levels[parts.len()] > 1e-9 * levels[0] {
+        parts.push(rest.take_strongest());
+        levels.push(rest.level(parts.len()));
+    }
+    let step = |rank: &usize| levels[rank - 1] / levels[*rank];
+    let rank = (1..levels.len()).max_by(|x, y| step(x).total_cmp(&step(y)));
+    // An error in a few rows has a low rank too, but that is not what is wrong with it.
+    let rank = rank.filter(|rank| step(rank) >= STEP_DOWN && rank + 8 <= error.lines_involved())?;
+    // So has any fault in a tensor that has no higher rank itself, give or take a bias.
+    let mut expected = Rows::new(cpu, &Matrix::of(sample, |point| point.e).dense());
+    let size = expected.level(0);
+    (0..rank + 2).for_each(|_| drop(expected.take_strongest()));
+    if expected.level(rank + 2) < size * (3.0 * levels[rank] / levels[0]).clamp(0.01, 0.1) {
+        return None;
+    }
+    // The rows that gave the directions had noise too. Fitting the columns evens that out.
+    let left = whole.columns_without(&parts[..rank]);
+    let [height, width] = error.sides;
+    error.leave((0..height * width).map(|k| left.row(k % width)[k / width]));
+    let fit = sample.fit(|k, point| error.left_at(k).map(|left| point.a - left));
+    let fit = fit.spending(rank * (height + width - rank));
+    let is_sharp = fit.left <= sample.grain().rounding || fit.share_left() < 0.05;
+    (fit.explains(sample.grain()) && is_sharp).then_some((rank, fit))
 }
 
 /// The least rank that accounts for the error of a two-dimensional sample.

@@ -72,6 +72,21 @@ impl Matrix {
         (self.known[k] > 0.0).then(|| self.values[k] * self.scales[k])
     }
 
+    /// The known values, row by row. There must be no gaps.
+    pub(super) fn dense(&self) -> Vec<Vec<f64>> {
+        let rows = self.values.chunks(self.width).zip(self.known.chunks(self.width));
+        let known = |(row, known): (&[f64], &[f64])| -> Vec<f64> {
+            row.iter().zip(known).filter(|(_, known)| **known > 0.0).map(|(x, _)| *x).collect()
+        };
+        rows.map(known).filter(|row| !row.is_empty()).collect()
+    }
+
+    /// Replaces the known values, in row-major order.
+    pub(super) fn leave(&mut self, left: impl Iterator<Item = f64>) {
+        let values = self.values.iter_mut().zip(&self.known).filter(|(_, known)| **known > 0.0);
+        values.zip(left).for_each(|((value, _), left)| *value = left);
+    }
+
     /// How many rows, or columns if they are fewer, have a fair share of the values' energy.
     pub(super) fn lines_involved(&self) -> usize {
         let mut columns = vec![0.0; self.width];

@@ -1,22 +1,25 @@
 //! Causes that say what actual's values are, in terms of expected's.
 
 pub(super) mod affine;
+mod basis;
 mod constants;
 pub(super) mod low_rank;
 mod matrix;
+mod move_words;
 mod moved;
 mod moves;
 mod permuted;
 pub(super) mod reinterpreted;
 pub(super) mod rounding;
 pub(super) mod shapes;
+mod shifts;
 pub(super) mod truncated;
 
 use super::{
     cause::Cause,
     sample::{Point, Sample},
 };
-use crate::tensor::spread;
+use crate::scan::spread;
 
 /// A cause under which actual has the right values or bytes, in the wrong place or type.
 pub(super) fn misplaced(sample: &Sample) -> Option<Cause> {
@@ -52,7 +55,7 @@ fn probes(sample: &Sample) -> Vec<Point> {
     }
     let mut probes: Vec<_> =
         spread(telling.len(), PROBES, 0).into_iter().map(|k| *telling[k]).collect();
-    probes.sort_by_key(|point| crate::criteria::scramble(point.index));
+    probes.sort_by_key(|point| crate::scan::scramble(point.index));
     probes
 }
 

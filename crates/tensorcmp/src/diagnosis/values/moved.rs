@@ -9,35 +9,34 @@ use super::{
         subject::Subject,
     },
     moves::{Map, Move},
-    recognises,
+    recognises, shifts,
 };
 
 /// How many probes every move gets, and how many moves then get them all.
 const FIRST_PROBES: usize = 6;
 const FINALISTS: usize = 24;
 
-/// A shift is looked for this far along an axis, besides at the powers of two.
-const REACH: usize = 1024;
-
 pub(super) fn find(sample: &Sample, probes: &[Point]) -> Option<Cause> {
     let subject = sample.subject;
     let mut moves = Move::all(subject);
-    moves.extend(shifts_seen(sample, probes));
-    let mut moves: Vec<_> = moves.into_iter().map(|rule| (rule.map(subject), rule)).collect();
-    for (probes, kept) in [(&probes[..probes.len().min(FIRST_PROBES)], FINALISTS), (probes, 1)] {
-        let scores = score(sample, moves.iter().map(|(map, _)| map), probes);
-        let mut ranked: Vec<_> =
-            scores.into_iter().zip(moves).filter(|(score, _)| *score > 0).collect();
+    moves.extend(shifts::along_one_axis(sample, probes));
+    let best = |moves: Vec<Move>, probes: &[Point], kept: usize| -> Vec<Move> {
+        let maps: Vec<_> = moves.iter().map(|rule| rule.map(subject)).collect();
+        let scores = score(sample, &maps, probes).into_iter();
+        let mut ranked: Vec<_> = scores.zip(moves).filter(|(score, _)| *score > 0).collect();
         ranked.sort_by_key(|(score, _)| -score);
-        moves = ranked.into_iter().take(kept).map(|(_, candidate)| candidate).collect();
-    }
-    let (map, rule) = moves.pop()?;
-    confirm(sample, &map, &rule)
+        ranked.into_iter().take(kept).map(|(_, rule)| rule).collect()
+    };
+    let mut finalists = best(moves, &probes[..probes.len().min(FIRST_PROBES)], FINALISTS);
+    finalists.extend(shifts::along_two_axes(subject, probes[0].index));
+    let rule = best(finalists, probes, 1).pop()?;
+    confirm(sample, &rule)
 }
 
 /// For each map, the probes that it accounts for, less those that it gets wrong.
-fn score<'a>(sample: &Sample, maps: impl Iterator<Item = &'a Map>, probes: &[Point]) -> Vec<isize> {
-    let sources: Vec<_> = maps.flat_map(|map| probes.iter().map(|p| map.source(p.index))).collect();
+fn score(sample: &Sample, maps: &[Map], probes: &[Point]) -> Vec<isize> {
+    let sources: Vec<_> =
+        maps.iter().flat_map(|map| probes.iter().map(|p| map.source(p.index))).collect();
     let values = expected_at(sample.subject, &sources);
     let points = |(value, probe): (&Option<f64>, &Point)| match value {
         Some(value) if recognises(sample, probe, *value) => 1,
@@ -53,52 +52,23 @@ pub(super) fn expected_at(subject: &Subject, sources: &[Option<usize>]) -> Vec<O
     sources.iter().map(|source| source.and_then(|_| values.next())).collect()
 }
 
-/// The shifts that would bring a probe's value to it, from wherever expected has that value.
-fn shifts_seen(sample: &Sample, probes: &[Point]) -> Vec<Move> {
-    let subject = sample.subject;
-    let mut moves = Vec::new();
-    let axes =
-        subject.true_axes().map(Some).chain((subject.true_axes().count() > 1).then_some(None));
-    for (axis, probe) in axes.flat_map(|axis| probes.iter().take(2).map(move |p| (axis, p))) {
-        let (extent, stride) =
-            axis.map_or((subject.len, 1), |k| (subject.shape[k], subject.strides[k]));
-        let at = probe.index / stride % extent;
-        let places = at.saturating_sub(REACH)..extent.min(at + REACH);
-        let line: Vec<_> = places.clone().map(|k| probe.index - at * stride + k * stride).collect();
-        let gaps = subject
-            .expected(&line)
-            .into_iter()
-            .map(|value| (value, sample.gap(probe, value).abs()));
-        let mut matches: Vec<_> =
-            places.zip(gaps).filter(|(_, (value, _))| recognises(sample, probe, *value)).collect();
-        matches.sort_by(|(_, (_, x)), (_, (_, y))| x.total_cmp(y));
-        let shift = |(place, _): (usize, _)| Move::shift(axis, place as isize - at as isize);
-        moves.extend(matches.into_iter().take(24).map(shift));
-    }
-    moves
-}
-
-pub(super) fn confirm(sample: &Sample, map: &Map, rule: &Move) -> Option<Cause> {
-    let subject = sample.subject;
+pub(super) fn confirm(sample: &Sample, rule: &Move) -> Option<Cause> {
+    let (subject, map) = (sample.subject, rule.map(sample.subject));
     let sources: Vec<_> = sample.points.iter().map(|point| map.source(point.index)).collect();
     let values = expected_at(subject, &sources);
     let fit = sample.fit(|k, _| values[k]);
     // The elements that a shift has no source for: is it a roll, or are they padding?
     let edge = || sample.points.iter().zip(&sources).filter(|(_, s)| s.is_none()).map(|(p, _)| p);
-    if edge().count() * 5 > sample.points.len() * 3 {
-        return None;
-    }
     let wrapped =
         subject.expected(&edge().map(|p| map.wrapped_source(p.index)).collect::<Vec<_>>());
+    let is_there = |(p, value): (&Point, &f64)| sample.gap(p, *value).abs() <= sample.grain().limit;
     let ending = match () {
         () if wrapped.is_empty() => "",
-        () if edge().all(|point| point.a == 0.0) => ", with zeros at the edge",
-        () if edge()
-            .zip(wrapped)
-            .all(|(p, value)| sample.gap(p, value).abs() <= sample.grain().limit) =>
-        {
-            ", wrapping round"
+        () if edge().all(|point| point.a == 0.0) && wrapped.len() * 4 <= sources.len() * 3 => {
+            ", with zeros at the edge"
         }
+        () if edge().zip(&wrapped).all(is_there) => ", wrapping round",
+        () if wrapped.len() * 5 > sources.len() * 3 => return None,
         () => ", apart from the edge",
     };
     let mut cause = rule.cause(subject, fit);

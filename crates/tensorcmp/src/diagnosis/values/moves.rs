@@ -1,11 +1,6 @@
-//! The rules by which a slip in indexing moves elements, and how each is put into words.
+//! The rules by which a slip in indexing moves elements.
 
-use super::super::{
-    cause::Cause,
-    place::axis_noun,
-    sample::Fit,
-    subject::{Subject, strides_of},
-};
+use super::super::subject::{Subject, strides_of};
 
 #[derive(Clone)]
 pub(super) enum Move {
@@ -38,6 +33,8 @@ pub(super) enum Move {
         axis: usize,
         block: usize,
     },
+    /// Several whole axes are reversed.
+    Flipped(Vec<usize>),
 }
 
 /// From an index of actual to the index of expected whose value it has.
@@ -113,14 +110,6 @@ pub(super) fn axis_orders(rank: usize, axes: &[usize]) -> Vec<Vec<usize>> {
     orders.split_off(1)
 }
 
-/// "axes 0 and 1 swapped", or the whole order.
-pub(super) fn name_order(order: &[usize]) -> String {
-    match (0..order.len()).filter(|&axis| order[axis] != axis).collect::<Vec<_>>()[..] {
-        [first, second] => format!("axes {first} and {second} swapped"),
-        _ => format!("its axes in the order {order:?}"),
-    }
-}
-
 impl Move {
     pub(super) fn shift(axis: Option<usize>, step: isize) -> Self {
         Self::Shift(vec![(axis, step)])
@@ -153,6 +142,11 @@ impl Move {
                 moves.push(Self::Dealt { axis, block: extent, hands });
             }
             moves.extend(steps(extent).map(|step| Self::shift(Some(axis), step)));
+        }
+        let last = &axes[axes.len().saturating_sub(4)..];
+        for chosen in (0..1_usize << last.len()).filter(|chosen| chosen.count_ones() > 1) {
+            let flipped = (0..last.len()).filter(|k| chosen >> k & 1 == 1).map(|k| last[k]);
+            moves.push(Self::Flipped(flipped.collect()));
         }
         for pair in axes.windows(2) {
             let diagonals = [-2, -1, 1, 2].into_iter().flat_map(|k| [[k, k], [k, -k]]);
@@ -226,106 +220,11 @@ impl Move {
             Self::Reversed { axis, block } => {
                 within(block * strides[axis], strides[axis], &[(block, -1)])
             }
+            Self::Flipped(ref axes) => {
+                let sign = |axis| if axes.contains(&axis) { -1 } else { 1 };
+                let digit = |axis: usize| (shape[axis], sign(axis) * strides[axis] as isize);
+                Map::Digits((0..shape.len()).map(digit).collect())
+            }
         }
     }
-
-    pub(super) fn cause(&self, subject: &Subject, fit: Fit) -> Cause {
-        let transposed = |text: String| Cause::new("transposed", text, fit);
-        let permuted = |axis: usize, block: usize, order: String| {
-            let (noun, suffix) = axis_noun(subject, axis);
-            let within = if block < subject.shape[axis] {
-                format!(" within each {block},")
-            } else {
-                String::new()
-            };
-            let text =
-                format!("actual has the right {noun}s{suffix} in another order:{within} {order}");
-            Cause::new("permuted", text, fit).with("axis", axis).with("block", block)
-        };
-        match *self {
-            Self::Shift(ref steps) => shifted(subject, steps, fit),
-            Self::Axes { ref order, undone } => {
-                let reordered: Vec<_> = order.iter().map(|&axis| subject.shape[axis]).collect();
-                let text = match (reordered == subject.shape, undone) {
-                    (true, false) => format!("actual is expected with {}", name_order(order)),
-                    (_, false) => format!(
-                        "actual's memory holds expected with {}, as {reordered:?}, \
-                         under the old shape",
-                        name_order(order)
-                    ),
-                    (_, true) => format!(
-                        "actual with {}, as {reordered:?}, \
-                         has expected's elements in expected's order",
-                        name_order(order)
-                    ),
-                };
-                transposed(text).with("order", order.clone())
-            }
-            Self::Tiles(side) => {
-                transposed(format!("each {side} x {side} tile of actual is transposed"))
-                    .with("tile", vec![side; 2])
-            }
-            Self::Heads { axis, heads, .. } => transposed(format!(
-                "if axis {} is {heads} heads of {}, the heads and axis {axis} are swapped, as when \
-                 a transpose is missing before a reshape",
-                axis + 1,
-                subject.shape[axis + 1] / heads
-            ))
-            .with("axis", axis)
-            .with("heads", heads),
-            Self::Dealt { axis, block, hands } => {
-                let order = match (hands, block / hands) {
-                    (2, _) => "they are split in halves, where expected's are interleaved".into(),
-                    (_, 2) => "they are interleaved, where expected's are split in halves".into(),
-                    (_, each) => format!("{each} groups of {hands} became {hands} of {each}"),
-                };
-                permuted(axis, block, order)
-            }
-            Self::Halves { axis, block: 2 } if is_nibbles(subject, axis) => {
-                let text = "the elements of each byte are swapped: the nibble order differs".into();
-                Cause::new("reinterpreted", text, fit).with("swapped", "nibbles".to_string())
-            }
-            Self::Halves { axis, block: 2 } => permuted(axis, 2, "the two are swapped".into()),
-            Self::Halves { axis, block } => {
-                permuted(axis, block, "the two halves are swapped".into())
-            }
-            Self::Reversed { axis, block } => permuted(axis, block, "they are reversed".into()),
-        }
-    }
-}
-
-fn is_nibbles(subject: &Subject, axis: usize) -> bool {
-    subject.strides[axis] == 1 && subject.pair.dtypes().iter().any(|dtype| dtype.bits() == 4)
-}
-
-fn shifted(subject: &Subject, steps: &[(Option<usize>, isize)], fit: Fit) -> Cause {
-    let signed = |name: &str, step: isize| match step {
-        0 => name.to_string(),
-        _ => format!("{name} {} {}", if step < 0 { '-' } else { '+' }, step.abs()),
-    };
-    let text = match steps {
-        [(None, step)] => format!(
-            "actual is shifted in memory: its element i, in row-major order, is expected's {}",
-            signed("i", *step)
-        ),
-        _ => {
-            let index = |moved: bool| {
-                let mut parts = vec![":".to_string(); subject.rank() + 1 - subject.parts];
-                for (&(axis, step), name) in steps.iter().zip(["i", "j"]) {
-                    if let Some(part) = axis.and_then(|axis| parts.get_mut(axis)) {
-                        *part = signed(name, if moved { step } else { 0 });
-                    }
-                }
-                parts.join(", ")
-            };
-            let each = |&(axis, step): &(Option<usize>, isize)| {
-                format!("{} along axis {}", step.abs(), axis.unwrap_or(0))
-            };
-            let by = steps.iter().map(each).collect::<Vec<_>>().join(" and ");
-            format!("actual is off by {by}: actual[{}] is expected[{}]", index(false), index(true))
-        }
-    };
-    let axes: Vec<_> = steps.iter().map(|(axis, _)| *axis).collect();
-    let steps: Vec<_> = steps.iter().map(|&(_, step)| crate::Value::Int(step as i128)).collect();
-    Cause::new("shifted", text, fit).with("axes", axes).with("steps", steps)
 }

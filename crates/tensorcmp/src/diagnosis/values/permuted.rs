@@ -11,7 +11,7 @@ use super::{
     moved::{confirm, expected_at},
     moves::Move,
 };
-use crate::tensor::spread;
+use crate::scan::spread;
 
 /// A slice is known by its values on this many lines that cross it.
 const MARKS: usize = 10;
@@ -149,8 +149,7 @@ impl<'a> Slices<'a> {
             && moved.len() > 2
             && moved.iter().all(|pair| step(pair) == step(&moved[0]))
         {
-            let rule = Move::shift(axis, step(&moved[0]));
-            return confirm(sample, &rule.map(subject), &rule);
+            return confirm(sample, &Move::shift(axis, step(&moved[0])));
         }
 
         let source_of = |point: &Point| {

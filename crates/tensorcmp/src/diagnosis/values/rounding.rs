@@ -1,5 +1,7 @@
 //! `low_precision` and `noise`: errors with no structure, told apart by their size.
 
+use std::ops::Range;
+
 use super::{
     super::{
         cause::{Cause, figure},
@@ -10,11 +12,15 @@ use super::{
     },
     affine::{Affine, near_one},
 };
-use crate::{DType, tensor::spread};
+use crate::{DType, scan::spread};
 
 /// Narrowest first.
 const NARROW_TYPES: [DType; 6] =
     [DType::F8E5M2, DType::F8E4M3Fn, DType::Bf16, DType::F16, DType::Tf32, DType::F32];
+
+/// A sum that is kept in a narrow type has a [`growth`] of about 2.5. Rounding that has come through
+/// earlier layers has from 1 to 1.7.
+const SUMS_GROWTH: f64 = 2.0;
 
 /// A type narrower than `declared` that holds all of these values, too many for that to be chance.
 pub(crate) fn narrower_type(
@@ -78,6 +84,8 @@ pub(crate) struct Texture {
     /// Most elements have a fair part of it.
     is_widespread: bool,
     largest: f64,
+    /// See [`growth`].
+    growth: f64,
     /// The one factor that fits best, and what it leaves.
     overall: (f64, Fit),
 }
@@ -94,6 +102,7 @@ impl Texture {
                 .is_some_and(|typical| typical * 8.0 >= fit.before)
                 && is_even(sample, fit.before),
             largest: sample.largest_error(),
+            growth: growth(sample),
             overall: affine.overall_factor(),
         }
     }
@@ -111,11 +120,21 @@ impl Texture {
         };
         let is_small =
             before <= room * grain.rounding && self.largest <= room_for_one * grain.limit;
+        // In f16, errors of this size could as well be those of bf16 inputs.
+        let is_inherited = grain.dtype == DType::Bf16
+            && self.is_widespread
+            && self.growth < SUMS_GROWTH
+            && before <= 3.0 * grain.rounding
+            && self.largest <= 4.0 * grain.limit;
         let size = match () {
             () if !rel_l2.is_finite() => return None,
             () if before > 0.0 && is_small && is_shapeless && grain.slack > 0.0 => {
                 format!("rel_l2 is {}, which {} rounding explains", figure(rel_l2, 2), grain.dtype)
             }
+            () if before > 0.0 && is_inherited && is_shapeless => format!(
+                "rel_l2 is {}, which bf16 rounding explains if several layers came before",
+                figure(rel_l2, 2)
+            ),
             () if is_off_by_one(sample) => "none is more than 1, which rounding explains".into(),
             () => return None,
         };
@@ -152,7 +171,7 @@ impl Texture {
             {
                 (DType::Bf16, "those of bf16, or of sums kept in f16".into())
             }
-            DType::F16 | DType::Bf16 if rms(grain.dtype) < 4.0 => {
+            DType::F16 | DType::Bf16 if rms(grain.dtype) < 4.0 && self.growth >= SUMS_GROWTH => {
                 (grain.dtype, format!("those of sums kept in {}", grain.dtype))
             }
             _ => return None,
@@ -174,6 +193,19 @@ impl Texture {
         );
         Some(Cause::new("low_precision", text, self.fit).with("dtype", dtype.to_string()))
     }
+}
+
+/// How many times larger the errors of large values are than those of small ones. NaN if there
+/// are not both.
+fn growth(sample: &Sample) -> f64 {
+    let mean_error = |sizes: Range<f64>| {
+        let points = sample.live().filter(|point| sizes.contains(&(point.e.abs() / point.floor)));
+        let errors = points.map(|point| (point.a - point.e).abs() / point.floor);
+        let (sum, count) =
+            errors.fold((0.0, 0.0), |(sum, count), error| (sum + error, count + 1.0));
+        sum / count
+    };
+    mean_error(1.5..f64::INFINITY) / mean_error(0.0..0.5)
 }
 
 /// Quantised outputs that fell on the other side of a rounding boundary.

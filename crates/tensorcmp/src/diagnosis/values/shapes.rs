@@ -5,9 +5,10 @@ use super::{
         grain::Grain,
         subject::{median, strides_of},
     },
-    moves::{Map, axis_orders, name_order},
+    move_words::name_order,
+    moves::{Map, axis_orders},
 };
-use crate::{Fields, Finding, TensorView, tensor::spread};
+use crate::{Fields, Finding, TensorView, scan::spread};
 
 const PROBES: usize = 256;
 

@@ -1,10 +1,8 @@
 //! Reading single elements from all over a tensor.
 
-use super::TensorView;
+use super::{copy_codes, decode::for_each_single, for_size};
 use crate::{
-    Value,
-    criteria::scramble,
-    scan::{copy_codes, for_each_single, for_size},
+    TensorView, Value,
     simd::{GROUP, prefetch},
 };
 
@@ -13,6 +11,14 @@ const AHEAD: usize = 24;
 
 /// A watcher takes all that is borrowed to be in memory, so more is read element by element.
 const MOST_BORROWED: usize = 1 << 20;
+
+/// The SplitMix64 generator's `index`-th output. No two indices share one.
+pub(crate) fn scramble(index: usize) -> u64 {
+    let mut x = (index as u64 + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    x = (x ^ x >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+    x = (x ^ x >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
+    x ^ x >> 31
+}
 
 /// One index from each of `count` equal stretches, at a scrambled place so that no period aliases.
 pub(crate) fn spread(extent: usize, count: usize, seed: usize) -> Vec<usize> {
@@ -33,7 +39,7 @@ impl TensorView<'_> {
 
     /// As [`Self::gather`], with each element converted.
     pub(crate) fn gather_as<T>(&self, indices: &[usize], convert: impl Fn(Value) -> T) -> Vec<T> {
-        let (codes, dtype) = (self.gather_codes(indices), self.dtype);
+        let (codes, dtype) = (self.gather_codes(indices), self.dtype());
         let mut values = Vec::with_capacity(indices.len());
         if dtype.fits_f32() && dtype.float_format().is_some() && indices.len() >= GROUP {
             for_each_single(dtype, codes, |singles| {
@@ -47,7 +53,7 @@ impl TensorView<'_> {
 
     /// Their codes, as a block would have them.
     pub(crate) fn gather_codes(&self, indices: &[usize]) -> Vec<u8> {
-        let size = self.dtype.size();
+        let size = self.dtype().size();
         let mut codes = vec![0; indices.len() * size];
         match &self.elsewhere {
             Some(elsewhere) => elsewhere.gather(self, indices, &mut codes),
@@ -69,10 +75,10 @@ impl TensorView<'_> {
 fn pick<const SIZE: usize>(view: &TensorView, indices: &[usize], codes: &mut [u8]) {
     let (memory, first) = (view.memory, view.layout.run_at(0));
     let each = codes.as_chunks_mut::<SIZE>().0.iter_mut().zip(indices);
-    let is_dense = first.len == view.len && first.stride == 8 * SIZE as isize;
+    let is_dense = first.len == view.len() && first.stride == 8 * SIZE as isize;
     let start = first.offset as usize / 8;
-    if is_dense && view.len * SIZE <= MOST_BORROWED {
-        let all = memory.read(start, view.len * SIZE).as_chunks().0;
+    if is_dense && view.len() * SIZE <= MOST_BORROWED {
+        let all = memory.read(start, view.len() * SIZE).as_chunks().0;
         return each.for_each(|(code, &index)| *code = all[index]);
     }
     let offset = |index: usize| match is_dense {
@@ -83,7 +89,7 @@ fn pick<const SIZE: usize>(view: &TensorView, indices: &[usize], codes: &mut [u8
         if let Some(&upcoming) = indices.get(k + AHEAD) {
             prefetch(memory.address(offset(upcoming)));
         }
-        assert!(index < view.len);
+        assert!(index < view.len());
         code.copy_from_slice(memory.read(offset(index), SIZE));
     }
 }

@@ -1,0 +1,216 @@
+//! `region`, where one side has an attention mask and the other has scores.
+
+use std::ops::RangeInclusive;
+
+use super::{
+    super::{
+        cause::{Cause, percent},
+        sample::{Point, Sample},
+        subject::Subject,
+    },
+    diagonal_of, matrix_of, rows_on,
+};
+use crate::{
+    Fields, Value,
+    scan::{scramble, spread},
+};
+
+const SIDES: [&str; 2] = ["actual", "expected"];
+
+/// The most diagonals that are read at once.
+const PROBES: usize = 512;
+
+/// Which sides are masked at an element.
+#[derive(Clone, Copy, PartialEq)]
+enum Masked {
+    Neither,
+    Only(usize),
+    Both,
+}
+
+impl Masked {
+    fn at(subject: &Subject, a: f64, e: f64) -> Self {
+        match [a, e].map(|x| subject.is_mask(x)) {
+            [true, true] => Self::Both,
+            // A large value that is merely a little off is no mask, and a NaN is no score.
+            [true, false] if e > a / 2.0 => Self::Only(0),
+            [false, true] if a > e / 2.0 => Self::Only(1),
+            _ => Self::Neither,
+        }
+    }
+
+    fn of(subject: &Subject, point: &Point) -> Self {
+        Self::at(subject, point.a, point.e)
+    }
+}
+
+pub(crate) fn is_one_sided(subject: &Subject, point: &Point) -> bool {
+    matches!(Masked::of(subject, point), Masked::Only(_))
+}
+
+/// Diagonals, by their column less their row, on which only one side is masked.
+struct Band {
+    side: usize,
+    diagonals: RangeInclusive<isize>,
+}
+
+/// A causal mask or a sliding window that is missing, flipped or misplaced.
+pub(crate) fn on_diagonals(sample: &Sample) -> Option<Cause> {
+    let subject = sample.subject;
+    if subject.rank() < 2 || subject.parts > 1 || !has_masks(sample) {
+        return None;
+    }
+    let [rows, columns] = matrix_of(subject);
+    let corners = [1 - rows as isize, columns as isize - 1];
+    let state = |point: &Point| (diagonal_of(subject, point.index), Masked::of(subject, point));
+    let mut seen: Vec<_> = sample.points.iter().map(state).collect();
+    // Padding masks both sides on any diagonal, which tells nothing.
+    let both_have_masks = seen.iter().any(|(_, masked)| *masked == Masked::Both);
+    seen.retain(|(_, masked)| *masked != Masked::Both);
+    seen.sort_unstable_by_key(|(diagonal, _)| *diagonal);
+    if seen.windows(2).any(|pair| pair[0].0 == pair[1].0 && pair[0].1 != pair[1].1) {
+        return None;
+    }
+    let runs: Vec<_> = seen.chunk_by(|x, y| x.1 == y.1).collect();
+    if rows.min(columns) < 4 || runs.len() > 5 {
+        return None;
+    }
+    let mut bands = Vec::new();
+    for (k, run) in runs.iter().enumerate() {
+        let Masked::Only(side) = run[0].1 else { continue };
+        let before = k.checked_sub(1).map_or(corners[0], |k| runs[k][runs[k].len() - 1].0);
+        let after = runs.get(k + 1).map_or(corners[1], |next| next[0].0);
+        let [first, last] = [(run[0].0, before), (run[run.len() - 1].0, after)]
+            .map(|(inside, limit)| edge(subject, side, inside, limit));
+        bands.push(Band { side, diagonals: first..=last });
+    }
+    if bands.len() > 2 || !bands.iter().all(|band| band.holds(subject)) {
+        return None;
+    }
+    bands.sort_by_key(|band| band.side == 0);
+
+    let to_corner = |band: &Band| corners.map(|corner| band.diagonals.contains(&corner));
+    let is_triangle = |band: &Band| to_corner(band).contains(&true);
+    let meaning = match &bands[..] {
+        [x, y] if x.side != y.side && is_triangle(x) && is_triangle(y) => {
+            ": the mask is on the wrong triangle".into()
+        }
+        [band] if both_have_masks && !is_triangle(band) => match band.diagonals.clone().count() {
+            1 => ": the mask is off by one diagonal".into(),
+            count => format!(": the mask is off by {count} diagonals"),
+        },
+        _ if bands.iter().all(|band| band.side == 1) => ": a mask was not applied".into(),
+        _ => String::new(),
+    };
+    let words = |band: &Band| {
+        let (first, last) = band.diagonals.clone().into_inner();
+        let extent = match to_corner(band) {
+            _ if first == last => first.to_string(),
+            [false, true] => format!("{first} or more"),
+            [true, false] => format!("{last} or less"),
+            _ => format!("from {first} to {last}"),
+        };
+        format!("where column minus row is {extent}, {}", one_sided(band.side))
+    };
+    let whole = |x: isize| Value::Int(x as i128);
+    let record = |Band { side, diagonals }: &Band| {
+        let fields = Fields::default().with("masked", SIDES[*side].to_string());
+        fields.with("start", whole(*diagonals.start())).with("end", whole(diagonals.end() + 1))
+    };
+    let first = bands.first()?;
+    let (start, end) = first.diagonals.clone().into_inner();
+    let inner_edge = match to_corner(first) {
+        [false, true] => start,
+        [true, false] => end,
+        _ => 0.clamp(start, end),
+    };
+    let text = bands.iter().map(words).collect::<Vec<_>>().join(", and ") + &meaning;
+    let cause = conclude(sample, text).with("diagonal", whole(inner_edge));
+    Some(cause.with("diagonals", bands.iter().map(record).collect::<Vec<_>>()))
+}
+
+/// A mask of any other shape, such as ragged padding, if nothing else is wrong.
+pub(crate) fn anywhere(sample: &Sample) -> Option<Cause> {
+    let counts = [0, 1].map(|side| only(sample, side).count());
+    let words = |side: usize| {
+        let share = percent(counts[side] as f64 / sample.points.len() as f64);
+        format!("{} in {share} of the tensor", one_sided(side))
+    };
+    let sides: Vec<_> = [1, 0].into_iter().filter(|&side| counts[side] > 0).map(words).collect();
+    let meaning = if counts[0] == 0 { "a mask was not applied" } else { "the masks differ" };
+    (counts[0] + counts[1] >= 16 && has_masks(sample))
+        .then(|| conclude(sample, format!("{}: {meaning}", sides.join(", and "))))
+        .filter(|cause| cause.fit.freedom >= 16.0 && cause.fit.left <= sample.grain().rounding)
+}
+
+fn one_sided(side: usize) -> String {
+    format!("{} is masked and {} is not", SIDES[side], SIDES[1 - side])
+}
+
+fn conclude(sample: &Sample, mut text: String) -> Cause {
+    let subject = sample.subject;
+    let complete = sample.points.len() == subject.len;
+    text += if complete { "" } else { ", judging by a sample" };
+    let rest = sample.fit(|_, p| (p.live && !is_one_sided(subject, p)).then_some(p.e));
+    Cause::new("region", text, rest).with("complete", complete)
+}
+
+/// The values of a side where it alone is masked.
+fn only(sample: &Sample, side: usize) -> impl Iterator<Item = f64> {
+    let is_own = move |point: &&Point| Masked::of(sample.subject, point) == Masked::Only(side);
+    sample.points.iter().filter(is_own).map(move |point| [point.a, point.e][side])
+}
+
+/// Whether the sides differ in their masks. Those are all of one depth, as garbage is not.
+fn has_masks(sample: &Sample) -> bool {
+    let depths = [0, 1].map(|side| {
+        only(sample, side).map(|x| [x; 2]).reduce(|x, y| [x[0].min(y[0]), x[1].max(y[1])])
+    });
+    depths != [None; 2] && depths.into_iter().flatten().all(|[low, high]| low >= 1.25 * high)
+}
+
+/// What is masked at one element of each of some diagonals, in any row of any matrix.
+fn read(subject: &Subject, diagonals: &[isize]) -> Vec<Masked> {
+    let [rows, columns] = matrix_of(subject);
+    let index = |(k, &diagonal): (usize, &isize)| {
+        let (on, draw) = (rows_on(subject, diagonal), scramble(k) as usize);
+        let (matrix, row) =
+            (draw / on.len() % (subject.len / (rows * columns)), on.start + draw % on.len());
+        (matrix * rows + row) * columns + row.wrapping_add_signed(diagonal)
+    };
+    let indices: Vec<_> = diagonals.iter().enumerate().map(index).collect();
+    let pairs = subject.actual(&indices).into_iter().zip(subject.expected(&indices));
+    pairs.map(|(a, e)| Masked::at(subject, a, e)).collect()
+}
+
+/// The diagonal nearest to `limit` on which only `side` is masked, as it is on `inside`.
+fn edge(subject: &Subject, side: usize, mut inside: isize, limit: isize) -> isize {
+    /// An element may be padding, so each diagonal gets several.
+    const EACH: usize = 8;
+    let (direction, mut reach) = ((limit - inside).signum(), inside.abs_diff(limit));
+    loop {
+        let steps = spread(reach, PROBES, 0).into_iter();
+        let diagonals: Vec<_> =
+            steps.flat_map(|step| [inside + direction * (step as isize + 1); EACH]).collect();
+        let last = read(subject, &diagonals).iter().rposition(|&own| own == Masked::Only(side));
+        inside = last.map_or(inside, |k| diagonals[k]);
+        if reach <= PROBES {
+            return inside;
+        }
+        reach = (2 * reach.div_ceil(PROBES)).min(inside.abs_diff(limit));
+    }
+}
+
+impl Band {
+    /// Whether fresh elements from all over it bear it out.
+    fn holds(&self, subject: &Subject) -> bool {
+        let (first, last) = self.diagonals.clone().into_inner();
+        let diagonal = |k: usize| first + (k * (first.abs_diff(last) + 1) / PROBES) as isize;
+        let found = read(subject, &Vec::from_iter((0..PROBES).map(diagonal)));
+        let count = |masked| found.iter().filter(|&&own| own == masked).count();
+        let own = count(Masked::Only(self.side));
+        rows_on(subject, 0.clamp(first, last)).len() >= 3
+            && own * 4 >= PROBES
+            && own + count(Masked::Both) == PROBES
+    }
+}
