@@ -80,18 +80,17 @@ impl Inquiry<'_> {
         // A fill may lie where expected has −Inf, so only actual's own strays rule it out.
         let has_strays =
             sample.points.iter().any(|p| !p.a.is_finite() && p.a != p.e && !p.e.is_nan());
-        if let Some((found, cause)) = (!has_strays).then(|| unwritten::find(&sample)).flatten() {
+        let fill = (!has_strays).then(|| unwritten::likely_fill(&sample)).flatten();
+        if let Some((found, cause)) = fill.and_then(|fill| unwritten::find(&sample, fill)) {
             let rest = cause.fit;
             self.tell(cause, if rest.freedom > 0.0 { "elsewhere" } else { "" });
             if found.place.is_periodic() {
                 self.tell(region::cause(&found, rest), "");
             }
             sample = sample.without(|point| found.place.contains(sample.subject, point.index));
-        } else if let Some((fill, cause)) =
-            (!has_strays).then(|| unwritten::find_runs(&sample)).flatten()
-        {
+        } else if let Some(cause) = fill.and_then(|fill| unwritten::find_runs(&sample, fill)) {
             self.tell(cause, "elsewhere");
-            sample = sample.without(|point| point.a == fill);
+            sample = sample.without(|point| Some(point.a) == fill);
         } else if counts.unmatched > 0 {
             let cause = non_finite::find(&sample, &counts);
             let lead = if cause.fit.freedom > 0.0 { "elsewhere" } else { "" };

@@ -22,8 +22,8 @@ pub(crate) fn scramble(index: usize) -> u64 {
 
 /// One index from each of `count` equal stretches, at a scrambled place so that no period aliases.
 pub(crate) fn spread(extent: usize, count: usize, seed: usize) -> Vec<usize> {
-    if count >= extent {
-        return (0..extent).collect();
+    if count >= extent || count == 0 {
+        return (0..count.min(extent)).collect();
     }
     let (width, longer) = (extent / count, extent % count);
     let start = |k: usize| k * width + k * longer / count;

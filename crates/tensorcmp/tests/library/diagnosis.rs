@@ -241,6 +241,14 @@ fn a_dropped_tile_of_a_reduction() {
         let findings = report(actual, &expected, "auto").findings;
         assert_explained(&findings, "low_rank", "dropped", json!({"rank": tile}));
     }
+    // Inputs with a mean, as after a ReLU, add one product that dwarfs the rest.
+    let shared = matrix(DType::Bf16, |i, j| sum(i, j, 64..512) + 6.0 * sum(0, j, 0..1));
+    assert_first(
+        &report(shared, &expected, "auto").findings,
+        "low_rank",
+        "dropped",
+        json!({"rank": 64}),
+    );
     // Whatever is wrong with one factor of a short product, the error has the product's own rank.
     let short = matrix(DType::F32, |i, j| sum(i, j, 0..48));
     let mixed =

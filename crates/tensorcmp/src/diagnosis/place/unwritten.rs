@@ -11,9 +11,8 @@ use super::{
 };
 use crate::report::Shown;
 
-pub(crate) fn find<'a>(sample: &Sample<'a>) -> Option<(Located<'a>, Cause)> {
+pub(crate) fn find<'a>(sample: &Sample<'a>, fill: f64) -> Option<(Located<'a>, Cause)> {
     let (subject, grain) = (sample.subject, sample.grain());
-    let fill = likely_fill(sample)?;
     let atol = grain.limit * subject.scale / 64.0 + 2.0 * grain.slack;
     let test = Test::Beyond { rtol: grain.limit.min(0.5), atol, fill: Some(fill) };
     let is_wrong = |point: &Point| test.holds(subject, point);
@@ -54,13 +53,11 @@ pub(crate) fn find<'a>(sample: &Sample<'a>) -> Option<(Located<'a>, Cause)> {
     Some((found, cause))
 }
 
-/// Long runs of a fill that make no one place, as scattered tiles and ragged tails do. With the
-/// cause comes the fill.
-pub(crate) fn find_runs(sample: &Sample) -> Option<(f64, Cause)> {
+/// Long runs of a fill that make no one place, as scattered tiles and ragged tails do.
+pub(crate) fn find_runs(sample: &Sample, fill: f64) -> Option<Cause> {
     const RUN_LEN: usize = 8;
     const PROBES: usize = 32;
-    let (subject, fill) =
-        (sample.subject, likely_fill(sample).filter(|_| sample.subject.parts == 1)?);
+    let subject = Some(sample.subject).filter(|subject| subject.parts == 1)?;
     let (filled, others): (Vec<&Point>, Vec<_>) = sample.live().partition(|point| point.a == fill);
     // A threshold, such as a ReLU, a clamp or an underflow, picks its elements by their values.
     let is_typical = |key: fn(f64) -> f64| {
@@ -91,7 +88,7 @@ pub(crate) fn find_runs(sample: &Sample) -> Option<(f64, Cause)> {
         name_of(fill, sample)
     );
     let rest = sample.without(|point| point.a == fill).as_is();
-    Some((fill, Cause::new("unwritten", text, rest).with("fill", fill).with("complete", false)))
+    Some(Cause::new("unwritten", text, rest).with("fill", fill).with("complete", false))
 }
 
 fn name_of(fill: f64, sample: &Sample) -> String {
@@ -109,7 +106,7 @@ pub(super) fn is_tail(found: &Located) -> bool {
 }
 
 /// The value that actual has in a good share of the sample's wrong elements.
-fn likely_fill(sample: &Sample) -> Option<f64> {
+pub(crate) fn likely_fill(sample: &Sample) -> Option<f64> {
     let (subject, limit) = (sample.subject, sample.grain().limit);
     // A fill has nothing to do with expected, so it is far from it, if only in small rows.
     let is_far = |p: &&Point| match p.a {

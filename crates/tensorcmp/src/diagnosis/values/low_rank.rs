@@ -1,12 +1,10 @@
 //! `low_rank`: the error is a sum of a few outer products, as the terms of a reduction are.
 
-use std::ops::Range;
-
 use super::{
     super::{
         cause::{Cause, figure, percent},
         grid::{Grid, share_out},
-        sample::{Fit, Sample},
+        sample::{Fit, Point, Sample},
         subject::Subject,
     },
     basis::Rows,
@@ -19,8 +17,10 @@ const GLANCE_LEN: usize = 40 * 40;
 const MATRIX_LEN: usize = 80 * 80;
 const MIN_SIDE: usize = 6;
 
-/// Ranks of this order are those of a whole tile of a reduction, and take a larger matrix.
-const TILE_RANKS: Range<f64> = 14.0..256.0;
+/// A rough rank above this is that of noise.
+const NOISE_RANK: f64 = 256.0;
+
+/// A whole tile of a reduction has a rank of up to this, which takes a larger matrix to see.
 const LARGEST_TILE: usize = 128;
 
 /// A rank shows only in a matrix whose sides are longer by this much.
@@ -87,20 +87,24 @@ pub(crate) fn find(subject: &Subject, anchor: usize, most: usize) -> Option<Caus
         if most == 0 {
             break;
         }
-        let rough = rough_rank(&view.read(subject, GLANCE_LEN));
-        // A better rank must be well below the best so far to be worth the search.
-        if rough > TILE_RANKS.end.min(24.0 + most as f64 / 2.0) {
+        let glance = view.read(subject, GLANCE_LEN);
+        let errors = |row: &[Point]| row.iter().map(|point| point.error).collect();
+        let rough = rough_rank(glance.points.chunks(glance.dims[1]).map(errors).collect());
+        // Only a rank that is well below the best so far is worth the search.
+        if rough > NOISE_RANK.min(24.0 + most as f64 / 2.0) {
             continue;
         }
-        let room = view.sides(subject).into_iter().min().unwrap_or(0).saturating_sub(SPARE_LINES);
-        let may_be_tile = TILE_RANKS.contains(&rough) && rough < 1.5 * room.min(most) as f64;
-        let as_tile = (may_be_tile && best.is_none() && tile_tries > 0).then(|| {
-            tile_tries -= 1;
-            let side = (2.0 * rough) as usize + 2 * SPARE_LINES;
-            tile_rank_of(&view.read(subject, side.clamp(80, LARGEST_TILE + 3 * SPARE_LINES).pow(2)))
-        });
-        let as_few = || (rough < 64.0).then(|| rank_of(&view.read(subject, MATRIX_LEN), most))?;
-        let Some((rank, fit)) = as_tile.flatten().or_else(as_few) else { continue };
+        let sample = view.read(subject, MATRIX_LEN);
+        let as_tile = || {
+            let room = view.sides(subject).into_iter().min()?.checked_sub(SPARE_LINES)?;
+            let ranks = 8.0..NOISE_RANK.min(1.5 * room as f64).min(0.75 * most as f64);
+            let rough = (tile_tries > 0 && !ranks.is_empty()).then(|| rough_tail(&sample))??;
+            ranks.contains(&rough).then(|| tile_tries -= 1)?;
+            let side = (3 * rough as usize + SPARE_LINES).min(LARGEST_TILE) + 3 * SPARE_LINES;
+            tile_rank_of(&view.read(subject, side * side), most)
+        };
+        let as_few = (rough < 40.0).then(|| rank_of(&sample, most)).flatten();
+        let Some((rank, fit)) = as_few.or_else(as_tile) else { continue };
         let (view, axes) = match view {
             View::Unfolded(axis) if axes.len() == 2 => (String::new(), vec![axis]),
             View::Unfolded(axis) => (format!("with axis {axis} against the rest, "), vec![axis]),
@@ -125,16 +129,14 @@ pub(crate) fn find(subject: &Subject, anchor: usize, most: usize) -> Option<Caus
     best.map(|(_, cause)| cause)
 }
 
-/// About the rank of a two-dimensional sample's error; for noise, hundreds or more.
+/// About the rank of a matrix, given its rows; for noise, hundreds or more.
 ///
 /// The four corners of a rectangle have a mean product of 1 / rank, in units of the RMS. Errors
 /// that are independent of each other add nothing to it.
-fn rough_rank(sample: &Sample) -> f64 {
-    let errors: Vec<_> = sample.points.iter().map(|point| point.error).collect();
-    let [height, width] = [sample.dims[0], sample.dims[1]];
-    let mut lines: Vec<Vec<f64>> = errors.chunks(width).map(Vec::from).collect();
+fn rough_rank(mut lines: Vec<Vec<f64>>) -> f64 {
+    let (height, width) = (lines.len(), lines.first().map_or(0, Vec::len));
     if height > width {
-        lines = (0..width).map(|k| errors[k..].iter().step_by(width).copied().collect()).collect();
+        lines = (0..width).map(|k| lines.iter().map(|row| row[k]).collect()).collect();
     }
     let mut corners = 0.0;
     for (k, x) in lines.iter().enumerate() {
@@ -145,19 +147,26 @@ fn rough_rank(sample: &Sample) -> f64 {
             corners += 2.0 * (sum * sum - squares);
         }
     }
-    let energy: f64 = errors.iter().map(|error| error * error).sum();
-    let rectangles = ((height - 1) * (width - 1)) as f64 / errors.len() as f64;
+    let energy: f64 = lines.iter().flatten().map(|x| x * x).sum();
+    let rectangles = (1.0 - 1.0 / height as f64) * (1.0 - 1.0 / width as f64);
     if corners > 0.0 { energy * energy * rectangles / corners } else { f64::INFINITY }
 }
 
+/// The rough rank of the error without its largest products, which inputs with a mean give.
+fn rough_tail(sample: &Sample) -> Option<f64> {
+    let mut error = Some(Matrix::of(sample, |p| p.a - p.e)).filter(|error| !error.has_gaps)?;
+    (0..2).for_each(|_| error.take_product());
+    Some(rough_rank(error.dense()))
+}
+
 /// As [`rank_of`], for a rank that may be most of the sample's side.
-fn tile_rank_of(sample: &Sample) -> Option<(usize, Fit)> {
+fn tile_rank_of(sample: &Sample, most: usize) -> Option<(usize, Fit)> {
     /// The direction that completes the rank leaves this many times less than the one before.
     const STEP_DOWN: f64 = 1.8;
     /// Rounded inputs leave an error of twice the reduction's rank, but a smaller one than this.
     const LEAST_ERROR: f64 = 0.008;
     let mut error = Matrix::of(sample, |point| point.a - point.e);
-    let most = error.sides[0].min(error.sides[1]).saturating_sub(SPARE_LINES);
+    let most = most.min(error.sides[0].min(error.sides[1]).saturating_sub(SPARE_LINES));
     if error.has_gaps || sample.as_is().before < LEAST_ERROR {
         return None;
     }
@@ -167,9 +176,13 @@ fn tile_rank_of(sample: &Sample) -> Option<(usize, Fit)> {
     while parts.len() < most && levels[parts.len()] > 1e-9 * levels[0] {
         parts.push(rest.take_strongest());
         levels.push(rest.level(parts.len()));
+        if parts.len() >= 8 && levels[parts.len() - 1] > 3.0 * STEP_DOWN * levels[parts.len()] {
+            break;
+        }
     }
+    // The first few directions can be steps down too, and `rank_of` has tried those.
     let step = |rank: &usize| levels[rank - 1] / levels[*rank];
-    let rank = (1..levels.len()).max_by(|x, y| step(x).total_cmp(&step(y)));
+    let rank = (8..levels.len()).max_by(|x, y| step(x).total_cmp(&step(y)));
     // An error in a few rows has a low rank too, but that is not what is wrong with it.
     let rank = rank.filter(|rank| step(rank) >= STEP_DOWN && rank + 8 <= error.lines_involved())?;
     // So has any fault in a tensor that has no higher rank itself, give or take a bias.
