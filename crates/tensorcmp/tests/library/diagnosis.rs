@@ -132,6 +132,10 @@ fn attention_masks() {
     );
     let ragged = findings_for_masks(-1e9, [&|_, _| false, &|i, j| j > 100 + i * 37 % 150]);
     assert_explained(&ragged, "region", "a mask was not applied", json!({"complete": false}));
+    let padded = findings_for_masks(-1e9, [&|_, j| j >= 100, &|i, j| j >= 100 || j > i]);
+    assert_explained(&padded, "region", "1 or more, expected is masked", json!({"diagonal": 1}));
+    let in_part = findings_for_masks(-1e9, [&|i, j| j > i && i >= 64, &causal]);
+    assert_explained(&in_part, "region", "% of it", json!({}));
     let infinite = findings_for_masks(f64::NEG_INFINITY, [&|_, _| false, &causal]);
     assert_eq!(infinite[0].code, "non_finite");
     assert_explained(&infinite[1..], "region", "not applied", json!({"diagonal": 1}));

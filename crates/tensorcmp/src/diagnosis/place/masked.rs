@@ -61,11 +61,10 @@ pub(crate) fn on_diagonals(sample: &Sample) -> Option<Cause> {
         return None;
     }
     let [rows, columns] = matrix_of(subject);
-    let corners = [1 - rows as isize, columns as isize - 1];
+    let corners = corners_of(subject);
     let state = |point: &Point| (diagonal_of(subject, point.index), Masked::of(subject, point));
     let mut seen: Vec<_> = sample.points.iter().map(state).collect();
     // Padding masks both sides on any diagonal, which tells nothing.
-    let both_have_masks = seen.iter().any(|(_, masked)| *masked == Masked::Both);
     seen.retain(|(_, masked)| *masked != Masked::Both);
     seen.sort_unstable_by_key(|(diagonal, _)| *diagonal);
     if seen.windows(2).any(|pair| pair[0].0 == pair[1].0 && pair[0].1 != pair[1].1) {
@@ -75,23 +74,33 @@ pub(crate) fn on_diagonals(sample: &Sample) -> Option<Cause> {
     if rows.min(columns) < 4 || runs.len() > 5 {
         return None;
     }
-    let mut bands = Vec::new();
+    let (shared, mut bands) = (shared_masks(sample), Vec::new());
     for (k, run) in runs.iter().enumerate() {
         let Masked::Only(side) = run[0].1 else { continue };
         let before = k.checked_sub(1).map_or(corners[0], |k| runs[k][runs[k].len() - 1].0);
         let after = runs.get(k + 1).map_or(corners[1], |next| next[0].0);
         let [first, last] = [(run[0].0, before), (run[run.len() - 1].0, after)]
             .map(|(inside, limit)| edge(subject, side, inside, limit));
+        // Padding may hide the corner of a triangle.
+        let is_open = |run: usize| k == run && shared.is_empty() && first < last;
+        let first = if is_open(0) { corners[0] } else { first };
+        let last = if is_open(runs.len() - 1) { corners[1] } else { last };
         bands.push(Band { side, diagonals: first..=last });
     }
-    if bands.len() > 2 || !bands.iter().all(|band| band.holds(subject)) {
+    let holds =
+        |band: &Band| !shared.iter().any(|own| band.diagonals.contains(own)) && band.holds(subject);
+    if bands.len() > 2 || !bands.iter().all(holds) {
         return None;
     }
     bands.sort_by_key(|band| band.side == 0);
+    describe(sample, &bands, !shared.is_empty())
+}
 
+fn describe(sample: &Sample, bands: &[Band], both_have_masks: bool) -> Option<Cause> {
+    let corners = corners_of(sample.subject);
     let to_corner = |band: &Band| corners.map(|corner| band.diagonals.contains(&corner));
     let is_triangle = |band: &Band| to_corner(band).contains(&true);
-    let meaning = match &bands[..] {
+    let meaning = match bands {
         [x, y] if x.side != y.side && is_triangle(x) && is_triangle(y) => {
             ": the mask is on the wrong triangle".into()
         }
@@ -132,15 +141,26 @@ pub(crate) fn on_diagonals(sample: &Sample) -> Option<Cause> {
 /// A mask of any other shape, such as ragged padding, if nothing else is wrong.
 pub(crate) fn anywhere(sample: &Sample) -> Option<Cause> {
     let counts = [0, 1].map(|side| only(sample, side).count());
-    let words = |side: usize| {
-        let share = percent(counts[side] as f64 / sample.points.len() as f64);
-        format!("{} in {share} of the tensor", one_sided(side))
-    };
-    let sides: Vec<_> = [1, 0].into_iter().filter(|&side| counts[side] > 0).map(words).collect();
     let meaning = if counts[0] == 0 { "a mask was not applied" } else { "the masks differ" };
-    (counts[0] + counts[1] >= 16 && has_masks(sample))
-        .then(|| conclude(sample, format!("{}: {meaning}", sides.join(", and "))))
+    let words = shares(sample, "the tensor").filter(|_| counts[0] + counts[1] >= 16)?;
+    Some(conclude(sample, format!("{words}: {meaning}")))
         .filter(|cause| cause.fit.freedom >= 16.0 && cause.fit.left <= sample.grain().rounding)
+}
+
+/// How much of a sample, which stands for `whole`, has a mask on one side only.
+pub(super) fn shares(sample: &Sample, whole: &str) -> Option<String> {
+    let words = |side: usize| {
+        let share = only(sample, side).count() as f64 / sample.points.len() as f64;
+        (share > 0.0).then(|| format!("{} in {} of {whole}", one_sided(side), percent(share)))
+    };
+    has_masks(sample)
+        .then(|| [1, 0].into_iter().filter_map(words).collect::<Vec<_>>().join(", and "))
+}
+
+/// The lowest diagonal and the highest.
+fn corners_of(subject: &Subject) -> [isize; 2] {
+    let [rows, columns] = matrix_of(subject);
+    [1 - rows as isize, columns as isize - 1]
 }
 
 fn one_sided(side: usize) -> String {
@@ -169,6 +189,28 @@ fn has_masks(sample: &Sample) -> bool {
     depths != [None; 2] && depths.into_iter().flatten().all(|[low, high]| low >= 1.25 * high)
 }
 
+/// The diagonals of some elements that both sides mask, and not as a whole row or column of padding.
+fn shared_masks(sample: &Sample) -> Vec<isize> {
+    let (subject, [rows, columns]) = (sample.subject, matrix_of(sample.subject));
+    let both: Vec<_> =
+        sample.points.iter().filter(|p| Masked::of(subject, p) == Masked::Both).collect();
+    let chosen: Vec<_> =
+        spread(both.len(), PROBES / 4, 0).into_iter().map(|k| both[k].index).collect();
+    let ends = |&index: &usize| {
+        let (left, top) = (index - index % columns, index - index / columns % rows * columns);
+        [left, left + columns - 1, top, top + (rows - 1) * columns]
+    };
+    let found = read_at(subject, &Vec::from_iter(chosen.iter().flat_map(ends)));
+    let is_padding = |ends: &[Masked]| ends.chunks(2).any(|line| line == [Masked::Both; 2]);
+    let unpadded = chosen.into_iter().zip(found.chunks(4)).filter(|(_, ends)| !is_padding(ends));
+    unpadded.map(|(index, _)| diagonal_of(subject, index)).collect()
+}
+
+fn read_at(subject: &Subject, indices: &[usize]) -> Vec<Masked> {
+    let pairs = subject.actual(indices).into_iter().zip(subject.expected(indices));
+    pairs.map(|(a, e)| Masked::at(subject, a, e)).collect()
+}
+
 /// What is masked at one element of each of some diagonals, in any row of any matrix.
 fn read(subject: &Subject, diagonals: &[isize]) -> Vec<Masked> {
     let [rows, columns] = matrix_of(subject);
@@ -178,9 +220,7 @@ fn read(subject: &Subject, diagonals: &[isize]) -> Vec<Masked> {
             (draw / on.len() % (subject.len / (rows * columns)), on.start + draw % on.len());
         (matrix * rows + row) * columns + row.wrapping_add_signed(diagonal)
     };
-    let indices: Vec<_> = diagonals.iter().enumerate().map(index).collect();
-    let pairs = subject.actual(&indices).into_iter().zip(subject.expected(&indices));
-    pairs.map(|(a, e)| Masked::at(subject, a, e)).collect()
+    read_at(subject, &Vec::from_iter(diagonals.iter().enumerate().map(index)))
 }
 
 /// The diagonal nearest to `limit` on which only `side` is masked, as it is on `inside`.

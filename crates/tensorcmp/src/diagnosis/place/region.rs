@@ -6,7 +6,7 @@ use super::{
         sample::{Fit, Point, Sample},
         subject::median,
     },
-    Located, Place, Test, locate,
+    Located, Place, Test, locate, masked,
     words::Tiling,
 };
 
@@ -68,7 +68,7 @@ pub(crate) fn cause(found: &Located, rest: Fit) -> Cause {
         () if all(&|p| subject.is_mask(p.a)) => "actual is masked and expected is not".into(),
         () if all(&|p| subject.is_mask(p.e)) => "expected is masked and actual is not".into(),
         () if all(&|p| p.e == 0.0) => "expected is zero".into(),
-        () => format!("rel_l2 is {rel_l2}"),
+        () => masked::shares(&found.inside, "it").unwrap_or_else(|| format!("rel_l2 is {rel_l2}")),
     };
     let (words, share) = (found.words(), percent(place.share(subject)));
     let text = format!(

@@ -18,9 +18,10 @@ const MATRIX_LEN: usize = 80 * 80;
 const MIN_SIDE: usize = 6;
 
 /// A rough rank above this is that of noise.
-const NOISE_RANK: f64 = 256.0;
+const NOISE_RANK: f64 = 500.0;
 
-/// A whole tile of a reduction has a rank of up to this, which takes a larger matrix to see.
+/// The ranks of a whole tile of a reduction, which take a larger matrix to see.
+const LEAST_TILE: usize = 8;
 const LARGEST_TILE: usize = 128;
 
 /// A rank shows only in a matrix whose sides are longer by this much.
@@ -97,7 +98,8 @@ pub(crate) fn find(subject: &Subject, anchor: usize, most: usize) -> Option<Caus
         let sample = view.read(subject, MATRIX_LEN);
         let as_tile = || {
             let room = view.sides(subject).into_iter().min()?.checked_sub(SPARE_LINES)?;
-            let ranks = 8.0..NOISE_RANK.min(1.5 * room as f64).min(0.75 * most as f64);
+            let ranks = LEAST_TILE as f64
+                ..(1.6 * room.min(LARGEST_TILE + SPARE_LINES) as f64).min(0.75 * most as f64);
             let rough = (tile_tries > 0 && !ranks.is_empty()).then(|| rough_tail(&sample))??;
             ranks.contains(&rough).then(|| tile_tries -= 1)?;
             let side = (3 * rough as usize + SPARE_LINES).min(LARGEST_TILE) + 3 * SPARE_LINES;
@@ -161,8 +163,6 @@ fn rough_tail(sample: &Sample) -> Option<f64> {
 
 /// As [`rank_of`], for a rank that may be most of the sample's side.
 fn tile_rank_of(sample: &Sample, most: usize) -> Option<(usize, Fit)> {
-    /// The direction that completes the rank leaves this many times less than the one before.
-    const STEP_DOWN: f64 = 1.8;
     /// Rounded inputs leave an error of twice the reduction's rank, but a smaller one than this.
     const LEAST_ERROR: f64 = 0.008;
     let mut error = Matrix::of(sample, |point| point.a - point.e);
@@ -176,15 +176,12 @@ fn tile_rank_of(sample: &Sample, most: usize) -> Option<(usize, Fit)> {
     while parts.len() < most && levels[parts.len()] > 1e-9 * levels[0] {
         parts.push(rest.take_strongest());
         levels.push(rest.level(parts.len()));
-        if parts.len() >= 8 && levels[parts.len() - 1] > 3.0 * STEP_DOWN * levels[parts.len()] {
+        if parts.len() >= LEAST_TILE && levels[parts.len() - 1] > 6.0 * levels[parts.len()] {
             break;
         }
     }
-    // The first few directions can be steps down too, and `rank_of` has tried those.
-    let step = |rank: &usize| levels[rank - 1] / levels[*rank];
-    let rank = (8..levels.len()).max_by(|x, y| step(x).total_cmp(&step(y)));
     // An error in a few rows has a low rank too, but that is not what is wrong with it.
-    let rank = rank.filter(|rank| step(rank) >= STEP_DOWN && rank + 8 <= error.lines_involved())?;
+    let rank = foot(&levels).filter(|rank| rank + SPARE_LINES / 2 <= error.lines_involved())?;
     // So has any fault in a tensor that has no higher rank itself, give or take a bias.
     let mut expected = Rows::new(cpu, &Matrix::of(sample, |point| point.e).dense());
     let size = expected.level(0);
@@ -200,6 +197,20 @@ fn tile_rank_of(sample: &Sample, most: usize) -> Option<(usize, Fit)> {
     let fit = fit.spending(rank * (height + width - rank));
     let is_sharp = fit.left <= sample.grain().rounding || fit.share_left() < 0.05;
     (fit.explains(sample.grain()) && is_sharp).then_some((rank, fit))
+}
+
+/// Where what is left at each rank falls steeply to the noise.
+fn foot(levels: &[f64]) -> Option<usize> {
+    const STEEP: f64 = 1.8;
+    let step = |rank: usize| levels[rank - 1] / levels[rank];
+    let steepest = (LEAST_TILE..levels.len()).max_by(|&x, &y| step(x).total_cmp(&step(y)))?;
+    if step(steepest) >= STEEP {
+        return Some(steepest);
+    }
+    // Noise blurs the last few steps of a high rank, but after them it is level.
+    let rank = (steepest..levels.len() - 1).find(|rank| step(rank + 1) < 1.1)?;
+    let after = levels.get(rank + SPARE_LINES / 2)?;
+    (levels[rank - 6] >= STEEP * levels[rank] && levels[rank] < 1.3 * after).then_some(rank)
 }
 
 /// The least rank that accounts for the error of a two-dimensional sample.
