@@ -250,7 +250,7 @@ impl Band {
         let count = |masked| found.iter().filter(|&&own| own == masked).count();
         let own = count(Masked::Only(self.side));
         rows_on(subject, 0.clamp(first, last)).len() >= 3
-            && own * 4 >= PROBES
+            && own * 32 >= PROBES
             && own + count(Masked::Both) == PROBES
     }
 }

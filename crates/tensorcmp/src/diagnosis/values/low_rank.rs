@@ -207,10 +207,10 @@ fn foot(levels: &[f64]) -> Option<usize> {
     if step(steepest) >= STEEP {
         return Some(steepest);
     }
-    // Noise blurs the last few steps of a high rank, but after them it is level.
-    let rank = (steepest..levels.len() - 1).find(|rank| step(rank + 1) < 1.1)?;
+    // Noise blurs the last few steps of a high rank, but after them it falls slowly.
+    let rank = (steepest..levels.len() - 1).find(|rank| step(rank + 1) < 1.13)?;
     let after = levels.get(rank + SPARE_LINES / 2)?;
-    (levels[rank - 6] >= STEEP * levels[rank] && levels[rank] < 1.3 * after).then_some(rank)
+    (levels[rank - 6] >= STEEP * levels[rank] && levels[rank] < 1.7 * after).then_some(rank)
 }
 
 /// The least rank that accounts for the error of a two-dimensional sample.
