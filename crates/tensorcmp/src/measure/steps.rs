@@ -36,6 +36,7 @@ pub(super) fn largest(block: &mut Block, precision: Precision, has_gaps: bool) -
     if actual == expected && actual != DType::Tf32 && format.signed && !has_gaps {
         let (sides, ahead) = (block.bytes(), block.lookahead());
         let steps = dispatch!(block.cpu(), simd => steps_between_codes(simd, format, sides, ahead));
+        block.largest_steps = Some(steps);
         return Value::Int(steps.into());
     }
     let rounder = Rounder::new(format, Overflow::Infinity);

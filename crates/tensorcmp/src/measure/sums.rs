@@ -119,10 +119,10 @@ pub(super) fn of_ordinary(
         const PLAIN: Frame = Frame::PLAIN;
         match (origins == PLAIN.origins, needs_ratio) {
             (true, true) => {
-                sweep!(block, precision, pairs => sum::<_, _, false, true>(pairs, &PLAIN))
+                sweep!(hot block, precision, pairs => sum::<_, _, false, true>(pairs, &PLAIN))
             }
             (true, false) => {
-                sweep!(block, precision, pairs => sum::<_, _, false, false>(pairs, &PLAIN))
+                sweep!(hot block, precision, pairs => sum::<_, _, false, false>(pairs, &PLAIN))
             }
             (false, _) => {
                 sweep!(block, precision, pairs => sum::<_, _, false, true>(pairs, &Frame { origins, ..PLAIN }))
@@ -186,7 +186,7 @@ fn centred(
 /// The parts of `frame` that are constant at the call cost nothing.
 #[inline(always)]
 fn sum<S: Simd, V: Lanes<S>, const HAS_GAPS: bool, const RATIO: bool>(
-    pairs: Pairs<S, V>,
+    pairs: Pairs<S, V, impl Encoding<S, V>>,
     frame: &Frame,
 ) -> Sums {
     let simd = pairs.simd;

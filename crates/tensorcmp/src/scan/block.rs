@@ -76,6 +76,8 @@ pub(crate) struct Block<'a> {
     sweeps: usize,
     /// The largest absolute and relative error, once the block is measured and found all finite.
     pub largest_errors: Option<[f64; 2]>,
+    /// The most steps between the codes of one float type, if that was measured too.
+    pub largest_steps: Option<u64>,
 }
 
 impl<'a> Block<'a> {
@@ -98,6 +100,7 @@ impl<'a> Block<'a> {
             ahead,
             sweeps: 0,
             largest_errors: None,
+            largest_steps: None,
         }
     }
 
@@ -256,8 +259,27 @@ impl<'a> Block<'a> {
 /// Runs a kernel over a block: `sweep!(block, precision, pairs => kernel(pairs))`.
 ///
 /// The precision is a [`Precision`], or `f32` or `f64` for a kernel that has only that form. With
-/// `complex`, the kernel is given [`Parts`](crate::simd::Parts).
+/// `complex`, the kernel is given [`Parts`](crate::simd::Parts). After `hot`, it is also compiled to read
+/// 16-bit floats in place, which spares the cache their decoded copies.
 macro_rules! sweep {
+    (hot $block:expr, $precision:expr, $pairs:ident => $kernel:expr) => {
+        match ($precision, $block.is_decoded(), $block.pair().dtypes()) {
+            ($crate::scan::Precision::Single, false, [$crate::DType::F16, $crate::DType::F16]) => {
+                $crate::scan::sweep!(@in_place $block, F16Codes, $pairs => $kernel)
+            }
+            ($crate::scan::Precision::Single, false, [$crate::DType::Bf16, $crate::DType::Bf16]) => {
+                $crate::scan::sweep!(@in_place $block, Bf16Codes, $pairs => $kernel)
+            }
+            (precision, ..) => $crate::scan::sweep!($block, precision, $pairs => $kernel),
+        }
+    };
+    (@in_place $block:expr, $codes:ident, $pairs:ident => $kernel:expr) => {{
+        let (len, sides, lookahead) = ($block.len(), $block.bytes(), $block.lookahead());
+        $crate::simd::dispatch!($block.cpu(), simd => {
+            let $pairs = $crate::simd::Pairs::encoded($crate::simd::$codes, simd, len, sides, lookahead);
+            $kernel
+        })
+    }};
     ($block:expr, complex, $parts:ident => $kernel:expr) => {{
         let (cpu, len) = ($block.cpu(), $block.len());
         let ([real, imaginary], lookahead) = $block.parts();

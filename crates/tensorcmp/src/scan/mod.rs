@@ -215,7 +215,7 @@ impl<'a, F: Fold> Scan<'a, F> {
         let mut blocks = tile.blocks().peekable();
         while let Some(range) = blocks.next() {
             let next = match blocks.peek().map_or(range.end, |next| next.start) {
-                // A lone sweep streams, and then a short lead keeps the lines in the nearest cache.
+                // A lone sweep streams, and then a short lead is enough.
                 next if next == range.end && sweeps == 1 => {
                     range.start + STREAMING_LEAD / self.pair.actual.dtype().size()
                 }

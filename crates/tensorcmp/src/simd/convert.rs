@@ -1,4 +1,4 @@
-//! f16 to f32, the one conversion that the SIMD library lacks.
+//! Widening 16-bit codes as they are loaded, which the SIMD library lacks.
 
 use fearless_simd::prelude::*;
 
@@ -13,11 +13,17 @@ pub(crate) trait Convert: Simd {
         [self.load_f16(low), self.load_f16(high)]
     }
 
+    /// Widens one vector of 16-bit codes, held in the first bytes of `halves`.
+    #[inline(always)]
+    fn load_u16(self, halves: &[u8]) -> Self::u32s {
+        let halves = &halves.as_chunks().0[..Self::f32s::LEN];
+        Self::u32s::from_fn(self, |lane| u16::from_le_bytes(halves[lane]).into())
+    }
+
     /// Widens one vector of f16, held in the first bytes of `halves`.
     #[inline(always)]
     fn load_f16(self, halves: &[u8]) -> Self::f32s {
-        let halves = &halves.as_chunks().0[..Self::f32s::LEN];
-        let codes = Self::u32s::from_fn(self, |lane| u16::from_le_bytes(halves[lane]).into());
+        let codes = self.load_u16(halves);
         // The fields moved into an f32 give the value, but with the wrong bias.
         let moved = (codes & 0x7fff) << 13;
         let finite = (Self::f32s::from_bits(moved) * pow2(112) as f32).to_bits();

@@ -5,7 +5,7 @@ use std::{marker::PhantomData, ops::Range};
 use bytemuck::pod_read_unaligned;
 use fearless_simd::prelude::*;
 
-use super::{Lanes, Lookahead, Mask, STEP};
+use super::{Decoded, Encoding, Lanes, Lookahead, Mask, STEP};
 
 /// The most elements in a block. It stays in cache, and its groups fit in one word of bits.
 pub(crate) const BLOCK: usize = 4096;
@@ -14,18 +14,31 @@ pub(crate) const BLOCK: usize = 4096;
 pub(crate) const GROUP: usize = 64;
 
 #[derive(Clone, Copy)]
-pub(crate) struct Pairs<'a, S, V> {
+pub(crate) struct Pairs<'a, S, V, E = Decoded> {
     pub simd: S,
     /// The elements before the padding.
     pub len: usize,
     sides: [&'a [u8]; 2],
     lookahead: Lookahead,
-    vector: PhantomData<V>,
+    vector: PhantomData<(V, E)>,
 }
 
 impl<'a, S: Simd> Pairs<'a, S, S::f32s> {
     #[inline(always)]
     pub(crate) fn singles(simd: S, len: usize, sides: [&'a [u8]; 2], lookahead: Lookahead) -> Self {
+        Self { simd, len, sides, lookahead, vector: PhantomData }
+    }
+}
+
+impl<'a, S: Simd, E> Pairs<'a, S, S::f32s, E> {
+    #[inline(always)]
+    pub(crate) fn encoded(
+        _: E,
+        simd: S,
+        len: usize,
+        sides: [&'a [u8]; 2],
+        lookahead: Lookahead,
+    ) -> Self {
         Self { simd, len, sides, lookahead, vector: PhantomData }
     }
 }
@@ -38,7 +51,20 @@ impl<'a, S: Simd> Pairs<'a, S, S::f64s> {
 }
 
 impl<S: Simd, V: Lanes<S>> Pairs<'_, S, V> {
-    const ELEMENT_SIZE: usize = size_of::<V::Element>();
+    /// One element of expected.
+    #[inline(always)]
+    pub(crate) fn expected(&self, element: usize) -> f64 {
+        let bytes = &self.sides[1][element * Self::ELEMENT_SIZE..][..Self::ELEMENT_SIZE];
+        if V::IS_SINGLE {
+            pod_read_unaligned::<f32>(bytes).into()
+        } else {
+            pod_read_unaligned(bytes)
+        }
+    }
+}
+
+impl<S: Simd, V: Lanes<S>, E: Encoding<S, V>> Pairs<'_, S, V, E> {
+    const ELEMENT_SIZE: usize = E::SIZE;
 
     #[inline(always)]
     pub(crate) fn padded_len(&self) -> usize {
@@ -51,21 +77,9 @@ impl<S: Simd, V: Lanes<S>> Pairs<'_, S, V> {
         (self.vector(self.sides[0], element), self.vector(self.sides[1], element))
     }
 
-    /// One element of expected.
-    #[inline(always)]
-    pub(crate) fn expected(&self, element: usize) -> f64 {
-        let bytes = &self.sides[1][element * Self::ELEMENT_SIZE..][..Self::ELEMENT_SIZE];
-        if V::IS_SINGLE {
-            pod_read_unaligned::<f32>(bytes).into()
-        } else {
-            pod_read_unaligned(bytes)
-        }
-    }
-
     #[inline(always)]
     fn vector(&self, bytes: &[u8], element: usize) -> V {
-        let start = element * Self::ELEMENT_SIZE;
-        S::u8s::from_slice(self.simd, &bytes[start..start + S::u8s::LEN]).bitcast()
+        E::load(self.simd, &bytes[element * E::SIZE..][..V::LEN * E::SIZE])
     }
 
     /// Which lanes of the vector at `element` are not padding.

@@ -64,8 +64,10 @@ impl Squares {
         };
         if let Some(precision) = precision {
             return match dtype {
-                DType::Bf16 => sweep!(block, f32, pairs => Self::of_lanes::<_, _, true>(pairs)),
-                _ => sweep!(block, precision, pairs => Self::of_lanes::<_, _, false>(pairs)),
+                DType::Bf16 => {
+                    sweep!(hot block, precision, pairs => Self::of_lanes::<_, _, true>(pairs))
+                }
+                _ => sweep!(hot block, precision, pairs => Self::of_lanes::<_, _, false>(pairs)),
             };
         }
         let mut squares = Self::default();
@@ -94,7 +96,9 @@ impl Squares {
     }
 
     #[inline(always)]
-    fn of_lanes<S: Simd, V: Lanes<S>, const CUT: bool>(pairs: Pairs<S, V>) -> Self {
+    fn of_lanes<S: Simd, V: Lanes<S>, const CUT: bool>(
+        pairs: Pairs<S, V, impl Encoding<S, V>>,
+    ) -> Self {
         let kept_bits = V::Element::bits(if CUT { BF16_BITS.into() } else { u64::MAX });
         let mut sums = [S::f64s::splat(pairs.simd, 0.0); 2];
         let [mut max_diff, mut actual, mut expected] = [V::all(pairs.simd, 0.0); 3];

@@ -66,6 +66,14 @@ impl Screen {
         {
             return None;
         }
+        let format = block.pair().actual.dtype().float_format();
+        if block
+            .largest_steps
+            .zip(format)
+            .is_some_and(|(steps, format)| steps <= 1 && self.admits_one_step(format))
+        {
+            return None;
+        }
         // Integers that are right are most often identical, and that needs no decoding.
         let ([dtype, other], [actual, expected]) = (block.pair().dtypes(), block.bytes());
         if dtype == other && dtype.is_integer() && actual == expected {

@@ -311,7 +311,7 @@ impl Rows {
     fn sweep(&self, block: &mut Block, precision: Precision, parts: &mut [Sums], wary: &mut bool) {
         if !*wary && self.can_do_without_gain(precision) {
             let lowest =
-                sweep!(block, precision, pairs => self.sum_lanes::<_, _, false>(pairs, parts));
+                sweep!(hot block, precision, pairs => self.sum_lanes::<_, _, false>(pairs, parts));
             if lowest > self.mask_ceiling && in_range(parts) {
                 return;
             }
@@ -329,7 +329,7 @@ impl Rows {
     #[inline(always)]
     fn sum_lanes<S: Simd, V: Lanes<S>, const CAREFUL: bool>(
         &self,
-        pairs: Pairs<S, V>,
+        pairs: Pairs<S, V, impl Encoding<S, V>>,
         parts: &mut [Sums],
     ) -> f64 {
         let simd = pairs.simd;
