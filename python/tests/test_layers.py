@@ -6,16 +6,6 @@ from pathlib import Path
 ROOT = Path(__file__).parents[2]
 SOURCE = ROOT / "crates/tensorcmp/src"
 
-# Those that it lists as pointing the other way.
-EXCEPTIONS = {
-    ("report", "picture"),
-    ("report", "criteria"),
-    ("cluster", "criteria"),
-    ("tensor", "scan"),
-    ("engine", "comparison"),
-    ("engine", "judge"),
-}
-
 
 def names_from_the_root(code):
     """The first name of each path that starts at `crate`, in a list of imports too."""
@@ -39,4 +29,4 @@ def test_dependencies_point_one_way():
             user = Path(path.relative_to(SOURCE).parts[0]).stem
             used = {home.get(name, name) for name in names_from_the_root(path.read_text())}
             upward |= {(user, module) for module in used if layer.get(module, 0) > layer[user]}
-    assert upward == EXCEPTIONS
+    assert len(layer) > 10 and upward == set()

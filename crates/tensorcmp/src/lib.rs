@@ -39,6 +39,7 @@ pub mod criteria;
 mod diagnosis;
 mod dtype;
 mod engine;
+mod enqueue;
 mod error;
 mod inspect;
 mod judge;

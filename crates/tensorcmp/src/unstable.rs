@@ -13,7 +13,7 @@ pub use crate::{
     assert::assert_close,
     backend::*,
     cluster::{Held, Holder, Patch, Share},
-    engine::device::with_element_job,
+    enqueue::with_element_job,
     error::contain_panic,
     named::Dealer,
     tensor::{

@@ -36,25 +36,20 @@ impl Comparison {
         };
         let [actual, expected] = sides;
         let (actual, expected) = (&view(0, actual)?, &view(1, expected)?);
-        let serve = match kind {
-            Kind::Verdict => engine::serve_verdict,
-            Kind::Report => engine::serve_report,
-            Kind::Mask => engine::serve_mask,
-            Kind::Rejections => engine::serve_rejections,
-            Kind::FindLive => criteria::serve_find_live,
-            Kind::BaselineRows => criteria::serve_baseline_rows,
-            Kind::MaxDiffAfter => criteria::serve_max_diff_after,
-            Kind::Census => diagnosis::serve_census,
-            Kind::Survey => picture::serve_survey,
-        };
         self.run(|hardware| {
             let pair = &Pair { actual, expected, hardware };
-            pair.if_read(serve(&Assignment {
-                criteria: &self.criteria,
-                pair,
-                share,
-                brief: &brief,
-            })?)
+            let (assignment, own) = (&Assignment { pair, share, brief: &brief }, &self.criteria);
+            pair.if_read(match kind {
+                Kind::Verdict => engine::serve_verdict(assignment, own),
+                Kind::Report => engine::serve_report(assignment, own),
+                Kind::Mask => engine::serve_mask(assignment, own),
+                Kind::Rejections => engine::serve_rejections(assignment, own),
+                Kind::FindLive => criteria::serve_find_live(assignment),
+                Kind::BaselineRows => criteria::serve_baseline_rows(assignment),
+                Kind::MaxDiffAfter => criteria::serve_max_diff_after(assignment),
+                Kind::Census => diagnosis::serve_census(assignment),
+                Kind::Survey => picture::serve_survey(assignment, own),
+            }?)
         })
     }
 

@@ -49,9 +49,11 @@ def linear(
     return out.relu() if relu else out
 
 
-def scores(q: Tensor, k: Tensor, *, mask: float, scaled: bool = True, dropped: int = 0) -> Tensor:
+def scores(
+    q: Tensor, k: Tensor, *, mask: float, scaled: bool = True, dropped: int = 0, diagonal: int = 1
+) -> Tensor:
     out = matmul(q, k.mT, dropped=dropped, alpha=q.shape[-1] ** -0.5 if scaled else 1)
-    return out.masked_fill(torch.ones(out.shape[-2:], dtype=torch.bool).triu(1), mask)
+    return out.masked_fill(torch.ones(out.shape[-2:], dtype=torch.bool).triu(diagonal), mask)
 
 
 def attention(q: Tensor, k: Tensor, v: Tensor, *, causal: bool, normalised: bool = True) -> Tensor:
@@ -103,6 +105,10 @@ def kernels(random: torch.Generator, scale: float) -> Iterator[Kernel]:
     tail = ("dropped tail of 3", "low_rank", {"dropped": 3})
     no_bias = ("no bias", "offset", {"bias": False})
     yield Kernel("matmul", matmul, [x, w], [tail, ("alpha of 2", "scaled", {"alpha": 2})])
+    tile = ("dropped tile of 32", "low_rank", {"dropped": 32})
+    yield Kernel(
+        "matmul, deep", matmul, [normal(201, 1300) * scale, normal(1300, 263) / 36], [tile]
+    )
     yield Kernel(
         "matmul, positive",
         matmul,
@@ -142,6 +148,9 @@ def kernels(random: torch.Generator, scale: float) -> Iterator[Kernel]:
             ("no 1/sqrt(d)", "scaled", {"scaled": False}),
             ("dropped tail of 1", "low_rank", {"dropped": 1}),
         ]
+        if math.isfinite(mask):
+            slips.append(("no mask", "region", {"diagonal": tokens}))
+            slips.append(("mask off by 1", "region", {"diagonal": 2}))
         yield Kernel(
             f"scores, masked with {mask:g}",
             partial(scores, mask=mask),

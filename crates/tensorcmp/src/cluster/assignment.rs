@@ -1,12 +1,10 @@
 //! A worker's half of a scan.
 
 use super::{Errand, Packed, Partial, Share};
-use crate::{Criterion, Result, scan::Pair, wire::Wire};
+use crate::{Result, scan::Pair, wire::Wire};
 
 /// One share of one order. The pair has the whole shape, but only the share's elements.
 pub(crate) struct Assignment<'a> {
-    /// The worker's own, for what an order cannot carry.
-    pub criteria: &'a [Criterion],
     pub pair: &'a Pair<'a>,
     pub share: &'a Share,
     pub brief: &'a [u8],

@@ -4,7 +4,8 @@ use super::{Errand, Order, Packed, Partial, Share};
 use crate::{
     Result, TensorView,
     backend::Scattered,
-    scan::{Pair, copy_codes, merge_subtrees},
+    scan::{Pair, merge_subtrees},
+    tensor::copy_codes,
     wire::{Wire, garbled},
 };
 

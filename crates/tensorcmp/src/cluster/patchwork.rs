@@ -6,7 +6,7 @@ use std::{
     sync::atomic::{AtomicUsize, Ordering::Relaxed},
 };
 
-use crate::{DType, Result, TensorView, backend::Source, scan::copy_codes, wire::garbled};
+use crate::{DType, Result, TensorView, backend::Source, tensor::copy_codes, wire::garbled};
 
 /// What keeps a view's elements alive.
 pub trait Held: Send + Sync + RefUnwindSafe {

@@ -9,8 +9,9 @@ use super::{
 use crate::{
     Criterion, DType, Result, Value,
     backend::{DeviceRule, RuleKind},
-    scan::{Block, Pair, for_size},
+    scan::{Block, Pair},
     simd::*,
+    tensor::for_size,
 };
 
 parameters! {

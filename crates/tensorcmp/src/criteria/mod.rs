@@ -58,7 +58,9 @@ pub use torch::Torch;
 pub use ulp::Ulp;
 pub use xla::Xla;
 
-use crate::{DType, Error, ErrorCode, Field, Fields, Result, scan::Pair};
+use crate::{
+    CriterionReport, DType, Error, ErrorCode, Field, Fields, Result, report::plain_text, scan::Pair,
+};
 
 macro_rules! criteria {
     ($($name:ident),*) => {
@@ -111,8 +113,8 @@ criteria!(
 /// [`Parameters`] and [`Bind`] together, behind one pointer.
 trait AnyCriterion {
     fn name(&self) -> &'static str;
-    fn rule(&self) -> &'static [&'static str];
-    fn keys(&self) -> &'static [(&'static str, &'static [&'static str])];
+    fn rule(&self) -> &'static str;
+    fn keys(&self) -> &'static [(&'static str, &'static str)];
     fn values(&self) -> Fields;
     fn defaults(&self) -> Fields;
     fn set(&mut self, key: &str, text: &str) -> Result<()>;
@@ -126,11 +128,11 @@ impl<C: Parameters + Bind> AnyCriterion for C {
         C::NAME
     }
 
-    fn rule(&self) -> &'static [&'static str] {
+    fn rule(&self) -> &'static str {
         C::RULE
     }
 
-    fn keys(&self) -> &'static [(&'static str, &'static [&'static str])] {
+    fn keys(&self) -> &'static [(&'static str, &'static str)] {
         C::KEYS
     }
 
@@ -170,6 +172,26 @@ impl Criterion {
         plain_text(self.inner().rule(), "\n")
     }
 
+    /// The report before a rule has added to it.
+    pub(crate) fn report(&self, passed: bool) -> CriterionReport {
+        CriterionReport {
+            name: self.name(),
+            params: self.params().without_nulls(),
+            spec: self.to_string(),
+            origin: None,
+            passed,
+            state: None,
+            figures: Fields::default(),
+            tightest: Vec::new(),
+            usual_rule: self.inner().rule(),
+            rule: None,
+            notes: Vec::new(),
+            headline: None,
+            notices: Vec::new(),
+            warnings: Vec::new(),
+        }
+    }
+
     /// Every parameter's value, null where it is left to be chosen.
     pub fn params(&self) -> Fields {
         self.inner().values()
@@ -203,11 +225,6 @@ impl Criterion {
     fn blame(&self, error: Error) -> Error {
         error.at(format_args!("criterion {}", self.name()))
     }
-}
-
-fn plain_text(documentation: &[&str], separator: &str) -> String {
-    let lines: Vec<_> = documentation.iter().map(|line| line.trim().replace('`', "")).collect();
-    lines.join(separator)
 }
 
 impl Default for Criterion {

@@ -60,9 +60,9 @@ pub(crate) fn parse<T: Parse>(key: &str, text: &str) -> Result<T> {
 pub(crate) trait Parameters: Default {
     const NAME: &str;
     /// The first paragraph of the documentation: the rule in a line or two.
-    const RULE: &[&str];
+    const RULE: &str;
     /// Each parameter's name and documentation.
-    const KEYS: &[(&str, &[&str])];
+    const KEYS: &[(&str, &str)];
 
     fn set(&mut self, key: &str, text: &str) -> Result<()>;
 
@@ -134,8 +134,8 @@ macro_rules! parameters {
 
         impl $crate::criteria::parameters::Parameters for $name {
             const NAME: &str = $text_name;
-            const RULE: &[&str] = &[$($rule),+];
-            const KEYS: &[(&str, &[&str])] = &[$((stringify!($key), &[$($doc),+])),*];
+            const RULE: &str = concat!($($rule, "\n"),+);
+            const KEYS: &[(&str, &str)] = &[$((stringify!($key), concat!($($doc, "\n"),+))),*];
 
             fn set(&mut self, key: &str, text: &str) -> $crate::Result<()> {
                 match key {

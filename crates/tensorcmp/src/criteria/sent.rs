@@ -28,14 +28,21 @@ impl SentRules {
         Self(rules.iter().map(|rule| Sent::of(&rule.criterion())).collect())
     }
 
-    pub(crate) fn bind(assignment: &Assignment) -> Result<Vec<Box<dyn AnyRule>>> {
-        assignment.brief::<Self>()?.bound(assignment)
+    /// `own` are the worker's criteria, for what an order cannot carry.
+    pub(crate) fn bind(
+        assignment: &Assignment,
+        own: &[Criterion],
+    ) -> Result<Vec<Box<dyn AnyRule>>> {
+        assignment.brief::<Self>()?.bound(assignment, own)
     }
 
-    pub(crate) fn bound(&self, assignment: &Assignment) -> Result<Vec<Box<dyn AnyRule>>> {
-        let bind = |(k, sent): (usize, &Sent)| {
-            Ok(sent.criterion(assignment.criteria.get(k))?.bind(assignment.pair))
-        };
+    pub(crate) fn bound(
+        &self,
+        assignment: &Assignment,
+        own: &[Criterion],
+    ) -> Result<Vec<Box<dyn AnyRule>>> {
+        let bind =
+            |(k, sent): (usize, &Sent)| Ok(sent.criterion(own.get(k))?.bind(assignment.pair));
         self.0.iter().enumerate().map(bind).collect()
     }
 }

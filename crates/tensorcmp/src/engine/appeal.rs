@@ -7,7 +7,7 @@ use std::{ops::ControlFlow, slice};
 
 use super::{Rules, conclusion::FIRST_KEPT, device::OnDevice};
 use crate::{
-    Result,
+    Criterion, Result,
     cluster::{Assignment, Errand, Kind},
     criteria::{
         SentRules,
@@ -37,7 +37,7 @@ pub(super) fn hear<'a>(
 }
 
 /// As [`hear`], before a pass that keeps no witnesses.
-pub(super) fn hear_first(pair: &Pair, rules: &Rules) -> Result<Amended> {
+pub(crate) fn hear_first(pair: &Pair, rules: &Rules) -> Result<Amended> {
     amend(pair, rules, |rule, all| {
         rule.reconsider(pair, &all[..all.len().min(FIRST_KEPT)]).is_some()
     })
@@ -104,6 +104,6 @@ impl Errand for ListPass<'_> {
     }
 }
 
-pub(crate) fn serve_rejections(assignment: &Assignment) -> Result<Vec<u8>> {
-    assignment.answer(&ListPass(&SentRules::bind(assignment)?))
+pub(crate) fn serve_rejections(assignment: &Assignment, own: &[Criterion]) -> Result<Vec<u8>> {
+    assignment.answer(&ListPass(&SentRules::bind(assignment, own)?))
 }

@@ -2,7 +2,7 @@
 
 use super::Rules;
 use crate::{
-    Criterion, CriterionReport, Result, TensorReport, Value, Verdict, Warning, WorstElement,
+    Criterion, Result, TensorReport, Value, Verdict, Warning, WorstElement,
     criteria::{
         Allclose, Rung,
         rule::{AnyRule, AnyTally, Evidence, Scope},
@@ -55,7 +55,7 @@ pub(super) fn conclude(
         let evidence =
             Evidence { pair, rejected: *rejected, first_rejected, measures: &summary.measures };
         let passed = pair.len() == 0 || *rejected == 0 && rule.holds(tally, &evidence);
-        let mut entry = CriterionReport::new(&rule.criterion(), passed);
+        let mut entry = rule.criterion().report(passed);
         rule.describe(tally, &evidence, &mut entry);
         if !passed {
             let loosened = |relaxed: &_| inquiry.loosened(k, relaxed);

@@ -7,7 +7,7 @@ use std::{
 
 use super::{Rules, appeal, device::OnDevice};
 use crate::{
-    Error, ErrorCode, Result,
+    Criterion, Error, ErrorCode, Result,
     cluster::{Assignment, Errand, Kind},
     criteria::{SentRules, rule::Pass},
     scan::{Block, Fold, Pair},
@@ -111,6 +111,6 @@ pub(crate) fn mask_order(pair: &Pair, rules: &Rules) -> Result<Vec<u8>> {
     pair.if_read(pair.order(&ShareMask(amended.as_deref().unwrap_or(rules))))
 }
 
-pub(crate) fn serve_mask(assignment: &Assignment) -> Result<Vec<u8>> {
-    Ok(assignment.pair.scan_share(&ShareMask(&SentRules::bind(assignment)?), assignment.share))
+pub(crate) fn serve_mask(assignment: &Assignment, own: &[Criterion]) -> Result<Vec<u8>> {
+    Ok(assignment.pair.scan_share(&ShareMask(&SentRules::bind(assignment, own)?), assignment.share))
 }

@@ -2,14 +2,14 @@
 
 mod appeal;
 mod conclusion;
-pub(crate) mod device;
+mod device;
 mod mask;
 mod report;
 mod tightest;
 mod verdict;
 mod worst;
 
-pub(crate) use appeal::serve_rejections;
+pub(crate) use appeal::{hear_first, serve_rejections};
 pub(crate) use mask::{element_verdicts, mask_order, serve_mask};
 pub(crate) use report::{report, serve_report};
 pub(crate) use verdict::{serve_verdict, verdict};

@@ -133,8 +133,8 @@ impl Errand for ReportPass<'_> {
     }
 }
 
-pub(crate) fn serve_report(assignment: &Assignment) -> Result<Vec<u8>> {
-    assignment.answer(&ReportPass::new(assignment.pair, &SentRules::bind(assignment)?))
+pub(crate) fn serve_report(assignment: &Assignment, own: &[Criterion]) -> Result<Vec<u8>> {
+    assignment.answer(&ReportPass::new(assignment.pair, &SentRules::bind(assignment, own)?))
 }
 
 /// What the worker's searches have found travels along, and is handed to the client's.

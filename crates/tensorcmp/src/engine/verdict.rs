@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 
 use super::{Rules, appeal, device::OnDevice};
 use crate::{
-    Result,
+    Criterion, Result,
     cluster::{Assignment, Errand, Kind, Packed},
     criteria::{
         SentRules,
@@ -116,8 +116,8 @@ impl Errand for VerdictPass<'_> {
     }
 }
 
-pub(crate) fn serve_verdict(assignment: &Assignment) -> Result<Vec<u8>> {
-    assignment.answer(&VerdictPass::new(assignment.pair, &SentRules::bind(assignment)?))
+pub(crate) fn serve_verdict(assignment: &Assignment, own: &[Criterion]) -> Result<Vec<u8>> {
+    assignment.answer(&VerdictPass::new(assignment.pair, &SentRules::bind(assignment, own)?))
 }
 
 impl Packed<VerdictPass<'_>> for Summary {

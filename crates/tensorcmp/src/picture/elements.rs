@@ -1,34 +1,14 @@
-//! A list of elements, packed as a browser's typed arrays take them.
+//! Packing the elements that a picture shows.
 
 use std::cell::LazyCell;
-
-use base64::{Engine, engine::general_purpose::STANDARD};
-use serde::{Serialize, Serializer};
 
 use super::Probe;
 use crate::{
     DType, Value,
     measure::severity,
+    report::picture::{Elements, Grade, Numbers},
     scan::{Pair, Precision},
 };
-
-#[derive(Clone, Debug, PartialEq, Serialize)]
-pub(crate) struct Elements {
-    indices: Numbers,
-    grades: Numbers,
-    actual: Numbers,
-    expected: Numbers,
-}
-
-crate::wire::wire! { Elements { indices, grades, actual, expected } }
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Grade {
-    Ordinary,
-    /// It is no mismatch, but has at least half the largest error in its list.
-    Large,
-    Mismatch,
-}
 
 impl Elements {
     pub(super) fn new(pair: &Pair, probes: &[Probe]) -> Self {
@@ -57,18 +37,6 @@ impl Elements {
     pub(super) fn size_of_one(pair: &Pair) -> usize {
         dtypes(pair).map(DType::size).iter().sum()
     }
-
-    /// `None` past the end.
-    pub(crate) fn grade(&self, k: usize) -> Option<Grade> {
-        let grades = [Grade::Ordinary, Grade::Large, Grade::Mismatch];
-        self.grades.bytes.get(k).map(|&grade| grades[usize::from(grade)])
-    }
-
-    #[cfg(test)]
-    pub(super) fn index(&self, k: usize) -> usize {
-        let size = self.indices.dtype.size();
-        crate::tensor::little_endian_code(&self.indices.bytes[k * size..][..size]) as usize
-    }
 }
 
 /// Types that JavaScript has, and that hold each column exactly.
@@ -92,19 +60,5 @@ fn push(bytes: &mut Vec<u8>, dtype: DType, value: Value) {
             bytes.extend(value.real().to_le_bytes());
         }
         (_, Value::Int(x)) => bytes.extend(&x.to_le_bytes()[..dtype.size()]),
-    }
-}
-
-#[derive(Clone, Debug, PartialEq)]
-struct Numbers {
-    dtype: DType,
-    bytes: Vec<u8>,
-}
-
-crate::wire::wire! { Numbers { dtype, bytes } }
-
-impl Serialize for Numbers {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        (self.dtype, STANDARD.encode(&self.bytes)).serialize(serializer)
     }
 }

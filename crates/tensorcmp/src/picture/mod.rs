@@ -1,8 +1,7 @@
-//! What the pictures of a failing tensor are drawn from. Its size does not grow with the tensor's.
+//! Making the [`Picture`] of a failing tensor.
 
 mod bit_counts;
 mod elements;
-mod frame;
 mod pool;
 mod scan;
 #[cfg(test)]
@@ -11,44 +10,24 @@ mod ulps;
 
 use std::sync::OnceLock;
 
-pub(crate) use elements::{Elements, Grade};
-pub(crate) use frame::Frame;
 use pool::Cell;
 use scan::Surveyed;
 pub(crate) use scan::serve_survey;
-use serde::Serialize;
-use ulps::Ulps;
 
 use crate::{
     Criterion, TensorReport, Value,
     cluster::Errand,
     criteria::rule::{AnyRule, Scope},
+    engine,
+    report::picture::{Elements, Frame, MOST_PICTURES, Picture, Ulps, is_wanted},
     scan::{Pair, Precision, spread},
-    wire::wire,
 };
-
-/// The most tensors of one report that have a picture.
-pub(crate) const MOST_PICTURES: usize = 1000;
 
 /// A picture's size in bytes, in full detail.
 pub(crate) const FULL_DETAIL: usize = 136_000;
 
 /// The most elements that are copied from a device.
 const DEVICE_SAMPLE: usize = 1 << 14;
-
-#[derive(Clone, Debug, PartialEq, Serialize)]
-pub(crate) struct Picture {
-    pub frame: Frame,
-    /// The worst element of each cell: a mismatch if there is one, and then the largest error.
-    pub cells: Elements,
-    /// Elements from all over the tensor. Empty if each has a cell to itself.
-    sample: Elements,
-    ulps: Ulps,
-    /// How many elements were looked at, unless that was all of them.
-    pub sampled: Option<usize>,
-}
-
-wire! { Picture { frame, cells, sample, ulps, sampled } }
 
 /// Chooses the tensors to draw, and each one's size in bytes. The first divergence and the worst
 /// few get full detail, and the rest share what keeps the page small.
@@ -69,10 +48,6 @@ pub(crate) fn allot(tensors: &[TensorReport], most: Option<usize>) -> Vec<Option
         sizes[k] = Some(if rank < FAVOURED { FULL_DETAIL } else { share });
     }
     sizes
-}
-
-pub(crate) fn is_wanted(tensor: &TensorReport) -> bool {
-    tensor.criteria.iter().any(|criterion| !criterion.passed)
 }
 
 /// A picture that is planned. Its pass over the tensors may be made along with another.
@@ -207,11 +182,13 @@ fn rejecting_rules(
     if asks_caller || report.mismatches.unwrap_or(0) == 0 {
         return Vec::new();
     }
-    failed()
+    let rules: Vec<_> = failed()
         .filter(|(criterion, _)| !matches!(criterion, Criterion::Baseline(_)))
         .map(|(given, entry)| entry.spec.parse().unwrap_or_else(|_| given.clone()).bind(pair))
         .filter(|rule| rule.scope() == Scope::Elements)
-        .collect()
+        .collect();
+    // What an appeal found is not in the text of a criterion. A failure to read shows up later.
+    engine::hear_first(pair, &rules).ok().flatten().unwrap_or(rules)
 }
 
 #[derive(Clone, Copy)]

@@ -3,12 +3,12 @@
 use std::ops::ControlFlow;
 
 use super::{
-    Frame, Rules,
+    Frame, Rules, Ulps,
     pool::{self, Cell, Pool},
-    ulps::{Histogram, Ulps},
+    ulps::Histogram,
 };
 use crate::{
-    Result,
+    Criterion, Result,
     cluster::{Assignment, Errand, Kind, Packed},
     criteria::SentRules,
     scan::{Block, Fold, Pair, Precision, sweep},
@@ -128,9 +128,9 @@ impl<'a> Packed<Survey<'a>> for Progress<'a> {
     }
 }
 
-pub(crate) fn serve_survey(assignment: &Assignment) -> Result<Vec<u8>> {
+pub(crate) fn serve_survey(assignment: &Assignment, own: &[Criterion]) -> Result<Vec<u8>> {
     let (rules, frame): (SentRules, Frame) = assignment.brief()?;
-    assignment.answer(&Survey { rules: &rules.bound(assignment)?, frame: &frame })
+    assignment.answer(&Survey { rules: &rules.bound(assignment, own)?, frame: &frame })
 }
 
 fn fill_keys(block: &mut Block, rejected: &Mask, scratch: &mut [u64], keys: &mut [u32]) {

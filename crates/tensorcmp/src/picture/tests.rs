@@ -3,7 +3,7 @@
 use std::{ops::Range, sync::Arc, sync::atomic::AtomicUsize, sync::atomic::Ordering::Relaxed};
 
 use super::*;
-use crate::{Comparison, DType, Result, TensorView, Tier, backend::Source};
+use crate::{Comparison, DType, Result, TensorView, Tier, backend::Source, report::picture::Grade};
 
 const RULE: &str = "allclose:rtol=0.25";
 

@@ -1,33 +1,14 @@
 //! How many elements lie at each distance, in steps of actual's type.
 
-use serde::{Serialize, Serializer};
-
 use super::bit_counts::BitCounts;
 use crate::{
     DType, Value,
     dtype::exponent_of,
     measure::severity,
+    report::picture::Ulps,
     scan::{Block, Precision, sweep},
     simd::*,
 };
-
-/// Bin 0 holds a distance of none, and bin `k` those from 2^(k − 1) to just under 2^k.
-#[derive(Clone, Debug, PartialEq)]
-pub(super) struct Ulps {
-    pub bins: [u64; BINS],
-    /// A NaN or an infinity on one side only, or a distance too great for the bins.
-    pub beyond: u64,
-}
-
-crate::wire::wire! { Ulps { bins, beyond } }
-
-const BINS: usize = 65;
-
-impl Default for Ulps {
-    fn default() -> Self {
-        Self { bins: [0; _], beyond: 0 }
-    }
-}
 
 impl Ulps {
     /// The plain definition.
@@ -106,14 +87,6 @@ impl Histogram {
             ulps.bins[bit + 1] += moving_up;
         }
         ulps
-    }
-}
-
-/// The bins up to the last that holds anything, and `beyond`.
-impl Serialize for Ulps {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let used = self.bins.iter().rposition(|&count| count > 0).map_or(0, |last| last + 1);
-        (&self.bins[..used], self.beyond).serialize(serializer)
     }
 }
 

@@ -3,7 +3,6 @@
 use serde::Serialize;
 
 use super::{Fields, Warning};
-use crate::Criterion;
 
 /// The result of one criterion on one tensor.
 #[derive(Clone, Debug, Serialize)]
@@ -27,6 +26,9 @@ pub struct CriterionReport {
     pub figures: Fields,
     /// After a failure, criteria in the text form that would just pass, to two digits.
     pub tightest: Vec<String>,
+    /// The documentation of the criterion's formula.
+    #[serde(skip)]
+    pub(crate) usual_rule: &'static str,
     /// The formula, where it is not the criterion's usual one.
     #[serde(skip)]
     pub(crate) rule: Option<Box<str>>,
@@ -47,26 +49,11 @@ pub struct CriterionReport {
 impl CriterionReport {
     /// The formula that was applied.
     pub(crate) fn rule(&self) -> String {
-        let usual =
-            || Criterion::all().find(|known| known.name() == self.name).map(|known| known.rule());
-        self.rule.as_deref().map(String::from).or_else(usual).unwrap_or_default()
+        self.rule.as_deref().map_or_else(|| plain_text(self.usual_rule, "\n"), String::from)
     }
+}
 
-    pub(crate) fn new(criterion: &Criterion, passed: bool) -> Self {
-        Self {
-            name: criterion.name(),
-            params: criterion.params().without_nulls(),
-            spec: criterion.to_string(),
-            origin: None,
-            passed,
-            state: None,
-            figures: Fields::default(),
-            tightest: Vec::new(),
-            rule: None,
-            notes: Vec::new(),
-            headline: None,
-            notices: Vec::new(),
-            warnings: Vec::new(),
-        }
-    }
+/// Documentation without its markup, and with `separator` between its lines.
+pub(crate) fn plain_text(documentation: &str, separator: &str) -> String {
+    Vec::from_iter(documentation.lines().map(str::trim)).join(separator).replace('`', "")
 }

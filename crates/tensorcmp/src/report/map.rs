@@ -2,7 +2,7 @@
 
 use super::{Count, Table, TensorReport};
 use crate::{
-    picture::{Frame, Grade},
+    report::picture::{Frame, Grade},
     tensor::unravel,
 };
 

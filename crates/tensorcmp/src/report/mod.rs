@@ -7,6 +7,7 @@ mod junit;
 mod map;
 mod metrics;
 mod number;
+pub(crate) mod picture;
 mod summary;
 mod table;
 mod tensor;
@@ -14,6 +15,7 @@ mod text;
 mod wire;
 
 pub use criterion::CriterionReport;
+pub(crate) use criterion::plain_text;
 pub use fields::{Field, Fields};
 pub use metrics::{Metrics, NonFinite};
 pub(crate) use number::{Brief, Count, Shown};

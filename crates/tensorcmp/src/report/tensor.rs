@@ -2,8 +2,9 @@
 
 use serde::Serialize;
 
+use super::picture::Picture;
 use super::{CriterionReport, Fields, Metrics, NonFinite, Verdict};
-use crate::{DType, Error, TensorView, Value, picture::Picture};
+use crate::{DType, Error, TensorView, Value};
 
 /// The result for one tensor. What needs the values is `None` or empty if they were not compared.
 #[derive(Clone, Debug, Serialize)]

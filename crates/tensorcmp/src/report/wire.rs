@@ -15,8 +15,8 @@ wire! {
 }
 wire! {
     CriterionReport {
-        name, params, spec, origin, passed, state, figures, tightest, rule, notes, headline,
-        notices, warnings,
+        name, params, spec, origin, passed, state, figures, tightest, usual_rule, rule, notes,
+        headline, notices, warnings,
     }
 }
 wire! {

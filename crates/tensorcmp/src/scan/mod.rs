@@ -23,7 +23,6 @@ use std::{
 use block::{Ahead, Buffers};
 pub(crate) use block::{Block, Precision, sweep};
 use gather::Side;
-pub(crate) use gather::{copy_codes, for_size};
 pub(crate) use interrupt::{Interrupt, ShouldStop};
 pub(crate) use pick::{scramble, spread};
 use pool::Workspace;

@@ -1,9 +1,10 @@
 //! Reading single elements from all over a tensor.
 
-use super::{copy_codes, decode::for_each_single, for_size};
+use super::decode::for_each_single;
 use crate::{
     TensorView, Value,
     simd::{GROUP, prefetch},
+    tensor::{copy_codes, for_size},
 };
 
 /// Scattered elements each miss the cache, and this many can do so together.
@@ -26,9 +27,16 @@ pub(crate) fn spread(extent: usize, count: usize, seed: usize) -> Vec<usize> {
         return (0..count.min(extent)).collect();
     }
     let (width, longer) = (extent / count, extent % count);
-    let start = |k: usize| k * width + k * longer / count;
-    let place = |k: usize| scramble(k + (seed << 24)) as usize % (start(k + 1) - start(k));
-    (0..count).map(|k| start(k) + place(k)).collect()
+    let (mut end, mut owed) = (0, 0);
+    let next = |k: usize| {
+        // The longer stretches are dealt out evenly. A division would cost more than all the rest.
+        let is_longer = owed + longer >= count;
+        owed = owed + longer - if is_longer { count } else { 0 };
+        let len = width + usize::from(is_longer);
+        end += len;
+        end - len + ((u128::from(scramble(k + (seed << 24))) * len as u128) >> 64) as usize
+    };
+    (0..count).map(next).collect()
 }
 
 impl TensorView<'_> {

@@ -5,14 +5,11 @@
 
 use fearless_simd::{prelude::*, u8x16, u16x8, u32x4, u64x2};
 
-use super::{
-    gather::{copy_runs, for_size},
-    tiling::{COLUMN_BYTES, Tile},
-};
+use super::tiling::{COLUMN_BYTES, Tile};
 use crate::{
     TensorView,
     simd::{CACHE_LINE, Cpu, dispatch, prefetch},
-    tensor::{Run, Transposed},
+    tensor::{Run, Transposed, copy_runs, for_size},
 };
 
 /// How many columns ahead to prefetch. Each is likely to be on a page of its own.

@@ -3,6 +3,7 @@
 mod arrange;
 mod builder;
 mod convert;
+mod copy;
 pub(crate) mod dlpack;
 mod elsewhere;
 mod layout;
@@ -15,6 +16,7 @@ use std::{fmt, ops::Range, sync::Arc};
 
 pub use builder::ViewBuilder;
 pub use convert::{AsTensor, Element};
+pub(crate) use copy::{copy_codes, copy_runs, for_size};
 use elsewhere::Elsewhere;
 pub use layout::Axis;
 pub(crate) use layout::{Layout, Run, Transposed};
@@ -116,7 +118,7 @@ impl<'a> TensorView<'a> {
         range.clone().step_by(PIECE_LEN).map(move |start| {
             let piece = start..range.end.min(start + PIECE_LEN);
             let mut codes = vec![0; piece.len() * self.dtype.size()];
-            crate::scan::copy_codes(self, piece, &mut codes);
+            copy_codes(self, piece, &mut codes);
             codes
         })
     }

@@ -5,9 +5,12 @@
 
 use super::{
     rows::Rows,
-    scale::{live_magnitude, mask_ceiling, sample_indices},
+    scale::{live_magnitude, mask_ceiling},
 };
-use crate::{scan::Pair, wire::wire};
+use crate::{
+    scan::{Pair, spread},
+    wire::wire,
+};
 
 /// The most elements that are read from one row.
 const SAMPLE_LEN: usize = 128;
@@ -34,14 +37,14 @@ impl LargeRows {
         numbers.dedup();
         let sample = |&number: &usize| {
             let row = rows.range(number);
-            sample_indices(row.len(), row.len().min(SAMPLE_LEN)).map(move |k| row.start + k)
+            spread(row.len(), SAMPLE_LEN, 0).into_iter().map(move |k| row.start + k)
         };
         let (ceiling, mut large) = (mask_ceiling(pair.dtypes()), Vec::new());
         for batch in numbers.chunks(BATCH).take_while(|_| pair.hardware.go_on().is_ok()) {
             let indices: Vec<_> = batch.iter().flat_map(sample).collect();
             let mut values = pair.expected.gather(&indices).into_iter();
             for number in batch {
-                let values = values.by_ref().take(sample(number).len());
+                let values = values.by_ref().take(rows.range(*number).len().min(SAMPLE_LEN));
                 let own = scale_of(values.filter_map(|e| live_magnitude(e, ceiling)).collect());
                 large.extend(own.filter(|&own| own > LARGE * scale).map(|own| (*number, own)));
             }

@@ -7,7 +7,7 @@ use crate::{
     backend::{LiveQuery, Resident},
     cluster::{Assignment, Errand, Kind},
     report::Brief,
-    scan::{Block, Fold, Pair, scramble, sweep},
+    scan::{Block, Fold, Pair, scramble, spread, sweep},
     simd::*,
     wire::Wire,
 };
@@ -46,9 +46,9 @@ pub(crate) fn estimate(pair: &Pair) -> f64 {
 fn typical_magnitude(pair: &Pair) -> f64 {
     let (len, ceiling) = (pair.len(), mask_ceiling(pair.dtypes()));
     if len > SAMPLE_LEN {
-        let values =
-            pair.expected.gather(&Vec::from_iter(sample_indices(len, SAMPLE_LEN))).into_iter();
-        let live: Vec<_> = values.filter_map(|value| live_magnitude(value, ceiling)).collect();
+        let magnitude = |value| live_magnitude(value, ceiling).unwrap_or(0.0);
+        let mut live = pair.expected.gather_as(&spread(len, SAMPLE_LEN, 0), magnitude);
+        live.retain(|&magnitude| magnitude > 0.0);
         if live.len() >= MIN_LIVE {
             return median(live);
         }
@@ -67,15 +67,6 @@ fn typical_magnitude(pair: &Pair) -> f64 {
 pub(super) fn live_magnitude(value: Value, ceiling: f64) -> Option<f64> {
     let magnitude = value.magnitude().min(f64::MAX);
     (value.is_finite() && magnitude != 0.0 && is_above(value, ceiling)).then_some(magnitude)
-}
-
-/// One index from each of `count` equal stretches, at a scrambled place so that no row length aliases.
-#[inline]
-pub(super) fn sample_indices(len: usize, count: usize) -> impl ExactSizeIterator<Item = usize> {
-    (0..count).map(move |k| {
-        let position = (k as u128) << 32 | u128::from(scramble(k) >> 32);
-        (position * len as u128 / ((count as u128) << 32)) as usize
-    })
 }
 
 /// The lower of the two middle values, which is the stricter.

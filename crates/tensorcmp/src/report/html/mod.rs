@@ -6,7 +6,7 @@ use serde::Serialize;
 use super::{Count, Divergence, Metrics, Report, TensorReport, Verdict, summary, text};
 use crate::{
     error::Printable,
-    picture::{self, Picture},
+    report::picture::{self, Picture},
     simd::in_default_mode,
 };
 

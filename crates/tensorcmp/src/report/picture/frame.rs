@@ -25,7 +25,7 @@ const MAX_WIDTH: usize = 256;
 
 impl Frame {
     /// For a shape that has elements, with up to `most_cells`.
-    pub(super) fn new(shape: &[usize], most_cells: usize) -> Self {
+    pub(crate) fn new(shape: &[usize], most_cells: usize) -> Self {
         let len: usize = shape.iter().product();
         let row_len = shape.iter().copied().rfind(|&extent| extent > 1).unwrap_or(1);
         let is_wrapped = row_len == len;
@@ -42,11 +42,11 @@ impl Frame {
     }
 
     /// A wrapped tensor's last row of cells may be short.
-    pub(super) fn cell_count(&self) -> usize {
+    pub(crate) fn cell_count(&self) -> usize {
         self.cell_of(self.len - 1) + 1
     }
 
-    pub(super) fn cell_of(&self, index: usize) -> usize {
+    pub(crate) fn cell_of(&self, index: usize) -> usize {
         let (row, column) = (index / self.columns, index % self.columns);
         row / self.cell_height * self.width + column / self.cell_width
     }
@@ -60,13 +60,13 @@ impl Frame {
         [first, self.cell_height.min(self.rows - row), columns]
     }
 
-    pub(super) fn cell_len(&self, cell: usize) -> usize {
+    pub(crate) fn cell_len(&self, cell: usize) -> usize {
         let [_, rows, columns] = self.bounds(cell);
         rows * columns
     }
 
     /// The index of the element at a row-major place in a cell.
-    pub(super) fn index(&self, cell: usize, place: usize) -> usize {
+    pub(crate) fn index(&self, cell: usize, place: usize) -> usize {
         let [first, _, columns] = self.bounds(cell);
         first + place / columns * self.columns + place % columns
     }
