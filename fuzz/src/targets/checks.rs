@@ -92,8 +92,10 @@ fn agrees_with_its_copy(tensors: &NamedTensors) {
             assert_eq!(report.summary.identical, bytes.len() as u64, "{report}");
             assert_eq!(report.passed(), inspection.errors.is_empty(), "{report}");
             assert_is_well_formed(&report);
-            // The default criterion looks at rows, and so at the shape.
-            if report.passed() && inspection.tensors.iter().all(|tensor| tensor.nan == 0) {
+            // The default criteria look at the shape too. A quantised format's needs a finite value.
+            let mut summaries = inspection.tensors.iter();
+            if report.passed() && summaries.all(|own| own.nan == 0 && own.inf < own.elements.max(1))
+            {
                 assert_eq!(Comparison::new().threads(1).allclose_named(tensors, &copies), Ok(true));
             }
         }

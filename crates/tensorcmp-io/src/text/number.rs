@@ -48,6 +48,11 @@ pub(super) fn complaint(cell: &[u8]) -> String {
     format!("{shown:?} {cause}")
 }
 
+/// Whether a cell is written as a number, even one that is too large.
+pub(super) fn is_numeral(cell: &[u8]) -> bool {
+    parse(cell).is_some() || str::from_utf8(cell).is_ok_and(|text| text.parse::<f64>().is_ok())
+}
+
 fn is_placeholder(cell: &[u8]) -> bool {
     cell.starts_with(b"#")
         || PLACEHOLDERS.iter().any(|word| cell.eq_ignore_ascii_case(word.as_bytes()))

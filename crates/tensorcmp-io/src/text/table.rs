@@ -100,10 +100,12 @@ impl<'a> Table<'a> {
                 // All that is above a header is a title.
                 break;
             }
-            let starts_as_row = cells.first().is_some_and(|cell| number::parse(cell).is_some());
+            let starts_as_row = cells.first().is_some_and(|cell| number::is_numeral(cell));
+            let is_all_values =
+                values == cells.len() && cells.iter().any(|c| number::is_numeral(c));
             // Above one column, "Run 3" is a title, but "x: 0.5" could be the first row.
             let has_label = values >= width && (width > 1 || line.text.contains(&b'.'));
-            let could_be_row = starts_as_row || has_label || cells.len() == width;
+            let could_be_row = starts_as_row || is_all_values || has_label || cells.len() == width;
             if could_be_row && 2 * values >= cells.len() {
                 return Err(first_fault(line, delimiter, IF_A_TITLE));
             }
