@@ -87,7 +87,8 @@ typedef struct tensorcmp_tensor {
   /* The size of the buffer from `data` on, or 0 if unknown. Without strides the description must
    * account for just this many bytes, and with them it must stay inside. */
   size_t bytes;
-  /* 1 if sub-byte elements follow each other with no gap, lowest bits first; 0 for a byte each. */
+  /* 1 if sub-byte elements follow each other with no gap, lowest bits first. With 0 they
+   * have a byte each, and `bytes` must be given, so that packed data is not misread. */
   int64_t packed;
   /* TENSORCMP_DEVICE_CPU or TENSORCMP_DEVICE_CUDA, and the GPU's ordinal. */
   int32_t device_type;

@@ -5,6 +5,8 @@
 #ifndef TENSORCMP_HPP
 #define TENSORCMP_HPP
 
+#include <complex>
+#include <cstdint>
 #include <exception>
 #include <functional>
 #include <initializer_list>
@@ -29,13 +31,20 @@ class Parameter {
     std::ostringstream text;
     text.imbue(std::locale::classic());
     text.precision(17);
-    text << std::boolalpha << key << '=' << value;
+    write(text << std::boolalpha << key << '=', value);
     text_ = text.str();
   }
 
   const std::string& text() const { return text_; }
 
  private:
+  template <class T> static void write(std::ostream& out, const T& value) { out << value; }
+  static void write(std::ostream& out, std::int8_t value) { out << int{value}; }
+  static void write(std::ostream& out, std::uint8_t value) { out << int{value}; }
+  template <class T> static void write(std::ostream& out, const std::complex<T>& value) {
+    out << value.real() << std::showpos << value.imag() << 'j';
+  }
+
   std::string text_;
 };
 

@@ -37,8 +37,8 @@ struct Dims {
 
 }  // namespace detail
 
-// It borrows the elements. See tensorcmp_tensor for the meaning of each part; they are checked when
-// the view is compared.
+// It borrows the elements, as a string_view does, so keep none of a temporary. See tensorcmp_tensor
+// for the meaning of each part; they are checked when the view is compared.
 class TensorView {
  public:
   // A vector, array or span, as one dimension.
@@ -53,13 +53,12 @@ class TensorView {
     fields_.bytes = std::size(elements) * sizeof(T);
   }
 
-  // A pointer, to host or device memory.
+  // A pointer, to host or device memory. A scalar needs bytes() too, so that a shape which was
+  // never filled in is an error.
   template <class Pointer, std::enable_if_t<std::is_pointer_v<Pointer>, int> = 0,
             class T = std::remove_cv_t<std::remove_pointer_t<Pointer>>>
   TensorView(const Pointer& data, detail::Dims shape)
-      : TensorView(data, detail::Checked<T>::name, std::move(shape)) {
-    if (shape_.empty()) fields_.bytes = sizeof(T);
-  }
+      : TensorView(data, detail::Checked<T>::name, std::move(shape)) {}
 
   // Elements of the type with this name.
   TensorView(const void* data, std::string dtype, detail::Dims shape)

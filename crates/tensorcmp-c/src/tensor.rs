@@ -98,15 +98,22 @@ impl Input<'_> {
         if tensor.data.is_null() && !shape.contains(&0) {
             return Err(misuse("data is NULL"));
         }
+        let (dtype, packed): (DType, _) = (dtype.parse()?, flag(tensor.packed, "packed")?);
+        // Packed data that is read a byte at a time has all its upper elements passed over.
+        if dtype.bits() < 8 && !packed && tensor.bytes == 0 && !shape.contains(&0) {
+            return Err(malformed(format!(
+                "{dtype} may be packed or not; set packed, or bytes if each element has its own"
+            )));
+        }
         Ok(Self {
             side,
             first: tensor.data.cast(),
-            dtype: dtype.parse()?,
+            dtype,
             shape: shape.iter().map(|&extent| extent as usize).collect(),
             strides: strides.map(|strides| strides.iter().map(|&step| step as isize).collect()),
             layout,
             bytes: (tensor.bytes > 0).then_some(tensor.bytes),
-            packed: flag(tensor.packed, "packed")?,
+            packed,
             lanes: 1,
             // SAFETY: the caller's promise.
             stream: unsafe { borrow(tensor.gpu()?, tensor.stream) }?,

@@ -66,8 +66,9 @@ TEST(View, DescribesMemoryInEveryWay) {
     EXPECT_TRUE(allclose(view, {values, {2, 3}}, "exact"));
     EXPECT_FALSE(allclose(view, {others, {2, 3}}, "exact"));
   }
-  EXPECT_TRUE(allclose({&values[1], {}}, {plain + 1, {}}, "exact"));
-  EXPECT_FALSE(allclose({&values[1], {}}, {&plain[0], {}}, "exact"));
+  const TensorView scalar = TensorView(&values[1], {}).bytes(4);
+  EXPECT_TRUE(allclose(scalar, TensorView(plain + 1, {}).bytes(8), "exact"));
+  EXPECT_FALSE(allclose(scalar, TensorView(&plain[0], {}).bytes(8), "exact"));
   EXPECT_TRUE(allclose(std::vector<int>{}, std::vector<int>{}));
 }
 
@@ -77,6 +78,7 @@ TEST(View, MustFitItsContainer) {
   const int layout = TENSORCMP_ERROR_INVALID_LAYOUT;
   expect_error(layout, "takes 16 bytes", [] { return allclose({values, {4}}, {others, {4}}); });
   expect_error(layout, "takes 4 bytes", [] { return allclose({values, {}}, {others, {}}); });
+  expect_error(layout, "rank is 0", [] { return allclose({&values[0], {}}, {&others[0], {}}); });
   expect_error(layout, "one stride", [] { return TensorView(values, {2, 3}).strides({1}); });
   expect_error(TENSORCMP_ERROR_USAGE, "NULL", [&] { return compare({emptied, {6}}, values); });
 }
@@ -84,6 +86,9 @@ TEST(View, MustFitItsContainer) {
 TEST(Criterion, KeepsEveryDigit) {
   EXPECT_EQ(tensorcmp::criterion("ulp", {{"max", 3}, {"equal_nan", true}}),
             "ulp:max=3,equal_nan=true");
+  EXPECT_EQ(tensorcmp::criterion("ulp", {{"max", std::uint8_t{57}}}), "ulp:max=57");
+  EXPECT_EQ(tensorcmp::criterion("cutlass", {{"epsilon", std::complex<float>(0.5, 0.25)}}),
+            "cutlass:epsilon=0.5+0.25j");
   const double atol = 1e-30 / 3;
   const auto report = compare(values, values, tensorcmp::criterion("allclose", {{"atol", atol}}));
   EXPECT_EQ(report.number("/tensors/0/criteria/0/params/atol"), atol);

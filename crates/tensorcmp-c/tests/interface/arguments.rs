@@ -57,6 +57,7 @@ fn wrong_tensors() {
         (Tensor { dtype: c"bf61".as_ptr(), ..good }, TENSORCMP_ERROR_UNKNOWN_DTYPE, "\"bf16\"?"),
         (Tensor { rank: 0, ..good }, LAYOUT, "rank is 0"),
         (Tensor { rank: 0, bytes: 24, ..good }, LAYOUT, "takes 4 bytes"),
+        (Tensor { dtype: c"i4".as_ptr(), ..good }, LAYOUT, "i4 may be packed or not"),
         (Tensor { rank: -1, ..good }, LAYOUT, "but is -1"),
         (Tensor { rank: i64::MAX, ..good }, LAYOUT, "from 0 to 64"),
         (Tensor { shape: null(), ..good }, USAGE, "shape is NULL"),

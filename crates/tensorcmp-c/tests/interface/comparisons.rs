@@ -54,7 +54,7 @@ fn every_way_to_describe_a_tensor() {
         },
         Tensor { layout: c"aB4b".as_ptr(), bytes: 32, ..floats(&blocked, shape) },
         tensor(askew[1..].as_ptr(), c"f32", shape),
-        tensor(codes.as_ptr(), c"f4e2m1", shape),
+        Tensor { bytes: 6, ..tensor(codes.as_ptr(), c"f4e2m1", shape) },
         Tensor { packed: 1, bytes: 3, ..tensor(nibbles.as_ptr(), c"f4e2m1", shape) },
         offset.tensor(),
         f4.tensor(),

@@ -23,7 +23,7 @@ use tensors::{Layout, Square};
 const SIZES: [u32; 6] = [6, 12, 16, 20, 24, 28];
 
 /// Above this size a cell takes so long that only one axis at a time leaves the usual case.
-const FULLY_CROSSED: u32 = 20;
+const FULLY_CROSSED: u32 = 24;
 
 /// At this size, each dense cell is also run on the scalar tier.
 const AGAINST_SCALAR: u32 = 16;

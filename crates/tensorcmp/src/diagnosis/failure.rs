@@ -15,7 +15,7 @@ use super::{
         truncated,
     },
 };
-use crate::{Field, Finding, TensorReport};
+use crate::{CriterionReport, Field, Fields, Finding, TensorReport};
 
 const SAMPLE_LEN: usize = 1 << 14;
 
@@ -201,7 +201,14 @@ impl Inquiry<'_> {
                 && !sample.subject.is_mask(element.expected.real())
                 || element.error.real() <= self.grain.limit * size
         };
-        self.report.worst.iter().all(is_near)
+        // Noise does not fail one row while a typical row is far inside the same limit.
+        let singles_out_rows = |criterion: &CriterionReport| {
+            let number = |fields: &Fields, key| fields.get(key).and_then(Field::as_f64);
+            criterion.name == "auto"
+                && number(&criterion.figures, "failed_rows") > Some(0.0)
+                && number(&criterion.params, "rtol") > Some(10.0 * sample.as_is().before)
+        };
+        self.report.worst.iter().all(is_near) && !self.report.criteria.iter().any(singles_out_rows)
     }
 
     /// A low rank, if it accounts for clearly more than `cause` does.

@@ -271,9 +271,13 @@ fn a_large_row_excuses_no_fault_in_itself_or_elsewhere() {
 }
 
 #[test]
-fn outliers_and_masks_do_not_make_a_row_large() {
-    let fills: [fn(usize) -> Option<f64>; 3] = [
-        |column| (column % 2 == 1).then_some(1000.0),
+fn outliers_fills_and_masks_do_not_make_a_row_large() {
+    let fills: [fn(usize) -> Option<f64>; 7] = [
+        |column| (column > 20).then_some(1e9),
+        |column| (column > 20).then_some(-100.0 + (column % 7) as f64),
+        |column| (column > 20).then_some(-100.0 * (1 + column % 3) as f64),
+        |column| (column > 20).then_some(if column % 2 == 0 { 1000.0 } else { -1000.0 }),
+        |column| (column % 2 == 1).then_some(100.0 * (column as f64 - 100.0)),
         |column| (column > 0).then_some(-1e4),
         |column| (column > 0).then_some(if column < 10 { 1000.0 } else { 0.0 }),
     ];

@@ -45,7 +45,8 @@ impl LargeRows {
             let mut values = pair.expected.gather(&indices).into_iter();
             for number in batch {
                 let values = values.by_ref().take(rows.range(*number).len().min(SAMPLE_LEN));
-                let own = scale_of(values.filter_map(|e| live_magnitude(e, ceiling)).collect());
+                let signed = |e| Some(live_magnitude(e, ceiling)?.copysign(e.real()));
+                let own = scale_of(values.filter_map(signed).collect());
                 large.extend(own.filter(|&own| own > LARGE * scale).map(|own| (*number, own)));
             }
         }
@@ -61,9 +62,16 @@ impl LargeRows {
     }
 }
 
-/// Twice the lower quartile. That is the median of a bell curve's magnitudes, but it takes three
-/// quarters of a row to raise it.
+/// Twice the lower quartile of the magnitudes, which for a bell curve is their median.
+///
+/// It takes three quarters of a row to raise that, and a fill or a shallow mask can be as much.
+/// Sums that cancel are told from those by having both signs, and by being spread out.
 fn scale_of(mut live: Vec<f64>) -> Option<f64> {
-    let rank = (live.len() >= MIN_LIVE).then(|| (live.len() - 1) / 4)?;
-    Some((2.0 * *live.select_nth_unstable_by(rank, f64::total_cmp).1).min(f64::MAX))
+    let (len, negative) = (live.len(), live.iter().filter(|&&x| x < 0.0).count());
+    if len < MIN_LIVE || 8 * negative.min(len - negative) < len {
+        return None;
+    }
+    live.sort_unstable_by_key(|x| x.abs().to_bits());
+    let [lower, upper] = [1, 3].map(|quarters| live[(len - 1) * quarters / 4].abs());
+    (upper >= 1.25 * lower).then_some((2.0 * lower).min(f64::MAX))
 }
