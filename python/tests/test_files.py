@@ -57,6 +57,19 @@ def test_views_of_every_torch_type(saved):
     assert list(verdicts(saved(state), state).values()) == ["pass"] * 6 * len(TYPES)
 
 
+def test_a_plain_number_is_missed_only_where_there_are_others(tmp_path):
+    def path(name, **more):
+        torch.save({"w": torch.arange(3.0), "b": torch.ones(2), **more}, tmp_path / name)
+        return tmp_path / name
+
+    weights, third = path("weights.pt"), path("third.pt", epoch=3)
+    for pair in (weights, third), (third, weights):
+        report = tensorcmp.compare(*pair)
+        assert report.passed and report.to_dict()["summary"]["ignored"] == 1
+    assert not tensorcmp.allclose(third, path("fourth.pt", epoch=4))
+    assert not tensorcmp.allclose(third, path("with_loss.pt", epoch=3, loss=0.5))
+
+
 def test_nested_tensors_are_named_as_in_python(saved):
     model = torch.nn.Sequential(torch.nn.Linear(2, 3), torch.nn.BatchNorm1d(3))
     z = torch.randn(3, dtype=torch.complex64)

@@ -15,11 +15,13 @@ pub(crate) struct Entry {
     pub tensor: Result<Stored>,
     /// Its place in a capture's order of execution.
     pub step: Option<u32>,
+    /// It was saved as plain numbers, and not as a tensor.
+    pub is_plain: bool,
 }
 
 impl Entry {
     pub(crate) fn new(name: impl Into<String>, tensor: Result<Stored>) -> Self {
-        Self { name: name.into(), tensor, step: None }
+        Self { name: name.into(), tensor, step: None, is_plain: false }
     }
 }
 

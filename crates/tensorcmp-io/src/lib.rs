@@ -118,7 +118,7 @@ impl TensorFile {
 
     fn named(&self, entries: &[Entry]) -> Result<NamedTensors<'_>> {
         let mut tensors = NamedTensors::new(&self.source);
-        for Entry { name, tensor, .. } in entries {
+        for Entry { name, tensor, is_plain, .. } in entries {
             let view = tensor.as_ref().map_err(Error::clone);
             let inserted = match view.and_then(|stored| self.view(name, stored)) {
                 Ok(view) => tensors.insert(name, view),
@@ -127,6 +127,9 @@ impl TensorFile {
             inserted.map_err(|error| error.at(&self.source))?;
             if let Ok(Stored { order: Order::Quantised(format), .. }) = tensor {
                 tensors.set_quantised(name, format.name, format.bound());
+            }
+            if *is_plain {
+                tensors.set_plain(name);
             }
         }
         tensors.set_order(capture::order(entries));

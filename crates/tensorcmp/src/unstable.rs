@@ -78,6 +78,7 @@ open! {
 
     NamedExt for NamedTensors<'_> {
         fn set_quantised(self: &mut Self, name: &str, format: &str, bound: Criterion);
+        fn set_plain(self: &mut Self, name: &str);
     }
 
     ReportExt for Report {

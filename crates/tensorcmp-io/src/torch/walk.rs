@@ -85,7 +85,7 @@ impl Walk<'_, '_> {
         if self.wants_numbers
             && let Some(scalar) = self.rebuilder.scalar(id)?
         {
-            return self.add(scalar);
+            return self.add_plain(scalar);
         }
         let pickle = self.rebuilder.pickle;
         match pickle.get(id) {
@@ -137,7 +137,7 @@ impl Walk<'_, '_> {
             && (depth > 0 || !items.is_empty())
             && let Some(tensor) = self.rebuilder.rectangle(items, &mut self.visits)?
         {
-            return self.add(tensor);
+            return self.add_plain(tensor);
         }
         let mut numbered = items.iter().enumerate();
         numbered.try_for_each(|(k, &item)| self.inside(item, depth, |path| write!(path, "[{k}]")))
@@ -177,6 +177,12 @@ impl Walk<'_, '_> {
 
     fn add(&mut self, tensor: Result<Stored>) -> Result<()> {
         self.listing.add(self.path.clone(), tensor)
+    }
+
+    fn add_plain(&mut self, numbers: Result<Stored>) -> Result<()> {
+        self.add(numbers)?;
+        self.listing.entries.last_mut().into_iter().for_each(|entry| entry.is_plain = true);
+        Ok(())
     }
 }
 

@@ -7,7 +7,7 @@
 //! cargo bench -p tensorcmp --bench matrix -- '2^20' 'Dense|Packed' i4
 //! ```
 //!
-//! It exits with 1 if a cell is little faster than the scalar tier, and is not known to be.
+//! It exits with 1 if a cell is little faster than the scalar tier.
 
 #[path = "../common/mod.rs"]
 mod common;
@@ -85,11 +85,6 @@ fn best_seconds(mut run: impl FnMut()) -> f64 {
     best
 }
 
-/// The cells that are known to be scalar. docs/performance.md lists them too.
-fn is_known_scalar(dtype: DType, criterion: &str) -> bool {
-    dtype == DType::F8E8M0 && ["numpy", "ulp"].iter().any(|name| criterion.starts_with(name))
-}
-
 impl Bench {
     fn types(&mut self, [actual, expected]: [DType; 2], size: u32) {
         let side = 1 << (size / 2);
@@ -164,11 +159,8 @@ impl Bench {
                         continue;
                     }
                     let stops_early = (pass, outcome) == ("verdict", "failing");
-                    let is_cliff = size == AGAINST_SCALAR
-                        && layout == Layout::Dense
-                        && !stops_early
-                        && !is_known_scalar(actual, rule)
-                        && {
+                    let is_cliff =
+                        size == AGAINST_SCALAR && layout == Layout::Dense && !stops_early && {
                             let scalar = comparison.clone().tier(Tier::Scalar);
                             best_seconds(|| drop(passes(&scalar))) < LEAST_GAIN * seconds
                         };

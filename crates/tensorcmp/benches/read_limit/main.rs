@@ -27,15 +27,15 @@ const ROUNDS: usize = 21;
 /// Actual, expected, and the limits that the ratios aim for: the verdict under `allclose`, under
 /// any other criterion, and the report.
 const PAIRS: [(DType, DType, [f64; 3]); 9] = [
-    (DType::F32, DType::F32, [1.15, 1.5, 1.6]),
-    (DType::F64, DType::F64, [1.15, 1.5, 1.6]),
-    (DType::F16, DType::F16, [1.3, 2.5, 2.8]),
-    (DType::Bf16, DType::Bf16, [1.3, 2.5, 2.8]),
-    (DType::F16, DType::F32, [1.3, 2.5, 2.8]),
-    (DType::Bf16, DType::F32, [1.3, 2.5, 2.8]),
-    (DType::F8E4M3Fn, DType::F8E4M3Fn, [2.5, 4.0, 5.0]),
-    (DType::F8E5M2, DType::F8E5M2, [2.5, 4.0, 5.0]),
-    (DType::F8E4M3Fnuz, DType::F8E4M3Fnuz, [2.5, 4.0, 5.0]),
+    (DType::F32, DType::F32, [1.15, 1.5, 1.3]),
+    (DType::F64, DType::F64, [1.15, 1.5, 1.3]),
+    (DType::F16, DType::F16, [1.3, 2.5, 2.0]),
+    (DType::Bf16, DType::Bf16, [1.3, 2.5, 2.0]),
+    (DType::F16, DType::F32, [1.3, 2.5, 2.0]),
+    (DType::Bf16, DType::F32, [1.3, 2.5, 2.0]),
+    (DType::F8E4M3Fn, DType::F8E4M3Fn, [2.5, 4.0, 3.5]),
+    (DType::F8E5M2, DType::F8E5M2, [2.5, 4.0, 3.5]),
+    (DType::F8E4M3Fnuz, DType::F8E4M3Fnuz, [2.5, 4.0, 3.5]),
 ];
 
 fn main() {

@@ -218,7 +218,7 @@ impl<R: Rule> AnyRule for R {
             None => Mask::filled(block.len()),
         };
         if self.sweep(block, &mut suspects).is_none() {
-            suspects.retain(|k| !matches!(block.values(k), (a, e) if self.close(a, e)));
+            clear_one_by_one(block, &mut suspects, |a, e| self.close(a, e));
         }
         suspects.any().then_some(suspects)
     }
@@ -280,6 +280,19 @@ impl<R: Rule> AnyRule for R {
     fn relaxed(&self, tally: &AnyTally, evidence: &Evidence) -> Option<Criterion> {
         Rule::relaxed(self, tally.downcast_ref().expect(OWN_TALLY), evidence)
     }
+}
+
+/// For a rule with no vector form. Bytes have few values, so a pair of them is judged only once.
+fn clear_one_by_one(block: &Block, suspects: &mut Mask, close: impl Fn(Value, Value) -> bool) {
+    let rejects = |k| !matches!(block.values(k), (a, e) if close(a, e));
+    if !block.is_vectorised() || block.pair().dtypes().map(DType::size) != [1, 1] {
+        return suspects.retain(rejects);
+    }
+    let ([actual, expected], mut known) = (block.bytes(), vec![None; 1 << 16]);
+    suspects.retain(|k| {
+        let pair = u16::from_le_bytes([actual[k], expected[k]]);
+        *known[usize::from(pair)].get_or_insert_with(|| rejects(k))
+    });
 }
 
 pub(crate) fn unsupported(message: String) -> Error {

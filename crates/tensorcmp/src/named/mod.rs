@@ -35,6 +35,8 @@ pub(crate) struct Member<'a> {
     /// Its place in the recorded order of execution.
     pub step: Option<usize>,
     pub quantised: Option<Box<Quantised>>,
+    /// It was saved as plain numbers beside the tensors, as a checkpoint's epoch is.
+    pub is_plain: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -83,7 +85,10 @@ impl<'a> NamedTensors<'a> {
         if self.members.contains_key(&name[..]) {
             return Err(Error::new(ErrorCode::Usage, format!("two tensors are named {name:?}")));
         }
-        self.members.insert(name.into(), Box::new(Member { tensor, step: None, quantised: None }));
+        self.members.insert(
+            name.into(),
+            Box::new(Member { tensor, step: None, quantised: None, is_plain: false }),
+        );
         Ok(())
     }
 
@@ -103,6 +108,13 @@ impl<'a> NamedTensors<'a> {
     pub(crate) fn set_quantised(&mut self, name: &str, format: &str, bound: Criterion) {
         if let Some(member) = self.members.get_mut(name) {
             member.quantised = Some(Box::new(Quantised { format: format.into(), bound }));
+        }
+    }
+
+    /// Says that a tensor inserted earlier was saved as plain numbers.
+    pub(crate) fn set_plain(&mut self, name: &str) {
+        if let Some(member) = self.members.get_mut(name) {
+            member.is_plain = true;
         }
     }
 

@@ -81,6 +81,13 @@ pub(super) fn pair_up<'a>(
         }
     }
     all.retain(|pairing| rules.selects(&pairing.names()));
+    // Most formats have no place for plain numbers, so only an input that has some can lack one.
+    if [actual, expected].iter().any(|input| !input.members.values().any(|member| member.is_plain))
+    {
+        all.retain(|pairing| {
+            pairing.members().count() == 2 || !pairing.members().all(|m| m.is_plain)
+        });
+    }
     let optional = take_optional_outputs(&mut all);
     if all.is_empty() {
         return nothing("a tensor that is not ignored".into());
