@@ -322,7 +322,7 @@ fn a_few_noisy_rows_among_many_are_not_noise() {
     let (values, noise) = (normals(4100 * 64, 13), normals(4100 * 64, 14));
     let gain = |k: usize| (1 + k / 64 % 2050) as f64;
     let expected: Vec<_> = values.iter().enumerate().map(|(k, x)| x / gain(k).sqrt()).collect();
-    let error = |k: usize| if k / 64 == 4099 { 0.012 * noise[k] / gain(k).sqrt() } else { 0.0 };
+    let error = |k: usize| if k / 64 == 4099 { 0.011 } else { 0.0015 } * noise[k] / gain(k).sqrt();
     let actual = expected.iter().enumerate().map(|(k, e)| e + error(k));
     let [actual, expected] = [(DType::Bf16, actual.collect()), (DType::F32, expected.clone())]
         .map(|(dtype, values)| Tensor::from_values(dtype, values).reshaped(&[2, 2050, 64]));
