@@ -24,7 +24,7 @@ use crate::{
 
 pub(crate) fn read(folder: &Path, reading: &mut Reading) -> Result<Vec<Entry>> {
     let mut walk = Walk { reading, above: Vec::new(), entries: Vec::new(), visited: 0 };
-    walk.folder(folder, "")?;
+    walk.folder(folder, "", false)?;
     Ok(walk.entries)
 }
 
@@ -37,22 +37,24 @@ struct Walk<'a, 'h> {
 }
 
 impl Walk<'_, '_> {
-    fn folder(&mut self, folder: &Path, prefix: &str) -> Result<()> {
-        let (mut files, mut folders) =
+    /// In a by-product of a model, only dumps are read.
+    fn folder(&mut self, folder: &Path, prefix: &str, is_by_product: bool) -> Result<()> {
+        let (mut files, folders) =
             self.enter(folder).map_err(|error| error.at(folder.display()))?;
+        files.retain(|path| !is_by_product || model::is_dump(path));
         let weights = model::weights(&files)?.cloned();
+        let has_by_products = weights.is_some() && model::has_config(&files);
         if let Some(weights) = &weights {
             let entries = model::read(weights, self.reading)?;
             self.add_all(prefix, entries);
-            if model::has_config(&files) {
-                files.retain(|path| !model::is_by_product(path, weights));
-                folders.retain(|folder| !model::is_by_product_folder(folder));
-            }
+            files.retain(|path| !(has_by_products && model::is_by_product(path, weights)));
         }
         // Whatever else holds tensors is read too, as leaving it out could hide a difference.
         self.files(&files, prefix, weights.is_none());
         for inner in folders {
-            self.folder(&inner, &format!("{prefix}{}/", file_name(&inner)))?;
+            let is_by_product =
+                is_by_product || has_by_products && model::is_by_product_folder(&inner);
+            self.folder(&inner, &format!("{prefix}{}/", file_name(&inner)), is_by_product)?;
         }
         self.above.pop();
         Ok(())
@@ -124,8 +126,8 @@ impl Walk<'_, '_> {
             Err(error) => return (is_claimed || inner == "txt").then_some(Err(error)),
         };
         let is_binary = || !text::is_recognised(file.read(0..file.len().min(4096)), false);
-        let may_be_raw = self.reading.hints.dtype.is_some()
-            && (matches!(&*extension, "" | "dat") || is_binary());
+        let may_be_raw = extension == "dat"
+            || self.reading.hints.dtype.is_some() && (extension.is_empty() || is_binary());
         let may_be_dump = matches!(&*extension, "" | "txt" | "dat" | "out" | "gz");
         let holds_tensors = |file: &Mapping| match format {
             Format::Index => false,

@@ -23,9 +23,10 @@ const WEIGHTS: [&str; 6] = [
     "adapter_model.bin",
 ];
 
-/// How the files start that hold the same weights for another library, or the state of training.
-const BY_PRODUCTS: [&str; 13] = [
+/// The files that hold the same weights for another library, or the state of training.
+const BY_PRODUCTS: [&str; 14] = [
     "pytorch_model",
+    "pytorch_model_fsdp",
     "tf_model",
     "flax_model",
     "rust_model",
@@ -40,9 +41,30 @@ const BY_PRODUCTS: [&str; 13] = [
     "tokenizer",
 ];
 
-/// How the folders start that hold exports, logs and earlier checkpoints.
-const BY_PRODUCT_FOLDERS: [&str; 7] =
-    ["onnx", "openvino", "coreml", "original", "checkpoint-", "global_step", "runs"];
+/// What may follow the first dot in their names, besides numbers.
+const BY_PRODUCT_ENDINGS: [&str; 17] = [
+    "fp32",
+    "fp16",
+    "bf16",
+    "non_ema",
+    "index",
+    "json",
+    "safetensors",
+    "bin",
+    "pt",
+    "pth",
+    "ckpt",
+    "h5",
+    "msgpack",
+    "ot",
+    "pkl",
+    "model",
+    "data",
+];
+
+/// The folders that hold exports and earlier checkpoints.
+const BY_PRODUCT_FOLDERS: [&str; 6] =
+    ["onnx", "openvino", "coreml", "original", "checkpoint", "global_step"];
 
 /// The file that stands for a model's weights. `None` if the files are not a model's.
 pub(super) fn weights(files: &[PathBuf]) -> Result<Option<&PathBuf>> {
@@ -103,11 +125,28 @@ fn is_container(path: &Path) -> bool {
 /// Whether a file is one that usually lies beside `weights`, and adds nothing to the model.
 pub(super) fn is_by_product(path: &Path, weights: &Path) -> bool {
     let (name, weights) = (file_name(path), file_name(weights));
-    name.split('.').next() == weights.split('.').next()
-        || BY_PRODUCTS.iter().any(|start| name.starts_with(start))
+    let Some((stem, endings)) = name.split_once('.') else { return false };
+    let mut endings = endings.split('.').map(unnumbered);
+    let is_usual = |ending: &str| BY_PRODUCT_ENDINGS.map(unnumbered).contains(&ending);
+    let is_variant = weights.split('.').next() == Some(stem) && endings.clone().all(is_usual);
+    is_variant
+        || BY_PRODUCTS.contains(&unnumbered(stem)) && endings.all(|x| x.is_empty() || is_usual(x))
+        || matches!(&*name, "merges.txt" | "vocab.txt")
         || matches!(&*extension(path), "onnx" | "onnx_data" | "gguf" | "tflite")
 }
 
 pub(super) fn is_by_product_folder(folder: &Path) -> bool {
-    BY_PRODUCT_FOLDERS.iter().any(|start| file_name(folder).starts_with(start))
+    BY_PRODUCT_FOLDERS.contains(&unnumbered(&file_name(folder)))
+}
+
+/// No model is kept in such a file, so it is someone's results, wherever it lies.
+pub(super) fn is_dump(path: &Path) -> bool {
+    matches!(&*extension(path), "npy" | "npz" | "csv" | "tsv" | "raw" | "dat")
+}
+
+/// Without an ending such as `_0` or `-00001-of-00002`.
+fn unnumbered(name: &str) -> &str {
+    let is_numbering = |c: char| c.is_ascii_digit() || matches!(c, '-' | '_');
+    let rest = name.trim_end_matches(is_numbering);
+    rest.strip_suffix("-of").map_or(rest, |rest| rest.trim_end_matches(is_numbering))
 }

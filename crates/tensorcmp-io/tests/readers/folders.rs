@@ -59,6 +59,11 @@ fn a_model_folder_is_one_model() {
         ("merges.txt", "a b\n1 2\n"),
         ("training_args.bin", "zip.pt"),
         ("onnx/model.onnx", "types.onnx"),
+        ("checkpoint-500/model.safetensors", "w=c"),
+        ("model.fp16-00001-of-00002.safetensors", "w=c"),
+        ("consolidated.00.pth", "zip.pt"),
+        ("rng_state_0.pth", "zip.pt"),
+        ("tf_model.h5", "\x01"),
     ];
     for weights in [
         &[INDEX, FIRST, SECOND][..],
@@ -84,7 +89,31 @@ fn a_model_folder_is_one_model() {
 #[test]
 fn no_file_of_tensors_is_passed_over_in_silence() {
     let (model, x) = (("model.safetensors", "w=a"), "version1.npy");
-    let cases: [(&[(&str, &str)], &str); 7] = [
+    let cases: [(&[(&str, &str)], &str); 13] = [
+        (
+            &[CONFIG, model, ("model_1.safetensors", "w=b"), ("model.2.safetensors", "w=c")],
+            "a model.2/c model_1/b",
+        ),
+        (
+            &[CONFIG, model, ("vocab_logits.npy", x), ("model.output.npy", x)],
+            "a model.output vocab_logits",
+        ),
+        (
+            &[CONFIG, model, ("model.out.safetensors", "w=b"), ("model.txt", "1 2\n")],
+            "a model model.out/b",
+        ),
+        (
+            &[CONFIG, ("run.inputs.safetensors", "w=a"), ("run.outputs.txt", "1 2\n")],
+            "a run.outputs",
+        ),
+        (
+            &[CONFIG, model, ("original_run/y.txt", "1\n"), ("runs/y.txt", "1\n")],
+            "a original_run/y runs/y",
+        ),
+        (
+            &[CONFIG, model, ("onnx/model.onnx", "types.onnx"), ("onnx/out/y.npy", x)],
+            "a onnx/out/y",
+        ),
         (&[CONFIG, ("inputs.safetensors", "w=a"), ("acts/l1.npy", x)], "a acts/l1"),
         (&[CONFIG, model, ("logits.txt", "1 2\n")], "a logits"),
         (&[CONFIG, model, ("value_head.safetensors", "w=b")], "a value_head/b"),
@@ -99,7 +128,7 @@ fn no_file_of_tensors_is_passed_over_in_silence() {
     for (files, names) in cases {
         assert_eq!(listing(folder(files)), names);
     }
-    for name in ["out.npy.gz", "out.f32", "out.pkl", "out.h5"] {
+    for name in ["out.npy.gz", "out.f32", "out.pkl", "out.h5", "out.dat"] {
         assert_has(listing(folder(&[("in.npy", x), (name, "\x01\x02\x03\x04")])), &["in out: "]);
     }
     assert_has(listing(folder(&[CONFIG, model, INDEX, FIRST, SECOND])), &["one of them is stale"]);
