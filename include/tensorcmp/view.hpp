@@ -48,8 +48,13 @@ class TensorView {
   // The same in a shape, which is checked against its size.
   template <class Range, class T = detail::ElementOf<Range>>
   TensorView(const Range& elements, detail::Dims shape)
-      : TensorView(std::size(elements) == 0 ? nullptr : std::data(elements),
-                   detail::Checked<T>::name, std::move(shape)) {
+      : TensorView(elements, detail::Checked<T>::name, std::move(shape)) {}
+
+  // Its bytes as the type with this name, checked likewise.
+  template <class Range, class T = detail::ElementOf<Range>>
+  TensorView(const Range& elements, std::string dtype, detail::Dims shape)
+      : TensorView(std::size(elements) == 0 ? nullptr : std::data(elements), std::move(dtype),
+                   std::move(shape)) {
     fields_.bytes = std::size(elements) * sizeof(T);
   }
 
@@ -60,7 +65,7 @@ class TensorView {
   TensorView(const Pointer& data, detail::Dims shape)
       : TensorView(data, detail::Checked<T>::name, std::move(shape)) {}
 
-  // Elements of the type with this name.
+  // A pointer to elements of the type with this name.
   TensorView(const void* data, std::string dtype, detail::Dims shape)
       : dtype_(std::move(dtype)), shape_(std::move(shape.values)) {
     fields_.data = data;

@@ -26,7 +26,9 @@ def faults(
     copies = max(1, -(-least_len // len(close))) if close else 1
     types = case["dtype"], case.get("expected_dtype", case["dtype"])
     actual, expected = (
-        tensorcmp.Tensor.from_bytes(upload(_bytes(case[side]) * copies), dtype)
+        tensorcmp.Tensor.from_bytes(
+            upload(_bytes(case[side]) * copies), dtype, [len(case[side].split()) * copies]
+        )
         for side, dtype in zip(("actual", "expected"), types, strict=True)
     )
     rule = _criterion(case)

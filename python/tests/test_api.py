@@ -148,6 +148,10 @@ def test_from_bytes():
     ]:
         with pytest.raises(ValueError, match=cause):
             Tensor.from_bytes(bytes(8), "f32", shape)
+    for dtype, shape in [("f4e2m1", None), ("u1", None), ("torch.float4_e2m1fn_x2", (2,))]:
+        with pytest.raises(ValueError, match="give packed=True"):
+            Tensor.from_bytes(b"\x12\x34", dtype, shape)
+    assert Tensor.from_bytes(b"\x12\x34", "f4e2m1", packed=True).shape == (4,)
     with pytest.raises(ValueError, match="contiguous"):
         Tensor.from_bytes(np.ones(4)[::2], "f64")
 

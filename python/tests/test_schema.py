@@ -42,7 +42,7 @@ def outputs(tmp_path_factory):
     criteria = ["auto", "xla", "onednn", "onednn:norm=true", "migraphx", f"metric:{bounds}"]
     pairs = [(ramp, ramp), (holed, ramp), (special, ramp[0, :4]), (ramp[:0], ramp[:0])]
     reports = [tensorcmp.compare(*pair, criterion=criteria) for pair in pairs] + [
-        tensorcmp.compare(holed * 1j, ramp * 1j),
+        tensorcmp.compare(holed * 1j, ramp * 1j, criterion=["auto", "xla"]),
         tensorcmp.compare(np.uint64(2**64 - 1), np.uint64(0)),
         tensorcmp.compare(holed, ramp, baseline=ramp + 1),
         tensorcmp.compare(actual, expected, config=folder / "rules.toml"),

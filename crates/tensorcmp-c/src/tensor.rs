@@ -98,8 +98,12 @@ impl Input<'_> {
         if tensor.data.is_null() && !shape.contains(&0) {
             return Err(misuse("data is NULL"));
         }
+        let names_pairs = dtype.ends_with("_x2");
         let (dtype, packed): (DType, _) = (dtype.parse()?, flag(tensor.packed, "packed")?);
         // Packed data that is read a byte at a time has all its upper elements passed over.
+        if names_pairs && !packed {
+            return Err(malformed("that type has two elements to a byte; set packed"));
+        }
         if dtype.bits() < 8 && !packed && tensor.bytes == 0 && !shape.contains(&0) {
             return Err(malformed(format!(
                 "{dtype} may be packed or not; set packed, or bytes if each element has its own"

@@ -198,7 +198,7 @@ impl Tensor {
     /// Views `data`, any contiguous bytes-like object or CUDA array, as a tensor. Nothing is copied.
     ///
     /// The data is little-endian. With no `shape`, it has one dimension. Sub-byte elements have a
-    /// byte each unless they are `packed`. `layout` is a oneDNN tag such as "nChw16c"; the shape
+    /// byte each, and need a shape, unless they are `packed`. `layout` is a oneDNN tag such as "nChw16c"; the shape
     /// stays the logical one.
     #[staticmethod]
     #[pyo3(signature = (data, dtype, shape = None, packed = false, layout = None))]
@@ -213,6 +213,12 @@ impl Tensor {
         // The classes of NumPy and ml_dtypes have their name apart; other types print as theirs.
         let name = dtype.getattr("__name__").unwrap_or_else(|_| dtype.clone()).str()?;
         let dtype: DType = name.to_str()?.parse().map_err(raise)?;
+        // Packed data that is read a byte at a time has all its upper elements passed over.
+        if !packed && dtype.bits() < 8 && (shape.is_none() || name.to_str()?.ends_with("_x2")) {
+            return Err(PyValueError::new_err(format!(
+                "for {name}, give packed=True; or, if each element has its own byte, {dtype} and a shape"
+            )));
+        }
         let bits = if packed { dtype.bits() } else { 8 * dtype.size() };
         let shape = match shape {
             None => vec![8 * bytes.len / bits],

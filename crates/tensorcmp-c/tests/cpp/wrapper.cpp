@@ -78,6 +78,9 @@ TEST(View, MustFitItsContainer) {
   const int layout = TENSORCMP_ERROR_INVALID_LAYOUT;
   expect_error(layout, "takes 16 bytes", [] { return allclose({values, {4}}, {others, {4}}); });
   expect_error(layout, "takes 4 bytes", [] { return allclose({values, {}}, {others, {}}); });
+  static const float four[] = {1, 2, 3, 4};
+  expect_error(layout, "takes 8 bytes", [] { return allclose({four, "bf16", {4}}, four); });
+  expect_error(layout, "takes 8 bytes", [] { return allclose({values, "f32", {2}}, four); });
   expect_error(layout, "rank is 0", [] { return allclose({&values[0], {}}, {&others[0], {}}); });
   expect_error(layout, "one stride", [] { return TensorView(values, {2, 3}).strides({1}); });
   expect_error(TENSORCMP_ERROR_USAGE, "NULL", [&] { return compare({emptied, {6}}, values); });

@@ -58,6 +58,7 @@ fn wrong_tensors() {
         (Tensor { rank: 0, ..good }, LAYOUT, "rank is 0"),
         (Tensor { rank: 0, bytes: 24, ..good }, LAYOUT, "takes 4 bytes"),
         (Tensor { dtype: c"i4".as_ptr(), ..good }, LAYOUT, "i4 may be packed or not"),
+        (Tensor { dtype: c"float4_e2m1fn_x2".as_ptr(), bytes: 6, ..good }, LAYOUT, "two elements"),
         (Tensor { rank: -1, ..good }, LAYOUT, "but is -1"),
         (Tensor { rank: i64::MAX, ..good }, LAYOUT, "from 0 to 64"),
         (Tensor { shape: null(), ..good }, USAGE, "shape is NULL"),
