@@ -1,11 +1,15 @@
 //! The flags as typed, and the comparison that they ask for.
 
 use std::{
+    ffi::OsString,
     fs,
     path::{Path, PathBuf},
 };
 
-use clap::{Args, Parser, Subcommand, ValueEnum};
+use clap::{
+    Args, CommandFactory, Parser, Subcommand, ValueEnum,
+    error::{ContextKind, ErrorKind},
+};
 use tensorcmp::{Comparison, Detail, Error, ErrorCode, Result, Rules, unstable::ComparisonExt};
 
 use crate::output::Format;
@@ -42,6 +46,23 @@ pub(crate) struct Flags {
     /// Print the manual page, in roff
     #[arg(long, exclusive = true, help_heading = "Setup")]
     pub man: bool,
+}
+
+impl Flags {
+    pub(crate) fn of(arguments: &[OsString]) -> clap::error::Result<Self> {
+        Self::try_parse_from(arguments).map_err(|error| {
+            // clap takes any third path for a command.
+            let word = error.get(ContextKind::InvalidSubcommand);
+            let Some(word) = word.filter(|_| error.kind() == ErrorKind::ArgumentConflict) else {
+                return error;
+            };
+            let message = format!(
+                "unexpected argument {:?}: a comparison takes two paths, and any command comes first",
+                word.to_string()
+            );
+            Self::command().error(ErrorKind::ArgumentConflict, message)
+        })
+    }
 }
 
 #[derive(Clone, Copy, ValueEnum)]

@@ -11,7 +11,6 @@ mod report_file;
 
 use std::ffi::OsString;
 
-use clap::Parser;
 use flags::{Command, Compare, Flags, Inspect};
 use output::{Body, Format, Outcome, Status};
 use report_file::ReportFile;
@@ -20,7 +19,7 @@ use tensorcmp_io::unstable::take_tensors;
 
 /// Runs the command, and returns its exit code. The first argument is the program's name.
 pub fn run(arguments: Vec<OsString>) -> u8 {
-    let flags = match Flags::try_parse_from(&arguments) {
+    let flags = match Flags::of(&arguments) {
         Ok(flags) => flags,
         Err(error) => return output::usage(&error, &arguments).into(),
     };

@@ -6,7 +6,7 @@ use crate::{AsTensor, Comparison, IntoCriterion};
 ///
 /// Both are borrowed, and may be anything that is [`AsTensor`]. A third argument gives a
 /// criterion, typed or as text, and the default is [`Auto`](crate::criteria::Auto). Named
-/// tolerances choose [`Allclose`](crate::criteria::Allclose).
+/// tolerances choose [`Allclose`](crate::criteria::Allclose); `equal_nan` alone does not.
 ///
 /// ```
 /// use half::bf16;
@@ -28,6 +28,9 @@ use crate::{AsTensor, Comparison, IntoCriterion};
 macro_rules! assert_close {
     ($actual:expr, $expected:expr $(,)?) => {
         $crate::assert_close!($actual, $expected, $crate::criteria::Auto::new())
+    };
+    ($actual:expr, $expected:expr, equal_nan = $value:expr $(,)?) => {
+        $crate::assert_close!($actual, $expected, $crate::criteria::Auto::new().equal_nan($value))
     };
     ($actual:expr, $expected:expr, $($key:ident = $value:expr),+ $(,)?) => {
         $crate::assert_close!($actual, $expected, $crate::criteria::Allclose::new()$(.$key($value))+)

@@ -260,6 +260,7 @@ fn data_that_does_not_say_is_described_by_flags() {
 fn a_flag_is_never_ignored_in_silence() {
     let folder = Folder::new();
     folder.expect(0, "f32.npy f32.npy --dtype f32 --shape 2,3");
+    folder.refuses("f32.npy f32.npy third.npy", "usage", "a comparison takes two paths");
     folder.refuses("f32.npy f32.npy --dtype i32", "usage", "f32.npy: it states its own dtype");
     folder.refuses(
         "same.bin f32.npy --dtype f32 --shape 2,3 --expected-layout ba",

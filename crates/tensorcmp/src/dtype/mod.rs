@@ -207,6 +207,23 @@ impl FromStr for DType {
     fn from_str(text: &str) -> Result<Self, Error> {
         let modules = ["torch.", "numpy.", "np.", "ml_dtypes.", "jnp."];
         let name = modules.iter().find_map(|module| text.strip_prefix(module)).unwrap_or(text);
+        let name = match (text, name) {
+            ("torch.float", _) => "f32",
+            ("torch.cfloat", _) => "c64",
+            ("torch.int", _) => "i32",
+            // The nearest name would be a wrong guess for many.
+            (
+                _,
+                "float" | "cfloat" | "complex" | "int" | "f2" | "f4" | "f8" | "<f2" | "<f4" | "<f8",
+            ) => {
+                let message = format!(
+                    "element type {name:?} means different things to different libraries; \
+                     give one with its bits, such as f32, f64, i32, c64 or f8e4m3fn"
+                );
+                return Err(Error::new(ErrorCode::UnknownDtype, message));
+            }
+            _ => name,
+        };
         let own_names = Self::ALL.iter().map(|&dtype| (dtype.name(), dtype));
         let aliases = Self::ALL.iter().flat_map(|&t| t.aliases().iter().map(move |&a| (a, t)));
         let names = own_names.chain(aliases);

@@ -44,6 +44,12 @@ impl Comparison {
         expected: &NamedTensors,
         work: impl FnOnce(&Run) -> Result<T>,
     ) -> Result<T> {
+        if actual.baseline.is_some() {
+            return Err(Error::new(
+                ErrorCode::Usage,
+                "a baseline belongs to expected, not to actual",
+            ));
+        }
         self.check_baseline(expected.baseline.is_some())?;
         let pairings = &pair_up(actual, expected, &self.rules)?;
         let (comparison, meter) =

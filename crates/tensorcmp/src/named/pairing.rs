@@ -141,7 +141,7 @@ fn take_optional_outputs<'a>(pairings: &mut Vec<Pairing<'a>>) -> Vec<Cow<'a, str
     let ran_on_both = |p: &&Pairing| p.members().filter(|m| m.step.is_some()).count() == 2;
     let mut modules: HashSet<_> =
         pairings.iter().filter(ran_on_both).map(|p| p.name.clone()).collect();
-    modules.remove("(model)");
+    modules.retain(|name| name.split('#').next() != Some("(model)"));
     let is_optional = |pairing: &mut Pairing| {
         pairing.name.split_once('[').is_some_and(|(module, _)| modules.contains(module))
             && pairing.members().count() == 1

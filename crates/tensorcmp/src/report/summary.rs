@@ -54,7 +54,7 @@ impl Page {
     }
 
     pub(super) fn suggestions(&mut self, report: &Report) {
-        self.list("hint", report.suggestions.iter().map(|hint| hint.message.clone()), LISTED);
+        self.list("suggests", report.suggestions.iter().map(|s| s.message.clone()), LISTED);
     }
 
     fn tensors(&mut self, label: &str, tensors: &[&TensorReport], most: usize) {
@@ -111,13 +111,8 @@ impl Page {
 impl Report {
     /// A line for each warning, or one for many of a kind, such as a checkpoint's zero biases.
     pub(crate) fn warning_lines(&self) -> Vec<String> {
-        let passed = || self.tensors.iter().filter(|tensor| !tensor.differs());
-        let warnings =
-            passed().flat_map(|t| t.warnings.iter().map(move |w| (t, w.code, &w.message[..])));
-        let notices = passed().flat_map(|t| {
-            t.criteria.iter().flat_map(move |c| c.notices.iter().map(move |n| (t, c.name, &n[..])))
-        });
-        by_code(warnings.chain(notices))
+        let passed = self.tensors.iter().filter(|tensor| !tensor.differs());
+        by_code(passed.flat_map(|t| t.warnings.iter().map(move |w| (t, w.code, &w.message[..]))))
     }
 }
 

@@ -108,6 +108,7 @@ impl Page {
             self.section("metrics", metrics.max_abs_error.map(|_| headline_metrics(tensor)));
             self.section("would see", tensor.detectable().map(detectable));
             self.findings(tensor);
+            self.section("note", tensor.criteria.iter().flat_map(|c| &c.notices));
             return self.section("warning", remarks(tensor));
         }
         self.findings(tensor);
@@ -125,10 +126,7 @@ impl Page {
         let hopeless = (non_finite.unmatched > 0)
             .then_some("no tolerance: a NaN or an infinity is on one side only");
         self.section("passes at", tightest(tensor).map(String::as_str).chain(hopeless));
-        self.section(
-            "warning",
-            tensor.warnings.iter().map(|w| format!("{}: {}", w.code, w.message)),
-        );
+        self.section("warning", remarks(tensor));
         let room = SCREEN_LINES.saturating_sub(self.text.lines().count());
         self.section("map", map::lines(tensor, room));
     }
@@ -188,13 +186,7 @@ pub(super) fn spec(criterion: &CriterionReport) -> String {
 }
 
 pub(super) fn remarks(tensor: &TensorReport) -> impl Iterator<Item = String> {
-    let notices =
-        tensor.criteria.iter().flat_map(|c| c.notices.iter().map(|n| format!("{}: {n}", c.name)));
-    tensor
-        .warnings
-        .iter()
-        .map(|warning| format!("{}: {}", warning.code, warning.message))
-        .chain(notices)
+    tensor.warnings.iter().map(|warning| format!("{}: {}", warning.code, warning.message))
 }
 
 /// Why a tensor did not pass.

@@ -134,10 +134,13 @@ impl<'a, 's> ViewBuilder<'a, 's> {
             Order::Strided { first, strides, in_bytes } => {
                 let unit = if in_bytes { 8 } else { element_bits as isize };
                 layout = self.strided(first, strides, unit, element_bits).ok_or_else(|| {
+                    let room = match memory.is_bounded() {
+                        true => format!("the {} bytes given", memory.len()),
+                        false => "any memory".into(),
+                    };
                     invalid(format!(
                         "shape {shape:?} with strides {strides:?} from position {first} \
-                         reaches outside the {} bytes given",
-                        memory.len()
+                         reaches outside {room}"
                     ))
                 })?;
             }

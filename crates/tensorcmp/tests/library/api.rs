@@ -16,6 +16,7 @@ fn the_assertion_borrows_whatever_it_is_given() {
     assert_close!(owned[0], 1_u8, "exact");
     assert_close!([f16::ONE], [bf16::ONE]);
     assert_close!(owned, [1.05_f32, 2.0], Xla::new().tolerance(0.05));
+    assert_close!([0.1_f32, f32::NAN], [0.1, f64::NAN], equal_nan = true);
     assert_close!([1.05, f64::NAN], [1.0, f64::NAN], atol = 0.1, equal_nan = true,);
     assert_close!(owned.iter().map(|x| x * 2.0).collect::<Box<[_]>>(), [2, 4]);
 }

@@ -150,5 +150,6 @@ fn misuse_of_a_baseline_is_an_error() {
     let (actual, lacking) = (named(&["x", "y"]), named(&["x", "y"]).with_baseline(named(&["y"])));
     let report = default.compare_named(&actual, &lacking).unwrap();
     assert_eq!([0, 1].map(|k| report.tensors[k].verdict), [Verdict::Error, Verdict::Pass]);
+    assert_eq!(code(default.allclose_named(&lacking, &actual)), ErrorCode::Usage);
     assert_eq!(code(under("baseline").allclose_named(&actual, &actual)), ErrorCode::Usage);
 }

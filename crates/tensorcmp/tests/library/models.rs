@@ -344,6 +344,8 @@ fn a_modules_further_outputs_are_optional_and_the_models_are_not() {
     for extra in ["(model)[1]", "other[1]"] {
         assert!(!both(&comparison, &fused, &run(&["attn", "(model)", extra])).passed());
     }
+    let calls = ["(model)", "(model)#2", "(model)#2[1]"];
+    assert!(!both(&comparison, &run(&calls[..2]), &run(&calls)).passed());
 }
 
 #[test]

@@ -96,8 +96,14 @@ fn names() {
         ("float4_e2m1fn_x2", DType::F4E2M1),
         ("complex64", DType::C64),
         ("uint4", DType::U4),
+        ("torch.float", DType::F32),
+        ("torch.cfloat", DType::C64),
+        ("torch.int", DType::I32),
     ];
     aliases.into_iter().for_each(|(name, dtype)| assert_eq!(name.parse(), Ok(dtype)));
+    for vague in ["float", "np.float", "int", "f4", "<f8"] {
+        assert!(vague.parse::<DType>().unwrap_err().to_string().contains("means different things"));
+    }
     let error = "bflaot16".parse::<DType>().unwrap_err();
     assert_eq!(error.to_string(), r#"unknown element type "bflaot16"; did you mean "bfloat16"?"#);
 }

@@ -18,7 +18,7 @@ use super::{
     screen::Screen,
 };
 use crate::{
-    Criterion, CriterionReport, DType, Result, Value,
+    Criterion, CriterionReport, DType, Result, Value, Warning,
     backend::{DeviceRule, RuleKind, TallyKind},
     scan::{Block, Pair, Precision, sweep},
     simd::*,
@@ -161,7 +161,8 @@ impl Rule for MigraphxRule {
         figures::describe(self, tally, evidence, report);
         let (given, defaults) = (&self.params, Migraphx::new());
         if !given.allclose && (given.atol, given.rtol) != (defaults.atol, defaults.rtol) {
-            report.notices.push("atol and rtol do nothing without allclose=true".into());
+            let message = "migraphx ignores atol and rtol without allclose=true".into();
+            report.warnings.push(Warning { code: "upstream_quirk", message });
         }
     }
 

@@ -60,7 +60,7 @@ impl<'a> Page<'a> {
         let notes = (report.error.iter().map(|error| ("error", error.to_string())))
             .chain(story.map(|story| ("first", story)))
             .chain(summary::undiagnosed(report).map(|note| ("note", note)))
-            .chain(report.suggestions.iter().map(|hint| ("hint", hint.message.clone())));
+            .chain(report.suggestions.iter().map(|s| ("suggests", s.message.clone())));
         Self {
             verdict: report.verdict,
             headline: match &report.tensors[..] {
