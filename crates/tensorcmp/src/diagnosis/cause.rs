@@ -12,13 +12,16 @@ pub(super) struct Cause {
     pub fit: Fit,
     /// It has numbers of its own for each row or channel, so it can mimic a fault in a few of them.
     pub piecemeal: bool,
+    /// Of the types that the values truly have, if those are not the declared ones.
+    pub grain: Option<Grain>,
     /// A second cause that the same fit shows.
     pub companion: Option<Box<Cause>>,
 }
 
 impl Cause {
     pub(super) fn new(code: &'static str, text: String, fit: Fit) -> Self {
-        Self { code, text, evidence: Fields::default(), fit, piecemeal: false, companion: None }
+        let evidence = Fields::default();
+        Self { code, text, evidence, fit, piecemeal: false, grain: None, companion: None }
     }
 
     pub(super) fn with(mut self, key: &'static str, value: impl Into<Field>) -> Self {
@@ -28,6 +31,7 @@ impl Cause {
 
     /// `lead` introduces the error that remains: "without it", "elsewhere".
     pub(super) fn findings(self, lead: &str, grain: &Grain) -> Vec<Finding> {
+        let grain = &self.grain.unwrap_or(*grain);
         let Self { code, text, evidence, fit, companion, .. } = self;
         let remaining = figure(fit.rel_l2, 2);
         // Less than this is the rounding of the fit itself.

@@ -5,12 +5,12 @@ use super::{
     grain::Grain,
     grid::Grid,
     place::{Located, masked, non_finite, region, unwritten},
-    sample::{Fit, Sample},
+    sample::{Fit, Point, Sample},
     subject::Subject,
     values::{
         self,
         affine::Affine,
-        low_rank,
+        carry, low_rank,
         rounding::{self, Texture},
         truncated,
     },
@@ -91,6 +91,8 @@ impl Inquiry<'_> {
         } else if let Some(cause) = fill.and_then(|fill| unwritten::find_runs(&sample, fill)) {
             self.tell(cause, "elsewhere");
             sample = sample.without(|point| Some(point.a) == fill);
+        } else if let Some(cause) = unwritten::find_constant(&sample, self.report) {
+            return self.tell(cause, "");
         } else if counts.unmatched > 0 {
             let cause = non_finite::find(&sample, &counts);
             let lead = if cause.fit.freedom > 0.0 { "elsewhere" } else { "" };
@@ -100,8 +102,15 @@ impl Inquiry<'_> {
         }
         let is_unwritten = self.findings.first().is_some_and(|first| first.code == "unwritten");
         if let Some(cause) = (!is_unwritten).then(|| masked::on_diagonals(&sample)).flatten() {
+            let is_whole_story = cause.fit.left <= self.grain.rounding;
             self.tell(cause, "elsewhere");
-            sample = sample.without(|point| masked::is_one_sided(sample.subject, point));
+            let is_masked = |point: &Point| masked::is_one_sided(sample.subject, point);
+            // The mask is the cause of its −Inf, and not the other way round.
+            let is_accounted = |p: &Point| p.a == p.e || (p.a - p.e).is_finite() || is_masked(p);
+            if is_whole_story && sample.points.iter().all(is_accounted) {
+                self.findings.rotate_right(1);
+            }
+            sample = sample.without(is_masked);
         }
         let is_second = !self.findings.is_empty();
         if is_second && sample.as_is().left <= self.grain.rounding {
@@ -156,6 +165,10 @@ impl Inquiry<'_> {
         let fitting = fitting
             .filter(|cause| truncated.is_none() || cause.fit.before > 2.0 * self.grain.rounding);
         let whole = copies.or(fitting);
+        let whole = match whole {
+            Some(cause) if !cause.piecemeal && cause.fit.left <= self.grain.rounding => Some(cause),
+            _ => carry::find(sample).or(whole),
+        };
 
         let is_settled = is_second
             || whole
@@ -208,7 +221,17 @@ impl Inquiry<'_> {
                 && number(&criterion.figures, "failed_rows") > Some(0.0)
                 && number(&criterion.params, "rtol") > Some(10.0 * sample.as_is().before)
         };
-        self.report.worst.iter().all(is_near) && !self.report.criteria.iter().any(singles_out_rows)
+        // Rounding takes no value to zero that the type could hold, unless a sum cancels.
+        let is_lost = |element: &crate::WorstElement| {
+            element.actual.magnitude() == 0.0 && element.error.real() > 2.0 * self.grain.slack
+        };
+        let worst = &self.report.worst;
+        let cannot_cancel = || sample.live().all(|point| point.e >= 0.0);
+        let are_zeros =
+            worst.first().is_some_and(is_lost) && worst.iter().all(is_lost) && cannot_cancel();
+        !are_zeros
+            && worst.iter().all(is_near)
+            && !self.report.criteria.iter().any(singles_out_rows)
     }
 
     /// A low rank, if it accounts for clearly more than `cause` does.

@@ -43,8 +43,9 @@ pub(crate) fn may_warn(
         || glance.iter().any(|value| is_suspect(*value))
         || glance.iter().all(|value| !value.is_finite())
         || would_pass(Value::Int(0))
-        || masks_hide_zeros(pair, rules, &glance)
-        || varies(&glance, pair.dtypes()) && constants(&glance).into_iter().any(would_pass)
+        || masks_hide_zeros(pair, rules, &glance, false)
+        || constants(&glance).into_iter().any(would_pass)
+            && (varies(&glance, &pair.dtypes()) || flattened(pair, &glance).is_some())
 }
 
 /// The warnings that a passing report still lacks.
@@ -64,9 +65,10 @@ pub(crate) fn warnings(
     warn("same_buffer", same_buffer(pair, baseline).map(String::from));
     warn("upstream_quirk", quirk(report));
     warn("non_finite", non_finite(pair, report));
+    let has_infinities = counts.expected_inf > 0 && counts.all_match(false);
     if [GLANCE_LEN, 4 * SAMPLE_LEN]
         .into_iter()
-        .all(|len| masks_hide_zeros(pair, rules, &sample(pair.expected, len)))
+        .all(|len| masks_hide_zeros(pair, rules, &sample(pair.expected, len), has_infinities))
     {
         let message = "judging by a sample, zeros would pass too wherever expected is not masked";
         warn("zeros_would_pass", Some(message.into()));
@@ -85,8 +87,15 @@ pub(crate) fn warnings(
         let trial = Trial::new(pair, rules, report);
         if trial.passes(Value::Int(0))? {
             warn("zeros_would_pass", Some(trial.zeros_message()));
+        } else if let Some(constant) =
+            flattened(pair, &trial.glance).filter(|_| metrics.pearson.is_none())
+        {
+            warn(
+                "constant_would_pass",
+                Some(trial.constant_message(constant, "is what actual holds, and it passes")),
+            );
         } else if let Some(constant) = trial.passing_constant(metrics.pearson.is_some())? {
-            warn("constant_would_pass", Some(trial.constant_message(constant)));
+            warn("constant_would_pass", Some(trial.constant_message(constant, "would pass too")));
         }
     }
     Ok(warnings)
@@ -111,13 +120,14 @@ fn accepts(rules: &Rules, actual: Value, expected: Value) -> bool {
 }
 
 /// Whether, of these values of expected, only the attention masks tell zeros from a right answer.
-fn masks_hide_zeros(pair: &Pair, rules: &Rules, values: &[Value]) -> bool {
+/// `has_more` says that there are masks, be they among these values or not.
+fn masks_hide_zeros(pair: &Pair, rules: &Rules, values: &[Value], has_more: bool) -> bool {
     let ceiling = mask_ceiling(pair.dtypes());
     let is_mask = |e: &&Value| !e.is_complex() && e.real() <= ceiling;
     let live = || values.iter().filter(|e| !is_mask(e));
     live().all(|&e| accepts(rules, Value::Int(0), e))
         && live().any(|e| e.magnitude() > 0.0)
-        && values.iter().filter(is_mask).any(|&e| !accepts(rules, Value::Int(0), e))
+        && (has_more || values.iter().filter(is_mask).any(|&e| !accepts(rules, Value::Int(0), e)))
         && rules.iter().all(|rule| rule.scope() == Scope::Elements)
         // It has a test of rows too, and finds its scale among the values that are no masks.
         && !rules.iter().any(|rule| matches!(rule.criterion(), Criterion::Auto(_)))
@@ -134,12 +144,20 @@ fn range(values: &[Value]) -> [f64; 2] {
 }
 
 /// Whether values differ by more than the rounding of one constant would.
-fn varies(values: &[Value], dtypes: [DType; 2]) -> bool {
-    let ([low, high], formats) =
-        (range(values), dtypes.into_iter().filter_map(DType::float_format));
+fn varies(values: &[Value], dtypes: &[DType]) -> bool {
+    let ([low, high], formats) = (range(values), dtypes.iter().filter_map(|t| t.float_format()));
     let fine = formats.filter(|format| format.mantissa_bits >= 7);
     let epsilon = fine.map(|format| format.epsilon()).fold(0.0, f64::max);
     high - low > 4.0 * epsilon * high.abs().max(low.abs())
+}
+
+/// The one value in a glance at actual, if these values of expected span over a step of its type.
+fn flattened(pair: &Pair, values: &[Value]) -> Option<Value> {
+    let ([actual, expected], [low, high]) = (pair.dtypes(), range(values));
+    let step = actual.float_format()?.epsilon() * high.abs().max(low.abs());
+    let own = (high - low > step && varies(values, &[expected]))
+        .then(|| sample(pair.actual, GLANCE_LEN))?;
+    (own.len() >= 8 && own.iter().all(|value| *value == own[0])).then_some(own[0])
 }
 
 /// The constants nearest to all of some values: absolutely, relatively, and on average.
@@ -220,7 +238,7 @@ impl<'a> Trial<'a> {
         }
         let values = sample(self.pair.expected, 4 * SAMPLE_LEN);
         let [low, high] = range(&values);
-        if !(varies(&values, self.pair.dtypes()) || low == high && known_to_vary) {
+        if !(varies(&values, &self.pair.dtypes()) || low == high && known_to_vary) {
             return Ok(None);
         }
         let mut constants = constants(&values).to_vec();
@@ -243,13 +261,13 @@ impl<'a> Trial<'a> {
         )
     }
 
-    fn constant_message(&self, constant: Value) -> String {
+    fn constant_message(&self, constant: Value, outcome: &str) -> String {
         let [low, high] = range(&sample(self.pair.expected, 4 * SAMPLE_LEN));
         let digits =
             3 + (high.abs().max(low.abs()) / (high - low)).log10().clamp(0.0, 12.0) as usize;
         let [low, high, constant] = [low.into(), high.into(), constant].map(|x| Brief(x, digits));
         format!(
-            "{constant} everywhere would pass too: the tolerance covers expected's spread, \
+            "{constant} everywhere {outcome}: the tolerance covers expected's spread, \
              from about {low} to {high}"
         )
     }

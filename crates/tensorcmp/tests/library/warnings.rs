@@ -28,6 +28,9 @@ fn zeros_would_pass() {
     for criterion in [loose, "xla", "metric:max_abs_error=0.01"] {
         assert_eq!(against_a_copy(small.clone(), criterion), ["zeros_would_pass"]);
     }
+    let mut masked = small.clone();
+    masked[5] = f64::NEG_INFINITY;
+    assert_eq!(against_a_copy(masked, loose), ["zeros_would_pass"]);
     // One large value, which no sample will see, is enough to need a real answer.
     let mut peaked = small;
     peaked[333_333] = 0.5;
@@ -41,6 +44,16 @@ fn a_constant_would_pass() {
     assert_eq!(against_a_copy(ramp.clone(), "allclose:rtol=0.34"), ["constant_would_pass"]);
     assert_eq!(against_a_copy(ramp.clone(), "metric:min_cosine=0.95"), ["constant_would_pass"]);
     assert!(against_a_copy(ramp, "allclose:atol=0.24").is_empty());
+}
+
+#[test]
+fn actual_is_a_constant_within_a_few_steps_of_expected() {
+    let level: Vec<_> = normals(500, 4).iter().map(|x| 7.43 + 0.03 * x).collect();
+    let narrow = |values: Vec<f64>| Tensor::from_values(DType::Bf16, values);
+    assert_eq!(warnings(narrow(vec![7.43; 500]), &level, "auto"), ["constant_would_pass"]);
+    assert!(warnings(narrow(level.clone()), &level, "auto").is_empty());
+    let sums: Vec<_> = level.iter().map(|x| 1.0 + 1e-4 * (x - 7.43)).collect();
+    assert!(warnings(narrow(sums.clone()), &sums, "auto").is_empty());
 }
 
 #[test]
@@ -88,6 +101,7 @@ fn upstream_quirks() {
         warnings(halves([60_000.0, 1.0]), halves([6000.0, 1.0]), "cutlass"),
         ["upstream_quirk"]
     );
+    assert_eq!(warnings([1.0005, 2.0], [1.0, 2.0], "migraphx:atol=0,rtol=0"), ["upstream_quirk"]);
     assert!(warnings([90, 50], [100, 50], "xla").is_empty());
 }
 

@@ -32,9 +32,9 @@ impl Masked {
     fn at(subject: &Subject, a: f64, e: f64) -> Self {
         match [a, e].map(|x| subject.is_mask(x)) {
             [true, true] => Self::Both,
-            // A large value that is merely a little off is no mask, and a NaN is no score.
-            [true, false] if e > a / 2.0 => Self::Only(0),
-            [false, true] if a > e / 2.0 => Self::Only(1),
+            // A large value that is merely a little off is no mask, and a score is finite.
+            [true, false] if e > a / 2.0 && e.is_finite() => Self::Only(0),
+            [false, true] if a > e / 2.0 && a.is_finite() => Self::Only(1),
             _ => Self::Neither,
         }
     }

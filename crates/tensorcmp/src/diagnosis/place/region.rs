@@ -71,8 +71,9 @@ pub(crate) fn cause(found: &Located, rest: Fit) -> Cause {
         () => masked::shares(&found.inside, "it").unwrap_or_else(|| format!("rel_l2 is {rel_l2}")),
     };
     let (words, share) = (found.words(), percent(place.share(subject)));
+    let errors = if rest.left > subject.grain.rounding { "worst errors" } else { "errors" };
     let text = format!(
-        "the errors are confined to {words}{tiling}: in that {share} of the tensor, {inside}"
+        "the {errors} are confined to {words}{tiling}: in that {share} of the tensor, {inside}"
     );
     let code = if place.is_periodic() { "periodic" } else { "region" };
     found.attach(Cause::new(code, text, rest).with("rel_l2_inside", rel_l2))

@@ -9,7 +9,7 @@ use super::{
     Located, Place, Span, Test, locate,
     words::Tiling,
 };
-use crate::report::Shown;
+use crate::{TensorReport, report::Shown};
 
 pub(crate) fn find<'a>(sample: &Sample<'a>, fill: f64) -> Option<(Located<'a>, Cause)> {
     let (subject, grain) = (sample.subject, sample.grain());
@@ -46,11 +46,30 @@ pub(crate) fn find<'a>(sample: &Sample<'a>, fill: f64) -> Option<(Located<'a>, C
         Some(tiling @ Tiling::Partial(_)) => format!("{} was not written", tiling.words()),
         _ if is_tail(&found) => "the writing stopped early".into(),
         Some(tiling) => format!("a part {} was not written", tiling.words()),
+        // The fault that is elsewhere too may be what gives these elements their value.
+        None if rest.left > grain.rounding => "that part may not have been written".into(),
         None => "that part was not written".to_string(),
     };
     let text = format!("{} {} {all}{value} in actual: {meaning}", found.words(), found.verb());
     let cause = found.attach(Cause::new("unwritten", text, rest).with("fill", fill));
     Some((found, cause))
+}
+
+/// One value throughout, that is too near to expected's to stand out as a fill.
+pub(crate) fn find_constant(sample: &Sample, report: &TensorReport) -> Option<Cause> {
+    let (points, fill) = (&sample.points, sample.points[0].a);
+    let is_constant = report.metrics?.pearson.is_none()
+        && !report.non_finite?.any()
+        && points.iter().all(|point| point.a == fill);
+    let is_amid = points.iter().any(|p| p.e < fill) && points.iter().any(|p| p.e > fill);
+    let fit = (is_constant && is_amid && points.len() >= 8).then(|| sample.as_is())?;
+    let text = format!(
+        "actual is {} everywhere, although expected varies: nothing was written, \
+         or the result does not depend on the input",
+        name_of(fill, sample)
+    );
+    let cause = Cause::new("unwritten", text, sample.without(|_| true).as_is());
+    (fit.before > sample.grain().rounding).then(|| cause.with("fill", fill).with("complete", true))
 }
 
 /// Long runs of a fill that make no one place, as scattered tiles and ragged tails do.

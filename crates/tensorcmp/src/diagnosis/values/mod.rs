@@ -2,6 +2,7 @@
 
 pub(super) mod affine;
 mod basis;
+pub(super) mod carry;
 mod constants;
 pub(super) mod low_rank;
 mod matrix;

@@ -76,7 +76,8 @@ pub(super) fn find(sample: &Sample, probes: &[Point]) -> Option<Cause> {
             |reading| {
                 let fit = fit(sample, reading, side);
                 let text = reading.words(["actual", "expected"][side]);
-                let cause = Cause::new("reinterpreted", text, fit);
+                let grain = Some(Grain::of([reading.meant, dtypes[1 - side]]));
+                let cause = Cause { grain, ..Cause::new("reinterpreted", text, fit) };
                 let cause = match reading.swap {
                     Swap::Nothing => cause
                         .with("side", ["actual", "expected"][side].to_string())
@@ -175,6 +176,8 @@ fn other_width(sample: &Sample) -> Option<Cause> {
         let text =
             format!("actual's buffer holds the right values as {meant}, but was read as {own}");
         let cause = Cause::new("reinterpreted", text, fit).with("side", "actual".to_string());
+        let cause =
+            Cause { grain: Some(Grain::of([meant, subject.pair.expected.dtype()])), ..cause };
         // Zeros read as zeros under any type, and can flatter the fit.
         (fit.explains(sample.grain()) && fit.rel_l2 < 0.25)
             .then(|| cause.with("read_as", own.to_string()).with("dtype", meant.to_string()))

@@ -138,7 +138,12 @@ impl Texture {
             () if is_off_by_one(sample) => "none is more than 1, which rounding explains".into(),
             () => return None,
         };
-        let text = format!("the errors show no pattern, and {size}: the tolerance is too tight");
+        // Beyond the rounding of one sound kernel, noise is only the likeliest account.
+        let advice = match before > grain.rounding && !grain.dtype.is_integer() {
+            true => "the tolerance may be too tight, though a faint fault can look the same",
+            false => "the tolerance is too tight",
+        };
+        let text = format!("the errors show no pattern, and {size}: {advice}");
         Some(Cause::new("noise", text, self.fit).with("dtype", grain.dtype.to_string()))
     }
 

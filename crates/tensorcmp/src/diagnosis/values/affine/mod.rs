@@ -57,6 +57,19 @@ impl Sums {
             _ => [0.0, ratio(self.d, self.one)],
         }
     }
+
+    /// The sum of squares that a form leaves.
+    fn left(&self, form: Form) -> f64 {
+        let [gain, term] = self.solve(form);
+        // Below this the subtraction has no digits left, and models must tie.
+        (self.dd - gain * self.de - term * self.d).max(1e-13 * self.dd)
+    }
+
+    /// The same for one value in expected's place.
+    fn left_by_constant(&self) -> f64 {
+        let (a, aa) = (self.d + self.e, self.dd + 2.0 * self.de + self.ee);
+        if self.one > 0.0 { aa - a * a / self.one } else { 0.0 }
+    }
 }
 
 #[derive(Clone)]
@@ -157,19 +170,18 @@ impl<'a> Affine<'a> {
             let forms = [(Form::Factor, used), (Form::Term, used), (Form::Both, 2 * used)];
             let kinds = if matches!(grouping, Grouping::Blocks(_)) { 1 } else { forms.len() };
             for (form, parameters) in forms.into_iter().take(kinds) {
-                let squares = total(&|s| {
-                    let [gain, term] = s.solve(form);
-                    // Below this the subtraction has no digits left, and models must tie.
-                    (s.dd - gain * s.de - term * s.d).max(1e-13 * s.dd)
-                });
-                let left = (squares / (count - parameters as f64)).sqrt();
-                if count >= 2.5 * parameters as f64 && left.is_finite() {
+                let left = (total(&|s| s.left(form)) / (count - parameters as f64)).sqrt();
+                // Two values to a number will do only where many numbers rule out chance.
+                let each = if parameters >= 64 { 2.0 } else { 2.5 };
+                if count >= each * parameters as f64 && left.is_finite() {
                     models.push(Model { grouping: grouping.clone(), form, parameters, left });
                 }
             }
         }
         let best = models.iter().map(|model| model.left).reduce(f64::min)?;
-        models.retain(|model| model.left <= CLEARLY_BETTER * best);
+        // What is too faint to be a fault must not buy a model more numbers.
+        let faint = self.sample.grain().faint.min(self.sample.as_is().before / 30.0);
+        models.retain(|model| model.left <= faint.max(CLEARLY_BETTER * best));
         models
             .into_iter()
             .min_by(|x, y| x.parameters.cmp(&y.parameters).then(x.left.total_cmp(&y.left)))
@@ -210,6 +222,12 @@ impl<'a> Affine<'a> {
         })
     }
 
+    /// Whether a factor and a term fit about as well as each other, and both leave only rounding.
+    fn is_either(&self, sums: &Sums) -> bool {
+        let [x, y] = [Form::Factor, Form::Term].map(|form| (sums.left(form) / sums.count).sqrt());
+        x.max(y) <= self.sample.grain().rounding.min(CLEARLY_BETTER * x.min(y))
+    }
+
     fn cause(&self, model: &Model) -> Cause {
         let groups = self.groups(&model.grouping);
         let sums = self.sums(&groups);
@@ -217,7 +235,13 @@ impl<'a> Affine<'a> {
             [gain, term] => [1.0 + gain, term * self.unit],
         };
         let numbers: Vec<_> = sums.iter().map(solve).collect();
-        let fit = self.fit(&groups, &numbers).spending(model.parameters);
+        let mut fit = self.fit(&groups, &numbers).spending(model.parameters);
+        let total = |term: &dyn Fn(&Sums) -> f64| sums.iter().map(term).sum::<f64>();
+        // A fit that only matches the two means, and follows little of the variation, rests on nothing.
+        let is_rough = model.form == Form::Both || fit.left > self.sample.grain().rounding;
+        if is_rough && total(&Sums::left_by_constant) < 4.0 * total(&|s| s.left(model.form)) {
+            fit.freedom = 0.0;
+        }
         let column = |k: usize| -> Vec<f64> {
             numbers.iter().zip(&sums).filter(|(_, s)| s.count > 0.0).map(|(n, _)| n[k]).collect()
         };
@@ -230,6 +254,16 @@ impl<'a> Affine<'a> {
             _ => [self.factors(model, &factors, fit), self.terms(model, &terms, fit)],
         };
         match model.form {
+            Form::Factor | Form::Term if sums.len() == 1 && self.is_either(&sums[0]) => {
+                let (factor, term) = (sums[0].solve(Form::Factor)[0], sums[0].solve(Form::Term)[1]);
+                let (first, other) = match model.form {
+                    Form::Factor => (scaled, one_term(term * self.unit, fit)),
+                    _ => (offset, self.one_factor(1.0 + factor, 0.0, fit)),
+                };
+                let text =
+                    format!("{}, or else {}, as expected hardly varies", first.text, other.text);
+                Cause { text, ..first }
+            }
             Form::Factor => scaled,
             Form::Term => offset,
             Form::Both => {

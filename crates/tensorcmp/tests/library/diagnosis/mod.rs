@@ -1,20 +1,14 @@
 //! Each finding, on top of rounding noise; and faults that must get none.
 
-use std::{
-    ops::Range,
-    sync::{
-        Arc,
-        atomic::{AtomicUsize, Ordering::Relaxed},
-    },
-};
+mod claims;
+mod limits;
+
+use std::ops::Range;
 
 use serde_json::{Value as Json, json};
-use tensorcmp::{
-    AsTensor, Comparison, DType, Finding, NamedTensors, TensorView, Verdict,
-    unstable::{ComparisonExt, Source, ViewExt},
-};
+use tensorcmp::{DType, Finding, TensorView, Verdict};
 
-use crate::support::{Tensor, normal, normals, report, under};
+use crate::support::{Tensor, normals, report, under};
 
 /// Larger than the sample, so that places come from the scan.
 const ROWS: usize = 150;
@@ -137,8 +131,8 @@ fn attention_masks() {
     let in_part = findings_for_masks(-1e9, [&|i, j| j > i && i >= 64, &causal]);
     assert_explained(&in_part, "region", "% of it", json!({}));
     let infinite = findings_for_masks(f64::NEG_INFINITY, [&|_, _| false, &causal]);
-    assert_eq!(infinite[0].code, "non_finite");
-    assert_explained(&infinite[1..], "region", "not applied", json!({"diagonal": 1}));
+    assert_explained(&infinite, "region", "not applied", json!({"diagonal": 1}));
+    assert_eq!(infinite[1].code, "non_finite");
 }
 
 #[test]
@@ -207,6 +201,38 @@ fn factors_and_terms() {
         "bias",
         json!({"axes": [1]}),
     );
+}
+
+#[test]
+fn a_factor_for_each_row_of_two_gates() {
+    let (values, factors) = (normals(203 * 16, 19), normals(203, 20));
+    let gate = |k: usize| if k % 8 == k / 16 % 8 { values[k].exp() } else { 0.0 };
+    let gates = |gain: &dyn Fn(usize) -> f64| {
+        let values = (0..203 * 16).map(|k| gate(k) * gain(k / 16));
+        Tensor::from_values(DType::F32, values).reshaped(&[203, 16])
+    };
+    let findings =
+        report(gates(&|row| 0.5 + factors[row] / 10.0), gates(&|_| 1.0), "auto").findings;
+    assert_first(&findings, "scaled", "each row", json!({"axes": [0]}));
+}
+
+#[test]
+fn a_scan_that_loses_its_carry() {
+    let sum =
+        |e: &dyn Fn(usize, usize) -> f64, i, columns: Range<usize>| columns.map(|j| e(i, j)).sum();
+    let values = normals(ROWS * COLUMNS, 21);
+    let term = |i, j| values[i * COLUMNS + j];
+    let expected = matrix(DType::F32, |i, j| sum(&term, i, 0..j + 1));
+    for block in [32, 128] {
+        let actual = matrix(DType::Bf16, |i, j| sum(&term, i, j - j % block..j + 1));
+        let findings = report(actual, &expected, "auto").findings;
+        assert_explained(
+            &findings,
+            "offset",
+            "loses its carry",
+            json!({"axes": [1], "block": block}),
+        );
+    }
 }
 
 #[test]
@@ -369,6 +395,7 @@ fn misread_bytes() {
     let right = Tensor::from_values(DType::Bf16, values.clone());
     let findings = report(Tensor { dtype: DType::F16, ..right.clone() }, &values, "auto").findings;
     assert_first(&findings, "reinterpreted", "bits for bf16", json!({"read_as": "f16"}));
+    assert_explained(&findings, "reinterpreted", "which bf16 rounding explains", json!({}));
     let swapped = right.bytes.chunks(2).flat_map(|pair| [pair[1], pair[0]]).collect();
     let findings = report(Tensor::from_bytes(DType::Bf16, swapped), &values, "auto").findings;
     assert_first(&findings, "reinterpreted", "byte order", json!({}));
@@ -389,150 +416,4 @@ fn no_cause_is_better_than_a_wrong_one() {
     assert_eq!(findings_for(|e, i, j| e(i, j).tanh()), []);
     assert_eq!(findings_for(|e, i, j| if other(i, j) > 1.3 { 0.0 } else { e(i, j) }), []);
     assert_eq!(findings_for(|e, i, j| e(i, j) + f64::from(other(i, j) > 3.3)), []);
-}
-
-#[test]
-fn long_axes_keep_their_bounds_and_periods() {
-    for shape in [&[300_000][..], &[100_000, 3], &[3, 100_000]] {
-        let (axis, stride) = if shape[0] == 3 { (1, 1) } else { (0, 300_000 / shape[0]) };
-        let expected =
-            Tensor::from_values(DType::F32, normals(9973, 15)).tiled(300_000).reshaped(shape);
-        let spoilt = |is_wrong: &dyn Fn(usize) -> bool| {
-            let values = expected.values().into_iter().enumerate();
-            let values = values.map(|(k, x)| x + f64::from(is_wrong(k / stride % shape[axis])));
-            let actual = Tensor::from_values(DType::F32, values).reshaped(shape);
-            tensorcmp::compare(actual, &expected, "auto").unwrap().tensors.remove(0).findings
-        };
-        let spans = json!({"spans": [{"axis": axis, "start": 53_000, "end": 70_001}]});
-        assert_first(
-            &spoilt(&|k| (53_000..70_001).contains(&k)),
-            "region",
-            "53000 to 70000",
-            spans,
-        );
-        assert_first(&spoilt(&|k| k % 128 == 5), "periodic", "every 128th", json!({}));
-    }
-}
-
-/// Pseudo-random f32s that exist only when asked for, with zeros from `unwritten` on in each row.
-struct Remote {
-    unwritten: usize,
-    fetched: AtomicUsize,
-}
-
-const REMOTE_SIDE: usize = 2048;
-
-impl Source for Remote {
-    fn read(&self, range: Range<usize>, codes: &mut [u8]) -> tensorcmp::Result<()> {
-        self.gather(&Vec::from_iter(range), codes)
-    }
-
-    fn gather(&self, indices: &[usize], codes: &mut [u8]) -> tensorcmp::Result<()> {
-        self.fetched.fetch_add(indices.len(), Relaxed);
-        for (&index, code) in indices.iter().zip(codes.chunks_mut(4)) {
-            let value = fastrand::Rng::with_seed(index as u64).f32() + 0.1;
-            code.copy_from_slice(
-                &(value * f32::from(index % REMOTE_SIDE < self.unwritten)).to_le_bytes(),
-            );
-        }
-        Ok(())
-    }
-
-    fn is_remote(&self) -> bool {
-        true
-    }
-}
-
-#[test]
-fn little_is_fetched_from_a_device() {
-    let sources =
-        [2016, REMOTE_SIDE].map(|unwritten| Arc::new(Remote { unwritten, fetched: 0.into() }));
-    let [actual, expected] = sources
-        .clone()
-        .map(|source| TensorView::from_source(source, DType::F32, &[REMOTE_SIDE; 2]).unwrap());
-    let fetched = || sources.iter().map(|source| source.fetched.swap(0, Relaxed)).sum::<usize>();
-    // A strict verdict is a report with no findings.
-    assert_eq!(Comparison::new().strict(true).allclose(&actual, &expected), Ok(false));
-    let for_the_report = fetched();
-    let findings =
-        Comparison::new().compare(&actual, &expected).unwrap().tensors.remove(0).findings;
-    assert_first(&findings, "unwritten", "columns 2016 to 2047", json!({"complete": false}));
-    assert!(fetched() - for_the_report < 200_000);
-}
-
-#[test]
-fn of_many_failures_the_first_and_the_worst_are_diagnosed() {
-    let values = normals(64, 16);
-    let factor = |k: usize| if k == 150 { 100.0 } else { 2.0 };
-    let scaled: Vec<Vec<_>> =
-        (0..300).map(|k| values.iter().map(|x| x * factor(k)).collect()).collect();
-    let (mut actual, mut expected) = (NamedTensors::new("actual"), NamedTensors::new("expected"));
-    for (k, own) in scaled.iter().enumerate() {
-        actual.insert(format!("t{k}"), own.as_tensor().unwrap()).unwrap();
-        expected.insert(format!("t{k}"), values.as_tensor().unwrap()).unwrap();
-    }
-    let report = Comparison::new().compare_named(&actual, &expected).unwrap();
-    let diagnosed: Vec<_> = (0..300).filter(|&k| !report.tensors[k].findings.is_empty()).collect();
-    assert_eq!((diagnosed, report.summary.undiagnosed), (vec![0, 1, 2, 3, 4, 5, 6, 7, 150], 291));
-    assert!(report.to_string().contains("only the first and the worst were diagnosed"));
-}
-
-#[test]
-fn any_pair_is_diagnosed_without_a_panic() {
-    let mut random = fastrand::Rng::with_seed(17);
-    let rounds = std::env::var("DIAGNOSIS_ROUNDS").map_or(1500, |text| text.parse().unwrap());
-    for _ in 0..rounds {
-        let extents = [1, 1, 2, 2, 3, 4, 6, 8, 9, 16, 33, 64, 130];
-        let mut shape: Vec<usize> =
-            (0..random.usize(..6)).map(|_| random.choice(extents).unwrap()).collect();
-        while shape.iter().product::<usize>() > if random.u8(..) < 40 { 40_000 } else { 600 } {
-            shape.remove(0);
-        }
-        let (len, dtype) = (shape.iter().product(), *random.choice(DType::ALL).unwrap());
-        let size = random.choice([1e-310, 1e-40, 1.0, 1.0, 30.0, 1e6, 1e37, 1e307]).unwrap();
-        let expected = match dtype.size() > 1 && random.bool() {
-            true => {
-                let parts = len * if crate::support::is_complex(dtype) { 2 } else { 1 };
-                Tensor::from_values(dtype, (0..parts).map(|_| normal(&mut random) * size))
-            }
-            false => Tensor::random_bits(dtype, random.usize(1..=len), &mut random).tiled(len),
-        };
-        let mut actual = expected.clone();
-        let (start, step, fill) =
-            (random.usize(..len), random.usize(1..9), random.choice([0, 0, 0x3c, 0xff]).unwrap());
-        let elements = actual.bytes.chunks_mut(dtype.size()).skip(start);
-        match random.u8(..6) {
-            0 => elements.step_by(step).for_each(|code| code.fill(fill)),
-            1 => elements.take(step * step).for_each(|code| code.fill_with(|| random.u8(..))),
-            2 => elements.for_each(|code| code[0] ^= 1),
-            3 => actual.bytes.rotate_left(start * dtype.size()),
-            4 => actual.bytes.reverse(),
-            _ => {
-                actual = Tensor::random_bits(*random.choice(DType::ALL).unwrap(), len, &mut random)
-            }
-        }
-        let (mut actual, expected) = (actual.reshaped(&shape), expected.reshaped(&shape));
-        if random.u8(..) < 10 {
-            actual.shape.reverse();
-        }
-        let criteria = [
-            "auto",
-            "auto",
-            "auto",
-            "exact",
-            "allclose:atol=1e30",
-            "metric:max_rel_l2=2",
-            "ulp:max=9",
-        ];
-        let upstream = ["xla", "onednn", "cutlass", "paddle", "migraphx", "numpy", "torch"];
-        let criteria = if random.u8(..) < 40 { upstream } else { criteria };
-        let criterion = random.choice(criteria).unwrap();
-        let wary = under(criterion).wary().allclose(&actual, &expected);
-        let Ok(report) = under(criterion).compare(actual, expected) else { continue };
-        assert!(report.passed() || wary == Ok(false));
-        for finding in &report.tensors[0].findings {
-            assert!(!report.passed() || finding.code == "truncated", "{report}");
-            assert!(!finding.message.contains(" nan"), "{report}");
-        }
-    }
 }
