@@ -62,6 +62,10 @@ impl Rule for ExactRule {
         Some(DeviceRule::new(RuleKind::Exact).integers([equal_nan, bits]))
     }
 
+    fn looks_beyond_values(&self) -> bool {
+        self.params.bits
+    }
+
     fn screen(&self) -> Option<Screen> {
         Screen::new(0.0, 0.0).filter(|_| !self.by_code)
     }

@@ -20,6 +20,7 @@ mod baseline;
 mod complex;
 mod cutlass;
 mod decimal;
+mod erased;
 mod exact;
 mod metric;
 mod migraphx;
@@ -30,6 +31,7 @@ mod parameters;
 pub(crate) mod rule;
 mod screen;
 mod sent;
+mod tables;
 mod torch;
 mod ulp;
 mod xla;
@@ -157,7 +159,7 @@ impl<C: Parameters + Bind> AnyCriterion for C {
     }
 
     fn bind(&self, pair: &Pair) -> Box<dyn AnyRule> {
-        Box::new(Bind::bind(self, pair))
+        erased::erase(Bind::bind(self, pair))
     }
 }
 

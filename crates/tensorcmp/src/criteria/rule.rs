@@ -109,6 +109,11 @@ pub(crate) trait Rule: Send + Sync + 'static {
         self.close(actual, expected)
     }
 
+    /// Whether the verdict can differ from [`Self::close`], by an element's place or its bits.
+    fn looks_beyond_values(&self) -> bool {
+        false
+    }
+
     /// A bound inside which [`Self::close`] is sure to be true.
     fn screen(&self) -> Option<Screen> {
         None
@@ -195,104 +200,6 @@ pub(crate) trait AnyRule: Send + Sync {
     fn describe(&self, tally: &AnyTally, evidence: &Evidence, report: &mut CriterionReport);
     fn tolerances(&self) -> Vec<Tolerance>;
     fn relaxed(&self, tally: &AnyTally, evidence: &Evidence) -> Option<Criterion>;
-}
-
-const OWN_TALLY: &str = "a rule is given only the tallies that it made";
-
-impl<R: Rule> AnyRule for R {
-    fn criterion(&self) -> Criterion {
-        Rule::criterion(self)
-    }
-
-    fn scope(&self) -> Scope {
-        Rule::scope(self)
-    }
-
-    fn rejects(&self, actual: Value, expected: Value) -> bool {
-        Rule::scope(self).judges_elements() && !self.close(actual, expected)
-    }
-
-    fn reject(&self, block: &mut Block) -> Option<Mask> {
-        let mut suspects = match self.screen().filter(|_| block.has_lanes()) {
-            Some(screen) => screen.suspects(block)?,
-            None => Mask::filled(block.len()),
-        };
-        if self.sweep(block, &mut suspects).is_none() {
-            clear_one_by_one(block, &mut suspects, |a, e| self.close(a, e));
-        }
-        suspects.any().then_some(suspects)
-    }
-
-    fn accepts(&self, index: usize, actual: Value, expected: Value) -> bool {
-        Rule::accepts(self, index, actual, expected)
-    }
-
-    fn may_reconsider(&self) -> bool {
-        Rule::may_reconsider(self)
-    }
-
-    fn reconsider(&self, pair: &Pair, rejected: &[usize]) -> Option<Criterion> {
-        Rule::reconsider(self, pair, rejected)
-    }
-
-    fn on_device(&self, pass: Pass) -> Option<DeviceRule> {
-        let screen = self.screen().map(Screen::lifted);
-        Rule::on_device(self, pass).map(|form| DeviceRule { screen, ..form })
-    }
-
-    fn tally_from_device(&self, gathered: &Gathered) -> Result<AnyTally> {
-        Ok(Box::new(Rule::tally_from_device(self, gathered)?))
-    }
-
-    fn new_tally(&self) -> AnyTally {
-        Box::new(R::Tally::default())
-    }
-
-    fn write_tally(&self, tally: &AnyTally, out: &mut Vec<u8>) {
-        R::Tally::write(tally.downcast_ref().expect(OWN_TALLY), out);
-    }
-
-    fn read_tally(&self, bytes: &mut &[u8]) -> Option<AnyTally> {
-        Some(Box::new(R::Tally::read(bytes)?))
-    }
-
-    fn tally(&self, tally: &mut AnyTally, block: &mut Block, pass: Pass) -> ControlFlow<()> {
-        Rule::tally(self, tally.downcast_mut().expect(OWN_TALLY), block, pass)
-    }
-
-    fn merge(&self, tally: &mut AnyTally, other: AnyTally, pair: &Pair) {
-        let other = *other.downcast().expect(OWN_TALLY);
-        Rule::merge(self, tally.downcast_mut().expect(OWN_TALLY), other, pair);
-    }
-
-    fn holds(&self, tally: &AnyTally, evidence: &Evidence) -> bool {
-        Rule::holds(self, tally.downcast_ref().expect(OWN_TALLY), evidence)
-    }
-
-    fn describe(&self, tally: &AnyTally, evidence: &Evidence, report: &mut CriterionReport) {
-        Rule::describe(self, tally.downcast_ref().expect(OWN_TALLY), evidence, report);
-    }
-
-    fn tolerances(&self) -> Vec<Tolerance> {
-        Rule::tolerances(self)
-    }
-
-    fn relaxed(&self, tally: &AnyTally, evidence: &Evidence) -> Option<Criterion> {
-        Rule::relaxed(self, tally.downcast_ref().expect(OWN_TALLY), evidence)
-    }
-}
-
-/// For a rule with no vector form. Bytes have few values, so a pair of them is judged only once.
-fn clear_one_by_one(block: &Block, suspects: &mut Mask, close: impl Fn(Value, Value) -> bool) {
-    let rejects = |k| !matches!(block.values(k), (a, e) if close(a, e));
-    if !block.is_vectorised() || block.pair().dtypes().map(DType::size) != [1, 1] {
-        return suspects.retain(rejects);
-    }
-    let ([actual, expected], mut known) = (block.bytes(), vec![None; 1 << 16]);
-    suspects.retain(|k| {
-        let pair = u16::from_le_bytes([actual[k], expected[k]]);
-        *known[usize::from(pair)].get_or_insert_with(|| rejects(k))
-    });
 }
 
 pub(crate) fn unsupported(message: String) -> Error {

@@ -1,5 +1,6 @@
 //! The metrics, gathered a block at a time over the pairs where both values are finite.
 
+mod bytes;
 mod device;
 mod moduli;
 mod moments;
@@ -100,13 +101,16 @@ impl Measures {
 
     /// `None`, with nothing added, if a difference overflows the lanes.
     fn add_lanes(&mut self, block: &mut Block, precision: Precision) -> Option<f64> {
+        let needs_ratio = self.max_rel_error.is_finite();
+        if (!needs_ratio || self.max_rel_error == 0.0)
+            && let Some(sums) = bytes::sums(block)
+            && (!needs_ratio || sums.d == 0.0)
+        {
+            self.include(block, precision, &sums::Frame::PLAIN.summed(&sums, block.len()), false);
+            return Some(sums.largest[0]);
+        }
         if !self.wary
-            && let Some(summed) = sums::of_ordinary(
-                block,
-                precision,
-                &self.spreads[0],
-                self.max_rel_error.is_finite(),
-            )
+            && let Some(summed) = sums::of_ordinary(block, precision, &self.spreads[0], needs_ratio)
         {
             self.include(block, precision, &summed, false);
             return Some(summed.largest_error);

@@ -34,7 +34,8 @@ pub(super) fn largest(block: &mut Block, precision: Precision, has_gaps: bool) -
         return if actual == expected { between_exponents(block) } else { one_by_one(block) };
     }
     if actual == expected && actual != DType::Tf32 && format.signed && !has_gaps {
-        let (sides, ahead) = (block.bytes(), block.lookahead());
+        // It is too brief to hide a share of the prefetching.
+        let (sides, ahead) = (block.bytes(), Lookahead::idle(block.bytes()[0]));
         let steps = dispatch!(block.cpu(), simd => steps_between_codes(simd, format, sides, ahead));
         block.largest_steps = Some(steps);
         return Value::Int(steps.into());
@@ -47,7 +48,9 @@ pub(super) fn largest(block: &mut Block, precision: Precision, has_gaps: bool) -
 fn between_exponents(block: &Block) -> Value {
     let [actual, expected] = block.bytes();
     let apart = |(&a, &e): (&u8, &u8)| if a.max(e) == u8::MAX { 0 } else { a.abs_diff(e) };
-    Value::Int(actual.iter().zip(expected).map(apart).fold(0, u8::max).into())
+    let steps =
+        dispatch!(block.cpu(), _simd => actual.iter().zip(expected).map(apart).fold(0, u8::max));
+    Value::Int(steps.into())
 }
 
 fn one_by_one(block: &Block) -> Value {

@@ -68,7 +68,7 @@ impl Frame {
         Self { origins, units, error_unit: unit_for(error, lanes) }
     }
 
-    fn summed(&self, sums: &Sums, count: usize) -> Summed {
+    pub(super) fn summed(&self, sums: &Sums, count: usize) -> Summed {
         let [largest_error, largest_ratio] = sums.largest;
         Summed {
             errors: self.errors(sums, count as f64),
@@ -129,11 +129,14 @@ pub(super) fn of_ordinary(
             }
         }
     });
-    // Squares have not underflowed if they are large, or belong to steps from a large origin.
+    // Squares have not underflowed if they are large, or belong to steps from a large origin, or
+    // to a type with no tiny values.
     let large = |x: f64| x.abs() > pow2(-30);
+    let [x_is_coarse, y_is_coarse] = (block.pair().dtypes())
+        .map(|dtype| dtype.float_format().is_none_or(|format| large(format.min_positive())));
     let sound = (sums.xx + sums.yy + sums.dd).is_finite()
-        && (large(sums.xx) || large(frame.origins[0]))
-        && (large(sums.yy) || large(frame.origins[1]))
+        && (large(sums.xx) || large(frame.origins[0]) || x_is_coarse)
+        && (large(sums.yy) || large(frame.origins[1]) || y_is_coarse)
         && (sums.largest[0] > pow2(-precision.format().bias / 3) || sums.largest[0] == 0.0);
     sound.then(|| frame.summed(&sums, count))
 }

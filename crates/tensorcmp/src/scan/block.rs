@@ -6,7 +6,7 @@ use super::{Pair, decode, gather::Buffer};
 use crate::{
     DType, Value,
     dtype::FloatFormat,
-    simd::{BLOCK, Cpu, GROUP, Lookahead, Mask, STEP},
+    simd::{BLOCK, ByteFloat, Cpu, GROUP, Lookahead, Mask, STEP, dispatch},
     tensor::little_endian_code,
 };
 
@@ -70,6 +70,8 @@ pub(crate) struct Block<'a> {
     decoded: [bool; 2],
     /// Whether f64 holds every value exactly, once known.
     exact: Option<bool>,
+    /// The answer of [`Self::ordinary_bytes`], once known.
+    ordinary: Option<bool>,
     /// Of complex numbers, the part that sweeps see for now.
     part: Option<usize>,
     ahead: Ahead,
@@ -96,6 +98,7 @@ impl<'a> Block<'a> {
             buffers,
             decoded: [false; 2],
             exact: None,
+            ordinary: None,
             part: None,
             ahead,
             sweeps: 0,
@@ -200,6 +203,19 @@ impl<'a> Block<'a> {
         self.decoded[Precision::Single as usize]
     }
 
+    /// The one 8-bit float type of both sides, if the block has none of its special values.
+    pub(crate) fn ordinary_bytes(&mut self) -> Option<ByteFloat> {
+        let ([dtype, other], [actual, expected], cpu) =
+            (self.pair.dtypes(), self.codes, self.cpu());
+        let float =
+            ByteFloat(dtype.float_format().filter(|_| dtype == other && dtype.bits() == 8)?);
+        let is_ordinary = || {
+            float.0.has_zero()
+                && dispatch!(cpu, simd => float.all_ordinary(simd, actual) && float.all_ordinary(simd, expected))
+        };
+        self.ordinary.get_or_insert_with(is_ordinary).then_some(float)
+    }
+
     pub(super) fn sweeps(&self) -> usize {
         self.sweeps
     }
@@ -260,23 +276,26 @@ impl<'a> Block<'a> {
 ///
 /// The precision is a [`Precision`], or `f32` or `f64` for a kernel that has only that form. With
 /// `complex`, the kernel is given [`Parts`](crate::simd::Parts). After `hot`, it is also compiled to read
-/// 16-bit floats in place, which spares the cache their decoded copies.
+/// narrow floats in place, which spares the cache their decoded copies.
 macro_rules! sweep {
     (hot $block:expr, $precision:expr, $pairs:ident => $kernel:expr) => {
         match ($precision, $block.is_decoded(), $block.pair().dtypes()) {
             ($crate::scan::Precision::Single, false, [$crate::DType::F16, $crate::DType::F16]) => {
-                $crate::scan::sweep!(@in_place $block, F16Codes, $pairs => $kernel)
+                $crate::scan::sweep!(@in_place $block, $crate::simd::F16Codes, $pairs => $kernel)
             }
             ($crate::scan::Precision::Single, false, [$crate::DType::Bf16, $crate::DType::Bf16]) => {
-                $crate::scan::sweep!(@in_place $block, Bf16Codes, $pairs => $kernel)
+                $crate::scan::sweep!(@in_place $block, $crate::simd::Bf16Codes, $pairs => $kernel)
+            }
+            ($crate::scan::Precision::Single, false, _) if let Some(float) = $block.ordinary_bytes() => {
+                $crate::scan::sweep!(@in_place $block, float.ordinary_codes(), $pairs => $kernel)
             }
             (precision, ..) => $crate::scan::sweep!($block, precision, $pairs => $kernel),
         }
     };
-    (@in_place $block:expr, $codes:ident, $pairs:ident => $kernel:expr) => {{
+    (@in_place $block:expr, $codes:expr, $pairs:ident => $kernel:expr) => {{
         let (len, sides, lookahead) = ($block.len(), $block.bytes(), $block.lookahead());
         $crate::simd::dispatch!($block.cpu(), simd => {
-            let $pairs = $crate::simd::Pairs::encoded($crate::simd::$codes, simd, len, sides, lookahead);
+            let $pairs = $crate::simd::Pairs::encoded($codes, simd, len, sides, lookahead);
             $kernel
         })
     }};

@@ -3,11 +3,7 @@
 use bytemuck::{Pod, bytes_of, pod_read_unaligned};
 
 use super::Precision;
-use crate::{
-    DType, Tier,
-    dtype::{Kind, pow2},
-    simd::*,
-};
+use crate::{DType, dtype::Kind, simd::*};
 
 /// `codes` and `out` hold the same whole number of groups. Complex numbers come out as all their
 /// real parts, and then all their imaginary parts.
@@ -28,12 +24,12 @@ pub(super) fn to(
 /// Decodes codes that belong to no block, and hands over the values a piece at a time.
 pub(super) fn for_each_single(dtype: DType, mut codes: Vec<u8>, mut take: impl FnMut(&[f32])) {
     const PIECE_LEN: usize = 8 * GROUP;
-    let (size, cpu) = (dtype.size(), Tier::best().cpu().unwrap_or(Cpu::Portable));
+    let (size, cpu) = (dtype.size(), Cpu::best());
     let (len, mut singles) = (codes.len() / size, [0.0_f32; PIECE_LEN]);
     codes.resize(len.next_multiple_of(GROUP) * size, 0);
     for (codes, done) in codes.chunks(PIECE_LEN * size).zip((0..).step_by(PIECE_LEN)) {
         let out = bytemuck::cast_slice_mut(&mut singles[..codes.len() / size]);
-        let ahead = Lookahead { starts: [codes.as_ptr(); 2], bytes_per_step: [0; 2] };
+        let ahead = Lookahead::idle(codes);
         match dtype {
             DType::F32 => out.copy_from_slice(codes),
             _ => to_singles(cpu, dtype, Job { codes, out, ahead }),
@@ -59,11 +55,10 @@ fn to_singles(cpu: Cpu, dtype: DType, job: Job) {
         (DType::Tf32, _) => job.map(cpu, |x: u32| x & !0x1fff),
         (DType::Bf16, _) => job.map(cpu, |x: u16| u32::from(x) << 16),
         (DType::F16, _) => dispatch!(cpu, simd => from_f16(simd, job)),
-        (DType::F8E8M0, _) => job.map(cpu, |x: u8| match x {
-            0 => pow2(-127) as f32,
-            0xff => f32::NAN,
-            _ => f32::from_bits(u32::from(x) << 23),
-        }),
+        // The top bit of the mantissa makes 2^−127 of the lowest code, and NaN of the highest.
+        (DType::F8E8M0, _) => {
+            job.map(cpu, |x: u8| u32::from(x) << 23 | u32::from(x.wrapping_add(1) < 2) << 22)
+        }
         (DType::I64, _) => job.map(cpu, |x: i64| x as f32),
         (DType::U64, _) => job.map(cpu, |x: u64| x as f32),
         (DType::I32, _) => job.map(cpu, |x: i32| x as f32),
@@ -179,11 +174,9 @@ fn from_byte_float<S: Convert>(simd: S, float: ByteFloat, job: Job) {
 
 #[inline(always)]
 fn from_byte_integer<S: Simd>(simd: S, dtype: DType, job: Job) {
-    let used = (1_i16 << dtype.bits()) - 1;
-    let sign = if matches!(dtype.kind(), Kind::Signed) { used / 2 + 1 } else { 0 };
-    let most = S::i16s::splat(simd, if dtype == DType::Bool { 1 } else { i16::MAX });
+    let integer = ByteInteger::new(dtype);
     let convert = inlined!(|codes: S::i16s| {
-        let (low, high) = (((codes & used) ^ sign) - sign).min(most).widen();
+        let (low, high) = integer.values::<S>(codes).widen();
         [low.to_float(), high.to_float()]
     });
     from_bytes(simd, job, convert);

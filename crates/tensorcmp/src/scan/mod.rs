@@ -32,9 +32,6 @@ use tiling::{Tile, Tiling};
 
 use crate::{DType, Result, TensorView, Tier, Value, backend::Resident, simd::Cpu};
 
-/// In bytes.
-const STREAMING_LEAD: usize = 1024;
-
 /// How the work is run. None of it changes a verdict.
 #[derive(Clone, Copy)]
 pub(crate) struct Hardware<'a> {
@@ -213,13 +210,7 @@ impl<'a, F: Fold> Scan<'a, F> {
         let mut sweeps = 1;
         let mut blocks = tile.blocks().peekable();
         while let Some(range) = blocks.next() {
-            let next = match blocks.peek().map_or(range.end, |next| next.start) {
-                // A lone sweep streams, and then a short lead is enough.
-                next if next == range.end && sweeps == 1 => {
-                    range.start + STREAMING_LEAD / self.pair.actual.dtype().size()
-                }
-                next => next,
-            };
+            let next = blocks.peek().map_or(range.end, |next| next.start);
             let ahead = Ahead::new(self.sides.each_ref().map(|s| s.upcoming(tile, next)), sweeps);
             let [for_actual, for_expected] = gathered;
             let codes = [

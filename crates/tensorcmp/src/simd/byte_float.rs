@@ -2,6 +2,7 @@
 
 use fearless_simd::prelude::*;
 
+use super::ByteCodes;
 use crate::dtype::{FloatFormat, Specials, pow2};
 
 /// Any but f8e8m0. The conversions take codes that were widened to 16 bits as signed numbers.
@@ -35,7 +36,14 @@ impl ByteFloat {
     /// Widening repeated the sign, so one shift puts both it and the fields in place.
     #[inline(always)]
     pub(crate) fn ordinary_to_f16<S: Simd>(self, codes: S::i16s) -> S::i16s {
-        (codes * (1 << self.shift())) & (i16::MIN | 0x7f << self.shift())
+        let ByteCodes { factor, mask, .. } = self.ordinary_codes();
+        (codes * factor) & mask
+    }
+
+    #[inline(always)]
+    pub(crate) fn ordinary_codes(self) -> ByteCodes {
+        let (factor, mask) = (1 << self.shift(), i16::MIN | 0x7f << self.shift());
+        ByteCodes { factor, mask, scale: self.ordinary_scale() }
     }
 
     #[inline(always)]

@@ -5,6 +5,7 @@
 //! vector: only code inlined into [`dispatch`] is compiled for the tier's instructions.
 
 mod byte_float;
+mod byte_integer;
 mod codes;
 mod complex;
 mod convert;
@@ -17,10 +18,11 @@ mod round;
 mod tier;
 
 pub(crate) use byte_float::ByteFloat;
+pub(crate) use byte_integer::ByteInteger;
 pub(crate) use codes::steps_between_codes;
 pub(crate) use complex::Parts;
 pub(crate) use convert::Convert;
-pub(crate) use encoding::{Bf16Codes, Decoded, Encoding, F16Codes};
+pub(crate) use encoding::{Bf16Codes, ByteCodes, Decoded, Encoding, F16Codes};
 pub(crate) use fearless_simd::prelude::*;
 pub(crate) use float_mode::in_default_mode;
 pub(crate) use mask::Mask;

@@ -20,33 +20,34 @@ pub(crate) struct Pairs<'a, S, V, E = Decoded> {
     pub len: usize,
     sides: [&'a [u8]; 2],
     lookahead: Lookahead,
-    vector: PhantomData<(V, E)>,
+    encoding: E,
+    vector: PhantomData<V>,
 }
 
 impl<'a, S: Simd> Pairs<'a, S, S::f32s> {
     #[inline(always)]
     pub(crate) fn singles(simd: S, len: usize, sides: [&'a [u8]; 2], lookahead: Lookahead) -> Self {
-        Self { simd, len, sides, lookahead, vector: PhantomData }
+        Self { simd, len, sides, lookahead, encoding: Decoded, vector: PhantomData }
     }
 }
 
 impl<'a, S: Simd, E> Pairs<'a, S, S::f32s, E> {
     #[inline(always)]
     pub(crate) fn encoded(
-        _: E,
+        encoding: E,
         simd: S,
         len: usize,
         sides: [&'a [u8]; 2],
         lookahead: Lookahead,
     ) -> Self {
-        Self { simd, len, sides, lookahead, vector: PhantomData }
+        Self { simd, len, sides, lookahead, encoding, vector: PhantomData }
     }
 }
 
 impl<'a, S: Simd> Pairs<'a, S, S::f64s> {
     #[inline(always)]
     pub(crate) fn doubles(simd: S, len: usize, sides: [&'a [u8]; 2], lookahead: Lookahead) -> Self {
-        Self { simd, len, sides, lookahead, vector: PhantomData }
+        Self { simd, len, sides, lookahead, encoding: Decoded, vector: PhantomData }
     }
 }
 
@@ -79,7 +80,7 @@ impl<S: Simd, V: Lanes<S>, E: Encoding<S, V>> Pairs<'_, S, V, E> {
 
     #[inline(always)]
     fn vector(&self, bytes: &[u8], element: usize) -> V {
-        E::load(self.simd, &bytes[element * E::SIZE..][..V::LEN * E::SIZE])
+        self.encoding.load(self.simd, &bytes[element * E::SIZE..][..V::LEN * E::SIZE])
     }
 
     /// Which lanes of the vector at `element` are not padding.

@@ -19,6 +19,11 @@ pub(crate) struct Lookahead {
 }
 
 impl Lookahead {
+    /// Fetches nothing but the start of these bytes, which are at hand.
+    pub(crate) fn idle(bytes: &[u8]) -> Self {
+        Self { starts: [bytes.as_ptr(); 2], bytes_per_step: [0; 2] }
+    }
+
     /// For loops over raw codes, which call this once for each cache line of them.
     #[inline(always)]
     pub(crate) fn advance_by_element(&self, element: usize) {

@@ -35,6 +35,13 @@ pub(crate) enum Cpu {
     Avx512(fearless_simd::Avx512),
 }
 
+impl Cpu {
+    /// For work that belongs to no comparison, and comes out the same on any tier.
+    pub(crate) fn best() -> Self {
+        Tier::ALL.into_iter().rev().find_map(Tier::detect).unwrap_or(Self::Portable)
+    }
+}
+
 impl Tier {
     const ALL: [Self; 5] = [Self::Scalar, Self::Portable, Self::Neon, Self::Avx2, Self::Avx512];
 

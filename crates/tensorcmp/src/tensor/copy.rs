@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::{Run, TensorView};
+use crate::simd::{Cpu, dispatch};
 
 /// The codes of a range of logical indices.
 pub(crate) fn copy_codes(view: &TensorView, range: Range<usize>, out: &mut [u8]) {
@@ -48,11 +49,11 @@ pub(crate) fn copy_runs(view: &TensorView, runs: impl Iterator<Item = Run>, mut 
 }
 
 fn copy_strided<const SIZE: usize>(view: &TensorView, run: Run, out: &mut [u8]) {
-    view.memory.copy_strided(
-        run.offset as usize / 8,
-        run.stride / 8,
-        out.as_chunks_mut::<SIZE>().0,
-    );
+    let (first, out) = (run.offset as usize / 8, out.as_chunks_mut::<SIZE>().0);
+    match run.stride {
+        0 => out.fill(view.memory.read(first, SIZE).as_chunks().0[0]),
+        stride => view.memory.copy_strided(first, stride / 8, out),
+    }
 }
 
 fn unpack(view: &TensorView, run: Run, out: &mut [u8]) {
@@ -60,25 +61,27 @@ fn unpack(view: &TensorView, run: Run, out: &mut [u8]) {
     if run.stride == bits as isize && run.offset % 8 == 0 {
         done = out.len() / 8 * 8;
         let bytes = view.memory.read(run.offset as usize / 8, done / 8 * bits);
-        match bits {
+        dispatch!(Cpu::best(), _simd => match bits {
             1 => unpack_eights::<1>(bytes, out),
             2 => unpack_eights::<2>(bytes, out),
             4 => unpack_nibbles(bytes, out),
             6 => unpack_eights::<6>(bytes, out),
             _ => done = 0,
-        }
+        });
     }
     for (k, code) in out.iter_mut().enumerate().skip(done) {
         *code = view.packed_code((run.offset + k as isize * run.stride) as usize);
     }
 }
 
+#[inline(always)]
 fn unpack_nibbles(bytes: &[u8], out: &mut [u8]) {
     let pairs = out.as_chunks_mut().0.iter_mut();
     pairs.zip(bytes).for_each(|(pair, byte)| *pair = [byte & 0xf, byte >> 4]);
 }
 
 /// Eight elements fill `BITS` bytes. Moving their upper half away, three times over, spreads them.
+#[inline(always)]
 fn unpack_eights<const BITS: usize>(bytes: &[u8], out: &mut [u8]) {
     for (out, packed) in out.as_chunks_mut().0.iter_mut().zip(bytes.as_chunks::<BITS>().0) {
         let mut word = packed.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte));

@@ -64,6 +64,38 @@ fn all_pairs_of_each_narrow_type() {
     }
 }
 
+/// Long tensors of these are judged from a table. The bits that a type leaves unused are random.
+#[test]
+fn long_tensors_of_at_most_four_bits() {
+    let mut random = fastrand::Rng::with_seed(5);
+    let types = || narrow_types().filter(|dtype| dtype.bits() <= 4);
+    for dtypes in
+        types().map(|dtype| [dtype; 2]).chain([[DType::F4E2M1, DType::I4], [DType::U4, DType::I2]])
+    {
+        let mut bytes = || (0..(1 << 15) + 37).map(|_| random.u8(..)).collect();
+        let [actual, expected] = dtypes.map(|dtype| Tensor::from_bytes(dtype, bytes()));
+        assert!(check_all_criteria(&actual, &expected) >= 12);
+    }
+}
+
+/// Bytes are summed undecoded, unless a block has special values or needs its relative errors.
+#[test]
+fn whole_blocks_of_finite_bytes() {
+    let mut random = fastrand::Rng::with_seed(6);
+    for dtype in narrow_types().filter(|dtype| dtype.bits() == 8) {
+        let values = Tensor::from_codes(dtype, 0..256).values();
+        let finite: Vec<_> = (0..256).filter(|&code| values[code as usize].is_finite()).collect();
+        let mut codes =
+            || Vec::from_iter((0..3 * 4096).map(|_| finite[random.usize(..finite.len())]));
+        let (mut actual, expected) = (codes(), codes());
+        actual[..4096].copy_from_slice(&expected[..4096]);
+        check_all_criteria(
+            &Tensor::from_codes(dtype, actual),
+            &Tensor::from_codes(dtype, expected),
+        );
+    }
+}
+
 /// A block in which every pair is a step apart can be cleared as a whole.
 #[test]
 fn neighbours_of_each_narrow_type() {

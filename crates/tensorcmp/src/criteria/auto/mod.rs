@@ -130,6 +130,10 @@ impl Rule for AutoRule {
         self.close(a, e) || large.is_some_and(|large| self.passes_in_its_row(large, index, a, e))
     }
 
+    fn looks_beyond_values(&self) -> bool {
+        self.params.large_rows.is_some()
+    }
+
     fn screen(&self) -> Option<Screen> {
         self.elements.screen()
     }

@@ -185,6 +185,10 @@ impl Rule for OnednnRule {
             || self.params.check.as_ref().is_some_and(|Check(check)| check(&element))
     }
 
+    fn looks_beyond_values(&self) -> bool {
+        self.params.check.is_some()
+    }
+
     fn screen(&self) -> Option<Screen> {
         self.operands.screen()
     }

@@ -11,16 +11,15 @@ use crate::{
 pub(super) fn failing_groups(screen: Screen, block: &mut Block, precision: Precision) -> u64 {
     // For narrow floats, storing the decoded values would cost more than the test itself.
     let [actual, expected] = block.pair().dtypes();
-    let narrow = actual.float_format().filter(|format| actual.size() <= 2 && format.has_zero());
-    let is_hot = expected == actual || expected == DType::F32 && actual.size() == 2;
-    if let Some(format) = narrow.filter(|_| is_hot && !block.is_decoded()) {
-        let codes = Codes { sides: block.bytes(), ahead: block.lookahead() };
-        let failing = match actual.size() {
-            1 => dispatch!(block.cpu(), simd => of_bytes(simd, screen, format, codes)),
-            _ => Some(dispatch!(block.cpu(), simd => of_halves(simd, screen, format, codes))),
-        };
-        if let Some(failing) = failing {
-            return failing;
+    if !block.is_decoded() {
+        let is_half = actual.size() == 2 && [actual, DType::F32].contains(&expected);
+        if let Some(format) = actual.float_format().filter(|_| is_half) {
+            let codes = Codes { sides: block.bytes(), ahead: block.lookahead() };
+            return dispatch!(block.cpu(), simd => of_halves(simd, screen, format, codes));
+        }
+        if let Some(float) = block.ordinary_bytes() {
+            let codes = Codes { sides: block.bytes(), ahead: block.lookahead() };
+            return dispatch!(block.cpu(), simd => of_bytes(simd, screen, float, codes));
         }
     }
     sweep!(block, precision, pairs => of_decoded(screen, pairs))
@@ -78,13 +77,10 @@ fn of_halves<S: Convert>(simd: S, screen: Screen, format: FloatFormat, codes: Co
     }
 }
 
-/// One 8-bit float on both sides; `None` if the block has special values.
+/// One 8-bit float on both sides, without special values.
 #[inline(always)]
-fn of_bytes<S: Convert>(simd: S, screen: Screen, format: FloatFormat, codes: Codes) -> Option<u64> {
-    let (float, [actual, expected]) = (ByteFloat(format), codes.sides);
-    if !(float.all_ordinary(simd, actual) && float.all_ordinary(simd, expected)) {
-        return None;
-    }
+fn of_bytes<S: Convert>(simd: S, screen: Screen, float: ByteFloat, codes: Codes) -> u64 {
+    let (ByteFloat(format), [actual, expected]) = (float, codes.sides);
     // Two casts of nearly the same numbers are at most a step apart, and that needs no decoding.
     // A look at the start of the block spares other data from paying for the attempt.
     let steps = inlined!(|len: usize| steps_between_codes(
@@ -97,7 +93,7 @@ fn of_bytes<S: Convert>(simd: S, screen: Screen, format: FloatFormat, codes: Cod
         && steps(actual.len().min(4 * GROUP)) <= 1
         && steps(actual.len()) <= 1
     {
-        return Some(0);
+        return 0;
     }
     let widen = inlined!(|codes: &[u8]| {
         let (low, high) = S::u8s::from_slice(simd, codes).cast_signed().widen();
@@ -106,7 +102,7 @@ fn of_bytes<S: Convert>(simd: S, screen: Screen, format: FloatFormat, codes: Cod
         [p, q, r, s]
     });
     let unscaled = Screen { atol: screen.atol / f64::from(float.ordinary_scale()), ..screen };
-    Some(Bound::new(simd, unscaled, 1.0).of_codes(codes, [1, 1], widen, widen))
+    Bound::new(simd, unscaled, 1.0).of_codes(codes, [1, 1], widen, widen)
 }
 
 #[inline(always)]
