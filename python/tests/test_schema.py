@@ -119,7 +119,7 @@ def test_the_stored_report_and_the_manuals_example_are_valid():
     [
         ("finding", "diagnosis", "## Findings"),
         ("warning", "diagnosis", "## Warnings"),
-        ("suggestion", "models", "### Hints"),
+        ("suggestion", "models", "### Suggestions"),
     ],
 )
 def test_the_schema_lists_the_codes_that_the_manual_does(kind, page, heading):

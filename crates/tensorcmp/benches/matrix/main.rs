@@ -7,7 +7,7 @@
 //! cargo bench -p tensorcmp --bench matrix -- '2^20' 'Dense|Packed' i4
 //! ```
 //!
-//! It exits with 1 if a cell is little faster than the scalar tier.
+//! `--whole` crosses the largest size fully too. It exits with 1 if a cell is little faster than the scalar tier.
 
 #[path = "../common/mod.rs"]
 mod common;
@@ -16,13 +16,13 @@ mod tensors;
 use std::{process::ExitCode, sync::LazyLock, time::Instant};
 
 use common::{bell, criteria, encode, noise, read_both, short_name};
-use tensorcmp::{Comparison, DType, Detail, Tier};
+use tensorcmp::{Comparison, DType, Detail, Report, TensorView, Tier};
 use tensors::{Layout, Square};
 
 /// As powers of two.
 const SIZES: [u32; 6] = [6, 12, 16, 20, 24, 28];
 
-/// Above this size a cell takes so long that only one axis at a time leaves the usual case.
+/// Above this size a cell takes so long that, by default, one axis at a time leaves the usual case.
 const FULLY_CROSSED: u32 = 24;
 
 /// At this size, each dense cell is also run on the scalar tier.
@@ -38,6 +38,45 @@ const MIXED: [[DType; 2]; 4] = [
     [DType::F8E4M3Fn, DType::F32],
 ];
 
+/// What actual is, beside expected.
+#[derive(Clone, Copy, PartialEq)]
+enum Data {
+    Same,
+    Close,
+    Wrong,
+}
+
+impl Data {
+    fn suits(self, criterion: &str) -> bool {
+        self == Self::Wrong || criterion.starts_with("exact") == (self == Self::Same)
+    }
+}
+
+struct Run<'a> {
+    rule: &'a str,
+    pass: &'a str,
+    sides: [TensorView<'a>; 2],
+    baseline: Option<TensorView<'a>>,
+}
+
+impl Run<'_> {
+    /// `None` if the criterion refuses the types, or the outcome is not the one that was meant.
+    fn seconds(&self, tier: Tier, threads: usize, should_pass: bool) -> Option<f64> {
+        let comparison = Comparison::new().criterion(self.rule).unwrap();
+        let comparison = comparison.threads(threads).detail(Detail::Metrics).tier(tier);
+        let ([a, e], passed) = (&self.sides, |report: Report| report.passed());
+        let passes = || match (self.pass, &self.baseline) {
+            ("verdict", None) => comparison.allclose(a, e),
+            ("verdict", Some(b)) => comparison.allclose_with_baseline(a, e, b),
+            (_, None) => comparison.compare(a, e).map(passed),
+            (_, Some(b)) => comparison.compare_with_baseline(a, e, b).map(passed),
+        };
+        let mut is_as_meant = true;
+        let seconds = best_seconds(|| is_as_meant = is_as_meant && passes() == Ok(should_pass));
+        is_as_meant.then_some(seconds)
+    }
+}
+
 struct Cell {
     name: String,
     size: u32,
@@ -49,6 +88,7 @@ struct Cell {
 
 struct Bench {
     filters: Vec<String>,
+    is_whole: bool,
     threads: usize,
     pool: rayon_core::ThreadPool,
     cells: Vec<Cell>,
@@ -58,6 +98,7 @@ fn main() -> ExitCode {
     let threads = std::thread::available_parallelism().unwrap().get();
     let mut bench = Bench {
         filters: std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect(),
+        is_whole: std::env::args().any(|word| word == "--whole"),
         threads,
         pool: rayon_core::ThreadPoolBuilder::new().num_threads(threads).build().unwrap(),
         cells: Vec::new(),
@@ -71,14 +112,14 @@ fn main() -> ExitCode {
     bench.conclude()
 }
 
-/// The best of as many runs as fit in a moment, and of two at least.
+/// The best of as many runs as fit in a moment, and of two at least unless one is long.
 fn best_seconds(mut run: impl FnMut()) -> f64 {
     let (start, mut best) = (Instant::now(), f64::INFINITY);
     for round in 0..20 {
         let before = Instant::now();
         run();
         best = best.min(before.elapsed().as_secs_f64());
-        if round > 0 && start.elapsed().as_millis() >= 2 {
+        if start.elapsed().as_millis() >= if round == 0 { 40 } else { 2 } {
             break;
         }
     }
@@ -103,72 +144,52 @@ impl Bench {
                 .map(String::from),
         );
         for layout in Layout::all_for(actual) {
-            let [same, close, wrong] =
-                [(1, 0.0), (1, noise(actual)), (2, 0.0)].map(|(seed, noise)| {
-                    LazyLock::new(move || {
-                        Square::new(&pattern(actual, seed, noise), actual, side, layout)
-                    })
-                });
-            let mut read_limit = None;
-            for rule in rules
-                .iter()
-                .filter(|rule| size <= FULLY_CROSSED || is_near_usual(actual, layout, rule))
-            {
-                let comparison = Comparison::new()
-                    .criterion(rule)
-                    .unwrap()
-                    .threads(self.threads)
-                    .detail(Detail::Metrics);
-                for (pass, outcome) in ["verdict", "report"]
-                    .into_iter()
-                    .flat_map(|pass| [(pass, "passing"), (pass, "failing")])
-                {
-                    let name = format!(
-                        "{actual}/{expected}\t2^{size}\t{layout:?}\t{}\t{pass}\t{outcome}",
-                        short_name(rule)
-                    );
-                    if !self
-                        .filters
-                        .iter()
-                        .all(|word| word.split('|').any(|word| name.contains(word)))
+            let square = |seed, noise| {
+                LazyLock::new(move || {
+                    Square::new(&pattern(actual, seed, noise), actual, side, layout)
+                })
+            };
+            let (close, mut read_limit) = (square(1, noise(actual)), None);
+            // One at a time, as the largest take 8 GiB each.
+            for data in [Data::Same, Data::Close, Data::Wrong] {
+                let own = square(if data == Data::Wrong { 2 } else { 1 }, 0.0);
+                let subject = if data == Data::Close { &close } else { &own };
+                let outcome = if data == Data::Wrong { "failing" } else { "passing" };
+                for rule in rules.iter().filter(|rule| data.suits(rule)) {
+                    if !(self.is_whole
+                        || size <= FULLY_CROSSED
+                        || is_near_usual(actual, layout, rule))
                     {
                         continue;
                     }
-                    let subject = match outcome {
-                        "failing" => &wrong,
-                        _ if rule.starts_with("exact") => &same,
-                        _ => &close,
-                    };
-                    let (a, e) = (subject.view(), reference.view());
-                    let baseline = (rule == "baseline").then(|| close.view());
-                    let passes = |comparison: &Comparison| match (pass, &baseline) {
-                        ("verdict", None) => comparison.allclose(&a, &e),
-                        ("verdict", Some(b)) => comparison.allclose_with_baseline(&a, &e, b),
-                        (_, None) => comparison.compare(&a, &e).map(|report| report.passed()),
-                        (_, Some(b)) => comparison
-                            .compare_with_baseline(&a, &e, b)
-                            .map(|report| report.passed()),
-                    };
-                    let vectorised = comparison.clone().tier(common::tier());
-                    // There is no such cell if the criterion refuses the types, or the data does otherwise.
-                    let mut is_a_cell = true;
-                    let seconds = best_seconds(|| {
-                        is_a_cell = is_a_cell && passes(&vectorised) == Ok(outcome == "passing")
-                    });
-                    if !is_a_cell {
-                        continue;
+                    for pass in ["verdict", "report"] {
+                        let short = short_name(rule);
+                        let name = format!(
+                            "{actual}/{expected}\t2^{size}\t{layout:?}\t{short}\t{pass}\t{outcome}"
+                        );
+                        if !self
+                            .filters
+                            .iter()
+                            .all(|word| word.split('|').any(|word| name.contains(word)))
+                        {
+                            continue;
+                        }
+                        let baseline = (rule == "baseline").then(|| close.view());
+                        let run =
+                            Run { rule, pass, sides: [subject.view(), reference.view()], baseline };
+                        let time = |tier| run.seconds(tier, self.threads, data != Data::Wrong);
+                        let Some(seconds) = time(common::tier()) else { continue };
+                        let stops_early = (pass, outcome) == ("verdict", "failing");
+                        let is_cliff = size == AGAINST_SCALAR
+                            && layout == Layout::Dense
+                            && !stops_early
+                            && time(Tier::Scalar) < Some(LEAST_GAIN * seconds);
+                        let ratio = seconds
+                            / *read_limit
+                                .get_or_insert_with(|| self.read_limit(subject, &reference, size));
+                        println!("{name}\t{:.2}\t{ratio:.2}", seconds * 1e6);
+                        self.cells.push(Cell { name, size, seconds, ratio, is_cliff });
                     }
-                    let stops_early = (pass, outcome) == ("verdict", "failing");
-                    let is_cliff =
-                        size == AGAINST_SCALAR && layout == Layout::Dense && !stops_early && {
-                            let scalar = comparison.clone().tier(Tier::Scalar);
-                            best_seconds(|| drop(passes(&scalar))) < LEAST_GAIN * seconds
-                        };
-                    let ratio = seconds
-                        / *read_limit
-                            .get_or_insert_with(|| self.read_limit(subject, &reference, size));
-                    println!("{name}\t{:.2}\t{ratio:.2}", seconds * 1e6);
-                    self.cells.push(Cell { name, size, seconds, ratio, is_cliff });
                 }
             }
         }

@@ -85,7 +85,8 @@ pub(crate) fn normal(random: &mut fastrand::Rng) -> f64 {
 }
 
 pub(crate) fn normals(len: usize, seed: u64) -> Vec<f64> {
-    let mut random = fastrand::Rng::with_seed(seed);
+    // The streams of neighbouring seeds are correlated, but not those that are forked from them.
+    let mut random = fastrand::Rng::with_seed(seed).fork();
     (0..len).map(|_| normal(&mut random)).collect()
 }
 

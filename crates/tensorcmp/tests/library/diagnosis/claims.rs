@@ -59,7 +59,7 @@ fn a_place_is_not_the_whole_story_if_the_rest_is_wrong_too() {
 
 #[test]
 fn noise_beyond_one_kernels_rounding_is_not_called_harmless() {
-    let (values, noise) = (normals(1024, 26), normals(1024, 1 << 40));
+    let (values, noise) = (normals(1024, 26), normals(1024, 27));
     let actual = values.iter().zip(noise).map(|(x, noise)| x + 0.007 * noise);
     let actual = Tensor::from_values(DType::Bf16, actual);
     let found = report(actual, &values, "allclose:rtol=0.01").findings;
