@@ -8,10 +8,10 @@ import sys
 import threading
 import warnings
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-from tensorcmp._arrays import from_torch
+from tensorcmp._inputs import leaf
 from tensorcmp._native import Recorder
 
 __tracebackhide__ = True
@@ -69,18 +69,15 @@ class _Hooks:
     def __init__(self, recorder: Recorder, cleanup: contextlib.ExitStack, gradients: bool) -> None:
         self._recorder, self._cleanup, self._gradients = recorder, cleanup, gradients
         self._calls: Counter[str] = Counter()
+        self._refused: set[str] = set()
         # A backward pass on a device runs in a thread of its own.
         self._lock = threading.RLock()
 
     def on_output(self, name: str, module: Any, arguments: Any, output: Any) -> None:
         with self._lock:
-            tensors = list(_tensors(output, self._numbered(name)))
-            if not tensors and hasattr(output, "__dict__"):
-                message = f"{name} is not captured: it returns a {type(output).__name__}"
-                warnings.warn(message, stacklevel=1)
-            for path, tensor in tensors:
-                self._record(path, tensor)
-                self.watch_gradient(path, tensor)
+            for path, value in _values(output, self._numbered(name)):
+                self._record(path, value)
+                self.watch_gradient(path, value)
 
     def watch_gradient(self, name: str, tensor: Any) -> None:
         def on_gradient(gradient: Any) -> None:
@@ -89,36 +86,43 @@ class _Hooks:
                     dense = gradient.to_dense() if gradient.is_sparse else gradient
                     self._record(self._numbered(f"{name}.grad"), dense)
 
-        if self._gradients and tensor.requires_grad:
+        if self._gradients and getattr(tensor, "requires_grad", False):
             self._cleanup.enter_context(tensor.register_hook(on_gradient))
 
     def _numbered(self, name: str) -> str:
         self._calls[name] += 1
         return name if self._calls[name] == 1 else f"{name}#{self._calls[name]}"
 
-    def _record(self, name: str, tensor: Any) -> None:
+    def _record(self, name: str, value: Any) -> None:
         try:
-            view = from_torch(tensor)
-        except TypeError as error:
-            warnings.warn(f"{name} is not captured: {error}", stacklevel=1)
+            view = leaf(value)
+        except (TypeError, ValueError) as error:
+            # Every layer may return the same kind of cache.
+            if str(error) not in self._refused:
+                self._refused.add(str(error))
+                warnings.warn(f"{name} is not captured: {error}", stacklevel=1)
         else:
-            self._recorder.record(name, view)
+            if view is not None:
+                self._recorder.record(name, view)
 
 
-def _tensors(value: Any, name: str) -> Iterator[tuple[str, Any]]:
+def _values(value: Any, name: str) -> Iterator[tuple[str, Any]]:
     """The first of a tuple keeps the plain name, so that it pairs with a tensor returned alone."""
-    if isinstance(value, sys.modules["torch"].Tensor):
-        yield name, value
-    elif isinstance(value, Mapping):
+    torch = sys.modules["torch"]
+    if value is None or isinstance(value, str | bytes | type | torch.dtype | torch.device):
+        return
+    if isinstance(value, Mapping):
         for key, item in value.items():
-            yield from _tensors(item, f"{name}[{key}]")
-    elif dataclasses.is_dataclass(value) and not isinstance(value, type):
+            yield from _values(item, f"{name}[{key}]")
+    elif dataclasses.is_dataclass(value) and not isinstance(value, torch.Tensor):
         fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-        yield from _tensors(fields, name)
-    elif isinstance(value, list | tuple):
+        yield from _values(fields, name)
+    elif isinstance(value, Sequence):
         for k, item in enumerate(value):
-            is_plain = k == 0 and not name.endswith("]") and not isinstance(item, list | tuple)
-            yield from _tensors(item, name if is_plain else f"{name}[{k}]")
+            is_plain = k == 0 and not name.endswith("]") and not isinstance(item, Sequence)
+            yield from _values(item, name if is_plain else f"{name}[{k}]")
+    else:
+        yield name, value
 
 
 def _unwrapped(name: str) -> str:

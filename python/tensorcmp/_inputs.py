@@ -86,7 +86,7 @@ def _walk(
     try:
         if depth > _MAX_DEPTH:
             raise ValueError("it is nested too deeply, or contains itself")
-        tensor = (adopt and adopt(value)) or _leaf(value)
+        tensor = (adopt and adopt(value)) or leaf(value)
     except (TypeError, ValueError) as error:
         kind = TypeError if isinstance(error, TypeError) else ValueError
         raise kind(f"{side} at {path}: {error}" if path else f"{side}: {error}") from None
@@ -103,10 +103,17 @@ def _walk(
 def _joined(path: str, key: object) -> str:
     if isinstance(key, str) and key:
         return f"{path}.{key}" if path else key
-    return f"{path}[{key!r}]"
+    return f"{path}[{_plain(key)!r}]"
 
 
-def _leaf(value: Any) -> Tensor | None:
+def _plain(key: object) -> object:
+    """NumPy's scalars are equal to Python's as keys, but print differently."""
+    if type(key) is tuple:
+        return tuple(map(_plain, key))
+    return key.item() if isinstance(key, np.generic) else key
+
+
+def leaf(value: Any) -> Tensor | None:
     """`None` for a container. `None` itself is an empty one, as a model's absent output is."""
     if value is None or isinstance(value, Mapping):
         return None

@@ -4,6 +4,7 @@ import copy
 import json
 import os
 import pickle
+from collections import deque
 from pathlib import Path
 
 import pytest
@@ -173,5 +174,20 @@ def test_an_output_that_cannot_be_captured_gives_a_warning(tmp_path):
         def forward(self, x):
             return torch.distributions.Normal(super().forward(x), 1)
 
-    with pytest.warns(UserWarning, match="it returns a Normal"):
+    with pytest.warns(UserWarning, match="a Normal cannot be compared"):
         run(Policy(nn.Identity()), tmp_path / "run", torch.ones(2))
+
+
+def test_outputs_beside_a_tensor_are_recorded_or_warned_of(tmp_path):
+    class Model(nn.Module):
+        def forward(self, x):
+            noise = torch.distributions.Normal(x, 1)
+            return torch.ones(1), x.numpy(), x.sum().item(), deque([x]), "text", noise, noise
+
+    for name, value in [("actual", 1.0), ("expected", 2.0)]:
+        with pytest.warns(UserWarning, match=r"\(model\)\[5\] is not captured") as warnings:
+            run(Model(), tmp_path / name, torch.full((2,), value))
+        assert len(warnings) == 1
+    tensors = compare(tmp_path / "actual", tmp_path / "expected").to_dict()["tensors"]
+    failed = [tensor["name"] for tensor in tensors if tensor["verdict"] == "fail"]
+    assert failed == ["(model)[1]", "(model)[2]", "(model)[3][0]"]

@@ -101,10 +101,47 @@ def test_numbers_are_read_as_in_python(saved):
     assert all(tensor["actual_dtype"] == tensor["expected_dtype"] for tensor in tensors)
     assert verdicts(saved({"a": 1, "b": 2}), {"a": 1, "b": 3}) == {"a": "pass", "b": "fail"}
     by_class = saved({np.int64(7): 0.5, np.int64(8): 0.25})
-    assert verdicts(by_class, by_class) == {"[?0]": "pass", "[?1]": "pass"}
+    assert verdicts(by_class, {8: 0.25, np.int64(7): 0.75}) == {"[7]": "fail", "[8]": "pass"}
     for inexact in (2**80, [2**53 + 1, 0.5]):
         with pytest.raises(ValueError, match="no element type holds"):
             tensorcmp.compare(saved(inexact), 0)
+
+
+def test_keys_are_never_paired_by_their_place(saved):
+    keyed = {torch.float16: torch.ones(1), ("conv", (3, np.int8(3))): torch.ones(1)}
+    assert verdicts(saved(keyed), keyed) == {
+        "[torch.float16]": "pass",
+        "[('conv', (3, 3))]": "pass",
+    }
+    odd = saved({torch.device("cpu"): torch.ones(1), "x": torch.ones(1)})
+    with pytest.raises(ValueError, match="its key cannot be named"):
+        tensorcmp.allclose(odd, odd)
+
+
+def test_no_value_in_a_pickle_is_dropped_in_silence(saved):
+    state = collections.OrderedDict(w=torch.ones(1), note=np.str_("text"))
+    state.ema = torch.zeros(1)
+    assert verdicts(saved(state), dict.fromkeys(["w", "ema"], torch.ones(1))) == {
+        "ema": "fail",
+        "w": "pass",
+    }
+    wide = saved({"w": torch.ones(1), "age": np.timedelta64(3, "s")})
+    with pytest.raises(ValueError, match="NumPy scalar of a type"):
+        tensorcmp.allclose(wide, wide)
+
+
+def test_what_only_asks_for_is_not_excused(saved):
+    actual, expected = {"w": torch.ones(1)}, saved({"w": torch.ones(1), "loss": 0.5})
+    assert tensorcmp.allclose(actual, expected)
+    assert not tensorcmp.allclose(actual, expected, only=(name for name in ["w", "loss"]))
+
+
+def test_two_archives_in_one_file_are_refused(tmp_path):
+    with open(tmp_path / "twice.npz", "wb") as file:
+        np.savez(file, a=np.ones(2))
+        np.savez(file, b=np.ones(2))
+    with pytest.raises(ValueError, match="second save"):
+        tensorcmp.compare(tmp_path / "twice.npz", {"b": np.ones(2)})
 
 
 def test_a_bare_tensor(saved):

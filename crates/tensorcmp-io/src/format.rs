@@ -47,6 +47,14 @@ pub(crate) fn extension(path: &Path) -> String {
     path.extension().unwrap_or_default().to_string_lossy().to_lowercase()
 }
 
+/// Of what a gzipped file holds, and of any other file itself.
+pub(crate) fn inner_extension(path: &Path) -> String {
+    match extension(path) {
+        own if own == "gz" => extension(&path.with_extension("")),
+        own => own,
+    }
+}
+
 /// Whether a name promises tensors, so that a folder may not pass over the file.
 pub(crate) fn is_claimed_by(extension: &str) -> bool {
     matches!(extension, "safetensors" | "onnx" | "pb" | "csv" | "tsv" | "bin" | "raw")

@@ -41,6 +41,7 @@ pub(crate) struct Member<'a> {
     method: u64,
     is_encrypted: bool,
     crc: u32,
+    starts_file: bool,
 }
 
 pub(crate) fn is_recognised(file: &[u8]) -> bool {
@@ -55,6 +56,11 @@ pub(crate) fn members(file: &Mapping) -> Result<Vec<Member<'_>>> {
     }
     // Members that share their bytes could expand without end.
     members.sort_by_key(|member| member.bytes.start);
+    if members.first().is_some_and(|first| !first.starts_file) {
+        return Err(invalid(
+            "more comes before its first member, as after a second save to one file",
+        ));
+    }
     match members.windows(2).find(|pair| pair[0].bytes.end > pair[1].bytes.start) {
         Some([x, y]) => Err(invalid(format!("its members {:?} and {:?} overlap", x.name, y.name))),
         _ => Ok(members),
@@ -143,7 +149,7 @@ fn member<'a>(cursor: &mut Cursor<'a>) -> Result<Member<'a>> {
     local.skip(names_len)?;
     let bytes = local.skip(packed_len)?;
     let (len, is_encrypted, crc) = (len as usize, flags & 1 != 0, crc as u32);
-    Ok(Member { name, len, file, bytes, method, is_encrypted, crc })
+    Ok(Member { name, len, file, bytes, method, is_encrypted, crc, starts_file: start == 0 })
 }
 
 impl Member<'_> {

@@ -90,7 +90,9 @@ fn agrees_with_its_copy(tensors: &NamedTensors) {
     match comparison.compare_named(tensors, &copies) {
         Ok(report) => {
             assert_eq!(report.summary.identical, bytes.len() as u64, "{report}");
-            assert_eq!(report.passed(), inspection.errors.is_empty(), "{report}");
+            // A plain number that no type holds is ignored, as the copy lacks it.
+            let errors = inspection.errors.len() as u64 - report.summary.ignored;
+            assert_eq!(report.passed(), errors == 0, "{report}");
             assert_is_well_formed(&report);
             // The default criteria look at the shape too. A quantised format's needs a finite value.
             let mut summaries = inspection.tensors.iter();

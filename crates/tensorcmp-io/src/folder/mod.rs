@@ -15,7 +15,7 @@ use tensorcmp::{DType, Result};
 
 use crate::{
     entry::{Entry, invalid},
-    format::{Format, extension, is_claimed_by},
+    format::{Format, extension, inner_extension, is_claimed_by},
     limits,
     mapping::{Mapping, unreadable},
     reading::{Contents, Reading, stem},
@@ -111,12 +111,7 @@ impl Walk<'_, '_> {
 
     /// `None` for a file that neither holds tensors nor is named as if it did.
     fn file(&mut self, path: &Path) -> Option<Result<Contents>> {
-        let extension = extension(path);
-        let inner = if extension == "gz" {
-            self::extension(&path.with_extension(""))
-        } else {
-            extension.clone()
-        };
+        let (extension, inner) = (extension(path), inner_extension(path));
         let is_claimed = is_claimed_by(&inner) || is_index(path);
         // These cannot be read, or not without a type, and that is better said than passed over.
         let is_foreign = matches!(&*inner, "h5" | "hdf5" | "pkl" | "pickle" | "mat" | "msgpack");
@@ -126,7 +121,7 @@ impl Walk<'_, '_> {
             Err(error) => return (is_claimed || inner == "txt").then_some(Err(error)),
         };
         let is_binary = || !text::is_recognised(file.read(0..file.len().min(4096)), false);
-        let may_be_raw = extension == "dat"
+        let may_be_raw = inner == "dat"
             || self.reading.hints.dtype.is_some() && (extension.is_empty() || is_binary());
         let may_be_dump = matches!(&*extension, "" | "txt" | "dat" | "out" | "gz");
         let holds_tensors = |file: &Mapping| match format {

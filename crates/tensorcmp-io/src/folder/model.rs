@@ -7,7 +7,7 @@ use tensorcmp::Result;
 use super::{file_name, is_index, shards};
 use crate::{
     entry::{Entry, invalid},
-    format::{extension, is_claimed_by},
+    format::{extension, inner_extension, is_claimed_by},
     reading::Reading,
 };
 
@@ -61,10 +61,6 @@ const BY_PRODUCT_ENDINGS: [&str; 17] = [
     "model",
     "data",
 ];
-
-/// The folders that hold exports and earlier checkpoints.
-const BY_PRODUCT_FOLDERS: [&str; 6] =
-    ["onnx", "openvino", "coreml", "original", "checkpoint", "global_step"];
 
 /// The file that stands for a model's weights. `None` if the files are not a model's.
 pub(super) fn weights(files: &[PathBuf]) -> Result<Option<&PathBuf>> {
@@ -135,13 +131,17 @@ pub(super) fn is_by_product(path: &Path, weights: &Path) -> bool {
         || matches!(&*extension(path), "onnx" | "onnx_data" | "gguf" | "tflite")
 }
 
+/// Whether it holds an export or an earlier checkpoint.
 pub(super) fn is_by_product_folder(folder: &Path) -> bool {
-    BY_PRODUCT_FOLDERS.contains(&unnumbered(&file_name(folder)))
+    let name = file_name(folder);
+    let step = ["checkpoint-", "global_step"].iter().find_map(|start| name.strip_prefix(start));
+    matches!(&*name, "onnx" | "openvino" | "coreml" | "original")
+        || step.is_some_and(|step| step.parse::<u64>().is_ok())
 }
 
 /// No model is kept in such a file, so it is someone's results, wherever it lies.
 pub(super) fn is_dump(path: &Path) -> bool {
-    matches!(&*extension(path), "npy" | "npz" | "csv" | "tsv" | "raw" | "dat")
+    matches!(&*inner_extension(path), "npy" | "npz" | "csv" | "tsv" | "raw" | "dat")
 }
 
 /// Without an ending such as `_0` or `-00001-of-00002`.

@@ -92,7 +92,14 @@ impl<'a> Table<'a> {
         if let Some(line) = above.last().filter(|line| ends_as_row(line, delimiter, width)) {
             return Err(first_fault(line, delimiter, IF_A_TITLE));
         }
+        if let Some(line) = above.iter().rfind(|line| fractions(line) >= width.max(2)) {
+            return Err(first_fault(line, likeliest(line), IF_A_TITLE));
+        }
         for line in above.iter().rev() {
+            // A line with a delimiter of its own may be a row of a wider table.
+            if width == 1 && likeliest(line) != delimiter && has_lone_fraction(line) {
+                return Err(first_fault(line, likeliest(line), IF_A_TITLE));
+            }
             let mut cells = sample(line, delimiter);
             cells.retain(|cell| !cell.is_empty());
             let values = cells.iter().filter(|cell| number::is_value(cell)).count();
@@ -170,6 +177,23 @@ fn ends_as_row(line: &Line, delimiter: Delimiter, width: usize) -> bool {
     // Above one column, "Run 3" is a title.
     let is_title = width == 1 && !line.text.iter().any(is_mark) && !last[0].contains(&b'.');
     is_row(last) && !is_title || cells.len() == width && cells.iter().all(is_starred)
+}
+
+/// How many decimal fractions a line has, even if they touch or have labels: `x=0.5-1.5`.
+fn fractions(line: &Line) -> usize {
+    let start = &line.text[..line.text.len().min(1 << 16)];
+    let words = start.split(|&byte| !(byte.is_ascii_alphanumeric() || b"._".contains(&byte)));
+    let is_fraction = |word: &&[u8]| {
+        let mantissa = word.strip_suffix(b"e").or(word.strip_suffix(b"E")).unwrap_or(word);
+        mantissa.contains(&b'.') && number::is_numeral(mantissa)
+    };
+    words.filter(is_fraction).count()
+}
+
+fn has_lone_fraction(line: &Line) -> bool {
+    sample(line, likeliest(line))
+        .iter()
+        .any(|cell| cell.contains(&b'.') && number::is_numeral(cell))
 }
 
 fn likeliest(line: &Line) -> Delimiter {

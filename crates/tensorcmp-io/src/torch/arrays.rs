@@ -25,6 +25,12 @@ impl<'a> Pickle<'a> {
         Ok((npy::dtype_of(code.ok_or_else(malformed)?)?, order == Some(">")))
     }
 
+    pub(super) fn is_numpy_text(&self, dtype: Id) -> bool {
+        let Object::Call { arguments, .. } = self.get(dtype) else { return false };
+        let code = self.item(*arguments, 0).and_then(|code| self.text(code));
+        code.is_some_and(|code| code.starts_with(['U', 'S']))
+    }
+
     /// Bytes, and whether they need [`from_text`].
     fn data(&self, id: Id) -> Option<(&'a [u8], bool)> {
         Some(match *self.get(id) {

@@ -3,6 +3,7 @@
 //! They are members of a zip archive or, before PyTorch 1.6, simply follow one another.
 
 mod arrays;
+mod keys;
 mod numbers;
 mod pickle;
 mod tensors;

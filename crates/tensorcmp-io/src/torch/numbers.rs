@@ -20,7 +20,7 @@ pub(super) struct Number {
 }
 
 impl Pickle<'_> {
-    fn number(&self, id: Id) -> Option<Number> {
+    pub(super) fn number(&self, id: Id) -> Option<Number> {
         let plain = |value| Some(Number { value, typed: None });
         match *self.get(id) {
             Object::Bool(flag) => Some(Number {

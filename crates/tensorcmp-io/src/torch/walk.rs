@@ -40,7 +40,7 @@ struct Walk<'a, 's> {
     path: String,
     listing: Listing,
     visits: usize,
-    /// Not among a tensor's attributes, where libraries keep their own flags.
+    /// Not among an object's attributes, where libraries keep their own flags.
     wants_numbers: bool,
 }
 
@@ -51,6 +51,8 @@ enum Kind {
     Sequence,
     /// It cannot hold a tensor.
     Plain,
+    /// One of NumPy's, that was not read as a number.
+    Scalar,
 }
 
 fn kind(function: (&str, &str)) -> Option<Kind> {
@@ -64,8 +66,8 @@ fn kind(function: (&str, &str)) -> Option<Kind> {
         | ("torch", "device")
         | ("torch.torch_version", "TorchVersion")
         | ("torch.serialization", "_get_layout")
-        | ("numpy", "dtype")
-        | ("numpy.core.multiarray" | "numpy._core.multiarray", "scalar") => Kind::Plain,
+        | ("numpy", "dtype") => Kind::Plain,
+        ("numpy.core.multiarray" | "numpy._core.multiarray", "scalar") => Kind::Scalar,
         _ => return None,
     })
 }
@@ -76,11 +78,7 @@ impl Walk<'_, '_> {
         limits::check(depth, limits::DEPTH, "levels of nesting or more, or contains itself")?;
         if let Some(tensor) = self.rebuilder.tensor(id) {
             self.add(tensor)?;
-            let Some(attributes) = self.rebuilder.attributes(id) else { return Ok(()) };
-            let wanted_numbers = std::mem::take(&mut self.wants_numbers);
-            self.visit(attributes, depth + 1)?;
-            self.wants_numbers = wanted_numbers;
-            return Ok(());
+            return self.attributes(self.rebuilder.attributes(id), depth);
         }
         if self.wants_numbers
             && let Some(scalar) = self.rebuilder.scalar(id)?
@@ -101,13 +99,23 @@ impl Walk<'_, '_> {
         }
     }
 
+    fn attributes(&mut self, attributes: Option<Id>, depth: usize) -> Result<()> {
+        let wanted_numbers = std::mem::take(&mut self.wants_numbers);
+        attributes.into_iter().try_for_each(|id| self.visit(id, depth + 1))?;
+        self.wants_numbers = wanted_numbers;
+        Ok(())
+    }
+
     fn call(&mut self, function: Id, arguments: Id, filling: &Filling, depth: usize) -> Result<()> {
         let pickle = self.rebuilder.pickle;
         let first = pickle.items(arguments).and_then(<[Id]>::first);
         let given = first.and_then(|&first| pickle.items(first)).unwrap_or(&[]);
         let global = pickle.global(function);
         match global.and_then(kind) {
-            Some(Kind::Plain) => Ok(()),
+            Some(Kind::Scalar) if self.wants_numbers && !first.is_some_and(|&dtype| pickle.is_numpy_text(dtype)) => {
+                self.add(Err(invalid("it is a NumPy scalar of a type that cannot be read; save a plain number or a tensor")))
+            }
+            Some(Kind::Plain | Kind::Scalar) => Ok(()),
             Some(Kind::Sequence) => self.items(&[given, &filling.items].concat(), depth),
             Some(Kind::Mapping) => {
                 // Python 2 passed the items as lists of two, and a Counter passes a dictionary.
@@ -117,7 +125,8 @@ impl Walk<'_, '_> {
                     Some(Object::Dict(inner)) => &inner.pairs[..],
                     _ => &[],
                 };
-                self.pairs(&[&pairs.collect::<Vec<_>>(), inner, &filling.pairs].concat(), depth)
+                self.pairs(&[&pairs.collect::<Vec<_>>(), inner, &filling.pairs].concat(), depth)?;
+                self.attributes(filling.state, depth)
             }
             None => {
                 let name = global.map_or("an object".into(), |(module, name)| {
@@ -149,16 +158,24 @@ impl Walk<'_, '_> {
             return self.items(&[], depth);
         }
         let pickle = self.rebuilder.pickle;
-        pairs.iter().enumerate().try_for_each(|(place, &[key, value])| {
-            self.inside(value, depth, |path| match pickle.get(key) {
-                Object::Text(text @ [_, ..]) => {
-                    let dot = if path.is_empty() { "" } else { "." };
-                    let text = &text[..text.len().min(limits::PATH_LEN + 1)];
-                    write!(path, "{dot}{}", String::from_utf8_lossy(text))
+        for (place, &[key, value]) in pairs.iter().enumerate() {
+            if let Object::Text(text @ [_, ..]) = pickle.get(key) {
+                let text = String::from_utf8_lossy(&text[..text.len().min(limits::PATH_LEN + 1)]);
+                let dot = if self.path.is_empty() { "" } else { "." };
+                self.inside(value, depth, |path| write!(path, "{dot}{text}"))?;
+            } else if let Some(key) = pickle.repr(key, 0) {
+                self.inside(value, depth, |path| write!(path, "[{key}]"))?;
+            } else {
+                // Pairing by place could compare what lies under two different keys.
+                let before = self.listing.entries.len();
+                self.inside(value, depth, |path| write!(path, "[?{place}]"))?;
+                for entry in &mut self.listing.entries[before..] {
+                    entry.tensor = Err(invalid("its key cannot be named; use a str or an int"));
+                    entry.is_plain = false;
                 }
-                _ => write!(path, "[{}]", pickle.repr(key, place, 0)),
-            })
-        })
+            }
+        }
+        Ok(())
     }
 
     fn inside(
@@ -183,26 +200,5 @@ impl Walk<'_, '_> {
         self.add(numbers)?;
         self.listing.entries.last_mut().into_iter().for_each(|entry| entry.is_plain = true);
         Ok(())
-    }
-}
-
-impl super::Pickle<'_> {
-    /// A key as Python would print it, or for an odd one `?` and its place in the dictionary.
-    fn repr(&self, id: Id, place: usize, depth: usize) -> String {
-        const MAX_TUPLE_LEN: usize = 8;
-        match (self.get(id), self.items(id)) {
-            (Object::None, _) => "None".into(),
-            (Object::Bool(flag), _) => if *flag { "True" } else { "False" }.into(),
-            (Object::Int(number), _) => number.to_string(),
-            (Object::Long(Some(number)), _) => number.to_string(),
-            (Object::Float(number), _) => format!("{number:?}"),
-            (Object::Text(text), _) => format!("'{}'", excerpt(text)),
-            (Object::Bytes(bytes), _) => format!("b'{}'", excerpt(bytes)),
-            (_, Some(items)) if depth == 0 && items.len() <= MAX_TUPLE_LEN => {
-                let items: Vec<_> = items.iter().map(|&item| self.repr(item, place, 1)).collect();
-                format!("({}{})", items.join(", "), if items.len() == 1 { "," } else { "" })
-            }
-            _ => format!("?{place}"),
-        }
     }
 }

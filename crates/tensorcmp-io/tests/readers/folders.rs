@@ -89,7 +89,11 @@ fn a_model_folder_is_one_model() {
 #[test]
 fn no_file_of_tensors_is_passed_over_in_silence() {
     let (model, x) = (("model.safetensors", "w=a"), "version1.npy");
-    let cases: [(&[(&str, &str)], &str); 13] = [
+    let cases: [(&[(&str, &str)], &str); 14] = [
+        (
+            &[CONFIG, model, ("checkpoint/y.txt", "1\n"), ("checkpoint_1/y.txt", "1\n")],
+            "a checkpoint/y checkpoint_1/y",
+        ),
         (
             &[CONFIG, model, ("model_1.safetensors", "w=b"), ("model.2.safetensors", "w=c")],
             "a model.2/c model_1/b",
@@ -128,7 +132,7 @@ fn no_file_of_tensors_is_passed_over_in_silence() {
     for (files, names) in cases {
         assert_eq!(listing(folder(files)), names);
     }
-    for name in ["out.npy.gz", "out.f32", "out.pkl", "out.h5", "out.dat"] {
+    for name in ["out.npy.gz", "out.f32", "out.pkl", "out.h5", "out.dat", "out.dat.gz"] {
         assert_has(listing(folder(&[("in.npy", x), (name, "\x01\x02\x03\x04")])), &["in out: "]);
     }
     assert_has(listing(folder(&[CONFIG, model, INDEX, FIRST, SECOND])), &["one of them is stale"]);
