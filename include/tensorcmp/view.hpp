@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <cstdlib>
 #include <iterator>
 #include <optional>
 #include <string>
@@ -35,6 +36,12 @@ struct Dims {
   std::vector<std::int64_t> values;
 };
 
+// The first number in a type's name is its bits.
+inline bool is_sub_byte(const std::string& dtype) {
+  const std::size_t first = dtype.find_first_of("0123456789");
+  return first != std::string::npos && std::strtol(&dtype[first], nullptr, 10) < 8;
+}
+
 }  // namespace detail
 
 // It borrows the elements, as a string_view does, so keep none of a temporary. See tensorcmp_tensor
@@ -48,14 +55,18 @@ class TensorView {
   // The same in a shape, which is checked against its size.
   template <class Range, class T = detail::ElementOf<Range>>
   TensorView(const Range& elements, detail::Dims shape)
-      : TensorView(elements, detail::Checked<T>::name, std::move(shape)) {}
+      : TensorView(elements, detail::Checked<T>::name, std::move(shape)) {
+    fields_.bytes = container_bytes_;
+  }
 
   // Its bytes as the type with this name, checked likewise.
   template <class Range, class T = detail::ElementOf<Range>>
   TensorView(const Range& elements, std::string dtype, detail::Dims shape)
       : TensorView(std::size(elements) == 0 ? nullptr : std::data(elements), std::move(dtype),
                    std::move(shape)) {
-    fields_.bytes = std::size(elements) * sizeof(T);
+    static_assert(std::is_trivially_destructible_v<T> && !std::is_pointer_v<T>,
+                  "a container must hold the elements themselves");
+    container_bytes_ = std::size(elements) * sizeof(T);
   }
 
   // A pointer, to host or device memory. A scalar needs bytes() too, so that a shape which was
@@ -113,6 +124,10 @@ class TensorView {
   tensorcmp_tensor c_tensor() const& {
     tensorcmp_tensor tensor = fields_;
     tensor.struct_size = sizeof tensor;
+    // A size would also vouch that sub-byte elements have a byte each, which only the caller knows.
+    if (tensor.bytes == 0 && dtype_ && (tensor.packed || !detail::is_sub_byte(*dtype_))) {
+      tensor.bytes = container_bytes_;
+    }
     tensor.dtype = dtype_ ? dtype_->c_str() : nullptr;
     tensor.rank = static_cast<std::int64_t>(shape_.size());
     tensor.shape = shape_.empty() ? nullptr : shape_.data();
@@ -132,6 +147,7 @@ class TensorView {
   }
 
   tensorcmp_tensor fields_ = {};
+  std::size_t container_bytes_ = 0;
   std::optional<std::string> dtype_, layout_;
   std::vector<std::int64_t> shape_, strides_;
 };

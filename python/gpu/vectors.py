@@ -24,10 +24,10 @@ def faults(
     """What differs from the record. With `least_len`, the elements are repeated to that many."""
     close = [flag == "1" for flag in case.get("close") or ""]
     copies = max(1, -(-least_len // len(close))) if close else 1
-    types = case["dtype"], case.get("expected_dtype", case["dtype"])
+    types = case["dtype"], case.get("expected_dtype") or case["dtype"]
     actual, expected = (
         tensorcmp.Tensor.from_bytes(
-            upload(_bytes(case[side]) * copies), dtype, [len(case[side].split()) * copies]
+            upload(_bytes(case[side]) * copies), dtype, [_count(case[side], dtype) * copies]
         )
         for side, dtype in zip(("actual", "expected"), types, strict=True)
     )
@@ -44,6 +44,11 @@ def faults(
         mask = tensorcmp.isclose(actual, expected, criterion=rule)
         checks["elements"] = bool((mask.reshape(copies, -1) == close).all())
     return [f"{case['id']} x{copies}: {name}" for name, holds in checks.items() if not holds]
+
+
+def _count(codes: str, dtype: str) -> int:
+    """A complex number has a code for each part."""
+    return len(codes.split()) // (2 if dtype.startswith("c") else 1)
 
 
 def _bytes(codes: str) -> bytes:

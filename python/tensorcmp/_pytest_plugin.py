@@ -5,6 +5,7 @@ from __future__ import annotations
 
 import hashlib
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,7 @@ __tracebackhide__ = True
 
 _UPDATE = "--tensorcmp-update"
 _WRITTEN = "tensorcmp_snapshot_written"
+_HAS_PASSED = "_tensorcmp_has_passed"
 
 
 class TensorSnapshot:
@@ -74,6 +76,20 @@ class TensorSnapshot:
         if name in self._names:
             raise ValueError(f"this test already has a snapshot named {name!r}")
         self._names.add(name)
+        return self._path(name)
+
+    def _finish(self) -> None:
+        """A loop that has become shorter must not pass on the snapshots that it still reaches."""
+        number = self._unnamed
+        while str(number) not in self._names and (path := self._path(str(number))).exists():
+            if not self._update:
+                raise AssertionError(
+                    f"nothing was compared with {path}\nTo remove it, run pytest {_UPDATE}"
+                )
+            path.unlink()
+            number += 1
+
+    def _path(self, name: str) -> Path:
         module = self._test.path
         nodes = self._test.listchain()
         after_file = 1 + max(k for k, node in enumerate(nodes) if isinstance(node, pytest.File))
@@ -101,9 +117,17 @@ def _changed_types(report: Report) -> list[str]:
 
 
 @pytest.fixture
-def tensor_snapshot(request: pytest.FixtureRequest) -> TensorSnapshot:
+def tensor_snapshot(request: pytest.FixtureRequest) -> Iterator[TensorSnapshot]:
     """Call it with a value, to compare that with a golden safetensors file."""
-    return TensorSnapshot(request.node, update=request.config.getoption(_UPDATE))
+    snapshot = TensorSnapshot(request.node, update=request.config.getoption(_UPDATE))
+    yield snapshot
+    if getattr(request.node, _HAS_PASSED, False):
+        snapshot._finish()
+
+
+def pytest_runtest_makereport(item: pytest.Item, call: pytest.CallInfo[None]) -> None:
+    if call.when == "call":
+        setattr(item, _HAS_PASSED, call.excinfo is None)
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:

@@ -21,11 +21,12 @@ def with_rules(
     ignore: Globs,
     rename: Renames,
 ) -> Comparison:
-    if only is not None and not _listed(only):
+    wanted = _listed(only)
+    if only is not None and not wanted:
         raise ValueError("only is empty, so there is nothing to compare")
     file = None if config is None else (os.fspath(config), _read(config))
     renames = rename.items() if isinstance(rename, Mapping) else map(_split, _listed(rename))
-    return rule.with_rules(file, _listed(only), _listed(ignore), list(renames))
+    return rule.with_rules(file, wanted, _listed(ignore), list(renames))
 
 
 def _listed(texts: Globs) -> list[str]:

@@ -26,6 +26,24 @@ def snapshots(pytester):
     return {path.name: path for path in files}
 
 
+def test_a_shorter_loop_does_not_pass(pytester, run):
+    pytester.makepyfile(
+        test_model="""
+        import os
+
+        def test_steps(tensor_snapshot):
+            for step in range(int(os.environ["VALUE"])):
+                tensor_snapshot(step + 1)
+        """
+    )
+    run("--tensorcmp-update", value="3")
+    shorter = run(value="1")
+    assert shorter.ret == 1
+    shorter.stdout.fnmatch_lines(["*nothing was compared with*test_steps.1.safetensors"])
+    run("--tensorcmp-update", value="1")
+    assert list(snapshots(pytester)) == ["test_steps.0.safetensors"]
+
+
 def test_the_life_of_a_snapshot(pytester, run):
     pytester.makepyfile(
         test_model="""

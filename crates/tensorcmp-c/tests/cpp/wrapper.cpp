@@ -81,6 +81,10 @@ TEST(View, MustFitItsContainer) {
   static const float four[] = {1, 2, 3, 4};
   expect_error(layout, "takes 8 bytes", [] { return allclose({four, "bf16", {4}}, four); });
   expect_error(layout, "takes 8 bytes", [] { return allclose({values, "f32", {2}}, four); });
+  static const unsigned char bytes[] = {0x71, 0x52, 0x33, 0x14};
+  expect_error(layout, "packed or not", [] { return allclose({bytes, "i4", {4}}, four); });
+  expect_error(layout, "takes 2 bytes",
+               [] { return allclose(TensorView(bytes, "i4", {4}).packed(), four); });
   expect_error(layout, "rank is 0", [] { return allclose({&values[0], {}}, {&others[0], {}}); });
   expect_error(layout, "one stride", [] { return TensorView(values, {2, 3}).strides({1}); });
   expect_error(TENSORCMP_ERROR_USAGE, "NULL", [&] { return compare({emptied, {6}}, values); });

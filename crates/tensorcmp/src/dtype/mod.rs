@@ -207,15 +207,15 @@ impl FromStr for DType {
     fn from_str(text: &str) -> Result<Self, Error> {
         let modules = ["torch.", "numpy.", "np.", "ml_dtypes.", "jnp."];
         let name = modules.iter().find_map(|module| text.strip_prefix(module)).unwrap_or(text);
-        let name = match (text, name) {
-            ("torch.float", _) => "f32",
-            ("torch.cfloat", _) => "c64",
-            ("torch.int", _) => "i32",
+        let is_vague = matches!(name, "float" | "cfloat" | "complex" | "int" | "f2" | "f4" | "f8" | "c8")
+            // NumPy's codes count bytes.
+            || name.starts_with(['<', '>', '|', '=']);
+        let name = match text {
+            "torch.float" => "f32",
+            "torch.cfloat" => "c64",
+            "torch.int" => "i32",
             // The nearest name would be a wrong guess for many.
-            (
-                _,
-                "float" | "cfloat" | "complex" | "int" | "f2" | "f4" | "f8" | "<f2" | "<f4" | "<f8",
-            ) => {
+            _ if is_vague => {
                 let message = format!(
                     "element type {name:?} means different things to different libraries; \
                      give one with its bits, such as f32, f64, i32, c64 or f8e4m3fn"

@@ -51,7 +51,10 @@ impl Comparison {
             ));
         }
         self.check_baseline(expected.baseline.is_some())?;
-        let pairings = &pair_up(actual, expected, &self.rules)?;
+        let rules = self
+            .rules
+            .settled_by(actual.members.keys().chain(expected.members.keys()).map(|name| &name[..]));
+        let pairings = &pair_up(actual, expected, &rules)?;
         let (comparison, meter) =
             self.metered(pairings.selected.iter().map(bytes).fold(0, u64::saturating_add));
         let is_brief = pairings.selected.len() > MOST_IN_FULL;
@@ -128,7 +131,7 @@ impl<'a> Run<'a> {
         });
         report.first_divergence = first_divergence;
         report.summary.ignored = self.pairings.ignored as u64;
-        report.suggestions = suggest(self.pairings, &self.comparison.rules, self.hardware);
+        report.suggestions = suggest(self.pairings, self.hardware);
         Ok(report)
     }
 

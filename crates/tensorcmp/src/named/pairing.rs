@@ -28,6 +28,7 @@ pub(super) struct Pairings<'a> {
     /// In the recorded order, or else in natural order.
     pub selected: Vec<Pairing<'a>>,
     pub ignored: usize,
+    pub rules: &'a Rules,
     /// The names among those ignored that are optional outputs.
     pub optional: Vec<Cow<'a, str>>,
 }
@@ -85,10 +86,12 @@ pub(super) fn pair_up<'a>(
     if [actual, expected].iter().any(|input| !input.members.values().any(|member| member.is_plain))
     {
         all.retain(|pairing| {
-            pairing.members().count() == 2 || !pairing.members().all(|m| m.is_plain)
+            pairing.members().count() == 2
+                || !pairing.members().all(|m| m.is_plain)
+                || rules.asks_for(&pairing.name)
         });
     }
-    let optional = take_optional_outputs(&mut all);
+    let optional = take_optional_outputs(&mut all, rules);
     if all.is_empty() {
         return nothing("a tensor that is not ignored".into());
     }
@@ -101,7 +104,7 @@ pub(super) fn pair_up<'a>(
     }
     let step = |side: Option<&Member>| side.and_then(|member| member.step).unwrap_or(usize::MAX);
     all.sort_by_cached_key(|p| (step(p.actual), step(p.expected), natural_key(&p.name)));
-    Ok(Pairings { ignored: count - all.len(), selected: all, optional })
+    Ok(Pairings { ignored: count - all.len(), selected: all, rules, optional })
 }
 
 fn match_names<'a>(
@@ -137,13 +140,17 @@ fn match_names<'a>(
 
 /// In a capture, `attn[1]` is a further output of `attn`. Whether a module returns one is its own
 /// affair, as with the weights of attention, so long as the model's outputs are all there.
-fn take_optional_outputs<'a>(pairings: &mut Vec<Pairing<'a>>) -> Vec<Cow<'a, str>> {
+fn take_optional_outputs<'a>(pairings: &mut Vec<Pairing<'a>>, rules: &Rules) -> Vec<Cow<'a, str>> {
     let ran_on_both = |p: &&Pairing| p.members().filter(|m| m.step.is_some()).count() == 2;
     let mut modules: HashSet<_> =
         pairings.iter().filter(ran_on_both).map(|p| p.name.clone()).collect();
     modules.retain(|name| name.split('#').next() != Some("(model)"));
     let is_optional = |pairing: &mut Pairing| {
-        pairing.name.split_once('[').is_some_and(|(module, _)| modules.contains(module))
+        let name = &pairing.name;
+        name.split_once('[').is_some_and(|(module, _)| modules.contains(module))
+            // An output that both sides have owes its gradient.
+            && name.rsplit_once(".grad").is_none_or(|(output, _)| !modules.contains(output))
+            && !rules.asks_for(name)
             && pairing.members().count() == 1
     };
     pairings.extract_if(.., is_optional).map(|pairing| pairing.name).collect()

@@ -125,7 +125,7 @@ fn has_elements(pairing: &Pairing) -> bool {
 fn subset<'a>(run: &Run<'a>, wanted: fn(&Pairing) -> bool, range: Range<usize>) -> Pairings<'a> {
     let wanted = run.pairings.selected.iter().filter(|pairing| wanted(pairing));
     let selected = wanted.take(range.end).skip(range.start).cloned().collect();
-    Pairings { selected, ignored: 0, optional: Vec::new() }
+    Pairings { selected, ignored: 0, rules: run.pairings.rules, optional: Vec::new() }
 }
 
 /// Neighbours stay together, as they are likely to share a file.

@@ -33,7 +33,8 @@ struct Named<'a> {
     tensor: &'a TensorView<'a>,
 }
 
-pub(super) fn suggest(pairings: &Pairings, rules: &Rules, hardware: Hardware) -> Vec<Suggestion> {
+pub(super) fn suggest(pairings: &Pairings, hardware: Hardware) -> Vec<Suggestion> {
+    let rules = pairings.rules;
     let Pairings { selected: pairings, optional, .. } = pairings;
     let alone = pairings.iter().filter(|pairing| pairing.members().count() < 2);
     let mut unpaired: Vec<_> = alone.flat_map(sides).collect();

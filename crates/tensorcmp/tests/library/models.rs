@@ -89,7 +89,9 @@ fn globs_match_whole_names() {
         ("h.[0-1]*", "h.1.w h.12.w"),
         ("h.[!1].w", "h.2.w"),
         ("h.{2,12}.w", "h.2.w h.12.w"),
-        ("h[1].w", "h1.w h[1].w"),
+        ("h[1].w", "h[1].w"),
+        ("*[1].w", "h[1].w"),
+        ("h.[21].w", "h.1.w h.2.w"),
         ("h[*].w", "h[1].w"),
         (r"h\[1].w", "h[1].w"),
         (r"*\*", "a*"),
@@ -198,6 +200,9 @@ fn a_bad_rules_file_is_refused_with_the_line() {
         ("version = 1\n\nonly = 3", "line 3: expected a string or a list of strings"),
         ("version = 1\nonly = ['{a']", "line 2: glob \"{a\": a { is not closed"),
         ("version = 1\nonly = [", "line 2: "),
+        ("version = 1\nonly = []", "line 2: this list may not be empty"),
+        ("version = 1\ncriterion = []", "line 2: this list may not be empty"),
+        ("version = 1\n[[rule]]\nmatch = []\ntranspose = true", "line 3: this list may not"),
         ("version = 1\n[[rule]]\nmatch = 'x'", "line 2: a rule needs"),
         ("version = 1\n[[rule]]\nmatch = 'x'\nreshape = [-1, -1]", "line 2: reshape may have"),
         ("version = 1\n[[rule]]\nmatch = 'x'\ncriterion = 'ulp:mx=1'", "line 4: criterion ulp"),
@@ -344,6 +349,11 @@ fn a_modules_further_outputs_are_optional_and_the_models_are_not() {
     for extra in ["(model)[1]", "other[1]"] {
         assert!(!both(&comparison, &fused, &run(&["attn", "(model)", extra])).passed());
     }
+    let backward = ["attn", "attn[1]", "attn[1].grad"];
+    assert!(!both(&comparison, &run(&backward[..2]), &run(&backward)).passed());
+    assert!(both(&comparison, &run(&backward[..1]), &run(&backward)).passed());
+    let asking = by(Rules::new().only("attn").unwrap().only("attn[1]").unwrap());
+    assert!(!both(&asking, &fused, &eager).passed());
     let calls = ["(model)", "(model)#2", "(model)#2[1]"];
     assert!(!both(&comparison, &run(&calls[..2]), &run(&calls)).passed());
 }

@@ -101,7 +101,7 @@ fn names() {
         ("torch.int", DType::I32),
     ];
     aliases.into_iter().for_each(|(name, dtype)| assert_eq!(name.parse(), Ok(dtype)));
-    for vague in ["float", "np.float", "int", "f4", "<f8"] {
+    for vague in ["float", "np.float", "int", "f4", "<f8", "<i8"] {
         assert!(vague.parse::<DType>().unwrap_err().to_string().contains("means different things"));
     }
     let error = "bflaot16".parse::<DType>().unwrap_err();

@@ -30,7 +30,9 @@ fn zeros_would_pass() {
     }
     let mut masked = small.clone();
     masked[5] = f64::NEG_INFINITY;
-    assert_eq!(against_a_copy(masked, loose), ["zeros_would_pass"]);
+    assert_eq!(against_a_copy(masked.clone(), loose), ["zeros_would_pass"]);
+    masked[333_333] = 0.5;
+    assert!(against_a_copy(masked, loose).is_empty());
     // One large value, which no sample will see, is enough to need a real answer.
     let mut peaked = small;
     peaked[333_333] = 0.5;

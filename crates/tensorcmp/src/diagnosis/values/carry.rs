@@ -60,6 +60,8 @@ pub(crate) fn find(sample: &Sample) -> Option<Cause> {
         blocks.len
     );
     let cause = Cause::new("offset", text, fit).with("axes", vec![blocks.axis]);
-    (fit.explains(sample.grain()) && fit.share_left() < 0.1)
+    // Integers that wrap round come near to this, but their sums would be exact.
+    let most_left = if sample.grain().dtype.is_integer() { 0.0 } else { 0.1 };
+    (fit.explains(sample.grain()) && fit.share_left() <= most_left)
         .then(|| cause.with("block", blocks.len))
 }

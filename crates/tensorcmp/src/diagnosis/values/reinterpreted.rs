@@ -67,6 +67,8 @@ pub(super) fn find(sample: &Sample, probes: &[Point]) -> Option<Cause> {
             is_likely
                 && t.bits() < dtypes[side].bits()
                 && probes.len() >= 16
+                // Some narrow type or other would account for any one pair of values.
+                && probes.iter().any(|probe| probe.e != probes[0].e)
                 && values().all(|x| holds(t, x))
         };
         let taken_for =

@@ -83,7 +83,7 @@ impl Rules {
         };
         Ok(Self {
             criteria: text.criteria(&file.criterion)?,
-            only: text.each(file.only.as_ref(), Glob::new)?,
+            only: text.each(text.not_empty(file.only.as_ref())?, Glob::new)?,
             ignore: text.each(file.ignore.as_ref(), Glob::new)?,
             renames: file.rename.iter().map(rename).collect::<Result<_>>()?,
             by_name: file.rule.into_iter().map(|table| text.rule(table)).collect::<Result<_>>()?,
@@ -105,6 +105,21 @@ impl Text<'_> {
         error.at(format_args!("line {}", breaks + 1))
     }
 
+    /// An empty list would be taken for none at all, which means the opposite.
+    fn not_empty<'t>(
+        &self,
+        texts: Option<&'t Spanned<OneOrMore>>,
+    ) -> Result<Option<&'t Spanned<OneOrMore>>> {
+        match texts
+            .filter(|texts| matches!(texts.get_ref(), OneOrMore::More(list) if list.is_empty()))
+        {
+            Some(texts) => {
+                Err(self.locate(misuse("this list may not be empty"), texts.span().start))
+            }
+            None => Ok(texts),
+        }
+    }
+
     fn each<T>(
         &self,
         texts: Option<&Spanned<OneOrMore>>,
@@ -120,14 +135,14 @@ impl Text<'_> {
     }
 
     fn criteria(&self, texts: &Texts) -> Result<Vec<Criterion>> {
-        self.each(texts.as_ref(), |text| text.into_criterion())
+        self.each(self.not_empty(texts.as_ref())?, |text| text.into_criterion())
     }
 
     fn rule(&self, table: Spanned<RuleTable>) -> Result<NameRule> {
         let start = table.span().start;
         let RuleTable { globs, criterion, transpose, reshape } = table.into_inner();
         let rule = NameRule {
-            globs: self.each(Some(&globs), Glob::new)?,
+            globs: self.each(self.not_empty(Some(&globs))?, Glob::new)?,
             criteria: self.criteria(&criterion)?,
             transpose: transpose.map(|value| match value {
                 TransposeValue::Reverse(switch) => Transpose::Reverse(switch),

@@ -83,6 +83,21 @@ impl Rules {
         self.renames.iter().fold(None, apply)
     }
 
+    /// The same, with each glob's brackets read as these names call for.
+    pub(super) fn settled_by<'n>(&self, names: impl Iterator<Item = &'n str> + Clone) -> Self {
+        let mut rules = self.clone();
+        let of_rules = rules.by_name.iter_mut().flat_map(|rule| &mut rule.globs);
+        for glob in rules.only.iter_mut().chain(&mut rules.ignore).chain(of_rules) {
+            glob.settle(names.clone());
+        }
+        rules
+    }
+
+    /// Whether `only` spells out this very name.
+    pub(super) fn asks_for(&self, name: &str) -> bool {
+        self.only.iter().any(|glob| glob.text() == name)
+    }
+
     /// `names` are those that one pair goes by.
     pub(super) fn selects(&self, names: &[&str]) -> bool {
         (self.only.is_empty() || any_match(&self.only, names)) && !any_match(&self.ignore, names)

@@ -10,12 +10,35 @@ use crate::{Error, ErrorCode, Result};
 pub(in crate::named) struct Glob {
     text: String,
     regex: Regex,
+    /// If it has brackets, the regex in which they are no sets.
+    as_written: Option<Regex>,
     /// The longest stretch that every match contains. It spares most names the regex.
     literal: String,
 }
 
 impl Glob {
     pub(super) fn new(text: &str) -> Result<Self> {
+        let (regex, literal) = Self::translate(text, true)?;
+        let as_written = text.contains('[').then(|| Self::translate(text, false)).transpose()?;
+        Ok(Self {
+            text: text.into(),
+            regex,
+            as_written: as_written.map(|(regex, _)| regex),
+            literal,
+        })
+    }
+
+    /// `*[1]` is meant for `out[1]` if there is such a name, and must then not take `fc1` too.
+    pub(super) fn settle<'n>(&mut self, mut names: impl Iterator<Item = &'n str>) {
+        if let Some(regex) =
+            self.as_written.take().filter(|regex| names.any(|name| regex.is_match(name)))
+        {
+            self.regex = regex;
+        }
+    }
+
+    /// The regex, and the longest stretch that every match contains.
+    fn translate(text: &str, has_sets: bool) -> Result<(Regex, String)> {
         let refuse = |cause: &dyn ToString| misuse(format!("glob {text:?}: {}", cause.to_string()));
         let (mut regex, mut literals) = (String::from("(?s)^"), vec![String::new()]);
         let (mut rest, mut depth) = (text, 0);
@@ -27,7 +50,8 @@ impl Glob {
                 ('[', _) if let Some(end) = rest.find(']') => {
                     len = end + 1;
                     // Names have brackets too, as in `h[0].mlp`, so they also match themselves.
-                    let set = character_set(&rest[1..end]).map(|set| set + "|").unwrap_or_default();
+                    let set = character_set(&rest[1..end]).filter(|_| has_sets);
+                    let set = set.map(|set| set + "|").unwrap_or_default();
                     regex += &format!("(?:{set}{})", escape(&rest[..len]).replace(r"\*", ".*"));
                 }
                 ('{', _) => (regex, depth) = (regex + "(?:", depth + 1),
@@ -48,7 +72,7 @@ impl Glob {
         }
         let regex = Regex::new(&(regex + "$")).map_err(|error| refuse(&error))?;
         let literal = literals.into_iter().max_by_key(String::len).unwrap_or_default();
-        Ok(Self { text: text.into(), regex, literal })
+        Ok((regex, literal))
     }
 
     pub(in crate::named) fn text(&self) -> &str {

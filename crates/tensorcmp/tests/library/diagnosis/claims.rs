@@ -82,3 +82,16 @@ fn a_mask_with_its_sign_flipped_was_not_left_out() {
     let found = report(matrix(DType::F32, |i, j| -score(i, j)), matrix(DType::F32, score), "auto");
     assert_eq!(Vec::from_iter(found.findings.iter().map(|f| f.code)), ["non_finite", "scaled"]);
 }
+
+#[test]
+fn integers_that_wrap_round_have_lost_no_carry() {
+    let expected = Vec::from_iter(1..=1024_i64);
+    let found =
+        report(Vec::from_iter(expected.iter().map(|&x| x as u8)), expected, "auto").findings;
+    assert!(found.iter().all(|finding| finding.code != "offset"), "{found:?}");
+}
+
+#[test]
+fn one_pair_of_values_shows_no_other_type() {
+    assert_first(&findings(DType::F32, [3.5; 64], &[3.0; 64]), "scaled", "or else", json!({}));
+}

@@ -1,16 +1,17 @@
 //! Why a pass may prove little.
 //!
-//! Whether zeros or a constant would pass is settled by running the criteria on them. A glance at a
-//! few elements nearly always shows that there is no need to.
+//! A glance at a few elements nearly always shows that there is no need for a [`Trial`].
 
-use super::codes::encode;
+mod trial;
+
+use trial::{Trial, zeros_miss_only};
+
 use crate::{
     Criterion, DType, Result, TensorReport, TensorView, Value, Warning,
     criteria::{
         mask_ceiling,
         rule::{AnyRule, Scope},
     },
-    engine,
     report::{Brief, Count},
     scan::{Pair, spread},
 };
@@ -43,7 +44,7 @@ pub(crate) fn may_warn(
         || glance.iter().any(|value| is_suspect(*value))
         || glance.iter().all(|value| !value.is_finite())
         || would_pass(Value::Int(0))
-        || masks_hide_zeros(pair, rules, &glance, false)
+        || masks_hide_zeros(pair, rules, &glance)
         || constants(&glance).into_iter().any(would_pass)
             && (varies(&glance, &pair.dtypes()) || flattened(pair, &glance).is_some())
 }
@@ -65,16 +66,24 @@ pub(crate) fn warnings(
     warn("same_buffer", same_buffer(pair, baseline).map(String::from));
     warn("upstream_quirk", quirk(report));
     warn("non_finite", non_finite(pair, report));
-    let has_infinities = counts.expected_inf > 0 && counts.all_match(false);
     if [GLANCE_LEN, 4 * SAMPLE_LEN]
         .into_iter()
-        .all(|len| masks_hide_zeros(pair, rules, &sample(pair.expected, len), has_infinities))
+        .all(|len| masks_hide_zeros(pair, rules, &sample(pair.expected, len)))
     {
         let message = "judging by a sample, zeros would pass too wherever expected is not masked";
         warn("zeros_would_pass", Some(message.into()));
         return Ok(warnings);
     }
     if counts.any() {
+        let is_open = counts.all_match(false)
+            && metrics.snr_db.is_some()
+            && metrics.rel_l2 != Some(f64::INFINITY);
+        if is_open && zeros_miss_only(pair, rules, counts.expected_inf)? {
+            warn(
+                "zeros_would_pass",
+                Some("zeros would pass too wherever expected is finite".into()),
+            );
+        }
         return Ok(warnings);
     }
     // These are what the metrics come to when expected is all zero.
@@ -120,17 +129,20 @@ fn accepts(rules: &Rules, actual: Value, expected: Value) -> bool {
 }
 
 /// Whether, of these values of expected, only the attention masks tell zeros from a right answer.
-/// `has_more` says that there are masks, be they among these values or not.
-fn masks_hide_zeros(pair: &Pair, rules: &Rules, values: &[Value], has_more: bool) -> bool {
+fn masks_hide_zeros(pair: &Pair, rules: &Rules, values: &[Value]) -> bool {
     let ceiling = mask_ceiling(pair.dtypes());
     let is_mask = |e: &&Value| !e.is_complex() && e.real() <= ceiling;
     let live = || values.iter().filter(|e| !is_mask(e));
     live().all(|&e| accepts(rules, Value::Int(0), e))
         && live().any(|e| e.magnitude() > 0.0)
-        && (has_more || values.iter().filter(is_mask).any(|&e| !accepts(rules, Value::Int(0), e)))
-        && rules.iter().all(|rule| rule.scope() == Scope::Elements)
-        // It has a test of rows too, and finds its scale among the values that are no masks.
-        && !rules.iter().any(|rule| matches!(rule.criterion(), Criterion::Auto(_)))
+        && values.iter().filter(is_mask).any(|&e| !accepts(rules, Value::Int(0), e))
+        && judge_elements_alone(rules)
+}
+
+/// `auto` has a test of rows too, and finds its scale among the values that are no masks.
+fn judge_elements_alone(rules: &Rules) -> bool {
+    let is_auto = |criterion| matches!(criterion, Criterion::Auto(_));
+    rules.iter().all(|rule| rule.scope() == Scope::Elements && !is_auto(rule.criterion()))
 }
 
 /// A NaN, or an infinity that is no mask.
@@ -167,121 +179,6 @@ fn constants(values: &[Value]) -> [Value; 3] {
     let harmonic = if low * high > 0.0 { low / middle * high } else { middle };
     let mean = values.iter().map(|value| value.real() / values.len() as f64).sum();
     [middle, harmonic, mean].map(Value::Real)
-}
-
-/// Runs the criteria with a constant in actual's place.
-struct Trial<'a> {
-    pair: &'a Pair<'a>,
-    rules: &'a Rules,
-    glance: Vec<Value>,
-    /// Under `baseline`, the largest `rel_l2` that passes.
-    baseline_limit: Option<f64>,
-}
-
-impl<'a> Trial<'a> {
-    fn new(pair: &'a Pair<'a>, rules: &'a Rules, report: &TensorReport) -> Self {
-        // A rule for the whole tensor cannot stop early, so it gets a fairer sample to fail on.
-        let is_whole = !rules.iter().any(|rule| rule.scope().judges_elements());
-        Self {
-            pair,
-            rules,
-            baseline_limit: report.detectable().map(|[whole, _]| whole),
-            glance: sample(pair.expected, if is_whole { SAMPLE_LEN } else { GLANCE_LEN }),
-        }
-    }
-
-    fn passes(&self, constant: Value) -> Result<bool> {
-        let [own, other] = self.pair.dtypes();
-        let nearest = own
-            .float_format()
-            .map_or(constant.real().round(), |format| constant.rounded_to(format));
-        let Some(bytes) = bytes_of(own, &[nearest.into()]) else { return Ok(false) };
-        if !self.glance.iter().all(|&e| accepts(self.rules, nearest.into(), e)) {
-            return Ok(false);
-        }
-        let run = |expected: &TensorView, rules: Option<&Rules>| {
-            let strides = vec![0; expected.shape().len()];
-            let actual =
-                &TensorView::builder(&bytes, own, expected.shape()).strides(0, &strides).build()?;
-            let pair = Pair { actual, expected, ..*self.pair };
-            let rebound =
-                || self.rules.iter().map(|rule| rule.criterion().bind(&pair)).collect::<Vec<_>>();
-            rules.map_or_else(
-                || engine::verdict(&pair, &rebound()),
-                |rules| engine::verdict(&pair, rules),
-            )
-        };
-        let has_a_chance = match (self.baseline_limit, self.glance.len()) {
-            (Some(limit), _) => {
-                let norm = |origin: Value| {
-                    self.glance.iter().map(|e| e.distance(origin).real()).fold(0.0, f64::hypot)
-                };
-                norm(nearest.into()) <= 2.0 * limit * norm(Value::Int(0))
-            }
-            (None, SAMPLE_LEN) => match bytes_of(other, &self.glance) {
-                Some(sampled) => {
-                    run(&TensorView::builder(&sampled, other, &[SAMPLE_LEN]).build()?, None)?
-                }
-                None => true,
-            },
-            _ => true,
-        };
-        Ok(has_a_chance && run(self.pair.expected, Some(self.rules))?)
-    }
-
-    /// `known_to_vary` is for a tensor that is constant but for elements that a sample may miss.
-    fn passing_constant(&self, known_to_vary: bool) -> Result<Option<Value>> {
-        let has_a_chance =
-            |constant: &Value| self.glance.iter().all(|&e| accepts(self.rules, *constant, e));
-        if !constants(&self.glance).iter().any(has_a_chance) {
-            return Ok(None);
-        }
-        let values = sample(self.pair.expected, 4 * SAMPLE_LEN);
-        let [low, high] = range(&values);
-        if !(varies(&values, &self.pair.dtypes()) || low == high && known_to_vary) {
-            return Ok(None);
-        }
-        let mut constants = constants(&values).to_vec();
-        constants.dedup();
-        for constant in constants {
-            if values.iter().all(|&e| accepts(self.rules, constant, e)) && self.passes(constant)? {
-                return Ok(Some(constant));
-            }
-        }
-        Ok(None)
-    }
-
-    fn zeros_message(&self) -> String {
-        let sizes = sample(self.pair.expected, SAMPLE_LEN).into_iter().map(Value::magnitude);
-        let typical = super::subject::median(sizes.filter(|&size| size > 0.0).collect());
-        let size = typical.map(|size| format!(", which are typically {}", Brief(size.into(), 2)));
-        format!(
-            "all zeros would pass too: the tolerance is larger than expected's values{}",
-            size.unwrap_or_default()
-        )
-    }
-
-    fn constant_message(&self, constant: Value, outcome: &str) -> String {
-        let [low, high] = range(&sample(self.pair.expected, 4 * SAMPLE_LEN));
-        let digits =
-            3 + (high.abs().max(low.abs()) / (high - low)).log10().clamp(0.0, 12.0) as usize;
-        let [low, high, constant] = [low.into(), high.into(), constant].map(|x| Brief(x, digits));
-        format!(
-            "{constant} everywhere {outcome}: the tolerance covers expected's spread, \
-             from about {low} to {high}"
-        )
-    }
-}
-
-/// `None` if the type lacks one of the values.
-fn bytes_of(dtype: DType, values: &[Value]) -> Option<Vec<u8>> {
-    let (mut bytes, part) = (Vec::new(), dtype.part());
-    for value in
-        values.iter().flat_map(|value| value.parts().into_iter().take(dtype.size() / part.size()))
-    {
-        bytes.extend(&encode(part, value.real())?.to_le_bytes()[..part.size()]);
-    }
-    Some(bytes)
 }
 
 /// Masks of −Inf beside finite values are no cause for doubt.
