@@ -29,12 +29,8 @@ pub(super) fn find(sample: &Sample, probes: &[Point]) -> Option<Cause> {
     };
     let mut finalists = best(moves, &probes[..probes.len().min(FIRST_PROBES)], FINALISTS);
     finalists.extend(shifts::along_two_axes(subject, probes[0].index));
-    // The probes may not tell a roll from a shift in memory, which differs only at the edge.
-    let mut causes = best(finalists, probes, 2).into_iter().map(|rule| confirm(sample, &rule));
-    let first = causes.next()??;
-    let is_rough = first.fit.left > sample.grain().faint;
-    let second = is_rough.then(|| causes.next().flatten()).flatten();
-    second.filter(|second| second.fit.left < 0.8 * first.fit.left).or(Some(first))
+    let rule = best(finalists, probes, 1).pop()?;
+    confirm(sample, &rule)
 }
 
 /// For each map, the probes that it accounts for, less those that it gets wrong.
