@@ -25,8 +25,7 @@ impl Value {
     #[inline]
     pub fn real(self) -> f64 {
         match self {
-            // The hardware converts an i64; an i128 takes a library call.
-            Self::Int(x) => i64::try_from(x).map_or_else(|_| x as f64, |x| x as f64),
+            Self::Int(x) => i64::try_from(x).map_or_else(|_| split_wide(x).0, |x| x as f64),
             Self::Real(x) | Self::Complex(x, _) => x,
         }
     }
@@ -123,10 +122,21 @@ impl Value {
     #[inline]
     fn remainder(self) -> f64 {
         match self {
-            Self::Int(x) if x.abs() > 1 << 53 => (x - x as f64 as i128) as f64,
+            Self::Int(x) if x.abs() > 1 << 53 => split_wide(x).1,
             _ => 0.0,
         }
     }
+}
+
+/// The f64 nearest to an integer, and what that rounds away.
+///
+/// These conversions are library calls. Inlined, they get made ahead of time on the unused bytes
+/// of a [`Value`] of another kind, which valgrind reports as reading uninitialised memory.
+#[cold]
+#[inline(never)]
+fn split_wide(x: i128) -> (f64, f64) {
+    let nearest = x as f64;
+    (nearest, (x - nearest as i128) as f64)
 }
 
 /// √(x² + y²) with no overflow on the way; infinite if either is, even beside a NaN.
