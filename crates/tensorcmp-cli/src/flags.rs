@@ -11,6 +11,7 @@ use clap::{
     error::{ContextKind, ErrorKind},
 };
 use tensorcmp::{Comparison, Detail, Error, ErrorCode, Result, Rules, unstable::ComparisonExt};
+use tensorcmp_io::unstable::format_names;
 
 use crate::output::Format;
 
@@ -21,7 +22,7 @@ pub(crate) const EXIT_CODES: &str =
 
 /// Compares the tensors in ACTUAL with those in EXPECTED.
 ///
-/// Each may be safetensors, .npy, .npz, PyTorch, GGUF, ONNX, text or raw data, an index of shards,
+/// Each may be safetensors, .npy, .npz, PyTorch, GGUF, ONNX, JSON, text or raw data, an index of shards,
 /// or a folder. Tensors are paired by name.
 #[derive(Parser)]
 #[command(
@@ -166,11 +167,19 @@ struct Pairing {
     config: Option<PathBuf>,
 }
 
-const UNDESCRIBED: &str = "Raw files, text, and .npy saved as void";
+const UNDESCRIBED: &str = "Files that do not describe themselves";
+
+fn format_help() -> String {
+    let names: Vec<_> = format_names().collect();
+    format!("The format, whatever a file's content and name suggest: {}", names.join(", "))
+}
 
 #[derive(Args)]
 #[command(next_help_heading = UNDESCRIBED)]
 pub(crate) struct Data {
+    /// The format, whatever a file's content and name suggest
+    #[arg(long, value_name = "NAME", long_help = format_help())]
+    pub format: Option<String>,
     /// The element type, such as bf16 or float8_e4m3fn
     #[arg(long, value_name = "TYPE")]
     pub dtype: Option<String>,
@@ -185,6 +194,9 @@ pub(crate) struct Data {
 #[derive(Args)]
 #[command(next_help_heading = UNDESCRIBED)]
 pub(crate) struct OneSide {
+    /// --format for ACTUAL alone
+    #[arg(long, value_name = "NAME")]
+    pub actual_format: Option<String>,
     /// --dtype for ACTUAL alone
     #[arg(long, value_name = "TYPE")]
     pub actual_dtype: Option<String>,
@@ -194,6 +206,9 @@ pub(crate) struct OneSide {
     /// --layout for ACTUAL alone
     #[arg(long, value_name = "TAG")]
     pub actual_layout: Option<String>,
+    /// --format for EXPECTED alone
+    #[arg(long, value_name = "NAME")]
+    pub expected_format: Option<String>,
     /// --dtype for EXPECTED alone
     #[arg(long, value_name = "TYPE")]
     pub expected_dtype: Option<String>,

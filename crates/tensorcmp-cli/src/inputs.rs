@@ -8,67 +8,57 @@ use tensorcmp_io::{
     unstable::{hints_with_dtype_advice, used_hints},
 };
 
-use crate::flags::{Compare, Data};
+use crate::flags::{Compare, Data, OneSide};
 
-const PROPERTIES: [&str; 3] = ["dtype", "shape", "layout"];
+const PROPERTIES: [&str; 4] = ["dtype", "shape", "layout", "format"];
 
 /// The value given for each of [`PROPERTIES`].
-type Given<'a> = [Option<&'a str>; 3];
+type Given<'a> = [Option<&'a str>; PROPERTIES.len()];
 
-fn given<'a>(values: [&'a Option<String>; 3]) -> Given<'a> {
-    values.map(Option::as_deref)
+fn for_both(Data { dtype, shape, layout, format }: &Data) -> Given<'_> {
+    [dtype, shape, layout, format].map(Option::as_deref)
+}
+
+/// For actual alone, and for expected alone.
+fn for_each(one: &OneSide) -> [Given<'_>; 2] {
+    [
+        [&one.actual_dtype, &one.actual_shape, &one.actual_layout, &one.actual_format],
+        [&one.expected_dtype, &one.expected_shape, &one.expected_layout, &one.expected_format],
+    ]
+    .map(|given| given.map(Option::as_deref))
+}
+
+fn either<'a>(own: Given<'a>, shared: Given<'a>) -> Given<'a> {
+    std::array::from_fn(|k| own[k].or(shared[k]))
 }
 
 pub(crate) fn open_alone(path: &Path, data: &Data) -> Result<TensorFile> {
-    let shared = given([&data.dtype, &data.shape, &data.layout]);
-    let input = Input::open(path, shared, "--dtype")?;
-    (0..3).try_for_each(|k| check_effect("", k, shared[k], &[&input]))?;
+    let given = for_both(data);
+    let input = Input::open(path, given, "--dtype")?;
+    (0..given.len()).try_for_each(|k| check_effect("", k, given[k], &[&input]))?;
     Ok(input.file)
 }
 
 pub(crate) fn open_both(flags: &Compare) -> Result<[TensorFile; 2]> {
-    let (data, one) = (&flags.data, &flags.one_side);
-    let shared = given([&data.dtype, &data.shape, &data.layout]);
-    let sides = [
-        (
-            "actual-",
-            &flags.actual,
-            given([&one.actual_dtype, &one.actual_shape, &one.actual_layout]),
-        ),
-        (
-            "expected-",
-            &flags.expected,
-            given([&one.expected_dtype, &one.expected_shape, &one.expected_layout]),
-        ),
-    ];
+    let (shared, own) = (for_both(&flags.data), for_each(&flags.one_side));
+    let sides = [("actual-", &flags.actual, own[0]), ("expected-", &flags.expected, own[1])];
     let [actual, expected] = sides.map(|(prefix, path, own)| {
         let path = path.as_ref().expect("the parser requires both files");
-        let input = Input::open(
-            path,
-            [0, 1, 2].map(|k| own[k].or(shared[k])),
-            &format!("--dtype or --{prefix}dtype"),
-        )?;
-        (0..3).try_for_each(|k| check_effect(prefix, k, own[k], &[&input])).map(|()| input)
+        let input = Input::open(path, either(own, shared), &format!("--dtype or --{prefix}dtype"))?;
+        (0..own.len()).try_for_each(|k| check_effect(prefix, k, own[k], &[&input])).map(|()| input)
     });
     let inputs = [actual?, expected?];
-    for k in 0..3 {
-        let governed: Vec<_> = inputs
-            .iter()
-            .zip(&sides)
-            .filter(|(_, (.., own))| own[k].is_none())
-            .map(|(input, _)| input)
-            .collect();
-        check_effect("", k, shared[k], &governed)?;
+    for (k, value) in shared.into_iter().enumerate() {
+        let governed = inputs.iter().zip(own).filter(|(_, own)| own[k].is_none());
+        check_effect("", k, value, &Vec::from_iter(governed.map(|(input, _)| input)))?;
     }
     Ok(inputs.map(|input| input.file))
 }
 
 /// Whether both sides are one file, read in one way.
 pub(crate) fn are_the_same(flags: &Compare) -> bool {
-    let one = &flags.one_side;
-    is_actual(flags, flags.expected.as_deref())
-        && [&one.actual_dtype, &one.actual_shape, &one.actual_layout]
-            == [&one.expected_dtype, &one.expected_shape, &one.expected_layout]
+    let [actual, expected] = for_each(&flags.one_side);
+    is_actual(flags, flags.expected.as_deref()) && actual == expected
 }
 
 /// Whether a path leads to actual's file.
@@ -79,10 +69,7 @@ pub(crate) fn is_actual(flags: &Compare, path: Option<&Path>) -> bool {
 
 /// A baseline is a run like actual, so it is described as that is.
 pub(crate) fn open_baseline(flags: &Compare) -> Result<Option<TensorFile>> {
-    let (data, one) = (&flags.data, &flags.one_side);
-    let shared = given([&data.dtype, &data.shape, &data.layout]);
-    let own = given([&one.actual_dtype, &one.actual_shape, &one.actual_layout]);
-    let hints = [0, 1, 2].map(|k| own[k].or(shared[k]));
+    let hints = either(for_each(&flags.one_side)[0], for_both(&flags.data));
     let open = |path| Ok(Input::open(path, hints, "--dtype or --actual-dtype")?.file);
     flags.baseline.as_deref().map(open).transpose()
 }
@@ -94,12 +81,17 @@ struct Input<'a> {
 }
 
 impl<'a> Input<'a> {
-    fn open(path: &'a Path, [dtype, shape, layout]: Given, dtype_flags: &str) -> Result<Self> {
+    fn open(
+        path: &'a Path,
+        [dtype, shape, layout, format]: Given,
+        dtype_flags: &str,
+    ) -> Result<Self> {
         let locate = |error: Error| error.at(path.display());
         let mut hints = hints_with_dtype_advice(format!("pass {dtype_flags}"));
         hints.dtype = dtype.map(str::parse).transpose().map_err(locate)?;
         hints.shape = shape.map(parse_shape).transpose().map_err(locate)?;
         hints.layout = layout.map(String::from);
+        hints.format = format.map(String::from);
         let file = TensorFile::open(path, &hints)?;
         Ok(Self { path, file, hints })
     }
@@ -109,7 +101,7 @@ impl<'a> Input<'a> {
         let agrees = |tensor: &TensorView| match property {
             "dtype" => self.hints.dtype == Some(tensor.dtype()),
             "shape" => self.hints.shape.as_deref() == Some(tensor.shape()),
-            _ => false,
+            other => other == "format",
         };
         Ok(used_hints(&self.file) || self.file.tensors()?.iter().all(|(_, tensor)| agrees(tensor)))
     }

@@ -1,7 +1,6 @@
 //! Captures: snapshots of a run, which also hold the order in which their tensors were computed.
 
 use std::{
-    collections::HashMap,
     fs::File,
     io::{self, Read, Seek, SeekFrom, Write},
     ops::Range,
@@ -16,11 +15,10 @@ use tensorcmp::{
 };
 
 use crate::{
-    entry::{Entry, invalid},
+    contents::Entry,
+    safetensors::metadata,
     snapshot::{self, unwritable},
 };
-
-const VERSION: &str = "1";
 
 /// Writes a run's tensors as they are computed, so that they need not fit in memory together.
 ///
@@ -90,23 +88,8 @@ impl Recorder {
         }
         self.tensors.set_order(&self.order);
         let order = json!(self.order).to_string();
-        let metadata = [("tensorcmp.capture", VERSION), ("tensorcmp.order", &order)];
-        snapshot::save(&self.path, &self.tensors, &metadata)
+        snapshot::save(&self.path, &self.tensors, &[metadata::CAPTURE, (metadata::ORDER, &order)])
     }
-}
-
-/// Gives a capture's tensors their steps. `order` is a JSON list of their names.
-pub(crate) fn restore_order(version: &str, order: &str, entries: &mut [Entry]) -> Result<()> {
-    if version != VERSION {
-        let message =
-            format!("it is a capture of version {version:?}, which needs a later tensorcmp");
-        return Err(invalid(message));
-    }
-    let order: Vec<String> = serde_json::from_str(order)
-        .map_err(|error| invalid(format!("bad capture metadata: {error}")))?;
-    let steps: HashMap<_, _> = order.into_iter().zip(0..).collect();
-    entries.iter_mut().for_each(|entry| entry.step = steps.get(&entry.name).copied());
-    Ok(())
 }
 
 /// The names that have a step, in that order. Several captures in a folder have no common order.

@@ -2,7 +2,7 @@
 
 use tensorcmp::{DType, Result, TensorView, Value};
 
-use crate::entry::unsupported;
+use crate::error::unsupported;
 
 /// What some numbers ask of a type.
 #[derive(Default)]

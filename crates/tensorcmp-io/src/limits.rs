@@ -2,7 +2,7 @@
 
 use tensorcmp::Result;
 
-use crate::entry::invalid;
+use crate::error::invalid;
 
 /// NumPy's own.
 pub(crate) const RANK: usize = 64;

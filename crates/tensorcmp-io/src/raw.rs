@@ -3,11 +3,23 @@
 use tensorcmp::{Error, ErrorCode, Result};
 
 use crate::{
-    Hints,
-    entry::{Home, Order, Stored, invalid},
+    contents::Contents,
+    context::{Context, FileReader, Likeness, RAW},
+    error::invalid,
+    source::Source,
+    stored::{Backing, Order, Stored},
 };
 
-pub(crate) fn read(len: usize, hints: &Hints) -> Result<Stored> {
+pub(crate) const READER: FileReader = FileReader {
+    name: RAW,
+    extensions: &["bin", "raw"],
+    is_dedicated: false,
+    recognise: |_| Likeness::Possible,
+    read,
+};
+
+fn read(source: &Source, context: &mut Context) -> Result<Contents> {
+    let (len, hints) = (source.file.len(), context.use_hints());
     let dtype = hints.dtype.ok_or_else(|| {
         hints.missing_dtype("it is in no known format, and raw data does not say its element type")
     })?;
@@ -24,5 +36,5 @@ pub(crate) fn read(len: usize, hints: &Hints) -> Result<Stored> {
         }
     };
     let order = hints.layout.clone().map_or(Order::RowMajor, Order::Tag);
-    Ok(Stored { order, ..Stored::new(dtype, shape, Home::Here, 0..len) })
+    Ok(Contents::bare(Stored { order, ..Stored::new(dtype, shape, Backing::Here, 0..len) }))
 }

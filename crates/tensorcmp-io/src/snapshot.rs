@@ -9,65 +9,10 @@ use std::{
     path::Path,
 };
 
-use serde::Deserialize;
 use serde_json::json;
 use tensorcmp::{DType, Error, ErrorCode, NamedTensors, Result, TensorView, unstable::ViewExt};
 
-use crate::{
-    capture,
-    entry::{Entry, invalid},
-    safetensors::{DTYPES, METADATA_KEY},
-};
-
-const VERSION: &str = "1";
-
-/// Our part of a header's metadata, where every value must be a string.
-#[derive(Default, Deserialize)]
-pub(crate) struct Metadata {
-    #[serde(rename = "tensorcmp.snapshot")]
-    version: Option<String>,
-    /// A JSON object from a tensor's name to its true type.
-    #[serde(rename = "tensorcmp.dtypes")]
-    dtypes: Option<String>,
-    #[serde(rename = "tensorcmp.capture")]
-    capture_version: Option<String>,
-    #[serde(rename = "tensorcmp.order")]
-    order: Option<String>,
-}
-
-impl Metadata {
-    /// Gives a snapshot's tensors their true types, and a capture's their order.
-    pub(crate) fn restore(&self, entries: &mut [Entry]) -> Result<()> {
-        if let Some(version) = &self.capture_version {
-            capture::restore_order(version, self.order.as_deref().unwrap_or_default(), entries)?;
-        }
-        match self.version.as_deref() {
-            None => return Ok(()),
-            Some(VERSION) => {}
-            Some(other) => {
-                return Err(invalid(format!(
-                    "it is a snapshot of version {other:?}, which needs a later tensorcmp"
-                )));
-            }
-        }
-        let dtypes: BTreeMap<String, String> =
-            serde_json::from_str(self.dtypes.as_deref().unwrap_or("{}"))
-                .map_err(|error| invalid(format!("bad snapshot metadata: {error}")))?;
-        for entry in entries {
-            let (Some(name), Ok(stored)) = (dtypes.get(&entry.name), &mut entry.tensor) else {
-                continue;
-            };
-            stored.dtype = name
-                .parse()
-                .map_err(|error: Error| error.at(format_args!("tensor {:?}", entry.name)))?;
-            stored.packed = false;
-            if stored.dtype.size() > 1 {
-                stored.shape.pop();
-            }
-        }
-        Ok(())
-    }
-}
+use crate::safetensors::{DTYPES, metadata};
 
 /// Writes tensors as a snapshot, which [`TensorFile`](crate::TensorFile) reads back bit for bit.
 ///
@@ -83,10 +28,10 @@ pub(crate) fn save(path: &Path, tensors: &NamedTensors, extra: Extra) -> Result<
     if let Some((_, error)) = tensors.unreadable().next() {
         return Err(error.clone());
     }
-    if tensors.get(METADATA_KEY).is_some() {
+    if tensors.get(metadata::KEY).is_some() {
         return Err(Error::new(
             ErrorCode::Usage,
-            format!("safetensors reserves the name {METADATA_KEY}"),
+            format!("safetensors reserves the name {}", metadata::KEY),
         )
         .at(path.display()));
     }
@@ -142,8 +87,8 @@ fn write(out: &mut impl Write, tensors: &NamedTensors, extra: Extra) -> io::Resu
         );
     }
     let dtypes = json!(dtypes).to_string();
-    let own = [("tensorcmp.snapshot", VERSION), ("tensorcmp.dtypes", &dtypes)];
-    header.insert(METADATA_KEY.into(), own.iter().chain(extra).copied().collect());
+    let own = [metadata::SNAPSHOT, (metadata::DTYPES, &dtypes)];
+    header.insert(metadata::KEY.into(), own.iter().chain(extra).copied().collect());
     let mut header = serde_json::to_vec(&header)?;
     header.resize(header.len().next_multiple_of(8), b' ');
     out.write_all(&(header.len() as u64).to_le_bytes())?;

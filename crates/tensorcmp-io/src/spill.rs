@@ -11,11 +11,14 @@ use std::{
 use tempfile::{SpooledData, SpooledTempFile};
 use tensorcmp::{Error, ErrorCode, Result};
 
-use crate::mapping::Mapping;
+use crate::{hints::Interrupt, mapping::Mapping};
 
 const MAX_HEAP_LEN: usize = 16 << 20;
 
 const BUFFER_LEN: usize = 1 << 16;
+
+/// All long decoding ends here, so this is where it looks for an interrupt.
+const LEN_PER_LOOK: usize = 1 << 18;
 
 /// So that no vector straddles two cache lines.
 const ALIGNMENT: usize = 64;
@@ -23,6 +26,7 @@ const ALIGNMENT: usize = 64;
 pub(crate) struct Spill {
     out: BufWriter<SpooledTempFile>,
     len: usize,
+    interrupt: Interrupt,
 }
 
 fn failed(error: io::Error) -> Error {
@@ -35,9 +39,9 @@ fn failed(error: io::Error) -> Error {
 }
 
 impl Spill {
-    pub(crate) fn new() -> Self {
+    pub(crate) fn new(interrupt: Interrupt) -> Self {
         let file = SpooledTempFile::new(MAX_HEAP_LEN);
-        Self { out: BufWriter::with_capacity(BUFFER_LEN, file), len: 0 }
+        Self { out: BufWriter::with_capacity(BUFFER_LEN, file), len: 0, interrupt }
     }
 
     pub(crate) fn len(&self) -> usize {
@@ -71,6 +75,9 @@ impl Spill {
 
     #[inline]
     pub(crate) fn push(&mut self, mut bytes: &[u8]) -> Result<()> {
+        if (self.len + bytes.len()) / LEN_PER_LOOK != self.len / LEN_PER_LOOK {
+            self.interrupt.go_on()?;
+        }
         // Not `write_all`: later positions must be right even if this fails half-way.
         while !bytes.is_empty() {
             let written = self.out.write(bytes).map_err(failed)?;
@@ -87,8 +94,12 @@ impl Spill {
     }
 
     /// What `fill` pushes, as a file of its own to go on reading.
-    pub(crate) fn alone(name: &str, fill: impl FnOnce(&mut Self) -> Result<()>) -> Result<Mapping> {
-        let mut spill = Self::new();
+    pub(crate) fn apart(
+        &self,
+        name: &str,
+        fill: impl FnOnce(&mut Self) -> Result<()>,
+    ) -> Result<Mapping> {
+        let mut spill = Self::new(self.interrupt.clone());
         fill(&mut spill)?;
         spill.finish(name)
     }

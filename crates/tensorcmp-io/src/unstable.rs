@@ -1,8 +1,14 @@
-//! What the command needs beyond the public interface. Any release may change it.
+//! What the command and Python need beyond the public interface. Any release may change it.
+
+use std::{panic::RefUnwindSafe, sync::Arc};
 
 use tensorcmp::{NamedTensors, Result};
 
-use crate::{Hints, TensorFile};
+use crate::{
+    hints::{Hints, Interrupt},
+    readers::READERS,
+    tensor_file::TensorFile,
+};
 
 /// As [`TensorFile::tensors`], but only once, so that their descriptions are not in memory twice.
 pub fn take_tensors(file: &mut TensorFile) -> Result<NamedTensors<'_>> {
@@ -18,4 +24,17 @@ pub fn used_hints(file: &TensorFile) -> bool {
 /// No hints yet, and `advice` on how the user can give an element type.
 pub fn hints_with_dtype_advice(advice: String) -> Hints {
     Hints { dtype_advice: Some(advice), ..Hints::default() }
+}
+
+/// Reading asks `is_wanted` often, and stops if it says so. It must then go on saying so.
+pub fn with_interrupt(
+    hints: Hints,
+    is_wanted: impl Fn() -> bool + Send + Sync + RefUnwindSafe + 'static,
+) -> Hints {
+    Hints { interrupt: Interrupt(Some(Arc::new(is_wanted))), ..hints }
+}
+
+/// What [`Hints::format`] may be.
+pub fn format_names() -> impl Iterator<Item = &'static str> {
+    READERS.names()
 }

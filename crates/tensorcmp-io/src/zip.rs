@@ -1,21 +1,20 @@
-//! Zip archives, as NumPy and PyTorch write them, and gzip.
+//! Zip archives, as NumPy and PyTorch write them.
 //!
 //! Only the directory is parsed here, so that a stored member can be compared where it lies.
 
 use std::{io::Read, ops::Range};
 
-use flate2::{
-    Crc,
-    read::{DeflateDecoder, MultiGzDecoder},
-};
+use flate2::{Crc, read::DeflateDecoder};
 use tensorcmp::Result;
 
 use crate::{
     cursor::Cursor,
-    entry::{Home, TRUNCATED, invalid},
+    error::{TRUNCATED, invalid},
+    gzip::drain,
     limits,
     mapping::Mapping,
     spill::Spill,
+    stored::Backing,
 };
 
 const MEMBER: &[u8] = b"PK\x03\x04";
@@ -188,10 +187,10 @@ impl Member<'_> {
     }
 
     /// Where its bytes can be read, after inflating them if need be.
-    pub(crate) fn locate(&self, spill: &mut Spill) -> Result<(Home, Range<usize>)> {
+    pub(crate) fn locate(&self, spill: &mut Spill) -> Result<(Backing, Range<usize>)> {
         match self.in_place()? {
-            Some(bytes) => Ok((Home::Here, bytes)),
-            None => Ok((Home::Spill, spill.add(|spill| self.inflate(spill))?)),
+            Some(bytes) => Ok((Backing::Here, bytes)),
+            None => Ok((Backing::Spill, spill.add(|spill| self.inflate(spill))?)),
         }
     }
 
@@ -221,34 +220,6 @@ impl Member<'_> {
         match crc.sum() == self.crc {
             true => Ok(()),
             false => Err(invalid("it is damaged: its CRC checksum is wrong")),
-        }
-    }
-}
-
-pub(crate) fn is_gzip(file: &[u8]) -> bool {
-    file.starts_with(b"\x1f\x8b\x08")
-}
-
-pub(crate) fn gunzip(file: &Mapping) -> Result<Mapping> {
-    let stream = MultiGzDecoder::new(file.stream(0..file.len()));
-    Spill::alone(file.name(), |spill| drain(stream, |piece| spill.push(piece)).map(drop))
-}
-
-/// Hands over all of a stream, and returns its length.
-fn drain(mut stream: impl Read, mut take: impl FnMut(&[u8]) -> Result<()>) -> Result<usize> {
-    let (mut buffer, mut total) = ([0; 1 << 15], 0);
-    loop {
-        match stream.read(&mut buffer) {
-            Ok(0) => return Ok(total),
-            Ok(len) => {
-                take(&buffer[..len])?;
-                total += len;
-            }
-            Err(error) => {
-                return Err(invalid(format!(
-                    "its compressed data is damaged or truncated: {error}"
-                )));
-            }
         }
     }
 }

@@ -5,7 +5,7 @@ use std::{fmt, ops::ControlFlow};
 use serde::Serialize;
 
 use crate::{
-    DType, Error, NamedTensors, Result, TensorView, Value,
+    DType, Error, NamedTensors, NotCompared, Result, Side, TensorView, Value,
     report::{Brief, Count, SCHEMA, Table},
     scan::{Block, Fold, Hardware, Pair, sweep},
     simd::*,
@@ -21,6 +21,9 @@ pub struct Inspection {
     /// One for each tensor that cannot be read.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub errors: Vec<Error>,
+    /// The name of each file or value that was not read as a tensor, and why.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub not_compared: Vec<NotCompared>,
 }
 
 /// One tensor's type, shape and range, and its counts of special values.
@@ -67,7 +70,9 @@ impl fmt::Display for Inspection {
                 [tensor.name.clone(), tensor.dtype.to_string(), format!("{:?}", tensor.shape)];
             table.row(described.into_iter().chain(range).chain(counts));
         }
-        f.write_str(&table.lines().join("\n"))
+        let mut left_out = Table::default();
+        self.not_compared.iter().for_each(|x| left_out.row(["left out", &x.name, &x.reason]));
+        f.write_str(&[table.lines(), left_out.lines()].concat().join("\n"))
     }
 }
 
@@ -75,7 +80,7 @@ impl crate::Comparison {
     /// Describes each tensor, with this comparison's threads and tier.
     pub fn inspect(&self, tensors: &NamedTensors) -> Result<Inspection> {
         self.run(|hardware| {
-            let mut errors: Vec<_> = tensors.unreadable().map(|(_, error)| error.clone()).collect();
+            let mut errors: Vec<_> = tensors.faulty().map(|(_, error)| error.clone()).collect();
             let mut summaries = Vec::new();
             for (name, tensor) in tensors.iter() {
                 let summary = summarise(name, tensor, hardware);
@@ -84,7 +89,14 @@ impl crate::Comparison {
                     Err(error) => errors.push(error.at(format_args!("tensor {name:?}"))),
                 }
             }
-            Ok(Inspection { schema: SCHEMA, tensors: summaries, errors })
+            if summaries.is_empty() {
+                errors.extend(tensors.unknown().map(|(_, cause)| cause.clone()));
+            }
+            let unknown = tensors.unknown().map(|(name, cause)| (name.into(), cause.to_string()));
+            let not_compared = (tensors.passed_over.iter().cloned().chain(unknown))
+                .map(|(name, reason)| NotCompared { name, reason, side: Side::Actual })
+                .collect();
+            Ok(Inspection { schema: SCHEMA, tensors: summaries, errors, not_compared })
         })
     }
 }

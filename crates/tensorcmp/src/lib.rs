@@ -63,8 +63,8 @@ pub use error::{Error, ErrorCode, Result};
 pub use inspect::{Inspection, TensorInspection};
 pub use named::{NamedTensors, Progress, Rules};
 pub use report::{
-    CriterionReport, Divergence, Field, Fields, Finding, Metrics, NonFinite, Report, Suggestion,
-    Summary, TensorReport, Verdict, Warning, WorstElement,
+    CriterionReport, Divergence, Field, Fields, Finding, Metrics, NonFinite, NotCompared, Report,
+    Side, Suggestion, Summary, TensorReport, Verdict, Warning, WorstElement,
 };
 pub use simd::Tier;
 pub use tensor::{AsTensor, Element, TensorView, ViewBuilder};

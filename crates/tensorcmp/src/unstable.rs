@@ -15,7 +15,7 @@ pub use crate::{
     cluster::{Held, Holder, Patch, Share},
     enqueue::with_element_job,
     error::contain_panic,
-    named::Dealer,
+    named::{Dealer, Extra},
     tensor::{
         Axis, builder_on_device,
         dlpack::{DlArray, DlTensor},
@@ -76,9 +76,12 @@ open! {
         fn within(self: Self, len: usize) -> Self;
     }
 
-    NamedExt for NamedTensors<'_> {
+    NamedExt<'a> for NamedTensors<'a> {
         fn set_quantised(self: &mut Self, name: &str, format: &str, bound: Criterion);
-        fn set_plain(self: &mut Self, name: &str);
+        fn set_only_in(self: &mut Self, name: &str, format: &'static str);
+        fn set_formats(self: &mut Self, formats: Vec<&'static str>);
+        fn insert_extra(self: &mut Self, name: &str, value: Extra<'a>, only_in: Option<&'static str>) -> Result<()>;
+        fn pass_over(self: &mut Self, name: &str, reason: &str);
     }
 
     ReportExt for Report {

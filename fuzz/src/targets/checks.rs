@@ -68,7 +68,10 @@ pub(super) fn values(view: &TensorView) -> impl Iterator<Item = Value> {
 fn agrees_with_its_copy(tensors: &NamedTensors) {
     let comparison = Comparison::new().threads(1).criterion("exact:bits=true").unwrap();
     let inspection = comparison.inspect(tensors).unwrap();
-    assert_eq!(inspection.errors.len(), tensors.unreadable().count());
+    for (name, error) in tensors.unreadable() {
+        let is_listed = inspection.not_compared.iter().any(|left_out| left_out.name == name);
+        assert!(inspection.errors.contains(error) || is_listed, "{name}: {error}");
+    }
     assert_is_printable(&inspection.to_string());
 
     let bytes: Vec<_> = tensors.iter().map(|(_, view)| codes(view)).collect();
@@ -90,9 +93,11 @@ fn agrees_with_its_copy(tensors: &NamedTensors) {
     match comparison.compare_named(tensors, &copies) {
         Ok(report) => {
             assert_eq!(report.summary.identical, bytes.len() as u64, "{report}");
-            // A plain number that no type holds is ignored, as the copy lacks it.
-            let errors = inspection.errors.len() as u64 - report.summary.ignored;
-            assert_eq!(report.passed(), errors == 0, "{report}");
+            // The copy's format has no place for a checkpoint's plain numbers, readable or not.
+            let is_excused =
+                |name| report.not_compared.iter().any(|left_out| left_out.name == name);
+            let is_whole = tensors.unreadable().all(|(name, _)| is_excused(name));
+            assert_eq!(report.passed(), is_whole, "{report}");
             assert_is_well_formed(&report);
             // The default criteria look at the shape too. A quantised format's needs a finite value.
             let mut summaries = inspection.tensors.iter();

@@ -5,14 +5,13 @@ use super::{Folder, command, root, run};
 const _: fn(Vec<std::ffi::OsString>) -> u8 = tensorcmp_cli::run;
 
 const SHARED: &str = "-h, --help; --json";
-const READING: &str =
-    "--dtype <TYPE>; --shape <SHAPE>; --layout <TAG>; --threads <N>; --tier <TIER>";
+const READING: &str = "--format <NAME>; --dtype <TYPE>; --shape <SHAPE>; --layout <TAG>; --threads <N>; --tier <TIER>";
 const COMPARING: &str = "-V, --version; -c, --criterion <SPEC>; --rtol <RTOL>; --atol <ATOL>; \
     --equal-nan; --baseline <PATH>; --strict; --only <GLOB>; --ignore <GLOB>; \
     --rename <REGEX=NEW>; --config <FILE>; --actual-dtype <TYPE>; --actual-shape <SHAPE>; \
     --actual-layout <TAG>; --expected-dtype <TYPE>; --expected-shape <SHAPE>; \
     --expected-layout <TAG>; --junit <FILE>; --html <FILE>; -q, --quiet; \
-    --completions <SHELL>; --man";
+    --completions <SHELL>; --man; --actual-format <NAME>; --expected-format <NAME>";
 
 /// As a command's help lists them, sorted.
 pub(crate) fn flags(name: &str) -> Vec<String> {

@@ -2,14 +2,27 @@
 
 use std::path::{Path, PathBuf};
 
+use serde::Deserialize;
 use tensorcmp::Result;
 
-use super::{file_name, is_index, shards};
+use super::{by_products, kinds, plain};
 use crate::{
-    entry::{Entry, invalid},
-    format::{extension, inner_extension, is_claimed_by},
-    reading::Reading,
+    confine,
+    contents::Contents,
+    context::{Context, Folder, FolderReader},
+    error::invalid,
+    limits,
+    mapping::Mapping,
+    names::{extension, file_name, stem},
+    shards::{index, series},
 };
+
+pub(crate) const READER: FolderReader =
+    FolderReader { name: "model", recognise: |folder| !matches!(weights(folder), Ok(None)), read };
+
+/// For the folders in a model's that hold an export or an earlier checkpoint.
+const BY_PRODUCT: FolderReader =
+    FolderReader { name: "by-product", recognise: |_| true, read: read_by_product };
 
 const CONFIGS: [&str; 2] = ["config.json", "adapter_config.json"];
 
@@ -23,48 +36,55 @@ const WEIGHTS: [&str; 6] = [
     "adapter_model.bin",
 ];
 
-/// The files that hold the same weights for another library, or the state of training.
-const BY_PRODUCTS: [&str; 14] = [
-    "pytorch_model",
-    "pytorch_model_fsdp",
-    "tf_model",
-    "flax_model",
-    "rust_model",
-    "consolidated",
-    "training_args",
-    "optimizer",
-    "scheduler",
-    "scaler",
-    "rng_state",
-    "merges",
-    "vocab",
-    "tokenizer",
-];
+fn read(folder: &Folder, context: &mut Context) -> Result<Contents> {
+    let none = || invalid("it holds no model's weights").at(folder.path.display());
+    let weights = weights(folder)?.ok_or_else(none)?;
+    let mut contents = match series::siblings(&weights) {
+        Some(shards) => series::read(&shards, context)?,
+        None => context.file(&weights, None)?.or_named(&stem(&weights)),
+    };
+    let (files, has_by_products) = (folder.files.iter().map(|path| &**path), has_config(folder));
+    if has_by_products {
+        for path in files.clone() {
+            if let Some(reason) =
+                by_products::of_file(path, &weights).filter(|_| !context.is_taken(path))
+            {
+                contents.add(file_name(path), plain::passed_over(path, reason, context))?;
+            }
+        }
+        // An export is often written into the folder, and then compared with it.
+        let start = contents.entries.len();
+        let exports = files.clone().filter(|path| by_products::is_export(path));
+        plain::add_files(exports, &mut contents, context)?;
+        contents.entries[start..].iter_mut().for_each(|entry| entry.only_in = Some(READER.name));
+    }
+    plain::add_files(files, &mut contents, context)?;
+    for inner in &folder.folders {
+        let reader = (has_by_products && by_products::is_folder(inner)).then_some(&BY_PRODUCT);
+        plain::add_folder(inner, reader, &mut contents, context)?;
+    }
+    Ok(contents)
+}
 
-/// What may follow the first dot in their names, besides numbers.
-const BY_PRODUCT_ENDINGS: [&str; 17] = [
-    "fp32",
-    "fp16",
-    "bf16",
-    "non_ema",
-    "index",
-    "json",
-    "safetensors",
-    "bin",
-    "pt",
-    "pth",
-    "ckpt",
-    "h5",
-    "msgpack",
-    "ot",
-    "pkl",
-    "model",
-    "data",
-];
+fn read_by_product(folder: &Folder, context: &mut Context) -> Result<Contents> {
+    let mut contents = Contents::default();
+    for path in folder.files.iter().filter(|path| !by_products::is_dump(path)) {
+        let reason = "it belongs to an export or an earlier checkpoint";
+        contents.add(file_name(path), plain::passed_over(path, reason, context))?;
+    }
+    plain::add_files(folder.files.iter().map(|path| &**path), &mut contents, context)?;
+    for inner in &folder.folders {
+        plain::add_folder(inner, Some(&BY_PRODUCT), &mut contents, context)?;
+    }
+    Ok(contents)
+}
 
-/// The file that stands for a model's weights. `None` if the files are not a model's.
-pub(super) fn weights(files: &[PathBuf]) -> Result<Option<&PathBuf>> {
-    let find = |name: &str| files.iter().find(|path| file_name(path) == name);
+/// The file that stands for a model's weights. `None` if the folder is not a model's.
+fn weights(folder: &Folder) -> Result<Option<PathBuf>> {
+    let find = |name: &str| folder.files.iter().find(|path| file_name(path) == name);
+    if let Some(named) = find(CONFIGS[0]).and_then(|config| named_by(config)) {
+        return named.map(Some);
+    }
     let forms = |name: &&str| [find(name), find(&format!("{name}.index.json"))];
     let usual = match WEIGHTS.iter().map(forms).find(|forms| *forms != [None; 2]) {
         Some([Some(whole), Some(index)]) => {
@@ -75,78 +95,55 @@ pub(super) fn weights(files: &[PathBuf]) -> Result<Option<&PathBuf>> {
         }
         forms => forms.and_then(|[whole, index]| whole.or(index)),
     };
-    let has_config = has_config(files);
-    let has_index = files.iter().any(|path| is_index(path));
-    let stands_for_tensors = |path: &&PathBuf| match shards::is_numbered(path) {
-        true => !has_index && shards::siblings(path).is_some(),
-        false => is_index(path) || is_claimed_by(&extension(path)),
+    let files = folder.files.iter().filter(|path| kinds::of_folder(path).is_none());
+    let has_index = files.clone().any(|path| index::is_named_as_one(path));
+    let stands_for_tensors = |path: &&PathBuf| match series::is_numbered(path) {
+        true => !has_index && series::siblings(path).is_some(),
+        false => is_container(path) || is_other_holder(path),
     };
-    let holders: Vec<_> = files.iter().filter(stands_for_tensors).take(2).collect();
-    let has_text = files.iter().any(|path| extension(path) == "txt");
-    Ok(match (usual, &holders[..]) {
-        (Some(usual), _) if has_config => Some(usual),
-        (_, &[only]) if has_config && is_container(only) => Some(only),
+    let holders: Vec<_> = files.clone().filter(stands_for_tensors).take(2).collect();
+    let has_text = files.clone().any(|path| extension(path) == "txt");
+    let found = match (usual, &holders[..]) {
+        (Some(usual), _) if has_config(folder) => Some(usual),
+        (_, &[only]) if has_config(folder) && is_container(only) => Some(only),
         (_, &[only]) if !has_text && (usual.is_some() || is_sharded(only)) => Some(only),
-        (_, []) if has_config => match files.iter().find(|path| shards::is_numbered(path)) {
-            Some(shard) => {
-                let message = "its first shard is missing, as after an incomplete download";
-                return Err(invalid(message).at(shard.display()));
-            }
-            None => None,
-        },
+        (_, [])
+            if has_config(folder)
+                && let Some(shard) = files.clone().find(|path| series::is_numbered(path)) =>
+        {
+            let message = "its first shard is missing, as after an incomplete download";
+            return Err(invalid(message).at(shard.display()));
+        }
         _ => None,
-    })
+    };
+    Ok(found.cloned())
 }
 
-pub(super) fn read(weights: &Path, reading: &mut Reading) -> Result<Vec<Entry>> {
-    reading.parts.insert(weights.into());
-    match shards::siblings(weights) {
-        Some(series) => shards::read(&series, reading),
-        None => reading.file(weights).map(|contents| contents.named_after(weights)),
+/// The weights that a config names, as transformers lets it.
+fn named_by(config: &Path) -> Option<Result<PathBuf>> {
+    #[derive(Deserialize)]
+    struct Config {
+        transformers_weights: String,
     }
+    let file = Mapping::open(config).ok().filter(|file| file.len() <= limits::HEADER_LEN)?;
+    let Config { transformers_weights } = serde_json::from_slice(file.read(0..file.len())).ok()?;
+    Some(confine::beside(config, &transformers_weights).map_err(|error| error.at(config.display())))
 }
 
-pub(super) fn has_config(files: &[PathBuf]) -> bool {
-    files.iter().any(|path| CONFIGS.contains(&&*file_name(path)))
+fn has_config(folder: &Folder) -> bool {
+    folder.files.iter().any(|path| CONFIGS.contains(&&*file_name(path)))
 }
 
 fn is_sharded(path: &Path) -> bool {
-    is_index(path) || shards::siblings(path).is_some()
+    index::is_named_as_one(path) || series::siblings(path).is_some()
 }
 
+/// Whether a whole model is ever kept in such a file.
 fn is_container(path: &Path) -> bool {
     is_sharded(path) || matches!(&*extension(path), "safetensors" | "gguf" | "onnx" | "pt" | "pth")
 }
 
-/// Whether a file is one that usually lies beside `weights`, and adds nothing to the model.
-pub(super) fn is_by_product(path: &Path, weights: &Path) -> bool {
-    let (name, weights) = (file_name(path), file_name(weights));
-    let Some((stem, endings)) = name.split_once('.') else { return false };
-    let mut endings = endings.split('.').map(unnumbered);
-    let is_usual = |ending: &str| BY_PRODUCT_ENDINGS.map(unnumbered).contains(&ending);
-    let is_variant = weights.split('.').next() == Some(stem) && endings.clone().all(is_usual);
-    is_variant
-        || BY_PRODUCTS.contains(&unnumbered(stem)) && endings.all(|x| x.is_empty() || is_usual(x))
-        || matches!(&*name, "merges.txt" | "vocab.txt")
-        || matches!(&*extension(path), "onnx" | "onnx_data" | "gguf" | "tflite")
-}
-
-/// Whether it holds an export or an earlier checkpoint.
-pub(super) fn is_by_product_folder(folder: &Path) -> bool {
-    let name = file_name(folder);
-    let step = ["checkpoint-", "global_step"].iter().find_map(|start| name.strip_prefix(start));
-    matches!(&*name, "onnx" | "openvino" | "coreml" | "original")
-        || step.is_some_and(|step| step.parse::<u64>().is_ok())
-}
-
-/// No model is kept in such a file, so it is someone's results, wherever it lies.
-pub(super) fn is_dump(path: &Path) -> bool {
-    matches!(&*inner_extension(path), "npy" | "npz" | "csv" | "tsv" | "raw" | "dat")
-}
-
-/// Without an ending such as `_0` or `-00001-of-00002`.
-fn unnumbered(name: &str) -> &str {
-    let is_numbering = |c: char| c.is_ascii_digit() || matches!(c, '-' | '_');
-    let rest = name.trim_end_matches(is_numbering);
-    rest.strip_suffix("-of").map_or(rest, |rest| rest.trim_end_matches(is_numbering))
+/// Beside such a file, the weights are not all that the folder is for.
+fn is_other_holder(path: &Path) -> bool {
+    by_products::is_dump(path) || matches!(&*extension(path), "pb" | "bin" | "ckpt")
 }

@@ -16,7 +16,7 @@ use std::{
 use pages::Pages;
 use tensorcmp::{Error, ErrorCode, Result, unstable::Watcher};
 
-use crate::entry::truncated;
+use crate::error::{truncated, unreadable};
 
 /// A file of up to this many bytes is cheaper to read than to map.
 const MAX_LOADED_LEN: u64 = 1 << 14;
@@ -33,10 +33,6 @@ pub(crate) struct Mapping {
 enum Contents {
     Loaded(Vec<u8>),
     Mapped(Arc<Pages>),
-}
-
-pub(crate) fn unreadable(error: io::Error) -> Error {
-    Error::new(ErrorCode::Io, format!("cannot be read: {error}"))
 }
 
 impl Mapping {

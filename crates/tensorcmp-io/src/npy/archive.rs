@@ -2,11 +2,22 @@
 
 use tensorcmp::Result;
 
-use super::{header_range, is_recognised, read};
+use super::array::{describe, header_range};
 use crate::{
-    entry::{Entry, Stored, invalid},
-    reading::Reading,
-    zip::Member,
+    contents::{Contents, Item},
+    context::{Context, FileReader, Likeness},
+    error::{invalid, wrong_start},
+    source::Source,
+    stored::Stored,
+    zip::{self, Member},
+};
+
+pub(crate) const READER: FileReader = FileReader {
+    name: "npz",
+    extensions: &["npz"],
+    is_dedicated: true,
+    recognise: |source| Likeness::certain_if(zip::is_recognised(source.head())),
+    read,
 };
 
 /// Enough for nearly every header, so that few members are opened twice.
@@ -15,7 +26,11 @@ const USUAL_HEAD_LEN: usize = 256;
 /// In a larger archive, checking stored members would take longer than comparing them.
 const MAX_VERIFIED_LEN: usize = 64 << 20;
 
-pub(crate) fn read_archive(members: &[Member], reading: &mut Reading) -> Result<Vec<Entry>> {
+fn read(source: &Source, context: &mut Context) -> Result<Contents> {
+    if !zip::is_recognised(source.head()) {
+        return Err(wrong_start("a .npz", source.head()));
+    }
+    let members = zip::members(&source.file)?;
     if members.iter().any(|member| member.name == "[Content_Types].xml") {
         return Err(invalid("it is a spreadsheet or other office document; export it as CSV"));
     }
@@ -24,25 +39,24 @@ pub(crate) fn read_archive(members: &[Member], reading: &mut Reading) -> Result<
     }
     let total_len = members.iter().map(|member| member.len).fold(0, usize::saturating_add);
     let is_clutter = |name: &str| name.ends_with('/') || name.starts_with("__MACOSX/");
-    let entries = members.iter().filter(|member| !is_clutter(&member.name)).map(|member| {
+    let mut contents = Contents::default();
+    for member in members.iter().filter(|member| !is_clutter(&member.name)) {
         let verified =
             if total_len <= MAX_VERIFIED_LEN { member.verify_if_stored() } else { Ok(()) };
         let name = member.name.strip_suffix(".npy").unwrap_or(&member.name);
-        Entry::new(name, verified.and_then(|()| array(member, reading)))
-    });
-    Ok(entries.collect())
+        contents.add(name, Item::Tensor(verified.and_then(|()| array(member, context))))?;
+    }
+    contents.mark_parsed(0..source.file.len());
+    Ok(contents)
 }
 
 /// The header is checked against the declared length before the rest is inflated.
-fn array(member: &Member, reading: &mut Reading) -> Result<Stored> {
+fn array(member: &Member, context: &mut Context) -> Result<Stored> {
     let mut head = member.head(USUAL_HEAD_LEN)?;
-    if !is_recognised(&head) {
-        return Err(invalid("it does not start as a .npy file does"));
-    }
     if let end @ USUAL_HEAD_LEN.. = header_range(&head)?.end {
         head = member.head(end)?;
     }
-    let stored = read(&head, member.len, reading)?;
-    let (home, bytes) = member.locate(&mut reading.spill)?;
-    Ok(Stored { home, bytes: bytes.start + stored.bytes.start..bytes.end, ..stored })
+    let stored = describe(&head, member.len, context)?;
+    let (backing, bytes) = member.locate(&mut context.spill)?;
+    Ok(Stored { backing, bytes: bytes.start + stored.bytes.start..bytes.end, ..stored })
 }

@@ -1,136 +1,84 @@
-//! ONNX: a file that is one `TensorProto`, or the initialisers of a model.
+//! ONNX: a model, or a file that is one tensor, a sequence or an optional.
 
+mod attribute;
+mod container;
+mod loader;
+mod model;
 mod tensor;
 mod wire;
 
-use std::path::Path;
-
-use tensor::{Loader, Tensor};
+use loader::Loader;
+use tensor::Tensor;
 use tensorcmp::Result;
 use wire::{Message, Value};
 
 use crate::{
-    entry::{Entry, Listing, invalid, unsupported},
-    limits,
-    mapping::Mapping,
-    reading::{Contents, Reading},
+    contents::{Contents, Item},
+    context::{Context, FileReader, Likeness},
+    error::invalid,
+    source::Source,
 };
 
-const MODEL_VERSION: u64 = 1;
-const MODEL_GRAPH: u64 = 7;
-const GRAPH_NODE: u64 = 1;
-const GRAPH_INITIALISER: u64 = 5;
-const GRAPH_SPARSE_INITIALISER: u64 = 15;
-const SPARSE_VALUES: u64 = 1;
-const NODE_OUTPUT: u64 = 2;
-const NODE_ATTRIBUTE: u64 = 5;
-const ATTRIBUTE_NAME: u64 = 1;
-const ATTRIBUTE_GRAPH: u64 = 6;
+pub(crate) const READER: FileReader = FileReader {
+    name: model::FORMAT,
+    extensions: &["onnx", "pb"],
+    is_dedicated: true,
+    recognise,
+    read,
+};
 
 /// The format has no magic number, so this takes a whole message that makes sense. Unless the
 /// file may be raw data, the start of a model will do, as that is how a truncated one looks.
-pub(crate) fn is_recognised(file: &Mapping, may_be_raw: bool) -> bool {
-    let message = Message::new(file, 0..file.len());
-    match *file.bytes() {
+fn recognise(source: &Source) -> Likeness {
+    let message = Message::new(&source.file, 0..source.file.len());
+    Likeness::certain_if(match *source.head() {
+        _ if source.is_named_raw() => false,
         [0x08, 1..=0x1f, 0x12, 1..=0x7f, b'A'..=b'z', ..] | [0x08, 1..=0x1f, 0x3a, ..] => {
-            !may_be_raw || graph(message).is_ok_and(|graph| graph.is_some())
+            !source.may_be_raw() || model::is_model(message) == Ok(true)
         }
         [0x08 | 0x0a | 0x10, ..] => {
             Tensor::parse(message).is_ok_and(|tensor| tensor.is_plausible())
         }
         _ => false,
-    }
+    })
 }
 
-pub(crate) fn read(path: &Path, file: &Mapping, reading: &mut Reading) -> Result<Contents> {
-    let (message, mut loader) = (Message::new(file, 0..file.len()), Loader::new(path, reading));
-    if let Some(graph) = graph(message)? {
-        let mut model = Model { loader, listing: Listing::default() };
-        model.graph(graph, "", 0)?;
-        return Ok(Contents::Named(model.listing.entries));
+fn read(source: &Source, context: &mut Context) -> Result<Contents> {
+    let message = Message::new(&source.file, 0..source.file.len());
+    let mut loader = Loader::new(source.path, context);
+    if model::is_model(message)? {
+        model::read(message, &mut loader)?;
+    } else if is_tensorflow(message) {
+        return Err(invalid("it is a TensorFlow graph or SavedModel, which cannot be read"));
+    } else if container::is_container(message) {
+        container::read(message, &mut loader)?;
+    } else {
+        let tensor = Some(Tensor::parse(message)?).filter(Tensor::has_type);
+        let tensor = tensor
+            .ok_or_else(|| invalid("it is neither an ONNX model nor a tensor, or is truncated"))?;
+        let stored = loader.load(&tensor)?;
+        loader.contents.add(tensor.name, Item::Tensor(Ok(stored)))?;
+        loader.contents.is_bare = true;
     }
-    match Tensor::parse(message)? {
-        tensor if tensor.has_type() => {
-            Ok(Contents::Bare(Entry::new(&tensor.name, Ok(loader.load(&tensor)?))))
-        }
-        _ => Err(invalid("it is neither an ONNX model nor a tensor, or is truncated")),
-    }
+    loader.finish()
 }
 
-/// `None` if the message is not a model.
-fn graph(mut message: Message) -> Result<Option<Message>> {
-    let (mut graph, mut has_version) = (None, false);
-    while let Some(field) = message.field()? {
-        match field {
-            (tensor::DATA_TYPE, Value::Varint(_)) => return Ok(None),
-            (MODEL_VERSION, Value::Varint(_)) => has_version = true,
-            (MODEL_GRAPH, Value::Bytes(_)) if graph.is_some() => {
-                return Err(invalid("it has two graphs"));
-            }
-            (MODEL_GRAPH, Value::Bytes(bytes)) => graph = Some(message.inner(bytes)),
-            _ => {}
+/// A `GraphDef` starts with a node, which has a name and then an operator. A `SavedModel` has a
+/// version, and then a message where ONNX has a number.
+fn is_tensorflow(mut message: Message) -> bool {
+    let next = |message: &mut Message| message.field().ok().flatten();
+    match next(&mut message) {
+        Some((1, Value::Bytes(bytes))) => {
+            let mut node = message.inner(bytes);
+            matches!(
+                [next(&mut node), next(&mut node)],
+                [Some((1, Value::Bytes(_))), Some((2, Value::Bytes(_)))]
+            )
         }
-    }
-    Ok(graph.filter(|_| has_version))
-}
-
-struct Model<'a, 'h> {
-    loader: Loader<'a, 'h>,
-    listing: Listing,
-}
-
-impl Model<'_, '_> {
-    fn graph(&mut self, mut graph: Message, prefix: &str, depth: usize) -> Result<()> {
-        limits::check(depth, limits::DEPTH, "levels of nested graphs")?;
-        limits::check(prefix.len(), limits::PATH_LEN, "bytes in a name")?;
-        while let Some(field) = graph.field()? {
-            let (name, tensor) = match field {
-                (GRAPH_INITIALISER, Value::Bytes(bytes)) => {
-                    let tensor = Tensor::parse(graph.inner(bytes))?;
-                    let stored = self.loader.load(&tensor);
-                    (tensor.name, stored)
-                }
-                (GRAPH_SPARSE_INITIALISER, Value::Bytes(bytes)) => {
-                    let values = first(graph.inner(bytes), SPARSE_VALUES)?;
-                    let name = Tensor::parse(graph.inner(values))?.name;
-                    (name, Err(unsupported("it is sparse, which cannot be compared")))
-                }
-                (GRAPH_NODE, Value::Bytes(bytes)) => {
-                    self.node(graph.inner(bytes), prefix, depth)?;
-                    continue;
-                }
-                _ => continue,
-            };
-            self.listing.add(format!("{prefix}{name}"), tensor)?;
+        Some((1, Value::Varint(1))) => {
+            let Some((2, Value::Bytes(bytes))) = next(&mut message) else { return false };
+            matches!(next(&mut message.inner(bytes)), Some((1 | 2, Value::Bytes(_))))
         }
-        Ok(())
+        _ => false,
     }
-
-    /// Branches and loops have graphs of their own, whose names may be the same as others'.
-    fn node(&mut self, node: Message, prefix: &str, depth: usize) -> Result<()> {
-        // A node need have no name, but its outputs are unique.
-        let (output, mut rest) = (first(node, NODE_OUTPUT)?, node);
-        while let Some(field) = rest.field()? {
-            let (NODE_ATTRIBUTE, Value::Bytes(bytes)) = field else { continue };
-            let attribute = node.inner(bytes);
-            let graph = first(attribute, ATTRIBUTE_GRAPH)?;
-            if !graph.is_empty() {
-                let output = node.string(output.clone())?;
-                let role = node.string(first(attribute, ATTRIBUTE_NAME)?)?;
-                self.graph(node.inner(graph), &format!("{prefix}{output}/{role}/"), depth + 1)?;
-            }
-        }
-        Ok(())
-    }
-}
-
-/// The first field with this number, or no bytes.
-fn first(mut message: Message, wanted: u64) -> Result<std::ops::Range<usize>> {
-    while let Some(field) = message.field()? {
-        match field {
-            (number, Value::Bytes(bytes)) if number == wanted => return Ok(bytes),
-            _ => {}
-        }
-    }
-    Ok(0..0)
 }

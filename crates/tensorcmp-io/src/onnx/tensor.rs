@@ -1,22 +1,13 @@
 //! A `TensorProto`, whose data is raw bytes, a list of numbers, or in another file.
 
-use std::{
-    collections::HashMap,
-    ops::Range,
-    path::{Path, PathBuf},
-};
+use std::ops::Range;
 
 use tensorcmp::{DType, Result};
 
-use super::{
-    first,
-    wire::{Message, Value},
-};
+use super::wire::{Message, Value};
 use crate::{
-    entry::{Home, Stored, element_count, invalid, truncated, unsupported},
-    folder::confine,
+    error::{invalid, unsupported},
     limits,
-    reading::Reading,
     spill::Spill,
 };
 
@@ -25,14 +16,17 @@ pub(super) const DATA_TYPE: u64 = 2;
 const SEGMENT: u64 = 3;
 const FLOATS: u64 = 4;
 const INT32S: u64 = 5;
+const STRINGS: u64 = 6;
 const INT64S: u64 = 7;
 const NAME: u64 = 8;
 const RAW_DATA: u64 = 9;
 const DOUBLES: u64 = 10;
 const UINT64S: u64 = 11;
+const DOC: u64 = 12;
 const EXTERNAL_DATA: u64 = 13;
 const DATA_LOCATION: u64 = 14;
-const LAST_FIELD: u64 = 16;
+const METADATA: u64 = 16;
+const LAST_FIELD: u64 = METADATA;
 
 const STRING_TYPE: u64 = 8;
 
@@ -69,11 +63,11 @@ const DTYPES: [(u64, DType, u64); 27] = [
 
 pub(super) struct Tensor<'a> {
     pub name: String,
-    message: Message<'a>,
+    pub message: Message<'a>,
     dims: Vec<i64>,
     data_type: u64,
-    raw: Option<Range<usize>>,
-    is_external: bool,
+    pub raw: Option<Range<usize>>,
+    pub is_external: bool,
     /// A bit for each field that it has. The last stands for all those that are unknown.
     fields: u32,
 }
@@ -93,6 +87,9 @@ impl<'a> Tensor<'a> {
                 (DATA_TYPE, _) if tensor.has_type() => return Err(invalid("it has two types")),
                 (DATA_TYPE, Value::Varint(number)) => tensor.data_type = number,
                 (NAME, Value::Bytes(bytes)) => tensor.name = message.string(bytes)?,
+                (RAW_DATA, _) if tensor.raw.is_some() => {
+                    return Err(invalid("it has its data twice"));
+                }
                 (RAW_DATA, Value::Bytes(bytes)) => tensor.raw = Some(bytes),
                 (DATA_LOCATION, Value::Varint(location)) => tensor.is_external = location == 1,
                 _ => {}
@@ -115,10 +112,34 @@ impl<'a> Tensor<'a> {
         !self.has(LAST_FIELD + 1) && self.dtype().is_ok_and(|(_, list)| has_data(list))
     }
 
-    fn dtype(&self) -> Result<(DType, u64)> {
+    pub(super) fn shape(&self) -> Result<Vec<usize>> {
+        if self.has(SEGMENT) {
+            return Err(invalid("it is one segment of a tensor, which cannot be compared"));
+        }
+        let shape: Option<_> = self.dims.iter().map(|&n| n.try_into().ok()).collect();
+        shape.ok_or_else(|| invalid(format!("its shape is {:?}", self.dims)))
+    }
+
+    pub(super) fn holds_strings(&self) -> bool {
+        self.data_type == STRING_TYPE
+    }
+
+    /// The fields that describe it, and the one that its elements are taken from.
+    pub(super) fn fields_in_use(&self) -> [u64; 8] {
+        let data = match self.dtype() {
+            _ if self.is_external => EXTERNAL_DATA,
+            Ok((_, list)) if self.raw.is_none() => list,
+            _ if self.holds_strings() => STRINGS,
+            _ => RAW_DATA,
+        };
+        [DIMS, DATA_TYPE, NAME, DOC, EXTERNAL_DATA, DATA_LOCATION, METADATA, data]
+    }
+
+    /// Its type, and the field that lists such elements.
+    pub(super) fn dtype(&self) -> Result<(DType, u64)> {
         match DTYPES.iter().find(|(number, ..)| *number == self.data_type) {
             Some(&(_, dtype, list)) => Ok((dtype, list)),
-            None if self.data_type == STRING_TYPE => {
+            None if self.holds_strings() => {
                 Err(unsupported("it holds strings, which cannot be compared"))
             }
             None => Err(unsupported(format!("its ONNX type {} is unknown", self.data_type))),
@@ -126,11 +147,11 @@ impl<'a> Tensor<'a> {
     }
 
     /// The value under a key of its external data.
-    fn external(&self, key: &str) -> Result<Option<String>> {
+    pub(super) fn external(&self, key: &str) -> Result<Option<String>> {
         let (mut rest, mut found) = (self.message, None);
         while let Some(field) = rest.field()? {
             let (EXTERNAL_DATA, Value::Bytes(bytes)) = field else { continue };
-            let part = |number| rest.string(first(rest.inner(bytes.clone()), number)?);
+            let part = |number| rest.inner(bytes.clone()).first_string(number);
             if part(1)? == key {
                 found = Some(part(2)?);
             }
@@ -138,15 +159,24 @@ impl<'a> Tensor<'a> {
         Ok(found)
     }
 
-    fn external_number(&self, key: &str) -> Result<Option<usize>> {
+    pub(super) fn external_number(&self, key: &str) -> Result<Option<usize>> {
         let parse = |text: String| {
             text.parse().map_err(|_| invalid(format!("the {key} of its external data is {text:?}")))
         };
         self.external(key)?.map(parse).transpose()
     }
 
+    pub(super) fn push_strings(&self, end: &[u8], spill: &mut Spill) -> Result<()> {
+        let mut rest = self.message;
+        while let Some(field) = rest.field()? {
+            let (STRINGS, Value::Bytes(bytes)) = field else { continue };
+            rest.file().pieces(bytes).chain([end]).try_for_each(|piece| spill.push(piece))?;
+        }
+        Ok(())
+    }
+
     /// Pushes the numbers in the field `list`, with `size` bytes for each integer.
-    fn push_list(&self, list: u64, size: usize, spill: &mut Spill) -> Result<()> {
+    pub(super) fn push_list(&self, list: u64, size: usize, spill: &mut Spill) -> Result<()> {
         let mut rest = self.message;
         while let Some((number, value)) = rest.field()? {
             match (number, value) {
@@ -159,64 +189,5 @@ impl<'a> Tensor<'a> {
             }
         }
         Ok(())
-    }
-}
-
-/// Finds the data of a file's tensors.
-pub(super) struct Loader<'a, 'h> {
-    path: &'a Path,
-    reading: &'a mut Reading<'h>,
-    /// The path that each location stands for. One file has many spellings.
-    paths: HashMap<String, Result<PathBuf>>,
-    /// Each file of external data: its home, and its bytes there.
-    external: HashMap<PathBuf, Result<(Home, Range<usize>)>>,
-}
-
-impl<'a, 'h> Loader<'a, 'h> {
-    pub(super) fn new(path: &'a Path, reading: &'a mut Reading<'h>) -> Self {
-        Self { path, reading, paths: HashMap::new(), external: HashMap::new() }
-    }
-
-    pub(super) fn load(&mut self, tensor: &Tensor) -> Result<Stored> {
-        let (dtype, list) = tensor.dtype()?;
-        let shape: Option<Vec<_>> = tensor.dims.iter().map(|&n| n.try_into().ok()).collect();
-        let shape = shape.ok_or_else(|| invalid(format!("its shape is {:?}", tensor.dims)))?;
-        if tensor.has(SEGMENT) {
-            return Err(invalid("it is one segment of a tensor, which cannot be compared"));
-        }
-        let len = (element_count(&shape)? * dtype.bits()).div_ceil(8);
-        let (home, bytes) = match &tensor.raw {
-            _ if tensor.is_external => self.external_data(tensor, len)?,
-            Some(bytes) => (Home::Here, bytes.clone()),
-            None => {
-                let push = |spill: &mut Spill| tensor.push_list(list, dtype.size(), spill);
-                (Home::Spill, self.reading.spill.add(push)?)
-            }
-        };
-        if bytes.is_empty() && len > 0 {
-            return Err(invalid("it has no data; the file may be truncated"));
-        }
-        // In a list, the types of 2 and 4 bits are packed as ever, but those of 6 are not.
-        let packed = dtype.bits() != 6 || tensor.is_external || tensor.raw.is_some();
-        Ok(Stored { packed, ..Stored::new(dtype, shape, home, bytes) })
-    }
-
-    fn external_data(&mut self, tensor: &Tensor, needed: usize) -> Result<(Home, Range<usize>)> {
-        let location = tensor.external("location")?.filter(|location| !location.is_empty());
-        let location = location.ok_or_else(|| invalid("its external data has no location"))?;
-        let path = self.paths.entry(location.clone());
-        let path = path.or_insert_with(|| confine::beside(self.path, &location)).clone()?;
-        let opened = self.external.entry(path).or_insert_with_key(|path| {
-            self.reading.external_data(path).map_err(|error| error.at(path.display()))
-        });
-        let (home, whole) = opened.clone()?;
-        let offset = tensor.external_number("offset")?.unwrap_or(0);
-        let len = tensor.external_number("length")?.unwrap_or(needed);
-        match offset as u128 + len as u128 {
-            end if end > whole.len() as u128 => {
-                Err(truncated("its data", end, whole.len()).at(location))
-            }
-            _ => Ok((home, whole.start + offset..whole.start + offset + len)),
-        }
     }
 }

@@ -4,7 +4,11 @@ use std::ops::Range;
 
 use tensorcmp::Result;
 
-use crate::{cursor::Cursor, entry::invalid, mapping::Mapping};
+use crate::{
+    cursor::Cursor,
+    error::{invalid, utf8_name},
+    mapping::Mapping,
+};
 
 pub(super) enum Value {
     Varint(u64),
@@ -19,11 +23,17 @@ pub(super) enum Value {
 pub(super) struct Message<'a> {
     cursor: Cursor<'a>,
     end: usize,
+    /// Where the latest field began.
+    field_start: usize,
 }
 
 impl<'a> Message<'a> {
     pub(super) fn new(file: &'a Mapping, bytes: Range<usize>) -> Self {
-        Self { cursor: Cursor::new(file, bytes.start, "an ONNX field"), end: bytes.end }
+        Self {
+            cursor: Cursor::new(file, bytes.start, "an ONNX field"),
+            end: bytes.end,
+            field_start: bytes.start,
+        }
     }
 
     pub(super) fn file(&self) -> &'a Mapping {
@@ -37,6 +47,7 @@ impl<'a> Message<'a> {
         if start >= self.end {
             return Ok(None);
         }
+        self.field_start = start;
         let key = self.varint()?;
         let value = match key & 7 {
             0 => Value::Varint(self.varint()?),
@@ -49,6 +60,33 @@ impl<'a> Message<'a> {
             return Err(damaged());
         }
         Ok(Some((key >> 3, value)))
+    }
+
+    /// The bytes of the latest field, with its key.
+    pub(super) fn latest(&self) -> Range<usize> {
+        self.field_start..self.cursor.position
+    }
+
+    /// Whether the rest is a row of fields.
+    pub(super) fn all_parses(mut self) -> bool {
+        std::iter::from_fn(|| self.field().transpose()).all(|field| field.is_ok())
+    }
+
+    /// The first field with this number that is not empty, or no bytes.
+    pub(super) fn first(mut self, wanted: u64) -> Result<Range<usize>> {
+        while let Some(field) = self.field()? {
+            match field {
+                (number, Value::Bytes(bytes)) if number == wanted && !bytes.is_empty() => {
+                    return Ok(bytes);
+                }
+                _ => {}
+            }
+        }
+        Ok(0..0)
+    }
+
+    pub(super) fn first_string(self, wanted: u64) -> Result<String> {
+        self.string(self.first(wanted)?)
     }
 
     fn varint(&mut self) -> Result<u64> {
@@ -92,6 +130,6 @@ impl<'a> Message<'a> {
     pub(super) fn string(&self, bytes: Range<usize>) -> Result<String> {
         const MAX_LEN: usize = 1 << 16;
         crate::limits::check(bytes.len(), MAX_LEN, "bytes in a name")?;
-        Ok(String::from_utf8_lossy(self.file().read(bytes)).into_owned())
+        utf8_name(self.file().read(bytes)).map(String::from)
     }
 }

@@ -2,7 +2,7 @@
 
 use tensorcmp::{Error, unstable::Watcher};
 
-use crate::{entry::invalid, mapping::Mapping};
+use crate::{error::invalid, mapping::Mapping};
 
 /// A whole tensor may be on one line, so the search for its end goes a piece at a time.
 const PIECE_LEN: usize = 256;

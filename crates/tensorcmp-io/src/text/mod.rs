@@ -14,15 +14,40 @@ use table::Table;
 use tensorcmp::{Error, ErrorCode, Result};
 
 use crate::{
-    Hints,
+    contents::Contents,
+    context::{Context, FileReader, Likeness},
     encode::Encoder,
-    entry::{Home, Order, Stored, element_count, excerpt, truncated},
+    error::{excerpt, truncated},
+    hints::Hints,
     mapping::Mapping,
+    source::Source,
     spill::Spill,
+    stored::{Backing, Order, Stored, element_count},
 };
 
+pub(crate) const READER: FileReader = FileReader {
+    name: "text",
+    extensions: &["txt", "csv", "tsv"],
+    is_dedicated: false,
+    recognise: |source| match is_recognised(
+        source.head(),
+        source.may_be_raw() || source.extension == "bin",
+    ) {
+        true => Likeness::Possible,
+        false => Likeness::None,
+    },
+    read,
+};
+
+fn read(source: &Source, context: &mut Context) -> Result<Contents> {
+    let mut contents =
+        Contents::bare(read_table(&source.file, context.use_hints(), &mut context.spill)?);
+    contents.mark_parsed(0..source.file.len());
+    Ok(contents)
+}
+
 /// Raw data can happen to have no control bytes, so if it `may_be_raw`, more is asked.
-pub(crate) fn is_recognised(head: &[u8], may_be_raw: bool) -> bool {
+fn is_recognised(head: &[u8], may_be_raw: bool) -> bool {
     let is_control = |byte: &u8| *byte < b' ' && !b"\t\n\r\x0c\x1a".contains(byte);
     let count = |wanted: fn(&u8) -> bool| head.iter().filter(|byte| wanted(byte)).count();
     let is_plain = || {
@@ -40,21 +65,10 @@ fn has_many_digits(head: &[u8]) -> bool {
     5 * head.iter().filter(|byte| byte.is_ascii_digit()).count() > marks
 }
 
-/// Whether a text looks like a table, sound or not, rather than like notes.
-pub(crate) fn is_mostly_numbers(file: &Mapping) -> bool {
-    const SAMPLE_LEN: usize = 4096;
-    let start = Lines::new(file).flat_map(|line| line.text).take(SAMPLE_LEN);
-    has_many_digits(&start.copied().collect::<Vec<_>>())
-}
-
-pub(crate) fn is_table(file: &Mapping) -> bool {
-    Table::find(Lines::new(file)).is_ok_and(|mut table| Survey::of(&mut table, None).is_ok())
-}
-
-pub(crate) fn read(file: &Mapping, hints: &Hints, spill: &mut Spill) -> Result<Stored> {
+fn read_table(file: &Mapping, hints: &Hints, spill: &mut Spill) -> Result<Stored> {
     let transcoded = match file.bytes() {
-        [0xff, 0xfe, ..] => Some(from_utf16(file, u16::from_le_bytes)?),
-        [0xfe, 0xff, ..] => Some(from_utf16(file, u16::from_be_bytes)?),
+        [0xff, 0xfe, ..] => Some(from_utf16(file, u16::from_le_bytes, spill)?),
+        [0xfe, 0xff, ..] => Some(from_utf16(file, u16::from_be_bytes, spill)?),
         _ => None,
     };
     let mut table = Table::find(Lines::new(transcoded.as_ref().unwrap_or(file)))?;
@@ -80,17 +94,17 @@ pub(crate) fn read(file: &Mapping, hints: &Hints, spill: &mut Spill) -> Result<S
         return Err(Error::new(ErrorCode::InvalidLayout, message));
     }
     let order = hints.layout.clone().map_or(Order::RowMajor, Order::Tag);
-    Ok(Stored { order, packed: false, ..Stored::new(dtype, shape, Home::Spill, bytes) })
+    Ok(Stored { order, packed: false, ..Stored::new(dtype, shape, Backing::Spill, bytes) })
 }
 
 /// Excel's "Unicode Text" and PowerShell's `>` write UTF-16.
-fn from_utf16(file: &Mapping, unit: fn([u8; 2]) -> u16) -> Result<Mapping> {
+fn from_utf16(file: &Mapping, unit: fn([u8; 2]) -> u16, spill: &Spill) -> Result<Mapping> {
     if file.len() % 2 == 1 {
         return Err(truncated("its last character", file.len() as u128 + 1, file.len()));
     }
     let units = file.pieces(0..file.len()).flat_map(|piece| piece.as_chunks().0).map(|&u| unit(u));
     let mut text = char::decode_utf16(units).map(|c| c.unwrap_or(char::REPLACEMENT_CHARACTER));
-    Spill::alone(file.name(), |spill| {
+    spill.apart(file.name(), |spill| {
         text.try_for_each(|c| spill.push(c.encode_utf8(&mut [0; 4]).as_bytes()))
     })
 }

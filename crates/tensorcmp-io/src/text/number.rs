@@ -2,7 +2,7 @@
 
 use tensorcmp::Value;
 
-use crate::entry::excerpt;
+use crate::error::excerpt;
 
 /// `%f` of the largest f64, with every digit of the smallest after it, is shorter.
 const MAX_LEN: usize = 4096;

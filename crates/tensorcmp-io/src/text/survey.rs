@@ -7,7 +7,7 @@ use super::{
     number::{self, Mark},
     table::{Table, is_count},
 };
-use crate::{encode::Demands, entry::excerpt};
+use crate::{encode::Demands, error::excerpt};
 
 /// A cell to show in a message.
 type Example<'a> = Option<(Line<'a>, &'a [u8])>;

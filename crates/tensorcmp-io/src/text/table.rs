@@ -6,7 +6,7 @@ use super::{
     lines::{Delimiter, Line, Lines},
     number,
 };
-use crate::entry::{excerpt, invalid};
+use crate::error::{excerpt, invalid};
 
 /// Of titles and headers. Comments do not count.
 const MAX_LINES_ABOVE: usize = 1000;

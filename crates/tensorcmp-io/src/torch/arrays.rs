@@ -8,8 +8,8 @@ use super::{
     tensors::{Rebuilder, malformed},
 };
 use crate::{
-    entry::{Home, Order, Stored},
     npy,
+    stored::{Backing, Order, Stored},
 };
 
 impl<'a> Pickle<'a> {
@@ -116,7 +116,7 @@ impl Rebuilder<'_, '_> {
         Ok(Stored {
             order: if is_fortran { Order::ColumnMajor } else { Order::RowMajor },
             big_endian,
-            ..Stored::new(dtype, shape, Home::Spill, bytes)
+            ..Stored::new(dtype, shape, Backing::Spill, bytes)
         })
     }
 }

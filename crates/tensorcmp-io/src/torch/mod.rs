@@ -16,13 +16,45 @@ use tensorcmp::Result;
 use tensors::{Rebuilder, Storage};
 
 use crate::{
+    contents::Contents,
+    context::{Context, FileReader, Likeness},
     cursor::Cursor,
-    entry::{Home, invalid},
+    error::{invalid, wrong_start},
     mapping::Mapping,
-    reading::Contents,
+    source::Source,
     spill::Spill,
-    zip::Member,
+    stored::Backing,
+    zip::{self, Member},
 };
+
+pub(crate) const READER: FileReader = FileReader {
+    name: walk::FORMAT,
+    extensions: &["pt", "pth", "ckpt"],
+    is_dedicated: true,
+    recognise,
+    read,
+};
+
+fn recognise(source: &Source) -> Likeness {
+    let is_archive = zip::is_recognised(source.head())
+        && zip::members(&source.file).is_ok_and(|members| archive_folder(&members).is_some());
+    Likeness::certain_if(is_archive || is_legacy(source.head()))
+}
+
+fn read(source: &Source, context: &mut Context) -> Result<Contents> {
+    let Source { file, .. } = source;
+    let mut contents = if is_legacy(source.head()) {
+        read_legacy(file, &mut context.spill)?
+    } else if zip::is_recognised(source.head()) {
+        let members = zip::members(file)?;
+        let folder = archive_folder(&members).ok_or_else(|| invalid("it has no data.pkl"))?;
+        read_archive(file, &members, folder, &mut context.spill)?
+    } else {
+        return Err(wrong_start("a PyTorch", source.head()));
+    };
+    contents.mark_parsed(0..file.len());
+    Ok(contents)
+}
 
 /// A legacy file starts with a pickle of this number.
 const LEGACY_MAGIC: &[u8] = b"\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19";
@@ -31,7 +63,7 @@ const LEGACY_MAGIC: &[u8] = b"\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19";
 const MAX_INFLATED_PICKLE_LEN: usize = 1 << 30;
 
 /// Where each storage lies, by its key.
-type Storages<'a> = dyn FnMut(&str, &mut Spill) -> Result<(Home, Range<usize>)> + 'a;
+type Storages<'a> = dyn FnMut(&str, &mut Spill) -> Result<(Backing, Range<usize>)> + 'a;
 
 fn missing(key: &str) -> tensorcmp::Error {
     invalid(format!("its storage {key:?} is not in the file"))
@@ -67,7 +99,7 @@ pub(crate) fn read_archive(
         Some(bytes) => Cursor::new(file, bytes.start, "the pickle"),
         None => {
             crate::limits::check(member.len, MAX_INFLATED_PICKLE_LEN, "bytes of pickle")?;
-            let own = Spill::alone(file.name(), |spill| member.inflate(spill))?;
+            let own = spill.apart(file.name(), |spill| member.inflate(spill))?;
             Cursor::new(inflated.insert(own), 0, "the pickle")
         }
     };
@@ -81,7 +113,7 @@ pub(crate) fn read_archive(
     let storages: &mut Storages = &mut |key, spill| {
         let member = by_name.get(&*format!("data/{key}")).ok_or_else(|| missing(key))?;
         match member.in_place()? {
-            Some(bytes) => Ok((Home::Here, bytes)),
+            Some(bytes) => Ok((Backing::Here, bytes)),
             None => located.entry(&member.name).or_insert_with(|| member.locate(spill)).clone(),
         }
     };
@@ -126,7 +158,7 @@ pub(crate) fn read_legacy(file: &Mapping, spill: &mut Spill) -> Result<Contents>
         return Err(invalid("more follows its last storage, as after a second save to one file"));
     }
     let storages: &mut Storages =
-        &mut |key, _| Ok((Home::Here, places.get(key).ok_or_else(|| missing(key))?.clone()));
+        &mut |key, _| Ok((Backing::Here, places.get(key).ok_or_else(|| missing(key))?.clone()));
     let (pickle, pickle_file, spill_start, big_endian) = (&pickle, file, spill.len(), false);
     walk::tensors(Rebuilder { pickle, pickle_file, file, storages, spill, spill_start, big_endian })
 }

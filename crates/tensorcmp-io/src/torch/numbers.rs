@@ -8,8 +8,9 @@ use super::{
 };
 use crate::{
     encode::{Demands, Encoder},
-    entry::{Home, Stored, invalid},
+    error::invalid,
     limits,
+    stored::{Backing, Stored},
 };
 
 pub(super) struct Number {
@@ -125,6 +126,6 @@ impl Rebuilder<'_, '_> {
             };
             pickle.each_number(items, inner, &mut 0, &mut push).map(drop)
         })?;
-        Ok(Some(Ok(Stored::new(dtype, shape.into(), Home::Spill, bytes))))
+        Ok(Some(Ok(Stored::new(dtype, shape.into(), Backing::Spill, bytes))))
     }
 }

@@ -6,7 +6,7 @@ use tensorcmp::{Error, Result};
 
 use crate::{
     cursor::Cursor,
-    entry::{excerpt, invalid},
+    error::{excerpt, invalid},
     limits,
 };
 

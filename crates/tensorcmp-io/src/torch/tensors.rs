@@ -7,10 +7,11 @@ use super::{
     pickle::{Id, Object, Pickle},
 };
 use crate::{
-    entry::{Home, Stored, Strided, element_count, invalid, unsupported},
+    error::{invalid, unsupported},
     limits,
     mapping::Mapping,
     spill::Spill,
+    stored::{Backing, Stored, Strided, element_count},
 };
 
 const STORAGE_TYPES: [(&str, DType); 18] = [
@@ -165,7 +166,7 @@ impl<'a> Rebuilder<'a, '_> {
         let Object::Persistent(reference) = *self.pickle.get(id) else { return Err(malformed()) };
         let Storage { key, size, dtype, count, part } =
             Storage::parse(self.pickle, reference).ok_or_else(malformed)?;
-        let (home, bytes) = (self.storages)(key, self.spill)?;
+        let (backing, bytes) = (self.storages)(key, self.spill)?;
         let (first, len) = part.unwrap_or((0, count));
         if count.checked_mul(size) != Some(bytes.len()) || first.saturating_add(len) > count {
             return Err(invalid(format!(
@@ -174,7 +175,7 @@ impl<'a> Rebuilder<'a, '_> {
             )));
         }
         let bytes = bytes.start + first * size..bytes.start + (first + len) * size;
-        Ok(Stored { big_endian: self.big_endian, ..Stored::new(dtype, vec![len], home, bytes) })
+        Ok(Stored { big_endian: self.big_endian, ..Stored::new(dtype, vec![len], backing, bytes) })
     }
 
     pub(super) fn counts(&self, id: Id) -> Result<Vec<usize>> {
@@ -270,12 +271,12 @@ impl<'a> Rebuilder<'a, '_> {
                 })
             })
         })?;
-        Ok(Stored::new(DType::F32, codes.shape, Home::Spill, bytes))
+        Ok(Stored::new(DType::F32, codes.shape, Backing::Spill, bytes))
     }
 
     fn readable(&self, stored: &Stored) -> Result<TensorView<'a>> {
-        match stored.home {
-            Home::Here => stored.direct_view(self.file),
+        match stored.backing {
+            Backing::Here => stored.direct_view(self.file),
             _ => Err(unsupported("it is quantised, and in an archive that was compressed later")),
         }
     }

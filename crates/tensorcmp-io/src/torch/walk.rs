@@ -11,10 +11,13 @@ use super::{
     tensors::Rebuilder,
 };
 use crate::{
-    entry::{Listing, Stored, excerpt, invalid},
+    contents::{Contents, Item},
+    error::{excerpt, invalid},
     limits,
-    reading::Contents,
+    stored::Stored,
 };
+
+pub(super) const FORMAT: &str = "torch";
 
 /// Containers may be shared, so a small pickle can have any number of paths.
 const MAX_VISITS: usize = 1 << 24;
@@ -30,15 +33,17 @@ pub(super) fn tensors(rebuilder: Rebuilder) -> Result<Contents> {
     let mut walk = Walk { rebuilder, path, listing, visits: 0, wants_numbers: true };
     walk.visit(root, 0)?;
     match &walk.listing.entries[..] {
-        [bare] if bare.name.is_empty() => bare.tensor.clone().map(Contents::bare),
-        _ => Ok(Contents::Named(walk.listing.entries)),
+        [bare] if let ("", Item::Tensor(tensor)) = (&bare.name[..], &bare.item) => {
+            tensor.clone().map(Contents::bare)
+        }
+        _ => Ok(walk.listing),
     }
 }
 
 struct Walk<'a, 's> {
     rebuilder: Rebuilder<'a, 's>,
     path: String,
-    listing: Listing,
+    listing: Contents,
     visits: usize,
     /// Not among an object's attributes, where libraries keep their own flags.
     wants_numbers: bool,
@@ -170,8 +175,9 @@ impl Walk<'_, '_> {
                 let before = self.listing.entries.len();
                 self.inside(value, depth, |path| write!(path, "[?{place}]"))?;
                 for entry in &mut self.listing.entries[before..] {
-                    entry.tensor = Err(invalid("its key cannot be named; use a str or an int"));
-                    entry.is_plain = false;
+                    entry.item =
+                        Item::Tensor(Err(invalid("its key cannot be named; use a str or an int")));
+                    entry.only_in = None;
                 }
             }
         }
@@ -193,12 +199,10 @@ impl Walk<'_, '_> {
     }
 
     fn add(&mut self, tensor: Result<Stored>) -> Result<()> {
-        self.listing.add(self.path.clone(), tensor)
+        self.listing.add(&self.path, Item::Tensor(tensor))
     }
 
     fn add_plain(&mut self, numbers: Result<Stored>) -> Result<()> {
-        self.add(numbers)?;
-        self.listing.entries.last_mut().into_iter().for_each(|entry| entry.is_plain = true);
-        Ok(())
+        self.listing.add_only_in(FORMAT, &self.path, Item::Tensor(numbers))
     }
 }

@@ -133,7 +133,8 @@ fn no_file_of_tensors_is_passed_over_in_silence() {
         assert_eq!(listing(folder(files)), names);
     }
     for name in ["out.npy.gz", "out.f32", "out.pkl", "out.h5", "out.dat", "out.dat.gz"] {
-        assert_has(listing(folder(&[("in.npy", x), (name, "\x01\x02\x03\x04")])), &["in out: "]);
+        let listing = listing(folder(&[("in.npy", x), (name, "\x01\x02\x03\x04")]));
+        assert_has(listing, &["in out", &format!("{name}: it ")]);
     }
     assert_has(listing(folder(&[CONFIG, model, INDEX, FIRST, SECOND])), &["one of them is stale"]);
 }
@@ -148,11 +149,13 @@ fn other_folders_name_tensors_by_their_paths() {
         ("both.txt", "1\n"),
         ("output_0.pb", "tensor.pb"),
         ("README.txt", "Dumps of run 3, for the record.\n"),
-        ("notes.json", r#"{"a": 1}"#),
-        (".hidden.npy", ""),
+        ("run_config.json", r#"{"a": 1}"#),
+        (".DS_Store", "\x01"),
+        ("._x.npy", "\x01"),
+        (".weight.npy", "version1.npy"),
         ("run.log", "12:00:01 step 1\n12:00:02 step 2\n"),
     ];
-    let names = "both.npz/c both.npz/fortran both.txt deep/er/y model/a output_0 x";
+    let names = ".weight both.npz/c both.npz/fortran both.txt deep/er/y model/a output_0 x";
     assert_eq!(listing(folder(&files)), names);
     let mixed = folder(&[INDEX, FIRST, SECOND, ("x.npy", "version1.npy")]);
     assert_eq!(listing(mixed), "model.safetensors.index/a model.safetensors.index/b x");

@@ -3,7 +3,9 @@
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::{
-    NamedTensors, Quantised, divergence,
+    NamedTensors, Quantised,
+    accounts::{Accounts, settle},
+    divergence,
     pairing::{Pairing, Pairings, pair_up},
     progress::Meter,
     suggest::suggest,
@@ -35,7 +37,7 @@ impl Comparison {
 
     /// Whether tensors paired by name all agree. An error outranks a difference, as in a report.
     pub fn allclose_named(&self, actual: &NamedTensors, expected: &NamedTensors) -> Result<bool> {
-        self.on_named(actual, expected, |run| run.verdict())
+        self.on_named(actual, expected, |run| Ok(run.extras_agree()? & run.verdict()?))
     }
 
     pub(super) fn on_named<T>(
@@ -51,9 +53,8 @@ impl Comparison {
             ));
         }
         self.check_baseline(expected.baseline.is_some())?;
-        let rules = self
-            .rules
-            .settled_by(actual.members.keys().chain(expected.members.keys()).map(|name| &name[..]));
+        let names = [actual, expected].map(|input| input.members.keys().chain(input.extras.keys()));
+        let rules = self.rules.settled_by(names.into_iter().flatten().map(|name| &name[..]));
         let pairings = &pair_up(actual, expected, &rules)?;
         let (comparison, meter) =
             self.metered(pairings.selected.iter().map(bytes).fold(0, u64::saturating_add));
@@ -123,16 +124,32 @@ impl<'a> Run<'a> {
         let look = |(place, picture)| Look { place, diagnoses: chosen.contains(&place), picture };
         let looks = sizes.into_iter().enumerate().map(look).zip(&mut tensors);
         look_closer(looks.filter(|(look, _)| look.diagnoses || look.picture.is_some()).collect())?;
+        let accounts = self.accounts()?;
+        let unknown = accounts.first_error();
+        tensors.extend(accounts.failures);
         let mut report = Report::new(tensors);
+        report.not_compared = accounts.not_compared;
+        report.inputs = Some([self.actual, self.expected].map(|input| input.source.clone()));
         report.summary.undiagnosed = undiagnosed as u64;
         report.is_recorded = pairings.iter().any(Pairing::is_recorded);
         report.error = pairings.iter().zip(&report.tensors).find_map(|(pairing, tensor)| {
             tensor.error.clone().map(|error| self.locate(error, pairing))
         });
+        report.error = report.error.or(unknown);
         report.first_divergence = first_divergence;
         report.summary.ignored = self.pairings.ignored as u64;
         report.suggestions = suggest(self.pairings, self.hardware);
         Ok(report)
+    }
+
+    fn accounts(&self) -> Result<Accounts> {
+        let Pairings { rules, excused, .. } = self.pairings;
+        settle([self.actual, self.expected], rules, excused, self.hardware)
+    }
+
+    pub(super) fn extras_agree(&self) -> Result<bool> {
+        let accounts = self.accounts()?;
+        accounts.first_error().map_or(Ok(accounts.failures.is_empty()), Err)
     }
 
     pub(super) fn report_on(

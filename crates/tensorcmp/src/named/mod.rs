@@ -1,7 +1,9 @@
 //! Named tensors, such as those of a model, and how two sets of them are compared.
 
+mod accounts;
 mod compare;
 mod divergence;
+mod extras;
 mod pairing;
 mod progress;
 mod rules;
@@ -10,6 +12,8 @@ mod suggest;
 
 use std::collections::BTreeMap;
 
+use accounts::KeptExtra;
+pub use extras::Extra;
 pub(crate) use progress::Observer;
 pub use progress::Progress;
 pub(crate) use rules::NameRule;
@@ -24,6 +28,11 @@ pub struct NamedTensors<'a> {
     source: String,
     /// Boxed, since the nodes of the tree are half empty.
     members: BTreeMap<Box<str>, Box<Member<'a>>>,
+    extras: BTreeMap<Box<str>, KeptExtra<'a>>,
+    /// The name of each thing that holds no results, and how that is known.
+    pub(crate) passed_over: Vec<(String, String)>,
+    /// Those of the files and folders that it was read from.
+    formats: Vec<&'static str>,
     names_matter: bool,
     baseline: Option<Box<Self>>,
 }
@@ -35,8 +44,9 @@ pub(crate) struct Member<'a> {
     /// Its place in the recorded order of execution.
     pub step: Option<usize>,
     pub quantised: Option<Box<Quantised>>,
-    /// It was saved as plain numbers beside the tensors, as a checkpoint's epoch is.
-    pub is_plain: bool,
+    /// The one format that has a place for it, as only a checkpoint has for its epoch. An input
+    /// in any other format may lack it.
+    pub only_in: Option<&'static str>,
 }
 
 #[derive(Clone, Debug)]
@@ -51,6 +61,9 @@ impl<'a> NamedTensors<'a> {
         Self {
             source: source.into(),
             members: BTreeMap::new(),
+            extras: BTreeMap::new(),
+            passed_over: Vec::new(),
+            formats: Vec::new(),
             names_matter: false,
             baseline: None,
         }
@@ -87,7 +100,7 @@ impl<'a> NamedTensors<'a> {
         }
         self.members.insert(
             name.into(),
-            Box::new(Member { tensor, step: None, quantised: None, is_plain: false }),
+            Box::new(Member { tensor, step: None, quantised: None, only_in: None }),
         );
         Ok(())
     }
@@ -111,11 +124,34 @@ impl<'a> NamedTensors<'a> {
         }
     }
 
-    /// Says that a tensor inserted earlier was saved as plain numbers.
-    pub(crate) fn set_plain(&mut self, name: &str) {
+    /// Says that only one format has a place for a tensor inserted earlier.
+    pub(crate) fn set_only_in(&mut self, name: &str, format: &'static str) {
         if let Some(member) = self.members.get_mut(name) {
-            member.is_plain = true;
+            member.only_in = Some(format);
         }
+    }
+
+    /// Says which formats the input was read from.
+    pub(crate) fn set_formats(&mut self, formats: Vec<&'static str>) {
+        self.formats = formats;
+    }
+
+    /// Adds what is no tensor, but must agree with the other input all the same.
+    pub(crate) fn insert_extra(
+        &mut self,
+        name: &str,
+        value: Extra<'a>,
+        only_in: Option<&'static str>,
+    ) -> Result<()> {
+        match self.extras.insert(name.into(), KeptExtra { value, only_in }) {
+            Some(_) => Err(Error::new(ErrorCode::Usage, format!("two values are named {name:?}"))),
+            None => Ok(()),
+        }
+    }
+
+    /// Notes something that is known to hold no results, for a report's `not_compared`.
+    pub(crate) fn pass_over(&mut self, name: &str, reason: &str) {
+        self.passed_over.push((name.into(), reason.into()));
     }
 
     /// What messages call this input.
@@ -134,10 +170,19 @@ impl<'a> NamedTensors<'a> {
         self.in_order().filter_map(|(name, member)| Some((name, member.tensor.as_ref().ok()?)))
     }
 
-    /// The tensors that [`Self::iter`] leaves out, each with the cause.
+    /// The tensors that [`Self::iter`] leaves out, and then any files in no known format, each
+    /// with the cause.
     pub fn unreadable(&self) -> impl Iterator<Item = (&str, &Error)> {
+        self.faulty().chain(self.unknown())
+    }
+
+    pub(crate) fn faulty(&self) -> impl Iterator<Item = (&str, &Error)> {
         let members = self.members.iter();
         members.filter_map(|(name, member)| Some((&name[..], member.tensor.as_ref().err()?)))
+    }
+
+    pub(crate) fn unknown(&self) -> impl Iterator<Item = (&str, &Error)> {
+        self.extras.iter().filter_map(|(name, extra)| Some((&name[..], extra.value.cause()?)))
     }
 
     fn member(&self, name: &str) -> Option<&Member<'a>> {

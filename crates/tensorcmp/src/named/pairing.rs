@@ -6,10 +6,12 @@ use std::{
 };
 
 use super::{
-    Member, NamedTensors, Rules, natural_key,
+    Member, NamedTensors, Rules,
+    accounts::excuse,
+    natural_key,
     rules::{NameRule, arrange},
 };
-use crate::{Error, ErrorCode, Result, TensorView};
+use crate::{Error, ErrorCode, NotCompared, Result, Side, TensorView};
 
 /// One name, and what each input has under it.
 #[derive(Clone)]
@@ -31,6 +33,8 @@ pub(super) struct Pairings<'a> {
     pub rules: &'a Rules,
     /// The names among those ignored that are optional outputs.
     pub optional: Vec<Cow<'a, str>>,
+    /// Those among the ignored that no rule left out.
+    pub excused: Vec<NotCompared>,
 }
 
 impl<'a> Pairing<'a> {
@@ -54,6 +58,11 @@ impl<'a> Pairing<'a> {
         [arranged.or(view(self.actual)), view(self.expected)]
     }
 
+    fn not_compared(&self, reason: String) -> NotCompared {
+        let side = if self.actual.is_some() { Side::Actual } else { Side::Expected };
+        NotCompared { name: self.name.to_string(), reason, side }
+    }
+
     pub(super) fn is_recorded(&self) -> bool {
         self.members().any(|member| member.step.is_some())
     }
@@ -65,35 +74,37 @@ pub(super) fn pair_up<'a>(
     rules: &'a Rules,
 ) -> Result<Pairings<'a>> {
     let mut all = match_names(actual, expected, rules);
-    let count = all.len();
     let nothing = |what: String| {
         let message = format!("neither {} nor {} holds {what}", actual.source, expected.source);
-        Err(Error::new(ErrorCode::NothingToCompare, message))
+        Error::new(ErrorCode::NothingToCompare, message)
     };
     let Some(example) = all.first().map(|pairing| pairing.name.clone()) else {
-        return nothing("a tensor".into());
+        let unknown = actual.unknown().chain(expected.unknown()).next();
+        return Err(unknown.map_or_else(|| nothing("a tensor".into()), |(_, cause)| cause.clone()));
     };
+    let mut excused = take_excused(&mut all, [actual, expected], rules);
+    if !(actual.names_matter && expected.names_matter) {
+        pair_lone_tensors(&mut all);
+    }
+    let count = all.len() + excused.len();
+    excused.retain(|excused| rules.selects(&[&excused.name]));
+    let extras = || actual.extras.keys().chain(expected.extras.keys()).map(|name| &name[..]);
     for glob in &rules.only {
-        if !all.iter().any(|pairing| pairing.names().iter().any(|name| glob.matches(name))) {
+        let names = all.iter().flat_map(Pairing::names).chain(excused.iter().map(|x| &x.name[..]));
+        if !names.chain(extras()).any(|name| glob.matches(name)) {
             let glob = glob.text();
-            return nothing(format!(
+            return Err(nothing(format!(
                 "a tensor that matches {glob:?}; a glob must match a whole name, such as {example:?}"
-            ));
+            )));
         }
     }
     all.retain(|pairing| rules.selects(&pairing.names()));
-    // Most formats have no place for plain numbers, so only an input that has some can lack one.
-    if [actual, expected].iter().any(|input| !input.members.values().any(|member| member.is_plain))
-    {
-        all.retain(|pairing| {
-            pairing.members().count() == 2
-                || !pairing.members().all(|m| m.is_plain)
-                || rules.asks_for(&pairing.name)
-        });
-    }
     let optional = take_optional_outputs(&mut all, rules);
+    let reason = "only one side returns this further output of a module";
+    excused.extend(optional.iter().map(|pairing| pairing.not_compared(reason.into())));
+    let optional = optional.into_iter().map(|pairing| pairing.name).collect();
     if all.is_empty() {
-        return nothing("a tensor that is not ignored".into());
+        return Err(nothing("a tensor that is not ignored".into()));
     }
     refuse_collisions(&all).map_err(|error| error.at(&actual.source))?;
     for pairing in &mut all {
@@ -104,7 +115,7 @@ pub(super) fn pair_up<'a>(
     }
     let step = |side: Option<&Member>| side.and_then(|member| member.step).unwrap_or(usize::MAX);
     all.sort_by_cached_key(|p| (step(p.actual), step(p.expected), natural_key(&p.name)));
-    Ok(Pairings { ignored: count - all.len(), selected: all, rules, optional })
+    Ok(Pairings { ignored: count - all.len(), selected: all, rules, optional, excused })
 }
 
 fn match_names<'a>(
@@ -121,13 +132,6 @@ fn match_names<'a>(
             Pairing { alias, ..Pairing::new(name, sides) }
         })
         .collect();
-    if let ([lone], Some((name, member))) = (&mut pairings[..], expected.lone())
-        && !(actual.names_matter && expected.names_matter)
-    {
-        lone.expected = Some(member);
-        lone.alias = lone.alias.or(Some(name));
-        return pairings;
-    }
     let mut taken: Vec<_> = pairings.iter().map(|pairing| &pairing.name[..]).collect();
     taken.sort_unstable();
     let missing: Vec<_> = (expected.members.iter())
@@ -138,9 +142,47 @@ fn match_names<'a>(
     pairings
 }
 
+/// Leaves out what one input has, and the other's format has no place for.
+fn take_excused(
+    pairings: &mut Vec<Pairing>,
+    [actual, expected]: [&NamedTensors; 2],
+    rules: &Rules,
+) -> Vec<NotCompared> {
+    let reason = |pairing: &Pairing| {
+        let reason = match (pairing.actual, pairing.expected) {
+            // Where there is nothing else, such numbers are the results.
+            (Some(lone), None) if actual.members.len() > 1 => excuse(lone.only_in, expected),
+            (None, Some(lone)) if expected.members.len() > 1 => excuse(lone.only_in, actual),
+            _ => None,
+        };
+        reason.filter(|_| !rules.asks_for(&pairing.name))
+    };
+    let mut excused = Vec::new();
+    pairings.retain(|pairing| match reason(pairing) {
+        Some(reason) => {
+            excused.push(pairing.not_compared(reason));
+            false
+        }
+        None => true,
+    });
+    excused
+}
+
+/// If each input has one tensor, they are a pair whatever their names.
+fn pair_lone_tensors(pairings: &mut Vec<Pairing>) {
+    if let [actual @ Pairing { expected: None, .. }, expected @ Pairing { actual: None, .. }] =
+        &mut pairings[..]
+        && let Cow::Borrowed(name) = expected.name
+    {
+        actual.expected = expected.expected;
+        actual.alias = actual.alias.or(Some(name));
+        pairings.pop();
+    }
+}
+
 /// In a capture, `attn[1]` is a further output of `attn`. Whether a module returns one is its own
 /// affair, as with the weights of attention, so long as the model's outputs are all there.
-fn take_optional_outputs<'a>(pairings: &mut Vec<Pairing<'a>>, rules: &Rules) -> Vec<Cow<'a, str>> {
+fn take_optional_outputs<'a>(pairings: &mut Vec<Pairing<'a>>, rules: &Rules) -> Vec<Pairing<'a>> {
     let ran_on_both = |p: &&Pairing| p.members().filter(|m| m.step.is_some()).count() == 2;
     let mut modules: HashSet<_> =
         pairings.iter().filter(ran_on_both).map(|p| p.name.clone()).collect();
@@ -153,7 +195,7 @@ fn take_optional_outputs<'a>(pairings: &mut Vec<Pairing<'a>>, rules: &Rules) -> 
             && !rules.asks_for(name)
             && pairing.members().count() == 1
     };
-    pairings.extract_if(.., is_optional).map(|pairing| pairing.name).collect()
+    pairings.extract_if(.., is_optional).collect()
 }
 
 fn refuse_collisions(pairings: &[Pairing]) -> Result<()> {

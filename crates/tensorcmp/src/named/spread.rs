@@ -76,7 +76,7 @@ impl Comparison {
             let own = &subset(run, |pairing| !has_elements(pairing), 0..usize::MAX);
             let work =
                 batches(run, dealer).into_iter().map(|pairs| Work::Verdict(pairs, self.wary));
-            Ok(run.is_comparable()?
+            Ok(run.extras_agree()? & run.is_comparable()?
                 && Run { pairings: own, ..*run }.verdict()?
                 && deal(run, dealer, work)?.into_iter().all(|agree| agree))
         })
@@ -125,7 +125,13 @@ fn has_elements(pairing: &Pairing) -> bool {
 fn subset<'a>(run: &Run<'a>, wanted: fn(&Pairing) -> bool, range: Range<usize>) -> Pairings<'a> {
     let wanted = run.pairings.selected.iter().filter(|pairing| wanted(pairing));
     let selected = wanted.take(range.end).skip(range.start).cloned().collect();
-    Pairings { selected, ignored: 0, rules: run.pairings.rules, optional: Vec::new() }
+    Pairings {
+        selected,
+        ignored: 0,
+        rules: run.pairings.rules,
+        optional: Vec::new(),
+        excused: Vec::new(),
+    }
 }
 
 /// Neighbours stay together, as they are likely to share a file.

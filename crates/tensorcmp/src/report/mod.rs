@@ -46,11 +46,17 @@ pub struct Report {
     pub summary: Summary,
     /// What might pair the tensors that found no partner.
     pub suggestions: Vec<Suggestion>,
-    /// One entry for each name, in the order of execution or else in natural order.
+    /// What the inputs hold that was passed over, in natural order.
+    pub not_compared: Vec<NotCompared>,
+    /// One entry for each name, in the order of execution or else in natural order. Settings and
+    /// unknown files come last, and only if the inputs disagree about them.
     pub tensors: Vec<TensorReport>,
     /// Whether that is the order of execution.
     #[serde(skip)]
     pub(crate) is_recorded: bool,
+    /// What messages call actual and expected, if they have names.
+    #[serde(skip)]
+    pub(crate) inputs: Option<[String; 2]>,
 }
 
 /// Counts of tensors. The first five add up to the number in the report.
@@ -67,7 +73,7 @@ pub struct Summary {
     pub unpaired: u64,
     /// They could not be compared.
     pub errors: u64,
-    /// The [`Rules`](crate::Rules) leave them out.
+    /// The [`Rules`](crate::Rules) leave them out, or one input may lack them.
     pub ignored: u64,
     /// They are among the different, and were not diagnosed: of many, only the first and the worst are.
     pub undiagnosed: u64,
@@ -81,6 +87,30 @@ pub struct Suggestion {
     pub code: &'static str,
     /// What was noticed, and the option that acts on it.
     pub message: String,
+}
+
+/// A file, tensor, value or line of numbers that had no part in the verdict.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct NotCompared {
+    /// Its name, as a tensor in its place would have it.
+    pub name: String,
+    /// Why it was passed over.
+    pub reason: String,
+    /// The input that holds it.
+    pub side: Side,
+}
+
+/// One input of a comparison, or both.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Side {
+    /// The output under test.
+    Actual,
+    /// The reference.
+    Expected,
+    /// Each has its own.
+    Both,
 }
 
 /// How a comparison came out.
@@ -129,7 +159,9 @@ impl Report {
             summary,
             suggestions,
             tensors,
+            not_compared: Vec::new(),
             is_recorded: false,
+            inputs: None,
         }
     }
 

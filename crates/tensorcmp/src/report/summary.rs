@@ -32,6 +32,7 @@ impl Page {
         self.tensors("unpaired", &with(&[Verdict::Missing, Verdict::Unexpected]), others);
         self.tensors("error", &with(&[Verdict::Error]), others);
         self.suggestions(report);
+        self.section("left out", report.not_compared_line());
 
         let passed = with(&[Verdict::Pass]);
         if different.is_empty() {
@@ -109,6 +110,22 @@ impl Page {
 }
 
 impl Report {
+    pub(super) fn not_compared_line(&self) -> Option<String> {
+        let names = self.not_compared.iter().take(LISTED).map(|left_out| &left_out.name[..]);
+        let names = names.collect::<Vec<_>>().join(", ");
+        Some(match &self.not_compared[..] {
+            [] => return None,
+            [only] => format!("not compared: {names} ({})", only.reason),
+            all if all.len() <= LISTED => {
+                format!("not compared: {names}; the JSON report says why")
+            }
+            all => {
+                let more = Count((all.len() - LISTED) as u64);
+                format!("not compared: {names} and {more} more; the JSON report has them all")
+            }
+        })
+    }
+
     /// A line for each warning, or one for many of a kind, such as a checkpoint's zero biases.
     pub(crate) fn warning_lines(&self) -> Vec<String> {
         let passed = self.tensors.iter().filter(|tensor| !tensor.differs());

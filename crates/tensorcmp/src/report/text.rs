@@ -54,6 +54,7 @@ impl Page {
             ([tensor], _) => {
                 page.tensor(tensor);
                 page.suggestions(report);
+                page.section("left out", report.not_compared_line());
             }
             _ => page.many(report, most_listed),
         }

@@ -4,7 +4,7 @@ use std::path::{Component, Path, PathBuf};
 
 use tensorcmp::Result;
 
-use crate::entry::invalid;
+use crate::error::invalid;
 
 /// The path of `named`, as `referrer` names it. A file that does not exist is left for whoever
 /// opens it to report.

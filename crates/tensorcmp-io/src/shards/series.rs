@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use tensorcmp::Result;
 
-use super::confine;
-use crate::{entry::Entry, limits, reading::Reading};
+use super::join::Joined;
+use crate::{confine, contents::Contents, context::Context, names, source::Source};
 
 /// If `path` is the first of its series, the whole series.
 pub(crate) fn siblings(path: &Path) -> Option<Vec<PathBuf>> {
@@ -23,15 +23,19 @@ pub(crate) fn is_numbered(path: &Path) -> bool {
 }
 
 /// Nothing says what a shard that cannot be read would have held, so that is a fault of the whole.
-pub(crate) fn read(series: &[PathBuf], reading: &mut Reading) -> Result<Vec<Entry>> {
-    let mut entries = Vec::new();
-    reading.parts.extend(series.iter().cloned());
+pub(crate) fn read(series: &[PathBuf], context: &mut Context) -> Result<Contents> {
+    let mut joined = Joined::default();
+    series.iter().for_each(|path| context.take(path));
     for (number, path) in series.iter().enumerate() {
-        let checked = limits::check(entries.len(), limits::TENSORS, "tensors or more");
-        let name = path.file_name().unwrap_or_default().to_string_lossy();
-        let confined = if number == 0 { Ok(path.clone()) } else { confine::beside(path, &name) };
-        let path = checked.and(confined).map_err(|error| error.at(series[0].display()))?;
-        entries.append(&mut reading.shard(&path)?);
+        let name = names::file_name(path);
+        let path = if number == 0 {
+            path.clone()
+        } else {
+            confine::beside(path, &name).map_err(|error| error.at(series[0].display()))?
+        };
+        let source = Source { is_shard: true, ..context.open(&path, None)? };
+        let reader = context.identify(&source)?.unwrap_or_else(|| context.guess(&source));
+        joined.add(context.read(source, reader)?.or_named(&names::stem(&path)).entries)?;
     }
-    Ok(entries)
+    Ok(joined.contents)
 }

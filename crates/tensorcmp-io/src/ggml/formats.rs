@@ -78,7 +78,7 @@ fn each_block<const SIZE: usize, const LEN: usize>(
 }
 
 impl Format {
-    pub(super) fn with_id(id: u64) -> Option<&'static Self> {
+    pub(crate) fn with_id(id: u64) -> Option<&'static Self> {
         FORMATS.iter().find(|format| format.id == id)
     }
 

@@ -1,52 +1,25 @@
-//! What every reader ends in: where a tensor lies in its file, and how it is stored.
+//! Where a tensor lies in its file, and how it is stored.
 
 use std::{ops::Range, sync::Arc};
 
 use tensorcmp::{
-    DType, Error, ErrorCode, Result, TensorView,
+    DType, Result, TensorView,
     unstable::{BuilderExt, ViewExt},
 };
 
-use crate::{gguf::Dequantiser, limits, mapping::Mapping};
-
-pub(crate) struct Entry {
-    pub name: String,
-    /// A fault of this tensor alone, which leaves the others readable.
-    pub tensor: Result<Stored>,
-    /// Its place in a capture's order of execution.
-    pub step: Option<u32>,
-    /// It was saved as plain numbers, and not as a tensor.
-    pub is_plain: bool,
-}
-
-impl Entry {
-    pub(crate) fn new(name: impl Into<String>, tensor: Result<Stored>) -> Self {
-        Self { name: name.into(), tensor, step: None, is_plain: false }
-    }
-}
-
-/// Entries that are named by their path, so that a small file could ask for long names without end.
-#[derive(Default)]
-pub(crate) struct Listing {
-    pub entries: Vec<Entry>,
-    names_len: usize,
-}
-
-impl Listing {
-    pub(crate) fn add(&mut self, name: String, tensor: Result<Stored>) -> Result<()> {
-        self.names_len += name.len();
-        limits::check(self.names_len, limits::HEADER_LEN, "bytes of names or more")?;
-        self.entries.push(Entry::new(name, tensor));
-        limits::check(self.entries.len(), limits::TENSORS, "tensors or more").map(drop)
-    }
-}
+use crate::{
+    error::invalid,
+    ggml::{self, Dequantiser},
+    limits,
+    mapping::Mapping,
+};
 
 #[derive(Clone)]
 pub(crate) struct Stored {
     pub dtype: DType,
     pub shape: Vec<usize>,
-    pub home: Home,
-    /// Inside its home; the reader has checked that much.
+    pub backing: Backing,
+    /// Inside its backing; the reader has checked that much.
     pub bytes: Range<usize>,
     pub order: Order,
     pub packed: bool,
@@ -54,10 +27,10 @@ pub(crate) struct Stored {
 }
 
 #[derive(Clone)]
-pub(crate) enum Home {
+pub(crate) enum Backing {
     /// The file that the reader was given.
     Here,
-    /// The input's [`Spill`](crate::spill::Spill).
+    /// The input's spill.
     Spill,
     File(Arc<Mapping>),
 }
@@ -68,7 +41,7 @@ pub(crate) enum Order {
     ColumnMajor,
     Tag(String),
     Strided(Box<Strided>),
-    Quantised(&'static crate::gguf::Format),
+    Quantised(&'static ggml::Format),
 }
 
 /// As [`tensorcmp::ViewBuilder`] takes them.
@@ -83,17 +56,31 @@ pub(crate) struct Strided {
 
 impl Stored {
     /// Row-major, packed and little-endian.
-    pub(crate) fn new(dtype: DType, shape: Vec<usize>, home: Home, bytes: Range<usize>) -> Self {
-        Self { dtype, shape, home, bytes, order: Order::RowMajor, packed: true, big_endian: false }
+    pub(crate) fn new(
+        dtype: DType,
+        shape: Vec<usize>,
+        backing: Backing,
+        bytes: Range<usize>,
+    ) -> Self {
+        Self {
+            dtype,
+            shape,
+            backing,
+            bytes,
+            order: Order::RowMajor,
+            packed: true,
+            big_endian: false,
+        }
     }
 
     pub(crate) fn file(&self) -> Option<&Arc<Mapping>> {
-        if let Home::File(file) = &self.home { Some(file) } else { None }
+        if let Backing::File(file) = &self.backing { Some(file) } else { None }
     }
 
-    /// Follows its file to `home`, where that starts at `shift`.
-    pub(crate) fn rehome(&mut self, home: &Home, shift: usize) {
-        (self.home, self.bytes) = (home.clone(), self.bytes.start + shift..self.bytes.end + shift);
+    /// Follows its file to `backing`, where that starts at `shift`.
+    pub(crate) fn move_to(&mut self, backing: &Backing, shift: usize) {
+        (self.backing, self.bytes) =
+            (backing.clone(), self.bytes.start + shift..self.bytes.end + shift);
     }
 
     /// Nearly every view is plain, and saying so takes less memory.
@@ -117,7 +104,7 @@ impl Stored {
         matches!(self.order, Order::Strided(_))
     }
 
-    /// `file` is its home.
+    /// `file` is its backing.
     pub(crate) fn view<'a>(&self, file: &'a Arc<Mapping>) -> Result<TensorView<'a>> {
         let Order::Quantised(format) = self.order else { return self.direct_view(file) };
         let source = Dequantiser { format, file: file.clone(), start: self.bytes.start };
@@ -156,26 +143,4 @@ pub(crate) fn element_count(shape: &[usize]) -> Result<usize> {
     // This leaves room to multiply by the bits of an element.
     let count = count.filter(|&count| count < 1 << 56);
     count.ok_or_else(|| invalid(format!("shape {shape:?} overflows: too many elements")))
-}
-
-pub(crate) fn invalid(message: impl Into<String>) -> Error {
-    Error::new(ErrorCode::InvalidFile, message)
-}
-
-pub(crate) fn unsupported(message: impl Into<String>) -> Error {
-    Error::new(ErrorCode::UnsupportedDtype, message)
-}
-
-pub(crate) const TRUNCATED: &str = "the file is truncated, as by an incomplete download";
-
-/// `what` needs the file to be `needed` bytes long.
-pub(crate) fn truncated(what: &str, needed: u128, len: usize) -> Error {
-    invalid(format!("{TRUNCATED}: {what} ends at byte {needed}, but the file has {len} bytes"))
-}
-
-/// Enough of a file's text for a message.
-pub(crate) fn excerpt(text: &[u8]) -> String {
-    const MAX_LEN: usize = 60;
-    let start = String::from_utf8_lossy(&text[..text.len().min(MAX_LEN)]);
-    format!("{start}{}", if text.len() > MAX_LEN { "…" } else { "" })
 }

@@ -2,8 +2,11 @@
 //!
 //! The format's own crate is not used, as its errors name neither the tensor nor the numbers.
 
+pub(crate) mod metadata;
+
 use std::fmt;
 
+use metadata::Metadata;
 use serde::{
     Deserialize, Deserializer,
     de::{self, MapAccess, Visitor},
@@ -11,13 +14,21 @@ use serde::{
 use tensorcmp::{DType, Error, ErrorCode, Result, unstable::ErrorExt};
 
 use crate::{
-    entry::{Entry, Home, Stored, invalid, truncated},
+    contents::{Contents, Item},
+    context::{Context, FileReader, Likeness},
+    error::{invalid, truncated},
     limits,
-    mapping::Mapping,
-    snapshot::Metadata,
+    source::Source,
+    stored::{Backing, Stored},
 };
 
-pub(crate) const METADATA_KEY: &str = "__metadata__";
+pub(crate) const READER: FileReader = FileReader {
+    name: "safetensors",
+    extensions: &["safetensors"],
+    is_dedicated: true,
+    recognise,
+    read,
+};
 
 pub(crate) const DTYPES: [(&str, DType); 22] = [
     ("F64", DType::F64),
@@ -45,15 +56,15 @@ pub(crate) const DTYPES: [(&str, DType); 22] = [
 ];
 
 /// The format has no magic number, but raw data is unlikely to start like this.
-pub(crate) fn is_recognised(file: &[u8]) -> bool {
+fn recognise(source: &Source) -> Likeness {
     let plausible = |(len, rest): (&[u8; 8], &[u8])| {
         (2..=limits::HEADER_LEN as u64).contains(&u64::from_le_bytes(*len))
             && rest.starts_with(b"{\"")
     };
-    file.split_first_chunk().is_some_and(plausible)
+    Likeness::certain_if(source.head().split_first_chunk().is_some_and(plausible))
 }
 
-pub(crate) fn read(file: &Mapping) -> Result<Vec<Entry>> {
+fn read(Source { file, .. }: &Source, _: &mut Context) -> Result<Contents> {
     let cut = || truncated("the header's length", 8, file.len());
     let (len, rest) = file.bytes().split_first_chunk().ok_or_else(cut)?;
     let len = u64::from_le_bytes(*len);
@@ -68,7 +79,9 @@ pub(crate) fn read(file: &Mapping) -> Result<Vec<Entry>> {
 
     // The tensors must tile the data, so that no byte of it goes unchecked.
     let (data_start, mut covered) = (8 + header.len(), 0);
-    let mut entries = Vec::with_capacity(tensors.len());
+    let mut contents = Contents::default();
+    contents.entries.reserve_exact(tensors.len());
+    contents.mark_parsed(0..data_start);
     for (name, Description { dtype, shape, data_offsets: [start, end] }) in tensors {
         let tensor = || format!("tensor {name:?}");
         if end > file.len() - data_start {
@@ -82,11 +95,13 @@ pub(crate) fn read(file: &Mapping) -> Result<Vec<Entry>> {
         }
         covered = end;
         let bytes = data_start + start..data_start + end;
-        let stored = parse_dtype(&dtype).map(|dtype| Stored::new(dtype, shape, Home::Here, bytes));
-        entries.push(Entry::new(name, stored));
+        contents.mark_parsed(bytes.clone());
+        let stored =
+            parse_dtype(&dtype).map(|dtype| Stored::new(dtype, shape, Backing::Here, bytes));
+        contents.add(name, Item::Tensor(stored))?;
     }
     match file.len() - data_start - covered {
-        0 => metadata.unwrap_or_default().restore(&mut entries).map(|()| entries),
+        0 => metadata::apply(metadata.unwrap_or_default(), &mut contents).map(|()| contents),
         extra => Err(invalid(format!("{extra} bytes follow the last tensor"))),
     }
 }
@@ -127,7 +142,7 @@ impl<'de> Visitor<'de> for Header {
 
     fn visit_map<M: MapAccess<'de>>(mut self, mut map: M) -> std::result::Result<Self, M::Error> {
         while let Some(name) = map.next_key::<String>()? {
-            if name == METADATA_KEY {
+            if name == metadata::KEY {
                 self.metadata = map.next_value()?;
                 continue;
             }

@@ -1,0 +1,125 @@
+//! Settling all that is not a pair of tensors: each thing agrees, fails, or is listed as not compared.
+
+use std::collections::BTreeMap;
+
+use super::{Extra, NamedTensors, Rules, natural_key};
+use crate::{Error, NotCompared, Result, Side, TensorReport, Verdict, scan::Hardware};
+
+/// An [`Extra`] as an input keeps it.
+#[derive(Clone, Debug)]
+pub(super) struct KeptExtra<'a> {
+    pub value: Extra<'a>,
+    /// As for a [`Member`](super::Member).
+    pub only_in: Option<&'static str>,
+}
+
+#[derive(Default)]
+pub(super) struct Accounts {
+    /// For the extras on which the inputs disagree.
+    pub failures: Vec<TensorReport>,
+    pub not_compared: Vec<NotCompared>,
+}
+
+/// Why an input may lack something that only the format `only_in` has a place for, if it may.
+pub(super) fn excuse(only_in: Option<&str>, lacking: &NamedTensors) -> Option<String> {
+    let format = only_in.filter(|format| !lacking.formats.contains(format))?;
+    Some(format!("the other input is in no format that has a place for it, as {format} has"))
+}
+
+/// `excused` are the tensors that pairing has left out.
+pub(super) fn settle(
+    inputs: [&NamedTensors; 2],
+    rules: &Rules,
+    excused: &[NotCompared],
+    hardware: Hardware,
+) -> Result<Accounts> {
+    let mut accounts = Accounts { not_compared: excused.into(), ..Accounts::default() };
+    let [actual, expected] = inputs;
+    let mut pairs: BTreeMap<String, (&str, [Option<&KeptExtra>; 2])> = BTreeMap::new();
+    for (own, extra) in &actual.extras {
+        // If two would share a new name, one keeps its old one, so that neither is lost.
+        let is_free =
+            |new: &String| !pairs.contains_key(new) && !actual.extras.contains_key(&new[..]);
+        let name = rules.renamed(own).filter(is_free).unwrap_or_else(|| own.to_string());
+        pairs.insert(name, (own, [Some(extra), None]));
+    }
+    for (name, extra) in &expected.extras {
+        pairs.entry(name.to_string()).or_insert((name, [None; 2])).1[1] = Some(extra);
+    }
+    for (name, (own, sides)) in &pairs {
+        let is_file = sides.iter().flatten().any(|extra| extra.value.cause().is_some());
+        // Like a tensor, a file in a folder also goes by its path without the extension.
+        let stem = name.rsplit_once('.').filter(|_| is_file).map_or(&name[..], |(stem, _)| stem);
+        if rules.selects(&[name, own, stem]) {
+            accounts.add(name, *sides, inputs, hardware)?;
+        }
+    }
+    for (input, side) in inputs.into_iter().zip([Side::Actual, Side::Expected]) {
+        let selected = input.passed_over.iter().filter(|(name, _)| rules.selects(&[name]));
+        selected.for_each(|(name, reason)| accounts.pass_over(name, reason.clone(), side));
+    }
+    accounts.not_compared.sort_by_cached_key(|x| (natural_key(&x.name), x.reason.clone()));
+    accounts.not_compared.dedup_by(|later, kept| {
+        let is_same = later.name == kept.name && later.reason == kept.reason;
+        if is_same && later.side != kept.side {
+            kept.side = Side::Both;
+        }
+        is_same
+    });
+    Ok(accounts)
+}
+
+impl Accounts {
+    fn add(
+        &mut self,
+        name: &str,
+        sides: [Option<&KeptExtra>; 2],
+        [actual, expected]: [&NamedTensors; 2],
+        hardware: Hardware,
+    ) -> Result<()> {
+        let cause = sides.iter().flatten().find_map(|extra| extra.value.cause());
+        let (verdict, message) = match sides {
+            [Some(a), Some(e)] => match a.value.difference(&e.value, hardware)? {
+                Some(difference) => (Verdict::Fail, difference),
+                None if cause.is_none() => return Ok(()),
+                None => {
+                    let reason = "it cannot be read as tensors, but is the same byte for byte";
+                    self.pass_over(name, reason.into(), Side::Both);
+                    return Ok(());
+                }
+            },
+            [Some(lone), None] if let Some(reason) = excuse(lone.only_in, expected) => {
+                self.pass_over(name, reason, Side::Actual);
+                return Ok(());
+            }
+            [None, Some(lone)] if let Some(reason) = excuse(lone.only_in, actual) => {
+                self.pass_over(name, reason, Side::Expected);
+                return Ok(());
+            }
+            [Some(_), None] => {
+                (Verdict::Unexpected, format!("unexpected: not in {}", expected.source))
+            }
+            [None, _] => (Verdict::Missing, format!("missing from {}", actual.source)),
+        };
+        let [a, e] = sides.map(|side| Some(side?.value.view()).filter(|_| cause.is_none()));
+        let blank = TensorReport { expected_shape: None, ..TensorReport::new(name, a, e) };
+        self.failures.push(match cause {
+            Some(cause) => {
+                let state =
+                    if verdict == Verdict::Fail { &message } else { "only one input has it" };
+                let message = format!("{cause}; {state}, and --ignore {name:?} would leave it out");
+                TensorReport { error: Some(Error::new(cause.code, message)), ..blank }
+            }
+            None => TensorReport { verdict, message: Some(message), ..blank },
+        });
+        Ok(())
+    }
+
+    fn pass_over(&mut self, name: &str, reason: String, side: Side) {
+        self.not_compared.push(NotCompared { name: name.into(), reason, side });
+    }
+
+    pub(super) fn first_error(&self) -> Option<Error> {
+        self.failures.iter().find_map(|failure| failure.error.clone())
+    }
+}
