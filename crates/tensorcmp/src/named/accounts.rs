@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Extra, NamedTensors, Rules, natural_key};
+use super::{Extra, NamedTensors, natural_key, rules::Matcher};
 use crate::{Error, NotCompared, Result, Side, TensorReport, Verdict, scan::Hardware};
 
 /// An [`Extra`] as an input keeps it.
@@ -29,7 +29,7 @@ pub(super) fn excuse(only_in: Option<&str>, lacking: &NamedTensors) -> Option<St
 /// `excused` are the tensors that pairing has left out.
 pub(super) fn settle(
     inputs: [&NamedTensors; 2],
-    rules: &Rules,
+    rules: &Matcher,
     excused: &[NotCompared],
     hardware: Hardware,
 ) -> Result<Accounts> {
@@ -40,7 +40,7 @@ pub(super) fn settle(
         // If two would share a new name, one keeps its old one, so that neither is lost.
         let is_free =
             |new: &String| !pairs.contains_key(new) && !actual.extras.contains_key(&new[..]);
-        let name = rules.renamed(own).filter(is_free).unwrap_or_else(|| own.to_string());
+        let name = rules.renamed(own)?.filter(is_free).unwrap_or_else(|| own.to_string());
         pairs.insert(name, (own, [Some(extra), None]));
     }
     for (name, extra) in &expected.extras {

@@ -8,6 +8,7 @@ use super::{
     divergence,
     pairing::{Pairing, Pairings, pair_up},
     progress::Meter,
+    rules::Matcher,
     suggest::suggest,
 };
 use crate::{
@@ -54,7 +55,8 @@ impl Comparison {
         }
         self.check_baseline(expected.baseline.is_some())?;
         let names = [actual, expected].map(|input| input.members.keys().chain(input.extras.keys()));
-        let rules = self.rules.settled_by(names.into_iter().flatten().map(|name| &name[..]));
+        let names = names.into_iter().flatten().map(|name| &name[..]);
+        let rules = Matcher::new(&self.rules, &Vec::from_iter(names));
         let pairings = &pair_up(actual, expected, &rules)?;
         let (comparison, meter) =
             self.metered(pairings.selected.iter().map(bytes).fold(0, u64::saturating_add));

@@ -6,10 +6,10 @@ use std::{
 };
 
 use super::{
-    Member, NamedTensors, Rules,
+    Member, NamedTensors,
     accounts::excuse,
     natural_key,
-    rules::{NameRule, arrange},
+    rules::{Matcher, NameRule, arrange},
 };
 use crate::{Error, ErrorCode, NotCompared, Result, Side, TensorView};
 
@@ -30,7 +30,7 @@ pub(super) struct Pairings<'a> {
     /// In the recorded order, or else in natural order.
     pub selected: Vec<Pairing<'a>>,
     pub ignored: usize,
-    pub rules: &'a Rules,
+    pub rules: &'a Matcher<'a>,
     /// The names among those ignored that are optional outputs.
     pub optional: Vec<Cow<'a, str>>,
     /// Those among the ignored that no rule left out.
@@ -71,9 +71,9 @@ impl<'a> Pairing<'a> {
 pub(super) fn pair_up<'a>(
     actual: &'a NamedTensors,
     expected: &'a NamedTensors,
-    rules: &'a Rules,
+    rules: &'a Matcher<'a>,
 ) -> Result<Pairings<'a>> {
-    let mut all = match_names(actual, expected, rules);
+    let mut all = match_names(actual, expected, rules)?;
     let nothing = |what: String| {
         let message = format!("neither {} nor {} holds {what}", actual.source, expected.source);
         Error::new(ErrorCode::NothingToCompare, message)
@@ -88,15 +88,12 @@ pub(super) fn pair_up<'a>(
     }
     let count = all.len() + excused.len();
     excused.retain(|excused| rules.selects(&[&excused.name]));
-    let extras = || actual.extras.keys().chain(expected.extras.keys()).map(|name| &name[..]);
-    for glob in &rules.only {
-        let names = all.iter().flat_map(Pairing::names).chain(excused.iter().map(|x| &x.name[..]));
-        if !names.chain(extras()).any(|name| glob.matches(name)) {
-            let glob = glob.text();
-            return Err(nothing(format!(
-                "a tensor that matches {glob:?}; a glob must match a whole name, such as {example:?}"
-            )));
-        }
+    let extras = actual.extras.keys().chain(expected.extras.keys()).map(|name| &name[..]);
+    let names = all.iter().flat_map(Pairing::names).chain(excused.iter().map(|x| &x.name[..]));
+    if let Some(glob) = rules.idle_only(names.chain(extras)) {
+        return Err(nothing(format!(
+            "a tensor that matches {glob:?}; a glob must match a whole name, such as {example:?}"
+        )));
     }
     all.retain(|pairing| rules.selects(&pairing.names()));
     let optional = take_optional_outputs(&mut all, rules);
@@ -108,7 +105,7 @@ pub(super) fn pair_up<'a>(
     }
     refuse_collisions(&all).map_err(|error| error.at(&actual.source))?;
     for pairing in &mut all {
-        pairing.rules = rules.matching(&pairing.names());
+        pairing.rules = rules.rules_for(&pairing.names());
         if let (Some(Ok(tensor)), Some(_)) = (pairing.actual.map(|m| &m.tensor), pairing.expected) {
             pairing.arranged = arrange(tensor, &pairing.rules).map(Box::new);
         }
@@ -121,17 +118,17 @@ pub(super) fn pair_up<'a>(
 fn match_names<'a>(
     actual: &'a NamedTensors,
     expected: &'a NamedTensors,
-    rules: &Rules,
-) -> Vec<Pairing<'a>> {
-    let mut pairings: Vec<_> = (actual.members.iter())
+    rules: &Matcher,
+) -> Result<Vec<Pairing<'a>>> {
+    let mut pairings = (actual.members.iter())
         .map(|(own, member)| {
-            let renamed = rules.renamed(own).filter(|new| new[..] != own[..]);
+            let renamed = rules.renamed(own)?.filter(|new| new[..] != own[..]);
             let alias = renamed.is_some().then_some(&own[..]);
             let name = renamed.map_or(Cow::from(&own[..]), Cow::from);
             let sides = [Some(&**member), expected.member(&name)];
-            Pairing { alias, ..Pairing::new(name, sides) }
+            Ok(Pairing { alias, ..Pairing::new(name, sides) })
         })
-        .collect();
+        .collect::<Result<Vec<_>>>()?;
     let mut taken: Vec<_> = pairings.iter().map(|pairing| &pairing.name[..]).collect();
     taken.sort_unstable();
     let missing: Vec<_> = (expected.members.iter())
@@ -139,14 +136,14 @@ fn match_names<'a>(
         .map(|(name, member)| Pairing::new(&name[..], [None, Some(member)]))
         .collect();
     pairings.extend(missing);
-    pairings
+    Ok(pairings)
 }
 
 /// Leaves out what one input has, and the other's format has no place for.
 fn take_excused(
     pairings: &mut Vec<Pairing>,
     [actual, expected]: [&NamedTensors; 2],
-    rules: &Rules,
+    rules: &Matcher,
 ) -> Vec<NotCompared> {
     let reason = |pairing: &Pairing| {
         let reason = match (pairing.actual, pairing.expected) {
@@ -182,7 +179,7 @@ fn pair_lone_tensors(pairings: &mut Vec<Pairing>) {
 
 /// In a capture, `attn[1]` is a further output of `attn`. Whether a module returns one is its own
 /// affair, as with the weights of attention, so long as the model's outputs are all there.
-fn take_optional_outputs<'a>(pairings: &mut Vec<Pairing<'a>>, rules: &Rules) -> Vec<Pairing<'a>> {
+fn take_optional_outputs<'a>(pairings: &mut Vec<Pairing<'a>>, rules: &Matcher) -> Vec<Pairing<'a>> {
     let ran_on_both = |p: &&Pairing| p.members().filter(|m| m.step.is_some()).count() == 2;
     let mut modules: HashSet<_> =
         pairings.iter().filter(ran_on_both).map(|p| p.name.clone()).collect();

@@ -34,7 +34,7 @@ struct Named<'a> {
 }
 
 pub(super) fn suggest(pairings: &Pairings, hardware: Hardware) -> Vec<Suggestion> {
-    let rules = pairings.rules;
+    let rules = pairings.rules.rules;
     let Pairings { selected: pairings, optional, .. } = pairings;
     let alone = pairings.iter().filter(|pairing| pairing.members().count() < 2);
     let mut unpaired: Vec<_> = alone.flat_map(sides).collect();

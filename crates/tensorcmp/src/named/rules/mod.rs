@@ -1,8 +1,11 @@
 //! Which tensors are compared, with which, and how.
 
 mod file;
+mod matcher;
+mod pattern_set;
 mod patterns;
 
+pub(super) use matcher::Matcher;
 use patterns::{Glob, Rename};
 
 use crate::{Criterion, Result, TensorView};
@@ -28,7 +31,7 @@ use crate::{Criterion, Result, TensorView};
 #[must_use]
 pub struct Rules {
     pub(crate) criteria: Vec<Criterion>,
-    pub(super) only: Vec<Glob>,
+    only: Vec<Glob>,
     ignore: Vec<Glob>,
     renames: Vec<Rename>,
     pub(crate) by_name: Vec<NameRule>,
@@ -36,7 +39,7 @@ pub struct Rules {
 
 #[derive(Clone, Debug)]
 pub(crate) struct NameRule {
-    pub(super) globs: Vec<Glob>,
+    globs: Vec<Glob>,
     pub criteria: Vec<Criterion>,
     transpose: Option<Transpose>,
     reshape: Option<Vec<i64>>,
@@ -75,41 +78,6 @@ impl Rules {
         self.renames.push(Rename::new(regex, new)?);
         Ok(self)
     }
-
-    pub(super) fn renamed(&self, name: &str) -> Option<String> {
-        let apply = |new: Option<String>, rename: &Rename| {
-            rename.apply(new.as_deref().unwrap_or(name)).or(new)
-        };
-        self.renames.iter().fold(None, apply)
-    }
-
-    /// The same, with each glob's brackets read as these names call for.
-    pub(super) fn settled_by<'n>(&self, names: impl Iterator<Item = &'n str> + Clone) -> Self {
-        let mut rules = self.clone();
-        let of_rules = rules.by_name.iter_mut().flat_map(|rule| &mut rule.globs);
-        for glob in rules.only.iter_mut().chain(&mut rules.ignore).chain(of_rules) {
-            glob.settle(names.clone());
-        }
-        rules
-    }
-
-    /// Whether `only` spells out this very name.
-    pub(super) fn asks_for(&self, name: &str) -> bool {
-        self.only.iter().any(|glob| glob.text() == name)
-    }
-
-    /// `names` are those that one pair goes by.
-    pub(super) fn selects(&self, names: &[&str]) -> bool {
-        (self.only.is_empty() || any_match(&self.only, names)) && !any_match(&self.ignore, names)
-    }
-
-    pub(super) fn matching(&self, names: &[&str]) -> Vec<&NameRule> {
-        self.by_name.iter().filter(|rule| any_match(&rule.globs, names)).collect()
-    }
-}
-
-fn any_match(globs: &[Glob], names: &[&str]) -> bool {
-    globs.iter().any(|glob| names.iter().any(|name| glob.matches(name)))
 }
 
 impl NameRule {

@@ -1,47 +1,26 @@
 //! Globs and renames.
 
-use std::borrow::Cow;
-
 use regex_lite::{Regex, escape};
 
 use crate::{Error, ErrorCode, Result};
 
 #[derive(Clone, Debug)]
-pub(in crate::named) struct Glob {
+pub(super) struct Glob {
     text: String,
-    regex: Regex,
+    pub regex: Regex,
     /// If it has brackets, the regex in which they are no sets.
-    as_written: Option<Regex>,
-    /// The longest stretch that every match contains. It spares most names the regex.
-    literal: String,
+    pub as_written: Option<Regex>,
 }
 
 impl Glob {
     pub(super) fn new(text: &str) -> Result<Self> {
-        let (regex, literal) = Self::translate(text, true)?;
         let as_written = text.contains('[').then(|| Self::translate(text, false)).transpose()?;
-        Ok(Self {
-            text: text.into(),
-            regex,
-            as_written: as_written.map(|(regex, _)| regex),
-            literal,
-        })
+        Ok(Self { text: text.into(), regex: Self::translate(text, true)?, as_written })
     }
 
-    /// `*[1]` is meant for `out[1]` if there is such a name, and must then not take `fc1` too.
-    pub(super) fn settle<'n>(&mut self, mut names: impl Iterator<Item = &'n str>) {
-        if let Some(regex) =
-            self.as_written.take().filter(|regex| names.any(|name| regex.is_match(name)))
-        {
-            self.regex = regex;
-        }
-    }
-
-    /// The regex, and the longest stretch that every match contains.
-    fn translate(text: &str, has_sets: bool) -> Result<(Regex, String)> {
+    fn translate(text: &str, has_sets: bool) -> Result<Regex> {
         let refuse = |cause: &dyn ToString| misuse(format!("glob {text:?}: {}", cause.to_string()));
-        let (mut regex, mut literals) = (String::from("(?s)^"), vec![String::new()]);
-        let (mut rest, mut depth) = (text, 0);
+        let (mut regex, mut rest, mut depth) = (String::from("(?s)^"), text, 0);
         while let Some(first) = rest.chars().next() {
             let (mut len, mut literal) = (first.len_utf8(), None);
             match (first, rest[len..].chars().next()) {
@@ -61,26 +40,16 @@ impl Glob {
                 _ => literal = Some(first),
             }
             regex.extend(literal.map(|c| escape(&c.to_string())));
-            match (literal, literals.last_mut()) {
-                (Some(c), Some(last)) if depth == 0 => last.push(c),
-                _ => literals.push(String::new()),
-            }
             rest = &rest[len..];
         }
         if depth > 0 {
             return Err(refuse(&"a { is not closed"));
         }
-        let regex = Regex::new(&(regex + "$")).map_err(|error| refuse(&error))?;
-        let literal = literals.into_iter().max_by_key(String::len).unwrap_or_default();
-        Ok((regex, literal))
+        Regex::new(&(regex + "$")).map_err(|error| refuse(&error))
     }
 
-    pub(in crate::named) fn text(&self) -> &str {
+    pub(super) fn text(&self) -> &str {
         &self.text
-    }
-
-    pub(in crate::named) fn matches(&self, name: &str) -> bool {
-        name.contains(&self.literal) && self.regex.is_match(name)
     }
 }
 
@@ -93,7 +62,7 @@ fn character_set(inside: &str) -> Option<String> {
 
 #[derive(Clone, Debug)]
 pub(super) struct Rename {
-    regex: Regex,
+    pub regex: Regex,
     new: String,
 }
 
@@ -125,12 +94,8 @@ impl Rename {
         }
     }
 
-    /// `None` if it does not match.
-    pub(super) fn apply(&self, name: &str) -> Option<String> {
-        match self.regex.replace_all(name, &self.new) {
-            Cow::Borrowed(_) => None,
-            Cow::Owned(new) => Some(new),
-        }
+    pub(super) fn apply(&self, name: &str) -> String {
+        self.regex.replace_all(name, &self.new).into_owned()
     }
 }
 
