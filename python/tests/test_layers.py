@@ -1,5 +1,6 @@
-"""The library's modules depend on each other in the order that ARCHITECTURE.md gives."""
+"""Modules depend on each other in one direction, as ARCHITECTURE.md says."""
 
+import graphlib
 import re
 from pathlib import Path
 
@@ -30,3 +31,41 @@ def test_dependencies_point_one_way():
             used = {home.get(name, name) for name in names_from_the_root(path.read_text())}
             upward |= {(user, module) for module in used if layer.get(module, 0) > layer[user]}
     assert len(layer) > 10 and upward == set()
+
+
+def paths_in(tree, prefix=()):
+    """Each path in what follows a `use`."""
+    head, brace, rest = tree.partition("{")
+    prefix = (*prefix, *re.findall(r"\w+", head.split(" as ")[0]))
+    if not brace:
+        yield prefix
+        return
+    depth, start, inner = 0, 0, rest[: rest.rindex("}")] + ","
+    for end, mark in enumerate(inner):
+        depth += (mark == "{") - (mark == "}")
+        if mark == "," and depth == 0:
+            yield from paths_in(inner[start:end], prefix) if inner[start:end].strip() else ()
+            start = end + 1
+
+
+def imports_between_files(source):
+    def module(path):
+        parts = path.relative_to(source).with_suffix("").parts
+        return parts[:-1] if parts[-1] in ("mod", "lib") else parts
+
+    files = {module(path): path for path in source.rglob("*.rs")}
+    for own, file in files.items():
+        code = re.sub(r"//.*", "", file.read_text()).split("#[cfg(test)]\nmod tests {")[0]
+        trees = re.findall(r"\b(?:crate|super)::(?:\w+::)*(?:\w+|\{[^;]*\}(?=;))", code)
+        used = {(*own, child) for child in re.findall(r"\bmod (\w+);", code)}
+        for path in (path for tree in trees for path in paths_in(tree)):
+            ups = path.count("super")
+            path = (*own[:-ups], *path[ups:]) if ups else path[1:]
+            used.add(next(path[:n] for n in range(len(path), -1, -1) if path[:n] in files))
+        yield own, used - {own}
+
+
+def test_the_readers_have_no_import_circle():
+    imports = dict(imports_between_files(ROOT / "crates/tensorcmp-io/src"))
+    assert {("context",), ("npy", "array")} <= imports["npy", "archive"]
+    graphlib.TopologicalSorter(imports).prepare()

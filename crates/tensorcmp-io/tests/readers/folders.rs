@@ -6,7 +6,7 @@ use super::*;
 
 /// A folder with these files. A text that names a fixture stands for its bytes, `w=` for a
 /// safetensors file with those tensors, and `->` for a link.
-fn folder(files: &[(&str, &str)]) -> TempDir {
+pub(super) fn folder(files: &[(&str, &str)]) -> TempDir {
     let folder = TempDir::new().unwrap();
     for &(name, text) in files {
         let path = folder.path().join(name);
@@ -40,18 +40,18 @@ fn listing(path: impl AsRef<Path>) -> String {
 }
 
 #[track_caller]
-fn assert_has(listing: String, parts: &[&str]) {
+pub(super) fn assert_has(listing: String, parts: &[&str]) {
     assert!(parts.iter().all(|part| listing.contains(part)), "{listing}");
 }
 
-const INDEX: (&str, &str) = (
+pub(super) const INDEX: (&str, &str) = (
     "model.safetensors.index.json",
     r#"{"metadata": {}, "weight_map": {"a": "model-00001-of-00002.safetensors",
         "b": "model-00002-of-00002.safetensors"}}"#,
 );
-const FIRST: (&str, &str) = ("model-00001-of-00002.safetensors", "w=a");
-const SECOND: (&str, &str) = ("model-00002-of-00002.safetensors", "w=b");
-const CONFIG: (&str, &str) = ("config.json", "{}");
+pub(super) const FIRST: (&str, &str) = ("model-00001-of-00002.safetensors", "w=a");
+pub(super) const SECOND: (&str, &str) = ("model-00002-of-00002.safetensors", "w=b");
+pub(super) const CONFIG: (&str, &str) = ("config.json", "{}");
 
 #[test]
 fn a_model_folder_is_one_model() {

@@ -1,5 +1,6 @@
 //! Files from the formats' real writers, and the same files damaged.
 
+mod accounts;
 mod folders;
 mod fuzzing;
 mod models;
