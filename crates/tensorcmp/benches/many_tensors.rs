@@ -1,11 +1,11 @@
-//! How time and heap grow with the number of tensors: `cargo bench --bench many_tensors`.
+//! How time and heap grow with the number of tensors and rules: `cargo bench --bench many_tensors`.
 
 #[path = "read_limit/heap.rs"]
 mod heap;
 
 use std::{hint::black_box, time::Instant};
 
-use tensorcmp::{Comparison, NamedTensors, TensorView};
+use tensorcmp::{Comparison, NamedTensors, Rules, TensorView};
 
 const LEN: usize = 256;
 const COUNTS: [usize; 2] = [10_000, 100_000];
@@ -27,6 +27,43 @@ fn fastest(work: &dyn Fn()) -> f64 {
         start.elapsed().as_secs_f64()
     };
     (0..ROUNDS).map(time).fold(f64::INFINITY, f64::min)
+}
+
+/// Rules files with an entry for each tensor, as a script would write them.
+fn time_rules(data: &[f32], filter: &str) {
+    let cases = [
+        (
+            "a rename each",
+            "old.",
+            "",
+            "[[rename]]\nfrom = '^old.layers.L.experts.E.'\nto = 'layers.L.experts.E.'\n",
+            "",
+        ),
+        ("a glob each", "", "only = [", "'layers.L.experts.E.*',", "]"),
+        (
+            "a rule each",
+            "",
+            "",
+            "[[rule]]\nmatch = '*.L.*.E.{weight,bias}'\ncriterion = 'exact'\n",
+            "",
+        ),
+    ];
+    for (title, prefix, start, entry, end) in cases.into_iter().filter(|c| c.0.contains(filter)) {
+        let [few, many] = COUNTS.map(|count| {
+            let numbered = |k: usize| {
+                entry.replace('L', &(k / 100).to_string()).replace('E', &(k % 100).to_string())
+            };
+            let file =
+                format!("version = 1\n{start}{}{end}", String::from_iter((0..count).map(numbered)));
+            let [actual, expected] =
+                [prefix, ""].map(|prefix| model(prefix, "weight", data, count));
+            fastest(&|| {
+                let comparison = Comparison::new().rules(Rules::from_toml(&file).unwrap());
+                assert!(comparison.compare_named(&actual, &expected).unwrap().passed());
+            })
+        });
+        println!("{title:18} {:4.1} times as long for 10 times as many ({many:.2} s)", many / few);
+    }
 }
 
 fn main() {
@@ -57,4 +94,5 @@ fn main() {
              {speedup:.1} times one thread's speed, heap {heap} MiB"
         );
     }
+    time_rules(&expected, &filter);
 }

@@ -135,7 +135,10 @@ pub(super) const ONNX: Target = Target {
         let forms = tensors.flat_map(|field| [field[2..].into(), alone(field)]);
         let node = &model[5..find(&model, b"\x12\x04main").unwrap()];
         let branching = [&[8, 9, 0x3a, node.len() as u8 | 128, 1], node].concat();
-        fixtures("tensor.pb types.onnx").chain(forms).chain([branching]).collect()
+        fixtures("tensor.pb types.onnx nodes.onnx sequence.pb optional.pb")
+            .chain(forms)
+            .chain([branching])
+            .collect()
     },
     words: &[words::ONNX, words::NUMBERS],
 };
@@ -229,7 +232,8 @@ fn put(folder: &Path, name: &str, input: &[u8]) -> bool {
 
 /// Only a model's config, or a file that refers to others, can keep a `.npy` from being listed.
 fn leaves_out_no_array(files: &HashSet<String>, tensors: &NamedTensors) {
-    let is_plain = |name: &String| !format!("/{name}").contains("/.") && name.ends_with(".npy");
+    let is_clutter = |name: &str| ["/.", "/__"].iter().any(|x| format!("/{name}").contains(x));
+    let is_plain = |name: &String| !is_clutter(name) && name.ends_with(".npy");
     if files.iter().all(|name| is_plain(name) || name.ends_with(".txt")) {
         let arrays = files.iter().filter(|name| is_plain(name)).count();
         assert!(tensors.iter().count() + tensors.unreadable().count() >= arrays, "{files:?}");

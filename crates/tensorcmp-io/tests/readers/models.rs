@@ -25,6 +25,10 @@ fn each_container_holds_the_values() {
     assert_eq!(names_of_the_values("stored.npz"), ["c f32", "fortran f64"]);
     assert_eq!(names_of_the_values("deflated.npz"), ["c f32", "fortran f64"]);
     assert_eq!(names_of_the_values("tensor.pb"), ["logits f32"]);
+    assert_eq!(names_of_the_values("optional.pb"), ["optional f32"]);
+    assert_eq!(names_of_the_values("sequence.pb"), ["[0][0] f32", "[0][1] f32", "[1][0] f32"]);
+    let nodes = read(&fixture("nodes.onnx"), &Hints::default(), |name, _| name.to_owned());
+    assert_eq!(nodes.unwrap(), ["c", "k", "own/f/c", "y/fs", "y/ts[0]"]);
     let plain = ["bfloat16 bf16", "float16 f16", "float32 f32", "float64 f64"];
     assert_eq!(names_of_the_values("split-00001-of-00002.gguf"), plain);
     assert_eq!(names_of_the_values("big_endian.gguf"), plain[1..]);

@@ -141,7 +141,7 @@ const _: fn(Result<()>) -> std::result::Result<(), Error> = |result| result;
 fields! {
     Report {
         verdict: Verdict, error: Option<Error>, first_divergence: Option<String>, summary: Summary,
-        suggestions: Vec<Suggestion>, tensors: Vec<TensorReport>
+        suggestions: Vec<Suggestion>, not_compared: Vec<NotCompared>, tensors: Vec<TensorReport>
     }
     Summary {
         identical: u64, close: u64, different: u64, unpaired: u64, errors: u64, ignored: u64,
@@ -169,7 +169,8 @@ fields! {
     Finding { code: &'static str, message: String, evidence: Fields }
     Warning { code: &'static str, message: String }
     Suggestion { code: &'static str, message: String }
-    Inspection { tensors: Vec<TensorInspection>, errors: Vec<Error> }
+    NotCompared { name: String, reason: String, side: Side }
+    Inspection { tensors: Vec<TensorInspection>, errors: Vec<Error>, not_compared: Vec<NotCompared> }
     TensorInspection {
         name: String, dtype: DType, shape: Vec<usize>, elements: u64, min: Option<Value>,
         max: Option<Value>, nan: u64, inf: u64, zeros: u64
