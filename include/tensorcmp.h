@@ -160,6 +160,14 @@ TENSORCMP_MUST_USE bool tensorcmp_compare(const tensorcmp_tensor* actual,
                                           const tensorcmp_options* options,
                                           tensorcmp_report** report);
 
+/* The same answer, for a test's assertion. After a plain pass *report is NULL, and the call has cost
+ * about as much as tensorcmp_allclose. Otherwise it is a report to show and to free: of a failure,
+ * of an error, or of a pass with a warning, such as that both tensors are all zero. */
+TENSORCMP_MUST_USE bool tensorcmp_verify(const tensorcmp_tensor* actual,
+                                         const tensorcmp_tensor* expected, const char* criteria,
+                                         const tensorcmp_options* options,
+                                         tensorcmp_report** report);
+
 /* Paddle's form, for two tensors on one GPU. It puts the comparison on actual's stream and does not
  * wait. The verdict goes to *answer, in that GPU's memory.
  *

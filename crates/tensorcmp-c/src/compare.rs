@@ -1,8 +1,11 @@
 //! The functions that compare.
 
-use std::ffi::c_char;
+use std::{ffi::c_char, ptr};
 
-use tensorcmp::{AsTensor, Comparison, Result, TensorView, criteria::compare_extreme_values};
+use tensorcmp::{
+    AsTensor, Comparison, Result, TensorView, criteria::compare_extreme_values,
+    unstable::ComparisonExt,
+};
 use tensorcmp_cuda::unstable::clear_answer;
 
 use crate::{
@@ -14,13 +17,46 @@ use crate::{
 
 struct Call<'a> {
     comparison: Comparison,
+    is_strict: bool,
     name: &'a str,
     actual: TensorView<'a>,
     expected: TensorView<'a>,
     baseline: Option<TensorView<'a>>,
 }
 
-/// Reads the arguments that both kinds of comparison have.
+impl Call<'_> {
+    fn verdict(&self) -> Result<bool> {
+        let Self { comparison, actual, expected, .. } = self;
+        match &self.baseline {
+            Some(baseline) => comparison.allclose_with_baseline(actual, expected, baseline),
+            None => comparison.allclose(actual, expected),
+        }
+    }
+
+    fn report(&self) -> Result<tensorcmp::Report> {
+        let Self { comparison, actual, expected, .. } = self;
+        let mut report = match &self.baseline {
+            Some(baseline) => comparison.compare_with_baseline(actual, expected, baseline),
+            None => comparison.compare(actual, expected),
+        }?;
+        report.tensors[0].name = self.name.into();
+        Ok(report)
+    }
+
+    /// The report, unless it would be of a pass with no warning.
+    fn objection(self) -> Result<Option<tensorcmp::Report>> {
+        // A strict verdict would take the report pass too, and so make it twice.
+        let is_strict = self.is_strict;
+        let call = Self { comparison: self.comparison.wary(), ..self };
+        if !is_strict && call.verdict()? {
+            return Ok(None);
+        }
+        let report = call.report()?;
+        Ok((!report.passed() || !report.tensors[0].warnings.is_empty()).then_some(report))
+    }
+}
+
+/// Reads the arguments that all kinds of comparison have.
 unsafe fn with_call<T>(
     [actual, expected]: [*const Tensor; 2],
     criteria: *const c_char,
@@ -45,6 +81,7 @@ unsafe fn with_call<T>(
         let baseline = baseline.transpose()?;
         work(Call {
             comparison,
+            is_strict: options.strict != 0,
             name,
             actual: actual.as_tensor()?,
             expected: expected.as_tensor()?,
@@ -62,10 +99,7 @@ pub unsafe extern "C" fn tensorcmp_allclose(
     criteria: *const c_char,
     options: *const Options,
 ) -> bool {
-    let verdict = |Call { comparison, actual, expected, baseline, .. }: Call| match baseline {
-        Some(baseline) => comparison.allclose_with_baseline(actual, expected, baseline),
-        None => comparison.allclose(actual, expected),
-    };
+    let verdict = |call: Call| call.verdict();
     // SAFETY: the caller's promise.
     recorded(|| unsafe { with_call([actual, expected], criteria, options, verdict) }) == Ok(true)
 }
@@ -78,23 +112,36 @@ pub unsafe extern "C" fn tensorcmp_compare(
     options: *const Options,
     report: *mut *mut Report,
 ) -> bool {
+    let compare = |call: Call| call.report().map(Some);
+    // SAFETY: the caller's promise.
+    unsafe { hand_over(report, || with_call([actual, expected], criteria, options, compare)) }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tensorcmp_verify(
+    actual: *const Tensor,
+    expected: *const Tensor,
+    criteria: *const c_char,
+    options: *const Options,
+    report: *mut *mut Report,
+) -> bool {
+    let verify = |call: Call| call.objection();
+    // SAFETY: the caller's promise.
+    unsafe { hand_over(report, || with_call([actual, expected], criteria, options, verify)) }
+}
+
+/// Puts what `make` gives in `*report`, and says whether that is a pass, as no report is.
+unsafe fn hand_over(
+    report: *mut *mut Report,
+    make: impl FnOnce() -> Result<Option<tensorcmp::Report>>,
+) -> bool {
     if recorded_if_failed(|| check_pointer(report, "report")).is_err() {
         return false;
     }
-    let compare = |Call { comparison, name, actual, expected, baseline }: Call| {
-        let mut report = match baseline {
-            Some(baseline) => comparison.compare_with_baseline(actual, expected, baseline),
-            None => comparison.compare(actual, expected),
-        }?;
-        report.tensors[0].name = name.into();
-        Ok(report)
-    };
-    // SAFETY: the caller's promise.
-    let result = recorded(|| unsafe { with_call([actual, expected], criteria, options, compare) });
-    let made = result.unwrap_or_else(tensorcmp::Report::from);
-    let passed = made.passed();
+    let made = recorded(make).unwrap_or_else(|error| Some(error.into()));
+    let passed = made.as_ref().is_none_or(tensorcmp::Report::passed);
     // SAFETY: the pointer was checked.
-    unsafe { report.write(Report::leak(made)) };
+    unsafe { report.write(made.map_or(ptr::null_mut(), Report::leak)) };
     passed
 }
 

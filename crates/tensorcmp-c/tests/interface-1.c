@@ -63,6 +63,8 @@ FUNCTION(bool, tensorcmp_allclose, const tensorcmp_tensor*, const tensorcmp_tens
          const tensorcmp_options*);
 FUNCTION(bool, tensorcmp_compare, const tensorcmp_tensor*, const tensorcmp_tensor*, const char*,
          const tensorcmp_options*, tensorcmp_report**);
+FUNCTION(bool, tensorcmp_verify, const tensorcmp_tensor*, const tensorcmp_tensor*, const char*,
+         const tensorcmp_options*, tensorcmp_report**);
 FUNCTION(bool, tensorcmp_enqueue_allclose, const tensorcmp_tensor*, const tensorcmp_tensor*,
          const char*, bool*);
 FUNCTION(bool, tensorcmp_compare_extreme_values, float, float);

@@ -1,12 +1,23 @@
 //! The assertion for tests.
 
-use crate::{AsTensor, Comparison, IntoCriterion};
+use std::{
+    cell::RefCell,
+    collections::HashSet,
+    io::{self, Write},
+    panic::Location,
+    thread,
+};
+
+use crate::{AsTensor, Comparison, IntoCriterion, Report, Warning};
 
 /// Panics with a report unless `actual` agrees with `expected`.
 ///
 /// Both are borrowed, and may be anything that is [`AsTensor`]. A third argument gives a
 /// criterion, typed or as text, and the default is [`Auto`](crate::criteria::Auto). Named
 /// tolerances choose [`Allclose`](crate::criteria::Allclose); `equal_nan` alone does not.
+///
+/// A pass that proves little, as when both sides are all zero, prints its [`Warning`] on standard
+/// error, where `cargo test` shows it although the test passes. In a loop, each is printed once.
 ///
 /// ```
 /// use half::bf16;
@@ -48,13 +59,36 @@ pub fn assert_close(
     criterion: impl IntoCriterion,
     [left, right]: [&str; 2],
 ) {
-    let failure = Comparison::new().criterion(criterion).and_then(|comparison| {
-        let agree = comparison.allclose(&actual, &expected)?;
-        (!agree).then(|| comparison.compare(&actual, &expected)).transpose()
+    let report = Comparison::new().wary().criterion(criterion).and_then(|comparison| {
+        let is_beyond_doubt = comparison.allclose(&actual, &expected)?;
+        (!is_beyond_doubt).then(|| comparison.compare(&actual, &expected)).transpose()
     });
-    match failure {
+    match report {
         Ok(None) => {}
+        Ok(Some(report)) if report.passed() => warn(&report, [left, right]),
         Ok(Some(report)) => panic!("`{left}` is not close to `{right}`\n{report}"),
         Err(error) => panic!("cannot compare `{left}` with `{right}`: {error}"),
+    }
+}
+
+#[track_caller]
+fn warn(report: &Report, [left, right]: [&str; 2]) {
+    thread_local! {
+        /// Each test has a thread of its own.
+        static GIVEN: RefCell<HashSet<(&'static Location<'static>, &'static str)>> = RefCell::default();
+    }
+    let (place, thread) = (Location::caller(), thread::current());
+    for Warning { code, message } in report.tensors.iter().flat_map(|tensor| &tensor.warnings) {
+        // The set is gone if this is the destructor of another thread-local value.
+        if GIVEN.try_with(|given| given.borrow_mut().insert((place, code))).unwrap_or(true) {
+            let test = thread.name().map(|name| format!(" in {name}")).unwrap_or_default();
+            let text = format!(
+                "warning: `{left}` is close to `{right}`, but that proves little\n  \
+                 {code}: {message}\n  at {place}{test}\n"
+            );
+            // The test harness captures `eprint!`, and drops what a passing test has printed.
+            // A warning that cannot be written is no reason to fail.
+            let _ = io::stderr().write_all(text.as_bytes());
+        }
     }
 }

@@ -168,6 +168,29 @@ TEST(Assertion, PrintsTheReport) {
   EXPECT_FATAL_FAILURE(TENSORCMP_ASSERT_CLOSE(others, values, "exact"), "1 of 6 elements");
 }
 
+TEST(Assertion, GivesEachWarningOnceAndPasses) {
+  const std::vector<float> zeros(6), also_zeros(6);
+  testing::internal::CaptureStdout();
+  TENSORCMP_EXPECT_CLOSE(others, values, "allclose:rtol=0.2");
+  const std::string line = std::to_string(__LINE__ + 2);
+  for (int k = 0; k < 3; k++) {
+    TENSORCMP_ASSERT_CLOSE(zeros, also_zeros);
+  }
+  const std::string message =
+      "both tensors are all zero, which they also are if neither was written";
+  EXPECT_EQ(testing::internal::GetCapturedStdout(),
+            __FILE__ ":" + line + ": Warning\nClose, but that proves little: zeros, also_zeros\n" +
+                "  all_zero: " + message + "\n");
+  const auto& result = *testing::UnitTest::GetInstance()->current_test_info()->result();
+  ASSERT_EQ(result.test_property_count(), 1);
+  EXPECT_EQ(result.GetTestProperty(0).key(), "tensorcmp_warning_" + line + "_all_zero");
+  EXPECT_EQ(result.GetTestProperty(0).value(), __FILE__ ":" + line + ": " + message);
+
+  tensorcmp::Options strict;
+  strict.strict = true;
+  EXPECT_NONFATAL_FAILURE(TENSORCMP_EXPECT_CLOSE(zeros, also_zeros, {}, strict), "all_zero");
+}
+
 TEST(Assertion, FailsOnAnError) {
   EXPECT_NONFATAL_FAILURE(TENSORCMP_EXPECT_CLOSE(values, values, "xal"), "ERROR unknown criterion");
 }

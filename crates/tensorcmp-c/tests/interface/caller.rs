@@ -81,7 +81,7 @@ pub(crate) struct Outcome {
     pub json: Json,
 }
 
-/// Runs both functions, which must agree with each other, with the report and with the last error.
+/// Runs all three functions, which must agree with each other, with the report and with the last error.
 #[track_caller]
 pub(crate) fn run(
     actual: *const Tensor,
@@ -100,6 +100,15 @@ pub(crate) fn run(
     let json: Json = string(unsafe { tensorcmp_report_json(report) }).parse().unwrap();
     unsafe { tensorcmp_report_free(report) };
     assert_eq!(last_error(), error);
+    assert_eq!(
+        unsafe { tensorcmp_verify(actual, expected, criteria, options, &mut report) },
+        passed
+    );
+    assert_eq!(last_error(), error);
+    let objection = (!report.is_null()).then(|| string(unsafe { tensorcmp_report_text(report) }));
+    unsafe { tensorcmp_report_free(report) };
+    let is_plain_pass = passed && json["tensors"][0]["warnings"][0].is_null();
+    assert_eq!(objection.as_ref(), (!is_plain_pass).then_some(&text));
     let verdict = match error {
         (TENSORCMP_ERROR_NONE, _) if passed => "pass",
         (TENSORCMP_ERROR_NONE, _) => "fail",

@@ -87,6 +87,7 @@ fn functions() -> Claims {
     claims! {
         tensorcmp_version() tensorcmp_last_error() tensorcmp_last_error_message()
         tensorcmp_allclose(_, _, _, _) tensorcmp_compare(_, _, _, _, _)
+        tensorcmp_verify(_, _, _, _, _)
         tensorcmp_enqueue_allclose(_, _, _, _) tensorcmp_compare_extreme_values(_, _)
         tensorcmp_report_text(_) tensorcmp_report_json(_) tensorcmp_report_number(_, _, _)
         tensorcmp_report_string(_, _) tensorcmp_report_free(_)

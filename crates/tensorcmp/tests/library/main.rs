@@ -1,6 +1,7 @@
 //! The library through its public interface. One binary, as linking is slow.
 
 mod api;
+mod assertion;
 mod auto;
 mod baseline;
 mod cases;
