@@ -3,6 +3,7 @@
 Needs tensorcmp, torch, Pillow and Chromium. The page looks best with Inter and JetBrains Mono.
 """
 
+import contextlib
 import copy
 import io
 import sys
@@ -50,14 +51,17 @@ def faulty_run(folder: Path) -> tensorcmp.Report:
     for model, x, name in [(port, tokens, "actual"), (reference, tokens.double(), "expected")]:
         with torch.no_grad(), tensorcmp.capture(model, folder / f"{name}.safetensors"):
             model.layers(x)
-    return tensorcmp.compare(folder / "actual.safetensors", folder / "expected.safetensors")
+    with contextlib.chdir(folder):
+        return tensorcmp.compare("actual.safetensors", "expected.safetensors")
 
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder, Browser() as browser:
         page = Path(folder, "report.html")
         page.write_text(faulty_run(Path(folder)).to_html(), encoding="utf-8")
-        browser.open(page, width=1160, height=1330, scale=1.5)
+        browser.open(page, width=1160, height=1400, scale=1.5)
+        # The table would fill the window, and push the pictures down.
+        browser.evaluate("document.querySelector('.scroller').style.maxHeight = '245px'")
         browser.point_at(".heat-map .equal", 0.91, 0.91)
         image = Image.open(io.BytesIO(browser.screenshot("main"))).convert("RGB")
     image.quantize(256, Image.Quantize.MAXCOVERAGE, kmeans=2, dither=Image.Dither.NONE).save(

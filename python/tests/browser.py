@@ -119,6 +119,19 @@ class Browser:
             self.call("Input.dispatchMouseEvent", type=kind, button="left", clickCount=1, **at)
         self.evaluate(NEXT_FRAME)
 
+    def tap(self, selector):
+        box = self.box(selector)
+        at = {"x": box["x"] + box["width"] / 2, "y": box["y"] + box["height"] / 2}
+        self.call("Input.dispatchTouchEvent", type="touchStart", touchPoints=[at])
+        self.call("Input.dispatchTouchEvent", type="touchEnd", touchPoints=[])
+        self.evaluate(NEXT_FRAME)
+
+    def press(self, key):
+        code = {"Tab": 9, "Enter": 13, "ArrowUp": 38, "ArrowDown": 40}[key]
+        event = {"key": key, "windowsVirtualKeyCode": code, "text": "\r" if key == "Enter" else ""}
+        for kind in ["keyDown", "keyUp"]:
+            self.call("Input.dispatchKeyEvent", type=kind, **event)
+
     def screenshot(self, selector):
         """A PNG of one element."""
         box = self.box(selector)

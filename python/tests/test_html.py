@@ -1,6 +1,7 @@
 """The HTML report, in a real browser."""
 
 import pickle
+import struct
 import subprocess
 import sys
 
@@ -37,6 +38,7 @@ def show(chromium, tmp_path):
         chromium.open(path, **options)
         assert chromium.requests == [path.as_uri()]
         assert chromium.complaints == []
+        assert "undefined" not in path.read_text(encoding="utf-8") + chromium.texts("main")[0]
         return chromium
 
     yield show
@@ -53,6 +55,19 @@ def tooltip(browser):
 
 def names(browser):
     return browser.texts("tbody .name")
+
+
+def matching(browser, words):
+    browser.point_at("[type=search]", click=True)
+    browser.evaluate("document.querySelector('[type=search]').select()")
+    browser.call("Input.insertText", text=words)
+    return names(browser)
+
+
+def with_errors(errors):
+    """Actual and expected, with these relative errors."""
+    expected = {name: normal(40) for name in errors}
+    return {name: expected[name] * np.float32(1 + errors[name]) for name in errors}, expected
 
 
 def test_names_full_of_markup_stay_text(show):
@@ -111,9 +126,7 @@ def test_extreme_values_are_shown_exactly(show, actual, expected, shown):
 
 
 def test_the_table_sorts_and_filters(show):
-    expected = {f"h.{k}": normal(40) for k in [1, 2, 10, 11]}
-    errors = {"h.1": 0.02, "h.2": 0, "h.10": 0.5, "h.11": 0.1}
-    actual = {name: expected[name] * np.float32(1 + error) for name, error in errors.items()}
+    actual, expected = with_errors({"h.1": 0.02, "h.2": 0, "h.10": 0.5, "h.11": 0.1})
     browser = show(tensorcmp.compare(actual, {**expected, "gone": normal(2)}))
     assert names(browser) == ["gone", "h.1", "h.2", "h.10", "h.11"]
     assert browser.texts("h2") == ["h.10"]
@@ -132,6 +145,169 @@ def test_the_table_sorts_and_filters(show):
     assert names(browser) == ["h.11"]
     browser.point_at("tbody tr", click=True)
     assert browser.texts("h2") == ["h.11"]
+
+
+def test_warnings_are_at_the_top_of_a_pass(show):
+    actual, expected = with_errors({f"h.{k}": 1e-7 for k in range(40)})
+    for name in ["h.17", "h.33"]:
+        actual[name], expected[name] = np.zeros(4), np.zeros(4)
+    browser = show(tensorcmp.compare(actual, expected), height=700)
+    assert browser.texts("main > header .badge") == ["PASS", "2 with warnings"]
+    [warning] = browser.texts(".warnings .remark span")
+    assert warning.startswith("h.17: both tensors are all zero")
+    assert browser.box(".warnings")["bottom"] < browser.box(".layers")["top"] < 150
+    browser.point_at(".warnings button:last-of-type", click=True)
+    assert browser.texts("h2") == ["h.33"]
+
+    browser = show(tensorcmp.compare(*({f"b{k}": np.zeros(4) for k in range(5)} for _ in "ae")))
+    assert browser.texts(".warnings button") == ["b0", "b1", "b2", "2 more"]
+    browser.point_at(".warnings button:last-of-type", click=True)
+    assert browser.evaluate("document.activeElement.value") == "all_zero"
+
+
+@pytest.mark.parametrize(("sides", "where"), [(1, "or Inf on one side"), (2, "on both sides")])
+def test_a_tensor_that_is_half_nan_is_the_worst(show, sides, where):
+    inputs = with_errors({"a": 0.5, "b": 0, "half": 0, "over zero": 0})
+    inputs[1]["over zero"] *= 0
+    for side in inputs[:sides]:
+        side["half"][20:] = np.nan
+    report = tensorcmp.compare(*inputs)
+    browser = show(report)
+    for column in [8, 9, 10]:
+        browser.point_at(f"th:nth-child({column}) button", click=True)
+        assert names(browser)[0] == "half"
+    assert browser.texts("tbody tr:first-child .number") == ["50%", *3 * ["NaN/Inf"]]
+    browser.point_at(".layers .dots.bad", 2 / 3, 0)
+    assert tooltip(browser) == ["half", "fail", "NaN/Inf"]
+    browser.point_at("tbody tr", click=True)
+    caveat = f"NaN {where} in 20 elements"
+    assert browser.texts(".caveat, .metrics") == [f"{caveat}. All the finite pairs are equal."]
+    assert f"20 of 40 elements (50%), {caveat}\n" in str(report)
+
+
+def test_the_keys_start_from_the_top_row_after_a_sort_or_a_filter(show):
+    browser = show(tensorcmp.compare(*with_errors({"a1": 0.1, "a2": 0.3, "b1": 0.2, "b2": 0.4})))
+
+    def opened_by(*keys):
+        for key in keys:
+            browser.press(key)
+        assert browser.texts("[aria-selected=true] .name") == browser.texts("h2")
+        return browser.texts("h2")[0]
+
+    browser.point_at("th:nth-child(2) button", click=True)
+    assert [opened_by(key) for key in ["ArrowDown", "ArrowDown", "ArrowUp"]] == ["a1", "a2", "a1"]
+    browser.point_at("th:nth-child(8) button", click=True)
+    assert [opened_by(key) for key in ["Enter", "ArrowDown"]] == ["b2", "a2"]
+    assert matching(browser, "b1") == ["b1"]
+    assert opened_by("Enter") == "b1"
+    assert matching(browser, "a") == ["b2", "a2", "b1", "a1"]
+    assert opened_by("ArrowDown") == "b2"
+    # From the filter to the first heading, which Enter sorts by and then reverses.
+    opened_by("Tab", "Tab", "Tab", "Enter", "Enter")
+    assert names(browser) == ["b2", "b1", "a2", "a1"]
+    assert opened_by("ArrowDown", "ArrowDown", "Enter") == "b1"
+
+
+@pytest.mark.parametrize("width", [1400, 380])
+def test_long_names_are_shown_whole(show, width):
+    stem = "model.language_model.decoder.layers.{}.self_attention.query_key_value.lora_adapter.{}"
+    errors = {stem.format(layer, end): 0.1 for layer in [1, 2] for end in "AB"}
+    browser = show(tensorcmp.compare(*with_errors(errors)), width=width)
+    assert names(browser) == list(errors)
+    fits = "(element) => element.scrollWidth <= element.clientWidth"
+    assert browser.evaluate(f"[...document.querySelectorAll('html, td.name, h2')].every({fits})")
+
+
+def test_the_chart_labels_names_by_where_they_differ(show):
+    name = "model.language_model.decoder.layers.{}.self_attention.query_key_value.output".format
+    browser = show(tensorcmp.compare(*with_errors({name(k): 0.1 for k in range(2)})))
+    labels = browser.texts(".layers text[text-anchor=middle]")
+    assert labels == [f"…decoder.layers.{k}.self_…" for k in range(2)]
+
+
+def test_the_worst_element_is_marked_and_a_tap_keeps_its_tooltip(show):
+    expected = normal(300, 500)
+    actual = expected + 1
+    actual[123, 456] += 1
+    browser = show(tensorcmp.compare(actual, expected))
+    assert "worst [123, 456]" in browser.texts(".heat-map .key")
+    browser.point_at(".heat-map .sights")
+    assert tooltip(browser)[0] == "[123, 456] mismatch"
+    browser.point_at("h1")
+    assert tooltip(browser) == []
+    browser.tap(".heat-map .sights")
+    assert tooltip(browser)[0] == "[123, 456] mismatch"
+    browser.tap("h1")
+    assert tooltip(browser) == []
+
+
+def test_the_filter_knows_the_words_of_the_page(show):
+    actual, expected = with_errors({"t1": 0, "t2": 1e-6, "t3": 0.5})
+    actual |= {"t4": normal(2), "t5": normal(2), "t7": np.zeros(3)}
+    expected |= {"t4": normal(3), "t6": normal(2), "t7": np.zeros(3)}
+    browser = show(tensorcmp.compare(actual, expected))
+    for words, found in {
+        "identical": "17",
+        "close": "2",
+        "Different": "34",
+        "unpaired": "56",
+        "warning": "7",
+        "finding": "3",
+        "shape mismatch": "4",
+        "failing [2]": "456",
+        "ff": "",
+    }.items():
+        assert matching(browser, words) == [f"t{k}" for k in found], words
+        assert (browser.box(".no-match")["height"] > 0) == (found == "")
+    assert matching(browser, "<b>") == []
+    assert browser.texts(".no-match:not([hidden])") == ["No tensor matches “<b>”."]
+
+
+def test_the_table_fills_a_tall_window(show):
+    report = tensorcmp.compare(*with_errors({f"h.{k}": 1e-6 for k in range(300)}))
+    for height in [900, 2000]:
+        assert height - 200 < show(report, height=height).box("main")["height"] <= height
+
+
+def test_the_page_names_the_inputs_and_what_was_not_compared(show, tmp_path):
+    folders = [tmp_path / "run <a>", tmp_path / "run b"]
+    for folder in folders:
+        folder.mkdir()
+        np.save(folder / "y.npy", normal(4))
+    (folders[0] / "README.md").write_text("Notes")
+    browser = show(tensorcmp.compare(*folders))
+    assert browser.texts(".inputs *") == ["actual", str(folders[0]), "expected", str(folders[1])]
+    assert browser.texts(".not-compared dd") == ["README.md it is documentation (in actual)"]
+
+    for k in range(6):
+        (folders[1] / f"{k}.log").write_text("Done")
+    (folders[1] / "y.zst").write_bytes(b"\1\2")
+    browser = show(tensorcmp.compare(*folders, ignore="*.zst"))
+    assert browser.texts(".not-compared summary") == ["and 4 more"]
+    assert len(browser.texts(".not-compared code")) == 7
+    assert show(tensorcmp.compare(1.0, 1.0)).texts(".inputs") == []
+
+
+def test_settings_and_unknown_files_show_their_cause(show, tmp_path):
+    for side, value in [("a", 1), ("e", 2)]:
+        (tmp_path / side).mkdir()
+        (tmp_path / side / "out.zst").write_bytes(bytes([1, value]))
+        # One u32 setting, and one f32 tensor of one element.
+        gguf = struct.pack("<4sIQQ", b"GGUF", 3, 1, 1)
+        gguf += struct.pack("<Q17sII", 17, b"llama.block_count", 4, value)
+        gguf += struct.pack("<Q1sIQIQ", 1, b"w", 1, 1, 0, 0)
+        (tmp_path / side / "m.gguf").write_bytes(gguf.ljust(96, b"\0") + struct.pack("<f", 1))
+    command = [sys.executable, "-m", "tensorcmp", "a", "e", "-q", "--html", "out.html"]
+    assert subprocess.run(command, cwd=tmp_path, check=False).returncode == 2
+    browser = show((tmp_path / "out.html").read_text(encoding="utf-8"))
+    assert matching(browser, "could not be compared") == ["out.zst"]
+    assert "the two differ from byte 1" in browser.texts(".cause")[0]
+    browser.press("Enter")
+    assert browser.texts(".detail header *") == ["out.zst", "error"]
+    [setting] = matching(browser, "different")
+    assert setting.endswith("llama.block_count")
+    browser.press("Enter")
+    assert browser.texts(".detail :is(header *, dd)") == [setting, "fail", "1 against 2"]
 
 
 def test_layers_come_in_the_order_of_execution(show, tmp_path):
@@ -196,5 +372,6 @@ def test_the_command_writes_a_page_whatever_the_outcome(show, tmp_path):
         command = [sys.executable, "-m", "tensorcmp", "a.npy", other, "-q", "--html", "out.html"]
         assert subprocess.run(command, cwd=tmp_path, check=False).returncode == code
         browser = show((tmp_path / "out.html").read_text(encoding="utf-8"), scheme="dark")
-        assert browser.texts("main > header .badge") == [word]
+        assert browser.texts("main > header .badge")[0] == word
+        assert browser.texts(".inputs dd") == ["a.npy", other]
     assert browser.texts(".notes dd")[0].startswith("no.npy: ")

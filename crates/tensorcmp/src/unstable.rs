@@ -86,6 +86,7 @@ open! {
 
     ReportExt for Report {
         fn warning_lines(self: &Self) -> Vec<String>;
+        fn with_inputs(self: Self, inputs: Option<[String; 2]>) -> Self;
     }
 
     ErrorExt<'a> for Error {

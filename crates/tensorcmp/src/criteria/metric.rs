@@ -180,7 +180,7 @@ impl Rule for Metric {
                     let (value, limit) = (Brief(value, 9), Value::Real(bound.limit));
                     report.notes.push(format!("{name} is {value}, {side} {limit}"));
                 }
-                None => report.notes.push(format!("{name} is undefined")),
+                None => report.notes.push(format!("{name} has no value")),
             }
         }
         if !self.non_finite_values_match(evidence) {

@@ -165,6 +165,11 @@ impl Report {
         }
     }
 
+    /// Names actual and expected, as a comparison that never began could not.
+    pub(crate) fn with_inputs(self, inputs: Option<[String; 2]>) -> Self {
+        Self { inputs, ..self }
+    }
+
     /// Whether the verdict is [`Verdict::Pass`].
     pub fn passed(&self) -> bool {
         self.verdict == Verdict::Pass

@@ -2,7 +2,7 @@
 
 use super::{
     Brief, Count, Divergence, Report, Table, TensorReport, Verdict,
-    text::{LABEL, Page, heading, headline_metrics, one_line, specs},
+    text::{LABEL, Page, heading, headline_metrics, one_line, specs, strays},
 };
 
 /// The most lines in each list, but for that of the tensors that differ.
@@ -177,13 +177,8 @@ pub(super) fn totals(report: &Report) -> String {
 
 pub(super) fn divergence(report: &Report, first: &TensorReport) -> Vec<String> {
     let brief = |tensor: &TensorReport| Brief(tensor.badness().into(), 2);
-    // The metrics leave these elements out, so no rel_l2 stands for them.
-    let unmeasured = |tensor: &TensorReport| match tensor.non_finite.map(|counts| counts.unmatched)
-    {
-        Some(0) => None,
-        Some(count) => {
-            Some(format!("NaN or Inf on one side in {}", Count(count).of("element", "elements")))
-        }
+    let unmeasured = |tensor: &TensorReport| match tensor.non_finite {
+        Some(_) => strays(tensor),
         None => Some("no elements that can be compared".into()),
     };
     let error = |tensor| unmeasured(tensor).unwrap_or_else(|| format!("rel_l2 {}", brief(tensor)));

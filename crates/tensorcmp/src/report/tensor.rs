@@ -161,6 +161,13 @@ impl TensorReport {
         self
     }
 
+    /// Whether its type and shape are worth showing. Those of a setting that differs only say how
+    /// it is stored, and what could not be read has none.
+    pub(super) fn has_form(&self) -> bool {
+        let is_setting = self.verdict == Verdict::Fail && self.criteria.is_empty();
+        !is_setting && self.actual_dtype.or(self.expected_dtype).is_some()
+    }
+
     pub(super) fn is_identical(&self) -> bool {
         let error = self.metrics.and_then(|metrics| metrics.max_abs_error);
         self.badness() == 0.0 && error.is_none_or(|error| error.real() == 0.0)

@@ -164,7 +164,8 @@ pub(super) fn heading(verdict: Verdict) -> (Style, &'static str) {
 pub(super) fn title(tensor: &TensorReport) -> String {
     let gpu = tensor.device.filter(|&device| device != "cpu");
     let place = gpu.map(|gpu| format!(" on {gpu}")).unwrap_or_default();
-    format!("{}  {} {:?}{place}", tensor.name, types(tensor), tensor.shape).trim_start().into()
+    let form = tensor.has_form().then(|| format!("  {} {:?}{place}", types(tensor), tensor.shape));
+    format!("{}{}", tensor.name, form.unwrap_or_default()).trim_start().into()
 }
 
 pub(super) fn types(tensor: &TensorReport) -> String {
@@ -202,10 +203,31 @@ pub(super) fn one_line(tensor: &TensorReport) -> String {
             let what = mismatches(tensor)
                 .or_else(|| failed.headline.clone())
                 .unwrap_or_else(|| format!("{} does not hold", failed.name));
-            format!("{what}, {}", headline_metrics(tensor))
+            format!("{what}, {}", strays(tensor).unwrap_or_else(|| headline_metrics(tensor)))
         }
         None => remarks(tensor).next().unwrap_or_default(),
     }
+}
+
+/// The metrics leave these elements out, so alone they would make the tensor look right.
+pub(super) fn strays(tensor: &TensorReport) -> Option<String> {
+    let (what, count) = match tensor.non_finite? {
+        NonFinite { unmatched: count @ 1.., .. } => ("NaN or Inf on one side", count),
+        NonFinite { actual_nan: count @ 1.., .. } if rejects_nan(tensor) => {
+            ("NaN on both sides", count)
+        }
+        _ => return None,
+    };
+    Some(format!("{what} in {}", Count(count).of("element", "elements")))
+}
+
+/// Some upstream criteria have no `equal_nan`, so only their mismatches tell.
+fn rejects_nan(tensor: &TensorReport) -> bool {
+    let mut failed = tensor.criteria.iter().filter(|criterion| !criterion.passed);
+    failed.any(|criterion| {
+        criterion.params.get("equal_nan") == Some(&Field::Bool(false))
+            || tensor.worst.iter().any(|element| element.actual.is_nan())
+    })
 }
 
 fn detectable(limits: [f64; 2]) -> String {
@@ -228,7 +250,7 @@ pub(super) fn mismatches(tensor: &TensorReport) -> Option<String> {
 
 pub(super) fn metric_text(name: &str, value: Option<Value>) -> String {
     let digits = if matches!(name, "cosine" | "pearson") { 7 } else { 3 };
-    value.map_or("undefined".into(), |value| Brief(value, digits).to_string())
+    value.map_or("n/a".into(), |value| Brief(value, digits).to_string())
 }
 
 pub(super) fn headline_metrics(tensor: &TensorReport) -> String {
@@ -252,7 +274,7 @@ fn metrics_table(metrics: &Metrics) -> Vec<String> {
     if metrics.max_abs_error.is_some() {
         table.lines()
     } else {
-        vec!["undefined: no pair is finite".into()]
+        vec!["none: no pair is finite".into()]
     }
 }
 

@@ -4,6 +4,10 @@ function range(length) {
   return Array.from({ length: Math.max(length, 0) }, (_, k) => k);
 }
 
+function clamp(value, least, most) {
+  return Math.max(Math.min(value, most), least);
+}
+
 /** The least and the greatest, or `null` if there are none. */
 function extremes(values) {
   if (values.length === 0) return null;

@@ -29,6 +29,11 @@ function definitions(kind, pairs) {
   return pairs.length > 0 && html("dl", { class: kind }, pairs.map(entry));
 }
 
+/** A finding or a warning. */
+function remark(kind, code, ...text) {
+  return html("p", { class: `remark ${kind}` }, html("b", {}, code), html("span", {}, text));
+}
+
 function figure(kind, title, subtitle, ...content) {
   const caption = html("figcaption", {}, html("h3", {}, title), html("span", {}, subtitle));
   return html("figure", { class: kind }, caption, content);
@@ -46,39 +51,9 @@ function fitted(draw) {
     if (!box.isConnected) return observer.disconnect();
     if (box.clientWidth === drawnWidth) return;
     drawnWidth = box.clientWidth;
+    hideTooltip(box);
     box.replaceChildren(draw(Math.max(drawnWidth, 200)));
   });
   observer.observe(box);
   return box;
-}
-
-const tooltip = html("div", { class: "tooltip", role: "tooltip", hidden: "" });
-
-/**
- * Gives a picture a tooltip. `find(x, y)` says what lies at a point, if anything: its `title`, its
- * `rows`, the `box` to outline and, if a click should do something, `choose`.
- */
-function hoverable(picture, find) {
-  const cursor = svg("rect", { class: "cursor", rx: 1 });
-  const target = (event) => {
-    const corner = picture.getBoundingClientRect();
-    return find(event.clientX - corner.left, event.clientY - corner.top);
-  };
-  const leave = () => {
-    tooltip.hidden = true;
-    cursor.remove();
-  };
-  const move = (event) => {
-    const found = target(event);
-    if (!found) return leave();
-    picture.append(fill(cursor, found.box, []));
-    tooltip.replaceChildren(html("b", {}, found.title), definitions("", found.rows) || "");
-    tooltip.hidden = false;
-    const { right, bottom } = picture.getBoundingClientRect();
-    const beside = (at, size, end) => Math.max(at + size + 16 > end ? at - size - 16 : at + 16, 0);
-    tooltip.style.left = `${beside(event.clientX, tooltip.offsetWidth, right)}px`;
-    tooltip.style.top = `${beside(event.clientY, tooltip.offsetHeight, bottom)}px`;
-  };
-  const click = (event) => target(event)?.choose?.();
-  return fill(picture, { pointermove: move, pointerdown: move, pointerleave: leave, click }, []);
 }

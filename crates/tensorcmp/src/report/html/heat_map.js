@@ -43,7 +43,25 @@ function rowLabels(shape, frame) {
   });
 }
 
-function heatMap(tensor, cells) {
+/** As in the table of the worst: a mismatch first, then the largest error, then the lowest index. */
+function worstOf(cells) {
+  const larger = (x, y) => (x.error > y.error) - (x.error < y.error);
+  const order = (x, y) => x.isMismatch - y.isMismatch || larger(x, y) || y.index - x.index;
+  return cells.reduce((worst, cell) => (order(cell, worst) > 0 ? cell : worst));
+}
+
+/** Corners around a cell, which leave its colour in sight. */
+function sights({ x, y, width, height }) {
+  const [across, down] = [width, height].map((size) => Math.max(size / 2 + 1, 7));
+  const corner = (h, v) => {
+    const [left, top] = [x + width / 2 + h * across, y + height / 2 + v * down];
+    return `M${left - 4 * h} ${top}H${left}v${-4 * v}`;
+  };
+  const d = [corner(-1, -1), corner(1, -1), corner(1, 1), corner(-1, 1)].join("");
+  return svg("g", { class: "sights" }, svg("path", { class: "halo", d }), svg("path", { d }));
+}
+
+function heatMap(tensor, cells, mostHeight) {
   const { frame, sampled } = tensor.picture;
   cells.forEach((cell, k) => {
     cell.row = Math.floor(k / frame.width);
@@ -53,6 +71,7 @@ function heatMap(tensor, cells) {
   const wrong = cells.filter((cell) => cell.isMismatch && cell.error < Infinity);
   const rest = cells.filter((cell) => !cell.isMismatch && cell.error > 0 && cell.error < Infinity);
   const circled = [strays, wrong].filter((marked) => marked.length <= MOST_CIRCLED).flat();
+  const worst = worstOf(cells);
   const ramps =
     strays.length + wrong.length > 0
       ? [ramp("good", "no mismatch", rest), ramp("bad", "mismatch", wrong)]
@@ -62,7 +81,7 @@ function heatMap(tensor, cells) {
 
   const draw = (width) => {
     const labels = rowLabels(tensor.shape, frame);
-    const height = 30 + Math.min(frame.height * 32, 300);
+    const height = 30 + Math.min(frame.height * 32, mostHeight);
     const plot = chart(
       width,
       height,
@@ -83,8 +102,9 @@ function heatMap(tensor, cells) {
       add("path", { ...layer.attributes, d, transform, "shape-rendering": "crispEdges" });
     }
     for (const box of down < 16 ? circled.map(boxOf) : []) {
-      add("circle", { class: "ring", cx: box.x + across / 2, cy: box.y + down / 2, r: 11 });
+      add("circle", { class: "ring", cx: box.x + across / 2, cy: box.y + down / 2, r: 14 });
     }
+    plot.picture.append(sights(boxOf(worst)));
     for (const [row, label] of labels) {
       plot.labelDown(area.top + ((row + 0.5) / frame.cell_height) * down, label);
     }
@@ -92,7 +112,10 @@ function heatMap(tensor, cells) {
       const label = frame.is_wrapped && frame.rows > 1 ? `+${column}` : String(column);
       plot.labelAcross(area.left + ((column + 0.5) / frame.cell_width) * across, label);
     }
-    return hoverable(plot.picture, (x, y) => {
+    return hoverable(plot.picture, (x, y, reach) => {
+      const box = boxOf(worst);
+      const isAimedAt = Math.hypot(box.x + across / 2 - x, box.y + down / 2 - y) < reach;
+      if (isAimedAt) return { ...describe(tensor, worst), box };
       const row = Math.floor((y - area.top) / down);
       const column = Math.floor((x - area.left) / across);
       const cell = column >= 0 && column < frame.width && cells[row * frame.width + column];
@@ -106,6 +129,7 @@ function heatMap(tensor, cells) {
   if (sampled) subtitle = `${sampleNote(sampled)}; cells of ${size}`;
   const keys = [
     ramps.map(({ key }) => key),
+    legendKey("corners", `worst ${bracketed(coordinates(tensor.shape, worst.index))}`),
     strays.length > 0 && legendKey("stray", "NaN or Inf"),
     cells.some((cell) => !cell.isMismatch && cell.error === 0) && legendKey("equal", "equal"),
   ];

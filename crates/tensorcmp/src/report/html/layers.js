@@ -1,12 +1,30 @@
 // The error of each tensor, in the report's order.
 
+const LABEL_LENGTH = 22;
+
+function sharedEnd(x, y) {
+  let length = 0;
+  while (length < x.length && x.at(-1 - length) === y.at(-1 - length)) length += 1;
+  return length;
+}
+
+/** A name's end says most, unless another name ends alike. */
+function shortNames(names) {
+  const letters = names.map((name) => [...name]);
+  return letters.map((own) => {
+    if (own.length <= LABEL_LENGTH + 1) return own.join("");
+    const shared = letters.map((other) => (other === own ? 0 : sharedEnd(own, other)));
+    const end = clamp(own.length - Math.max(...shared) + 6, LABEL_LENGTH, own.length);
+    const start = end - LABEL_LENGTH;
+    return `${start > 0 ? "…" : ""}${own.slice(start, end).join("")}${end < own.length ? "…" : ""}`;
+  });
+}
+
 function layerChart(report, choose) {
   const { tensors } = report;
-  const errorOf = (tensor) =>
-    tensor.is_stray || !tensor.metrics ? Infinity : tensor.relativeError;
   const isPlotted = (tensor) => tensor.metrics || tensor.verdict === "shape_mismatch";
   const plotted = tensors.filter(isPlotted);
-  const errors = plotted.map(errorOf);
+  const errors = plotted.map((tensor) => (tensor.metrics ? tensor.badness : Infinity));
   const scale = logScale(extremes(errors.filter((x) => x > 0 && x < Infinity)) ?? [1e-3, 1]);
   // A logarithm has no place for zero or infinity, so they get rules of their own.
   const floor = errors.includes(0) ? 0.16 : 0;
@@ -42,12 +60,11 @@ function layerChart(report, choose) {
       const own = points.filter(({ tensor }) => (tensor.verdict === "pass") === (kind === "good"));
       frame.picture.append(dots(`${kind} ${size}`, own));
     }
-    const step = Math.ceil(points.length / (width / 170));
+    const step = Math.ceil(points.length / (width / 180));
     const named = points.filter((_, k) => k % step === Math.max(points.indexOf(first), 0) % step);
-    for (const point of named) {
-      const name = point.tensor.name.replace(/^.{2,}(.{21})$/u, "…$1");
-      frame.labelAcross(point.x, name, point === first ? "bad" : "");
-    }
+    shortNames(named.map(({ tensor }) => tensor.name)).forEach((name, k) => {
+      frame.labelAcross(named[k].x, name, named[k] === first ? "bad" : "");
+    });
     const ring = add("circle", { class: "ring chosen" });
     markChosen = () => {
       const point = points.find(({ tensor }) => tensor === chosen);
@@ -58,10 +75,8 @@ function layerChart(report, choose) {
       const point = nearest(points, (p) => Math.hypot(p.x - x, (p.y - y) / 8), 40);
       if (!point) return null;
       const { tensor } = point;
-      const rows = [
-        ["verdict", verdictOf(tensor)],
-        ["rel_l2", tensor.metric("rel_l2")],
-      ];
+      const rows = [["verdict", verdictOf(tensor)]];
+      if (tensor.metrics) rows.push(["rel_l2", errorText(tensor, "rel_l2")]);
       return {
         title: tensor.name,
         rows,

@@ -3,7 +3,9 @@
 
 use serde::Serialize;
 
-use super::{Count, Divergence, Metrics, Report, TensorReport, Verdict, summary, text};
+use super::{
+    Count, Divergence, Metrics, NotCompared, Report, Side, TensorReport, Verdict, summary, text,
+};
 use crate::{
     error::Printable,
     report::picture::{self, Picture},
@@ -15,27 +17,36 @@ const STYLE: &str =
 
 const SCRIPT: &str = concat!(
     include_str!("elements.js"),
+    include_str!("tooltip.js"),
     include_str!("numbers.js"),
     include_str!("axes.js"),
     include_str!("layers.js"),
+    include_str!("columns.js"),
     include_str!("table.js"),
     include_str!("heat_map.js"),
     include_str!("plots.js"),
     include_str!("detail.js"),
+    include_str!("summary.js"),
     include_str!("page.js"),
 );
+
+/// A folder can hold any number of things that are not compared.
+const MOST_NOT_COMPARED: usize = 1000;
 
 impl Report {
     /// The report as the command's `--html` writes it: one page that works offline, with a table
     /// of the tensors and pictures of those that fail.
     pub fn to_html(&self) -> String {
-        let json = in_default_mode(|| serde_json::to_string(&Page::of(self)));
+        let page = in_default_mode(|| Page::of(self));
+        let json = in_default_mode(|| serde_json::to_string(&page));
+        let inputs = page.inputs.iter().map(|(side, name)| format!("{side:9}{name}\n"));
+        let text = inputs.chain([self.to_string()]).collect::<String>();
         let (_, word) = text::heading(self.verdict);
         format!(
             include_str!("page.html"),
             word = word,
             style = STYLE,
-            text = self.to_string().replace('&', "&amp;").replace('<', "&lt;"),
+            text = text.replace('&', "&amp;").replace('<', "&lt;"),
             // Only `<` can end a script element, or begin a comment in one.
             data = json.expect("a page has only text keys").replace('<', r"\u003c"),
             script = SCRIPT,
@@ -47,7 +58,11 @@ impl Report {
 struct Page<'a> {
     verdict: Verdict,
     headline: String,
+    inputs: Vec<(&'static str, String)>,
     notes: Vec<(&'static str, String)>,
+    not_compared: Vec<[String; 2]>,
+    /// How many more there are, which only the JSON lists.
+    unlisted: usize,
     is_recorded: bool,
     metrics: [&'static str; 9],
     tensors: Vec<Entry<'a>>,
@@ -61,6 +76,9 @@ impl<'a> Page<'a> {
             .chain(story.map(|story| ("first", story)))
             .chain(summary::undiagnosed(report).map(|note| ("note", note)))
             .chain(report.suggestions.iter().map(|s| ("suggests", s.message.clone())));
+        let inputs = ["actual", "expected"].into_iter().zip(report.inputs.iter().flatten());
+        let inputs = inputs.map(|(side, name)| (side, printable(name)));
+        let not_compared = report.not_compared.iter().take(MOST_NOT_COMPARED);
         Self {
             verdict: report.verdict,
             headline: match &report.tensors[..] {
@@ -68,7 +86,11 @@ impl<'a> Page<'a> {
                 [tensor] => printable(&text::title(tensor)),
                 _ => summary::totals(report),
             },
+            // An input in memory goes by the name of its side.
+            inputs: inputs.filter(|(side, name)| side != name).collect(),
             notes: notes.map(|(label, note)| (label, printable(&note))).collect(),
+            not_compared: not_compared.map(name_and_reason).collect(),
+            unlisted: report.not_compared.len().saturating_sub(MOST_NOT_COMPARED),
             is_recorded: report.is_recorded,
             metrics: Metrics::default().by_name().map(|(name, _)| name),
             tensors: report.tensors.iter().map(Entry::of).collect(),
@@ -76,16 +98,29 @@ impl<'a> Page<'a> {
     }
 }
 
+fn name_and_reason(NotCompared { name, reason, side }: &NotCompared) -> [String; 2] {
+    let place = match side {
+        Side::Actual => "actual",
+        Side::Expected => "expected",
+        Side::Both => "both",
+    };
+    [printable(name), printable(&format!("{reason} (in {place})"))]
+}
+
 #[derive(Serialize)]
 struct Entry<'a> {
     name: String,
     verdict: Verdict,
+    /// The headline's word for it.
+    outcome: &'static str,
     divergence: Option<Divergence>,
-    shape: &'a [usize],
+    /// Why it fails, if it has no metrics.
+    cause: Option<String>,
+    shape: Option<&'a [usize]>,
     types: String,
     elements: u64,
     mismatches: Option<u64>,
-    is_stray: bool,
+    strays: Option<String>,
     metrics: Option<[String; 9]>,
     findings: Vec<(&'static str, String)>,
     warnings: Vec<(&'static str, String)>,
@@ -100,12 +135,20 @@ impl<'a> Entry<'a> {
         Self {
             name: printable(&tensor.name),
             verdict: tensor.verdict,
+            outcome: match tensor.verdict {
+                Verdict::Pass if tensor.is_identical() => "identical",
+                Verdict::Pass => "close",
+                Verdict::Fail | Verdict::ShapeMismatch => "different",
+                Verdict::Missing | Verdict::Unexpected => "unpaired",
+                Verdict::Error => "could not be compared",
+            },
             divergence: tensor.divergence,
-            shape: &tensor.shape,
-            types: text::types(tensor),
+            cause: tensor.metrics.is_none().then(|| printable(&text::one_line(tensor))),
+            shape: tensor.has_form().then_some(&tensor.shape),
+            types: if tensor.has_form() { text::types(tensor) } else { String::new() },
             elements: tensor.elements,
             mismatches: tensor.mismatches,
-            is_stray: tensor.non_finite.is_some_and(|counts| counts.unmatched > 0),
+            strays: text::strays(tensor),
             metrics: tensor.metrics.map(|metrics| metrics.by_name().map(metric)),
             findings: tensor.findings.iter().map(|f| (f.code, printable(&f.message))).collect(),
             warnings: tensor.warnings.iter().map(|w| (w.code, printable(&w.message))).collect(),

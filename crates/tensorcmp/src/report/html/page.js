@@ -1,6 +1,17 @@
 // Puts the page together.
 
-/** NaN if it is undefined. */
+/** About how tall a tensor's card is, with pictures and without. */
+const CARD_HEIGHT = { pictured: 680, plain: 260 };
+
+/** In a notebook, the page is in a frame that is kept just as tall as it is. */
+const isInNotebook = window.frameElement?.classList.contains("tensorcmp-report");
+
+/** The height that there is to fill. */
+function windowHeight() {
+  return isInNotebook ? 0 : innerHeight;
+}
+
+/** NaN if it has no value. */
 function parseMetric(text) {
   return Number.parseFloat(text.replace(/^(-?)inf$/, "$1Infinity"));
 }
@@ -10,7 +21,7 @@ function readReport() {
   report.tensors.forEach((tensor, place) => {
     tensor.place = place;
     tensor.metric = (name) => tensor.metrics?.[report.metrics.indexOf(name)] ?? "";
-    tensor.relativeError = parseMetric(tensor.metric("rel_l2")) || 0;
+    tensor.badness = tensor.strays ? Infinity : parseMetric(tensor.metric("rel_l2")) || 0;
   });
   return report;
 }
@@ -19,39 +30,43 @@ function readReport() {
 function mostTelling(tensors) {
   const failing = tensors.filter((tensor) => tensor.verdict !== "pass");
   const candidates = [failing.filter((tensor) => tensor.picture), failing, tensors];
-  const badness = (tensor) => (tensor.is_stray ? Infinity : tensor.relativeError);
-  const worse = (x, y) => (badness(y) > badness(x) ? y : x);
+  const worse = (x, y) => (y.badness > x.badness ? y : x);
   const first = tensors.find((tensor) => tensor.divergence);
-  return first ?? candidates.find((list) => list.length > 0)?.reduce(worse);
+  return first ?? candidates.find((list) => list.length > 0).reduce(worse);
 }
 
 function start() {
   const report = readReport();
+  const { tensors } = report;
   const card = html("section", { class: "card detail" });
   const choose = (tensor) => {
+    hideTooltip(card);
     card.replaceChildren();
     fill(card, {}, detail(report, tensor));
     overviews.forEach((overview) => overview.show(tensor));
   };
-  const overviews =
-    report.tensors.length > 1 ? [layerChart(report, choose), tensorTable(report, choose)] : [];
+  const table = tensors.length > 1 && tensorTable(report, choose);
+  const overviews = table ? [layerChart(report, choose), table] : [];
 
-  const kind = report.verdict === "pass" ? "good" : "loud";
-  const verdict = html("span", { class: `badge ${kind}` }, report.verdict.toUpperCase());
-  const product = html("span", { class: "quiet" }, "tensorcmp");
   const main = html(
     "main",
     {},
-    html("header", {}, verdict, html("h1", {}, report.headline), product),
-    definitions("notes", report.notes),
+    pageHeader(report),
+    summaryLines(report),
+    // The card of a lone tensor is at the top, and has its warnings.
+    table && warningLines(report, choose, table.filter),
     overviews.map((overview) => overview.element),
-    report.tensors.length > 0 && card,
+    tensors.length > 0 && card,
   );
   document.querySelector("main").replaceWith(main, tooltip);
-  if (report.tensors.length > 0) choose(mostTelling(report.tensors));
+  if (table) {
+    const below = CARD_HEIGHT[tensors.some((tensor) => tensor.picture) ? "pictured" : "plain"];
+    table.fit(below);
+    addEventListener("resize", () => table.fit(below));
+  }
+  if (tensors.length > 0) choose(mostTelling(tensors));
 
-  // In a notebook, the page is in a frame that should be just as tall.
-  if (window.frameElement?.classList.contains("tensorcmp-report")) {
+  if (isInNotebook) {
     const fit = () => (frameElement.style.height = `${main.offsetHeight + 1}px`);
     new ResizeObserver(fit).observe(main);
   }

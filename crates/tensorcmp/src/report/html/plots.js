@@ -1,7 +1,5 @@
 // The histogram of distances, and actual against expected.
 
-const PLOT_HEIGHT = 160;
-
 /** 1,024 is 1K, and so on. */
 function powerOfTwo(exponent) {
   return `${2 ** (exponent % 10)}${["", ..."KMGTPE"][Math.floor(exponent / 10)]}`;
@@ -11,7 +9,7 @@ function powerOfTen(exponent) {
   return exponent < 15 ? `${10 ** (exponent % 3)}${["", ..."kMGT"][Math.floor(exponent / 3)]}` : "";
 }
 
-function ulpHistogram(tensor) {
+function ulpHistogram(tensor, height) {
   const {
     ulps: [bins, beyond],
     sampled,
@@ -29,7 +27,7 @@ function ulpHistogram(tensor) {
   const scale = logScale([1, extremes(bars.map((bar) => bar.total))[1]], powerOfTen);
 
   const draw = (width) => {
-    const plot = chart(width, PLOT_HEIGHT, labelsOf(scale));
+    const plot = chart(width, height, labelsOf(scale));
     // A count of one must have some height too.
     const level = (total) => plot.y(0.07 + 0.93 * scale.share(total));
     for (const [total, label] of scale.ticks) plot.ruleAcross(level(total), label);
@@ -75,7 +73,7 @@ function usefulExtremes(elements) {
   return extremes(valuesOf(elements.filter((element) => !isMask(element)))) ?? [-1, 1];
 }
 
-function scatterPlot(tensor, cells) {
+function scatterPlot(tensor, cells, height) {
   const { sample, sampled, frame } = tensor.picture;
   const elements = [...unpack(sample), ...cells]
     .map((element) => ({
@@ -88,7 +86,7 @@ function scatterPlot(tensor, cells) {
   const isInside = (value) => scale.share(value) >= 0 && scale.share(value) <= 1;
 
   const draw = (width) => {
-    const plot = chart(width, PLOT_HEIGHT, labelsOf(scale));
+    const plot = chart(width, height, labelsOf(scale));
     for (const [value, label] of scale.ticks) {
       plot.ruleAcross(plot.y(scale.share(value)), label);
       plot.labelAcross(plot.x(scale.share(value)), label);

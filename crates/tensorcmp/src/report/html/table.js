@@ -1,85 +1,42 @@
-// The table of tensors, with its sorting and filters.
+// The table of tensors, with its controls.
 
 /** Rows are added as they are scrolled to, so that any number of tensors is quick. */
 const ROWS_AT_ONCE = 100;
 
-function verdictOf(tensor) {
-  return tensor.divergence ?? tensor.verdict.replace("_", " ");
-}
+/** Less than the height of those rows, or there would be nothing to scroll. */
+const TALLEST_TABLE = 2400;
 
-function verdictBadge(tensor) {
-  const kind = tensor.verdict === "pass" ? "good" : tensor.divergence === "enters" ? "loud" : "bad";
-  return html("span", { class: `badge ${kind}` }, verdictOf(tensor));
-}
-
-function codesOf(tensor) {
-  return [...tensor.findings, ...tensor.warnings].map(([code]) => code).join(", ");
-}
-
-function mismatchShare(tensor) {
-  return tensor.mismatches === null ? NaN : tensor.mismatches / tensor.elements;
-}
-
-const metricColumn = (name) => ({
-  title: name,
-  kind: "number",
-  show: (tensor) => tensor.metric(name),
-  key: (tensor) => parseMetric(tensor.metric(name)),
-});
-
-/** A column is sorted by its `key`, or else by what it shows. */
-const COLUMNS = [
-  { title: "#", kind: "place", show: (t) => String(t.place + 1), key: (t) => t.place },
-  { title: "tensor", kind: "name", show: (t) => t.name },
-  { title: "verdict", kind: "", show: verdictBadge, key: verdictOf },
-  { title: "finding", kind: "codes", show: codesOf },
-  { title: "type", kind: "quiet", show: (t) => t.types },
-  { title: "shape", kind: "quiet", show: (t) => bracketed(t.shape), key: (t) => t.elements },
-  {
-    title: "mismatches",
-    kind: "number",
-    show: (t) => (t.mismatches ? percent(t.mismatches, t.elements) : String(t.mismatches ?? "")),
-    key: mismatchShare,
-  },
-  ...["rel_l2", "max_abs_error", "max_ulp"].map(metricColumn),
-];
-
-const NATURAL = new Intl.Collator("en", { numeric: true });
-
-/** Whatever the direction, tensors with nothing in the column go last. */
-function sorted(tensors, column, direction) {
-  const keyed = tensors.map((tensor) => [(column.key ?? column.show)(tensor), tensor]);
-  const isBlank = (key) => key === "" || Number.isNaN(key);
-  const compare = (x, y) => (typeof x === "string" ? NATURAL.compare(x, y) : (x > y) - (x < y));
-  keyed.sort(([x], [y]) => isBlank(x) - isBlank(y) || direction * compare(x, y));
-  return keyed.map(([, tensor]) => tensor);
-}
+/** In a narrow window, a longer name wraps. */
+const NAME_LENGTH = 26;
 
 function tensorTable({ tensors }, choose) {
-  const [body, tally] = [html("tbody"), html("output")];
+  const [body, tally, noMatch] = [html("tbody"), html("output"), html("p", { class: "no-match" })];
   let [ordered, listed, chosen] = [tensors, tensors, null];
+  /** The row that the keys move from. After a sort or a filter, that is above the top one. */
+  let current = -1;
 
   const row = (tensor) => {
-    const cells = COLUMNS.map(({ kind, show }) => html("td", { class: kind }, show(tensor)));
-    cells[1].title = tensor.name;
-    return html("tr", { "aria-selected": tensor === chosen, click: () => choose(tensor) }, cells);
+    const attributes = { "aria-selected": tensor === chosen, click: () => choose(tensor) };
+    return html("tr", attributes, cellsOf(tensor));
   };
   const extendTo = (length) => fill(body, {}, listed.slice(body.rows.length, length).map(row));
   const refresh = () => {
     const words = search.value.toLowerCase().split(/\s+/);
     listed = ordered.filter((tensor) => {
-      const text = [tensor.name, tensor.verdict, verdictOf(tensor), codesOf(tensor), tensor.types];
       const isWanted = !failingOnly.checked || tensor.verdict !== "pass";
-      return isWanted && words.every((word) => text.join(" ").toLowerCase().includes(word));
+      return isWanted && matches(tensor, words);
     });
     tally.value = `${count(listed.length)} of ${count(tensors.length)}`;
+    noMatch.hidden = listed.length > 0;
+    noMatch.textContent = listed.length > 0 ? "" : whyNone(search.value, failingOnly.checked);
     body.replaceChildren();
     extendTo(ROWS_AT_ONCE);
     scroller.scrollTop = 0;
+    current = -1;
   };
 
   const heading = (column) => {
-    const sort = () => {
+    const sort = (event) => {
       const usual = column.kind === "number" ? "descending" : "ascending";
       const other = usual === "ascending" ? "descending" : "ascending";
       const order = cell.ariaSort === usual ? other : usual;
@@ -87,6 +44,8 @@ function tensorTable({ tensors }, choose) {
       cell.ariaSort = order;
       ordered = sorted(tensors, column, order === "ascending" ? 1 : -1);
       refresh();
+      // Whoever sorts by the keyboard stays on the heading, to be able to reverse the order.
+      if (!event.target.matches(":focus-visible")) scroller.focus({ preventScroll: true });
     };
     const cell = html("th", { class: column.kind }, html("button", { click: sort }, column.title));
     return cell;
@@ -96,10 +55,12 @@ function tensorTable({ tensors }, choose) {
     if (isNearEnd) extendTo(body.rows.length + ROWS_AT_ONCE);
   };
   const keydown = (event) => {
-    const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
-    const next = step && listed[listed.indexOf(chosen) + step];
-    if (!next) return;
+    const isOnHeading = head.contains(event.target);
+    const places = { ArrowDown: current + 1, ArrowUp: current - 1, Enter: Math.max(current, 0) };
+    const next = listed[places[event.key]];
+    if (!next || event.isComposing || (isOnHeading && event.key === "Enter")) return;
     event.preventDefault();
+    if (isOnHeading) scroller.focus({ preventScroll: true });
     choose(next);
   };
 
@@ -107,23 +68,39 @@ function tensorTable({ tensors }, choose) {
   const search = html("input", { type: "search", placeholder: hint, input: refresh });
   const failingOnly = html("input", { type: "checkbox", change: refresh });
   const head = html("thead", {}, html("tr", {}, COLUMNS.map(heading)));
-  const table = html("table", {}, head, body);
-  const scroller = html("div", { class: "scroller", tabindex: 0, scroll, keydown }, table);
-  const controls = [
+  const longest = extremes(tensors.map(({ name }) => name.length))[1];
+  const style = `--name-length: ${Math.min(longest, NAME_LENGTH)}`;
+  const table = html("table", { style }, head, body);
+  const scroller = html("div", { class: "scroller", tabindex: 0, scroll }, table, noMatch);
+  const controls = html(
+    "nav",
+    {},
     html("h3", {}, "Tensors"),
     search,
     html("label", {}, failingOnly, "Failing only"),
-  ];
+    tally,
+  );
   refresh();
   return {
-    element: html("section", { class: "card tensors" }, html("nav", {}, controls, tally), scroller),
+    element: html("section", { class: "card tensors", keydown }, controls, scroller),
+    /** Takes the height that the window has left, with `below` kept for what follows. */
+    fit(below) {
+      const left = windowHeight() - scrollY - scroller.getBoundingClientRect().top - below;
+      const least = Math.max(0.3 * windowHeight(), 240);
+      scroller.style.maxHeight = `${Math.min(Math.max(left, least), TALLEST_TABLE)}px`;
+    },
+    filter(text) {
+      [search.value, failingOnly.checked] = [text, false];
+      refresh();
+      search.focus();
+    },
     show(tensor) {
       chosen = tensor;
       body.querySelector("[aria-selected=true]")?.setAttribute("aria-selected", false);
-      const place = listed.indexOf(tensor);
-      if (place < 0) return;
-      extendTo(place + ROWS_AT_ONCE);
-      const { offsetTop, offsetHeight } = fill(body.rows[place], { "aria-selected": true }, []);
+      current = listed.indexOf(tensor);
+      if (current < 0) return;
+      extendTo(current + ROWS_AT_ONCE);
+      const { offsetTop, offsetHeight } = fill(body.rows[current], { "aria-selected": true }, []);
       const top = offsetTop - head.offsetHeight;
       const isHidden =
         top < scroller.scrollTop ||
@@ -131,4 +108,9 @@ function tensorTable({ tensors }, choose) {
       if (isHidden) scroller.scrollTop = top - 2 * offsetHeight;
     },
   };
+}
+
+function whyNone(filter, isFailingOnly) {
+  if (filter.trim() === "") return "No tensor fails.";
+  return `No ${isFailingOnly ? "failing " : ""}tensor matches “${filter.trim()}”.`;
 }
