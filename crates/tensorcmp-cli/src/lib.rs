@@ -2,6 +2,7 @@
 
 mod catalogue;
 mod completions;
+mod destination;
 mod flags;
 mod inputs;
 mod manual;
@@ -13,15 +14,20 @@ use std::ffi::OsString;
 
 use flags::{Command, Compare, Flags, Inspect};
 use output::{Body, Format, Outcome, Status};
-use report_file::ReportFile;
-use tensorcmp::{Comparison, NamedTensors, Report, Result};
+use report_file::ReportFiles;
+use tensorcmp::{Comparison, NamedTensors, Result};
 use tensorcmp_io::unstable::take_tensors;
 
 /// Runs the command, and returns its exit code. The first argument is the program's name.
 pub fn run(arguments: Vec<OsString>) -> u8 {
     let flags = match Flags::of(&arguments) {
         Ok(flags) => flags,
-        Err(error) => return output::usage(&error, &arguments).into(),
+        Err(error) => {
+            if let Some(misuse) = output::misuse(&error) {
+                report_file::withdraw_named_in(&arguments, misuse);
+            }
+            return output::usage(&error, &arguments).into();
+        }
     };
     let print = |text| (Format::Text, Ok(Outcome::text(Status::Agree, text)));
     let (format, outcome) = match &flags.command {
@@ -34,23 +40,15 @@ pub fn run(arguments: Vec<OsString>) -> u8 {
     output::finish(format, outcome).into()
 }
 
-type Renderer = fn(&Report) -> String;
-
 fn compare(flags: &Compare) -> Result<Outcome> {
-    let mut files = Vec::new();
-    for (path, render) in
-        [(&flags.junit, Report::to_junit as Renderer), (&flags.html, Report::to_html)]
-    {
-        if let Some(path) = path {
-            files.push((ReportFile::create(path, flags.inputs())?, render));
-        }
-    }
+    let files = ReportFiles::claim(flags)?;
     if flags.quiet && files.is_empty() {
         let agree = run_pass(flags, Comparison::allclose_named)?;
         return Ok(Outcome::silent(if agree { Status::Agree } else { Status::Differ }));
     }
-    let report = run_pass(flags, Comparison::compare_named).unwrap_or_else(Report::from);
-    files.into_iter().try_for_each(|(file, render)| file.write(&render(&report)))?;
+    let report = run_pass(flags, Comparison::compare_named);
+    let report = report.unwrap_or_else(|error| files.report_of(error));
+    files.write(&report)?;
     let status = match report.error.clone() {
         Some(error) if flags.quiet || report.tensors.is_empty() => return Err(error),
         error @ Some(_) => Status::Trouble(error),

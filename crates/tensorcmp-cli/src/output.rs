@@ -92,21 +92,23 @@ fn print_json(report: &Report) -> io::Result<()> {
     writeln!(out).and_then(|()| out.flush())
 }
 
+/// What is wrong with the flags. `None` if they only ask for help or the version.
+pub(crate) fn misuse(error: &clap::Error) -> Option<Error> {
+    let text = error.use_stderr().then(|| error.to_string())?;
+    let cause: Vec<_> = text
+        .lines()
+        .map(str::trim)
+        .take_while(|line| !line.starts_with("Usage:") && !line.starts_with("For more"))
+        .filter(|line| !line.is_empty())
+        .collect();
+    Some(Error::new(ErrorCode::Usage, cause.join(" ").trim_start_matches("error: ")))
+}
+
 /// Help, the version, or flags that did not parse.
 pub(crate) fn usage(error: &clap::Error, arguments: &[OsString]) -> Status {
     let wants_json = arguments.iter().take_while(|&word| word != "--").any(|word| word == "--json");
-    if error.use_stderr() && wants_json {
-        let text = error.to_string();
-        let cause: Vec<_> = text
-            .lines()
-            .map(str::trim)
-            .take_while(|line| !line.starts_with("Usage:") && !line.starts_with("For more"))
-            .filter(|line| !line.is_empty())
-            .collect();
-        return finish(
-            Format::Json,
-            Err(Error::new(ErrorCode::Usage, cause.join(" ").trim_start_matches("error: "))),
-        );
+    if wants_json && let Some(misuse) = misuse(error) {
+        return finish(Format::Json, Err(misuse));
     }
     // If even this cannot be printed, there is nowhere left to say so.
     let _ = error.print();

@@ -32,6 +32,7 @@ mod mapping;
 mod names;
 mod npy;
 mod onnx;
+mod own_reports;
 mod raw;
 mod readers;
 mod safetensors;

@@ -4,6 +4,7 @@ use std::{panic::RefUnwindSafe, sync::Arc};
 
 use tensorcmp::{NamedTensors, Result};
 
+pub use crate::own_reports::{DRAFT_PREFIX, holds_report};
 use crate::{
     hints::{Hints, Interrupt},
     readers::READERS,

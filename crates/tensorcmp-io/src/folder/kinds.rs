@@ -2,9 +2,13 @@
 
 use std::path::Path;
 
-use crate::names::{extension, file_name, stem};
+use crate::{
+    names::{extension, file_name, stem},
+    own_reports::DRAFT_PREFIX,
+};
 
 pub(super) const LOG: &str = "it is a log";
+pub(super) const REPORT: &str = "it is a report of tensorcmp's";
 const DOCUMENT: &str = "it is documentation";
 const SOURCE: &str = "it is source code, or belongs to a build";
 const CONFIGURATION: &str = "it is a configuration";
@@ -49,6 +53,7 @@ pub(super) fn of_file(path: &Path) -> Option<&'static str> {
     let is_log = is_text && (is_among(LOG_STEMS, last_word) || first_word == "slurm");
     Some(match &*extension {
         "log" | "err" => LOG,
+        _ if name.starts_with(DRAFT_PREFIX) => REPORT,
         _ if is_log || is_rotated || name.starts_with("events.out.tfevents.") => LOG,
         "json" | "yaml" | "yml" | "toml" if last_word == "config" => CONFIGURATION,
         _ if is_among(DOCUMENT_EXTENSIONS, &extension) => DOCUMENT,

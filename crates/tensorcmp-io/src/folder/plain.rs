@@ -11,6 +11,7 @@ use crate::{
     error::{invalid, utf8_name},
     mapping::Mapping,
     names::{extension, file_name, stem},
+    own_reports,
     shards::index,
     source::Source,
 };
@@ -109,6 +110,9 @@ fn read_file(path: &Path, context: &mut Context) -> Result<Outcome> {
         return Ok(Outcome::Whole(passed_over(path, reason, context)));
     }
     let (source, used_hints) = (context.open(path, None)?, context.used_hints);
+    if own_reports::is_report(&source.file) {
+        return Ok(Outcome::Whole(Item::PassedOver(kinds::REPORT.into())));
+    }
     let reader = reader_for(&source, context);
     let cause = match reader.and_then(|reader| context.parse(&source, reader)) {
         Ok(contents) => return context.keep_contents(source.file, contents).map(Outcome::Read),
