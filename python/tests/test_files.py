@@ -2,14 +2,18 @@
 
 import argparse
 import collections
+import functools
+import itertools
 import os
 import subprocess
 import sys
 import textwrap
 import zipfile
 
+import ml_dtypes
 import numpy as np
 import pytest
+import safetensors.torch
 import torch
 
 import tensorcmp
@@ -20,15 +24,15 @@ TYPES = """float64 float32 float16 bfloat16 complex64 complex128 bool int8 int16
     float4_e2m1fn_x2""".split()  # noqa: SIM905
 
 
-@pytest.fixture(params=["zip", "protocol 5", "deflated", "legacy"])
+@pytest.fixture(params=["zip", "protocol 1", "protocol 5", "deflated", "legacy", "legacy 1"])
 def saved(request, tmp_path):
-    def save(value):
-        path = tmp_path / "saved.bin"
+    def save(value, stem="saved"):
+        path = tmp_path / f"{stem}.bin"
         torch.save(
             value,
             path,
-            pickle_protocol=5 if request.param == "protocol 5" else 2,
-            _use_new_zipfile_serialization=request.param != "legacy",
+            pickle_protocol=int(request.param[-1]) if request.param[-1].isdigit() else 2,
+            _use_new_zipfile_serialization="legacy" not in request.param,
         )
         if request.param == "deflated":
             with zipfile.ZipFile(path) as archive:
@@ -57,17 +61,177 @@ def test_views_of_every_torch_type(saved):
     assert list(verdicts(saved(state), state).values()) == ["pass"] * 6 * len(TYPES)
 
 
-def test_a_plain_number_is_missed_only_where_there_are_others(tmp_path):
-    def path(name, **more):
-        torch.save({"w": torch.arange(3.0), "b": torch.ones(2), **more}, tmp_path / name)
+def not_compared(actual, expected):
+    report = tensorcmp.compare(actual, expected, criterion=BITS)
+    assert report.passed, str(report)
+    return [left_out["name"] for left_out in report.to_dict().get("not_compared", [])]
+
+
+def with_attribute(owner, **attributes):
+    vars(owner).update(attributes)
+    return owner
+
+
+#: Each makes a value of a small number.
+PLAIN_VALUES = {
+    "int": int,
+    "list": lambda n: [0.5, n / 4],
+    "ragged": lambda n: [[1], ["a", n]],
+    "complex": lambda n: complex(1, n),
+    "numpy": np.float16,
+    "ml_dtypes": lambda n: [ml_dtypes.int4(n), ml_dtypes.int4(-1)],
+    "bytes": lambda n: bytes([200, n]),
+    "bytearray": lambda n: bytearray([n]),
+    "range": range,
+    "empty range": lambda n: range(n, 0),
+    "range's stop": lambda n: range(0, n, 8),
+    "endless range": lambda n: range(n << 60),
+    "set": lambda n: {n, 7, "a"},
+    "frozenset": lambda n: frozenset([(0, n), (7, 7)]),
+    "size": lambda n: torch.Size([n]),
+    "counter": lambda n: collections.Counter(a=n),
+    "maxlen": lambda n: collections.deque([1], n),
+    "key": lambda n: {n: 0.5},
+    "key of a string": lambda n: {n: "cat"},
+    "key of none": lambda n: {(0, n): None},
+    "attribute": lambda n: with_attribute(collections.OrderedDict(), step=n),
+    "metadata": lambda n: with_attribute(collections.OrderedDict(), _metadata={"": {"loss": n}}),
+}
+
+
+def test_plain_values_count_between_checkpoints_and_are_listed_against_others(saved):
+    weights = {"w": torch.arange(3.0), "b": torch.ones(2)}
+    without = saved(weights | {"x": None}, "without")
+    for kind, make in PLAIN_VALUES.items():
+        first, again, second = (saved(weights | {"x": make(int(n))}, n) for n in ("2", "02", "3"))
+        assert tensorcmp.allclose(first, again), kind
+        for pair in (first, second), (first, without), (without, first):
+            assert not tensorcmp.compare(*pair).passed, kind
+        listed = not_compared(first, weights)
+        assert listed and all(name.startswith("x") for name in listed), kind
+
+
+@pytest.mark.parametrize("kind", [torch.nn.Parameter, torch.clone])
+def test_a_number_that_is_an_attribute_of_a_tensor(kind, saved, tmp_path):
+    first, second = (saved({"w": with_attribute(kind(torch.ones(2)), k=k)}, k) for k in (1, 2))
+    assert verdicts(first, second) == {"w": "pass", "w.k": "fail"}
+    assert not_compared(first, {"w": torch.ones(2)}) == ["w.k"]
+    (tmp_path / "folder").mkdir()
+    saved(with_attribute(kind(torch.ones(2)), k=1), "folder/x")
+    assert not_compared(tmp_path / "folder", {"x": torch.ones(2)}) == ["x/k"]
+
+
+def test_sets_have_no_order_and_ranges_are_their_numbers(saved):
+    assert list({0, 8}) != list({8, 0})
+    first = saved({"set": {0, 8}, "pairs": {(0, "a"), (8, "b")}}, "first")
+    assert tensorcmp.allclose(first, saved({"set": {8, 0}, "pairs": {(8, "b"), (0, "a")}}))
+    ranges = {"up": range(2, 9, 3), "down": range(3, -4, -2), "none": range(0)}
+    assert verdicts(saved(ranges), ranges) == dict.fromkeys(ranges, "pass")
+
+
+def test_what_holds_no_results_is_listed(saved):
+    def checkpoint(text, device, dtype):
+        counts = collections.defaultdict(functools.partial(int, 1), a=1)
+        labels = {"note": text, "classes": [text, "b"], "device": torch.device(device)}
+        return saved(labels | {"counts": counts, "dtype": dtype, "slice": torch.ones(3)[1:]}, text)
+
+    listed = not_compared(checkpoint("a", "cpu", torch.half), checkpoint("b", "cuda:1", float))
+    assert listed == [
+        "classes",
+        "counts.default_factory",
+        "device",
+        "dtype",
+        "note",
+        "slice (storage)",
+    ]
+    records = saved([{"w": torch.ones(1)}, *({"name": "a"} for _ in range(1500))])
+    assert len(not_compared(records, records)) == 1001
+
+
+def test_a_state_dict_passes_with_nothing_to_list(saved, tmp_path):
+    normed = torch.nn.utils.spectral_norm(torch.nn.Linear(2, 3))
+    model = torch.nn.Sequential(normed, torch.nn.BatchNorm1d(3), torch.nn.ReLU())
+    state, path = model.state_dict(), tmp_path / "model.safetensors"
+    safetensors.torch.save_file(state, path)
+    loaded = model.state_dict()
+    model.load_state_dict(loaded, assign=True)
+    for other in saved(loaded, "loaded"), saved(dict(state), "plain"), path, state:
+        assert not_compared(saved(state), other) == []
+    parts = saved([*torch.ones(4, 3).chunk(2), torch.ones(2, 3).T, torch.ones(1).expand(5)])
+    assert not_compared(parts, parts) == []
+
+
+def test_numpy_arrays_of_any_order_and_of_ml_dtypes(saved):
+    whole = np.arange(24, dtype=np.float32).reshape(2, 3, 4)
+    arrays = {f"{axes}": whole.transpose(axes) for axes in itertools.permutations(range(3))}
+    for name in ("bfloat16", "float8_e4m3fn", "float8_e5m2", "float4_e2m1fn", "int4", "uint2"):
+        arrays[name] = (whole % 4).astype(getattr(ml_dtypes, name)).transpose(1, 2, 0)
+    assert verdicts(saved(arrays), arrays) == dict.fromkeys(arrays, "pass")
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_complex32_is_read_as_complex64(saved):
+    z = torch.randn(4, 5, dtype=torch.complex64).to(torch.complex32)
+    views = [z, z[1:, ::2].T, z.conj(), z[3, 4], z[:0]]
+    wide = [view.to(torch.complex64) for view in views]
+    assert list(verdicts(saved(views), wide).values()) == ["pass"] * 5
+
+
+class Scaled(torch.nn.Module):
+    def __init__(self, scale=0.5, shift=1.0, eps=1e-5):
+        super().__init__()
+        torch.manual_seed(0)
+        self.layers = torch.nn.Sequential(torch.nn.Linear(2, 3), torch.nn.LayerNorm(3, eps))
+        self.register_buffer("mean", torch.ones(3))
+        self.scale, self.shift, self.sizes = scale, torch.full([3], shift), {"a": [1, 2]}
+
+    def forward(self, x):
+        return self.layers(x) * self.scale + self.shift - self.mean
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("how", ["script", "trace"])
+def test_torchscript(how, tmp_path):
+    # Recent versions of torch have these only under their private names.
+    from torch.jit._script import script
+    from torch.jit._trace import trace
+
+    def archive(name, model, **extra):
+        made = script(model) if how == "script" else trace(model, torch.ones(2))
+        made.save(str(tmp_path / f"{name}.pt"), _extra_files=extra)
+        return tmp_path / f"{name}.pt"
+
+    first, state, changed = archive("first", Scaled()), Scaled().state_dict(), Scaled()
+    torch.save(state, tmp_path / "state.pt")
+    for other in state, tmp_path / "state.pt":
+        assert verdicts(first, other) == dict.fromkeys(state, "pass")
+        assert ("shift" if how == "script" else "CONSTANTS.c1") in not_compared(first, other)
+    listed = not_compared(first, archive("again", Scaled().eval()))
+    assert set(listed) - {"traced_inputs"} == {"code", "training"}
+    changed.mean[1] = 2
+    for other in changed, Scaled(scale=0.25), Scaled(shift=2.0), Scaled(eps=1e-6):
+        assert not tensorcmp.compare(first, archive("other", other)).passed
+    linear = torch.nn.Linear(2, 2)
+    script(linear).save(str(tmp_path / "scripted.pt"))
+    assert "code" in not_compared(archive("linear", linear), tmp_path / "scripted.pt")
+    del state["mean"]
+    assert not tensorcmp.allclose(first, state)
+    with pytest.raises(ValueError, match="extra/losses"):
+        tensorcmp.allclose(first, archive("extra", Scaled(), losses="0.5"))
+
+
+def test_a_member_of_an_npz_that_is_no_array(tmp_path):
+    def archive(name, notes):
+        np.savez(tmp_path / name, a=np.ones(2))
+        with zipfile.ZipFile(tmp_path / name, "a", zipfile.ZIP_DEFLATED) as opened:
+            opened.writestr("notes", notes)
+            opened.writestr("__MACOSX/._a.npy", name)
         return tmp_path / name
 
-    weights, third = path("weights.pt"), path("third.pt", epoch=3)
-    for pair in (weights, third), (third, weights):
-        report = tensorcmp.compare(*pair)
-        assert report.passed and report.to_dict()["summary"]["ignored"] == 1
-    assert not tensorcmp.allclose(third, path("fourth.pt", epoch=4))
-    assert not tensorcmp.allclose(third, path("with_loss.pt", epoch=3, loss=0.5))
+    first = archive("first.npz", "loss 0.5")
+    assert not_compared(first, archive("same.npz", "loss 0.5")) == ["__MACOSX/._a.npy", "notes"]
+    with pytest.raises(ValueError, match="also holds"):
+        tensorcmp.allclose(first, archive("other.npz", "loss 0.9"))
 
 
 def test_nested_tensors_are_named_as_in_python(saved):

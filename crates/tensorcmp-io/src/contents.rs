@@ -159,7 +159,7 @@ impl Contents {
     pub(crate) fn nest(&mut self, name: &str, other: Self) -> Result<()> {
         other.entries.into_iter().try_for_each(|entry| {
             let name = match entry.item {
-                Item::Tensor(_) if other.is_bare => name.into(),
+                Item::Tensor(_) if other.is_bare && entry.only_in.is_none() => name.into(),
                 _ => format!("{name}/{}", entry.name),
             };
             self.push(Entry { name, ..entry })

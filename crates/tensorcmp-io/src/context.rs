@@ -330,7 +330,7 @@ impl<'a> Context<'a> {
         self.taken.contains(path)
     }
 
-    fn note_format(&mut self, name: &'static str) {
+    pub(crate) fn note_format(&mut self, name: &'static str) {
         if !self.formats.contains(&name) {
             self.formats.push(name);
         }

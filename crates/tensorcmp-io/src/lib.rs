@@ -33,6 +33,7 @@ mod names;
 mod npy;
 mod onnx;
 mod own_reports;
+mod pickle;
 mod raw;
 mod readers;
 mod safetensors;

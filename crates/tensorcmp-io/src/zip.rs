@@ -1,165 +1,200 @@
-//! Zip archives, as NumPy and PyTorch write them.
+//! Zip archives, as NumPy and PyTorch write them. A stored member is compared where it lies.
 //!
-//! Only the directory is parsed here, so that a stored member can be compared where it lies.
+//! A reader takes the members that it knows, and the archive enters all the others as unknown.
 
-use std::{io::Read, ops::Range};
+use std::{cell::Cell, io::Read, ops::Range};
 
 use flate2::{Crc, read::DeflateDecoder};
-use tensorcmp::Result;
+use rawzip::{CompressionMethod, ErrorKind, ZipArchive, ZipFileHeaderRecord, ZipSliceArchive};
+use tensorcmp::{DType, Error, Result};
 
 use crate::{
-    cursor::Cursor,
-    error::{TRUNCATED, invalid},
+    contents::{Contents, Item},
+    error::{TRUNCATED, invalid, utf8_name},
     gzip::drain,
     limits,
     mapping::Mapping,
     spill::Spill,
-    stored::Backing,
+    stored::{Backing, Stored},
 };
 
-const MEMBER: &[u8] = b"PK\x03\x04";
-const LISTING: &[u8] = b"PK\x01\x02";
-const END: &[u8] = b"PK\x05\x06";
-const END_64: &[u8] = b"PK\x06\x06";
-const LOCATOR_64: &[u8] = b"PK\x06\x07";
-const END_LEN: usize = 22;
-const LOCATOR_64_LEN: usize = 20;
-
 /// Deflate cannot do better.
-const MAX_EXPANSION: u64 = 1032;
+const MAX_EXPANSION: usize = 1032;
 
-const STORED: u64 = 0;
-const DEFLATED: u64 = 8;
+/// Of the sizes and the checksum that may follow a member's data.
+const MAX_DESCRIPTOR_LEN: usize = 24;
+
+/// Of a member's listing in the directory, up to its name.
+const LISTING_LEN: usize = 46;
+
+const SECOND_SAVE: &str = "as after a second save to one file";
+
+pub(crate) struct Archive<'a> {
+    /// In the order of their bytes.
+    pub members: Vec<Member<'a>>,
+    directory: Range<usize>,
+    has_comment: bool,
+}
 
 pub(crate) struct Member<'a> {
-    pub name: String,
+    pub name: &'a str,
     /// Once it is inflated.
     pub len: usize,
     file: &'a Mapping,
+    header_start: usize,
     bytes: Range<usize>,
-    method: u64,
-    is_encrypted: bool,
+    method: CompressionMethod,
     crc: u32,
-    starts_file: bool,
+    is_encrypted: bool,
+    has_descriptor: bool,
+    is_taken: Cell<bool>,
 }
 
 pub(crate) fn is_recognised(file: &[u8]) -> bool {
-    file.starts_with(MEMBER) || file.starts_with(END)
+    file.starts_with(b"PK\x03\x04") || file.starts_with(b"PK\x05\x06")
 }
 
-pub(crate) fn members(file: &Mapping) -> Result<Vec<Member<'_>>> {
-    let (count, mut cursor) = directory(file)?;
-    let mut members = Vec::new();
-    for _ in 0..count {
-        members.push(member(&mut cursor)?);
-    }
-    // Members that share their bytes could expand without end.
-    members.sort_by_key(|member| member.bytes.start);
-    if members.first().is_some_and(|first| !first.starts_file) {
-        return Err(invalid(
-            "more comes before its first member, as after a second save to one file",
-        ));
-    }
-    match members.windows(2).find(|pair| pair[0].bytes.end > pair[1].bytes.start) {
-        Some([x, y]) => Err(invalid(format!("its members {:?} and {:?} overlap", x.name, y.name))),
-        _ => Ok(members),
-    }
-}
-
-fn expect(cursor: &mut Cursor, signature: &[u8]) -> Result<()> {
-    let position = cursor.position;
-    match cursor.take(4)? == signature {
-        true => Ok(()),
-        false => Err(invalid(format!("the zip archive is damaged at byte {position}"))),
-    }
-}
-
-/// The number of members, and where their listings start.
-fn directory(file: &Mapping) -> Result<(u64, Cursor<'_>)> {
-    let at = |position| Cursor::new(file, position, "the zip directory");
-    let earliest = file.len().saturating_sub(END_LEN + usize::from(u16::MAX));
-    let tail = file.read(earliest..file.len());
-    let end = tail.windows(END_LEN).rposition(|record| record.starts_with(END));
-    let end = earliest
-        + end.ok_or_else(|| invalid(format!("{TRUNCATED}: the zip directory is missing")))?;
-    let locator = end.checked_sub(LOCATOR_64_LEN);
-    let (mut cursor, [count_size, size]) =
-        match locator.filter(|&locator| file.bytes()[locator..].starts_with(LOCATOR_64)) {
-            Some(locator) => {
-                let mut cursor = at(at(locator + 8).number(8)? as usize);
-                expect(&mut cursor, END_64)?;
-                cursor.skip(28)?;
-                (cursor, [8, 8])
-            }
-            None => (at(end + 10), [2, 4]),
-        };
-    let (count, len) = (cursor.number(count_size)?, cursor.number(size)?);
-    limits::check(len, limits::HEADER_LEN, "bytes of zip directory")?;
-    let start = cursor.number(size)? as usize;
-    // A count that is too low would hide members.
-    let mut listing = at(start);
-    for _ in 0..limits::check(count, limits::TENSORS, "members")? {
-        listing.skip(28)?;
-        let lens = listing.number(2)? + listing.number(2)? + listing.number(2)?;
-        listing.skip(12 + lens)?;
-    }
-    // Offsets count from an archive's own start, so those of a second one can fit the first.
-    if listing.position.saturating_add(4096) < end
-        || file.bytes()[listing.position.min(end)..end].windows(END.len()).any(|mark| mark == END)
-    {
-        return Err(invalid("more follows its zip directory, as after a second save to one file"));
-    }
-    match (listing.position - start) as u64 == len {
-        true => Ok((count, at(start))),
-        false => Err(invalid(format!("the zip directory does not hold its {count} members"))),
-    }
-}
-
-fn member<'a>(cursor: &mut Cursor<'a>) -> Result<Member<'a>> {
-    let file = cursor.file;
-    expect(cursor, LISTING)?;
-    let mut fields = [4, 2, 2, 4, 4, 4, 4, 2, 2, 2, 8, 4];
-    for field in &mut fields {
-        *field = cursor.number(*field)?;
-    }
-    let [_, flags, method, _, crc, packed_len, len, name_len, extra_len, comment_len, _, start] =
-        fields;
-    let name = String::from_utf8_lossy(cursor.take(name_len)?).into_owned();
-
-    // Those of these that do not fit in 32 bits are in the extra field with the tag 1.
-    let mut wide = [len, packed_len, start];
-    let mut extra = *cursor;
-    let extra_end = cursor.skip(extra_len)?.end;
-    while extra.position + 4 <= extra_end {
-        let (tag, len) = (extra.number(2)?, extra.number(2)?);
-        let mut values = extra;
-        for value in wide.iter_mut().filter(|value| tag == 1 && **value == u64::from(u32::MAX)) {
-            *value = values.number(8)?;
+fn damaged(error: rawzip::Error) -> Error {
+    invalid(match error.kind() {
+        ErrorKind::MissingEndOfCentralDirectory => {
+            format!("{TRUNCATED}: the zip directory is missing")
         }
-        extra.skip(len)?;
-    }
-    let [len, packed_len, start] = wide;
-    cursor.skip(comment_len)?;
-
-    let mut local = Cursor::new(file, start as usize, "a member of the zip archive");
-    expect(&mut local, MEMBER)?;
-    local.skip(22)?;
-    let names_len = local.number(2)? + local.number(2)?;
-    local.skip(names_len)?;
-    let bytes = local.skip(packed_len)?;
-    let (len, is_encrypted, crc) = (len as usize, flags & 1 != 0, crc as u32);
-    Ok(Member { name, len, file, bytes, method, is_encrypted, crc, starts_file: start == 0 })
+        ErrorKind::Eof => format!("{TRUNCATED}: a part of the zip archive ends beyond it"),
+        // Offsets count from an archive's own start, so those of a second one lead into the first.
+        ErrorKind::InvalidSignature { .. } => {
+            format!("the zip archive is damaged: a header is out of place, {SECOND_SAVE}")
+        }
+        _ => format!("the zip archive is damaged: {error}"),
+    })
 }
 
-impl Member<'_> {
+impl<'a> Archive<'a> {
+    pub(crate) fn open(file: &'a Mapping) -> Result<Self> {
+        let zip = ZipArchive::from_slice(file.bytes()).map_err(damaged)?;
+        let count = limits::check(zip.entries_hint(), limits::TENSORS, "members")?;
+        let directory = zip.directory_offset() as usize..zip.end_offset() as usize;
+        let miscounted = || invalid(format!("the zip directory does not hold its {count} members"));
+        let mut members = Vec::new();
+        for record in zip.entries() {
+            let record = record.map_err(damaged)?;
+            let listed_len = record.central_directory_offset() - zip.directory_offset();
+            limits::check(listed_len, limits::HEADER_LEN, "bytes of zip directory or more")?;
+            // A count that is too low would hide members from other readers.
+            if members.len() == count {
+                return Err(miscounted());
+            }
+            members.push(Member::new(file, &zip, &record)?);
+        }
+        if members.len() < count {
+            return Err(miscounted());
+        }
+        members.sort_unstable_by_key(|member| member.header_start);
+        let has_comment = !zip.comment().as_bytes().is_empty();
+        let archive = Self { members, directory, has_comment };
+        archive.check_places().map(|()| archive)
+    }
+
+    /// Members that share their bytes could expand without end.
+    fn check_places(&self) -> Result<()> {
+        if self.members.first().map_or(self.directory.start, |first| first.header_start) > 0 {
+            return Err(invalid(format!("more comes before its first member, {SECOND_SAVE}")));
+        }
+        if let Some([x, y]) = self.members.windows(2).find(|x| x[0].bytes.end > x[1].header_start) {
+            return Err(invalid(format!("its members {:?} and {:?} overlap", x.name, y.name)));
+        }
+        match self.members.last().filter(|last| last.bytes.end > self.directory.start) {
+            Some(last) => {
+                Err(invalid(format!("its member {:?} overlaps its directory", last.name)))
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// Enters all that the reader has not taken. Names are given without `folder`.
+    pub(crate) fn add_rest(
+        &self,
+        folder: &str,
+        contents: &mut Contents,
+        spill: &mut Spill,
+    ) -> Result<()> {
+        for member in &self.members {
+            let descriptor_len = if member.has_descriptor { MAX_DESCRIPTOR_LEN } else { 0 };
+            contents.mark_parsed(member.header_start..member.bytes.end + descriptor_len);
+            let is_folder = member.name.ends_with('/') && member.len == 0;
+            if member.is_taken.get() || is_folder {
+                continue;
+            }
+            let name = member.name.strip_prefix(folder).unwrap_or(member.name);
+            match member.is_from_finder() {
+                true => contents.pass_over(name, "it is what macOS keeps about a file")?,
+                false => contents.add(name, member.unknown(spill))?,
+            }
+        }
+        if self.has_comment {
+            contents.pass_over("(comment)", "it is a comment on the archive")?;
+        }
+        contents.mark_parsed(self.directory.clone());
+        Ok(())
+    }
+}
+
+impl<'a> Member<'a> {
+    fn new(
+        file: &'a Mapping,
+        zip: &ZipSliceArchive<&[u8]>,
+        record: &ZipFileHeaderRecord,
+    ) -> Result<Self> {
+        // The library lends the name only for as long as `zip` lives, so it is taken from the file.
+        let name_start = record.central_directory_offset() as usize + LISTING_LEN;
+        let name = file.read(name_start..name_start + record.file_path().as_ref().len());
+        let entry = zip.get_entry(record.wayfinder()).map_err(damaged)?;
+        let (start, end) = entry.compressed_data_range();
+        let header_start = record.local_header_offset() as usize;
+        // The library has read this, which the mapping must know to bound its resident pages.
+        file.read(header_start..start as usize);
+        Ok(Self {
+            name: utf8_name(name)?,
+            len: record.uncompressed_size_hint() as usize,
+            file,
+            header_start,
+            bytes: start as usize..end as usize,
+            method: record.compression_method(),
+            crc: record.crc32(),
+            is_encrypted: record.flags().is_encrypted(),
+            has_descriptor: record.flags().has_data_descriptor(),
+            is_taken: Cell::new(false),
+        })
+    }
+
+    /// Says that entries stand for all in it, or that it is the format's own structure.
+    pub(crate) fn take(&self) -> &Self {
+        self.is_taken.set(true);
+        self
+    }
+
+    pub(crate) fn is_from_finder(&self) -> bool {
+        let (_, file_name) = self.name.rsplit_once('/').unwrap_or_default();
+        self.name.starts_with("__MACOSX/") && file_name.starts_with("._")
+    }
+
+    fn unknown(&self, spill: &mut Spill) -> Item {
+        let cause = invalid(format!("it also holds {:?}, which is of no known kind", self.name));
+        match self.locate(spill) {
+            Ok((backing, bytes)) => {
+                Item::Unknown(Stored::new(DType::U8, vec![bytes.len()], backing, bytes), cause)
+            }
+            Err(error) => Item::Tensor(Err(error)),
+        }
+    }
+
     /// Where it lies in the archive, unless it must be inflated.
     pub(crate) fn in_place(&self) -> Result<Option<Range<usize>>> {
         let (len, packed_len) = (self.len, self.bytes.len());
         match self.method {
             _ if self.is_encrypted => Err(invalid("it is encrypted")),
-            STORED if len == packed_len => Ok(Some(self.bytes.clone())),
-            DEFLATED if len as u64 / MAX_EXPANSION <= packed_len as u64 => Ok(None),
-            STORED | DEFLATED => Err(invalid(format!(
+            CompressionMethod::STORE if len == packed_len => Ok(Some(self.bytes.clone())),
+            CompressionMethod::DEFLATE if len / MAX_EXPANSION <= packed_len => Ok(None),
+            CompressionMethod::STORE | CompressionMethod::DEFLATE => Err(invalid(format!(
                 "its {packed_len} bytes cannot expand to the {len} that it declares"
             ))),
             other => Err(invalid(format!(
@@ -194,7 +229,19 @@ impl Member<'_> {
         }
     }
 
-    pub(crate) fn inflate(&self, spill: &mut Spill) -> Result<()> {
+    /// The file that has its bytes, to read them now. If they must be inflated, `own` holds it.
+    pub(crate) fn open<'m>(
+        &'m self,
+        own: &'m mut Option<Mapping>,
+        spill: &Spill,
+    ) -> Result<(&'m Mapping, Range<usize>)> {
+        if let Some(bytes) = self.in_place()? {
+            return Ok((self.file, bytes));
+        }
+        Ok((own.insert(spill.apart(self.file.name(), |spill| self.inflate(spill))?), 0..self.len))
+    }
+
+    fn inflate(&self, spill: &mut Spill) -> Result<()> {
         Spill::check_room(self.len)?;
         let mut crc = Crc::new();
         let len = drain(self.inflating().take(self.len as u64 + 1), |piece| {

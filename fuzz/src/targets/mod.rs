@@ -4,6 +4,7 @@ mod checks;
 mod files;
 mod framing;
 mod settings;
+mod torch;
 mod words;
 
 use std::path::Path;
@@ -17,12 +18,14 @@ pub(crate) struct Target {
     words: &'static [&'static [u8]],
 }
 
-pub(crate) const TARGETS: [Target; 12] = [
+pub(crate) const TARGETS: [Target; 14] = [
     files::NPY,
     files::NPZ,
     files::SAFETENSORS,
     files::TORCH,
     files::PICKLE,
+    torch::VALUES,
+    torch::SCRIPT,
     files::GGUF,
     files::ONNX,
     files::TEXT,

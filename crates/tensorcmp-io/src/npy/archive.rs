@@ -9,7 +9,7 @@ use crate::{
     error::{invalid, wrong_start},
     source::Source,
     stored::Stored,
-    zip::{self, Member},
+    zip::{self, Archive, Member},
 };
 
 pub(crate) const READER: FileReader = FileReader {
@@ -30,7 +30,8 @@ fn read(source: &Source, context: &mut Context) -> Result<Contents> {
     if !zip::is_recognised(source.head()) {
         return Err(wrong_start("a .npz", source.head()));
     }
-    let members = zip::members(&source.file)?;
+    let archive = Archive::open(&source.file)?;
+    let members = &archive.members;
     if members.iter().any(|member| member.name == "[Content_Types].xml") {
         return Err(invalid("it is a spreadsheet or other office document; export it as CSV"));
     }
@@ -38,16 +39,21 @@ fn read(source: &Source, context: &mut Context) -> Result<Contents> {
         return Err(invalid("it is a zip archive, but neither a .npz nor a PyTorch file"));
     }
     let total_len = members.iter().map(|member| member.len).fold(0, usize::saturating_add);
-    let is_clutter = |name: &str| name.ends_with('/') || name.starts_with("__MACOSX/");
     let mut contents = Contents::default();
-    for member in members.iter().filter(|member| !is_clutter(&member.name)) {
+    for member in members.iter().filter(|member| is_array(member)).map(Member::take) {
         let verified =
             if total_len <= MAX_VERIFIED_LEN { member.verify_if_stored() } else { Ok(()) };
-        let name = member.name.strip_suffix(".npy").unwrap_or(&member.name);
+        let name = member.name.strip_suffix(".npy").unwrap_or(member.name);
         contents.add(name, Item::Tensor(verified.and_then(|()| array(member, context))))?;
     }
-    contents.mark_parsed(0..source.file.len());
+    archive.add_rest("", &mut contents, &mut context.spill)?;
     Ok(contents)
+}
+
+/// As for `numpy.load`, the content counts where the name says nothing.
+fn is_array(member: &Member) -> bool {
+    let has_header = || member.head(USUAL_HEAD_LEN).is_ok_and(|head| header_range(&head).is_ok());
+    !member.is_from_finder() && (member.name.ends_with(".npy") || has_header())
 }
 
 /// The header is checked against the declared length before the rest is inflated.

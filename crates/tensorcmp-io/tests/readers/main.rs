@@ -7,6 +7,7 @@ mod models;
 mod pickles;
 mod surface;
 mod text;
+mod torch;
 
 use std::path::{Path, PathBuf};
 

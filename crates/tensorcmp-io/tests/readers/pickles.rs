@@ -66,6 +66,10 @@ fn hostile_pickles_are_refused() {
         ([&b"N"[..], &b"2\x86".repeat(60)].concat(), "values or more; the limit"),
         ([&b"K\x01"[..], &b"2\x86".repeat(60)].concat(), "values or more; the limit"),
         (b"L18446744073709551616L\n".to_vec(), "no element type holds"),
+        (vec![b'I'; 5000], "in a line of its pickle; the limit is 4096"),
+        (b"]U\x01wK\x01s".to_vec(), "damaged"),
+        (b"}K\x01a".to_vec(), "damaged"),
+        (b"]K\x01b".to_vec(), "damaged"),
         (b"Nr\xff\xff\xff\xff".to_vec(), "damaged"),
         (b"\x8e\xff\xff\xff\xff\xff\xff\xff\xff".to_vec(), "truncated"),
         (view("1", "1", "1"), "reaches outside"),
@@ -77,5 +81,33 @@ fn hostile_pickles_are_refused() {
     ];
     for (pickle, cause) in faults {
         assert_refused("bad.pt", &legacy(&pickle), &Hints::default(), cause);
+    }
+}
+
+/// An allocation that fails would abort, so this runs again in a process of its own, under a cap.
+#[cfg(target_os = "linux")]
+#[test]
+fn a_pickle_past_a_limit_is_refused_within_512_mib() {
+    const IS_CAPPED: &str = "TENSORCMP_TEST_IS_CAPPED";
+    if std::env::var_os(IS_CAPPED).is_none() {
+        let test = "pickles::a_pickle_past_a_limit_is_refused_within_512_mib";
+        let mut shell = std::process::Command::new("sh");
+        shell.args(["-c", r#"ulimit -v 524288 && exec "$0" --exact "$1""#]);
+        // The test's own thread would reserve a heap that the command does not have.
+        shell.env(IS_CAPPED, "1").env("MALLOC_ARENA_MAX", "1");
+        let done = shell.arg(std::env::current_exe().unwrap()).arg(test).output().unwrap();
+        return assert!(String::from_utf8_lossy(&done.stdout).contains("1 passed"), "{done:?}");
+    }
+    let memory = "in memory; the limit is 320 MiB";
+    let wide = view("0", &["1"; 64].join(" "), &["0"; 64].join(" "));
+    let faults = [
+        (&b"N"[..], &b"2"[..], 1 << 24, "operations; the limit is 16777216"),
+        (b"N", b"]Na", 1 << 23, memory),
+        (&wide, b"2", 1 << 20, memory),
+        (b"h\0", b"2", 1 << 20, "tensors or more; the limit is 1000000"),
+    ];
+    for (first, next, count, cause) in faults {
+        let file = legacy(&[b"(", first, &next.repeat(count), b"l"].concat());
+        assert_refused("costly.pt", &file, &Hints::default(), cause);
     }
 }
