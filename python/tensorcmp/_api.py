@@ -5,13 +5,14 @@ import sys
 import warnings
 from collections.abc import Sequence
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, Unpack
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tensorcmp._dask import Session, is_dask
 from tensorcmp._errors import MismatchError, WeakPassWarning
+from tensorcmp._files import PATHS, FileKeywords, with_files
 from tensorcmp._inputs import operands
 from tensorcmp._native import Comparison, Input, Tensor
 from tensorcmp._report import Report, full_text
@@ -96,16 +97,18 @@ def _prepare(
     only: Globs,
     ignore: Globs,
     rename: Renames,
+    files: FileKeywords,
 ) -> tuple[Comparison, Sequence[Tensor | Input]]:
     # Test suites make millions of plain calls, so those pack no arguments and start no session.
     is_local = type(actual) is _ndarray is type(expected) or "dask.array" not in sys.modules
-    if is_local and None is baseline is client is config is only is ignore is rename:
+    if is_local and not files and None is baseline is client is config is only is ignore is rename:
         rule = comparison(criterion, rtol, atol, equal_nan, strict, threads)
         return rule, operands(actual, expected)
     settings = criterion, rtol, atol, equal_nan, strict, threads
     pairing = config, only, ignore, rename
     rule, session = _rule(settings, pairing), _session(settings, pairing, client)
-    return session.prepare(rule, (actual, expected, baseline), pairing != _NO_PAIRING)
+    values = with_files((actual, expected, baseline), files)
+    return session.prepare(rule, values, pairing != _NO_PAIRING)
 
 
 def assert_close(
@@ -124,6 +127,7 @@ def assert_close(
     strict: bool = False,
     threads: int | None = None,
     client: Any = None,
+    **files: Unpack[FileKeywords],
 ) -> None:
     """Raises :class:`MismatchError`, an ``AssertionError``, unless the two agree.
 
@@ -132,7 +136,7 @@ def assert_close(
     """
     rule, sides = _prepare(
         actual, expected, baseline, client, criterion, rtol, atol, equal_nan, strict, threads,
-        config, only, ignore, rename,
+        config, only, ignore, rename, files,
     )  # fmt: skip
     if rule.allclose(*sides, wary=True):
         return
@@ -160,6 +164,7 @@ def compare(
     strict: bool = False,
     threads: int | None = None,
     client: Any = None,
+    **files: Unpack[FileKeywords],
 ) -> Report:
     """Compares the output under test with a reference. Shapes must be equal; types need not.
 
@@ -183,6 +188,9 @@ def compare(
         threads: By default, one for each core.
         client: A ``distributed.Client``, whose workers compare Dask arrays, or the tensors of files
             that they see at the same paths. Without it, Dask arrays use Dask's default scheduler.
+        **files: For paths: ``format``, and the ``dtype``, ``shape`` and ``layout`` of data that
+            does not state them. Each may be given for one side, as in ``actual_dtype`` and
+            ``expected_shape``. The baseline is described as actual is.
 
     Raises:
         TypeError: For a value, or an element type, that cannot be compared.
@@ -190,7 +198,7 @@ def compare(
     """
     rule, sides = _prepare(
         actual, expected, baseline, client, criterion, rtol, atol, equal_nan, strict, threads,
-        config, only, ignore, rename,
+        config, only, ignore, rename, files,
     )  # fmt: skip
     return Report(rule.compare(*sides))
 
@@ -211,11 +219,12 @@ def allclose(
     strict: bool = False,
     threads: int | None = None,
     client: Any = None,
+    **files: Unpack[FileKeywords],
 ) -> bool:
     """Whether the two agree. It stops as soon as that is certain. See :func:`compare`."""
     rule, sides = _prepare(
         actual, expected, baseline, client, criterion, rtol, atol, equal_nan, strict, threads,
-        config, only, ignore, rename,
+        config, only, ignore, rename, files,
     )  # fmt: skip
     return rule.allclose(*sides)
 
@@ -229,6 +238,7 @@ def isclose(
     atol: float | None = None,
     equal_nan: bool = False,
     threads: int | None = None,
+    **files: Unpack[FileKeywords],
 ) -> NDArray[np.bool_]:
     """Each element's verdict, for one tensor a side. See :func:`compare`.
 
@@ -238,13 +248,16 @@ def isclose(
         ValueError: If the shapes differ, or a criterion judges only the whole tensor.
     """
     rule = comparison(criterion, rtol, atol, equal_nan, False, threads)
-    if not type(actual) is _ndarray is type(expected) and (is_dask(actual) or is_dask(expected)):
+    if type(actual) is _ndarray is type(expected) and not files:
+        return np.asarray(rule.isclose(*operands(actual, expected)))
+    has_path = isinstance(actual, PATHS) or isinstance(expected, PATHS)
+    if has_path or files:
+        actual, expected = with_files((actual, expected), files)
+    if is_dask(actual) or is_dask(expected):
         settings = criterion, rtol, atol, equal_nan, False, threads
         mask: NDArray[np.bool_] = _session(settings, _NO_PAIRING, None).mask(rule, actual, expected)
         return mask
     sides = operands(actual, expected)
-    if isinstance(sides[0], Input) and not any(
-        isinstance(x, str | os.PathLike) for x in (actual, expected)
-    ):
+    if isinstance(sides[0], Input) and not has_path:
         raise TypeError("isclose takes one tensor a side, not a container of them")
     return np.asarray(rule.isclose(*sides))

@@ -8,6 +8,7 @@ import numpy as np
 
 from tensorcmp._devices import DEFAULT_STREAM, in_pieces, on_cuda
 from tensorcmp._native import Tensor
+from tensorcmp._tables import exact_array
 
 __tracebackhide__ = True
 
@@ -33,7 +34,7 @@ def as_tensor(value: Any) -> Tensor | None:
     if hasattr(value, "__dlpack__"):
         return _from_dlpack(value)
     if hasattr(value, "__array__") or hasattr(value, "__array_interface__"):
-        return from_numpy(np.asanyarray(value))
+        return from_numpy(exact_array(value))
     return None
 
 
@@ -92,6 +93,9 @@ def from_torch(tensor: Any) -> Tensor:
         raise ValueError("the tensor's storage has been freed or shrunk")
     if tensor.requires_grad:
         tensor = tensor.detach()
+    if tensor.itemsize == 4 and tensor.is_complex():
+        # We have no complex type with 16-bit parts, and this one holds all their values.
+        tensor = tensor.to(torch.complex64)
     # torch keeps these signs apart from the data, and would export the data without them.
     negated, conjugated = tensor.is_neg(), tensor.is_conj()
     if negated and (

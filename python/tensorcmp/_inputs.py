@@ -1,12 +1,12 @@
 """Whatever a user passes, as a tensor or as tensors named by their path."""
 
-import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from tensorcmp._arrays import as_tensor, from_numpy
+from tensorcmp._files import PATHS, File, with_files
 from tensorcmp._native import Input, Tensor
 
 __tracebackhide__ = True
@@ -29,6 +29,8 @@ def operands(actual: Any, expected: Any) -> tuple[Tensor, Tensor] | tuple[Input,
             _from_buffer(actual) or from_numpy(actual),
             _from_buffer(expected) or from_numpy(expected),
         )
+    if isinstance(actual, PATHS) or isinstance(expected, PATHS):
+        actual, expected = with_files((actual, expected), {})
     sides = _read(actual, "actual"), _read(expected, "expected")
     match sides:
         case [("", ours)], [("", theirs)]:
@@ -55,9 +57,7 @@ def all_operands(
 
 
 def _read(value: Any, side: str, adopt: Adopt = None) -> Leaves | Input:
-    if isinstance(value, str | os.PathLike):
-        return Input.of_file(value)
-    return leaves(value, side, adopt)
+    return value.input if isinstance(value, File) else leaves(value, side, adopt)
 
 
 def _named(contents: Leaves | Input, side: str) -> Input:

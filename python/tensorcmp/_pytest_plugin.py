@@ -3,141 +3,83 @@
 # Older versions of pytest lack some of the names in the annotations.
 from __future__ import annotations
 
-import hashlib
-import re
-from collections.abc import Iterator
-from pathlib import Path
+from collections.abc import Generator
 from typing import Any
 
 import pytest
 
-from tensorcmp._api import Criteria, comparison
-from tensorcmp._errors import MismatchError
-from tensorcmp._inputs import leaves, named
-from tensorcmp._native import Input
-from tensorcmp._report import Report, full_text
+from tensorcmp._golden import UPDATE, GoldenFiles
+from tensorcmp._snapshot import TensorSnapshot
 
 __tracebackhide__ = True
 
-_UPDATE = "--tensorcmp-update"
+# Properties of a teardown's report. Reports are all that comes back from pytest-xdist's workers.
 _WRITTEN = "tensorcmp_snapshot_written"
-_HAS_PASSED = "_tensorcmp_has_passed"
+_WITHHELD = "tensorcmp_snapshot_withheld"
 
-
-class TensorSnapshot:
-    """Compares a test's values with its golden files."""
-
-    def __init__(self, test: pytest.Item, update: bool) -> None:
-        self._test, self._update = test, update
-        self._names: set[str] = set()
-        self._unnamed = 0
-
-    def __call__(
-        self,
-        actual: Any,
-        name: str | None = None,
-        *,
-        criterion: Criteria = None,
-        rtol: float | None = None,
-        atol: float | None = None,
-        equal_nan: bool | None = None,
-        strict: bool = False,
-    ) -> None:
-        """Asserts that ``actual`` agrees with its snapshot, and has the same element types.
-
-        Without a ``name``, a test's snapshots are numbered in order. The other arguments are
-        those of :func:`tensorcmp.compare`, except that with no criterion NaN matches NaN.
-        """
-        if equal_nan is None:
-            equal_nan = criterion is None
-        rule = comparison(criterion, rtol, atol, equal_nan, strict)
-        if not (contents := leaves(actual, "actual")):
-            raise ValueError("actual holds no tensor")
-        tensors, path = named(contents, "actual", "value"), self._claim(name)
-        if self._update:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            tensors.save_snapshot(path)
-            self._test.user_properties.append((_WRITTEN, str(path)))
-            return
-        if not path.exists():
-            raise AssertionError(f"there is no snapshot {path}\nTo write it, run pytest {_UPDATE}")
-        report = Report(rule.compare(tensors, Input.of_file(path, names_matter=True)))
-        problems = _changed_types(report) + ([] if report.passed else [full_text(report)])
-        lines = [f"actual differs from {path}", *problems, f"To accept it, run pytest {_UPDATE}"]
-        if not report.passed:
-            raise MismatchError("\n".join(lines), report)
-        if problems:
-            raise AssertionError("\n".join(lines))
-
-    def _claim(self, name: str | None) -> Path:
-        """A file that no other test or call has, so that parallel workers never meet."""
-        if name is None:
-            name, self._unnamed = str(self._unnamed), self._unnamed + 1
-        if name in self._names:
-            raise ValueError(f"this test already has a snapshot named {name!r}")
-        self._names.add(name)
-        return self._path(name)
-
-    def _finish(self) -> None:
-        """A loop that has become shorter must not pass on the snapshots that it still reaches."""
-        number = self._unnamed
-        while str(number) not in self._names and (path := self._path(str(number))).exists():
-            if not self._update:
-                raise AssertionError(
-                    f"nothing was compared with {path}\nTo remove it, run pytest {_UPDATE}"
-                )
-            path.unlink()
-            number += 1
-
-    def _path(self, name: str) -> Path:
-        module = self._test.path
-        nodes = self._test.listchain()
-        after_file = 1 + max(k for k, node in enumerate(nodes) if isinstance(node, pytest.File))
-        test = "::".join(node.name for node in nodes[after_file:])
-        file = f"{_file_name(test)}.{_file_name(name)}.safetensors"
-        return module.parent / "__snapshots__" / module.stem / file
-
-
-def _file_name(text: str) -> str:
-    """Distinct for distinct texts, even where the file system ignores case."""
-    if re.fullmatch(r"[a-z0-9_]{1,80}", text):
-        return text
-    digest = hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()[:12]
-    return f"{re.sub(r'[^A-Za-z0-9_]+', '-', text).strip('-')[:80]}-{digest}".lstrip("-")
-
-
-def _changed_types(report: Report) -> list[str]:
-    """A coarser type would otherwise loosen the default tolerance in silence."""
-    return [
-        f"{tensor['name']!r} is {ours}, but its snapshot is {theirs}"
-        for tensor in report.to_dict()["tensors"]
-        if (ours := tensor["actual_dtype"]) and (theirs := tensor["expected_dtype"])
-        if ours != theirs
-    ]
-
-
-@pytest.fixture
-def tensor_snapshot(request: pytest.FixtureRequest) -> Iterator[TensorSnapshot]:
-    """Call it with a value, to compare that with a golden safetensors file."""
-    snapshot = TensorSnapshot(request.node, update=request.config.getoption(_UPDATE))
-    yield snapshot
-    if getattr(request.node, _HAS_PASSED, False):
-        snapshot._finish()
-
-
-def pytest_runtest_makereport(item: pytest.Item, call: pytest.CallInfo[None]) -> None:
-    if call.when == "call":
-        setattr(item, _HAS_PASSED, call.excinfo is None)
+# Attributes of a test, which last for one run of it.
+_FILES = "_tensorcmp_files"
+_REPORTS = "_tensorcmp_reports"
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
-    help_text = "write the snapshots of tensor_snapshot, and do not compare with them"
-    parser.getgroup("tensorcmp").addoption(_UPDATE, action="store_true", help=help_text)
+    help_text = "write the snapshots of each test that passes, and do not compare with the old ones"
+    parser.getgroup("tensorcmp").addoption(UPDATE, action="store_true", help=help_text)
+
+
+@pytest.fixture
+def tensor_snapshot(request: pytest.FixtureRequest) -> TensorSnapshot:
+    """Call it with a value, to compare that with a golden safetensors file."""
+    nodes = request.node.listchain()
+    after_file = 1 + max(k for k, node in enumerate(nodes) if isinstance(node, pytest.File))
+    test = "::".join(node.name for node in nodes[after_file:])
+    files = GoldenFiles(request.node.path, test, is_update=request.config.getoption(UPDATE))
+    setattr(request.node, _FILES, files)
+    # A test that is interrupted gets no report on its teardown.
+    request.config.add_cleanup(files.discard)
+    return TensorSnapshot(files)
+
+
+@pytest.hookimpl(hookwrapper=True, tryfirst=True)
+def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, Any, None]:
+    """Each phase and each subtest comes here, and the teardown comes last."""
+    outcome = yield
+    if outcome.excinfo is not None:
+        return
+    # They are judged only at the end, as other plugins may yet change their outcomes.
+    reports = vars(item).setdefault(_REPORTS, [])
+    reports.append(report := outcome.get_result())
+    if report.when == "teardown":
+        delattr(item, _REPORTS)
+        if files := vars(item).pop(_FILES, None):
+            _conclude(files, _has_passed(reports), report)
+
+
+def _has_passed(reports: list[pytest.TestReport]) -> bool:
+    """An update compares with nothing, so it would pass a test that is known to be wrong."""
+    has_run = any(report.when == "call" for report in reports)
+    return has_run and all(report.passed and not hasattr(report, "wasxfail") for report in reports)
+
+
+def _conclude(files: GoldenFiles, has_passed: bool, teardown: pytest.TestReport) -> None:
+    paths = files.staged_paths()
+    try:
+        if has_passed:
+            files.finish()
+    except (AssertionError, OSError, ValueError) as error:
+        teardown.outcome, teardown.longrepr = "failed", str(error)
+    else:
+        key = _WRITTEN if has_passed else _WITHHELD
+        teardown.user_properties.extend((key, str(path)) for path in paths)
+    finally:
+        files.discard()
 
 
 def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter) -> None:
-    # Reports are all that comes back from the workers of pytest-xdist.
     reports = (report for group in terminalreporter.stats.values() for report in group)
-    properties = (item for report in reports for item in getattr(report, "user_properties", ()))
+    properties = [item for report in reports for item in getattr(report, "user_properties", ())]
     if written := {path for key, path in properties if key == _WRITTEN}:
         terminalreporter.write_line(f"tensorcmp: snapshots written: {len(written)}")
+    if withheld := {path for key, path in properties if key == _WITHHELD} - written:
+        line = f"tensorcmp: snapshots not written, as their tests did not pass: {len(withheld)}"
+        terminalreporter.write_line(line)

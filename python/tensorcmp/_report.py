@@ -2,9 +2,19 @@
 
 import html
 import json
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Literal
 
 from tensorcmp import _native
+
+
+@dataclass(frozen=True)
+class NotCompared:
+    """A file, tensor, value or line of numbers that had no part in a verdict."""
+
+    name: str
+    reason: str
+    side: Literal["actual", "expected", "both"]
 
 
 class Report:
@@ -25,6 +35,12 @@ class Report:
     def first_divergence(self) -> str | None:
         """The first tensor to differ in a :func:`tensorcmp.capture`, or else ``None``."""
         return self._result.first_divergence()
+
+    @property
+    def not_compared(self) -> list[NotCompared]:
+        """All that the inputs hold and the verdict leaves out, with the reason for each."""
+        entries = self.to_dict()["not_compared"]
+        return [NotCompared(entry["name"], entry["reason"], entry["side"]) for entry in entries]
 
     def to_dict(self) -> dict[str, Any]:
         """The report as the command's ``--json`` prints it."""

@@ -10,6 +10,11 @@ from typing import Any
 
 import numpy as np
 
+# The originals come from where they are defined, as a program may give ours their public names.
+from numpy._core.numeric import allclose as _numpy_allclose
+from numpy._core.numeric import isclose as _numpy_isclose
+from numpy.testing._private.utils import assert_allclose as _numpy_assert_allclose
+
 from tensorcmp._api import failure
 from tensorcmp._arrays import try_numpy
 from tensorcmp._errors import MismatchError
@@ -28,7 +33,7 @@ _Job = tuple[Comparison, Tensor, Tensor]
 def isclose(a: Any, b: Any, rtol: Any = 1e-05, atol: Any = 1e-08, equal_nan: Any = False) -> Any:
     """As :func:`numpy.isclose`."""
     if (job := _job_for_isclose(a, b, rtol, atol, equal_nan)) is None:
-        return np.isclose(a, b, rtol, atol, equal_nan)
+        return _numpy_isclose(a, b, rtol, atol, equal_nan)
     rule, actual, expected = job
     return np.asarray(rule.isclose(actual, expected))[()]
 
@@ -36,7 +41,7 @@ def isclose(a: Any, b: Any, rtol: Any = 1e-05, atol: Any = 1e-08, equal_nan: Any
 def allclose(a: Any, b: Any, rtol: Any = 1e-05, atol: Any = 1e-08, equal_nan: Any = False) -> bool:
     """As :func:`numpy.allclose`."""
     if (job := _job_for_isclose(a, b, rtol, atol, equal_nan)) is None:
-        return np.allclose(a, b, rtol, atol, equal_nan)
+        return _numpy_allclose(a, b, rtol, atol, equal_nan)
     rule, actual, expected = job
     return rule.allclose(actual, expected)
 
@@ -61,7 +66,7 @@ def assert_allclose(
     job = _job(x, y, rtol, atol, equal_nan) if comparable else None
     # NumPy's assertion also matches infinities, which matters only if the bound can overflow.
     if job is None or (x.dtype.kind not in "iub" and _may_overflow(y.dtype, rtol, atol)):
-        np.testing.assert_allclose(x, y, rtol, atol, equal_nan, err_msg, verbose, strict=strict)
+        _numpy_assert_allclose(x, y, rtol, atol, equal_nan, err_msg, verbose, strict=strict)
     elif (report := failure(*job)) is not None:
         header = f"\nNot equal to tolerance rtol={rtol:g}, atol={atol:g}"
         raise MismatchError(f"{header}\n{err_msg}\n{full_text(report)}", report)

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 import torch
+import torch.testing._comparison
 
 from tensorcmp._api import failure
 from tensorcmp._arrays import from_torch
@@ -21,6 +22,11 @@ from tensorcmp._report import full_text
 
 __all__ = ["allclose", "assert_close", "isclose"]
 __tracebackhide__ = True
+
+# The originals come from where they are defined, as a program may give ours their public names.
+_torch_isclose = torch._C._VariableFunctions.isclose
+_torch_allclose = torch._C._VariableFunctions.allclose
+_torch_assert_close = torch.testing._comparison.assert_close
 
 
 def _dtypes(names: str) -> frozenset[torch.dtype]:
@@ -45,7 +51,7 @@ def isclose(
     """As :func:`torch.isclose`."""
     if (job := _job(input, other, rtol, atol, equal_nan)) is None:
         with _pointing_to_us([(input, other)], rtol, atol):
-            return torch.isclose(input, other, rtol, atol, equal_nan)
+            return _torch_isclose(input, other, rtol, atol, equal_nan)
     rule, actual, expected = job
     return torch.from_numpy(np.asarray(rule.isclose(actual, expected)))
 
@@ -60,7 +66,7 @@ def allclose(
     """As :func:`torch.allclose`."""
     if (job := _job(input, other, rtol, atol, equal_nan)) is None:
         with _pointing_to_us([(input, other)], rtol, atol):
-            return torch.allclose(input, other, rtol, atol, equal_nan)
+            return _torch_allclose(input, other, rtol, atol, equal_nan)
     rule, actual, expected = job
     return rule.allclose(actual, expected)
 
@@ -92,7 +98,7 @@ def assert_close(
         )
 
     original = functools.partial(
-        torch.testing.assert_close,
+        _torch_assert_close,
         allow_subclasses=allow_subclasses,
         rtol=rtol,
         atol=atol,

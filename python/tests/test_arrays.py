@@ -119,6 +119,14 @@ def test_a_view_keeps_its_array_alive():
 
 
 @pytest.mark.filterwarnings("ignore")
+def test_complex32_is_widened():
+    values = SIGNED + 1j * VALUES
+    narrow = torch.tensor(values).to(torch.complex32)
+    assert_reads(narrow, values, "c64")
+    assert_reads(narrow.requires_grad_().T.conj(), values.T.conj(), "c64")
+
+
+@pytest.mark.filterwarnings("ignore")
 def test_quantised_tensors_are_dequantised():
     quantised = torch.quantize_per_tensor(torch.tensor(SIGNED).float(), 0.5, 10, torch.quint8)
     assert_reads(quantised, SIGNED, "f32")
@@ -138,7 +146,6 @@ def test_quantised_tensors_are_dequantised():
         ("MaskedTensor", lambda: torch.masked.masked_tensor(torch.ones(1), torch.tensor([False]))),
         ("nested tensor", lambda: torch.nested.nested_tensor([torch.ones(1), torch.ones(2)])),
         ("meta device", lambda: torch.ones(1, device="meta")),
-        ("not supported|cannot be read", lambda: torch.ones(1, dtype=torch.complex32)),
         ("placeholder", lambda: torch.empty(2, dtype=torch.uint4)),
         ("object", lambda: np.array([1], object)),
         ("datetime", lambda: np.array([1], "M8[s]")),

@@ -1,6 +1,8 @@
 """Recording a torch model's run, and finding where a fault enters it."""
 
 import copy
+import functools
+import inspect
 import json
 import os
 import pickle
@@ -121,7 +123,7 @@ def test_a_compiled_model_pairs_with_the_plain_one(tmp_path):
 
 def test_a_capture_that_fails_leaves_what_was_there(tmp_path):
     model, path = nn.Linear(2, 2), tmp_path / "run"
-    path.write_text("old")
+    path.write_bytes(old := FIXTURE.read_bytes())
     with pytest.raises(ZeroDivisionError), capture(model, path):
         model(torch.ones(2))
         raise ZeroDivisionError
@@ -131,7 +133,7 @@ def test_a_capture_that_fails_leaves_what_was_there(tmp_path):
         pytest.fail("the block ran")
     with pytest.raises(TypeError, match="not a dict"), capture({}, path):
         pass
-    assert (os.listdir(tmp_path), path.read_text(), model._forward_hooks) == (["run"], "old", {})
+    assert (os.listdir(tmp_path), path.read_bytes(), model._forward_hooks) == (["run"], old, {})
 
 
 def test_the_stored_format_is_read_and_a_later_one_refused(tmp_path):
@@ -191,3 +193,110 @@ def test_outputs_beside_a_tensor_are_recorded_or_warned_of(tmp_path):
     tensors = compare(tmp_path / "actual", tmp_path / "expected").to_dict()["tensors"]
     failed = [tensor["name"] for tensor in tensors if tensor["verdict"] == "fail"]
     assert failed == ["(model)[1]", "(model)[2]", "(model)[3][0]"]
+
+
+def test_a_gap_is_kept_in_the_file(tmp_path):
+    class Model(nn.Module):
+        def __call__(self, x):
+            return super().__call__(x)
+
+        def forward(self, x):
+            return x, "text", x.to_sparse()
+
+    with pytest.warns(UserWarning, match="to_dense"):
+        path = run(Model(), tmp_path / "run", torch.ones(2))
+    gaps = {gap.name: gap.reason for gap in compare(path, path).not_compared}
+    assert set(gaps) == {"(model).__call__", "(model)[1]", "(model)[2]"}
+    assert gaps["(model)[1]"] == "it was not captured: a str cannot be compared"
+    with safe_open(path, "pt") as file:
+        assert set(json.loads(file.metadata()["tensorcmp.gaps"])) == set(gaps)
+    assert compare(FIXTURE, FIXTURE).not_compared == []
+
+
+class Coder(nn.Module):
+    """Its scale shows in no module's output but its own."""
+
+    def __init__(self, scale, inner=None):
+        super().__init__()
+        self.scale, self.act, self.inner = scale, nn.Tanh(), inner
+
+    def forward(self, x, shift=0):
+        return self.encode(x) + shift
+
+    def encode(self, x):
+        return self.act(x) * self.scale
+
+    @torch.no_grad()
+    def generate(self, x):
+        return {"best": self._score(self.act.forward(x))}
+
+    def _score(self, x):
+        return x.sum().item() * self.scale
+
+
+@pytest.mark.parametrize(
+    ("call", "names"),
+    [
+        (lambda model, x: model(x), "act (model)"),
+        (lambda model, x: model.forward(x, shift=1), "act (model)"),
+        (lambda model, x: model.encode(x), "act (model).encode"),
+        (lambda model, x: model.generate(x), "(model).generate[best]"),
+        (lambda model, x: model._score(x), "(model)._score"),
+        (lambda model, x: model.inner.forward(x), "inner.act inner"),
+        (lambda model, x: model.inner.encode(x), "inner.act inner.encode"),
+    ],
+)
+def test_the_result_of_a_method_is_recorded(tmp_path, call, names):
+    for scale in (1, 2):
+        model = Coder(scale, Coder(scale))
+        attributes = [dict(vars(module)) for module in model.modules()]
+        with capture(model, tmp_path / str(scale)):
+            with pytest.raises(TypeError):
+                model.encode(None)
+            call(model, torch.ones(2))
+        assert [vars(module) for module in model.modules()] == attributes
+    assert order(tmp_path / "1") == names.split()
+    assert compare(tmp_path / "1", tmp_path / "2").first_divergence == names.split()[-1]
+
+
+def test_a_method_is_much_as_it_was_in_the_block_and_after_it(tmp_path):
+    model, x = Coder(1), torch.ones(2)
+    model.act.forward = own = functools.partial(torch.mul, other=3)
+    with capture(model, tmp_path / "run"):
+        assert str(inspect.signature(model.forward)) == "(x, shift=0)"
+        kept, copies = model.encode, [copy.deepcopy(model), pickle.loads(pickle.dumps(model))]
+        for each in copies:
+            each.scale = 2
+            assert each.encode(x).tolist() == [6, 6]
+        model.act.forward(x)
+    assert order(tmp_path / "run") == ["act"] and model.act.forward is own
+    assert kept(x).tolist() == [3, 3]
+
+
+def test_gradients_need_a_backward_pass(tmp_path):
+    with pytest.raises(ValueError, match="no gradient was computed"):
+        run(nn.Linear(2, 2), tmp_path / "run", torch.ones(2), gradients=True)
+    assert os.listdir(tmp_path) == []
+
+
+def test_only_a_capture_or_an_empty_file_is_replaced(tmp_path):
+    model, x, path = nn.Tanh(), torch.ones(2), tmp_path / "run"
+    save_file({"w": x}, tmp_path / "weights")
+    snapshot = FIXTURE.with_name("snapshot-1.safetensors")
+    for data in [b"notes", (tmp_path / "weights").read_bytes(), snapshot.read_bytes()]:
+        path.write_bytes(data)
+        with pytest.raises(OSError, match=r"run: .*is not a capture"), capture(model, path):
+            pytest.fail("the block ran")
+        path.unlink()
+        with pytest.raises(OSError, match="is not a capture"), capture(model, path):
+            model(x), path.write_bytes(data)
+        assert path.read_bytes() == data
+    (tmp_path / "link").symlink_to(path)
+    path.chmod(0o640)
+    for data in [b"", FIXTURE.read_bytes()]:
+        path.write_bytes(data)
+        run(model, tmp_path / "link", x)
+        assert (order(path), path.stat().st_mode & 0o777) == (["(model)"], 0o640)
+    os.mkfifo(tmp_path / "pipe")
+    with pytest.raises(OSError, match="is not a capture"):
+        run(model, tmp_path / "pipe", x)

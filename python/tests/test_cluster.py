@@ -200,3 +200,13 @@ def test_a_worker_that_sees_other_files_objects(client, checkpoints, tmp_path, m
         save_sharded(elsewhere / name, {layer: np.ones(3) for layer in LAYERS}, 1)
     with pytest.raises(OSError, match="same files at the same paths"):
         tensorcmp.allclose(*checkpoints, only="h.1.w", client=client)
+
+
+def test_the_workers_are_told_how_to_read_raw_files(client, tmp_path):
+    values, paths = np.arange(12.0).reshape(3, 4), [tmp_path / f"{k}.bin" for k in "aeb"]
+    for array, path in zip([values.T + 1, values, values.T], paths, strict=True):
+        array.astype(np.float64 if array is values else np.float16).tofile(path)
+    options = {"dtype": "f64", "shape": (3, 4), "actual_dtype": np.float16, "actual_layout": "ba"}
+    report = tensorcmp.compare(*paths[:2], baseline=paths[2], client=client, **options)
+    same(report, tensorcmp.compare(*paths[:2], baseline=paths[2], **options))
+    assert report.to_dict()["tensors"][0]["metrics"]["max_abs_error"] == 1

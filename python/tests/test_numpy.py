@@ -2,6 +2,7 @@
 
 import inspect
 import itertools
+import runpy
 
 import ml_dtypes
 import numpy as np
@@ -99,8 +100,8 @@ def test_every_kind_of_argument():
 
 
 def test_plain_arrays_never_reach_numpy(monkeypatch):
-    for module, name in [(np, "isclose"), (np, "allclose"), (np.testing, "assert_allclose")]:
-        monkeypatch.delattr(module, name)
+    for name in ours.__all__:
+        monkeypatch.delattr(ours, f"_numpy_{name}")
     x = np.ones((2, 3), np.float32)
     assert ours.isclose(x, [1, 1, 2]).tolist() == [[True, True, False]] * 2
     assert ours.allclose(x, 1) and ours.allclose(x.astype(ml_dtypes.bfloat16), x)
@@ -110,7 +111,7 @@ def test_plain_arrays_never_reach_numpy(monkeypatch):
 
 @pytest.fixture
 def replaced(monkeypatch):
-    """NumPy's tests see our functions. We still see NumPy's, for what we hand over to it."""
+    """NumPy's tests see our functions."""
 
     class Patched:
         isclose, allclose = staticmethod(ours.isclose), staticmethod(ours.allclose)
@@ -146,3 +147,18 @@ class TestNumpysOwnAssertAllclose(test_utils.TestAssertAllclose):
                 return getattr(pytest, name)
 
         monkeypatch.setattr(test_utils, "pytest", Patched())
+
+
+@pytest.mark.parametrize("is_imported_later", [False, True])
+def test_ours_may_take_the_place_of_numpys(monkeypatch, is_imported_later):
+    places = [(np, "isclose"), (np, "allclose"), (np.testing, "assert_allclose")]
+    functions = dict(vars(ours))
+    for module, name in places:
+        monkeypatch.setattr(module, name, lambda *a, name=name, **k: functions[name](*a, **k))
+    if is_imported_later:
+        functions.update(runpy.run_path(ours.__file__))
+    assert np.isclose(1j, [1j, 2j]).tolist() == [True, False]
+    assert np.allclose(1, 1) and not np.allclose(1j, 2j)
+    np.testing.assert_allclose(1j, 1j)
+    with pytest.raises(AssertionError, match="Mismatched elements"):
+        np.testing.assert_allclose(1j, 2j)

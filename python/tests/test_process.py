@@ -83,3 +83,19 @@ def test_many_threads_compare_at_once():
         print(list(ThreadPoolExecutor(4).map(job, range(12))) == [False, True] * 6)
     """
     assert run(script) == "True"
+
+
+def test_ctrl_c_is_answered_while_files_are_opened(tmp_path):
+    # These are 100 GB of text to parse.
+    (tmp_path / "first.txt").write_text((" " * 1000 + "0.5\n") * 10_000)
+    for k in range(10_000):
+        (tmp_path / f"{k}.txt").symlink_to("first.txt")
+    script = f"""
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
+        try:
+            tensorcmp.compare({str(tmp_path)!r}, 1)
+        except KeyboardInterrupt:
+            print(tensorcmp.allclose({str(tmp_path / "0.txt")!r}, [0.5] * 10_000))
+    """
+    assert run(script) == "True"

@@ -13,7 +13,7 @@ from tensorcmp import criteria
 RULE = "criterion=None, rtol=None, atol=None, equal_nan=False"
 COMPARING = (
     f"(actual, expected, *, {RULE}, baseline=None, only=None, ignore=None, rename=None, "
-    "config=None, strict=False, threads=None, client=None)"
+    "config=None, strict=False, threads=None, client=None, **files)"
 )
 
 # Each name has its signature, its base classes, or None if it is an attribute or a class.
@@ -22,7 +22,7 @@ RELEASED = {
         "allclose": COMPARING,
         "assert_close": COMPARING,
         "compare": COMPARING,
-        "isclose": f"(actual, expected, *, {RULE}, threads=None)",
+        "isclose": f"(actual, expected, *, {RULE}, threads=None, **files)",
         "capture": "(model, path, *, gradients=False)",
         "criteria": None,
         "MismatchError": AssertionError,
@@ -30,6 +30,7 @@ RELEASED = {
         "Report": None,
         "Report.passed": None,
         "Report.first_divergence": None,
+        "Report.not_compared": None,
         "Report.to_dict": "(self)",
         "Report.to_html": "(self)",
         "Report.to_junit": "(self)",
@@ -94,6 +95,11 @@ def test_a_module_has_just_the_released_names_and_signatures(name):
     module = importlib.import_module(name)
     found = [entry for key in module.__all__ for entry in described(key, getattr(module, key))]
     assert dict(found) == RELEASED[name]
+
+
+def test_a_file_keeps_its_keywords():
+    sides, properties = ("", "actual_", "expected_"), ("format", "dtype", "shape", "layout")
+    assert tensorcmp.allclose(1, 1, **{side + key: None for side in sides for key in properties})
 
 
 def test_no_other_module_is_public():

@@ -2,6 +2,7 @@
 
 import inspect
 import itertools
+import runpy
 
 import ml_dtypes
 import numpy as np
@@ -145,8 +146,25 @@ def test_a_tolerance_for_8_bit_floats_points_to_us(function):
 
 
 def test_plain_tensors_never_reach_torch(monkeypatch):
-    for module, name in [(torch, "isclose"), (torch, "allclose"), (torch.testing, "assert_close")]:
-        monkeypatch.setattr(module, name, lambda *_, **__: pytest.fail("torch was called"))
+    for name in ours.__all__:
+        monkeypatch.setattr(
+            ours, f"_torch_{name}", lambda *_, **__: pytest.fail("torch was called")
+        )
     x = torch.ones(2, 3, dtype=torch.bfloat16, requires_grad=True)
     assert ours.isclose(x, x[0]).all() and ours.allclose(x.T, x.T)
     ours.assert_close({"w.0": x}, {"w.0": x.float()}, check_dtype=False)
+
+
+@pytest.mark.parametrize("is_imported_later", [False, True])
+def test_ours_may_take_the_place_of_torchs(monkeypatch, is_imported_later):
+    places = [(torch, "isclose"), (torch, "allclose"), (torch.testing, "assert_close")]
+    functions, z = dict(vars(ours)), torch.tensor([1j])
+    for module, name in places:
+        monkeypatch.setattr(module, name, lambda *a, name=name, **k: functions[name](*a, **k))
+    if is_imported_later:
+        functions.update(runpy.run_path(ours.__file__))
+    assert torch.isclose(z, z).all() and not torch.allclose(z, 2 * z)
+    torch.testing.assert_close([1.0, z, z.imag], [1.0, z, z.imag])
+    for actual, expected in [(1.0, 2.0), (z, 2 * z)]:
+        with pytest.raises(AssertionError, match="not close"):
+            torch.testing.assert_close(actual, expected)

@@ -1,6 +1,7 @@
 //! Captures: snapshots of a run, which also hold the order in which their tensors were computed.
 
 use std::{
+    collections::BTreeMap,
     fs::File,
     io::{self, Read, Seek, SeekFrom, Write},
     ops::Range,
@@ -16,20 +17,23 @@ use tensorcmp::{
 
 use crate::{
     contents::Entry,
-    safetensors::metadata,
-    snapshot::{self, unwritable},
+    destination::{Destination, unwritable},
+    safetensors::metadata::{self, Kind},
+    snapshot,
 };
 
 /// Writes a run's tensors as they are computed, so that they need not fit in memory together.
 ///
 /// A comparison with such a file follows their order, and names the first that differs. The file
-/// appears in [`Self::finish`], whole, or not at all.
+/// appears in [`Self::finish`], whole, or not at all. It replaces only an earlier capture or an
+/// empty file, whose mode it keeps.
 pub struct Recorder {
     path: PathBuf,
     /// A file that has no name, beside the one to come.
     spool: Arc<Spool>,
     tensors: NamedTensors<'static>,
     order: Vec<String>,
+    gaps: BTreeMap<String, String>,
 }
 
 struct Spool(Mutex<File>);
@@ -56,16 +60,14 @@ impl Source for Spooled {
 }
 
 impl Recorder {
-    /// Begins a capture. It is an error now if the file's folder cannot be written to.
+    /// Begins a capture. It is an error now if the file could not be written.
     pub fn create(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
-        let spool = match path.is_dir() {
-            true => Err(io::ErrorKind::IsADirectory.into()),
-            false => tempfile::tempfile_in(path.with_file_name(".")),
-        };
+        let spool = Destination::new(path, Kind::Capture)
+            .and_then(|destination| tempfile::tempfile_in(destination.folder()));
         let spool = Arc::new(Spool(Mutex::new(spool.map_err(|error| unwritable(path, &error))?)));
         let tensors = NamedTensors::new(path.display().to_string());
-        Ok(Self { path: path.into(), spool, tensors, order: Vec::new() })
+        Ok(Self { path: path.into(), spool, tensors, order: Vec::new(), gaps: BTreeMap::new() })
     }
 
     /// Adds the next tensor, under a name that is not yet taken.
@@ -80,15 +82,22 @@ impl Recorder {
         Ok(())
     }
 
-    /// Writes the file, in place of any that was there. Having recorded nothing is an error.
+    /// Notes an output that cannot be recorded, and why. Reports list it under `not_compared`.
+    pub fn record_gap(&mut self, name: &str, cause: &str) {
+        self.gaps.insert(name.into(), cause.into());
+    }
+
+    /// Writes the file. Having recorded nothing is an error.
     pub fn finish(mut self) -> Result<()> {
         if self.order.is_empty() {
             let error = Error::new(ErrorCode::Usage, "nothing was captured; did the model run?");
             return Err(error.at(self.path.display()));
         }
         self.tensors.set_order(&self.order);
-        let order = json!(self.order).to_string();
-        snapshot::save(&self.path, &self.tensors, &[metadata::CAPTURE, (metadata::ORDER, &order)])
+        let [order, gaps] = [json!(self.order), json!(self.gaps)].map(|json| json.to_string());
+        let mut extra = vec![metadata::CAPTURE, (metadata::ORDER, &order)];
+        extra.extend((!self.gaps.is_empty()).then_some((metadata::GAPS, &gaps[..])));
+        snapshot::save(&self.path, Kind::Capture, &self.tensors, &extra)
     }
 }
 

@@ -20,6 +20,7 @@ mod confine;
 mod contents;
 mod context;
 mod cursor;
+mod destination;
 mod encode;
 mod error;
 mod folder;

@@ -5,26 +5,38 @@
 
 use std::{
     collections::BTreeMap,
-    io::{self, BufWriter, Write},
+    io::{self, Write},
     path::Path,
 };
 
 use serde_json::json;
 use tensorcmp::{DType, Error, ErrorCode, NamedTensors, Result, TensorView, unstable::ViewExt};
 
-use crate::safetensors::{DTYPES, metadata};
+use crate::{
+    destination::{Destination, unwritable},
+    safetensors::{
+        DTYPES,
+        metadata::{self, Kind},
+    },
+};
 
 /// Writes tensors as a snapshot, which [`TensorFile`](crate::TensorFile) reads back bit for bit.
 ///
-/// The file appears whole or not at all, and replaces any that was there.
+/// The file appears whole or not at all. It replaces only an earlier snapshot or an empty file,
+/// whose mode it keeps; anything else at `path` is an error.
 pub fn save_snapshot(path: impl AsRef<Path>, tensors: &NamedTensors) -> Result<()> {
-    save(path.as_ref(), tensors, &[])
+    save(path.as_ref(), Kind::Snapshot, tensors, &[])
+}
+
+/// The error that [`save_snapshot`] would give for what is at `path`, if any.
+pub fn check_snapshot_path(path: &Path) -> Result<()> {
+    Destination::new(path, Kind::Snapshot).map(drop).map_err(|error| unwritable(path, &error))
 }
 
 /// More keys for a header's metadata, with their values.
 type Extra<'a> = &'a [(&'a str, &'a str)];
 
-pub(crate) fn save(path: &Path, tensors: &NamedTensors, extra: Extra) -> Result<()> {
+pub(crate) fn save(path: &Path, kind: Kind, tensors: &NamedTensors, extra: Extra) -> Result<()> {
     if let Some((_, error)) = tensors.unreadable().next() {
         return Err(error.clone());
     }
@@ -35,24 +47,9 @@ pub(crate) fn save(path: &Path, tensors: &NamedTensors, extra: Extra) -> Result<
         )
         .at(path.display()));
     }
-    write_atomically(path, tensors, extra).map_err(|error| unwritable(path, &error))
-}
-
-pub(crate) fn unwritable(path: &Path, error: &io::Error) -> Error {
-    Error::new(ErrorCode::Io, format!("cannot be written: {error}")).at(path.display())
-}
-
-fn write_atomically(path: &Path, tensors: &NamedTensors, extra: Extra) -> io::Result<()> {
-    let mut builder = tempfile::Builder::new();
-    // Those of any new file, less the umask; a temporary one would be private.
-    #[cfg(unix)]
-    builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o666));
-    let file = builder.tempfile_in(path.with_file_name("."))?;
-    let mut out = BufWriter::new(file.as_file());
-    write(&mut out, tensors, extra)?;
-    out.into_inner()?.sync_all()?;
-    file.persist(path)?;
-    Ok(())
+    Destination::new(path, kind)
+        .and_then(|destination| destination.write(|out| write(out, tensors, extra)))
+        .map_err(|error| unwritable(path, &error))
 }
 
 /// The format's name for a tensor's type, if it can hold the tensor as it is.

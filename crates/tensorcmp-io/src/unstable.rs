@@ -5,6 +5,7 @@ use std::{panic::RefUnwindSafe, sync::Arc};
 use tensorcmp::{NamedTensors, Result};
 
 pub use crate::own_reports::{DRAFT_PREFIX, holds_report};
+pub use crate::snapshot::check_snapshot_path;
 use crate::{
     hints::{Hints, Interrupt},
     readers::READERS,

@@ -1,10 +1,6 @@
 //! `Comparison`: the passes, run so that Python's other threads and Ctrl-C keep working.
 
-use std::{
-    borrow::Cow,
-    sync::{Arc, Mutex, OnceLock, PoisonError},
-    time::{Duration, Instant},
-};
+use std::{borrow::Cow, sync::Arc};
 
 use pyo3::{prelude::*, types::PyDict};
 use tensorcmp::{
@@ -18,6 +14,7 @@ use crate::{
     errors::{contained, raise},
     input::Input,
     report::Report,
+    signals::Raised,
     tensor::Tensor,
 };
 
@@ -26,9 +23,6 @@ const BRIEF_LEN: usize = 1 << 14;
 
 /// Beyond this many elements, an assertion does not wait for the pass that draws a failure.
 const MOST_DRAWN_IN_ASSERTION: usize = 1 << 24;
-
-/// Looking for a signal takes the interpreter lock, so it is done no more often than this.
-const SIGNAL_INTERVAL: Duration = Duration::from_millis(50);
 
 /// A criterion's text, further settings that need no quoting, and oneDNN's own check.
 type Spec = (String, Vec<(String, String)>, Option<Py<PyAny>>);
@@ -39,7 +33,7 @@ type Spec = (String, Vec<(String, String)>, Option<Py<PyAny>>);
 pub(crate) struct Comparison {
     inner: tensorcmp::Comparison,
     /// If there is a check in Python, the first exception from it. That ends the comparison.
-    raised: Option<Arc<OnceLock<PyErr>>>,
+    raised: Option<Raised>,
     /// A cluster that holds some of the tensors or, with `deals`, opens the files for itself.
     workers: Option<Arc<Workers>>,
     deals: bool,
@@ -229,41 +223,26 @@ impl Comparison {
         work: impl FnOnce(&tensorcmp::Comparison) -> Result<T> + Send,
     ) -> PyResult<T> {
         // An exception from a signal handler is kept in the same place.
-        let outcome = self.raised.clone().unwrap_or_default();
-        let (raised, last_look) = (Arc::clone(&outcome), Mutex::new(Instant::now()));
-        let comparison = self.inner.clone().stop_if(move || {
-            let mut last_look = last_look.lock().unwrap_or_else(PoisonError::into_inner);
-            if last_look.elapsed() >= SIGNAL_INTERVAL {
-                keep_first(&raised, Python::attach(|py| py.check_signals()));
-                *last_look = Instant::now();
-            }
-            raised.get().is_some()
-        });
+        let raised = self.raised.clone().unwrap_or_default();
+        let comparison = self.inner.clone().stop_if(raised.watch_signals());
         let result = py.detach(|| contained(|| work(&comparison)));
         self.workers.iter().try_for_each(|workers| workers.check())?;
-        outcome.get().map_or(result, |error| Err(error.clone_ref(py)))
+        raised.or(py, result)
     }
 }
 
-fn keep_first<T>(raised: &OnceLock<PyErr>, result: PyResult<T>) -> Option<T> {
-    result.map_err(|error| raised.set(error)).ok()
-}
-
-fn criterion(
-    (text, settings, check): Spec,
-    raised: &mut Option<Arc<OnceLock<PyErr>>>,
-) -> Result<Criterion> {
+fn criterion((text, settings, check): Spec, raised: &mut Option<Raised>) -> Result<Criterion> {
     let mut criterion: Criterion = text.parse()?;
     settings.iter().try_for_each(|(key, value)| criterion.set(key, value))?;
     let (Criterion::Onednn(onednn), Some(check)) = (&criterion, check) else {
         return Ok(criterion);
     };
-    let raised = Arc::clone(raised.get_or_insert_default());
+    let raised = raised.get_or_insert_default().clone();
     let ask = move |element: &OnednnElement| {
         let OnednnElement { dtype, index, raw, exp, got, diff, rel, threshold, .. } = *element;
         let arguments = (dtype.name(), index, raw, exp, got, diff, rel, threshold);
         let answer = || Python::attach(|py| check.bind(py).call1(arguments)?.is_truthy());
-        raised.get().is_none() && keep_first(&raised, answer()) == Some(true)
+        !raised.is_set() && raised.keep(answer()) == Some(true)
     };
     Ok(onednn.clone().check(ask).into())
 }

@@ -3,17 +3,40 @@
 use std::path::PathBuf;
 
 use pyo3::prelude::*;
-use tensorcmp::{NamedTensors, Result};
-use tensorcmp_io::{Hints, TensorFile};
+use tensorcmp::{Error, NamedTensors, Result, TensorView};
+use tensorcmp_io::{
+    Hints, TensorFile,
+    unstable::{hints_with_dtype_advice, used_hints, with_interrupt},
+};
 
-use crate::{errors::contained, tensor::Tensor};
+use crate::{errors::contained, signals::Raised, tensor::Tensor};
 
 #[pyclass(frozen, module = "tensorcmp._native")]
 pub(crate) struct Input(Contents);
 
 enum Contents {
     Leaves { source: String, leaves: Vec<(String, Py<Tensor>)> },
-    File { file: TensorFile, names_matter: bool },
+    File { file: TensorFile, hints: Hints, names_matter: bool },
+}
+
+/// What the caller says about a file, as `tensorcmp._files` passes it on.
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+struct Description {
+    format: Option<String>,
+    dtype: Option<String>,
+    shape: Option<Vec<usize>>,
+    layout: Option<String>,
+    dtype_advice: String,
+}
+
+impl Description {
+    fn into_hints(self) -> Result<Hints> {
+        let mut hints = hints_with_dtype_advice(self.dtype_advice);
+        hints.dtype = self.dtype.as_deref().map(str::parse).transpose()?;
+        (hints.format, hints.shape, hints.layout) = (self.format, self.shape, self.layout);
+        Ok(hints)
+    }
 }
 
 impl Input {
@@ -28,7 +51,7 @@ impl Input {
                 }
                 Ok(tensors)
             }
-            Contents::File { file, names_matter } => {
+            Contents::File { file, names_matter, .. } => {
                 Ok(file.tensors()?.names_matter(*names_matter))
             }
         }
@@ -43,10 +66,33 @@ impl Input {
     }
 
     #[staticmethod]
-    #[pyo3(signature = (path, names_matter = false))]
-    fn of_file(py: Python, path: PathBuf, names_matter: bool) -> PyResult<Self> {
-        let file = py.detach(|| contained(|| TensorFile::open(path, &Hints::default())))?;
-        Ok(Self(Contents::File { file, names_matter }))
+    #[pyo3(signature = (path, description = None, *, names_matter = false))]
+    fn of_file(
+        py: Python,
+        path: PathBuf,
+        description: Option<Description>,
+        names_matter: bool,
+    ) -> PyResult<Self> {
+        let raised = Raised::default();
+        let open = || {
+            let hints = description.map(Description::into_hints).transpose();
+            let hints = hints.map_err(|error: Error| error.at(path.display()))?.unwrap_or_default();
+            let file =
+                TensorFile::open(&path, &with_interrupt(hints.clone(), raised.watch_signals()))?;
+            Ok(Self(Contents::File { file, hints, names_matter }))
+        };
+        raised.or(py, py.detach(|| contained(open)))
+    }
+
+    /// Whether this is a file that was read with its hint for a property, or says the same itself.
+    fn agrees_on(&self, property: &str) -> PyResult<bool> {
+        let Contents::File { file, hints, .. } = &self.0 else { return Ok(false) };
+        let agrees = |tensor: &TensorView| match property {
+            "dtype" => hints.dtype == Some(tensor.dtype()),
+            "shape" => hints.shape.as_deref() == Some(tensor.shape()),
+            other => other == "format",
+        };
+        contained(|| Ok(used_hints(file) || file.tensors()?.iter().all(|(_, t)| agrees(t))))
     }
 
     fn save_snapshot(&self, py: Python, path: PathBuf) -> PyResult<()> {

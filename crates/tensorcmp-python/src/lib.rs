@@ -8,6 +8,7 @@ mod input;
 mod pieces;
 mod recorder;
 mod report;
+mod signals;
 mod tensor;
 
 #[pyo3::pymodule]
@@ -32,6 +33,12 @@ mod _native {
     #[pyfunction]
     fn look_for_nvrtc_in(folders: Vec<PathBuf>) {
         tensorcmp_cuda::unstable::look_for_nvrtc_in(folders);
+    }
+
+    /// Raises if a snapshot may not replace what is at `path`.
+    #[pyfunction]
+    fn check_snapshot_path(path: PathBuf) -> PyResult<()> {
+        crate::errors::contained(|| tensorcmp_io::unstable::check_snapshot_path(&path))
     }
 
     /// Runs the command, and returns its exit code.

@@ -36,6 +36,15 @@ impl Recorder {
         })
     }
 
+    fn record_gap(&self, py: Python, name: &str, cause: &str) -> PyResult<()> {
+        py.detach(|| {
+            contained(|| {
+                self.lock().as_mut().ok_or_else(ended)?.record_gap(name, cause);
+                Ok(())
+            })
+        })
+    }
+
     fn finish(&self, py: Python) -> PyResult<()> {
         py.detach(|| contained(|| self.lock().take().ok_or_else(ended)?.finish()))
     }

@@ -1,12 +1,12 @@
 """Comparisons on Dask. Nothing here imports it until one of its arrays is met."""
 
-import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from tensorcmp._arrays import _is_instance
 from tensorcmp._dask.files import Dealer, is_client
 from tensorcmp._dask.tasks import Recipe
+from tensorcmp._files import File
 from tensorcmp._inputs import all_operands
 from tensorcmp._native import Comparison, Input, Link, Tensor
 
@@ -37,17 +37,17 @@ class Session:
     def prepare(
         self, rule: Comparison, values: Sequence[Any], by_name: bool
     ) -> tuple[Comparison, list[Tensor | Input]]:
-        """`values` are actual, expected and the baseline or `None`."""
+        """`values` are actual, expected and the baseline or `None`, with a `File` for a path."""
         actual, expected, baseline = values
         sides = all_operands(actual, expected, baseline, by_name, self._adopt)
         if self.linked:
             return self.linked[1].comparison(rule, False), sides
         if self.client is None:
             return rule, sides
-        paths = values[: len(sides)]
-        if not all(isinstance(path, str | os.PathLike) for path in paths):
+        files = values[: len(sides)]
+        if not all(isinstance(file, File) for file in files):
             raise ValueError("client needs a Dask array among the inputs, or paths for all of them")
-        return Link(Dealer(self.recipe, self.client, paths)).comparison(rule, True), sides
+        return Link(Dealer(self.recipe, self.client, files)).comparison(rule, True), sides
 
     def mask(self, rule: Comparison, *values: Any) -> Any:
         """The element verdicts of two values, at least one of them a Dask array, as another."""

@@ -6,6 +6,7 @@ from typing import Any
 
 from tensorcmp._arrays import _is_instance
 from tensorcmp._dask import tasks
+from tensorcmp._files import File
 
 __tracebackhide__ = True
 
@@ -20,10 +21,10 @@ def is_client(value: Any) -> bool:
 class Dealer:
     """The engine calls this once it has paired the names."""
 
-    def __init__(self, recipe: tasks.Recipe, client: Any, paths: Sequence[Any]) -> None:
+    def __init__(self, recipe: tasks.Recipe, client: Any, files: Sequence[File]) -> None:
         # A worker has a working directory of its own.
-        absolute = [os.path.join(os.getcwd(), os.fspath(path)) for path in paths]
-        self.client, self.task = client, tasks.task(tasks.compare_batch, recipe, absolute)
+        sent = [(os.path.join(os.getcwd(), file.path), file.description) for file in files]
+        self.client, self.task = client, tasks.task(tasks.compare_batch, recipe, sent)
 
     def batches(self) -> int:
         # A cluster that scales on demand has no workers until it has work.

@@ -101,8 +101,9 @@ def mask(recipe: Recipe, order: bytes, shape: Index, box: Box, *sides: Any) -> N
     return np.frombuffer(bytearray(close), np.bool_).reshape(extents(box))
 
 
-def compare_batch(recipe: Recipe, paths: Sequence[str], order: bytes) -> bytes:
-    return Worker.compare_batch(recipe(), order, *map(Input.of_file, paths))
+def compare_batch(recipe: Recipe, files: Sequence[tuple[str, Any]], order: bytes) -> bytes:
+    inputs = (Input.of_file(path, description) for path, description in files)
+    return Worker.compare_batch(recipe(), order, *inputs)
 
 
 def boxed(answer: bytes) -> NDArray[np.object_]:

@@ -7,6 +7,7 @@ use tensorcmp_io::{Hints, Recorder, TensorFile, save_snapshot};
 
 const _: fn(&TensorFile) -> Result<NamedTensors<'_>> = TensorFile::tensors;
 const _: fn(&mut Recorder, &str, &TensorView) -> Result<()> = Recorder::record;
+const _: fn(&mut Recorder, &str, &str) = Recorder::record_gap;
 const _: fn(Recorder) -> Result<()> = Recorder::finish;
 
 fn _paths(path: impl AsRef<Path> + Copy, hints: &Hints, tensors: &NamedTensors) {

@@ -94,7 +94,7 @@ element_types! {
     F4E2M1        "f4e2m1"          4 float(2, 1, 1, AllFinite),          "float4_e2m1fn" "float4_e2m1fn_x2";
     C64           "c64"            64 Complex(DType::F32),                "complex64";
     C128          "c128"          128 Complex(DType::F64),                "complex128" "cdouble";
-    Bool          "bool"            8 Bool,                               "bool_";
+    Bool          "bool"            8 Bool,                               "bool_" "i1";
     U1            "u1"              1 Unsigned,                           "uint1";
     I2            "i2"              2 Signed,                             "int2";
     U2            "u2"              2 Unsigned,                           "uint2";

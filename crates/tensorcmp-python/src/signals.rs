@@ -1,0 +1,43 @@
+//! Ctrl-C during work that has released the interpreter lock.
+
+use std::{
+    panic::{AssertUnwindSafe, RefUnwindSafe},
+    sync::{Arc, Mutex, OnceLock, PoisonError},
+    time::{Duration, Instant},
+};
+
+use pyo3::prelude::*;
+
+/// Looking for a signal takes the interpreter lock, so it is done no more often than this.
+const SIGNAL_INTERVAL: Duration = Duration::from_millis(50);
+
+/// The first exception from Python during some work. It ends that work, and outranks its result.
+#[derive(Clone, Default)]
+pub(crate) struct Raised(Arc<AssertUnwindSafe<OnceLock<PyErr>>>);
+
+impl Raised {
+    pub(crate) fn is_set(&self) -> bool {
+        self.0.get().is_some()
+    }
+
+    pub(crate) fn keep<T>(&self, result: PyResult<T>) -> Option<T> {
+        result.map_err(|error| self.0.set(error)).ok()
+    }
+
+    /// A function that runs Python's signal handlers, and says whether the work should stop.
+    pub(crate) fn watch_signals(&self) -> impl Fn() -> bool + Send + Sync + RefUnwindSafe + use<> {
+        let (raised, last_look) = (self.clone(), Mutex::new(Instant::now()));
+        move || {
+            let mut last_look = last_look.lock().unwrap_or_else(PoisonError::into_inner);
+            if last_look.elapsed() >= SIGNAL_INTERVAL {
+                raised.keep(Python::attach(|py| py.check_signals()));
+                *last_look = Instant::now();
+            }
+            raised.is_set()
+        }
+    }
+
+    pub(crate) fn or<T>(&self, py: Python, result: PyResult<T>) -> PyResult<T> {
+        self.0.get().map_or(result, |error| Err(error.clone_ref(py)))
+    }
+}

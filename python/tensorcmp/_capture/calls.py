@@ -1,0 +1,130 @@
+"""Seeing what a model's modules return.
+
+torch's hooks see `module(x)`, but not `module.forward(x)` or `module.encode(x)`. So for the length
+of a capture, each such method has a stand-in among its module's own attributes.
+"""
+
+import contextlib
+import functools
+import inspect
+import sys
+import threading
+from collections.abc import Callable
+from typing import Any
+
+__tracebackhide__ = True
+
+
+class Calls:
+    """Passes on the output of every module, and of each method that is called from outside them.
+
+    What a method returns to another part of the model shows in that part's output.
+    """
+
+    def __init__(
+        self, model: Any, on_output: Callable[[str, Any], None], cleanup: contextlib.ExitStack
+    ) -> None:
+        self._on_output, self._cleanup = on_output, cleanup
+        self._replicated = _replicated(model)
+        self._method_names = functools.cache(_method_names)
+        self._thread = _Thread()
+        self._has_ended = False
+        cleanup.callback(setattr, self, "_has_ended", True)
+        self.enter, self.leave = _uncompiled(self._enter), _uncompiled(self._leave)
+
+    def watch(self, name: str, module: Any) -> None:
+        on_output = _uncompiled(lambda module, arguments, output: self._on_output(name, output))
+        on_start = _uncompiled(lambda module, arguments: self._enter())
+        on_end = _uncompiled(lambda module, arguments, output: self._leave(name, None))
+        until_end = self._cleanup.enter_context
+        until_end(module.register_forward_pre_hook(_Hook(on_start), prepend=True))
+        until_end(module.register_forward_hook(_Hook(on_output)))
+        until_end(module.register_forward_hook(_Hook(on_end), always_call=True))
+        if id(module) not in self._replicated:
+            for method in self._method_names(type(module)):
+                label = name if method == "forward" else f"{name}.{method}"
+                self._cleanup.callback(_StandIn(module, method, label, self).withdraw)
+
+    def _enter(self) -> None:
+        self._thread.depth += 1
+
+    def _leave(self, name: str, result: Any) -> None:
+        # A global hook that raises ends a call that we did not see begin.
+        self._thread.depth = max(0, self._thread.depth - 1)
+        if self._thread.depth == 0 and result is not None and not self._has_ended:
+            self._on_output(name, result)
+
+
+class _Thread(threading.local):
+    #: How many calls into the model have begun and not ended.
+    depth = 0
+
+
+class _Hook:
+    """A module that is copied or pickled in the block takes its hook along, but not the work."""
+
+    def __init__(self, work: Callable[..., None] | None = None) -> None:
+        self._work = work
+
+    def __call__(self, *arguments: Any) -> None:
+        if self._work is not None:
+            self._work(*arguments)
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return _Hook, ()
+
+
+class _StandIn:
+    """Takes the place of one module's method, and looks like it to code that inspects it."""
+
+    def __init__(self, module: Any, method: str, label: str, calls: Calls) -> None:
+        self.__wrapped__ = getattr(module, method)
+        self._module, self._method, self._label, self._calls = module, method, label, calls
+        self._was_attribute = method in vars(module)
+        vars(module)[method] = self
+
+    def withdraw(self) -> None:
+        attributes = vars(self._module)
+        if attributes.get(self._method) is self:
+            del attributes[self._method]
+            if self._was_attribute:
+                attributes[self._method] = self.__wrapped__
+
+    def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
+        result = None
+        self._calls.enter()
+        try:
+            result = self.__wrapped__(*arguments, **keywords)
+        finally:
+            self._calls.leave(self._label, result)
+        return result
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.__wrapped__, name)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy of the module gets the plain method, bound to that copy."""
+        if self._was_attribute:
+            return functools.partial, (self.__wrapped__,)
+        return getattr, (self._module, self._method)
+
+
+def _method_names(kind: type) -> set[str]:
+    """`forward`, and the methods that the model's authors have added to torch's."""
+    torch = sys.modules["torch"]
+    bases = (base for base in kind.__mro__ if not base.__module__.startswith("torch."))
+    added = {name for base in bases for name in vars(base) if not name.startswith("__")}
+    names = {"forward", *added.difference(dir(torch.nn.Module))}
+    return {name for name in names if inspect.isfunction(inspect.getattr_static(kind, name))}
+
+
+def _replicated(model: Any) -> set[int]:
+    """The modules whose replicas share their attributes, so would call the original's methods."""
+    parallel = sys.modules["torch"].nn.DataParallel
+    wrappers = (m for m in model.modules() if isinstance(m, parallel) and len(m.device_ids) > 1)
+    return {id(module) for wrapper in wrappers for module in wrapper.module.modules()}
+
+
+def _uncompiled(hook: Callable[..., None]) -> Any:
+    """The compiler is slow to import, and cannot be at work unless it has been."""
+    return sys.modules["torch"].compiler.disable(hook) if "torch._dynamo" in sys.modules else hook
