@@ -85,17 +85,21 @@ def test_many_threads_compare_at_once():
     assert run(script) == "True"
 
 
-def test_ctrl_c_is_answered_while_files_are_opened(tmp_path):
+def test_ctrl_c_is_answered_while_files_are_opened_and_the_reading_ends(tmp_path):
     # These are 100 GB of text to parse.
-    (tmp_path / "first.txt").write_text((" " * 1000 + "0.5\n") * 10_000)
+    (tmp_path / "first.txt").write_text((" " * 100 + "0.5\n") * 100_000)
     for k in range(10_000):
         (tmp_path / f"{k}.txt").symlink_to("first.txt")
     script = f"""
-        signal.signal(signal.SIGINT, signal.default_int_handler)
-        threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
+        import time
+        threads = set(os.listdir("/proc/self/task"))
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        signal.setitimer(signal.ITIMER_REAL, 0.3)
         try:
             tensorcmp.compare({str(tmp_path)!r}, 1)
         except KeyboardInterrupt:
-            print(tensorcmp.allclose({str(tmp_path / "0.txt")!r}, [0.5] * 10_000))
+            while set(os.listdir("/proc/self/task")) - threads:
+                time.sleep(0.01)
+            print(tensorcmp.allclose({str(tmp_path / "0.txt")!r}, np.full(100_000, 0.5)))
     """
     assert run(script) == "True"

@@ -1,15 +1,15 @@
 //! `Input`: one side of a comparison of named tensors.
 
-use std::path::PathBuf;
+use std::{path::PathBuf, sync::atomic::Ordering};
 
 use pyo3::prelude::*;
-use tensorcmp::{Error, NamedTensors, Result, TensorView};
+use tensorcmp::{NamedTensors, Result, TensorView};
 use tensorcmp_io::{
     Hints, TensorFile,
     unstable::{hints_with_dtype_advice, used_hints, with_interrupt},
 };
 
-use crate::{errors::contained, signals::Raised, tensor::Tensor};
+use crate::{errors::contained, signals::abandoned_on_signal, tensor::Tensor};
 
 #[pyclass(frozen, module = "tensorcmp._native")]
 pub(crate) struct Input(Contents);
@@ -73,15 +73,12 @@ impl Input {
         description: Option<Description>,
         names_matter: bool,
     ) -> PyResult<Self> {
-        let raised = Raised::default();
-        let open = || {
+        abandoned_on_signal(py, move |is_abandoned| {
             let hints = description.map(Description::into_hints).transpose();
-            let hints = hints.map_err(|error: Error| error.at(path.display()))?.unwrap_or_default();
-            let file =
-                TensorFile::open(&path, &with_interrupt(hints.clone(), raised.watch_signals()))?;
-            Ok(Self(Contents::File { file, hints, names_matter }))
-        };
-        raised.or(py, py.detach(|| contained(open)))
+            let hints = hints.map_err(|error| error.at(path.display()))?.unwrap_or_default();
+            let hints = with_interrupt(hints, move || is_abandoned.load(Ordering::Relaxed));
+            Ok(Self(Contents::File { file: TensorFile::open(&path, &hints)?, hints, names_matter }))
+        })
     }
 
     /// Whether this is a file that was read with its hint for a property, or says the same itself.

@@ -2,14 +2,47 @@
 
 use std::{
     panic::{AssertUnwindSafe, RefUnwindSafe},
-    sync::{Arc, Mutex, OnceLock, PoisonError},
+    sync::{
+        Arc, Mutex, OnceLock, PoisonError,
+        atomic::{AtomicBool, Ordering},
+        mpsc,
+    },
+    thread,
     time::{Duration, Instant},
 };
 
 use pyo3::prelude::*;
+use tensorcmp::{Result, unstable::contain_panic};
+
+use crate::errors::raise;
 
 /// Looking for a signal takes the interpreter lock, so it is done no more often than this.
 const SIGNAL_INTERVAL: Duration = Duration::from_millis(50);
+
+/// As much as a main thread has, since some readers recurse.
+const STACK_LEN: usize = 8 << 20;
+
+/// Does `work` on a thread of its own, so that a signal is answered even where it cannot stop, as
+/// in a library's parser or on a pipe. The flag that it is given is then set, and it is left to end.
+pub(crate) fn abandoned_on_signal<T: Send + 'static>(
+    py: Python,
+    work: impl FnOnce(Arc<AtomicBool>) -> Result<T> + Send + 'static,
+) -> PyResult<T> {
+    let (is_abandoned, (sender, receiver)) = (Arc::<AtomicBool>::default(), mpsc::channel());
+    let flag = Arc::clone(&is_abandoned);
+    let run = move || drop(sender.send(contain_panic(|| work(flag))));
+    thread::Builder::new().stack_size(STACK_LEN).spawn(run)?;
+    py.detach(move || {
+        loop {
+            // The thread always sends, so the only error is that the time is up.
+            if let Ok(result) = receiver.recv_timeout(SIGNAL_INTERVAL) {
+                return result.map_err(raise);
+            }
+            Python::attach(|py| py.check_signals())
+                .inspect_err(|_| is_abandoned.store(true, Ordering::Relaxed))?;
+        }
+    })
+}
 
 /// The first exception from Python during some work. It ends that work, and outranks its result.
 #[derive(Clone, Default)]

@@ -10,7 +10,7 @@ import inspect
 import sys
 import threading
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Self
 
 __tracebackhide__ = True
 
@@ -60,15 +60,17 @@ class _Thread(threading.local):
     depth = 0
 
 
-class _Hook:
-    """A module that is copied or pickled in the block takes its hook along, but not the work."""
+class _Hook(functools.partial[None]):
+    """A module that is copied or pickled in the block takes its hook along, but not the work.
 
-    def __init__(self, work: Callable[..., None] | None = None) -> None:
-        self._work = work
+    As a `partial`, it adds no frame for `torch.compile` to compile anew for each module.
+    """
 
-    def __call__(self, *arguments: Any) -> None:
-        if self._work is not None:
-            self._work(*arguments)
+    # Pickled models name it so.
+    __module__ = "tensorcmp._capture"
+
+    def __new__(cls, work: Callable[..., None] = lambda *_: None) -> Self:
+        return super().__new__(cls, work)
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
         return _Hook, ()

@@ -323,6 +323,16 @@ fn a_snapshot_keeps_every_type_bit_for_bit() {
         ErrorCode::Io
     );
     assert_eq!(folder.path().read_dir().unwrap().count(), 2);
+
+    // Only a snapshot is replaced.
+    save_snapshot(&path, &tensors).unwrap();
+    std::fs::copy(fixture("floats.safetensors"), &path).unwrap();
+    let error = save_snapshot(&path, &tensors).unwrap_err();
+    assert!(error.to_string().contains("is not a snapshot"), "{error}");
+    assert_eq!(
+        std::fs::read(&path).unwrap(),
+        std::fs::read(fixture("floats.safetensors")).unwrap()
+    );
 }
 
 #[test]
