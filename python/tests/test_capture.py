@@ -15,6 +15,7 @@ from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 from torch import nn
 from torch.nn import functional
+from torch.utils.checkpoint import checkpoint
 
 import tensorcmp
 from tensorcmp import capture, compare
@@ -271,6 +272,23 @@ def test_a_method_is_much_as_it_was_in_the_block_and_after_it(tmp_path):
         model.act.forward(x)
     assert order(tmp_path / "run") == ["act"] and model.act.forward is own
     assert kept(x).tolist() == [3, 3]
+
+
+def test_a_method_that_was_looked_up_too_early_is_refused(tmp_path):
+    class Outer(Coder):
+        def trace(self, x):
+            with capture(self, tmp_path / "run", gradients=True):
+                self(x).sum().backward()
+
+        def forward(self, x):
+            return checkpoint(super().forward, x, use_reentrant=True)
+
+    model, x = Outer(1), torch.ones(2, requires_grad=True)
+    for method in (model.forward, model.encode):
+        with pytest.raises(ValueError, match="in the block"), capture(model, tmp_path / "run"):
+            method(x)
+    model.trace(x)
+    assert order(tmp_path / "run") == ["act", "(model)", "(model).grad", "act#2", "act#2.grad"]
 
 
 def test_gradients_need_a_backward_pass(tmp_path):

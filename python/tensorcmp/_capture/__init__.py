@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from tensorcmp._capture.calls import Calls
-from tensorcmp._capture.calls import _Hook as _Hook
+from tensorcmp._capture.calls import _Hook as _Hook  # Pickled models look for it here.
 from tensorcmp._capture.outputs import Outputs
 from tensorcmp._native import Recorder
 

@@ -9,10 +9,13 @@ import functools
 import inspect
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from types import FrameType
 from typing import Any, Self
 
 __tracebackhide__ = True
+
+_RESUMABLE = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 
 
 class Calls:
@@ -28,8 +31,11 @@ class Calls:
         self._replicated = _replicated(model)
         self._method_names = functools.cache(_method_names)
         self._thread = _Thread()
+        # For each method's name, the identities of the modules that have a stand-in for it.
+        self._owners: dict[str, set[int]] = {}
+        self._around_block = set(_frames())
         self._has_ended = False
-        cleanup.callback(setattr, self, "_has_ended", True)
+        cleanup.callback(self._end)
         self.enter, self.leave = _uncompiled(self._enter), _uncompiled(self._leave)
 
     def watch(self, name: str, module: Any) -> None:
@@ -44,14 +50,37 @@ class Calls:
             for method in self._method_names(type(module)):
                 label = name if method == "forward" else f"{name}.{method}"
                 self._cleanup.callback(_StandIn(module, method, label, self).withdraw)
+                self._owners.setdefault(method, set()).add(id(module))
+
+    def _end(self) -> None:
+        self._has_ended = True
+        self._owners.clear()
+        self._around_block.clear()
 
     def _enter(self) -> None:
+        if self._thread.depth == 0 and not _is_in_backward_pass():
+            self._refuse_unseen_method()
         self._thread.depth += 1
+
+    def _refuse_unseen_method(self) -> None:
+        """A method that was looked up before the block began goes round its stand-in."""
+        for frame in _frames():
+            code = frame.f_code
+            owners = self._owners.get(code.co_name)
+            # What is resumed later has been entered as a gap.
+            if not owners or frame in self._around_block or code.co_flags & _RESUMABLE:
+                continue
+            if code.co_argcount and id(frame.f_locals.get(code.co_varnames[0])) in owners:
+                raise ValueError(
+                    f"the result of {code.co_qualname} cannot be captured; "
+                    f"look it up in the block, as in model.{code.co_name}(...)"
+                )
 
     def _leave(self, name: str, result: Any) -> None:
         # A global hook that raises ends a call that we did not see begin.
         self._thread.depth = max(0, self._thread.depth - 1)
-        if self._thread.depth == 0 and result is not None and not self._has_ended:
+        is_outermost = self._thread.depth == 0 and not _is_in_backward_pass()
+        if is_outermost and result is not None and not self._has_ended:
             self._on_output(name, result)
 
 
@@ -125,6 +154,18 @@ def _replicated(model: Any) -> set[int]:
     parallel = sys.modules["torch"].nn.DataParallel
     wrappers = (m for m in model.modules() if isinstance(m, parallel) and len(m.device_ids) > 1)
     return {id(module) for wrapper in wrappers for module in wrapper.module.modules()}
+
+
+def _frames() -> Iterator[FrameType]:
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None:
+        yield frame
+        frame = frame.f_back
+
+
+def _is_in_backward_pass() -> bool:
+    """Checkpointing then runs parts of the model again, for no one to see their results."""
+    return bool(sys.modules["torch"]._C._current_graph_task_id() != -1)
 
 
 def _uncompiled(hook: Callable[..., None]) -> Any:
