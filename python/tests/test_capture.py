@@ -124,7 +124,7 @@ def test_a_compiled_model_pairs_with_the_plain_one(tmp_path):
 
 def test_a_capture_that_fails_leaves_what_was_there(tmp_path):
     model, path = nn.Linear(2, 2), tmp_path / "run"
-    path.write_bytes(old := FIXTURE.read_bytes())
+    path.write_text("old")
     with pytest.raises(ZeroDivisionError), capture(model, path):
         model(torch.ones(2))
         raise ZeroDivisionError
@@ -134,7 +134,7 @@ def test_a_capture_that_fails_leaves_what_was_there(tmp_path):
         pytest.fail("the block ran")
     with pytest.raises(TypeError, match="not a dict"), capture({}, path):
         pass
-    assert (os.listdir(tmp_path), path.read_bytes(), model._forward_hooks) == (["run"], old, {})
+    assert (os.listdir(tmp_path), path.read_text(), model._forward_hooks) == (["run"], "old", {})
 
 
 def test_the_stored_format_is_read_and_a_later_one_refused(tmp_path):
@@ -297,18 +297,9 @@ def test_gradients_need_a_backward_pass(tmp_path):
     assert os.listdir(tmp_path) == []
 
 
-def test_only_a_capture_or_an_empty_file_is_replaced(tmp_path):
+def test_a_capture_keeps_modes_links_and_pipes(tmp_path):
     model, x, path = nn.Tanh(), torch.ones(2), tmp_path / "run"
-    save_file({"w": x}, tmp_path / "weights")
-    snapshot = FIXTURE.with_name("snapshot-1.safetensors")
-    for data in [b"notes", (tmp_path / "weights").read_bytes(), snapshot.read_bytes()]:
-        path.write_bytes(data)
-        with pytest.raises(OSError, match=r"run: .*is not a capture"), capture(model, path):
-            pytest.fail("the block ran")
-        path.unlink()
-        with pytest.raises(OSError, match="is not a capture"), capture(model, path):
-            model(x), path.write_bytes(data)
-        assert path.read_bytes() == data
+    path.touch()
     (tmp_path / "link").symlink_to(path)
     path.chmod(0o640)
     for data in [b"", FIXTURE.read_bytes()]:

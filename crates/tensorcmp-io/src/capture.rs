@@ -25,8 +25,8 @@ use crate::{
 /// Writes a run's tensors as they are computed, so that they need not fit in memory together.
 ///
 /// A comparison with such a file follows their order, and names the first that differs. The file
-/// appears in [`Self::finish`], whole, or not at all. It replaces only an earlier capture or an
-/// empty file, whose mode it keeps.
+/// appears in [`Self::finish`], whole, or not at all. It keeps the mode of a file that it
+/// replaces.
 pub struct Recorder {
     path: PathBuf,
     /// A file that has no name, beside the one to come.

@@ -1,4 +1,5 @@
-//! Where a snapshot or a capture is written. Neither replaces anything but its own kind.
+//! Where a snapshot or a capture is written. A test chooses a snapshot's path by itself, so that
+//! replaces only its own kind. A capture goes where its caller says.
 
 use std::{
     fs::{self, File, Permissions},
@@ -10,7 +11,7 @@ use tensorcmp::{Error, ErrorCode};
 
 use crate::safetensors::metadata::Kind;
 
-/// A path that holds nothing, an empty file, or an earlier file of the kind to come.
+/// A path that holds nothing, or a file that may be replaced.
 pub(crate) struct Destination {
     /// Past any link, so that the link is kept.
     path: PathBuf,
@@ -30,7 +31,8 @@ impl Destination {
             return Err(ErrorKind::IsADirectory.into());
         }
         // Opening a pipe could wait for ever.
-        if !earlier.is_file() || earlier.len() > 0 && Kind::of(File::open(path)?) != Some(kind) {
+        let is_guarded = kind == Kind::Snapshot && earlier.len() > 0;
+        if !earlier.is_file() || is_guarded && Kind::of(File::open(path)?) != Some(kind) {
             let cause = format!("it exists and is not a {kind}; remove it if it is not wanted");
             return Err(io::Error::new(ErrorKind::AlreadyExists, cause));
         }

@@ -28,7 +28,7 @@ def capture(model: Any, path: str | os.PathLike[str], *, gradients: bool = False
 
     Args:
         model: A ``torch.nn.Module``.
-        path: The safetensors file to write. It may replace an earlier capture or an empty file.
+        path: The safetensors file to write.
         gradients: Also records the gradient of each output and parameter. The block must then
             hold a backward pass.
     """
