@@ -2,10 +2,10 @@
 
 use std::path::Path;
 
-use tensorcmp::{Error, ErrorCode, Result, TensorView};
+use tensorcmp::{Error, ErrorCode, Result};
 use tensorcmp_io::{
     Hints, TensorFile,
-    unstable::{hints_with_dtype_advice, used_hints},
+    unstable::{agrees_with_hint, hints_with_dtype_advice},
 };
 
 use crate::flags::{Compare, Data, OneSide};
@@ -95,16 +95,6 @@ impl<'a> Input<'a> {
         let file = TensorFile::open(path, &hints)?;
         Ok(Self { path, file, hints })
     }
-
-    /// Whether the file was read with the hint for a property, or says the same itself.
-    fn agrees_on(&self, property: &str) -> Result<bool> {
-        let agrees = |tensor: &TensorView| match property {
-            "dtype" => self.hints.dtype == Some(tensor.dtype()),
-            "shape" => self.hints.shape.as_deref() == Some(tensor.shape()),
-            other => other == "format",
-        };
-        Ok(used_hints(&self.file) || self.file.tensors()?.iter().all(|(_, tensor)| agrees(tensor)))
-    }
 }
 
 /// A flag that every file it is meant for contradicts would otherwise be ignored in silence.
@@ -118,7 +108,7 @@ fn check_effect(
         return Ok(());
     };
     for input in inputs {
-        if input.agrees_on(property)? {
+        if agrees_with_hint(&input.file, &input.hints, property)? {
             return Ok(());
         }
     }

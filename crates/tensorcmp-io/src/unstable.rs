@@ -2,7 +2,7 @@
 
 use std::{panic::RefUnwindSafe, sync::Arc};
 
-use tensorcmp::{NamedTensors, Result};
+use tensorcmp::{NamedTensors, Result, TensorView};
 
 pub use crate::own_reports::{DRAFT_PREFIX, holds_report};
 pub use crate::snapshot::check_snapshot_path;
@@ -18,9 +18,14 @@ pub fn take_tensors(file: &mut TensorFile) -> Result<NamedTensors<'_>> {
     file.named(&entries)
 }
 
-/// Whether the [`Hints`] were needed to read this input.
-pub fn used_hints(file: &TensorFile) -> bool {
-    file.used_hints
+/// Whether the file was read with the hint for a property, or says the same itself.
+pub fn agrees_with_hint(file: &TensorFile, hints: &Hints, property: &str) -> Result<bool> {
+    let agrees = |(_, tensor): (_, &TensorView)| match property {
+        "dtype" => hints.dtype == Some(tensor.dtype()),
+        "shape" => hints.shape.as_deref() == Some(tensor.shape()),
+        other => other == "format",
+    };
+    Ok(file.used_hints || file.tensors()?.iter().all(agrees))
 }
 
 /// No hints yet, and `advice` on how the user can give an element type.

@@ -3,10 +3,10 @@
 use std::{path::PathBuf, sync::atomic::Ordering};
 
 use pyo3::prelude::*;
-use tensorcmp::{NamedTensors, Result, TensorView};
+use tensorcmp::{NamedTensors, Result};
 use tensorcmp_io::{
     Hints, TensorFile,
-    unstable::{hints_with_dtype_advice, used_hints, with_interrupt},
+    unstable::{agrees_with_hint, hints_with_dtype_advice, with_interrupt},
 };
 
 use crate::{errors::contained, signals::abandoned_on_signal, tensor::Tensor};
@@ -84,12 +84,7 @@ impl Input {
     /// Whether this is a file that was read with its hint for a property, or says the same itself.
     fn agrees_on(&self, property: &str) -> PyResult<bool> {
         let Contents::File { file, hints, .. } = &self.0 else { return Ok(false) };
-        let agrees = |tensor: &TensorView| match property {
-            "dtype" => hints.dtype == Some(tensor.dtype()),
-            "shape" => hints.shape.as_deref() == Some(tensor.shape()),
-            other => other == "format",
-        };
-        contained(|| Ok(used_hints(file) || file.tensors()?.iter().all(|(_, t)| agrees(t))))
+        contained(|| agrees_with_hint(file, hints, property))
     }
 
     fn save_snapshot(&self, py: Python, path: PathBuf) -> PyResult<()> {

@@ -101,7 +101,7 @@ impl Accounts {
             }
             [None, _] => (Verdict::Missing, format!("missing from {}", actual.source)),
         };
-        let [a, e] = sides.map(|side| Some(side?.value.view()).filter(|_| cause.is_none()));
+        let [a, e] = sides.map(|side| side?.value.numbers());
         let blank = TensorReport { expected_shape: None, ..TensorReport::new(name, a, e) };
         self.failures.push(match cause {
             Some(cause) => {

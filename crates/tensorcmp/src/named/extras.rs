@@ -1,5 +1,7 @@
 //! What an input holds besides tensors: settings, which must be equal, and bytes of unknown meaning.
 
+use std::str::Utf8Chunk;
+
 use crate::{
     DType, Error, Result, TensorView,
     report::{Count, Shown},
@@ -19,9 +21,14 @@ pub enum Extra<'a> {
 }
 
 impl<'a> Extra<'a> {
-    pub(super) fn view(&self) -> &TensorView<'a> {
+    fn view(&self) -> &TensorView<'a> {
         let (Self::Numbers(view) | Self::Text(view) | Self::Unknown(view, _)) = self;
         view
+    }
+
+    /// What has a type and a shape worth showing.
+    pub(super) fn numbers(&self) -> Option<&TensorView<'a>> {
+        if let Self::Numbers(view) = self { Some(view) } else { None }
     }
 
     pub(super) fn cause(&self) -> Option<&Error> {
@@ -75,5 +82,8 @@ fn quote(text: &TensorView, at: usize) -> String {
     let (start, end) = (at.saturating_sub(REACH), text.len().min(at + REACH));
     let bytes: Vec<_> = text.values(start..end).map(|byte| byte.real() as u8).collect();
     let [before, after] = [start > 0, end < text.len()].map(|is_cut| if is_cut { "…" } else { "" });
-    format!("{before}{:?}{after}", String::from_utf8_lossy(&bytes))
+    let escaped = |chunk: Utf8Chunk| {
+        format!("{}{}", chunk.valid().escape_debug(), chunk.invalid().escape_ascii())
+    };
+    format!("{before}\"{}\"{after}", String::from_iter(bytes.utf8_chunks().map(escaped)))
 }

@@ -28,7 +28,7 @@ parameters! {
     /// `|a - e| <= rtol (|e| + scale)`, and in each row `rms(a - e) <= rtol/4 (rms(e) + scale/16)`
     "auto" =>
     /// This is the default, for when you have no numbers in mind. It is a judgement that later
-    /// releases may sharpen; every other criterion keeps its meaning for good. A correctly rounded
+    /// releases correct wherever it proves wrong. A correctly rounded
     /// cast that does not overflow always passes, except into the types that must be equal: integers, bool, f8e8m0 and
     /// floats of fewer than 8 bits.
     pub struct Auto {
