@@ -28,6 +28,7 @@ mod ggml;
 mod gguf;
 mod gzip;
 mod hints;
+mod json;
 mod limits;
 mod mapping;
 mod names;

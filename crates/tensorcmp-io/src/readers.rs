@@ -1,6 +1,8 @@
 //! The table of formats. The first that recognises an input reads it.
 
-use crate::{context::Readers, folder, gguf, npy, onnx, raw, safetensors, shards, text, torch};
+use crate::{
+    context::Readers, folder, gguf, json, npy, onnx, raw, safetensors, shards, text, torch,
+};
 
 pub(crate) static READERS: Readers = Readers {
     files: &[
@@ -10,6 +12,7 @@ pub(crate) static READERS: Readers = Readers {
         npy::ARCHIVE,
         gguf::READER,
         shards::INDEX,
+        json::READER,
         onnx::READER,
         text::READER,
         raw::READER,

@@ -3,6 +3,7 @@
 mod checks;
 mod files;
 mod framing;
+mod printed;
 mod settings;
 mod torch;
 mod words;
@@ -18,7 +19,7 @@ pub(crate) struct Target {
     words: &'static [&'static [u8]],
 }
 
-pub(crate) const TARGETS: [Target; 14] = [
+pub(crate) const TARGETS: [Target; 18] = [
     files::NPY,
     files::NPZ,
     files::SAFETENSORS,
@@ -29,6 +30,10 @@ pub(crate) const TARGETS: [Target; 14] = [
     files::GGUF,
     files::ONNX,
     files::TEXT,
+    printed::PRINTED,
+    printed::IREE,
+    printed::JSON,
+    printed::POLYGRAPHY,
     files::RAW,
     files::FOLDER,
     settings::CRITERION,

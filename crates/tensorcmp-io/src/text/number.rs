@@ -5,10 +5,14 @@ use tensorcmp::Value;
 use crate::error::excerpt;
 
 /// `%f` of the largest f64, with every digit of the smallest after it, is shorter.
-const MAX_LEN: usize = 4096;
+pub(super) const MAX_LEN: usize = 4096;
+
+/// What typesetting and word processors put for a minus.
+const DASHES: [char; 7] =
+    ['\u{2212}', '\u{2010}', '\u{2011}', '\u{2012}', '\u{2013}', '\u{2014}', '\u{ff0d}'];
 
 /// What tables put where a value is missing.
-const PLACEHOLDERS: [&str; 8] = ["na", "n/a", "null", "none", "nil", "-", "--", "?"];
+const PLACEHOLDERS: [&str; 9] = ["na", "n/a", "<na>", "null", "none", "nil", "-", "--", "?"];
 
 /// What a number shows of how its file writes fractions.
 #[derive(Clone, Copy, PartialEq)]
@@ -21,28 +25,42 @@ pub(super) enum Mark {
 }
 
 pub(super) fn parse(cell: &[u8]) -> Option<(Value, Mark)> {
-    let text = str::from_utf8(cell).ok().filter(|text| text.len() <= MAX_LEN)?;
+    let text = as_text(cell)?;
     if let Some(value) = plain(text) {
         return Some((value, if text.contains('.') { Mark::Point } else { Mark::None }));
     }
-    let text = text.replace('\u{2212}', "-").to_ascii_lowercase();
+    let text = text.replace(DASHES, "-").to_ascii_lowercase();
+    // Old Windows rounds `1.#INF` to this. With a minus, it could as well be its NaN, `-1.#IND`.
+    if text == "1.#j" {
+        return Some((Value::Real(f64::INFINITY), Mark::Point));
+    }
     let (text, mark) = without_commas(text)?;
     let bare = text.strip_prefix('(').and_then(|text| text.strip_suffix(')')).unwrap_or(&text);
     Some((bare.strip_suffix('j').map_or_else(|| real(&text), complex)?, mark))
 }
 
+pub(crate) fn as_text(cell: &[u8]) -> Option<&str> {
+    str::from_utf8(Some(cell).filter(|cell| cell.len() <= MAX_LEN)?).ok()
+}
+
 /// Why a cell is no number.
-pub(super) fn complaint(cell: &[u8]) -> String {
+pub(crate) fn complaint(cell: &[u8]) -> String {
     let (text, shown) = (String::from_utf8_lossy(&cell[..cell.len().min(MAX_LEN)]), excerpt(cell));
     let digits = text.trim_start_matches(['+', '-']).to_ascii_lowercase();
     let cause = match digits.strip_prefix("0x") {
         _ if cell.is_empty() => return "a cell is empty; write nan for a missing value".into(),
+        _ if cell.len() > MAX_LEN => "is too long to be a number",
+        _ if is_integer(&text) => "is an integer that no element type holds exactly",
         _ if text.parse::<f64>().is_ok() => "is too large for f64",
+        _ if text.contains("1.#") => "is an infinity or a NaN, rounded; print more digits",
+        _ if text.ends_with('\u{fffd}') => "ends in a character that is truncated, or not UTF-8",
         _ if is_placeholder(cell) => "stands for a missing value; write nan for that",
         Some(digits) if digits.bytes().all(|digit| digit.is_ascii_hexdigit()) => {
             "could be an integer or a float's bits; write it in decimal, or as %a does"
         }
-        _ if text.contains("...") || text.contains('…') => "shows that values were left out",
+        _ if text.contains("...") || text.contains('…') => {
+            "shows that the text is cut short, as values were left out"
+        }
         _ => "is not a number",
     };
     format!("{shown:?} {cause}")
@@ -50,7 +68,23 @@ pub(super) fn complaint(cell: &[u8]) -> String {
 
 /// Whether a cell is written as a number, even one that is too large.
 pub(super) fn is_numeral(cell: &[u8]) -> bool {
-    parse(cell).is_some() || str::from_utf8(cell).is_ok_and(|text| text.parse::<f64>().is_ok())
+    parse(cell).is_some() || as_text(cell).is_some_and(|text| text.parse::<f64>().is_ok())
+}
+
+/// Numbers, and maybe empty cells.
+pub(super) fn is_row(cells: &[&[u8]]) -> bool {
+    let mut filled = cells.iter().filter(|cell| !cell.is_empty()).peekable();
+    filled.peek().is_some() && filled.all(|cell| parse(cell).is_some())
+}
+
+/// `0`, `1`, `2` and so on, as pandas names columns that have no names.
+pub(super) fn is_count<'a>(cells: impl IntoIterator<Item = &'a [u8]>) -> bool {
+    cells.into_iter().enumerate().all(|(k, cell)| cell == k.to_string().as_bytes())
+}
+
+pub(crate) fn is_integer(text: &str) -> bool {
+    let digits = text.strip_prefix(['+', '-']).unwrap_or(text);
+    !digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_digit())
 }
 
 fn is_placeholder(cell: &[u8]) -> bool {
@@ -60,6 +94,7 @@ fn is_placeholder(cell: &[u8]) -> bool {
 
 /// Whether a cell was probably meant as a value, be it a number or not.
 pub(super) fn is_value(cell: &[u8]) -> bool {
+    let cell = &cell[..cell.len().min(MAX_LEN + 1)];
     let unsigned = cell.iter().find(|byte| !b"+-.([".contains(byte));
     let is_one_word = !cell.contains(&b' ');
     is_placeholder(cell)
@@ -67,10 +102,19 @@ pub(super) fn is_value(cell: &[u8]) -> bool {
         || is_one_word && unsigned.is_some_and(u8::is_ascii_digit)
 }
 
-fn plain(text: &str) -> Option<Value> {
+/// In decimal, as most languages write a number.
+#[inline]
+pub(crate) fn plain(text: &str) -> Option<Value> {
     match text.parse::<i128>() {
         Ok(0) if text.starts_with('-') => Some(Value::Real(-0.0)),
         Ok(integer) => Some(Value::Int(integer)),
+        // Such a long integer can only be a float in full, or in its shortest digits.
+        Err(_) if text.len() > 38 && is_integer(text) => {
+            let digits = text.trim_start_matches(['+', '-', '0']);
+            let is_float =
+                |x: &f64| [x.abs().to_string(), format!("{:.0}", x.abs())].contains(&digits.into());
+            text.parse().ok().filter(is_float).map(Value::Real)
+        }
         Err(_) => {
             let is_word = || !text.ends_with(|last: char| last.is_ascii_digit() || last == '.');
             text.parse().ok().filter(|x: &f64| x.is_finite() || is_word()).map(Value::Real)

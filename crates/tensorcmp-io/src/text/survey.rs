@@ -4,8 +4,9 @@ use tensorcmp::{DType, Result, Value};
 
 use super::{
     lines::{Delimiter, Line},
-    number::{self, Mark},
-    table::{Table, is_count},
+    number::{self, Mark, is_count},
+    padding::Padding,
+    table::{Counts, Table},
 };
 use crate::{encode::Demands, error::excerpt};
 
@@ -23,6 +24,9 @@ pub(super) struct Survey<'a> {
     inexact: Example<'a>,
     /// The first cell with each [`Mark`].
     marks: [Example<'a>; 4],
+    /// Some row starts at the very start of its line.
+    has_flush_row: bool,
+    pub padding: Padding<'a>,
 }
 
 impl<'a> Survey<'a> {
@@ -31,20 +35,24 @@ impl<'a> Survey<'a> {
     pub(super) fn of(table: &mut Table<'a>, wanted: Option<usize>) -> Result<Self> {
         let is_one_column = settle_lone_commas(table, wanted)?;
         let mut survey = Self::default();
-        for line in table.rows {
+        for line in table.rows.every() {
+            if line.is_empty() {
+                survey.padding.add_empty(line, table.delimiter);
+                continue;
+            }
+            survey.has_flush_row |= !line.text.starts_with(b" ");
             let mut previous: &[u8] = &[];
-            let width = table.row(&line, |cell| {
+            let Counts { values: width, trailing } = table.row(&line, |cell| {
                 if table.delimiter == Delimiter::Comma {
                     check_not_split(&line, std::mem::replace(&mut previous, cell), cell)?;
                 }
                 survey.add(line, cell)
             })?;
-            let is_among_rows = survey.rows > 0 || table.names == width;
-            if is_among_rows && wanted.is_none() && line.follows_empty_row(table.delimiter, width) {
-                return Err(line.fault(
-                    "the row above has only empty cells, which could be a gap or missing values; \
-                     write nan for those, or give the shape",
-                ));
+            let empty_row = survey.padding.add_row(survey.rows == 0, trailing);
+            let is_among_rows = survey.rows > 0 || table.names == width || width == 1;
+            let is_gap = |empty: Line| empty.cells(table.delimiter).count() == width;
+            if is_among_rows && wanted.is_none() && empty_row.is_some_and(is_gap) {
+                return Err(Padding::gap_above(&line));
             }
             if survey.rows == 0 {
                 survey.width = width;
@@ -56,6 +64,9 @@ impl<'a> Survey<'a> {
                 )));
             }
             survey.rows += 1;
+        }
+        if survey.width == 1 && wanted.is_none() {
+            survey.padding.check_column()?;
         }
         let is_doubtful =
             table.delimiter == Delimiter::Space && survey.width == 1 && !is_one_column;
@@ -102,10 +113,11 @@ impl<'a> Survey<'a> {
         let may_be_header =
             table.names == 0 && self.rows > 1 && is_count(first.cells(table.delimiter));
         // Among other integers, or in what `printf` writes, a count is ordinary data.
-        let is_suspect =
-            may_be_header && table.delimiter != Delimiter::Space && self.integers == self.width;
+        let is_aligned_as_header = first.text.starts_with(b" ") && self.has_flush_row;
+        let is_like_pandas = table.delimiter != Delimiter::Space || is_aligned_as_header;
+        let is_suspect = may_be_header && is_like_pandas && self.integers == self.width;
         if may_be_header && wanted == Some(self.count - self.width) {
-            table.rows.next();
+            table.header = table.rows.next();
         } else if is_suspect && wanted.is_none() {
             return Err(first.fault(
                 "it is ambiguous: 0, 1 and so on could be values, or a header of column numbers, \

@@ -3,6 +3,7 @@
 mod accounts;
 mod folders;
 mod fuzzing;
+mod json;
 mod models;
 mod pickles;
 mod surface;
