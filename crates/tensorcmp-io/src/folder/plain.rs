@@ -115,6 +115,10 @@ fn read_file(path: &Path, context: &mut Context) -> Result<Outcome> {
     }
     let reader = reader_for(&source, context);
     let cause = match reader.and_then(|reader| context.parse(&source, reader)) {
+        Ok(contents) if kind.is_some() && source.is_like_text() && is_prose(&contents) => {
+            context.used_hints = used_hints;
+            return Ok(Outcome::Whole(Item::PassedOver(kinds::LOG.into())));
+        }
         Ok(contents) => return context.keep_contents(source.file, contents).map(Outcome::Read),
         Err(cause) => cause,
     };
@@ -129,6 +133,11 @@ fn read_file(path: &Path, context: &mut Context) -> Result<Outcome> {
         Some(reason) => Item::PassedOver(reason.into()),
         None => context.unknown(source.file, cause)?,
     }))
+}
+
+/// Whether a log is more than a table: it has records, or values among its words.
+fn is_prose(log: &Contents) -> bool {
+    !log.is_bare || log.entries.iter().any(|entry| matches!(entry.item, Item::Unknown(..)))
 }
 
 fn reader_for(source: &Source, context: &Context) -> Result<&'static FileReader> {

@@ -105,7 +105,7 @@ impl Reader<'_> {
     fn file(&self, mut string: Scanner, reader: &FileReader, walk: &mut Walk) -> Result<()> {
         let (start, text) = (string, string.text);
         let digits = match string.quoted()? {
-            quoted if text.has(quoted, |byte| byte == b'\\') => {
+            quoted if !text.split_far(quoted, |byte| byte == b'\\').1.is_empty() => {
                 { start }.string()?.into_bytes().into()
             }
             quoted => Cow::from(&quoted[1..quoted.len() - 1]),

@@ -109,15 +109,14 @@ impl<'a> Scanner<'a> {
     /// A string as it is written, with its quotes and escapes.
     pub(super) fn quoted(&mut self) -> Result<&'a [u8]> {
         self.peek();
-        let (start, mut is_escaped) = (self.rest, false);
+        let start = self.rest;
         self.expect(b'"')?;
-        let (inside, rest) = self.text.split(self.rest, |byte| {
-            let is_end = byte == b'"' && !is_escaped;
-            is_escaped = byte == b'\\' && !is_escaped;
-            is_end
-        });
-        self.rest = rest;
-        self.expect(b'"').map(|()| &start[..inside.len() + 2])
+        loop {
+            self.rest = self.text.split_far(self.rest, |byte| (byte == b'"') | (byte == b'\\')).1;
+            let [b'\\', _, rest @ ..] = self.rest else { break };
+            self.rest = rest;
+        }
+        self.expect(b'"').map(|()| &start[..start.len() - self.rest.len()])
     }
 
     pub(super) fn string(&mut self) -> Result<String> {

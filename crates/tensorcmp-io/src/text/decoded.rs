@@ -9,6 +9,8 @@ use crate::{context::Context, gzip::drain, hints::Interrupt, mapping::Mapping, s
 
 const PIECE_LEN: usize = 256;
 
+const BLOCK_LEN: usize = 32;
+
 const LEN_PER_LOOK: usize = 1 << 20;
 
 pub(crate) struct Text {
@@ -81,6 +83,20 @@ impl Text {
             }
         }
         (part, &[])
+    }
+
+    /// As [`Self::split`], but faster if the byte is far off, as whole blocks are tested in vectors.
+    #[inline]
+    pub(crate) fn split_far<'a>(
+        &self,
+        part: &'a [u8],
+        wanted: impl Fn(u8) -> bool,
+    ) -> (&'a [u8], &'a [u8]) {
+        let is_clear = |block: &&[u8; BLOCK_LEN]| {
+            !block.iter().fold(false, |found, &byte| found | wanted(byte)) && self.reading(*block)
+        };
+        let clear_len = part.as_chunks().0.iter().take_while(is_clear).count() * BLOCK_LEN;
+        part.split_at(clear_len + self.split(&part[clear_len..], wanted).0.len())
     }
 
     #[inline]

@@ -7,6 +7,9 @@ const PLAIN_ERRORS: &str =
 /// This much of a line settles it.
 const SAMPLE_LEN: usize = 256;
 
+/// A wider cell has room for its number.
+const MAX_NARROW_LEN: usize = 20;
+
 /// `before` is the line up to a `#`, and `rest` is all the text from there on.
 pub(super) fn starts_comment(before: &[u8], rest: &[u8]) -> bool {
     // Most comments start so, and there may be millions.
@@ -19,7 +22,7 @@ pub(super) fn starts_comment(before: &[u8], rest: &[u8]) -> bool {
     let (word, after) = (&line[1..end], &line[end..]);
     let is_cell = match before {
         // Old Windows writes `1.#INF`, and rounds that to `1.#J`.
-        [.., b'1', b'.'] if word.starts_with(char::is_uppercase) => true,
+        [.., b'1', b'.'] if word.starts_with(char::is_alphabetic) => true,
         _ if word.bytes().all(|byte| byte == b'#') => is_too_narrow(before, word.len() + 1, after),
         _ => is_error(before, word, after),
     };
@@ -29,7 +32,7 @@ pub(super) fn starts_comment(before: &[u8], rest: &[u8]) -> bool {
 /// Whether a line is nothing but hashes, which could be a rule between comments or one cell.
 pub(super) fn is_rule(comment: &[u8]) -> bool {
     let hashes = comment.trim_ascii_end();
-    (3..SAMPLE_LEN).contains(&hashes.len()) && hashes.iter().all(|&byte| byte == b'#')
+    (3..=MAX_NARROW_LEN).contains(&hashes.len()) && hashes.iter().all(|&byte| byte == b'#')
 }
 
 /// A spreadsheet fills a cell with hashes if its number does not fit.
@@ -53,7 +56,7 @@ fn is_error(before: &[u8], word: &str, after: &str) -> bool {
     let is_in_row = matches!(before, [.., b',' | b';' | b'"']);
     let next = after.trim_start_matches(' ');
     let ends_cell = !next.starts_with(char::is_alphabetic) || next.starts_with("nan");
-    word == "N/A"
+    word.eq_ignore_ascii_case("N/A")
         || PLAIN_ERRORS.split(' ').any(|known| known == word)
         || ends_cell && (is_code && (is_marked || is_in_row) || is_marked && is_in_row)
 }

@@ -14,6 +14,8 @@ use crate::{
 /// Enough for the highest rank.
 const MAX_HEADING_LEN: usize = 1024;
 
+const MAX_RESULTS: usize = 10_000;
+
 pub(super) fn starts(mut tokens: Tokens) -> bool {
     heading(&mut tokens, 0).is_some()
 }
@@ -25,6 +27,7 @@ pub(super) fn read(mut tokens: Tokens, spill: &mut Spill) -> Result<Contents> {
         let (mut start, place) = (tokens, contents.entries.len());
         let (shape, dtype) = heading(&mut tokens, place)
             .ok_or_else(|| start.misplaced("the end, or the next result,"))?;
+        limits::check(place + 1, MAX_RESULTS, "results or more")?;
         let stored = values(&mut tokens, shape, dtype, spill)?;
         if place == 0 && tokens.peek().is_none() {
             return Ok(Contents::bare(stored));

@@ -27,6 +27,7 @@ pub(super) fn find<'a>(
     let labels = |columns: usize, rows: Lines<'a>| {
         let row = { rows }.next()?.sample(delimiter);
         let (labels, values) = row.split_at_checked(columns)?;
+        let values = without_trailing(values);
         let is_labelled = labels.iter().all(|label| !label.is_empty()) && is_row(values);
         is_labelled.then_some(Labels { columns, width: values.len(), rows })
     };
@@ -35,7 +36,7 @@ pub(super) fn find<'a>(
     };
     let unnamed = names.iter().enumerate().take_while(is_unnamed).count();
     if unnamed > 0 {
-        let names = &names[unnamed..];
+        let names = without_trailing(&names[unnamed..]);
         return labels(unnamed, below).filter(|x| x.width == names.len() && are_names(names));
     }
     if !is_count(names.iter().copied()) && (is_row(&names) || margins::could_be_data(header)) {
@@ -56,6 +57,11 @@ pub(super) fn find<'a>(
     let is_short = || first.cells(delimiter).count() == header.cells(delimiter).count() + 1;
     labels(1, below)
         .filter(|_| are_names(&names) && has_row_names(&names, below, delimiter) && is_short())
+}
+
+/// A delimiter may end a line.
+fn without_trailing<'c, 'a>(cells: &'c [&'a [u8]]) -> &'c [&'a [u8]] {
+    &cells[..cells.iter().rposition(|cell| !cell.is_empty()).map_or(0, |last| last + 1)]
 }
 
 fn are_names(cells: &[&[u8]]) -> bool {

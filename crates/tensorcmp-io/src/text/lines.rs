@@ -54,11 +54,12 @@ impl<'a> Lines<'a> {
 
     fn next_of_any_kind(&mut self) -> Option<Line<'a>> {
         let (file, all) = (self.file, Some(self.rest).filter(|rest| !rest.is_empty())?);
-        let is_break = |byte| matches!(byte, b'\n' | b'\r');
-        let is_mark = |byte| is_break(byte) || matches!(byte, b'#' | b'/' | b'%');
+        // With no branches, so that they run in vectors.
+        let is_break = |byte| (byte == b'\n') | (byte == b'\r');
+        let is_mark = |byte| is_break(byte) | (byte == b'#') | (byte == b'/') | (byte == b'%');
         let mut from = 0;
         let (text, rest) = loop {
-            let (text, rest) = all.split_at(from + file.split(&all[from..], is_mark).0.len());
+            let (text, rest) = all.split_at(from + file.split_far(&all[from..], is_mark).0.len());
             let is_end = match rest {
                 [b'#', ..] => hash::starts_comment(text, rest),
                 [b'/', after @ ..] => after.starts_with(b"/"),

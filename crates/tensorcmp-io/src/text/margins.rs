@@ -133,6 +133,11 @@ fn numbers(text: &str) -> impl Iterator<Item = Found<'_>> {
             without_unit => without_unit,
         };
         let (before, after) = (&text[..start], &text[end..]);
-        number::is_numeral(numeral.as_bytes()).then_some(Found { before, numeral, after })
+        let is_bits = word.strip_prefix("0x").is_some_and(|x| u64::from_str_radix(x, 16).is_ok());
+        (is_bits || number::is_numeral(numeral.as_bytes())).then_some(Found {
+            before,
+            numeral,
+            after,
+        })
     })
 }

@@ -99,7 +99,14 @@ pub(super) fn is_value(cell: &[u8]) -> bool {
     let is_one_word = !cell.contains(&b' ');
     is_placeholder(cell)
         || parse(cell).is_some()
-        || is_one_word && unsigned.is_some_and(u8::is_ascii_digit)
+        || is_one_word && unsigned.is_some_and(u8::is_ascii_digit) && !is_date_or_time(cell)
+}
+
+/// It starts as `2024-01-05` or `12:30` does.
+pub(super) fn is_date_or_time(cell: &[u8]) -> bool {
+    let outline = cell.iter().map(|&byte| if byte.is_ascii_digit() { b'0' } else { byte });
+    let outline: Vec<_> = outline.take(10).collect();
+    matches!(&outline[..], b"0000-00-00" | b"00/00/0000" | b"00:00" | b"00:00:00")
 }
 
 /// In decimal, as most languages write a number.

@@ -25,7 +25,7 @@ pub(super) struct Opening<'a> {
 }
 
 impl<'a> Opening<'a> {
-    /// The first that has no label, or else the first of all.
+    /// The first that is certain or has no label, or else the first of all.
     pub(super) fn find(mut lines: Lines<'a>) -> Option<Self> {
         let (mut above, mut best) = (Vec::new(), None::<Self>);
         while let Some(line) = lines.next().filter(|_| above.len() <= MAX_LINES_ABOVE) {
@@ -34,7 +34,8 @@ impl<'a> Opening<'a> {
             }
             if let Some(found) = Self::on(line, lines) {
                 let is_certain = found.is_certain;
-                if best.as_ref().is_none_or(|best| best.is_labelled && !found.is_labelled) {
+                let is_plainer = is_certain || !found.is_labelled;
+                if best.as_ref().is_none_or(|best| best.is_labelled && is_plainer) {
                     best = Some(Self { titles: [&above[..], &found.titles].concat(), ..found });
                 }
                 if is_certain {
@@ -48,9 +49,13 @@ impl<'a> Opening<'a> {
 
     fn on(line: Line<'a>, below: Lines<'a>) -> Option<Self> {
         let head = line.head();
-        let count = |wanted| head.iter().filter(|&&byte| byte == wanted).count();
-        let label_end = head.iter().position(|byte| b":=".contains(byte)).map(|mark| mark + 1);
-        [0].into_iter().chain(label_end).find_map(|start| {
+        let count = |wanted: &[u8]| head.iter().filter(|byte| wanted.contains(byte)).count();
+        // As after `print("out:", x)`, `print(f"{x=}")` or `print("out", x)`.
+        let mark = head.iter().position(|byte| b":=".contains(byte));
+        let call = head.iter().position(|&byte| byte == b'(');
+        let space = call.and_then(|call| head[..call].iter().rposition(u8::is_ascii_whitespace));
+        let label_ends = mark.into_iter().chain(space).map(|last| last + 1);
+        [0].into_iter().chain(label_ends).find_map(|start| {
             let (tokens, is_labelled) = (Tokens::new(line, start, below), start > 0);
             // Tokens run on to the next line, but that gets its own turn.
             if head[start..].trim_ascii().is_empty() && head.len() == line.text.len() {
@@ -62,7 +67,7 @@ impl<'a> Opening<'a> {
                 () if printed::starts_list(tokens) => (Style::Python, false),
                 () => return None,
             };
-            let is_certain = is_certain || count(b'[') > count(b']');
+            let is_certain = is_certain || count(b"[(") > count(b"])");
             let titles = vec![Line { text: &line.text[..start], ..line }];
             Some(Self { style, tokens, titles, is_certain, is_labelled })
         })

@@ -45,7 +45,11 @@ pub(super) fn starts_list(mut tokens: Tokens) -> bool {
 }
 
 fn starts_value(tokens: &mut Tokens) -> bool {
-    while tokens.eat("[") || tokens.eat("(") {}
+    for _ in 0..limits::DEPTH {
+        if !tokens.eat("[") && !tokens.eat("(") {
+            break;
+        }
+    }
     let word = tokens.word();
     number::is_numeral(word)
         || word == b"..."
@@ -122,7 +126,8 @@ impl<'a, F: FnMut(Value, &[u8], &Tokens) -> Result<()>> Parser<'a, F> {
             return self.number(word);
         }
         let word = self.tokens.word();
-        match self.tokens.peek() {
+        // A copy looks ahead, so that a fault in this word names its own line.
+        match { self.tokens }.peek() {
             Some(b'(') if let Some(call) = call(word) => self.arguments(call, depth),
             Some(b'+' | b'-') if let Some(whole) = self.complex(word) => self.number(&whole),
             _ => self.number(numpy_flag(word).unwrap_or(word)),

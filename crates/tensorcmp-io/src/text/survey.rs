@@ -49,7 +49,8 @@ impl<'a> Survey<'a> {
                 survey.add(line, cell)
             })?;
             let empty_row = survey.padding.add_row(survey.rows == 0, trailing);
-            let is_among_rows = survey.rows > 0 || table.names == width || width == 1;
+            let is_among_rows =
+                survey.rows > 0 || table.names == width || width == 1 && table.names == 0;
             let is_gap = |empty: Line| empty.cells(table.delimiter).count() == width;
             if is_among_rows && wanted.is_none() && empty_row.is_some_and(is_gap) {
                 return Err(Padding::gap_above(&line));

@@ -202,7 +202,10 @@ impl<'a> Table<'a> {
 fn ends_as_row(line: &Line, delimiter: Delimiter, width: usize) -> bool {
     let is_mark = |byte: &u8| b":=".contains(byte);
     let line = &Line { text: line.head(), ..*line };
-    let cells = line.sample(delimiter).into_iter().flat_map(|cell| cell.split(is_mark));
+    let cells = line.sample(delimiter).into_iter().flat_map(|cell| {
+        let is_time = number::is_date_or_time(cell);
+        cell.split(move |byte| is_mark(byte) && !is_time)
+    });
     let cells: Vec<_> = cells.map(<[u8]>::trim_ascii).filter(|cell| !cell.is_empty()).collect();
     let is_starred = |cell: &&[u8]| cell.iter().all(|&byte| byte == b'*');
     let Some(last) = cells.len().checked_sub(width).map(|start| &cells[start..]) else {

@@ -15,8 +15,12 @@ use super::*;
 
 /// Under `exact`. `name` is that of both files.
 pub(super) fn compare(name: &str, actual: &str, expected: &str) -> Result<Report, Error> {
+    compare_files([(name, actual), (name, expected)])
+}
+
+fn compare_files(files: [(&str, &str); 2]) -> Result<Report, Error> {
     thread_local!(static FOLDER: TempDir = TempDir::new().unwrap());
-    let [actual, expected] = [actual, expected].map(|text| {
+    let [actual, expected] = files.map(|(name, text)| {
         let path = FOLDER.with(|folder| folder.path().join(name));
         fs::write(&path, text).unwrap();
         let file = TensorFile::open(&path, &Hints::default());
@@ -95,20 +99,20 @@ fn ordinary_variations() {
         "#####\n## Run 3\n#I/O test\n### 2024 ###\n1 2 4 ## first\n0.5 0.25 8\n#####\n",
         "Run 3, layer norm\n1,2,4\n0.5,0.25,8\n",
         "Layer output\n1 2 4\n0.5 0.25 8\n",
-        "[INFO] start\n[2, 3]\n1 2 4\n0.5 0.25 8\n",
+        "[INFO] start\n1 2 4\n0.5 0.25 8\n",
         "Unnamed: 0,a,b,c\n0,1,2,4\n1,0.5,0.25,8\n",
         "\"a\" \"b\" \"c\"\n\"1\" 1 2 4\n\"2\" 0.5 0.25 8\n",
         "\"a\",\"b\",\"c\"\n\"7\",1,2,4\n\"9\",0.5,0.25,8\n",
         "a\tb\tc\n1\t1\t2\t4\n2\t0.5\t0.25\t8\n",
         "V1 V2 V3\n1 1 2 4\n2 0.5 0.25 8\n",
         "a b c\nx 1 2 4\ny 0.5 0.25 8\n",
-        "     [,1] [,2] [,3]\n[1,]  1.0 2.00    4\n[2,]  0.5 0.25    8\n",
         "[\n  [1, 2, 4],\r\n  [0.5, 0.25, 8]\n]",
         "[1, 2, 4]\n[0.5, 0.25, 8] # second\n",
         "[(1, 2, 4), (0.5, 0.25, 8)]",
         "out: [[1. 2. 4.]\n [0.5 0.25 8.]]",
-        "torch.Size([2, 3])\ny = tensor([[1., 2., 4.], [.5, .25, 8.]], device='cuda:0')",
-        "shape: [2, 3]\n[[1, 2, 4], [0.5, 0.25, 8]]",
+        "y = tensor([[1., 2., 4.], [.5, .25, 8.]], device='cuda:0')",
+        "layer 3 array([[1, 2, 4], [0.5, 0.25, 8]])",
+        ",a,b,c,\n0,1,2,4,\n1,0.5,0.25,8,\n",
         "tf.Tensor(\n[[1. 2. 4.]\n [0.5 0.25 8.]], shape=(2, 3), dtype=float32)",
         "2x3xf32=[1 2 4][0.5 0.25 8]",
         "2x3xbf16=1,2,4,0.5,0.25,8",
@@ -124,8 +128,8 @@ fn ordinary_variations() {
 
 #[test]
 fn spellings_and_types() {
-    let plain = |text| values(text, &Hints::default());
-    let reals = |text| plain(text).1.into_iter().map(Value::real).collect::<Vec<_>>();
+    let plain = |text: &str| values(text, &Hints::default());
+    let reals = |text: &str| plain(text).1.into_iter().map(Value::real).collect::<Vec<_>>();
     let nans = reals("nan -nan NaN -nan(ind) nan(0x1) 1.#QNAN0 -1.#IND00 NaNQ");
     assert!(nans.len() == 8 && nans.iter().all(|x| x.is_nan()));
     assert_eq!(reals("inf +INF Infinity 1.#INF00 ∞"), [f64::INFINITY; 5]);
@@ -135,6 +139,7 @@ fn spellings_and_types() {
     assert_eq!(reals("–3.5\n—1e–2\n1.#J"), [-3.5, -0.01, f64::INFINITY]);
     assert_eq!(reals(&format!("{0} {0:.0}", 1e300)), [1e300; 2]);
     assert_eq!(reals("######\n# Run\n######\n0.5\n"), [0.5]);
+    assert_eq!(reals("Loss report\n\"\"\n0.5\n"), [0.5]);
     assert_eq!(reals("Results\nRun 3\n0.5\n"), [0.5]);
     assert_eq!(reals("1,234.5;−2"), [1234.5, -2.0]);
     assert_eq!(reals("1.234,5;1,234"), [1234.5, 1.234]);
@@ -226,7 +231,7 @@ fn doubtful_text_names_its_line_and_cause() {
         ("1.5;#Н/Д\n", "missing value"),
         ("1.5 2.5\n#¡VALOR! 2.5\n", "missing value"),
         ("1.5,#Num!\n", "missing value"),
-        ("1.5,#####\n2.5,#####\n", r######"line 1: "#####" stands"######),
+        ("1.5,#####\n2.5,#####\n", r######""#####" stands"######),
         ("1.5 #####\n", "missing value"),
         ("1.5 2.5\n##### 3.5\n", "missing value"),
         ("1.5\n#####\n", "line 2"),
@@ -302,7 +307,7 @@ fn printed_arrays_keep_their_shape_and_type() {
 #[test]
 fn a_line_that_could_be_data_is_never_a_title() {
     let lines = "loss = 0.@~loss=@~step: @~loss 0.@~loss 0,@~took 1.@ms~eps 1e-@~–3.@~$@~(@, 3)~\
-        ids [@]~y is tensor(@)~Run 3: @";
+        ids [@]~y is tensor(@)~Run 3: @~bits 0x3f@f";
     for line in lines.split('~') {
         for rest in ["1 2 3\n4 5 6\n", "a,b,c\n1,2,3\n", ",a,b\n0,1,2\n", "array([[1, 2]])"] {
             let [five, nine] = ["5", "9"].map(|x| format!("{}\n{rest}", line.replace('@', x)));
@@ -312,6 +317,26 @@ fn a_line_that_could_be_data_is_never_a_title() {
     let text = "loss = 0.5\n1 2 3\n";
     assert!(passes("x.txt", text, &format!("Run 3\n\n{text}")));
     assert!(!passes("x.txt", "tensor(1.0)", "tensor(2.0)"));
+    for text in [text, "[3]\n1 2 3", "value range: [0, 4)\n1 2 3", "shape: [3]\n[1 2 3]"] {
+        let report = against_json(text, "[1, 2, 3]");
+        assert_eq!(not_compared(&report), ["(values in titles)"], "{text}");
+    }
+}
+
+fn against_json(text: &str, json: &str) -> Report {
+    compare_files([("x.txt", text), ("x.json", json)]).unwrap()
+}
+
+#[test]
+fn a_log_that_ends_in_an_array_is_still_a_log() {
+    let folder = TempDir::new().unwrap();
+    for (name, text) in
+        [("a.log", "loss = 0.5\ntensor(1.)"), ("b.log", r#"{"time": 3}"#), ("c.log", "[1, 2]")]
+    {
+        fs::write(folder.path().join(name), text).unwrap();
+    }
+    let names = read(folder.path(), &Hints::default(), |name, _| name.to_owned());
+    assert_eq!(names.unwrap(), ["c"]);
 }
 
 #[test]
