@@ -6,6 +6,7 @@
 use std::borrow::Cow;
 
 use base64::{Engine, engine::general_purpose::STANDARD};
+use memchr::{memchr, memmem};
 use tensorcmp::{ErrorCode, Result};
 
 use super::{scanner::Scanner, walk::Walk};
@@ -28,7 +29,7 @@ const PIECE_LEN: usize = 1 << 16;
 
 pub(super) fn is_recognised(text: &Text) -> bool {
     let tail = &text.bytes()[text.bytes().len().saturating_sub(TAIL_LEN)..];
-    tail.windows(CLASS.len()).any(|window| window == CLASS.as_bytes())
+    memmem::find(tail, CLASS.as_bytes()).is_some()
 }
 
 pub(super) fn read(scanner: &mut Scanner, source: &Source, walk: &mut Walk) -> Result<()> {
@@ -104,11 +105,10 @@ impl Reader<'_> {
 
     fn file(&self, mut string: Scanner, reader: &FileReader, walk: &mut Walk) -> Result<()> {
         let (start, text) = (string, string.text);
-        let digits = match string.quoted()? {
-            quoted if !text.split_far(quoted, |byte| byte == b'\\').1.is_empty() => {
-                { start }.string()?.into_bytes().into()
-            }
-            quoted => Cow::from(&quoted[1..quoted.len() - 1]),
+        let quoted = string.quoted()?;
+        let digits = match text.split_where(quoted, |piece| memchr(b'\\', piece)) {
+            (_, []) => Cow::from(&quoted[1..quoted.len() - 1]),
+            _ => { start }.string()?.into_bytes().into(),
         };
         let name = format!("{}: tensor {:?}", self.source.file.name(), walk.path);
         let file = walk.context.spill.apart(&name, |spill| {

@@ -4,6 +4,7 @@
 
 use std::{collections::HashSet, fmt::Display};
 
+use memchr::memchr2;
 use tensorcmp::{Error, Result, Value};
 
 use crate::{
@@ -112,7 +113,7 @@ impl<'a> Scanner<'a> {
         let start = self.rest;
         self.expect(b'"')?;
         loop {
-            self.rest = self.text.split_far(self.rest, |byte| (byte == b'"') | (byte == b'\\')).1;
+            self.rest = self.text.split_where(self.rest, |piece| memchr2(b'"', b'\\', piece)).1;
             let [b'\\', _, rest @ ..] = self.rest else { break };
             self.rest = rest;
         }

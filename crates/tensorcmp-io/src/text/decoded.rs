@@ -9,8 +9,6 @@ use crate::{context::Context, gzip::drain, hints::Interrupt, mapping::Mapping, s
 
 const PIECE_LEN: usize = 256;
 
-const BLOCK_LEN: usize = 32;
-
 const LEN_PER_LOOK: usize = 1 << 20;
 
 pub(crate) struct Text {
@@ -54,7 +52,7 @@ impl Text {
     }
 
     /// Says that this part is being read. Returns whether to go on.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn reading(&self, part: &[u8]) -> bool {
         self.file.reading(part);
         self.searched.set(self.searched.get() + part.len());
@@ -73,8 +71,18 @@ impl Text {
         part: &'a [u8],
         mut wanted: impl FnMut(u8) -> bool,
     ) -> (&'a [u8], &'a [u8]) {
+        self.split_where(part, |piece| piece.iter().position(|&byte| wanted(byte)))
+    }
+
+    /// As [`Self::split`], with a faster way to `find` a byte that is far off.
+    #[inline]
+    pub(crate) fn split_where<'a>(
+        &self,
+        part: &'a [u8],
+        mut find: impl FnMut(&[u8]) -> Option<usize>,
+    ) -> (&'a [u8], &'a [u8]) {
         for (k, piece) in part.chunks(PIECE_LEN).enumerate() {
-            let found = piece.iter().position(|&byte| wanted(byte));
+            let found = find(piece);
             if !self.reading(found.map_or(piece, |at| &piece[..=at])) {
                 break;
             }
@@ -83,20 +91,6 @@ impl Text {
             }
         }
         (part, &[])
-    }
-
-    /// As [`Self::split`], but faster if the byte is far off, as whole blocks are tested in vectors.
-    #[inline]
-    pub(crate) fn split_far<'a>(
-        &self,
-        part: &'a [u8],
-        wanted: impl Fn(u8) -> bool,
-    ) -> (&'a [u8], &'a [u8]) {
-        let is_clear = |block: &&[u8; BLOCK_LEN]| {
-            !block.iter().fold(false, |found, &byte| found | wanted(byte)) && self.reading(*block)
-        };
-        let clear_len = part.as_chunks().0.iter().take_while(is_clear).count() * BLOCK_LEN;
-        part.split_at(clear_len + self.split(&part[clear_len..], wanted).0.len())
     }
 
     #[inline]

@@ -55,8 +55,9 @@ pub(super) fn find<'a>(
     }
     // Sampling cuts a very wide header and its rows to one length.
     let is_short = || first.cells(delimiter).count() == header.cells(delimiter).count() + 1;
-    labels(1, below)
-        .filter(|_| are_names(&names) && has_row_names(&names, below, delimiter) && is_short())
+    labels(1, below).filter(|_| {
+        are_names(&names) && has_row_names(header, &names, below, delimiter) && is_short()
+    })
 }
 
 /// A delimiter may end a line.
@@ -97,15 +98,15 @@ fn word_ends(line: &Line) -> Vec<usize> {
 
 /// R's header has no cell for the row names. A title may have as many words by chance, so the
 /// first column must also stand out from the others.
-fn has_row_names(names: &[&[u8]], rows: Lines, delimiter: Delimiter) -> bool {
+fn has_row_names(header: &Line, names: &[&[u8]], rows: Lines, delimiter: Delimiter) -> bool {
     let is_numbered = |(k, name): (usize, &&[u8])| matches!(name, [b'V' | b'X', digits @ ..] if digits == (k + 1).to_string().as_bytes());
     let is_surely_header =
         names.iter().enumerate().all(is_numbered) || delimiter == Delimiter::Tab && names.len() > 1;
+    let is_quoted = |line: &Line| line.text.starts_with(b"\"");
+    let quotes = |line: &Line| line.head().iter().filter(|&&byte| byte == b'"').count();
     rows.take(SAMPLE_LEN).enumerate().all(|(k, row)| {
-        let (text, label) = (row.head().trim_ascii(), row.cells(delimiter).next());
-        let label = label.unwrap_or_default();
-        let is_alone_in_quotes = text.starts_with(b"\"") && !text.ends_with(b"\"");
-        is_alone_in_quotes
+        let label = row.cells(delimiter).next().unwrap_or_default();
+        is_quoted(header) && is_quoted(&row) && quotes(&row) == 2
             || label.first().is_some_and(u8::is_ascii_alphabetic) && !number::is_value(label)
             || is_surely_header && label == (k + 1).to_string().as_bytes()
     })

@@ -1,5 +1,6 @@
 //! Text as lines without their comments, and lines as cells.
 
+use memchr::{memchr2, memchr3};
 use tensorcmp::Error;
 
 use super::{decoded::Text, hash};
@@ -54,12 +55,10 @@ impl<'a> Lines<'a> {
 
     fn next_of_any_kind(&mut self) -> Option<Line<'a>> {
         let (file, all) = (self.file, Some(self.rest).filter(|rest| !rest.is_empty())?);
-        // With no branches, so that they run in vectors.
-        let is_break = |byte| (byte == b'\n') | (byte == b'\r');
-        let is_mark = |byte| is_break(byte) | (byte == b'#') | (byte == b'/') | (byte == b'%');
         let mut from = 0;
         let (text, rest) = loop {
-            let (text, rest) = all.split_at(from + file.split_far(&all[from..], is_mark).0.len());
+            let (text, rest) =
+                all.split_at(from + file.split_where(&all[from..], find_mark).0.len());
             let is_end = match rest {
                 [b'#', ..] => hash::starts_comment(text, rest),
                 [b'/', after @ ..] => after.starts_with(b"/"),
@@ -72,11 +71,17 @@ impl<'a> Lines<'a> {
             // Each `#` of a run would ask the same question.
             from = text.len() + file.split(rest, |byte| byte != rest[0]).0.len();
         };
-        let (comment, rest) = file.split(rest, is_break);
+        let (comment, rest) = file.split(rest, |byte| matches!(byte, b'\n' | b'\r'));
         self.rest = rest.strip_prefix(b"\r\n").or(rest.get(1..)).unwrap_or(rest);
         self.number += 1;
         Some(Line { file, number: self.number, text, comment })
     }
+}
+
+/// The first byte that ends a line, or may start a comment.
+fn find_mark(text: &[u8]) -> Option<usize> {
+    let first = memchr3(b'\n', b'\r', b'#', text);
+    memchr2(b'/', b'%', &text[..first.unwrap_or(text.len())]).or(first)
 }
 
 /// Whether a byte makes a line more than empty cells.
@@ -136,6 +141,7 @@ impl<'a> Line<'a> {
 }
 
 /// Splits before the first delimiter that is outside quotes.
+#[inline]
 fn split<'a>(
     file: &Text,
     text: &'a [u8],

@@ -106,13 +106,14 @@ impl Found<'_> {
         let is_flag = ["true", "false"].iter().any(|flag| self.numeral.eq_ignore_ascii_case(flag));
         let is_plain = is_flag || self.numeral.bytes().all(|byte| byte.is_ascii_digit());
         let lead = self.before.trim_end_matches([' ', '\t', '(', '[', '{', '"', '\'']);
-        let is_in_phrase = self.after.trim_start().starts_with(char::is_alphabetic);
+        let is_in_phrase =
+            self.after.trim_start_matches([' ', ']']).starts_with(char::is_alphabetic);
         let list = self.before.trim_end().strip_suffix('[');
         let call = self.before.strip_suffix('(');
         !is_plain
             || lead.ends_with('=')
             || lead.ends_with(':') && !is_in_phrase
-            || list.is_some_and(|name| !name.ends_with(char::is_alphanumeric))
+            || list.is_some_and(|name| !name.ends_with(char::is_alphanumeric)) && !is_in_phrase
             || call.is_some_and(|name| name.ends_with("tensor") || name.ends_with("rray"))
     }
 }

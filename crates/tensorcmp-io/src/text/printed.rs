@@ -198,7 +198,12 @@ impl<'a, F: FnMut(Value, &[u8], &Tokens) -> Result<()>> Parser<'a, F> {
     }
 
     fn element_type(&mut self) -> Result<DType> {
+        // NumPy may print a type of ml_dtypes as `dtype(bfloat16)`.
+        let is_call = self.tokens.eat("dtype(");
         let name = excerpt(self.tokens.word());
+        if is_call {
+            self.tokens.expect(")")?;
+        }
         // NumPy quotes a type that is in the other byte order.
         let dtype = match name.trim_matches('\'') {
             code if code.starts_with(['<', '>']) => npy::dtype_of(code),

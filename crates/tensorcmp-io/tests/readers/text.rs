@@ -98,6 +98,8 @@ fn ordinary_variations() {
         "1 2\t4\n0.5\t0.25\t8\n",
         "#####\n## Run 3\n#I/O test\n### 2024 ###\n1 2 4 ## first\n0.5 0.25 8\n#####\n",
         "Run 3, layer norm\n1,2,4\n0.5,0.25,8\n",
+        "Run 3, layer norm\n\"1\",2,4\n\"0.5\",0.25,8\n",
+        "[1] results\n1 2 4\n0.5 0.25 8\n",
         "Layer output\n1 2 4\n0.5 0.25 8\n",
         "[INFO] start\n1 2 4\n0.5 0.25 8\n",
         "Unnamed: 0,a,b,c\n0,1,2,4\n1,0.5,0.25,8\n",
