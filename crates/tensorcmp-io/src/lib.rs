@@ -1,7 +1,7 @@
 //! Tensor files as checked views. A file is mapped, never loaded, and never changed.
 //!
-//! The formats are safetensors, NumPy's `.npy` and `.npz`, PyTorch's, GGUF, ONNX, text and raw
-//! data. A sharded model, or any other folder of such files, is read as one input.
+//! The formats are safetensors, NumPy's `.npy` and `.npz`, PyTorch's, GGUF, ONNX, text, JSON and
+//! raw data. A sharded model, or any other folder of such files, is read as one input.
 //!
 //! ```
 //! use tensorcmp::Comparison;

@@ -14,7 +14,8 @@ use crate::{
 /// Enough for the highest rank.
 const MAX_HEADING_LEN: usize = 1024;
 
-const MAX_RESULTS: usize = 10_000;
+/// Each needs an encoder, which takes milliseconds to make for a type of 16 bits.
+const MAX_RESULTS: usize = 1000;
 
 pub(super) fn starts(mut tokens: Tokens) -> bool {
     heading(&mut tokens, 0).is_some()

@@ -104,7 +104,8 @@ impl<'a> Line<'a> {
     }
 
     pub(super) fn head(&self) -> &'a [u8] {
-        &self.text[..self.text.len().min(HEAD_LEN)]
+        let head = &self.text[..self.text.len().min(HEAD_LEN)];
+        if self.file.reading(head) { head } else { &[] }
     }
 
     /// The delimiters that this line may have, likeliest first.

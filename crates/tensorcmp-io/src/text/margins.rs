@@ -78,7 +78,7 @@ pub(super) fn could_be_data(line: &Line) -> bool {
     let has_decimal_comma =
         |word: &str| matches!(number::parse(word.as_bytes()), Some((_, Mark::Comma)));
     numbers(&text).any(|number| is_wordless || number.is_value())
-        || text.split_whitespace().any(has_decimal_comma)
+        || text.split_whitespace().filter(|word| word.contains(',')).any(has_decimal_comma)
 }
 
 /// Whether a line is `width` numbers and no words, in a spelling that is not read, such as `$5`.

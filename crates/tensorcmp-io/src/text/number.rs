@@ -29,6 +29,10 @@ pub(super) fn parse(cell: &[u8]) -> Option<(Value, Mark)> {
     if let Some(value) = plain(text) {
         return Some((value, if text.contains('.') { Mark::Point } else { Mark::None }));
     }
+    // Most words of a title cannot be `nan`, `inf`, `true` or the like.
+    if text.starts_with(|c: char| c.is_ascii_alphabetic() && !"nitfqsNITFQS".contains(c)) {
+        return None;
+    }
     let text = text.replace(DASHES, "-").to_ascii_lowercase();
     // Old Windows rounds `1.#INF` to this. With a minus, it could as well be its NaN, `-1.#IND`.
     if text == "1.#j" {

@@ -61,11 +61,12 @@ impl<'a> Opening<'a> {
             if head[start..].trim_ascii().is_empty() && head.len() == line.text.len() {
                 return None;
             }
-            let (style, is_certain) = match () {
-                () if iree::starts(tokens) => (Style::Iree, true),
-                () if printed::starts_call(tokens) => (Style::Python, !is_labelled),
-                () if printed::starts_list(tokens) => (Style::Python, false),
-                () => return None,
+            let (style, is_certain) = if iree::starts(tokens) {
+                (Style::Iree, true)
+            } else if printed::starts_call(tokens) {
+                (Style::Python, !is_labelled)
+            } else {
+                printed::starts_list(tokens).then_some((Style::Python, false))?
             };
             let is_certain = is_certain || count(b"[(") > count(b"])");
             let titles = vec![Line { text: &line.text[..start], ..line }];
