@@ -114,7 +114,9 @@ def onnx_model(path, n):
         node("ConstantOfShape", "filled", value=numpy_helper.from_array(n.array(1))),
         node("LinearRegressor", "y", coefficients=[n.float(), n.float()], targets=n.int()),
         node("LeakyRelu", "z", alpha=n.float()),
-        node("Custom", "u", mode=f"m{n.int()}", names=["a", str(n.int())], many=[tensor(), tensor()]),
+        node(
+            "Custom", "u", mode=f"m{n.int()}", names=["a", str(n.int())], many=[tensor(), tensor()]
+        ),
         node("If", "v", then_branch=branch),
     ]
     listed = helper.make_tensor("listed", onnx.TensorProto.INT64, [2], [n.int(), n.int()])

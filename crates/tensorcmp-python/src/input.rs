@@ -16,7 +16,7 @@ pub(crate) struct Input(Contents);
 
 enum Contents {
     Leaves { source: String, leaves: Vec<(String, Py<Tensor>)> },
-    File { file: TensorFile, hints: Hints, names_matter: bool },
+    File { file: TensorFile, hints: Box<Hints>, names_matter: bool },
 }
 
 /// What the caller says about a file, as `tensorcmp._files` passes it on.
@@ -77,7 +77,8 @@ impl Input {
             let hints = description.map(Description::into_hints).transpose();
             let hints = hints.map_err(|error| error.at(path.display()))?.unwrap_or_default();
             let hints = with_interrupt(hints, move || is_abandoned.load(Ordering::Relaxed));
-            Ok(Self(Contents::File { file: TensorFile::open(&path, &hints)?, hints, names_matter }))
+            let file = TensorFile::open(&path, &hints)?;
+            Ok(Self(Contents::File { file, hints: Box::new(hints), names_matter }))
         })
     }
 
