@@ -55,6 +55,13 @@ def test_views_and_a_side_on_the_host(view):
         assert (result["verdict"], result["device"]) == ("pass", device)
 
 
+def test_a_reversed_view_as_cupy_exports_it():
+    backwards = GpuArray(VALUES, lambda x: x[::-1, ::-2])
+    for axis in range(2):
+        backwards.description.strides[axis] %= 1 << 62
+    assert tensorcmp.allclose(backwards, VALUES[::-1, ::-2], criterion="exact")
+
+
 def test_bytes_on_the_device_take_any_type_and_layout():
     codes = bytes(range(48))
     options = {"dtype": "f6e3m2", "shape": (8, 8), "packed": True, "layout": "ba"}

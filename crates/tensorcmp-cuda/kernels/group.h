@@ -14,71 +14,16 @@ typedef struct {
 
 #ifdef GROUP
 
-#define EACH_LANE(k) _Pragma("unroll") for (u32 k = 0; k < GROUP; k++)
+#include "lanes.h"
 
-typedef struct {
-  u32 codes[GROUP];
-  // Not finite wherever the element is not, though it may be NaN for an infinity.
-  float values[GROUP];
-} Lanes;
-
-FN float lane_value(Format format, u32 code) {
-  if (format.exponent_bits == 8) return float_of(code << (23 - format.mantissa_bits));
-#ifdef __CUDA_ARCH__
-  if (is_f16(format)) {
-    float widened;
-    asm("cvt.f32.f16 %0, %1;" : "=f"(widened) : "h"((u16)code));
-    return widened;
-  }
-#endif
-  u32 mask = (u32)magnitude_mask(format), magnitude = code & mask;
-  u32 sign_bit = code >> (format.exponent_bits + format.mantissa_bits) << 31;
-  bool is_special = magnitude > largest_code(format) ||
-                    (format.specials == NAN_AT_NEGATIVE_ZERO && code == mask + 1);
-  float unbiased = float_of(sign_bit | magnitude << (23 - format.mantissa_bits));
-  return is_special ? (float)NOT_A_NUMBER : unbiased * (float)pow2(127 - format.bias);
-}
-
-FN void load_lanes(Lanes* lanes, const GLOBAL u8* tensor, Type type, u64 first) {
-  u32 size = size_of(type), words[GROUP];
-  const GLOBAL uint4* vectors = (const GLOBAL uint4*)(tensor + first * size);
-  EACH_LANE(k) {
-    if (k % 4 == 0 && k < GROUP * size / 4) {
-      uint4 vector = vectors[k / 4];
-      words[k] = vector.x, words[k + 1] = vector.y;
-      words[k + 2] = vector.z, words[k + 3] = vector.w;
-    }
-  }
-  EACH_LANE(k) {
-    u32 code = words[k * size / 4] >> (k * size % 4 * 8) & (~0u >> (32 - type.bits));
-    lanes->codes[k] = is_tf32(type.format) ? code >> 13 : code;
-    lanes->values[k] = lane_value(type.format, lanes->codes[k]);
-  }
-}
-
+// `screen.atol` must be finite. An infinity or a NaN in a lane then leaves it outside.
 FN bool is_inside(Screen screen, const Lanes* a, const Lanes* e) {
   bool inside = true;
   EACH_LANE(k) {
-    float bound = fmin(fma(fabs(e->values[k]), screen.rtol, screen.atol), F32_MAX);
-    inside &= fabs(a->values[k] - e->values[k]) * LIFT <= bound;
+    float error = fabs(a->values[k] - e->values[k]) * LIFT;
+    inside &= fma(fabs(e->values[k]), -screen.rtol, error) <= screen.atol;
   }
   return inside;
-}
-
-// `clearly_passes`, for a group. A mask's error counts in full, which is only stricter.
-FN bool group_clearly_passes(RowRule rows, const Lanes* a, const Lanes* e) {
-  float gain = (float)rows.gain, ceiling = (float)rows.mask_ceiling, errors = 0, sizes = 0;
-  EACH_LANE(k) {
-    float error = (a->values[k] - e->values[k]) * gain;
-    float size = e->values[k] > ceiling ? e->values[k] * gain : 0.0f;
-    errors = fma(error, error, errors);
-    sizes = fma(size, size, sizes);
-  }
-  double margin = 1 - rows.uncertainty;
-  float share = (float)(rows.rtol * rows.rtol * margin);
-  float bound = fma(sizes, share, (float)(row_allowance(rows, GROUP) * margin));
-  // A subnormal share or bound has lost digits.
-  return errors <= bound && bound >= 0x1p-100f && bound <= F32_MAX && share >= F32_MIN_NORMAL;
 }
 
 // The magnitude of the code nearest to `x`, which may be beyond the format's largest.
@@ -92,19 +37,39 @@ FN u32 nearest_magnitude(Format format, float x) {
   return (bits + (1u << (dropped - 1)) - 1 + (bits >> dropped & 1)) >> dropped;
 }
 
+// A code's place on the number line, as a subnormal float. Those subtract exactly, in one step.
+FN float place_of(float value, u32 magnitude) {
+  return float_of((bits_of_float(value) & 0x80000000u) | magnitude);
+}
+
+// The same for a code that has its sign, which takes fewer instructions.
+FN float place_of_code(Format format, u32 code) {
+  u32 spare_bits = 31 - format.exponent_bits - format.mantissa_bits;
+  u32 extended = (u32)((i32)(code << spare_bits) >> spare_bits);
+  return float_of(extended & (0x80000000u | (u32)magnitude_mask(format)));
+}
+
 // The most steps of actual's type in a group; more than any type has if expected overflows it.
 FN u32 most_steps(Format format, Format other, const Lanes* a, const Lanes* e) {
   bool alike = format.mantissa_bits == other.mantissa_bits && format.bias == other.bias &&
                format.exponent_bits == other.exponent_bits && format.specials == other.specials;
   u32 mask = (u32)magnitude_mask(format), steps = 0, furthest = 0;
+  float distance = 0;
   EACH_LANE(k) {
     u32 from = a->codes[k] & mask;
     u32 to = alike ? e->codes[k] & mask : nearest_magnitude(format, e->values[k]);
-    bool across_zero = (i32)(bits_of_float(a->values[k]) ^ bits_of_float(e->values[k])) < 0;
-    steps = max(steps, across_zero ? from + to : max(from, to) - min(from, to));
+    if (is_f32(format)) {
+      bool across_zero = (i32)(bits_of_float(a->values[k]) ^ bits_of_float(e->values[k])) < 0;
+      steps = max(steps, across_zero ? from + to : max(from, to) - min(from, to));
+    } else if (alike) {
+      distance = fmax(distance, fabs(place_of_code(format, a->codes[k]) -
+                                     place_of_code(format, e->codes[k])));
+    } else {
+      distance = fmax(distance, fabs(place_of(a->values[k], from) - place_of(e->values[k], to)));
+    }
     if (!alike) furthest = max(furthest, to);
   }
-  return furthest > largest_code(format) ? ~0u : steps;
+  return furthest > largest_code(format) ? ~0u : max(steps, bits_of_float(distance));
 }
 
 // What a thread has gathered from its groups. It is kept apart from the element path's summary,
@@ -115,14 +80,15 @@ typedef struct {
   double x, y, xx, yy, xy, d, dd;
   float max_abs_error, max_rel_error;
   u32 max_ulp;
-  bool doubts_a_row;
 } Groups;
 
 // Division is dear and a new maximum is rare, so this looks before it divides.
 FN float raised_ratio(float ratio, const Lanes* a, const Lanes* e) {
   float lifted = fmin(ratio * LIFT, F32_MAX);
   bool is_raised = false;
-  EACH_LANE(k) is_raised |= fabs(a->values[k] - e->values[k]) * LIFT > fabs(e->values[k]) * lifted;
+  EACH_LANE(k) {
+    is_raised |= fma(fabs(e->values[k]), -lifted, fabs(a->values[k] - e->values[k]) * LIFT) > 0;
+  }
   if (is_raised) {
     EACH_LANE(k) ratio = fmax(ratio, fabs((a->values[k] - e->values[k]) / e->values[k]));
   }
@@ -135,10 +101,10 @@ FN bool measure_group(Groups* groups, const Measures* known, const Job* job, con
   float sx = 0, sy = 0, xx = 0, yy = 0, xy = 0, sd = 0, dd = 0, abs_error = groups->max_abs_error;
   EACH_LANE(k) {
     float x = a->values[k] - groups->origins[0], y = e->values[k] - groups->origins[1];
-    float d = fabs(a->values[k] - e->values[k]);
-    sx += x, sy += y, sd += d;
+    float d = a->values[k] - e->values[k];
+    sx += x, sy += y, sd += fabs(d);
     xx = fma(x, x, xx), yy = fma(y, y, yy), xy = fma(x, y, xy), dd = fma(d, d, dd);
-    abs_error = fmax(abs_error, d);
+    abs_error = fmax(abs_error, fabs(d));
   }
   u32 steps = most_steps(actual_type(job).format, expected_type(job).format, a, e);
   if (!(xx + yy + dd <= F32_MAX) || steps == ~0u) return false;

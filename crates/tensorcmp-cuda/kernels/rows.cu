@@ -1,8 +1,8 @@
 // `auto`'s test of each row. The twin of `criteria/auto/rows`.
 //
 // A tile judges the rows that lie wholly inside it. Its share of the others goes to the host.
-#include "job.h"
 #include "reduce.h"
+#include "row.h"
 
 // A team has about one thread for this many of a row's elements.
 #define TERMS_PER_THREAD 32
@@ -21,19 +21,6 @@ typedef struct {
   // Of the tile's first row and its last; of length 0 if there is no such part.
   RowPart parts[2];
 } RowSummary;
-
-FN u64 row_of(RowRule rows, u64 index) { return lesser(index / rows.row_len, rows.count - 1); }
-
-// The last row takes in any elements left over.
-FN Range row_range(RowRule rows, const Job* job, u64 row) {
-  u64 start = row * rows.row_len;
-  Range range = {start, row + 1 == rows.count ? job->range.end : start + rows.row_len};
-  return range;
-}
-
-FN RowTerms terms_at(RowRule rows, Pair pair, u64 index) {
-  return row_terms(rows, actual_at(pair, index), expected_at(pair, index));
-}
 
 FN RowTerms rms_of(RowTerms sums, Range row, double error_gain, double size_gain) {
   double len = (double)(row.end - row.start);

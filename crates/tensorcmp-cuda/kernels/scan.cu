@@ -35,24 +35,22 @@ FN bool add_element(Summary* summary, Pair pair, const ScanOptions* options, u64
   return true;
 }
 
-#ifdef GROUP
-#define ROUND_LEN GROUP
-
-// Adds the whole group, or else nothing.
-FN bool add_group(Groups* groups, const Summary* summary, Pair pair, Screen screen, u64 first) {
-  const Job* job = pair.job;
-  Lanes a, e;
-  load_lanes(&a, pair.actual, actual_type(job), first);
-  load_lanes(&e, pair.expected, expected_type(job), first);
-  if (rule_count(job) > 0 && !is_inside(screen, &a, &e)) return false;
-  // Doubt is harmless even if the group is declined below.
-  if (tally_kind(job) == ROW_DOUBT) {
-    RowRule rows = job->rules[0].as.automatic.rows;
-    bool within_a_row = rows.count == 1 || rows.row_len % GROUP == 0;
-    groups->doubts_a_row |= !(within_a_row & group_clearly_passes(rows, &a, &e));
-  }
-  return !MEASURES || measure_group(groups, &summary->measures, job, &a, &e);
+// Whether another tile has found a rejection, so that this one may stop.
+FN bool is_called_off(Summary* summary, volatile GLOBAL u8* agree, u32 rounds) {
+  if (MEASURES || !agree || rounds % ROUNDS_PER_LOOK != 0 || *agree) return false;
+  // So that a tile that was cut short can never read as one that passed.
+  summary->judgement.rejected = 1;
+  return true;
 }
+
+FN bool stops_after(bool rejects, const ScanOptions* options, volatile GLOBAL u8* agree) {
+  if (MEASURES || !rejects || !options->stops_early) return false;
+  if (agree) *agree = 0;
+  return true;
+}
+
+#ifdef GROUP
+#include "row_doubt.h"
 
 // Returns whether any is rejected. Out of line, its many sums leave the registers to the groups.
 #if MEASURES
@@ -68,45 +66,50 @@ bool add_elements(Summary* summary, Pair pair, const ScanOptions* options, Range
   }
   return rejects;
 }
-#else
-#define ROUND_LEN 1
-#endif
 
-// A thread takes every THREADS-th group of its tile, or every THREADS-th element.
-FN void add_tile(Summary* summary, Pair pair, const ScanOptions* options,
+// A thread takes every THREADS-th group of its tile.
+FN void add_tile(Summary* summary, Pair pair, const ScanOptions* options, Range tile,
                  volatile GLOBAL u8* agree) {
-  Range tile = own_tile(pair.job);
-  if (MEASURES) choose_origins(&summary->measures, &options->frame, pair, tile);
-#ifdef GROUP
+  const Job* job = pair.job;
+  u64 first = tile.start + THREAD * GROUP;
+  Screen screen = {options->screen.rtol, fmin(options->screen.atol, F32_MAX)};
+  bool has_rows = tally_kind(job) == ROW_DOUBT;
+  RowWatch watch = {{0}};
+  if (has_rows) watch = watch_rows(job, first);
   Groups groups = {{0}};
   if (MEASURES) share_origins(&groups, &summary->measures);
-#endif
-  u64 first = tile.start + THREAD * ROUND_LEN;
 #pragma unroll 1
-  for (u32 rounds = 1; first < tile.end; first += THREADS * ROUND_LEN, rounds++) {
-    if (!MEASURES && agree && rounds % ROUNDS_PER_LOOK == 0 && !*agree) {
-      // So that a tile that was cut short can never read as one that passed.
-      summary->judgement.rejected = 1;
-      break;
+  for (u32 rounds = 1; first < tile.end; first += THREADS * GROUP, rounds++) {
+    if (is_called_off(summary, agree, rounds)) break;
+    bool is_added = first + GROUP <= tile.end, is_clear = false;
+    if (is_added) {
+      Lanes a, e;
+      load_lanes(&a, pair.actual, actual_type(job), first);
+      load_lanes(&e, pair.expected, expected_type(job), first);
+      is_clear = has_rows && group_clearly_passes(watch.rule, &a, &e);
+      is_added = (rule_count(job) == 0 || is_inside(screen, &a, &e)) &&
+                 (!MEASURES || measure_group(&groups, &summary->measures, job, &a, &e));
     }
-#ifdef GROUP
-    bool is_whole = first + GROUP <= tile.end;
-    if (is_whole && add_group(&groups, summary, pair, options->screen, first)) continue;
     Range group = {first, lesser(first + GROUP, tile.end)};
-    bool rejects = add_elements(summary, pair, options, group);
-#else
-    bool rejects = add_element(summary, pair, options, first);
-#endif
-    if (!MEASURES && rejects && options->stops_early) {
-      if (agree) *agree = 0;
-      break;
-    }
+    if (has_rows) watch_group(&watch, pair, group, is_clear);
+    bool rejects = !is_added && add_elements(summary, pair, options, group);
+    if (stops_after(rejects, options, agree)) break;
   }
-#ifdef GROUP
-  if (groups.doubts_a_row) summary->judgement.tally.maxima[0] = 1;
+  if (watch.doubts) summary->judgement.tally.maxima[0] = 1;
   if (MEASURES) include_groups(&summary->measures, &groups);
-#endif
 }
+#else
+// A thread takes every THREADS-th element of its tile.
+FN void add_tile(Summary* summary, Pair pair, const ScanOptions* options, Range tile,
+                 volatile GLOBAL u8* agree) {
+  u64 first = tile.start + THREAD;
+#pragma unroll 1
+  for (u32 rounds = 1; first < tile.end; first += THREADS, rounds++) {
+    if (is_called_off(summary, agree, rounds)) break;
+    if (stops_after(add_element(summary, pair, options, first), options, agree)) break;
+  }
+}
+#endif
 
 // Any of the outputs may be null. `agree` starts as 1, and the first rejection clears it.
 KERNEL void scan(JOB_PARAMETERS, ARGUMENT ScanOptions options, GLOBAL Judgement* judgements,
@@ -114,7 +117,8 @@ KERNEL void scan(JOB_PARAMETERS, ARGUMENT ScanOptions options, GLOBAL Judgement*
   SHARED double slots[MAX_THREADS];
   Pair pair = {actual, expected, &job};
   Summary summary = {{0}};
-  add_tile(&summary, pair, &options, agree);
+  if (MEASURES) choose_origins(&summary.measures, &options.frame, pair, own_tile(&job));
+  add_tile(&summary, pair, &options, own_tile(&job), agree);
   if (!judgements) return;
 
   Judgement* judgement = &summary.judgement;

@@ -62,7 +62,10 @@ FN void tally_migraphx(Tally* tally, Range range, u64 index, Value a, Value e) {
 FN void tally_element(Tally* tally, const Job* job, u64 index, Value a, Value e) {
   const Rule* rule = &job->rules[0];
   switch (tally_kind(job)) {
+#ifndef GROUP
+    // With groups, `row_doubt.h` sees to every element.
     case ROW_DOUBT: tally_row_doubt(tally, rule->as.automatic.rows, a, e); break;
+#endif
     case ONEDNN_POINTS: tally_onednn_points(tally, onednn_element(rule->as.onednn, a, e)); break;
     case ONEDNN_NORMS: tally_onednn_norms(tally, rule->as.onednn, a, e); break;
     case MIGRAPHX_FIGURES: tally_migraphx(tally, job->range, index, a, e); break;

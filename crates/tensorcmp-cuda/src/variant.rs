@@ -19,7 +19,7 @@ macro_rules! files {
 /// Each file's name and text.
 pub(crate) const FILES: &[(&str, &str)] = files! {
     "platform.h" "format.h" "value.h" "tensor.h" "rule.h" "job.h"
-    "reduce.h" "tally.h" "measures.h" "group.h"
+    "reduce.h" "tally.h" "measures.h" "lanes.h" "group.h" "row.h" "row_doubt.h"
     "rules/allclose.h" "rules/auto.h" "rules/cutlass.h" "rules/exact.h" "rules/migraphx.h"
     "rules/numpy.h" "rules/onednn.h" "rules/paddle.h" "rules/torch.h" "rules/ulp.h" "rules/xla.h"
     "scan.cu" "rows.cu" "rank.cu" "mask.cu" "fetch.cu" "find_live.cu"

@@ -126,6 +126,30 @@ fn auto_judges_rows_of_any_length() {
     }
 }
 
+/// A real kernel's errors do not shrink with the values, so a few of them fail the row test alone.
+#[test]
+fn ordinary_errors_clear_the_rows_in_one_reading_and_a_faint_row_still_fails() {
+    let (caller, auto) = (Caller::specialising(), under("auto"));
+    for shape @ [rows, len] in [[130, 64], [83, 101], [9, 1024], [3, 2999]] {
+        let expected = normals(rows * len, 4);
+        let noise = normals(rows * len, 5).into_iter().map(|x| 0.004 * x.clamp(-2.5, 2.5));
+        let sound: Vec<_> = expected.iter().zip(noise).map(|(e, noise)| e + noise).collect();
+        let e = tensor(DType::F32, &expected).reshaped(&shape);
+        let a = tensor(DType::Bf16, &sound).reshaped(&shape);
+        let (on_a, on_e) = (caller.upload(&a.bytes), caller.upload(&e.bytes));
+        let before = stand_in().counters().launches;
+        assert_eq!(auto.allclose(on_a.view(&a), on_e.view(&e)), Ok(true));
+        assert_eq!(stand_in().counters().launches - before, 2, "the sample and one scan");
+        for row in [0, rows / 2, rows - 1] {
+            let mut faint = sound.clone();
+            faint[row * len..][..len].iter_mut().for_each(|x| *x *= 1.009);
+            let a = tensor(DType::Bf16, &faint).reshaped(&shape);
+            let report = check(&caller, &a, &e, "auto").unwrap();
+            assert_eq!((report.passed(), report.tensors[0].mismatches), (false, Some(0)));
+        }
+    }
+}
+
 #[test]
 fn a_borderline_row_gets_the_verdict_of_the_cpu() {
     let (caller, mut verdicts) = (Caller::new(), Vec::new());

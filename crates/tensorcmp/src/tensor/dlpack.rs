@@ -106,7 +106,12 @@ impl DlTensor {
             shape[axis + 1..].iter().fold(1_isize, |stride, &n| stride.saturating_mul(n as isize))
         };
         let stride = |axis: usize| {
-            list(self.strides).map_or_else(|| row_major(axis), |given| given[axis] as isize)
+            let Some(given) = list(self.strides) else { return row_major(axis) };
+            // CuPy divides a negative stride in bytes as if it had no sign.
+            match (given[axis] as usize).checked_mul(dtype.size()) {
+                Some(bytes) if gpu.is_some() => bytes as isize / dtype.size() as isize,
+                _ => given[axis] as isize,
+            }
         };
         let mut strides: Vec<isize> =
             (0..rank).map(|axis| stride(axis).saturating_mul(lanes as isize)).collect();

@@ -1,0 +1,171 @@
+"""What only a real card can show. Each check yields its faults."""
+
+import importlib
+import math
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import torch
+import vectors
+from outputs import GPU, Pair, cast, mlp
+
+import tensorcmp
+
+Faults = Iterator[str]
+
+# From this size on, a tensor gets the kernel that is built for its types.
+SPECIALISED_LEN = 1 << 18
+
+
+def upload(data: bytes) -> torch.Tensor:
+    return torch.frombuffer(bytearray(b"\0" + data), dtype=torch.uint8)[1:].to(GPU)
+
+
+def conformance() -> Faults:
+    """Every vector, and then those of the common floats again, repeated for the fast kernels."""
+    for case in vectors.cases():
+        yield from vectors.faults(case, upload, GPU)
+        if case["dtype"] in ("f32", "f16", "bf16") and case.get("close"):
+            yield from vectors.faults(case, upload, GPU, SPECIALISED_LEN)
+
+
+def differences(gpu: Any, cpu: Any, path: str) -> Faults:
+    """Sums are taken in another order, so figures need only be near. Words round them."""
+    if isinstance(gpu, dict) and isinstance(cpu, dict) and gpu.keys() == cpu.keys():
+        for key in gpu.keys() - {"device", "message"}:
+            yield from differences(gpu[key], cpu[key], f"{path}.{key}")
+    elif isinstance(gpu, list) and isinstance(cpu, list) and len(gpu) == len(cpu):
+        for k, pair in enumerate(zip(gpu, cpu, strict=True)):
+            yield from differences(*pair, f"{path}[{k}]")
+    elif gpu != cpu and not (isinstance(gpu, float) and math.isclose(gpu, cpu, rel_tol=1e-4)):
+        yield f"{path}: {gpu} on the GPU, {cpu} on the CPU"
+
+
+def as_on_the_cpu(name: str, pair: Pair, **options: Any) -> Faults:
+    actual, expected = pair
+    on_host = {key: x.cpu() if torch.is_tensor(x) else x for key, x in options.items()}
+    [gpu] = tensorcmp.compare(actual, expected, **options).to_dict()["tensors"]
+    [cpu] = tensorcmp.compare(actual.cpu(), expected.cpu(), **on_host).to_dict()["tensors"]
+    if gpu["device"] != GPU:
+        yield f"{name}: it was compared on {gpu['device']}"
+    if tensorcmp.allclose(actual, expected, **options) != (cpu["verdict"] == "pass"):
+        yield f"{name}: the verdict is not the report's"
+    yield from differences(gpu, cpu, name)
+
+
+def planted(actual: torch.Tensor) -> Iterator[tuple[str, torch.Tensor]]:
+    yield "sound", actual
+    edits: dict[str, Callable[[torch.Tensor], object]] = {
+        "one element": lambda x: x[-1, -1:].add_(3),
+        "a NaN": lambda x: x[7, 5:6].fill_(math.nan),
+        "a tile": lambda x: x[8:24, 16:32].zero_(),
+        "a faint row": lambda x: x[11].mul_(1 + max(1.5 * torch.finfo(actual.dtype).eps, 3e-5)),
+        "a scale": lambda x: x.mul_(1.25),
+    }
+    for name, edit in edits.items():
+        wrong = actual.float().clone()
+        edit(wrong)
+        yield name, wrong.to(actual.dtype)
+
+
+def reports() -> Faults:
+    """Verdicts, counts, metrics and findings on a real kernel's output, with and without faults."""
+    for dtype in torch.float32, torch.float16, torch.bfloat16, torch.float8_e4m3fn:
+        for shape in (40, 72), (8191, 64), (4099, 100), (512, 4096), (33, 50257):
+            actual, expected = (cast if dtype.itemsize == 1 else mlp)(dtype, *shape)
+            for fault, wrong in planted(actual):
+                name = f"{dtype} {shape} {fault}"
+                yield from as_on_the_cpu(name, (wrong, expected))
+                yield from as_on_the_cpu(
+                    f"{name} allclose", (wrong, expected), rtol=0.02, atol=0.01
+                )
+
+
+def views() -> Faults:
+    actual, expected = mlp(torch.bfloat16, 1024, 1030)
+    actual[500, 300] += 1
+    cuts: dict[str, Callable[[torch.Tensor], torch.Tensor]] = {
+        "transposed": lambda x: x.T,
+        "unaligned": lambda x: x.ravel()[1:],
+        "sliced": lambda x: x[2:, :1024],
+        "stepped": lambda x: x[::2, ::3],
+    }
+    for name, cut in cuts.items():
+        yield from as_on_the_cpu(name, (cut(actual), cut(expected)))
+        yield from as_on_the_cpu(f"{name} against f32", (cut(actual), cut(expected).float()))
+    yield from as_on_the_cpu("baseline", (actual, expected.float()), baseline=expected)
+    for criterion in "exact", "ulp:max=2", "xla", "onednn", "migraphx", "metric:min_cosine=0.999":
+        yield from as_on_the_cpu(criterion, (actual, expected), criterion=criterion)
+    if tensorcmp.compare(actual, expected.cpu()).to_dict()["tensors"][0]["mismatches"] != 1:
+        yield "with one side on the host, the fault was missed"
+
+
+def frameworks() -> Faults:
+    """Those of JAX and CuPy that are installed."""
+    values = np.random.default_rng(0).standard_normal((600, 500), np.float32)
+    wrong = values.copy()
+    wrong[17, 3] += 1
+    for name in "jax.numpy", "cupy":
+        try:
+            library = importlib.import_module(name)
+        except ImportError:
+            print(f"  {name} is not installed")
+            continue
+        for cut in np.s_[:], np.s_[::-1], np.s_[1:, ::-2], np.s_[:, 3]:
+            actual, expected = library.asarray(wrong)[cut], library.asarray(values)[cut]
+            [gpu] = tensorcmp.compare(actual, expected).to_dict()["tensors"]
+            [cpu] = tensorcmp.compare(wrong[cut], values[cut]).to_dict()["tensors"]
+            if gpu["device"] != GPU:
+                yield f"{name} {cut}: it was compared on {gpu['device']}"
+            yield from differences(gpu, cpu, f"{name} {cut}")
+
+
+def stream_ordering() -> Faults:
+    """A write that is still queued on a side stream must be seen."""
+
+    class Foreign:
+        """Takes the way of CuPy and JAX, on which the producer orders our stream after its own."""
+
+        def __init__(self, tensor: torch.Tensor) -> None:
+            self.__dlpack__ = tensor.__dlpack__
+            self.__dlpack_device__ = tensor.__dlpack_device__
+
+    wrappers: dict[str, Callable[[torch.Tensor], object]] = {
+        "torch": lambda x: x,
+        "DLPack": Foreign,
+    }
+    for name, wrap in wrappers.items():
+        actual, expected = torch.ones(2, 1 << 20, device=GPU)
+        busy = torch.ones(8192, 8192, device=GPU)
+        # Loading a kernel can drain the stream, so each is run once beforehand.
+        actual[-1:].fill_(1)
+        tensorcmp.allclose(actual, expected, atol=0.5)
+        with torch.cuda.stream(torch.cuda.Stream()):  # type: ignore[no-untyped-call]
+            for _ in range(8):
+                busy = busy @ busy
+            actual[-1:].fill_(2)
+            if torch.cuda.current_stream().query():
+                yield f"{name}: the write was done too soon to tell"
+            if tensorcmp.allclose(wrap(actual), wrap(expected), atol=0.5):
+                yield f"{name}: a queued write was missed"
+        torch.cuda.synchronize()
+
+
+def large_indices() -> Faults:
+    size = (1 << 32) + 1000
+    for dtype in torch.uint8, torch.bfloat16:
+        if torch.cuda.mem_get_info()[0] < 3 * size * dtype.itemsize:
+            print(f"  too little memory for more than 2^32 elements of {dtype}")
+            continue
+        actual, expected = (torch.ones(size, dtype=dtype, device=GPU) for _ in range(2))
+        actual[-3] = 2
+        [entry] = tensorcmp.compare(actual, expected).to_dict()["tensors"]
+        found = entry["mismatches"], [element["index"] for element in entry["worst"]]
+        if found != (1, [[size - 3]]):
+            yield f"{dtype} beyond 2^32 elements: {found}"
+        del actual, expected
+        torch.cuda.empty_cache()
+
+
+CHECKS = conformance, reports, views, frameworks, stream_ordering, large_indices
