@@ -16,10 +16,11 @@ MOST_SHOWN = 10
 
 def passes(check: Callable[[], correctness.Faults]) -> bool:
     """A check that raises has failed, and the others still run."""
-    start, faults = time.perf_counter(), []
+    start = time.perf_counter()
+    faults: list[str] = []
     try:
         faults.extend(check())
-    except Exception:
+    except Exception:  # noqa: BLE001
         faults.insert(0, traceback.format_exc())
     print(f"{check.__name__}: {len(faults)} faults, in {time.perf_counter() - start:.0f} s")
     for fault in faults[:MOST_SHOWN]:

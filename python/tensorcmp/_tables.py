@@ -12,7 +12,7 @@ __tracebackhide__ = True
 
 def exact_array(container: Any) -> NDArray[Any]:
     """What `__array__` gives, unless that has lost some of the container's values."""
-    array = np.asanyarray(container)
+    array: NDArray[Any] = np.asanyarray(container)
     if array.dtype.char in "fdFD" and any(_is_rounded(*c) for c in _columns(container, array)):
         raise ValueError(
             f"no element type holds all the numbers of this {type(container).__name__} exactly; "

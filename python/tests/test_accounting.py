@@ -183,6 +183,8 @@ def run_folder(path, n):
     (path / "model.pdparams").write_bytes(pickle.dumps({"w": n.array(2)}))
     (path / "summary.txt").write_text(f"1 2\n{n.int()} x\n")
     (path / "metrics.yaml").write_text(f"loss: {n.float()}\n")
+    npy(path / "lstm.h", n)
+    (path / "softmax_log.txt").write_text(f"eps = 0.001\n1 2\n{n.float()} 4\ndone\n")
     for name in "train.log", "README.md", "run.py":
         (path / name).write_text(f"It took {n.int(name)} s to run.\nDone.\n")
 
@@ -190,9 +192,10 @@ def run_folder(path, n):
 def model_folder(path, n):
     (path / "checkpoint-500").mkdir(parents=True)
     weights = "consolidated.safetensors"
-    config = {"transformers_weights": weights, "bos_token_id": n.int("config.json")}
+    config = {"limit": np.inf, "transformers_weights": weights, "bos_token_id": n.int("config.json")}
     (path / "config.json").write_text(json.dumps(config))
     safe(path / weights, n)
+    safe(path / "params.safetensors", n)
     gguf_model(path / "mmproj.gguf", n)
     onnx_optional(path / "vision_encoder.onnx", n)
     for name in "optimizer.pt", "checkpoint-500/model.bin":

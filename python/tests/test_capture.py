@@ -297,9 +297,12 @@ def test_gradients_need_a_backward_pass(tmp_path):
     assert os.listdir(tmp_path) == []
 
 
-def test_a_capture_keeps_modes_links_and_pipes(tmp_path):
+def test_a_capture_spares_other_tensors_and_keeps_modes_and_links(tmp_path):
     model, x, path = nn.Tanh(), torch.ones(2), tmp_path / "run"
-    path.touch()
+    save_file({"w": x}, path)
+    with pytest.raises(OSError, match=r"run: .*is not a capture"), capture(model, path):
+        pytest.fail("the block ran")
+    assert list(load_file(path)) == ["w"]
     (tmp_path / "link").symlink_to(path)
     path.chmod(0o640)
     for data in [b"", FIXTURE.read_bytes()]:

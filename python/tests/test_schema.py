@@ -53,6 +53,8 @@ def outputs(tmp_path_factory):
         command(folder / "absent.npy", capture),
         command("--unknown"),
         command("inspect", folder / "partly.npz"),
+        command("inspect", FIXTURES / "nodes.onnx"),
+        command(FIXTURES / "nodes.onnx", FIXTURES / "nodes.onnx"),
         command("inspect", folder / "absent.npy"),
         command("criteria"),
     ]

@@ -16,7 +16,6 @@ use tensorcmp::{
 };
 
 use crate::{
-    contents::Entry,
     destination::{Destination, unwritable},
     safetensors::metadata::{self, Kind},
     snapshot,
@@ -25,8 +24,8 @@ use crate::{
 /// Writes a run's tensors as they are computed, so that they need not fit in memory together.
 ///
 /// A comparison with such a file follows their order, and names the first that differs. The file
-/// appears in [`Self::finish`], whole, or not at all. It keeps the mode of a file that it
-/// replaces.
+/// appears in [`Self::finish`], whole, or not at all. It replaces no file of tensors but an
+/// earlier capture.
 pub struct Recorder {
     path: PathBuf,
     /// A file that has no name, beside the one to come.
@@ -99,14 +98,4 @@ impl Recorder {
         extra.extend((!self.gaps.is_empty()).then_some((metadata::GAPS, &gaps[..])));
         snapshot::save(&self.path, Kind::Capture, &self.tensors, &extra)
     }
-}
-
-/// The names that have a step, in that order. Several captures in a folder have no common order.
-pub(crate) fn order(entries: &[Entry]) -> Vec<&str> {
-    let mut steps: Vec<_> = entries.iter().filter_map(|e| Some((e.step?, &e.name[..]))).collect();
-    steps.sort_unstable();
-    if steps.windows(2).any(|pair| pair[0].0 == pair[1].0) {
-        return Vec::new();
-    }
-    steps.into_iter().map(|(_, name)| name).collect()
 }

@@ -77,6 +77,8 @@ pub(crate) struct Contents {
     pub entries: Vec<Entry>,
     /// It is one tensor, which takes its file's name in a folder, or if it has none.
     pub is_bare: bool,
+    /// The format of each file and folder in it, after the prefix of the names that lie there.
+    pub formats: Vec<(String, &'static str)>,
     parsed: Vec<Range<usize>>,
     /// Names are made of paths, so a small file could ask for long ones without end.
     names_len: usize,
@@ -119,6 +121,14 @@ impl Contents {
         self.add(name, Item::PassedOver(reason.into()))
     }
 
+    pub(crate) fn note_format(&mut self, format: &'static str) {
+        self.formats.push((String::new(), format));
+    }
+
+    pub(crate) fn has_format(&self, format: &str) -> bool {
+        self.formats.iter().any(|&(_, own)| own == format)
+    }
+
     /// Says that these bytes are the format's own structure, or that entries stand for all in them.
     pub(crate) fn mark_parsed(&mut self, bytes: Range<usize>) {
         match self.parsed.last_mut() {
@@ -150,13 +160,19 @@ impl Contents {
         self
     }
 
+    fn add_formats(&mut self, prefix: &str, formats: Vec<(String, &'static str)>) {
+        self.formats.extend(formats.into_iter().map(|(own, x)| (format!("{prefix}{own}"), x)));
+    }
+
     pub(crate) fn append(&mut self, prefix: &str, other: Self) -> Result<()> {
+        self.add_formats(prefix, other.formats);
         let prefixed = |entry: Entry| Entry { name: format!("{prefix}{}", entry.name), ..entry };
         other.entries.into_iter().try_for_each(|entry| self.push(prefixed(entry)))
     }
 
     /// Adds what a folder's file holds, under that file's name.
     pub(crate) fn nest(&mut self, name: &str, other: Self) -> Result<()> {
+        self.add_formats(&format!("{name}/"), other.formats);
         other.entries.into_iter().try_for_each(|entry| {
             let name = match entry.item {
                 Item::Tensor(_) if other.is_bare && entry.only_in.is_none() => name.into(),

@@ -36,6 +36,9 @@ const MAX_LOADED_LEN: usize = 8 << 20;
 /// The one format that takes any bytes at all.
 pub(crate) const RAW: &str = "raw";
 
+/// The format that every folder is in, whichever reader it has.
+pub(crate) const FOLDER: &str = "folder";
+
 pub(crate) struct Readers {
     pub files: &'static [FileReader],
     pub folders: &'static [FolderReader],
@@ -85,8 +88,6 @@ pub(crate) struct Context<'a> {
     pub hints: &'a Hints,
     pub used_hints: bool,
     pub spill: Spill,
-    /// The name of each reader that has run.
-    pub formats: Vec<&'static str>,
     /// The bytes of the files that entries lie in.
     pub kept_len: usize,
     readers: &'static Readers,
@@ -112,7 +113,6 @@ impl<'a> Context<'a> {
             hints,
             used_hints: false,
             spill: Spill::new(hints.interrupt.clone()),
-            formats: Vec::new(),
             kept_len: 0,
             readers,
             taken: HashSet::new(),
@@ -218,7 +218,11 @@ impl<'a> Context<'a> {
         self.first_with(Likeness::Possible, source).expect("any file could be raw data")
     }
 
-    fn first_with(&self, likeness: Likeness, source: &Source) -> Option<&'static FileReader> {
+    pub(crate) fn first_with(
+        &self,
+        likeness: Likeness,
+        source: &Source,
+    ) -> Option<&'static FileReader> {
         self.readers.files.iter().find(|reader| (reader.recognise)(source) == likeness)
     }
 
@@ -245,7 +249,7 @@ impl<'a> Context<'a> {
             }
             entry.is_located = true;
         }
-        self.note_format(reader.name);
+        contents.note_format(reader.name);
         Ok(contents)
     }
 
@@ -296,7 +300,7 @@ impl<'a> Context<'a> {
         let reader = given.or_else(|| recognised.next()).expect("the last reader takes any folder");
         let mut contents = (reader.read)(&folder, self)?;
         self.above.pop();
-        self.note_format(reader.name);
+        contents.note_format(FOLDER);
         for path in folder.files.iter().chain(&folder.folders).filter(|path| !self.is_taken(path)) {
             let error = invalid(format!("the {} format has no place for it", reader.name));
             contents.add(names::file_name(path), Item::Tensor(Err(error.at(path.display()))))?;
@@ -328,11 +332,5 @@ impl<'a> Context<'a> {
 
     pub(crate) fn is_taken(&self, path: &Path) -> bool {
         self.taken.contains(path)
-    }
-
-    pub(crate) fn note_format(&mut self, name: &'static str) {
-        if !self.formats.contains(&name) {
-            self.formats.push(name);
-        }
     }
 }

@@ -1,5 +1,5 @@
 //! Where a snapshot or a capture is written. A test chooses a snapshot's path by itself, so that
-//! replaces only its own kind. A capture goes where its caller says.
+//! replaces only its own kind. A caller names a capture's, so that spares only other files of tensors.
 
 use std::{
     fs::{self, File, Permissions},
@@ -9,7 +9,7 @@ use std::{
 
 use tensorcmp::{Error, ErrorCode};
 
-use crate::safetensors::metadata::Kind;
+use crate::{hints::Hints, safetensors::metadata::Kind, tensor_file::TensorFile};
 
 /// A path that holds nothing, or a file that may be replaced.
 pub(crate) struct Destination {
@@ -31,8 +31,9 @@ impl Destination {
             return Err(ErrorKind::IsADirectory.into());
         }
         // Opening a pipe could wait for ever.
-        let is_guarded = kind == Kind::Snapshot && earlier.len() > 0;
-        if !earlier.is_file() || is_guarded && Kind::of(File::open(path)?) != Some(kind) {
+        let holds_tensors = || TensorFile::open(path, &Hints::default()).is_ok();
+        let is_guarded = || earlier.len() > 0 && (kind == Kind::Snapshot || holds_tensors());
+        if !earlier.is_file() || Kind::of(File::open(path)?) != Some(kind) && is_guarded() {
             let cause = format!("it exists and is not a {kind}; remove it if it is not wanted");
             return Err(io::Error::new(ErrorKind::AlreadyExists, cause));
         }

@@ -9,8 +9,7 @@ use tensorcmp::{
 };
 
 use crate::{
-    capture,
-    contents::{Entry, Item},
+    contents::{Contents, Entry, Item},
     context::Context,
     error::{invalid, locate},
     hints::Hints,
@@ -30,7 +29,7 @@ pub struct TensorFile {
     /// Those that the entries lie in, by address.
     files: HashMap<usize, Arc<Mapping>>,
     spill: Arc<Mapping>,
-    formats: Vec<&'static str>,
+    formats: Vec<(String, &'static str)>,
     pub(crate) used_hints: bool,
 }
 
@@ -46,7 +45,7 @@ impl TensorFile {
     pub fn open(path: impl AsRef<Path>, hints: &Hints) -> Result<Self> {
         let (path, mut context) = (path.as_ref(), Context::new(&READERS, hints));
         let source = path.display().to_string();
-        let entries = context.input(path)?.entries;
+        let Contents { entries, formats, .. } = context.input(path)?;
         // An interrupt may have been taken for the fault of one file.
         hints.interrupt.go_on()?;
         let locate = |error: Error| error.at(&source);
@@ -56,7 +55,7 @@ impl TensorFile {
         let mut files: HashMap<_, _> =
             files.map(|file| (Arc::as_ptr(file).addr(), file.clone())).collect();
         files.shrink_to_fit();
-        let Context { formats, used_hints, .. } = context;
+        let used_hints = context.used_hints;
         let mut file = Self { source, entries, files, spill, formats, used_hints };
         file.merge_copies();
         Ok(file)
@@ -74,8 +73,8 @@ impl TensorFile {
         for entry in entries {
             self.insert(&mut tensors, entry).map_err(|error| error.at(&self.source))?;
         }
-        tensors.set_order(capture::order(entries));
-        tensors.set_formats(self.formats.clone());
+        tensors.set_order(recorded_order(entries));
+        self.formats.iter().for_each(|(prefix, format)| tensors.note_format(prefix, format));
         Ok(tensors)
     }
 
@@ -147,4 +146,14 @@ fn check_expansion(entries: &[Entry], stored_len: usize) -> Result<()> {
     let what = format!("elements, expanded from {stored_len} bytes");
     limits::check(counts.fold(0, usize::saturating_add), limits::elements(stored_len), &what)?;
     Ok(())
+}
+
+/// The names that have a step, in that order. Several captures in a folder have no common order.
+fn recorded_order(entries: &[Entry]) -> Vec<&str> {
+    let mut steps: Vec<_> = entries.iter().filter_map(|e| Some((e.step?, &e.name[..]))).collect();
+    steps.sort_unstable();
+    if steps.windows(2).any(|pair| pair[0].0 == pair[1].0) {
+        return Vec::new();
+    }
+    steps.into_iter().map(|(_, name)| name).collect()
 }

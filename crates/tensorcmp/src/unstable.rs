@@ -79,7 +79,7 @@ open! {
     NamedExt<'a> for NamedTensors<'a> {
         fn set_quantised(self: &mut Self, name: &str, format: &str, bound: Criterion);
         fn set_only_in(self: &mut Self, name: &str, format: &'static str);
-        fn set_formats(self: &mut Self, formats: Vec<&'static str>);
+        fn note_format(self: &mut Self, prefix: &str, format: &'static str);
         fn insert_extra(self: &mut Self, name: &str, value: Extra<'a>, only_in: Option<&'static str>) -> Result<()>;
         fn pass_over(self: &mut Self, name: &str, reason: &str);
     }

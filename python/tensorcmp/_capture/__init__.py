@@ -28,7 +28,7 @@ def capture(model: Any, path: str | os.PathLike[str], *, gradients: bool = False
 
     Args:
         model: A ``torch.nn.Module``.
-        path: The safetensors file to write.
+        path: The safetensors file to write. It replaces no file of tensors but an earlier capture.
         gradients: Also records the gradient of each output and parameter. The block must then
             hold a backward pass.
     """

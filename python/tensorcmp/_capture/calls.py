@@ -47,7 +47,8 @@ class Calls:
         until_end(module.register_forward_hook(_Hook(on_output)))
         until_end(module.register_forward_hook(_Hook(on_end), always_call=True))
         if id(module) not in self._replicated:
-            for method in self._method_names(type(module)):
+            kind: type = type(module)
+            for method in self._method_names(kind):
                 label = name if method == "forward" else f"{name}.{method}"
                 self._cleanup.callback(_StandIn(module, method, label, self).withdraw)
                 self._owners.setdefault(method, set()).add(id(module))

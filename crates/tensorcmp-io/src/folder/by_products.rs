@@ -6,33 +6,28 @@ use crate::names::{extension, file_name};
 
 const OTHER_WEIGHTS: &str = "it is another copy or form of the model's weights";
 const TRAINING: &str = "it is the state of training";
-const TOKENISER: &str = "it belongs to the tokeniser";
 const DESCRIPTION: &str = "it describes the model";
 
 /// By what comes before the first dot.
-const KINDS: [(&str, &str); 4] = [
+const KINDS: [(&str, &str); 2] = [
     (
         OTHER_WEIGHTS,
         "pytorch_model pytorch_model_fsdp tf_model flax_model rust_model coreml_model consolidated",
     ),
     (TRAINING, "training_args trainer_state optimizer scheduler scaler rng_state"),
-    (
-        TOKENISER,
-        "merges vocab tokenizer tekken spiece sentencepiece added_tokens special_tokens_map normalizer chat_template",
-    ),
-    (DESCRIPTION, "modules params config_sentence_transformers"),
 ];
 
 /// What may follow the first dot, besides numbers.
 const ENDINGS: &str = "fp32 fp16 bf16 non_ema index json safetensors bin pt pth ckpt h5 msgpack ot \
-    pkl model data bpe mlmodel onnx onnx_data gguf tflite";
+    pkl model data mlmodel onnx onnx_data gguf tflite";
 
 /// Why a file beside `weights` is a by-product, if it is one.
 pub(super) fn of_file(path: &Path, weights: &Path) -> Option<&'static str> {
     let (name, weights) = (file_name(path), file_name(weights));
     match &*extension(path) {
-        "txt" => return matches!(&*name, "merges.txt" | "vocab.txt").then_some(TOKENISER),
-        "png" | "jpg" | "jpeg" | "gif" | "svg" => return Some(DESCRIPTION),
+        "json" if matches!(&*name, "modules.json" | "config_sentence_transformers.json") => {
+            return Some(DESCRIPTION);
+        }
         "gguf" if name.starts_with("ggml-model") => return Some(OTHER_WEIGHTS),
         _ => {}
     }

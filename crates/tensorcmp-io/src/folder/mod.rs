@@ -1,6 +1,7 @@
 //! Folders as formats: a model, or any files at all.
 
 mod by_products;
+mod file;
 mod kinds;
 mod model;
 mod plain;

@@ -2,14 +2,14 @@
 
 use std::path::{Path, PathBuf};
 
-use serde::Deserialize;
+use memchr::memmem;
 use tensorcmp::Result;
 
-use super::{by_products, kinds, plain};
+use super::{by_products, file, kinds, plain};
 use crate::{
     confine,
-    contents::Contents,
-    context::{Context, Folder, FolderReader},
+    contents::{Contents, Item},
+    context::{Context, FOLDER, Folder, FolderReader},
     error::invalid,
     limits,
     mapping::Mapping,
@@ -43,26 +43,31 @@ fn read(folder: &Folder, context: &mut Context) -> Result<Contents> {
         Some(shards) => series::read(&shards, context)?,
         None => context.file(&weights, None)?.or_named(&stem(&weights)),
     };
+    let weights_len = contents.entries.len();
     let (files, has_by_products) = (folder.files.iter().map(|path| &**path), has_config(folder));
     if has_by_products {
         for path in files.clone() {
             if let Some(reason) =
                 by_products::of_file(path, &weights).filter(|_| !context.is_taken(path))
             {
-                contents.add(file_name(path), plain::passed_over(path, reason, context))?;
+                contents.add(file_name(path), file::passed_over(path, reason, context))?;
             }
         }
         // An export is often written into the folder, and then compared with it.
         let start = contents.entries.len();
         let exports = files.clone().filter(|path| by_products::is_export(path));
         plain::add_files(exports, &mut contents, context)?;
-        contents.entries[start..].iter_mut().for_each(|entry| entry.only_in = Some(READER.name));
+        contents.entries[start..].iter_mut().for_each(|entry| entry.only_in = Some(FOLDER));
     }
     plain::add_files(files, &mut contents, context)?;
     for inner in &folder.folders {
         let reader = (has_by_products && by_products::is_folder(inner)).then_some(&BY_PRODUCT);
         plain::add_folder(inner, reader, &mut contents, context)?;
     }
+    // Against a single file, such a folder stands for its weights.
+    let others = contents.entries[weights_len..].iter_mut();
+    let unknown = others.filter(|entry| matches!(entry.item, Item::Unknown(..)));
+    unknown.for_each(|entry| entry.only_in = Some(FOLDER));
     Ok(contents)
 }
 
@@ -70,7 +75,7 @@ fn read_by_product(folder: &Folder, context: &mut Context) -> Result<Contents> {
     let mut contents = Contents::default();
     for path in folder.files.iter().filter(|path| !by_products::is_dump(path)) {
         let reason = "it belongs to an export or an earlier checkpoint";
-        contents.add(file_name(path), plain::passed_over(path, reason, context))?;
+        contents.add(file_name(path), file::passed_over(path, reason, context))?;
     }
     plain::add_files(folder.files.iter().map(|path| &**path), &mut contents, context)?;
     for inner in &folder.folders {
@@ -119,15 +124,16 @@ fn weights(folder: &Folder) -> Result<Option<PathBuf>> {
     Ok(found.cloned())
 }
 
-/// The weights that a config names, as transformers lets it.
+/// The weights that a config names, as transformers lets it. Only that one value is parsed, since
+/// Python may have written others, such as `Infinity`, that are not JSON.
 fn named_by(config: &Path) -> Option<Result<PathBuf>> {
-    #[derive(Deserialize)]
-    struct Config {
-        transformers_weights: String,
-    }
-    let file = Mapping::open(config).ok().filter(|file| file.len() <= limits::HEADER_LEN)?;
-    let Config { transformers_weights } = serde_json::from_slice(file.read(0..file.len())).ok()?;
-    Some(confine::beside(config, &transformers_weights).map_err(|error| error.at(config.display())))
+    const KEY: &[u8] = b"\"transformers_weights\"";
+    let file = Mapping::open(config).ok()?;
+    let text = file.read(0..file.len().min(limits::HEADER_LEN));
+    let value =
+        text[memmem::find(text, KEY)? + KEY.len()..].trim_ascii_start().strip_prefix(b":")?;
+    let name: String = serde_json::Deserializer::from_slice(value).into_iter().next()?.ok()?;
+    Some(confine::beside(config, &name).map_err(|error| error.at(config.display())))
 }
 
 fn has_config(folder: &Folder) -> bool {

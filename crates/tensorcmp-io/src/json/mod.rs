@@ -23,6 +23,13 @@ pub(crate) const READER: FileReader = FileReader {
     read,
 };
 
+const POLYGRAPHY: &str = "polygraphy";
+
+/// Whether this was read from JSON that could be anything, such as settings or timings.
+pub(crate) fn is_free_form(contents: &Contents) -> bool {
+    contents.has_format(READER.name) && !contents.is_bare && !contents.has_format(POLYGRAPHY)
+}
+
 /// A list of plain numbers is left to the reader of text, which takes NumPy's lists too.
 fn recognise(source: &Source) -> Likeness {
     let head = decoded::head(source);
@@ -40,9 +47,11 @@ fn read(source: &Source, context: &mut Context) -> Result<Contents> {
     let has_lines = names.iter().any(|name| matches!(name, Some("jsonl" | "ndjson")));
     Text::read(source, context, |text, context| {
         let (mut scanner, mut walk) = (Scanner::new(text, has_lines), Walk::new(context));
-        match polygraphy::is_recognised(text) {
-            true => polygraphy::read(&mut scanner, source, &mut walk)?,
-            false => walk.value(&mut scanner)?,
+        if polygraphy::is_recognised(text) {
+            polygraphy::read(&mut scanner, source, &mut walk)?;
+            walk.contents.note_format(POLYGRAPHY);
+        } else {
+            walk.value(&mut scanner)?;
         }
         scanner.expect_end()?;
         let mut contents = walk.contents;

@@ -61,10 +61,10 @@ fn read(source: &Source, context: &mut Context) -> Result<Contents> {
             return Err(invalid(format!("it names the shard {shard:?} in two ways")));
         }
         let (found, failure) = match read_shard(path, context) {
-            Ok(found) => (found.entries, None),
-            Err(error) => (Vec::new(), Some(error)),
+            Ok(found) => (found, None),
+            Err(error) => (Contents::default(), Some(error)),
         };
-        let names: HashSet<_> = found.iter().map(|entry| &entry.name[..]).collect();
+        let names: HashSet<_> = found.entries.iter().map(|entry| &entry.name[..]).collect();
         for name in listed.into_iter().filter(|name| !names.contains(name)) {
             let error = || invalid(format!("it is not in {shard:?}, where the index puts it"));
             let entry = Entry::new(name, Item::Tensor(Err(failure.clone().unwrap_or_else(error))));

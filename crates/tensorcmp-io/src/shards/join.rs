@@ -14,9 +14,10 @@ pub(super) struct Joined {
 
 impl Joined {
     /// A name that an earlier shard has too is marked as a copy.
-    pub(super) fn add(&mut self, shard: Vec<Entry>) -> Result<()> {
+    pub(super) fn add(&mut self, shard: Contents) -> Result<()> {
+        self.contents.formats.extend(shard.formats);
         let start = self.contents.entries.len();
-        for entry in shard {
+        for entry in shard.entries {
             self.contents.push(Entry { is_copy: self.names.contains(&entry.name), ..entry })?;
         }
         self.names.extend(self.contents.entries[start..].iter().map(|entry| entry.name.clone()));

@@ -35,7 +35,7 @@ pub(crate) fn read(series: &[PathBuf], context: &mut Context) -> Result<Contents
         };
         let source = Source { is_shard: true, ..context.open(&path, None)? };
         let reader = context.identify(&source)?.unwrap_or_else(|| context.guess(&source));
-        joined.add(context.read(source, reader)?.or_named(&names::stem(&path)).entries)?;
+        joined.add(context.read(source, reader)?.or_named(&names::stem(&path)))?;
     }
     Ok(joined.contents)
 }

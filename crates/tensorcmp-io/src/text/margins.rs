@@ -16,6 +16,9 @@ use crate::{
 
 pub(super) const FORMAT: &str = "text";
 
+/// No file is noted as being in this format, so any may lack what is only in it.
+const TITLED: &str = "text with a title";
+
 pub(super) const IF_A_TITLE: &str = "; if this is a title, start it with #";
 
 /// Of each kind. Any further lines share one entry.
@@ -28,12 +31,15 @@ pub(super) fn add_titles(
     spill: &mut Spill,
 ) -> Result<()> {
     let (data, titles): (Vec<&Line>, Vec<_>) = titles.iter().partition(|line| could_be_data(line));
-    if let Some(first) = data.first() {
-        let lines = data.iter().flat_map(|line| [line.text.trim_ascii(), b"\n"]);
+    let (phrases, data): (Vec<&Line>, Vec<_>) = data.into_iter().partition(|line| is_phrase(line));
+    for (lines, only_in, name) in
+        [(data, FORMAT, "(values in titles)"), (phrases, TITLED, "(numbers in titles)")]
+    {
+        let Some(first) = lines.first() else { continue };
         let shown = excerpt(first.head().trim_ascii());
         let cause = first.fault(format_args!("{shown:?} could be data{IF_A_TITLE}"));
-        let item = Item::Unknown(store_text(lines, spill)?, cause);
-        contents.add_only_in(FORMAT, "(values in titles)", item)?;
+        let text = lines.iter().flat_map(|line| [line.text.trim_ascii(), b"\n"]);
+        contents.add_only_in(only_in, name, Item::Unknown(store_text(text, spill)?, cause))?;
     }
     let numbered = titles.into_iter().filter(|line| has_number(line.file, line.text));
     list(numbered.map(|line| line.number), "a title", contents)
@@ -79,6 +85,20 @@ pub(super) fn could_be_data(line: &Line) -> bool {
         |word: &str| matches!(number::parse(word.as_bytes()), Some((_, Mark::Comma)));
     numbers(&text).any(|number| is_wordless || number.is_value())
         || text.split_whitespace().filter(|word| word.contains(',')).any(has_decimal_comma)
+}
+
+/// Whether it reads as a title all the same, as `Llama 3.1 output` and `shape: (2, 3)` do.
+fn is_phrase(line: &Line) -> bool {
+    let text = readable(line);
+    let is_among_words = |number: Found| {
+        let follows_a_word = number.before.trim_end().ends_with(char::is_alphabetic);
+        (follows_a_word
+            || number.numeral.starts_with(char::is_alphabetic) && number.before.is_empty())
+            && number.after.trim_start().starts_with(char::is_alphabetic)
+    };
+    let is_extent = |number: Found| number.numeral.bytes().all(|byte| byte.is_ascii_digit());
+    numbers(&text).all(is_among_words) && !text.contains(',')
+        || text.to_lowercase().contains("shape") && numbers(&text).all(is_extent)
 }
 
 /// Whether a line is `width` numbers and no words, in a spelling that is not read, such as `$5`.

@@ -58,7 +58,7 @@ pub(super) fn read(file: &Mapping, context: &mut Context) -> Result<Contents> {
     };
     let mut contents = listing.finish();
     archive.add_rest(folder, &mut contents, &mut context.spill)?;
-    [format].into_iter().chain(kind_of_code).for_each(|format| context.note_format(format));
+    [format].into_iter().chain(kind_of_code).for_each(|format| contents.note_format(format));
     Ok(contents)
 }
 

@@ -108,6 +108,56 @@ fn an_export_in_a_model_folder_counts_only_against_another_model_folder() {
 }
 
 #[test]
+fn a_model_folder_stands_for_its_weights_against_a_file() {
+    let others = [
+        ("eval_results.json", r#"{"loss": 0.5}"#),
+        ("assets/logo.png", "\x01"),
+        ("latest", "step5"),
+    ];
+    let folder = folder(&[&[CONFIG, MODEL][..], &others].concat());
+    let paths = [folder.path(), &folder.path().join(MODEL.0)];
+    let report = compare_paths(paths, &Hints::default(), Rules::new());
+    assert!(report.passed(), "{report}");
+    assert_has(left_out(&report), &others.map(|(name, _)| name));
+    assert_eq!(compare(&[CONFIG, MODEL, others[0]], &[CONFIG, MODEL]).verdict, Verdict::Error);
+}
+
+#[test]
+fn free_form_json_in_a_folder_is_unknown_unless_its_format_is_given() {
+    let with = |text| [INPUT, ("m.json", text), ("l.json", "[1, 2]")];
+    let same = compare(&with(r#"{"best": NaN}"#), &with(r#"{"best": NaN}"#));
+    assert!(same.passed() && same.tensors.len() == 2, "{same}");
+    let folders =
+        [r#"{"loss": 0.5}"#, r#"{"loss": 0.500000000001}"#].map(|text| folder(&with(text)));
+    let (paths, mut hints) = (folders.each_ref().map(TempDir::path), Hints::default());
+    assert_has(
+        compare_paths(paths, &hints, Rules::new()).error.unwrap().to_string(),
+        &["m.json", "--format json"],
+    );
+    hints.format = Some("json".into());
+    assert!(compare_paths(paths, &hints, Rules::new()).passed());
+}
+
+#[test]
+fn only_the_counterpart_says_whether_a_format_has_a_place_for_something() {
+    let (other, gguf) = (("x.gguf", "big_endian.gguf"), ("m.gguf", "big_endian.gguf"));
+    let report = compare(&[other, gguf], &[other, ("m.safetensors", "w=float16")]);
+    assert_has(left_out(&report), &["m/tokens"]);
+    assert!(!left_out(&compare(&[other, gguf], &[other])).contains("m/tokens"));
+}
+
+#[test]
+fn a_title_with_a_number_may_be_absent_but_not_different() {
+    for title in ["Llama 3.1 output", "Infinity norm test", "the shape is [2,3]"] {
+        let titled = format!("{title}\n1 2 3\n4 5 6\n");
+        let report = compare(&[("x.txt", &titled)], &[("x.txt", "1 2 3\n4 5 6\n")]);
+        assert!(report.passed() && !report.not_compared.is_empty(), "{report}");
+    }
+    let [one, other] = ["loss 0.5 at the end\n1\n", "loss 0.9 at the end\n1\n"];
+    assert!(!compare(&[("x.txt", one)], &[("x.txt", other)]).passed());
+}
+
+#[test]
 fn a_tensor_in_two_shards_must_be_the_same_in_both() {
     let (plain, doubled) = ([INDEX, FIRST, SECOND], folder(&[INDEX, FIRST, (SECOND.0, "w=a,b")]));
     let compare =

@@ -319,10 +319,12 @@ fn a_line_that_could_be_data_is_never_a_title() {
     let text = "loss = 0.5\n1 2 3\n";
     assert!(passes("x.txt", text, &format!("Run 3\n\n{text}")));
     assert!(!passes("x.txt", "tensor(1.0)", "tensor(2.0)"));
-    for text in [text, "[3]\n1 2 3", "value range: [0, 4)\n1 2 3", "shape: [3]\n[1 2 3]"] {
+    for text in [text, "[3]\n1 2 3", "value range: [0, 4)\n1 2 3"] {
         let report = against_json(text, "[1, 2, 3]");
         assert_eq!(not_compared(&report), ["(values in titles)"], "{text}");
     }
+    let report = against_json("shape: [3]\n[1 2 3]", "[1, 2, 3]");
+    assert_eq!(not_compared(&report), ["(numbers in titles)"]);
 }
 
 fn against_json(text: &str, json: &str) -> Report {

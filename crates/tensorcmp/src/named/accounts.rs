@@ -20,10 +20,22 @@ pub(super) struct Accounts {
     pub not_compared: Vec<NotCompared>,
 }
 
-/// Why an input may lack something that only the format `only_in` has a place for, if it may.
-pub(super) fn excuse(only_in: Option<&str>, lacking: &NamedTensors) -> Option<String> {
-    let format = only_in.filter(|format| !lacking.formats.contains(format))?;
-    Some(format!("the other input is in no format that has a place for it, as {format} has"))
+/// Why one input may lack what the other has under `name`, if it may: the file that this lies in
+/// has a counterpart, which is not in the one format that has a place for it.
+pub(super) fn excuse(
+    name: &str,
+    only_in: Option<&str>,
+    [owner, lacking]: [&NamedTensors; 2],
+) -> Option<String> {
+    let only_in = only_in?;
+    let ends = [0].into_iter().chain(name.match_indices('/').map(|(at, _)| at + 1));
+    let mut around = ends.filter_map(|end| owner.formats.get_key_value(&name[..end]));
+    let holder = around.clone().find(|(_, formats)| formats.contains(&only_in));
+    let (prefix, _) = holder.or_else(|| around.next_back())?;
+    // Tensors in memory have no format.
+    let has_no_place =
+        lacking.formats.is_empty() || !lacking.formats.get(prefix)?.contains(&only_in);
+    has_no_place.then(|| "the other input's format has no place for it".into())
 }
 
 /// `excused` are the tensors that pairing has left out.
@@ -48,10 +60,11 @@ pub(super) fn settle(
     }
     for (name, (own, sides)) in &pairs {
         let is_file = sides.iter().flatten().any(|extra| extra.value.cause().is_some());
-        // Like a tensor, a file in a folder also goes by its path without the extension.
-        let stem = name.rsplit_once('.').filter(|_| is_file).map_or(&name[..], |(stem, _)| stem);
-        if rules.selects(&[name, own, stem]) {
-            accounts.add(name, *sides, inputs, hardware)?;
+        // A file also goes by its path without the extension, and by the folders that it is in.
+        let cuts = name.rfind('.').into_iter().chain(name.match_indices('/').map(|(at, _)| at));
+        let others = cuts.filter(|_| is_file).map(|end| &name[..end]);
+        if rules.selects(&Vec::from_iter([name, *own].into_iter().chain(others))) {
+            accounts.add([name, own], *sides, inputs, hardware)?;
         }
     }
     for (input, side) in inputs.into_iter().zip([Side::Actual, Side::Expected]) {
@@ -72,7 +85,7 @@ pub(super) fn settle(
 impl Accounts {
     fn add(
         &mut self,
-        name: &str,
+        [name, own]: [&str; 2],
         sides: [Option<&KeptExtra>; 2],
         [actual, expected]: [&NamedTensors; 2],
         hardware: Hardware,
@@ -88,11 +101,15 @@ impl Accounts {
                     return Ok(());
                 }
             },
-            [Some(lone), None] if let Some(reason) = excuse(lone.only_in, expected) => {
+            [Some(lone), None]
+                if let Some(reason) = excuse(own, lone.only_in, [actual, expected]) =>
+            {
                 self.pass_over(name, reason, Side::Actual);
                 return Ok(());
             }
-            [None, Some(lone)] if let Some(reason) = excuse(lone.only_in, actual) => {
+            [None, Some(lone)]
+                if let Some(reason) = excuse(name, lone.only_in, [expected, actual]) =>
+            {
                 self.pass_over(name, reason, Side::Expected);
                 return Ok(());
             }
@@ -107,7 +124,11 @@ impl Accounts {
             Some(cause) => {
                 let state =
                     if verdict == Verdict::Fail { &message } else { "only one input has it" };
-                let message = format!("{cause}; {state}, and --ignore {name:?} would leave it out");
+                let folder = name.split_once('/').map(|(top, _)| format!(", or all of {top:?}"));
+                let message = format!(
+                    "{cause}; {state}. To leave it out, --ignore {name:?}{}",
+                    folder.unwrap_or_default()
+                );
                 TensorReport { error: Some(Error::new(cause.code, message)), ..blank }
             }
             None => TensorReport { verdict, message: Some(message), ..blank },

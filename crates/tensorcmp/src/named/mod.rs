@@ -31,8 +31,8 @@ pub struct NamedTensors<'a> {
     extras: BTreeMap<Box<str>, KeptExtra<'a>>,
     /// The name of each thing that holds no results, and how that is known.
     pub(crate) passed_over: Vec<(String, String)>,
-    /// Those of the files and folders that it was read from.
-    formats: Vec<&'static str>,
+    /// Those of the files and folders that it was read from, by the prefix of the names in each.
+    formats: BTreeMap<Box<str>, Vec<&'static str>>,
     names_matter: bool,
     baseline: Option<Box<Self>>,
 }
@@ -63,7 +63,7 @@ impl<'a> NamedTensors<'a> {
             members: BTreeMap::new(),
             extras: BTreeMap::new(),
             passed_over: Vec::new(),
-            formats: Vec::new(),
+            formats: BTreeMap::new(),
             names_matter: false,
             baseline: None,
         }
@@ -131,9 +131,12 @@ impl<'a> NamedTensors<'a> {
         }
     }
 
-    /// Says which formats the input was read from.
-    pub(crate) fn set_formats(&mut self, formats: Vec<&'static str>) {
-        self.formats = formats;
+    /// Says that the names with this prefix, which is empty or ends in `/`, were read from `format`.
+    pub(crate) fn note_format(&mut self, prefix: &str, format: &'static str) {
+        let formats = self.formats.entry(prefix.into()).or_default();
+        if !formats.contains(&format) {
+            formats.push(format);
+        }
     }
 
     /// Adds what is no tensor, but must agree with the other input all the same.

@@ -80,7 +80,9 @@ pub(super) fn pair_up<'a>(
     };
     let Some(example) = all.first().map(|pairing| pairing.name.clone()) else {
         let unknown = actual.unknown().chain(expected.unknown()).next();
-        return Err(unknown.map_or_else(|| nothing("a tensor".into()), |(_, cause)| cause.clone()));
+        let more = "nothing else in the inputs can be read either, so --ignore would not help";
+        let alone = |(_, cause): (_, &Error)| Error::new(cause.code, format!("{cause}; {more}"));
+        return Err(unknown.map_or_else(|| nothing("a tensor".into()), alone));
     };
     let mut excused = take_excused(&mut all, [actual, expected], rules);
     if !(actual.names_matter && expected.names_matter) {
@@ -148,8 +150,12 @@ fn take_excused(
     let reason = |pairing: &Pairing| {
         let reason = match (pairing.actual, pairing.expected) {
             // Where there is nothing else, such numbers are the results.
-            (Some(lone), None) if actual.members.len() > 1 => excuse(lone.only_in, expected),
-            (None, Some(lone)) if expected.members.len() > 1 => excuse(lone.only_in, actual),
+            (Some(lone), None) if actual.members.len() > 1 => {
+                excuse(pairing.alias.unwrap_or(&pairing.name), lone.only_in, [actual, expected])
+            }
+            (None, Some(lone)) if expected.members.len() > 1 => {
+                excuse(&pairing.name, lone.only_in, [expected, actual])
+            }
             _ => None,
         };
         reason.filter(|_| !rules.asks_for(&pairing.name))
