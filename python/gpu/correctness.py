@@ -44,7 +44,9 @@ def differences(gpu: Any, cpu: Any, path: str) -> Faults:
 
 def as_on_the_cpu(name: str, pair: Pair, **options: Any) -> Faults:
     actual, expected = pair
-    on_host: dict[str, Any] = {key: x.cpu() if torch.is_tensor(x) else x for key, x in options.items()}
+    on_host: dict[str, Any] = {
+        key: x.cpu() if torch.is_tensor(x) else x for key, x in options.items()
+    }
     [gpu] = tensorcmp.compare(actual, expected, **options).to_dict()["tensors"]
     [cpu] = tensorcmp.compare(actual.cpu(), expected.cpu(), **on_host).to_dict()["tensors"]
     if gpu["device"] != GPU:

@@ -192,7 +192,11 @@ def run_folder(path, n):
 def model_folder(path, n):
     (path / "checkpoint-500").mkdir(parents=True)
     weights = "consolidated.safetensors"
-    config = {"limit": np.inf, "transformers_weights": weights, "bos_token_id": n.int("config.json")}
+    config = {
+        "limit": np.inf,
+        "transformers_weights": weights,
+        "bos_token_id": n.int("config.json"),
+    }
     (path / "config.json").write_text(json.dumps(config))
     safe(path / weights, n)
     safe(path / "params.safetensors", n)
