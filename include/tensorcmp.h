@@ -46,7 +46,8 @@ enum {
   TENSORCMP_ERROR_UNSUPPORTED_DTYPE = 4,
   /* A shape, strides or layout tag that is malformed or does not fit the data. */
   TENSORCMP_ERROR_INVALID_LAYOUT = 5,
-  /* Shapes that differ, in a baseline or an enqueued comparison. Elsewhere that is no error. */
+  /* A tensor in the options that does not fit expected, or shapes that differ in an enqueued
+   * comparison. Elsewhere, shapes that differ are a failure and no error. */
   TENSORCMP_ERROR_SHAPE_MISMATCH = 6,
   /* A GPU, its driver or its compiler that is missing or has failed. */
   TENSORCMP_ERROR_DEVICE = 7,
@@ -131,6 +132,21 @@ typedef struct tensorcmp_options {
   int32_t threads;
   /* 1 makes a warning fail, such as that zeros would pass too. */
   int32_t strict;
+  /* A mask of "bool", or of integers that are 0 or 1. Only the elements that it selects count. One
+   * of fewer axes applies to the leading ones, and extents of 1 broadcast. */
+  const tensorcmp_tensor* where;
+  /* An absolute tolerance for each element, which broadcasts as in NumPy. The criterion must be
+   * "allclose", which is then the default. */
+  const tensorcmp_tensor* atol;
+  /* A copy of the values before an update in place. The tolerance then follows the size of the
+   * change, under "auto" or "allclose". */
+  const tensorcmp_tensor* before;
+  /* The precision that the computation claims, such as "tf32", for "auto" or "baseline". */
+  const char* precision;
+  /* The share of the elements that may fail, from 0 to 1, for "auto", "allclose", "exact" or "ulp".
+   * It never excuses a NaN or an infinity. With several criteria, write this and the precision in
+   * their text, as in "exact:allow=0.005;ulp:max=1". */
+  double allow;
 } tensorcmp_options;
 
 /* For C: TENSORCMP_TENSOR(.data = x, .dtype = "f32", .rank = 2, .shape = shape) */
@@ -192,7 +208,10 @@ const char* tensorcmp_report_text(const tensorcmp_report* report);
 const char* tensorcmp_report_json(const tensorcmp_report* report);
 
 /* Reads the number at a JSON pointer, such as "/tensors/0/metrics/rel_l2". A boolean is 0 or 1.
- * If there is no number, it returns false and *number is NaN. */
+ * If there is no number, it returns false and *number is NaN.
+ *
+ * "/tensors/0/compared" counts the elements that a mask selects. "/tensors/0/criteria/0/margin" is
+ * the share of the first criterion's tolerance that was used: above 1 for a failure. */
 TENSORCMP_MUST_USE bool tensorcmp_report_number(const tensorcmp_report* report, const char* pointer,
                                                 double* number);
 

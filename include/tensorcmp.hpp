@@ -6,6 +6,7 @@
 #define TENSORCMP_HPP
 
 #include <complex>
+#include <cstddef>
 #include <cstdint>
 #include <exception>
 #include <functional>
@@ -67,6 +68,11 @@ struct Options {
   std::function<bool(const OnednnElement&)> check = {};
   int threads = 0;
   bool strict = false;
+  std::optional<TensorView> where = {};
+  std::optional<TensorView> atol = {};
+  std::optional<TensorView> before = {};
+  std::string precision = {};
+  double allow = 0;
 };
 
 namespace detail {
@@ -85,11 +91,16 @@ class Call {
   // It throws only what the check does. The library's own error stays in tensorcmp_last_error().
   template <class Function, class... More> bool run(Function function, More... more) {
     const tensorcmp_tensor actual = actual_.c_tensor(), expected = expected_.c_tensor();
-    tensorcmp_tensor baseline = {};
+    tensorcmp_tensor baseline, where, atol, before;
     tensorcmp_options options = {};
     options.struct_size = sizeof options;
     options.name = options_.name.c_str();
-    if (options_.baseline) options.baseline = &(baseline = options_.baseline->c_tensor());
+    options.baseline = lend(options_.baseline, baseline);
+    options.where = lend(options_.where, where);
+    options.atol = lend(options_.atol, atol);
+    options.before = lend(options_.before, before);
+    if (!options_.precision.empty()) options.precision = options_.precision.c_str();
+    options.allow = options_.allow;
     if (options_.check) options.check = ask;
     if (options_.check) options.check_context = this;
     options.threads = options_.threads;
@@ -101,6 +112,11 @@ class Call {
   }
 
  private:
+  static const tensorcmp_tensor* lend(const std::optional<TensorView>& view,
+                                      tensorcmp_tensor& place) {
+    return view ? &(place = view->c_tensor()) : nullptr;
+  }
+
   static bool ask(const OnednnElement* element, void* context) noexcept {
     Call& call = *static_cast<Call*>(context);
 #ifdef __cpp_exceptions
@@ -165,6 +181,18 @@ class Report {
     const char* found = tensorcmp_report_string(report_->handle, checked(pointer));
     if (found == nullptr) return std::nullopt;
     return found;
+  }
+
+  // How many elements counted. There is no such number if the shapes differ.
+  std::optional<std::uint64_t> compared() const {
+    const std::optional<double> count = number("/tensors/0/compared");
+    if (!count) return std::nullopt;
+    return static_cast<std::uint64_t>(*count);
+  }
+
+  // The share of a criterion's tolerance that was used: at most 1 for a pass, above 1 for a failure.
+  std::optional<double> margin(std::size_t criterion = 0) const {
+    return number("/tensors/0/criteria/" + std::to_string(criterion) + "/margin");
   }
 
   friend std::ostream& operator<<(std::ostream& out, const Report& report) {

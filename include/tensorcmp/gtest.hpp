@@ -4,6 +4,7 @@
 //
 //   TENSORCMP_EXPECT_CLOSE(actual, expected);
 //   TENSORCMP_ASSERT_CLOSE(actual, expected, "ulp:max=2") << "seed " << seed;
+//   TENSORCMP_EXPECT_CLOSE(actual, expected, {}, options);  // With a mask, say.
 #ifndef TENSORCMP_GTEST_HPP
 #define TENSORCMP_GTEST_HPP
 

@@ -137,6 +137,26 @@ def large(name: str, noise: float) -> None:
         print(f"  {case:34}{seconds / times['read limit']:8.2f}{seconds * 1e3:10.1f} ms")
 
 
+def masked() -> None:
+    values = torch.randn(64, 1024, 1024, generator=torch.manual_seed(0))
+    a, e = values * (1 + 1e-6), values
+    tokens = torch.arange(1024) >= torch.arange(0, 512, 8)[:, None]
+    elements = torch.rand(e.shape) < 0.75
+    tolerances, before = torch.full((1024,), 1e-4), e + torch.randn(e.shape)
+    cases: Cases = {"tensorcmp.allclose": passing(tensorcmp.allclose, a, e)}
+    for name, mask in {"tokens": tokens, "elements": elements}.items():
+        cases[f"where, {name}"] = passing(tensorcmp.allclose, a, e, where=mask)
+        cases[f"torch.allclose of x[{name}]"] = passing(
+            lambda mask: torch.allclose(a[mask], e[mask]), mask
+        )
+    cases["atol for each column"] = passing(tensorcmp.allclose, a, e, atol=tolerances)
+    cases["before"] = passing(tensorcmp.allclose, a, e, before=before)
+    times = best_times(cases, rounds=15)
+    print(f"\n2^26 elements of float32 with further operands, {THREADS} threads: time ÷ plain call")
+    for case, seconds in times.items():
+        print(f"  {case:34}{seconds / times['tensorcmp.allclose']:8.2f}{seconds * 1e3:10.1f} ms")
+
+
 def small() -> None:
     y = np.random.default_rng(0).normal(size=64).astype(np.float32)
     x = y * np.float32(1 + 1e-6)
@@ -189,5 +209,6 @@ def memory() -> None:
 if __name__ == "__main__":
     small()
     memory()
+    masked()
     for type_name, type_noise in TYPES.items():
         large(type_name, type_noise)

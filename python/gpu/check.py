@@ -43,6 +43,7 @@ def main() -> int:
     outcomes = [] if options.no_checks else [passes(check) for check in correctness.CHECKS]
     if not options.no_speed:
         speed.large_calls(1 << options.log2_size)
+        speed.masked_calls(1 << options.log2_size)
         speed.slow_paths(1 << options.log2_size)
         speed.small_calls()
     return 0 if all(outcomes) else 1

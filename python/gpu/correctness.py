@@ -1,5 +1,6 @@
 """What only a real card can show. Each check yields its faults."""
 
+import contextlib
 import importlib
 import math
 from collections.abc import Callable, Iterator
@@ -103,6 +104,54 @@ def views() -> Faults:
         yield "with one side on the host, the fault was missed"
 
 
+def masks() -> Faults:
+    """Padding holds NaN, so a mask that is misread shows."""
+    for dtype, columns in (torch.bfloat16, 1024), (torch.float32, 100):
+        actual, expected = (x.reshape(8, 512, columns) for x in mlp(dtype, 8 * 512, columns))
+        tokens = torch.arange(512, device=GPU) >= 40 * torch.arange(8, device=GPU)[:, None]
+        named = {
+            "tokens": tokens,
+            "integer tokens": tokens.long(),
+            "dense": expected > -0.2,
+            "sparse": expected > 1,
+            "shared by the batch": expected[:1] > -0.2,
+            "empty": torch.zeros_like(tokens),
+        }
+        for name, mask in named.items():
+            selected = (mask if mask.ndim == 3 else mask[..., None]).bool()
+            for fault, wrong in planted(actual.flatten(0, 1)):
+                padded = wrong.view_as(actual).where(selected, math.nan)
+                label = f"{dtype} {name} {fault}"
+                yield from as_on_the_cpu(label, (padded, expected), where=mask)
+        finer = actual, expected.double()
+        yield from as_on_the_cpu(f"{dtype} baseline", finer, baseline=expected, where=tokens)
+
+
+def tolerances() -> Faults:
+    actual, expected = mlp(torch.bfloat16, 1024, 1030)
+    for fault, wrong in planted(actual):
+        pair = wrong, expected
+        for atol in expected.abs() / 8 + 0.02, torch.linspace(0.01, 0.1, 1030, device=GPU):
+            yield from as_on_the_cpu(f"atol {tuple(atol.shape)} {fault}", pair, atol=atol)
+        yield from as_on_the_cpu(f"allow {fault}", pair, allow=0.001)
+        yield from as_on_the_cpu(f"precision {fault}", (wrong.float(), expected), precision="f16")
+    for bad in -1, math.nan:
+        atol = torch.ones_like(expected)
+        atol[-1, -1] = bad
+        with contextlib.suppress(ValueError):
+            tensorcmp.allclose(actual, expected, atol=atol)
+            yield f"a tolerance of {bad} was taken"
+
+
+def updates() -> Faults:
+    for dtype in torch.float32, torch.bfloat16:
+        before = mlp(dtype, 1024, 1030)[1]
+        step = 1e-3 * torch.randn(before.shape, device=GPU, dtype=torch.float64)
+        for name, share in ("sound", 1), ("no step", 0), ("a long step", 1.5):
+            pair = (before + share * step).to(dtype), before + step
+            yield from as_on_the_cpu(f"{dtype} {name}", pair, before=before)
+
+
 def frameworks() -> Faults:
     """Those of JAX and CuPy that are installed."""
     values = np.random.default_rng(0).standard_normal((600, 500), np.float32)
@@ -170,4 +219,14 @@ def large_indices() -> Faults:
         torch.cuda.empty_cache()
 
 
-CHECKS = conformance, reports, views, frameworks, stream_ordering, large_indices
+CHECKS = (
+    conformance,
+    reports,
+    views,
+    masks,
+    tolerances,
+    updates,
+    frameworks,
+    stream_ordering,
+    large_indices,
+)

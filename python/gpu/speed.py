@@ -3,6 +3,7 @@
 import statistics
 import time
 from collections.abc import Callable
+from functools import partial
 
 import torch
 from outputs import GPU, cast, mlp
@@ -80,10 +81,23 @@ def large_calls(size: int) -> None:
     show(f"{torch.float8_e4m3fn} against itself", ours(pair[1].clone(), pair[1]), pair[0])
 
 
+def masked_calls(size: int) -> None:
+    """A dense mask is a quarter more to read, which the copy does not move."""
+    actual, expected = mlp(torch.bfloat16, size // 4096, 4096)
+    rows = torch.arange(len(actual), device=GPU) % 8 != 0
+    calls: Calls = {}
+    for name, mask in ("no mask", None), ("rows", rows), ("dense", expected > -0.2):
+        assert tensorcmp.allclose(actual, expected, where=mask)
+        calls[f"verdict, {name}"] = partial(tensorcmp.allclose, actual, expected, where=mask)
+        calls[f"report, {name}"] = partial(tensorcmp.compare, actual, expected, where=mask)
+    show(f"{torch.bfloat16}, with masks", calls, actual)
+
+
 def slow_paths(size: int) -> None:
     actual, expected = mlp(torch.bfloat16, size // 4096, 4096)
     wrong, codes = actual.clone(), [x.view(torch.int16) for x in (actual, actual.clone())]
     wrong[-1, -1] += 3
+    atol, before = torch.ones(4096, device=GPU), torch.zeros_like(actual)
     calls: Calls = {
         "failing report": lambda: tensorcmp.compare(wrong, expected),
         "unaligned": lambda: tensorcmp.allclose(actual.ravel()[1:], expected.ravel()[1:]),
@@ -91,6 +105,8 @@ def slow_paths(size: int) -> None:
         "transposed": lambda: tensorcmp.allclose(actual.T, expected.T),
         "integers": lambda: tensorcmp.allclose(*codes),
         "baseline": lambda: tensorcmp.allclose(actual, expected, baseline=wrong),
+        "atol tensor": lambda: tensorcmp.allclose(actual, expected, atol=atol),
+        "before": lambda: tensorcmp.allclose(actual, expected, before=before),
     }
     show(f"{torch.bfloat16}, other calls", calls, actual)
 

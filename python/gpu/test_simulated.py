@@ -36,8 +36,25 @@ def test_cuda_arrays_are_compared_where_they_are():
     assert simulated.bytes_to_host() == copied
     with pytest.raises(AssertionError, match=r"(?s)on cuda:0.*\[7, 9\]"):
         tensorcmp.assert_close({"x": GpuArray(wrong)}, {"x": GpuArray(VALUES)})
-    mask = tensorcmp.isclose(GpuArray(wrong), GpuArray(VALUES))
-    assert np.argwhere(~mask).tolist() == [[7, 9]]
+    close = tensorcmp.isclose(GpuArray(wrong), GpuArray(VALUES))
+    assert np.argwhere(~close).tolist() == [[7, 9]]
+
+
+def test_further_operands_are_read_on_the_device():
+    padded, rows = VALUES.copy(), (np.arange(40) >= 5).astype(np.int64)
+    padded[:5] = np.nan
+    masked = entry(GpuArray(padded), GpuArray(VALUES), where=GpuArray(rows))
+    assert (masked["verdict"], masked["compared"], masked["device"]) == ("pass", 35 * 50, "cuda:0")
+    atol = GpuArray(np.linspace(0, 0.49, 50, dtype=np.float32))
+    loose = entry(GpuArray(VALUES + 0.095), GpuArray(VALUES), atol=atol)
+    assert (loose["mismatches"], loose["device"]) == (40 * 10, "cuda:0")
+    stale = entry(GpuArray(VALUES), GpuArray(VALUES * (1 + 2e-6)), before=GpuArray(VALUES))
+    assert (stale["verdict"], stale["device"]) == ("fail", "cuda:0")
+
+
+def test_a_mask_on_the_host_moves_the_comparison_there():
+    masked = entry(GpuArray(VALUES), GpuArray(VALUES), where=np.arange(40) >= 5)
+    assert (masked["verdict"], masked["compared"], masked["device"]) == ("pass", 35 * 50, "cpu")
 
 
 def test_work_that_is_still_queued_comes_first():

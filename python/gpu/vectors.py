@@ -41,8 +41,8 @@ def faults(
         checks["report"] = (entry["verdict"] == "pass") == passed
         checks["verdict"] = tensorcmp.allclose(actual, expected, criterion=rule) == passed
     if close:
-        mask = tensorcmp.isclose(actual, expected, criterion=rule)
-        checks["elements"] = bool((mask.reshape(copies, -1) == close).all())
+        found = tensorcmp.isclose(actual, expected, criterion=rule)
+        checks["elements"] = bool((found.reshape(copies, -1) == close).all())
     return [f"{case['id']} x{copies}: {name}" for name, holds in checks.items() if not holds]
 
 

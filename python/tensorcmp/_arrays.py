@@ -43,10 +43,17 @@ def _is_instance(value: Any, module: str, *classes: str) -> bool:
     return isinstance(value, tuple(getattr(loaded, name, ()) for name in classes))
 
 
+def is_dask(value: Any) -> bool:
+    return "dask.array" in sys.modules and _is_instance(value, "dask.array", "Array")
+
+
 def from_numpy(array: Any) -> Tensor:
     if type(array) is not np.ndarray:
         if _is_instance(array, "numpy.ma", "MaskedArray"):
-            raise TypeError("a masked array cannot be compared; pass .filled(x) or .compressed()")
+            raise TypeError(
+                "a masked array cannot be compared; pass its .data, "
+                "with where=~np.ma.getmaskarray(array)"
+            )
         array = np.asarray(array)
     if (tensor := try_numpy(array)) is None:
         raise TypeError(f"an array of {array.dtype} cannot be compared")

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from tensorcmp._native import Tensor, look_for_nvrtc_in
+from tensorcmp._native import Tensor, look_for_nvrtc_in, tensor_in_pieces
 
 __tracebackhide__ = True
 
@@ -43,4 +43,4 @@ def in_pieces(array: Any, to_host: Callable[[Any], Tensor]) -> Tensor:
     def fetch(part: slice | list[int]) -> Tensor:
         return to_host(flat[part if isinstance(part, slice) else np.array(part)])
 
-    return Tensor._from_pieces(fetch, first.dtype, array.shape)
+    return tensor_in_pieces(fetch, first.dtype, array.shape)

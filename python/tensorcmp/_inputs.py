@@ -1,95 +1,127 @@
 """Whatever a user passes, as a tensor or as tensors named by their path."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from tensorcmp._arrays import as_tensor, from_numpy
-from tensorcmp._files import PATHS, File, with_files
+from tensorcmp._arrays import as_tensor, from_numpy, is_dask
+from tensorcmp._files import File
 from tensorcmp._native import Input, Tensor
 
 __tracebackhide__ = True
 
-Leaves = list[tuple[str, Tensor]]
+#: Each path with its `Tensor`, or with a Dask array that is to stay where it is.
+Leaves: TypeAlias = list[tuple[str, Any]]
 
-#: Gives a view of an array that is to stay where it is, and `None` for any other value.
-Adopt = Callable[[Any], Tensor | None] | None
+#: What actual, expected and each extra operand hold, by keyword.
+Contents: TypeAlias = dict[str, Leaves | Input]
+
+#: The keywords of the extra operands.
+ROLES = frozenset({"where", "atol", "before", "baseline"})
 
 _NUMBERS = (int, float, complex, np.generic)
 _TEXT = (str, bytes, bytearray)
 _MAX_DEPTH = 100
-_from_buffer = Tensor._from_buffer
+_BARE = "(one array, not a container)"
 
 
-def operands(actual: Any, expected: Any) -> tuple[Tensor, Tensor] | tuple[Input, Input]:
-    if type(actual) is np.ndarray and type(expected) is np.ndarray:
-        # Test suites make millions of these calls, so the usual arrays skip every other layer.
-        return (
-            _from_buffer(actual) or from_numpy(actual),
-            _from_buffer(expected) or from_numpy(expected),
+def is_local_array(value: Any) -> bool:
+    """A quick test for the arrays of the usual frameworks. Any other is found by `read`."""
+    return hasattr(type(value), "__dlpack__") and not is_dask(value)
+
+
+def local_array(value: Any, keyword: str) -> Tensor:
+    try:
+        tensor = as_tensor(value)
+    except (TypeError, ValueError) as error:
+        raise _located(error, keyword) from None
+    assert tensor is not None
+    return tensor
+
+
+def read(values: Mapping[str, Any]) -> Contents:
+    """`values` have a `File` for each path."""
+    return {keyword: _read(value, keyword) for keyword, value in values.items()}
+
+
+def _read(value: Any, keyword: str) -> Leaves | Input:
+    if isinstance(value, File):
+        return value.input
+    return value if isinstance(value, Input) else leaves(value, keyword, keeps_dask=True)
+
+
+def has_dask(contents: Contents) -> bool:
+    for own in contents.values():
+        if type(own) is list:
+            for _, tensor in own:
+                if type(tensor) is not Tensor:
+                    return True
+    return False
+
+
+def _bare(own: Leaves | Input) -> Any:
+    """The array, if there is one and it is in no container."""
+    return own[0][1] if type(own) is list and len(own) == 1 and not own[0][0] else None
+
+
+def is_bare_pair(contents: Contents) -> bool:
+    return _bare(contents["actual"]) is not None and _bare(contents["expected"]) is not None
+
+
+def operands(contents: Contents, by_name: bool) -> tuple[Any, ...]:
+    """As `_native.run` takes them. `by_name` is for rules, which need names."""
+    convert = _named if by_name or not is_bare_pair(contents) else _single
+    found = {keyword: convert(own, keyword) for keyword, own in contents.items()}
+    return found.pop("actual"), found.pop("expected"), found
+
+
+def _single(own: Leaves | Input, keyword: str) -> Tensor | Input:
+    if isinstance(own, Input):
+        return own
+    if (tensor := _bare(own)) is None:
+        raise ValueError(
+            f"{keyword} is a container of arrays, but actual and expected are one array each"
         )
-    if isinstance(actual, PATHS) or isinstance(expected, PATHS):
-        actual, expected = with_files((actual, expected), {})
-    sides = _read(actual, "actual"), _read(expected, "expected")
-    match sides:
-        case [("", ours)], [("", theirs)]:
-            return ours, theirs
-    return _named(sides[0], "actual"), _named(sides[1], "expected")
+    assert isinstance(tensor, Tensor)
+    return tensor
 
 
-def all_operands(
-    actual: Any, expected: Any, baseline: Any, by_name: bool, adopt: Adopt = None
-) -> list[Tensor | Input]:
-    """As `operands`, with the baseline if there is one. `by_name` is for rules, which need names."""
-    values = {"actual": actual, "expected": expected}
-    if baseline is not None:
-        values["baseline"] = baseline
-    sides = {side: _read(value, side, adopt) for side, value in values.items()}
-    bare: list[Tensor | Input] = []
-    for contents in sides.values():
-        match contents:
-            case [("", tensor)]:
-                bare.append(tensor)
-    if len(bare) == len(sides) and not by_name:
-        return bare
-    return [_named(contents, side) for side, contents in sides.items()]
+def _named(own: Leaves | Input, keyword: str) -> Input:
+    if isinstance(own, Input):
+        return own
+    if keyword in ROLES and (tensor := _bare(own)) is not None:
+        # One array serves every tensor that it fits.
+        return Input.of_leaves(keyword, [(_BARE, tensor)], names_matter=False)
+    return named(own, keyword, _BARE)
 
 
-def _read(value: Any, side: str, adopt: Adopt = None) -> Leaves | Input:
-    return value.input if isinstance(value, File) else leaves(value, side, adopt)
-
-
-def _named(contents: Leaves | Input, side: str) -> Input:
-    return (
-        contents
-        if isinstance(contents, Input)
-        else named(contents, side, "(one array, not a container)")
-    )
-
-
-def named(contents: Leaves, side: str, whole: str) -> Input:
+def named(contents: Leaves, keyword: str, whole: str) -> Input:
     """`whole` is the name for a tensor that is in no container."""
-    return Input.of_leaves(side, [(path or whole, tensor) for path, tensor in contents])
+    return Input.of_leaves(keyword, [(path or whole, tensor) for path, tensor in contents])
 
 
-def leaves(value: Any, side: str, adopt: Adopt = None) -> Leaves:
+def leaves(value: Any, keyword: str, keeps_dask: bool = False) -> Leaves:
     """Every tensor in `value` with its path, which is empty if `value` is itself one."""
     if value is None:
-        raise TypeError(f"{side} is None")
-    return list(_walk(value, "", side, 0, adopt))
+        raise TypeError(f"{keyword} is None")
+    return list(_walk(value, "", keyword, 0, keeps_dask))
 
 
 def _walk(
-    value: Any, path: str, side: str, depth: int, adopt: Adopt
-) -> Iterator[tuple[str, Tensor]]:
+    value: Any, path: str, keyword: str, depth: int, keeps_dask: bool
+) -> Iterator[tuple[str, Any]]:
     try:
         if depth > _MAX_DEPTH:
             raise ValueError("it is nested too deeply, or contains itself")
-        tensor = (adopt and adopt(value)) or leaf(value)
+        if keeps_dask and is_dask(value):
+            # A type that we do not know is refused here, where its path is known.
+            from_numpy(np.empty(0, value.dtype))
+            tensor = value
+        else:
+            tensor = leaf(value)
     except (TypeError, ValueError) as error:
-        kind = TypeError if isinstance(error, TypeError) else ValueError
-        raise kind(f"{side} at {path}: {error}" if path else f"{side}: {error}") from None
+        raise _located(error, f"{keyword} at {path}" if path else keyword) from None
     if tensor is not None:
         yield path, tensor
     elif depth > 0 and isinstance(value, Mapping) and not value:
@@ -97,7 +129,11 @@ def _walk(
         yield path, from_numpy(np.empty(0))
     elif value is not None:
         for key, item in value.items() if isinstance(value, Mapping) else enumerate(value):
-            yield from _walk(item, _joined(path, key), side, depth + 1, adopt)
+            yield from _walk(item, _joined(path, key), keyword, depth + 1, keeps_dask)
+
+
+def _located(error: Exception, place: str) -> Exception:
+    return (TypeError if isinstance(error, TypeError) else ValueError)(f"{place}: {error}")
 
 
 def _joined(path: str, key: object) -> str:

@@ -1,6 +1,6 @@
 import os
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeAlias, final
+from typing import Any, ClassVar, TypeAlias, final
 
 VERSION: str
 
@@ -25,10 +25,6 @@ class Tensor:
     def _from_dlpack(
         capsule: Any, negated: bool = False, conjugated: bool = False, stream: int = 1
     ) -> Tensor: ...
-    @staticmethod
-    def _from_pieces(
-        fetch: Callable[[slice | list[int]], Tensor], dtype: str, shape: Sequence[int]
-    ) -> Tensor: ...
     @property
     def _made_from(self) -> tuple[Any, ...] | None: ...
     @property
@@ -39,7 +35,9 @@ class Tensor:
 @final
 class Input:
     @staticmethod
-    def of_leaves(source: str, leaves: Sequence[tuple[str, Tensor]]) -> Input: ...
+    def of_leaves(
+        source: str, leaves: Sequence[tuple[str, Tensor]], *, names_matter: bool = True
+    ) -> Input: ...
     @staticmethod
     def of_file(
         path: _Path, description: Mapping[str, Any] | None = None, *, names_matter: bool = False
@@ -55,8 +53,6 @@ class Recorder:
     def finish(self) -> None: ...
     def discard(self) -> None: ...
 
-_Operand: TypeAlias = Tensor | Input
-
 @final
 class Report:
     def passed(self) -> bool: ...
@@ -69,75 +65,46 @@ class Report:
     def full_text(self) -> str: ...
 
 @final
-class Comparison:
-    def __new__(
-        cls,
-        specs: Sequence[_Spec],
-        rtol: float | None,
-        atol: float | None,
-        equal_nan: bool | None,
-        strict: bool,
-        threads: int,
-    ) -> Comparison: ...
-    def with_rules(
-        self,
-        config: tuple[str, str] | None,
-        only: Sequence[str],
-        ignore: Sequence[str],
-        renames: Sequence[tuple[str, str]],
-    ) -> Comparison: ...
-    def allclose(
-        self,
-        actual: _Operand,
-        expected: _Operand,
-        baseline: _Operand | None = None,
-        *,
-        wary: bool = False,
-    ) -> bool: ...
-    def compare(
-        self,
-        actual: _Operand,
-        expected: _Operand,
-        baseline: _Operand | None = None,
-        *,
-        for_assertion: bool = False,
-    ) -> Report: ...
-    def isclose(self, actual: _Operand, expected: _Operand) -> Any: ...
+class Options:
+    def __new__(cls, keywords: dict[str, Any]) -> Options: ...
+    def check(self) -> None: ...
+    @property
+    def checks(self) -> list[Callable[..., object]]: ...
 
+@final
+class Goal:
+    VERDICT: ClassVar[Goal]
+    ASSERTION: ClassVar[Goal]
+    REPORT: ClassVar[Goal]
+    ELEMENT_VERDICTS: ClassVar[Goal]
+
+def run(
+    options: Options, given: tuple[Any, ...], goal: Goal, link: Link | None = None, /
+) -> Any: ...
+def check_criteria(specs: Sequence[_Spec]) -> None: ...
+def criterion_definitions() -> list[tuple[str, str, list[tuple[str, str, str]]]]: ...
+def tensor_in_pieces(
+    fetch: Callable[[slice | list[int]], Tensor], dtype: str, shape: Sequence[int]
+) -> Tensor: ...
 def check_snapshot_path(path: _Path) -> None: ...
 def look_for_nvrtc_in(folders: Sequence[_Path]) -> None: ...
 def run_command(arguments: Sequence[str]) -> int: ...
 
-_Share: TypeAlias = tuple[int, int] | Sequence[tuple[int, int]]
-
 @final
 class Link:
     TILE_LEN: int
-    def __new__(cls, workers: object) -> Link: ...
+    def __new__(cls, workers: object, *, runs_batches: bool = False) -> Link: ...
     def tensor(self, number: int, dtype: str, shape: Sequence[int]) -> Tensor: ...
-    def comparison(self, rule: Comparison, deals: bool) -> Comparison: ...
-    def mask_order(
-        self, rule: Comparison, actual: Tensor, expected: Tensor
-    ) -> tuple[bytes, list[Any]]: ...
 
 @final
 class Worker:
-    @staticmethod
-    def scan(
-        rule: Comparison,
-        order: bytes,
-        share: _Share,
-        sides: Sequence[Sequence[tuple[Sequence[int], Tensor]]],
+    def __new__(cls, functions: Sequence[Callable[..., object]]) -> Worker: ...
+    def run_task(
+        self,
+        request: bytes,
+        partition: tuple[int, int] | Sequence[tuple[int, int]],
+        operands: Sequence[Sequence[tuple[Sequence[int], Tensor]]],
     ) -> bytes: ...
-    @staticmethod
-    def compare_batch(
-        rule: Comparison,
-        order: bytes,
-        actual: Input,
-        expected: Input,
-        baseline: Input | None = None,
-    ) -> bytes: ...
+    def run_batch(self, request: bytes, given: tuple[Any, ...]) -> bytes: ...
     @staticmethod
     def codes_at(tensor: Tensor, indices: Sequence[int]) -> bytes: ...
-    @staticmethod
-    def codes_of(tensor: Tensor, share: _Share) -> bytes: ...

@@ -1,14 +1,16 @@
 """What the ``tensor_snapshot`` fixture gives a test."""
 
 import warnings
+from collections.abc import Mapping
 from typing import Any
 
-from tensorcmp._api import Criteria, comparison
+from tensorcmp._criterion import Criteria
 from tensorcmp._errors import MismatchError, WeakPassWarning
 from tensorcmp._golden import UPDATE, GoldenFiles
 from tensorcmp._inputs import leaves, named
-from tensorcmp._native import Input
+from tensorcmp._native import Goal, Input
 from tensorcmp._report import Report, full_text
+from tensorcmp._run import run
 
 __tracebackhide__ = True
 
@@ -24,11 +26,14 @@ class TensorSnapshot:
         actual: Any,
         name: str | None = None,
         *,
-        criterion: Criteria = None,
+        criterion: Criteria | Mapping[Any, Criteria] | None = None,
         rtol: float | None = None,
-        atol: float | None = None,
+        atol: Any = None,
         equal_nan: bool | None = None,
         strict: bool = False,
+        where: Any = None,
+        precision: object = None,
+        allow: float | None = None,
     ) -> None:
         """Asserts that ``actual`` agrees with its snapshot, and has the same element types.
 
@@ -36,9 +41,16 @@ class TensorSnapshot:
         those of :func:`tensorcmp.compare`, except that with no criterion NaN matches NaN. A pass
         that proves little gives a :class:`tensorcmp.WeakPassWarning`, in an update too.
         """
-        if equal_nan is None:
-            equal_nan = criterion is None
-        rule = comparison(criterion, rtol, atol, equal_nan, strict)
+        keywords = {
+            "criterion": criterion,
+            "rtol": rtol,
+            "atol": atol,
+            "equal_nan": criterion is None if equal_nan is None else equal_nan,
+            "strict": strict,
+            "where": where,
+            "precision": precision,
+            "allow": allow,
+        }
         if not (contents := leaves(actual, "actual")):
             raise ValueError("actual holds no tensor")
         tensors, key = named(contents, "actual", "value"), self._files.claim(name)
@@ -47,7 +59,13 @@ class TensorSnapshot:
             path = self._files.stage(key, tensors)
         elif not path.exists():
             raise AssertionError(f"there is no snapshot {path}\nTo write it, run pytest {UPDATE}")
-        result = rule.compare(tensors, Input.of_file(path, names_matter=True))
+        try:
+            stored = Input.of_file(path, names_matter=True)
+            result = run(Goal.REPORT, tensors, stored, keywords, frozenset(keywords))
+        except Exception:
+            if self._files.is_update:
+                self._files.unstage(key)
+            raise
         report = Report(result)
         if self._files.is_update and not report.passed:
             self._files.unstage(key)

@@ -15,35 +15,32 @@ from numpy._core.numeric import allclose as _numpy_allclose
 from numpy._core.numeric import isclose as _numpy_isclose
 from numpy.testing._private.utils import assert_allclose as _numpy_assert_allclose
 
-from tensorcmp._api import failure
 from tensorcmp._arrays import try_numpy
 from tensorcmp._errors import MismatchError
-from tensorcmp._native import Comparison, Tensor
+from tensorcmp._native import Goal, Options, Tensor, run
 from tensorcmp._report import full_text
+from tensorcmp._run import failure
 
 __all__ = ["allclose", "assert_allclose", "isclose"]
 __tracebackhide__ = True
 
-_NUMPY = [("numpy", (), None)]
 _PLAIN = (np.ndarray, np.memmap, list, tuple)
 _WEAK = (bool, int, float)
-_Job = tuple[Comparison, Tensor, Tensor]
+_Job = tuple[Options, tuple[Tensor, Tensor]]
 
 
 def isclose(a: Any, b: Any, rtol: Any = 1e-05, atol: Any = 1e-08, equal_nan: Any = False) -> Any:
     """As :func:`numpy.isclose`."""
     if (job := _job_for_isclose(a, b, rtol, atol, equal_nan)) is None:
         return _numpy_isclose(a, b, rtol, atol, equal_nan)
-    rule, actual, expected = job
-    return np.asarray(rule.isclose(actual, expected))[()]
+    return np.asarray(run(*job, Goal.ELEMENT_VERDICTS))[()]
 
 
 def allclose(a: Any, b: Any, rtol: Any = 1e-05, atol: Any = 1e-08, equal_nan: Any = False) -> bool:
     """As :func:`numpy.allclose`."""
     if (job := _job_for_isclose(a, b, rtol, atol, equal_nan)) is None:
         return _numpy_allclose(a, b, rtol, atol, equal_nan)
-    rule, actual, expected = job
-    return rule.allclose(actual, expected)
+    return run(*job, Goal.VERDICT) is True
 
 
 def assert_allclose(
@@ -127,7 +124,8 @@ def _job(x: Any, y: Any, rtol: Any, atol: Any, equal_nan: Any) -> _Job | None:
     actual, expected = try_numpy(x), try_numpy(y)
     if actual is None or expected is None:
         return None
-    return Comparison(_NUMPY, rtol, atol, bool(equal_nan), False, 0), actual, expected
+    options = Options({"criterion": "numpy", "rtol": rtol, "atol": atol, "equal_nan": equal_nan})
+    return options, (actual, expected)
 
 
 @functools.lru_cache(maxsize=1024)

@@ -14,11 +14,11 @@ import numpy as np
 import torch
 import torch.testing._comparison
 
-from tensorcmp._api import failure
 from tensorcmp._arrays import from_torch
 from tensorcmp._errors import MismatchError
-from tensorcmp._native import Comparison, Input, Tensor
+from tensorcmp._native import Goal, Input, Options, Tensor, run
 from tensorcmp._report import full_text
+from tensorcmp._run import failure
 
 __all__ = ["allclose", "assert_close", "isclose"]
 __tracebackhide__ = True
@@ -33,7 +33,6 @@ def _dtypes(names: str) -> frozenset[torch.dtype]:
     return frozenset(getattr(torch, name) for name in names.split() if hasattr(torch, name))
 
 
-_TORCH = [("torch", (), None)]
 _FLOATS = _dtypes("float16 bfloat16 float32 float64")
 _INTEGERS = _dtypes("bool int8 uint8 int16 int32 int64")
 _BYTE_FLOATS = _dtypes(
@@ -52,8 +51,7 @@ def isclose(
     if (job := _job(input, other, rtol, atol, equal_nan)) is None:
         with _pointing_to_us([(input, other)], rtol, atol):
             return _torch_isclose(input, other, rtol, atol, equal_nan)
-    rule, actual, expected = job
-    return torch.from_numpy(np.asarray(rule.isclose(actual, expected)))
+    return torch.from_numpy(np.asarray(run(*job, Goal.ELEMENT_VERDICTS)))
 
 
 def allclose(
@@ -67,8 +65,7 @@ def allclose(
     if (job := _job(input, other, rtol, atol, equal_nan)) is None:
         with _pointing_to_us([(input, other)], rtol, atol):
             return _torch_allclose(input, other, rtol, atol, equal_nan)
-    rule, actual, expected = job
-    return rule.allclose(actual, expected)
+    return run(*job, Goal.VERDICT) is True
 
 
 def assert_close(
@@ -121,8 +118,7 @@ def assert_close(
         with _pointing_to_us(others, rtol, atol):
             original(actual, expected, msg=msg)
         return
-    rule = Comparison(_TORCH, rtol, atol, equal_nan, False, 0)
-    if (report := failure(rule, *_operands(ours))) is not None:
+    if (report := failure(_options(rtol, atol, equal_nan), _operands(ours))) is not None:
         message = f"Tensor-likes are not close!\n\n{full_text(report)}"
         message = msg if isinstance(msg, str) else msg(message) if callable(msg) else message
         raise MismatchError(message, report)
@@ -204,7 +200,7 @@ def _is_plain(tensor: Any, rtol: Any, atol: Any) -> bool:
 
 def _job(
     input: Any, other: Any, rtol: Any, atol: Any, equal_nan: Any
-) -> tuple[Comparison, Tensor, Tensor] | None:
+) -> tuple[Options, tuple[Tensor, Tensor]] | None:
     """The work for our engine, or `None` to leave it to torch."""
     if _is_traced():
         return None
@@ -216,8 +212,11 @@ def _job(
         return None
     if input.shape != other.shape:
         input, other = torch.broadcast_tensors(input, other)  # type: ignore[no-untyped-call]
-    rule = Comparison(_TORCH, rtol, atol, equal_nan, False, 0)
-    return rule, from_torch(input), from_torch(other)
+    return _options(rtol, atol, equal_nan), (from_torch(input), from_torch(other))
+
+
+def _options(rtol: float | None, atol: float | None, equal_nan: bool) -> Options:
+    return Options({"criterion": "torch", "rtol": rtol, "atol": atol, "equal_nan": equal_nan})
 
 
 @contextmanager

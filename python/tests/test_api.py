@@ -2,9 +2,11 @@
 
 import dataclasses
 import doctest
+import inspect
 import json
 import pickle
 import re
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -115,6 +117,33 @@ def test_typed_criteria_have_every_parameter():
     assert allclose(1.01j, 1j, criterion=criteria.Cutlass(epsilon=0.03 + 0.04j))
     labelled = compare(1.0, 2.0, criterion=criteria.Onednn(label="DST, a=b"))
     assert "[DST, a=b]" in str(labelled)
+
+
+def test_the_typed_criteria_are_fresh():
+    generator = runpy.run_path(str(ROOT / "python/generate_criteria.py"))
+    advice = "run python/generate_criteria.py"
+    assert generator["TARGET"].read_text() == generator["generated"](), advice
+    assert {getattr(criteria, name).__module__ for name in criteria.__all__} == {criteria.__name__}
+    typed = criteria.Auto(precision=ml_dtypes.bfloat16, allow=0.5)
+    assert pickle.loads(pickle.dumps(typed)) == typed
+
+
+@pytest.mark.parametrize("function", [allclose, assert_close, compare, isclose])
+def test_no_keyword_is_ignored(function):
+    class Wrong:
+        def __bool__(self):
+            raise TypeError("it was looked at")
+
+    arrays = np.ones(2), np.ones(2)
+    declared = inspect.signature(function).parameters.values()
+    defaults = {p.name: p.default for p in declared if p.kind is p.KEYWORD_ONLY}
+    assert repr(function(*arrays, **defaults)) == repr(function(*arrays))
+    for keyword in defaults:
+        with pytest.raises((TypeError, ValueError)):
+            function(*arrays, **{keyword: Wrong()})
+    for keyword in {"msg", "strict", "allow", "mask_name", "rules", "rtoll"} - set(defaults):
+        with pytest.raises(TypeError, match=f"unexpected keyword argument '{keyword}'"):
+            function(*arrays, **{keyword: None})
 
 
 @pytest.mark.parametrize("size", [8, 600_000])

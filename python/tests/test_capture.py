@@ -1,11 +1,14 @@
 """Recording a torch model's run, and finding where a fault enters it."""
 
 import copy
+import dataclasses
 import functools
 import inspect
 import json
 import os
 import pickle
+import subprocess
+import sys
 from collections import deque
 from pathlib import Path
 
@@ -45,8 +48,13 @@ def run(model, path, *inputs, **keywords):
     return path
 
 
+def recorded(path):
+    return [tensor.name for tensor in compare(path, path).tensors]
+
+
 def order(path):
-    return [tensor["name"] for tensor in compare(path, path).to_dict()["tensors"]]
+    """That of the outputs."""
+    return [name for name in recorded(path) if not name.startswith("(input)")]
 
 
 def after(module, change):
@@ -96,7 +104,7 @@ def test_outputs_are_named_and_kept_as_they_were(tmp_path):
     names = "relu z relu#2 rnn rnn[1][0] rnn[1][1] (model)[y] (model)[rest][2]"
     assert order(path) == names.split()
     with safe_open(path, "pt") as file:
-        assert json.loads(file.metadata()["tensorcmp.order"]) == names.split()
+        assert json.loads(file.metadata()["tensorcmp.order"]) == ["(input)[x]", *names.split()]
         assert torch.equal(file.get_tensor("z"), model.z(x.relu()))
     assert not any(module._forward_hooks for module in model.modules())
     assert os.listdir(tmp_path) == ["run.safetensors"]
@@ -110,9 +118,9 @@ def test_gradients_follow_in_the_order_of_the_backward_pass(tmp_path):
             (3 * model(torch.ones(1, 2))).sum().backward()
         assert any("grad" in name for name in order(tmp_path / "run")) == gradients
     assert order(tmp_path / "run")[3:] == ["1.grad", "(model).grad", "0.grad", "0.weight.grad"]
-    recorded = load_file(tmp_path / "run")
-    assert torch.equal(recorded["0.grad"], 3.0 * (recorded["0"] > 0))
-    assert torch.equal(recorded["0.weight.grad"], model[0].weight.grad)
+    saved = load_file(tmp_path / "run")
+    assert torch.equal(saved["0.grad"], 3.0 * (saved["0"] > 0))
+    assert torch.equal(saved["0.weight.grad"], model[0].weight.grad)
     model(torch.ones(1, 2)).sum().backward()
 
 
@@ -193,7 +201,7 @@ def test_outputs_beside_a_tensor_are_recorded_or_warned_of(tmp_path):
         assert len(warnings) == 1
     tensors = compare(tmp_path / "actual", tmp_path / "expected").to_dict()["tensors"]
     failed = [tensor["name"] for tensor in tensors if tensor["verdict"] == "fail"]
-    assert failed == ["(model)[1]", "(model)[2]", "(model)[3][0]"]
+    assert failed == ["(input)[x]", "(model)[1]", "(model)[2]", "(model)[3][0]"]
 
 
 def test_a_gap_is_kept_in_the_file(tmp_path):
@@ -312,3 +320,147 @@ def test_a_capture_spares_other_tensors_and_keeps_modes_and_links(tmp_path):
     os.mkfifo(tmp_path / "pipe")
     with pytest.raises(OSError, match="is not a capture"):
         run(model, tmp_path / "pipe", x)
+
+
+@dataclasses.dataclass
+class Batch:
+    ids: torch.Tensor
+    parent: object = None
+
+
+class Taker(nn.Module):
+    def forward(self, x, /, scale=None, *rest, **keywords):
+        return x.add_(1)
+
+
+@pytest.mark.filterwarnings("error")
+def test_tensor_arguments_are_recorded_by_name_as_they_were_before_the_call(tmp_path):
+    model, x, path = Taker(), torch.zeros(2), tmp_path / "run"
+    batch = Batch(torch.arange(2))
+    batch.parent = batch
+    others = {"cache": object(), "flag": True, "text": "text", "sizes": [1, 2], "absent": None}
+    with capture(model, path):
+        model(x, 2.0, [x, {"k": x}], batch=batch, array=x.numpy(), **others)
+        model.forward(x, scale=x)
+    first = ["[x]", "[2][0]", "[2][1][k]", "[batch][ids]", "[array]"]
+    later = ["(model)", "(input)#2[x]", "(input)#2[scale]", "(model)#2"]
+    assert recorded(path) == [f"(input){name}" for name in first] + later
+    assert [load_file(path)[f"(input){call}[x]"][0] for call in ("", "#2")] == [0, 1]
+    assert compare(path, path).not_compared == []
+
+
+def test_each_forward_pass_of_a_method_has_its_inputs(tmp_path):
+    class Generator(Coder):
+        def generate(self, prompt):
+            return self.forward(self(prompt + 1))
+
+        def size(self, unit):
+            pass
+
+    model = Generator(1)
+    with capture(model, tmp_path / "run"):
+        model.size("bytes")
+        model.act(model.generate(torch.ones(2)))
+    names = "(input)[prompt] (input)#2[x] act (model) (input)#3[x] act#2 (model).generate act#3"
+    assert recorded(tmp_path / "run") == names.split()
+
+
+def test_inputs_have_no_gradients_and_are_no_capture_on_their_own(tmp_path):
+    model, x = nn.Tanh(), torch.ones(2, requires_grad=True)
+    with capture(model, tmp_path / "run", gradients=True):
+        model(x).sum().backward()
+        assert not x._backward_hooks
+    assert recorded(tmp_path / "run") == ["(input)[input]", "(model)", "(model).grad"]
+
+    model.forward = lambda x: None
+    with pytest.raises(ValueError, match="nothing was captured"):
+        run(model, tmp_path / "nothing", x)
+
+
+def test_a_capture_of_the_release_has_no_inputs_and_still_compares(tmp_path):
+    new, old = run(nn.Sequential(nn.Tanh()), tmp_path / "new", torch.ones(2)), tmp_path / "old"
+    tensors = load_file(new)
+    del tensors["(input)[input]"]
+    with safe_open(FIXTURE, "pt") as file:
+        save_file(tensors, old, {**file.metadata(), "tensorcmp.order": json.dumps(order(new))})
+    for sides in [(new, old), (old, new)]:
+        report = compare(*sides)
+        assert report.passed and not report.differing_inputs
+        assert [entry.name for entry in report.not_compared] == ["(input)[input]"]
+
+
+class Padded(nn.Module):
+    """A padded token attends to nothing, and each way to compute attention fills it differently."""
+
+    def __init__(self):
+        super().__init__()
+        self.embed, self.qkv = nn.Embedding(50, 16), nn.Linear(16, 48)
+        self.out, self.act, self.fused = nn.Linear(16, 16), nn.Tanh(), False
+
+    def forward(self, input_ids, attention_mask, use_cache=False):
+        q, k, v = self.qkv(self.embed(input_ids)).chunk(3, -1)
+        length = input_ids.shape[1]
+        seen = attention_mask.bool()[:, None] & torch.ones(length, length, dtype=torch.bool).tril()
+        if self.fused:
+            return self.act(self.out(functional.scaled_dot_product_attention(q, k, v, seen)))
+        return self.act(self.out((q @ k.mT / 4).masked_fill(~seen, -1e30).softmax(-1) @ v))
+
+    def generate(self, input_ids, attention_mask):
+        for length in (5, 7):
+            last = self(input_ids[:, :length], attention_mask[:, :length])[:, -1]
+        return last
+
+
+@pytest.fixture
+def padded():
+    torch.manual_seed(0)
+    mask = (torch.arange(7) >= torch.tensor([[0], [2], [4]])).long()
+    return Padded(), torch.randint(50, mask.shape), mask
+
+
+def command(*arguments):
+    program = [sys.executable, "-m", "tensorcmp", *arguments]
+    return subprocess.run(program, capture_output=True, text=True, check=False)
+
+
+def test_a_left_padded_batch_passes_with_its_mask(tmp_path, padded):
+    model, ids, mask = padded
+    eager = run(model, tmp_path / "eager", ids, mask)
+    model.fused = True
+    with capture(model, fused := tmp_path / "fused"):
+        model(attention_mask=mask, input_ids=ids, use_cache=True)
+    after(model.out, lambda y: y * 1.15)
+    faulty = run(model, tmp_path / "faulty", ids, mask)
+
+    unmasked = compare(fused, eager)
+    assert (unmasked.first_divergence, unmasked.not_compared) == ("out", [])
+    assert [suggestion.code for suggestion in unmasked.suggestions] == ["padding"]
+    for where in (mask, "attention_mask"):
+        report = compare(fused, eager, where=where)
+        assert report.passed and report["out"].compared == 15 * 16
+        assert compare(faulty, eager, where=where).first_divergence == "out"
+
+    (tmp_path / "mask.txt").write_text(str(mask.tolist()))
+    assert command(fused, eager).returncode == 1
+    for where in (tmp_path / "mask.txt", "attention_mask"):
+        codes = [command(x, eager, "--where", where).returncode for x in (fused, faulty)]
+        assert codes == [0, 1]
+
+
+def test_each_forward_pass_is_masked_by_its_own_input(tmp_path, padded):
+    model, ids, mask = padded
+    for model.fused in (True, False):
+        with capture(model, tmp_path / str(model.fused)):
+            model.generate(ids, mask)
+    report = compare(tmp_path / "True", tmp_path / "False", where="attention_mask")
+    assert report.passed and not compare(tmp_path / "True", tmp_path / "False")
+    assert [report[name].compared for name in ("out", "out#2")] == [9 * 16, 15 * 16]
+
+
+def test_inputs_that_differ_are_said_first(tmp_path, padded):
+    model, ids, mask = padded
+    sides = [run(model, tmp_path / f"{k}", (ids + k) % 50, mask) for k in (1, 0)]
+    report = compare(*sides)
+    assert not report and report.differing_inputs == ("(input)[input_ids]",)
+    for text in (str(report), command(*sides).stdout):
+        assert "input_ids" in text.splitlines()[1]

@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+from pathlib import Path
 
 import dask.array as da
 import numpy as np
@@ -164,6 +165,60 @@ def test_checkpoints_with_rules_and_a_baseline(client, checkpoints, tmp_path):
         tensorcmp.compare("actual", np.ones(3), client=client)
 
 
+@pytest.mark.parametrize("afterwards", [None, "version = 1\ncriterion = 'allclose:atol=99'"])
+def test_the_workers_never_read_the_rules_file(client, checkpoints, afterwards, monkeypatch):
+    assert os.getcwd() not in client.run(os.getcwd).values()
+    rules, get = Path("rules.toml"), client.get
+    files = (*checkpoints, "only = ['h.1.w', 'h.2.w']\n[[rule]]\nmatch = 'h.2.w'\n")
+    lazy = ({"x": da.ones(9, chunks=4)}, {"x": np.full(9, 1 + 1e-13)}, "[[rule]]\nmatch = 'x'\n")
+
+    def once_the_file_is_changed(*arguments, **keywords):
+        rules.unlink(missing_ok=True) if afterwards is None else rules.write_text(afterwards)
+        return get(*arguments, **keywords)
+
+    monkeypatch.setattr(client, "get", once_the_file_is_changed)
+    for actual, expected, start in (files, lazy):
+        text = f"version = 1\n{start}criterion = 'exact'"
+        rules.write_text(text)
+        reference = tensorcmp.compare(actual, expected, config=rules)
+        assert reference.summary.different == 1
+        same(tensorcmp.compare(actual, expected, config=rules, client=client), reference)
+        assert not rules.exists() or rules.read_text() != text
+
+
+def test_checkpoints_with_further_operands(client, checkpoints):
+    rows = np.arange(300) != 17
+    np.save("rows.npy", rows)
+    save_file({"h.4.w": rows}, "masks.safetensors")
+    save_file({"h.4.w": np.where(rows, 0.01, 9.0)[:, None]}, "atol.safetensors")
+    save_file({"h.4.w": np.full((300, 1000), 9, np.float32)}, "before.safetensors")
+    forgiving = Onednn(check=lambda element: element.index // 1000 == 17 or element.diff < 0.01)
+    for options, passes in [
+        ({}, False),
+        ({"where": "rows.npy"}, True),
+        ({"where": "masks.safetensors", "precision": "bf16"}, True),
+        ({"atol": "atol.safetensors"}, True),
+        ({"before": "before.safetensors", "where": "rows.npy"}, True),
+        ({"before": "before.safetensors"}, False),
+        ({"criterion": {"h.4.w": forgiving}}, True),
+        ({"config": {"criterion": "allclose:atol=0.01", "allow": 0.004}}, True),
+    ]:
+        reference = tensorcmp.compare(*checkpoints, only="h.4.w", **options)
+        assert reference.passed == passes, options
+        same(tensorcmp.compare(*checkpoints, only="h.4.w", client=client, **options), reference)
+    with pytest.raises(ValueError, match="where is no path"):
+        tensorcmp.compare(*checkpoints, where=rows, client=client)
+
+
+def test_a_mask_on_the_client_or_the_workers(client):
+    actual, expected = (side[2500:2800] for side in arrays())
+    rows = np.arange(300) // 10 != 21
+    reference = tensorcmp.compare(np.asarray(actual), np.asarray(expected), where=rows)
+    assert reference.passed
+    for mask in (torch.from_numpy(rows), da.from_array(rows, 70)):
+        same(tensorcmp.compare(actual, expected, where=mask, client=client), reference)
+
+
 def test_captures_keep_their_order_and_first_divergence(client, tmp_path):
     names, paths = ["stem", "body", "neck", "head"], [tmp_path / "actual", tmp_path / "expected"]
     torch.manual_seed(0)
@@ -176,7 +231,8 @@ def test_captures_keep_their_order_and_first_divergence(client, tmp_path):
         model.neck.bias.data.zero_()
     report = tensorcmp.compare(*paths, client=client)
     same(report, tensorcmp.compare(*paths))
-    assert [tensor["name"] for tensor in report.to_dict()["tensors"]][:4] == names
+    assert [tensor["name"] for tensor in report.to_dict()["tensors"]][1:5] == names
+    assert report.tensors[0].name == "(input)[input]"
     assert report.to_dict()["first_divergence"] == "neck"
 
 

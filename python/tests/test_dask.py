@@ -8,7 +8,7 @@ import pytest
 import torch
 
 import tensorcmp
-from tensorcmp._dask import geometry, tasks
+from tensorcmp._dask import arrays, geometry, tasks
 from tensorcmp.criteria import Onednn
 
 #: Nearly five tiles, whose seams fall inside rows.
@@ -175,6 +175,108 @@ def test_a_baseline():
         same(tensorcmp.compare(ours, da.from_array(expected, 300), baseline=scattered), reference)
 
 
+SMALL = (3, 150, 700)
+
+
+def extras(role):
+    """Actual, expected, and keywords without which the first fault would be reported too."""
+    actual, expected = noisy(1e-6, SMALL)
+    rng = np.random.default_rng(2)
+    keywords = {
+        "where": {"where": rng.random(SMALL) < 0.8},
+        "where rows": {"where": (rng.random(SMALL[:2]) < 0.8).astype(np.int64)},
+        "where columns": {"where": rng.random((3, 1, 700)) < 0.8},
+        "atol": {"atol": rng.uniform(1e-4, 2e-4, SMALL)},
+        "atol columns": {"atol": rng.uniform(1e-4, 2e-4, 700).astype(np.float32)},
+        "atol rows": {"atol": rng.uniform(1e-4, 2e-4, (150, 1)).astype(ml_dtypes.bfloat16)},
+        "before": {"before": expected + rng.standard_normal(SMALL, np.float32)},
+    }[role]
+    return actual, expected, keywords
+
+
+ROLES = ["where", "where rows", "where columns", "atol", "atol columns", "atol rows", "before"]
+
+
+@pytest.mark.parametrize("role", ROLES)
+def test_each_operand_may_be_on_either_machine(role):
+    actual, expected, keywords = extras(role)
+    wrong = actual.copy()
+    wrong[1, 90:95] *= 1.01
+    lazy = {key: da.from_array(x, (2, 70, 500)[-x.ndim :]) for key, x in keywords.items()}
+    reference = tensorcmp.compare(wrong, expected, **keywords)
+    close = tensorcmp.isclose(wrong, expected, **keywords)
+    assert (
+        not reference.passed and reference.to_dict() != tensorcmp.compare(wrong, expected).to_dict()
+    )
+    for pair_is_lazy, own in [(True, lazy), (True, keywords), (False, lazy)]:
+        sides = [wrong, expected]
+        if pair_is_lazy:
+            sides = [da.from_array(wrong, (2, 100, -1)), da.from_array(expected, (1, -1, 333))]
+        same(tensorcmp.compare(*sides, **own), reference)
+        assert np.array_equal(tensorcmp.isclose(*sides, **own).compute(), close)
+        assert not tensorcmp.allclose(*sides, **own)
+        tensorcmp.assert_close(actual, sides[1], **own)
+
+
+def test_all_operands_at_once_and_by_name():
+    actual, expected, keywords = extras("before")
+    rows, tolerances = extras("where rows")[2]["where"], extras("atol columns")[2]["atol"]
+    actual[rows == 0] = np.nan
+    lazy = {"where": da.from_array(rows, 40), "atol": da.from_array(tolerances, 300)}
+    reference = tensorcmp.compare(actual, expected, where=rows, atol=tolerances, **keywords)
+    assert reference.passed
+    same(tensorcmp.compare(da.from_array(actual, 99), expected, **lazy, **keywords), reference)
+    ours, theirs = {"x": actual, "y": actual[..., 0]}, {"x": expected, "y": expected[..., 0]}
+    for where, passes in [(lambda mask: mask, True), (lambda mask: {"y": mask}, False)]:
+        reference = tensorcmp.compare(ours, theirs, where=where(rows), allow=0.01)
+        assert reference.passed == passes
+        same(tensorcmp.compare(ours, theirs, where=where(lazy["where"]), allow=0.01), reference)
+
+
+def test_constant_and_empty_operands():
+    actual, expected = noisy(1e-3, (40, 50))
+    for value, passes in [(0.1, True), (1e-9, False)]:
+        constant = np.broadcast_to(value, (50,))
+        assert check(actual, expected, (20, None), atol=constant, where=[True]) == passes
+    assert tensorcmp.allclose(actual, expected, atol=da.from_array(np.float64(0.1)))
+    empty = da.zeros((4, 0), chunks=2)
+    assert tensorcmp.isclose(empty, empty, where=da.ones(4, dtype=bool)).compute().shape == (4, 0)
+
+
+@pytest.mark.parametrize("wrap", [np.asarray, lambda mask: da.from_array(mask, 70)])
+def test_a_broadcast_mask_travels_at_its_own_size(wrap, monkeypatch):
+    actual, expected, keywords = extras("where rows")
+    mask, sizes, filling = keywords["where"].astype(np.int8), [], tasks._filling
+
+    def measured(box, part):
+        if str(part.dtype) in ("i8", "int8"):
+            sizes.append(np.prod(part.shape))
+        return filling(box, part)
+
+    monkeypatch.setattr(tasks, "_filling", measured)
+    assert tensorcmp.allclose(da.from_array(actual, 200), expected, where=wrap(mask))
+    assert 0 < max(sizes) <= mask.size
+
+
+def test_wrong_values_on_the_workers_are_refused(monkeypatch):
+    ones, gathered, gather = da.ones(600_000, chunks=250_000), [], arrays.Chunked.gather
+
+    def counted(self, indices, client):
+        gathered.append(len(indices))
+        return gather(self, indices, client)
+
+    monkeypatch.setattr(arrays.Chunked, "gather", counted)
+    last = da.arange(600_000, chunks=200_000) == 599_999
+    for keyword, value, cause in [
+        ("atol", -1.0, "negative"),
+        ("atol", np.nan, "NaN"),
+        ("where", 2, "0 or 1"),
+    ]:
+        with pytest.raises(ValueError, match=cause):
+            tensorcmp.allclose(ones, ones + 0, **{keyword: da.where(last, value, 1)})
+    assert sum(gathered) < 100_000
+
+
 def test_a_callers_check_sees_the_arrays_own_indices():
     actual, expected = faulty()
     spot = np.ravel_multi_index((2, 400, 7), SHAPE)
@@ -200,7 +302,7 @@ def test_large_grids_are_scanned_in_place(chunks, monkeypatch):
     actual, expected = faulty()
     sides = da.from_array(actual, chunks), da.from_array(expected, chunks)
     grid = geometry.Grid(sides[0].chunks)
-    assert geometry.shares([grid, grid]) == grid.boxes()
+    assert geometry.partitions([grid, grid]) == grid.boxes()
     for other in (sides[1], sides[1].rechunk(222), expected):
         found = tensorcmp.compare(sides[0], other, criterion=["auto", "migraphx"])
         wanted = tensorcmp.compare(actual, expected, criterion=["auto", "migraphx"])
@@ -286,9 +388,9 @@ def test_a_faulty_graph_is_an_error_and_never_a_pass(function, criterion):
 
 
 @pytest.mark.parametrize("keep", [slice(1, None), slice(0, -1), slice(0, 0)])
-def test_a_lost_share_is_an_error_and_never_a_pass(keep, monkeypatch):
-    plan = geometry.shares
-    monkeypatch.setattr(geometry, "shares", lambda grids: plan(grids)[keep])
+def test_a_lost_partition_is_an_error_and_never_a_pass(keep, monkeypatch):
+    plan = geometry.partitions
+    monkeypatch.setattr(geometry, "partitions", lambda grids: plan(grids)[keep])
     ones = da.ones(1 << 20, chunks=1 << 18)
     with pytest.raises(ValueError, match="do not understand each other"):
         tensorcmp.allclose(ones, ones + 0, criterion="exact")

@@ -1,71 +1,60 @@
-"""Modules depend on each other in one direction, as ARCHITECTURE.md says."""
+"""Files depend on each other in one direction, as ARCHITECTURE.md says."""
 
+import ast
 import graphlib
 import re
 from pathlib import Path
 
+import pytest
+from rust_imports import Crate
+
 ROOT = Path(__file__).parents[2]
-SOURCE = ROOT / "crates/tensorcmp/src"
+LIBRARY = Crate(ROOT / "crates/tensorcmp/src")
 
 
-def names_from_the_root(code):
-    """The first name of each path that starts at `crate`, in a list of imports too."""
-    code = re.sub(r"//.*", "", code).split("#[cfg(test)]\nmod tests {")[0]
-    yield from re.findall(r"crate::(\w+)", code)
-    for imports in re.findall(r"crate::\{(.*?)\};", code, re.DOTALL):
-        while "{" in imports:
-            imports = re.sub(r"\{[^{}]*\}", "", imports)
-        yield from re.findall(r"(?:^|,)\s*(\w+)", imports)
+def test_imports_are_traced_to_the_file_that_defines_them():
+    assert {("operands",), ("scan", "pair"), ("criteria", "allclose")} <= LIBRARY.imports(("extras",))
+    assert ("criteria", "parts") in LIBRARY.imports(("criteria", "paddle"))
 
 
-def test_dependencies_point_one_way():
+@pytest.mark.parametrize("name", sorted(path.name for path in (ROOT / "crates").iterdir()))
+def test_no_rust_files_import_each_other(name):
+    crate = Crate(ROOT / "crates" / name / "src")
+    graphlib.TopologicalSorter({module: crate.imports(module) for module in crate.code}).prepare()
+
+
+def test_no_python_files_import_each_other():
+    def module(path):
+        return tuple(part for part in path.relative_to(ROOT / "python").with_suffix("").parts if part != "__init__")
+
+    def imports(path):
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.ImportFrom):
+                start = path.parents[node.level - 1] if node.level else ROOT / "python"
+                source = module(start.joinpath(*(node.module or "").split(".")))
+                yield from ((*source, name.name) if (*source, name.name) in files else source for name in node.names)
+
+    files = {module(path): path for path in (ROOT / "python/tensorcmp").rglob("*.py")}
+    graph = {own: set(imports(path)) & set(files) - {own, ("tensorcmp",)} for own, path in files.items()}
+    assert ("tensorcmp", "_report") in graph["tensorcmp", "_api"]
+    graphlib.TopologicalSorter(graph).prepare()
+
+
+def test_modules_use_only_the_layers_below_them():
     table = (ROOT / "ARCHITECTURE.md").read_text().split("| Module | Job |")[1].split("\n\n")[0]
     rows = re.findall(r"^\| (.*?) \|", table, re.MULTILINE)
     layer = {name: k for k, row in enumerate(rows) for name in re.findall(r"\w+", row)}
-    exports = re.findall(r"pub use (\w+)::(.*?);", (SOURCE / "lib.rs").read_text(), re.DOTALL)
-    home = {name: module for module, names in exports for name in re.findall(r"\w+", names)}
-    upward = set()
-    for path in SOURCE.rglob("*.rs"):
-        if path.name not in ("lib.rs", "tests.rs"):
-            user = Path(path.relative_to(SOURCE).parts[0]).stem
-            used = {home.get(name, name) for name in names_from_the_root(path.read_text())}
-            upward |= {(user, module) for module in used if layer.get(module, 0) > layer[user]}
-    assert len(layer) > 10 and upward == set()
+    uses = {(user[0], used[0]) for user in LIBRARY.code if user for used in LIBRARY.imports(user) if used}
+    assert {(user, used) for user, used in uses if layer[used] > layer[user]} == set()
 
 
-def paths_in(tree, prefix=()):
-    """Each path in what follows a `use`."""
-    head, brace, rest = tree.partition("{")
-    prefix = (*prefix, *re.findall(r"\w+", head.split(" as ")[0]))
-    if not brace:
-        yield prefix
-        return
-    depth, start, inner = 0, 0, rest[: rest.rindex("}")] + ","
-    for end, mark in enumerate(inner):
-        depth += (mark == "{") - (mark == "}")
-        if mark == "," and depth == 0:
-            yield from paths_in(inner[start:end], prefix) if inner[start:end].strip() else ()
-            start = end + 1
-
-
-def imports_between_files(source):
-    def module(path):
-        parts = path.relative_to(source).with_suffix("").parts
-        return parts[:-1] if parts[-1] in ("mod", "lib") else parts
-
-    files = {module(path): path for path in source.rglob("*.rs")}
-    for own, file in files.items():
-        code = re.sub(r"//.*", "", file.read_text()).split("#[cfg(test)]\nmod tests {")[0]
-        trees = re.findall(r"\b(?:crate|super)::(?:\w+::)*(?:\w+|\{[^;]*\}(?=;))", code)
-        used = {(*own, child) for child in re.findall(r"\bmod (\w+);", code)}
-        for path in (path for tree in trees for path in paths_in(tree)):
-            ups = path.count("super")
-            path = (*own[:-ups], *path[ups:]) if ups else path[1:]
-            used.add(next(path[:n] for n in range(len(path), -1, -1) if path[:n] in files))
-        yield own, used - {own}
-
-
-def test_the_readers_have_no_import_circle():
-    imports = dict(imports_between_files(ROOT / "crates/tensorcmp-io/src"))
-    assert {("context",), ("npy", "array")} <= imports["npy", "archive"]
-    graphlib.TopologicalSorter(imports).prepare()
+def test_the_baseline_is_named_only_by_its_rule_its_role_and_the_front_end():
+    unquoted = {module: re.sub(r'".*"', "", code) for module, code in LIBRARY.code.items()}
+    naming = {module for module, code in unquoted.items() if "baseline" in code.lower()}
+    assert {module[:2] for module in naming} <= {
+        ("criteria",),
+        ("criteria", "criterion"),
+        ("criteria", "baseline"),
+        ("operands",),
+        ("comparison",),
+    }

@@ -39,7 +39,7 @@ def test_no_framework_is_imported():
         import tensorcmp.numpy
         tensorcmp.assert_close({"a": [1.0]}, {"a": np.ones(1)})
         frameworks = {"torch", "jax", "paddle", "ml_dtypes", "scipy", "pytest", "dask", "distributed"}
-        print(sorted(frameworks & set(sys.modules)))
+        print(sorted((frameworks | {"tensorcmp._dask"}) & set(sys.modules)))
     """
     assert run(script) == "[]"
 

@@ -343,3 +343,28 @@ def test_a_snapshot_that_proves_little_gives_a_warning(pytester, run_here):
     for flags in (["--tensorcmp-update"], []):
         run_here(*flags).assert_outcomes(passed=4, failed=1, warnings=0)
     assert len(snapshots(pytester)) == 4
+
+
+def test_a_snapshot_takes_a_mask_a_precision_and_a_share(pytester, run_here):
+    pytester.makepyfile(
+        test_model="""
+        import os
+        import numpy as np
+        import pytest
+
+        def test_step(tensor_snapshot):
+            k, x = float(os.environ["VALUE"]), np.linspace(1, 2, 100, dtype=np.float32)
+            last = np.arange(100) == 99
+            tensor_snapshot(x + k * last, "masked", where=~last)
+            tensor_snapshot(x * np.float32(1 + k * 1e-4), "coarse", precision="bf16")
+            tensor_snapshot(x + k * last, "mostly", criterion="exact", allow=0.01)
+            with pytest.raises(ValueError, match="mask"):
+                tensor_snapshot(x, "wrong", where=last[1:])
+        """
+    )
+    assert run_here("--tensorcmp-update").ret == 0
+    assert len(snapshots(pytester)) == 3
+    folder = snapshots(pytester)["test_step.masked.safetensors"].parent
+    shutil.copy(folder / "test_step.masked.safetensors", folder / "test_step.wrong.safetensors")
+    assert run_here(value="3").ret == 0
+    assert run_here(value="3000").ret == 1

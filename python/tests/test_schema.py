@@ -45,6 +45,9 @@ def outputs(tmp_path_factory):
         tensorcmp.compare(holed * 1j, ramp * 1j, criterion=["auto", "xla"]),
         tensorcmp.compare(np.uint64(2**64 - 1), np.uint64(0)),
         tensorcmp.compare(holed, ramp, baseline=ramp + 1),
+        tensorcmp.compare(holed, ramp, where=ramp[:, 0] > 100, allow=0.01),
+        tensorcmp.compare(ramp, ramp + 1, before=ramp.copy()),
+        tensorcmp.compare(holed, ramp, atol=ramp[0]),
         tensorcmp.compare(actual, expected, config=folder / "rules.toml"),
         tensorcmp.compare({"z": 1.0, "a": 1.0}, capture),
     ]

@@ -11,18 +11,20 @@ import tensorcmp
 from tensorcmp import criteria
 
 RULE = "criterion=None, rtol=None, atol=None, equal_nan=False"
-COMPARING = (
-    f"(actual, expected, *, {RULE}, baseline=None, only=None, ignore=None, rename=None, "
-    "config=None, strict=False, threads=None, client=None, **files)"
+PAIRING = (
+    f"actual, expected, *, {RULE}, baseline=None, only=None, ignore=None, rename=None, "
+    "config=None, strict=False, threads=None, client=None"
 )
+OPERANDS = "where=None, before=None, precision=None"
+COMPARING = f"({PAIRING}, {OPERANDS}, allow=None, **files)"
 
 # Each name has its signature, its base classes, or None if it is an attribute or a class.
 RELEASED = {
     "tensorcmp": {
         "allclose": COMPARING,
-        "assert_close": COMPARING,
+        "assert_close": f"({PAIRING}, {OPERANDS}, allow=None, msg=None, **files)",
         "compare": COMPARING,
-        "isclose": f"(actual, expected, *, {RULE}, threads=None, **files)",
+        "isclose": f"(actual, expected, *, {RULE}, threads=None, {OPERANDS}, **files)",
         "capture": "(model, path, *, gradients=False)",
         "criteria": None,
         "MismatchError": AssertionError,
@@ -31,6 +33,12 @@ RELEASED = {
         "Report.passed": None,
         "Report.first_divergence": None,
         "Report.not_compared": None,
+        "Report.tensors": None,
+        "Report.verdict": None,
+        "Report.summary": None,
+        "Report.suggestions": None,
+        "Report.error": None,
+        "Report.differing_inputs": None,
         "Report.to_dict": "(self)",
         "Report.to_html": "(self)",
         "Report.to_junit": "(self)",
@@ -55,11 +63,11 @@ RELEASED = {
 }
 
 PARAMETERS = {
-    "Allclose": "rtol atol equal_nan",
-    "Auto": "rtol scale per_row equal_nan",
-    "Baseline": "factor floor equal_nan",
+    "Allclose": "rtol atol equal_nan allow",
+    "Auto": "rtol scale per_row equal_nan allow precision",
+    "Baseline": "factor floor equal_nan precision",
     "Cutlass": "epsilon nonzero_floor",
-    "Exact": "equal_nan bits",
+    "Exact": "equal_nan bits allow",
     "Metric": "max_abs_error max_rel_error max_ulp max_mean_abs_error max_rms_error max_rel_l2 "
     "min_cosine min_pearson min_snr_db min_max_abs_error min_max_rel_error min_max_ulp "
     "min_mean_abs_error min_rms_error min_rel_l2 max_cosine max_pearson max_snr_db equal_nan",
@@ -70,7 +78,7 @@ PARAMETERS = {
     "allow_i32_saturation allow_reduced_fpmath flush_subnormals label check",
     "Paddle": "rtol atol equal_nan",
     "Torch": "rtol atol equal_nan",
-    "Ulp": "max equal_nan",
+    "Ulp": "max equal_nan allow",
     "Xla": "tolerance verbose",
 }
 
@@ -120,5 +128,6 @@ def test_the_criteria_keep_their_keywords():
 
 def test_the_fixture_keeps_its_keywords(tensor_snapshot):
     assert signature(tensor_snapshot) == (
-        "(actual, name=None, *, criterion=None, rtol=None, atol=None, equal_nan=None, strict=False)"
+        "(actual, name=None, *, criterion=None, rtol=None, atol=None, equal_nan=None, "
+        "strict=False, where=None, precision=None, allow=None)"
     )

@@ -34,9 +34,13 @@ class Module:
         fields = (
             re.findall(r"\d+", self.macros[f"{side}_TYPE"]) for side in ("ACTUAL", "EXPECTED")
         )
-        types = "/".join(TYPE_NAMES[exponent, mantissa] for exponent, mantissa, *_ in fields)
-        if self.kernel == "scan":
+        types = "/".join(
+            TYPE_NAMES.get((exponent, mantissa), "int") for exponent, mantissa, *_ in fields
+        )
+        if name == "verdict":
             name += ", allclose" if self.macros["TALLY"] == "0" else ", auto"
+        if self.macros["HAS_MASK"] == "1":
+            name += ", dense mask" if self.macros.get("HAS_DENSE_MASK") == "1" else ", mask"
         return f"{name}, {types}"
 
 
@@ -45,8 +49,9 @@ def modules() -> list[Module]:
     general = {module.kernel for module in found if "ACTUAL_TYPE" not in module.macros}
     if missing := {path.stem for path in KERNELS.glob("*.cu")} - general:
         sys.exit(f"the tests did not launch these kernels: {missing}")
-    # Two passes, two criteria and five pairs of types.
-    if (hot := sum(module.is_hot for module in found)) != 20:
+    # Five pairs of types, and three of them with two kinds of mask. Each has a verdict for
+    # allclose, one for auto, the report and the rows.
+    if (hot := sum(module.is_hot for module in found)) != (5 + 3 * 2) * 4:
         sys.exit(f"the tests launched {hot} hot variants")
     return found
 
@@ -60,5 +65,5 @@ def check_each(title: str, chosen: Iterable[Module], check: Callable[[Module], s
             outcome = check(module)
         except CheckError as error:
             outcome, failures = f"FAILED: {error}", failures + 1
-        print(f"  {module!s:30} {outcome}", flush=True)
+        print(f"  {module!s:38} {outcome}", flush=True)
     sys.exit(f"{failures} failed" if failures else 0)

@@ -3,8 +3,9 @@
 use std::{ffi::c_char, ptr};
 
 use tensorcmp::{
-    AsTensor, Comparison, Result, TensorView, criteria::compare_extreme_values,
-    unstable::ComparisonExt,
+    AsTensor, Error, Operands, Result,
+    criteria::compare_extreme_values,
+    unstable::{Goal, Hooks, Inputs, Outcome, run},
 };
 use tensorcmp_cuda::unstable::clear_answer;
 
@@ -15,81 +16,39 @@ use crate::{
     tensor::Input,
 };
 
-struct Call<'a> {
-    comparison: Comparison,
-    is_strict: bool,
-    name: &'a str,
-    actual: TensorView<'a>,
-    expected: TensorView<'a>,
-    baseline: Option<TensorView<'a>>,
-}
-
-impl Call<'_> {
-    fn verdict(&self) -> Result<bool> {
-        let Self { comparison, actual, expected, .. } = self;
-        match &self.baseline {
-            Some(baseline) => comparison.allclose_with_baseline(actual, expected, baseline),
-            None => comparison.allclose(actual, expected),
-        }
-    }
-
-    fn report(&self) -> Result<tensorcmp::Report> {
-        let Self { comparison, actual, expected, .. } = self;
-        let mut report = match &self.baseline {
-            Some(baseline) => comparison.compare_with_baseline(actual, expected, baseline),
-            None => comparison.compare(actual, expected),
-        }?;
-        report.tensors[0].name = self.name.into();
-        Ok(report)
-    }
-
-    /// The report, unless it would be of a pass with no warning.
-    fn objection(self) -> Result<Option<tensorcmp::Report>> {
-        // A strict verdict would take the report pass too, and so make it twice.
-        let is_strict = self.is_strict;
-        let call = Self { comparison: self.comparison.wary(), ..self };
-        if !is_strict && call.verdict()? {
-            return Ok(None);
-        }
-        let report = call.report()?;
-        Ok((!report.passed() || !report.tensors[0].warnings.is_empty()).then_some(report))
-    }
-}
-
-/// Reads the arguments that all kinds of comparison have.
-unsafe fn with_call<T>(
+/// Reads the arguments that all kinds of comparison have, and compares.
+unsafe fn outcome(
     [actual, expected]: [*const Tensor; 2],
     criteria: *const c_char,
     options: *const Options,
-    work: impl FnOnce(Call) -> Result<T>,
-) -> Result<T> {
+    goal: Goal,
+) -> Result<Outcome> {
     // SAFETY: the caller's pointers last for the whole of its call.
-    let (options, name) = unsafe {
-        let options = Options::read_or_default(options)?;
-        (options, optional_text(options.name, "name")?.unwrap_or_default())
+    let (given, name) = unsafe {
+        let given = Options::read_or_default(options)?;
+        (given, optional_text(given.name, "name")?.unwrap_or_default())
     };
     let attempt = || {
         // SAFETY: as above.
-        let (comparison, actual, expected, baseline) = unsafe {
-            (
-                options.comparison(criteria)?,
-                Input::read(actual, "actual")?,
-                Input::read(expected, "expected")?,
-                (!options.baseline.is_null()).then(|| Input::read(options.baseline, "baseline")),
-            )
+        let (options, inputs) = unsafe {
+            let options = given.for_engine(criteria)?;
+            let mut inputs =
+                Operands::of(Input::read(actual, "actual")?, Input::read(expected, "expected")?);
+            for (role, tensor) in given.extras() {
+                inputs = inputs.with(role, Input::read(tensor, role.name())?);
+            }
+            (options, inputs)
         };
-        let baseline = baseline.transpose()?;
-        work(Call {
-            comparison,
-            is_strict: options.strict != 0,
-            name,
-            actual: actual.as_tensor()?,
-            expected: expected.as_tensor()?,
-            baseline: baseline.as_ref().map(Input::as_tensor).transpose()?,
-        })
+        let views = inputs.try_map(Input::as_tensor)?;
+        run(&options, &Hooks::default(), Inputs::Tensors(views.each_ref()), goal)
     };
-    attempt()
-        .map_err(|error| if name.is_empty() { error } else { error.at(format!("tensor {name:?}")) })
+    let locate =
+        |error: Error| if name.is_empty() { error } else { error.at(format!("tensor {name:?}")) };
+    let mut outcome = attempt().map_err(locate)?;
+    if let Outcome::Report(report) = &mut outcome {
+        report.tensors[0].name = name.into();
+    }
+    Ok(outcome)
 }
 
 #[unsafe(no_mangle)]
@@ -99,9 +58,9 @@ pub unsafe extern "C" fn tensorcmp_allclose(
     criteria: *const c_char,
     options: *const Options,
 ) -> bool {
-    let verdict = |call: Call| call.verdict();
     // SAFETY: the caller's promise.
-    recorded(|| unsafe { with_call([actual, expected], criteria, options, verdict) }) == Ok(true)
+    let verdict = || unsafe { outcome([actual, expected], criteria, options, Goal::Verdict) };
+    matches!(recorded(verdict), Ok(Outcome::Verdict(true)))
 }
 
 #[unsafe(no_mangle)]
@@ -112,9 +71,8 @@ pub unsafe extern "C" fn tensorcmp_compare(
     options: *const Options,
     report: *mut *mut Report,
 ) -> bool {
-    let compare = |call: Call| call.report().map(Some);
     // SAFETY: the caller's promise.
-    unsafe { hand_over(report, || with_call([actual, expected], criteria, options, compare)) }
+    unsafe { hand_over(report, || outcome([actual, expected], criteria, options, Goal::Report)) }
 }
 
 #[unsafe(no_mangle)]
@@ -125,23 +83,34 @@ pub unsafe extern "C" fn tensorcmp_verify(
     options: *const Options,
     report: *mut *mut Report,
 ) -> bool {
-    let verify = |call: Call| call.objection();
     // SAFETY: the caller's promise.
-    unsafe { hand_over(report, || with_call([actual, expected], criteria, options, verify)) }
+    let assertion = || unsafe { outcome([actual, expected], criteria, options, Goal::Assertion) };
+    // SAFETY: as above.
+    unsafe { hand_over(report, || assertion().map(without_a_needless_report)) }
 }
 
-/// Puts what `make` gives in `*report`, and says whether that is a pass, as no report is.
-unsafe fn hand_over(
-    report: *mut *mut Report,
-    make: impl FnOnce() -> Result<Option<tensorcmp::Report>>,
-) -> bool {
+/// A glance can suspect a warning that the report then does not have.
+fn without_a_needless_report(outcome: Outcome) -> Outcome {
+    match outcome {
+        Outcome::Report(report) if report.passed() && report.tensors[0].warnings.is_empty() => {
+            Outcome::Verdict(true)
+        }
+        other => other,
+    }
+}
+
+/// Puts any report that `make` gives in `*report`, and says whether the tensors agree.
+unsafe fn hand_over(report: *mut *mut Report, make: impl FnOnce() -> Result<Outcome>) -> bool {
     if recorded_if_failed(|| check_pointer(report, "report")).is_err() {
         return false;
     }
-    let made = recorded(make).unwrap_or_else(|error| Some(error.into()));
-    let passed = made.as_ref().is_none_or(tensorcmp::Report::passed);
+    let (passed, made) = match recorded(make) {
+        Ok(Outcome::Report(made)) => (made.passed(), Report::leak(*made)),
+        Ok(outcome) => (matches!(outcome, Outcome::Verdict(true)), ptr::null_mut()),
+        Err(error) => (false, Report::leak(error.into())),
+    };
     // SAFETY: the pointer was checked.
-    unsafe { report.write(made.map_or(ptr::null_mut(), Report::leak)) };
+    unsafe { report.write(made) };
     passed
 }
 

@@ -1,11 +1,14 @@
-//! `tensorcmp_options` and the criteria's text, and the comparison that they ask for.
+//! `tensorcmp_options` and the criteria's text, and what they ask of the engine.
 
 use std::{
     ffi::{c_char, c_void},
     mem::offset_of,
 };
 
-use tensorcmp::{Comparison, Criterion, Detail, Result, criteria};
+use tensorcmp::{
+    Criterion, Detail, Error, Result, Role, criteria,
+    unstable::{self, Overrides},
+};
 
 use crate::{
     Tensor,
@@ -24,9 +27,14 @@ pub struct Options {
     pub check_context: *mut c_void,
     pub threads: i32,
     pub strict: i32,
+    pub r#where: *const Tensor,
+    pub atol: *const Tensor,
+    pub before: *const Tensor,
+    pub precision: *const c_char,
+    pub allow: f64,
 }
 
-// SAFETY: it has only integers, raw pointers and a nullable function, with no gaps.
+// SAFETY: it has only numbers, raw pointers and a nullable function, with no gaps.
 unsafe impl Growing for Options {
     const LEAST_SIZE: usize = offset_of!(Self, baseline);
 }
@@ -54,30 +62,56 @@ impl Options {
         unsafe { Self::read(options, "options") }
     }
 
+    /// Those that are set.
+    pub(crate) fn extras(&self) -> impl Iterator<Item = (Role, *const Tensor)> {
+        let table = [
+            (Role::Where, self.r#where),
+            (Role::Atol, self.atol),
+            (Role::Before, self.before),
+            (Role::Baseline, self.baseline),
+        ];
+        table.into_iter().filter(|(_, tensor)| !tensor.is_null())
+    }
+
     /// The check and its context must outlive the result.
-    pub(crate) unsafe fn comparison(&self, criteria: *const c_char) -> Result<Comparison> {
-        let threads = usize::try_from(self.threads)
-            .map_err(|_| misuse(format!("threads is {}", self.threads)))?;
-        let strict = flag(self.strict.into(), "strict")?;
-        let mut comparison = Comparison::new().threads(threads).strict(strict).detail(Detail::Map);
-        let mut lacks_onednn = true;
+    pub(crate) unsafe fn for_engine(&self, criteria: *const c_char) -> Result<unstable::Options> {
         // SAFETY: the caller's promise.
-        let criteria = unsafe { optional_text(criteria, "criteria") }?;
-        for text in criteria.into_iter().flat_map(|all| all.split(';')) {
-            comparison = match (text.parse()?, self.check) {
-                (Criterion::Onednn(onednn), Some(check)) => {
-                    lacks_onednn = false;
-                    let context = self.check_context.expose_provenance();
-                    // SAFETY: the caller's promise, which includes calls from any thread.
-                    comparison.criterion(onednn.check(move |x| unsafe { ask(check, context, x) }))
-                }
-                (criterion, _) => comparison.criterion(criterion),
-            }?;
+        let precision = unsafe { optional_text(self.precision, "precision") }?;
+        let precision = precision.map(str::parse).transpose();
+        Ok(unstable::Options {
+            threads: usize::try_from(self.threads)
+                .map_err(|_| misuse(format!("threads is {}", self.threads)))?,
+            strict: flag(self.strict.into(), "strict")?,
+            // SAFETY: as above.
+            criteria: unsafe { self.criteria(criteria) }?,
+            overrides: Overrides {
+                allow: (self.allow != 0.0).then_some(self.allow),
+                precision: precision.map_err(|error: Error| error.at("precision"))?,
+                mask_name: None,
+            },
+            detail: Detail::Map,
+            ..unstable::Options::default()
+        })
+    }
+
+    unsafe fn criteria(&self, text: *const c_char) -> Result<Vec<Criterion>> {
+        // SAFETY: the caller's promise.
+        let text = unsafe { optional_text(text, "criteria") }?;
+        let parts = text.into_iter().flat_map(|all| all.split(';'));
+        let all: Vec<Criterion> = parts.map(str::parse).collect::<Result<_>>()?;
+        let Some(check) = self.check else { return Ok(all) };
+        if !all.iter().any(|criterion| matches!(criterion, Criterion::Onednn(_))) {
+            return Err(misuse("a check needs the criterion onednn"));
         }
-        match self.check {
-            Some(_) if lacks_onednn => Err(misuse("a check needs the criterion onednn")),
-            _ => Ok(comparison),
-        }
+        let context = self.check_context.expose_provenance();
+        let with_check = |criterion| match criterion {
+            Criterion::Onednn(onednn) => {
+                // SAFETY: the caller's promise, which includes calls from any thread.
+                onednn.check(move |x| unsafe { ask(check, context, x) }).into()
+            }
+            other => other,
+        };
+        Ok(all.into_iter().map(with_check).collect())
     }
 }
 

@@ -44,6 +44,11 @@ FIELD(tensorcmp_options, check, 24, tensorcmp_onednn_check);
 FIELD(tensorcmp_options, check_context, 32, void*);
 FIELD(tensorcmp_options, threads, 40, int32_t);
 FIELD(tensorcmp_options, strict, 44, int32_t);
+FIELD(tensorcmp_options, where, 48, const tensorcmp_tensor*);
+FIELD(tensorcmp_options, atol, 56, const tensorcmp_tensor*);
+FIELD(tensorcmp_options, before, 64, const tensorcmp_tensor*);
+FIELD(tensorcmp_options, precision, 72, const char*);
+FIELD(tensorcmp_options, allow, 80, double);
 
 FIELD(tensorcmp_onednn_element, struct_size, 0, size_t);
 FIELD(tensorcmp_onednn_element, dtype, 8, const char*);

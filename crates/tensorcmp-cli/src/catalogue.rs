@@ -1,11 +1,11 @@
-//! `tensorcmp criteria`: each rule with its formula and parameters.
+//! `tensorcmp criteria`: each criterion with its formula and parameters.
 
 use serde_json::json;
 use tensorcmp::{Criterion, Field};
 
-use crate::output::{Outcome, Status};
+use crate::output::{Response, Status};
 
-pub(crate) fn list(json: bool) -> Outcome {
+pub(crate) fn list(json: bool) -> Response {
     let text = if json {
         json!({"schema": 1, "criteria": Criterion::all().map(|c| as_json(&c)).collect::<Vec<_>>()})
             .to_string()
@@ -16,7 +16,7 @@ pub(crate) fn list(json: bool) -> Outcome {
             entries.join("\n\n")
         )
     };
-    Outcome::text(Status::Agree, text)
+    Response::text(Status::Agree, text)
 }
 
 fn as_json(criterion: &Criterion) -> serde_json::Value {

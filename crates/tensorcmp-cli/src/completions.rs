@@ -54,7 +54,9 @@ fn with_choices(flag: Arg) -> Arg {
     let choices: Vec<&str> = match flag.get_id().as_str() {
         "criterion" => Criterion::all().map(|criterion| criterion.name()).collect(),
         "tier" => Tier::available().map(|tier| &*tier.to_string().leak()).collect(),
-        id if id.ends_with("dtype") => DType::ALL.iter().map(|dtype| dtype.name()).collect(),
+        id if id.ends_with("dtype") || id == "precision" => {
+            DType::ALL.iter().map(|dtype| dtype.name()).collect()
+        }
         _ => return flag,
     };
     flag.value_parser(PossibleValuesParser::new(choices))

@@ -1,4 +1,4 @@
-//! The flags as typed, and the comparison that they ask for.
+//! The flags as typed, and the options that they ask for.
 
 use std::{
     ffi::OsString,
@@ -10,7 +10,10 @@ use clap::{
     Args, CommandFactory, Parser, Subcommand, ValueEnum,
     error::{ContextKind, ErrorKind},
 };
-use tensorcmp::{Comparison, Detail, Error, ErrorCode, Result, Rules, unstable::ComparisonExt};
+use tensorcmp::{
+    Detail, Error, ErrorCode, Result, Rules,
+    unstable::{Options, OptionsExt, Overrides},
+};
 use tensorcmp_io::unstable::format_names;
 
 use crate::output::Format;
@@ -77,13 +80,15 @@ pub(crate) enum Shell {
 pub(crate) enum Command {
     /// Show each tensor's name, type, shape, range and counts of NaN, Inf and zero
     Inspect(Inspect),
-    /// Show each rule with its formula and parameters
+    /// Show each criterion with its formula and parameters
     Criteria {
         /// Print JSON
         #[arg(long)]
         json: bool,
     },
 }
+
+const EXTRAS: &str = "Further tensors";
 
 #[derive(Args)]
 pub(crate) struct Compare {
@@ -94,27 +99,47 @@ pub(crate) struct Compare {
     #[arg(required = true)]
     pub expected: Option<PathBuf>,
 
-    /// The rule, as NAME or NAME:KEY=VALUE,KEY=VALUE; if repeated, all must hold [default: auto]
-    #[arg(short, long, value_name = "SPEC", help_heading = "Rule")]
+    /// The criterion, as NAME or NAME:KEY=VALUE,KEY=VALUE; if repeated, all must hold [default: auto]
+    #[arg(short, long, value_name = "SPEC", help_heading = "Criterion")]
     criterion: Vec<String>,
     /// The criterion's relative tolerance; with no criterion, it selects allclose
-    #[arg(long, allow_hyphen_values = true, help_heading = "Rule")]
+    #[arg(long, allow_hyphen_values = true, help_heading = "Criterion")]
     rtol: Option<String>,
     /// The criterion's absolute tolerance; with no criterion, it selects allclose
-    #[arg(long, allow_hyphen_values = true, help_heading = "Rule")]
+    #[arg(long, allow_hyphen_values = true, help_heading = "Criterion")]
     atol: Option<String>,
     /// NaN matches NaN
-    #[arg(long, help_heading = "Rule")]
+    #[arg(long, help_heading = "Criterion")]
     equal_nan: bool,
-    /// A trusted run at ACTUAL's precision; the default criterion is then baseline
-    #[arg(long, value_name = "PATH", help_heading = "Rule")]
-    pub baseline: Option<PathBuf>,
+    /// The share of the elements that may fail, such as 0.005; it never excuses a NaN or an infinity
+    #[arg(long, value_name = "SHARE", allow_hyphen_values = true, help_heading = "Criterion")]
+    allow: Option<String>,
+    /// The precision that the computation claims, such as tf32 [default: the coarser type's]
+    #[arg(long, value_name = "TYPE", help_heading = "Criterion")]
+    precision: Option<String>,
     /// Fail on a warning
-    #[arg(long, help_heading = "Rule")]
+    #[arg(long, help_heading = "Criterion")]
     strict: bool,
 
+    /// A mask of the elements that count; or, if there is no such file, the name of one in EXPECTED,
+    /// such as a capture's attention_mask
+    #[arg(long = "where", value_name = "PATH", help_heading = EXTRAS)]
+    mask: Option<PathBuf>,
+    /// An absolute tolerance for each element; with no criterion, it selects allclose
+    #[arg(long, value_name = "PATH", help_heading = EXTRAS)]
+    pub atol_from: Option<PathBuf>,
+    /// The element type of --atol-from, if that file does not say
+    #[arg(long, value_name = "TYPE", requires = "atol_from", help_heading = EXTRAS)]
+    pub atol_dtype: Option<String>,
+    /// The values before an update in place; the tolerance then follows the size of the change
+    #[arg(long, value_name = "PATH", help_heading = EXTRAS)]
+    pub before: Option<PathBuf>,
+    /// A trusted run at ACTUAL's precision; the default criterion is then baseline
+    #[arg(long, value_name = "PATH", help_heading = EXTRAS)]
+    pub baseline: Option<PathBuf>,
+
     #[command(flatten)]
-    pairing: Pairing,
+    pub pairing: Pairing,
     #[command(flatten)]
     pub data: Data,
     #[command(flatten)]
@@ -152,7 +177,7 @@ pub(crate) struct Inspect {
 
 #[derive(Args)]
 #[command(next_help_heading = "Pairing")]
-struct Pairing {
+pub(crate) struct Pairing {
     /// Compare only the names that match, such as 'h.3.*'; may be repeated
     #[arg(long, value_name = "GLOB")]
     only: Vec<String>,
@@ -164,7 +189,7 @@ struct Pairing {
     rename: Vec<String>,
     /// A TOML file of rules: criteria by name, ignores, renames, transposes and reshapes
     #[arg(long, value_name = "FILE")]
-    config: Option<PathBuf>,
+    pub config: Option<PathBuf>,
 }
 
 const UNDESCRIBED: &str = "Files that do not describe themselves";
@@ -232,12 +257,10 @@ pub(crate) struct Hardware {
 }
 
 impl Hardware {
-    pub(crate) fn comparison(&self) -> Result<Comparison> {
-        let comparison = Comparison::new().threads(self.threads.unwrap_or(0));
-        match self.tier.as_deref() {
-            None | Some("") => Ok(comparison),
-            Some(name) => Ok(comparison.tier(name.parse()?)),
-        }
+    pub(crate) fn options(&self) -> Result<Options> {
+        let tier = self.tier.as_deref().filter(|name| !name.is_empty());
+        let tier = tier.map(str::parse).transpose()?;
+        Ok(Options { tier, threads: self.threads.unwrap_or(0), ..Options::default() })
     }
 }
 
@@ -264,26 +287,52 @@ impl Pairing {
 }
 
 impl Compare {
-    /// Every path that is read.
-    pub(crate) fn inputs(&self) -> impl Iterator<Item = &Path> {
-        let paths = [&self.actual, &self.expected, &self.baseline, &self.pairing.config];
-        paths.into_iter().filter_map(Option::as_deref)
+    /// What `--where` gives, unless that is the name of a tensor. A broken link is still a file.
+    pub(crate) fn mask_file(&self) -> Option<&Path> {
+        self.mask.as_deref().filter(|path| path.symlink_metadata().is_ok())
+    }
+
+    fn mask_name(&self) -> Option<String> {
+        let name = self.mask.as_deref().filter(|_| self.mask_file().is_none());
+        name.map(|name| name.display().to_string())
     }
 
     pub(crate) fn format(&self) -> Format {
         Format::json_if(self.json)
     }
 
-    pub(crate) fn comparison(&self) -> Result<Comparison> {
+    pub(crate) fn options(&self) -> Result<Options> {
         let detail = match self.html {
             Some(_) => Detail::Full,
             None if self.json || self.quiet => Detail::Findings,
             None => Detail::Map,
         };
-        let comparison = self.hardware.comparison()?.strict(self.strict).detail(detail);
-        let comparison = comparison.rules(self.pairing.rules()?);
-        let criteria = self.criterion.iter().map(|text| text.parse()).collect::<Result<_>>()?;
-        let (rtol, atol) = (self.rtol.as_deref(), self.atol.as_deref());
-        comparison.criteria_with_shorthands(criteria, rtol, atol, self.equal_nan.then_some(true))
+        let precision = self.precision.as_deref().map(str::parse).transpose();
+        let options = Options {
+            criteria: self.criterion.iter().map(|text| text.parse()).collect::<Result<_>>()?,
+            rtol: number("--rtol", self.rtol.as_deref())?,
+            atol: number("--atol", self.atol.as_deref())?,
+            equal_nan: self.equal_nan.then_some(true),
+            overrides: Overrides {
+                mask_name: self.mask_name(),
+                allow: number("--allow", self.allow.as_deref())?,
+                precision: precision.map_err(|error: Error| error.at("--precision"))?,
+            },
+            rules: self.pairing.rules()?,
+            strict: self.strict,
+            detail,
+            ..self.hardware.options()?
+        };
+        // Files can take long to open.
+        options.check().map(|()| options)
     }
+}
+
+/// The parser would give this error the code `usage`, unlike the same slip in a criterion's text.
+fn number(flag: &str, text: Option<&str>) -> Result<Option<f64>> {
+    let parse = |text: &str| {
+        let message = format!("{flag} must be a number, but is {text:?}");
+        text.trim().parse().map_err(|_| Error::new(ErrorCode::InvalidCriterion, message))
+    };
+    text.map(parse).transpose()
 }

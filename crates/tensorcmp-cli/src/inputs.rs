@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use tensorcmp::{Error, ErrorCode, Result};
+use tensorcmp::{DType, Error, ErrorCode, Result};
 use tensorcmp_io::{
     Hints, TensorFile,
     unstable::{agrees_with_hint, hints_with_dtype_advice},
@@ -67,11 +67,25 @@ pub(crate) fn is_actual(flags: &Compare, path: Option<&Path>) -> bool {
     actual.is_some() && actual == other
 }
 
-/// A baseline is a run like actual, so it is described as that is.
-pub(crate) fn open_baseline(flags: &Compare) -> Result<Option<TensorFile>> {
+pub(crate) fn has_layout(Compare { data, one_side, .. }: &Compare) -> bool {
+    [&data.layout, &one_side.actual_layout, &one_side.expected_layout].iter().any(|x| x.is_some())
+}
+
+pub(crate) fn open_as_actual(flags: &Compare, path: &Path) -> Result<TensorFile> {
     let hints = either(for_each(&flags.one_side)[0], for_both(&flags.data));
-    let open = |path| Ok(Input::open(path, hints, "--dtype or --actual-dtype")?.file);
-    flags.baseline.as_deref().map(open).transpose()
+    Ok(Input::open(path, hints, "--dtype or --actual-dtype")?.file)
+}
+
+/// As bools, text may spell 1 in any way, as `numpy.savetxt` does with `1.000e+00`.
+pub(crate) fn open_mask(path: &Path) -> Result<TensorFile> {
+    let mut hints = Hints::default();
+    hints.dtype = Some(DType::Bool);
+    TensorFile::open(path, &hints)
+}
+
+pub(crate) fn open_tolerances(path: &Path, dtype: Option<&str>) -> Result<TensorFile> {
+    let input = Input::open(path, [dtype, None, None, None], "--atol-dtype")?;
+    check_effect("atol-", 0, dtype, &[&input]).map(|()| input.file)
 }
 
 struct Input<'a> {

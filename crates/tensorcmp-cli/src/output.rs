@@ -36,7 +36,7 @@ impl From<Status> for u8 {
     }
 }
 
-pub(crate) struct Outcome {
+pub(crate) struct Response {
     pub status: Status,
     pub body: Body,
 }
@@ -50,7 +50,7 @@ pub(crate) enum Body {
     Json(Box<Report>),
 }
 
-impl Outcome {
+impl Response {
     pub(crate) fn silent(status: Status) -> Self {
         Self { status, body: Body::Nothing }
     }
@@ -60,8 +60,8 @@ impl Outcome {
     }
 }
 
-pub(crate) fn finish(format: Format, outcome: Result<Outcome>) -> Status {
-    let Outcome { status, body } = outcome.unwrap_or_else(|error| Outcome {
+pub(crate) fn finish(format: Format, response: Result<Response>) -> Status {
+    let Response { status, body } = response.unwrap_or_else(|error| Response {
         body: match format {
             Format::Json => Body::Json(Box::new(error.clone().into())),
             Format::Text => Body::Nothing,

@@ -2,31 +2,32 @@
 
 use std::{
     io::{self, IsTerminal, Write},
-    sync::{Mutex, PoisonError},
+    sync::{Arc, Mutex, PoisonError},
     time::{Duration, Instant},
 };
 
-use tensorcmp::{Comparison, Progress};
+use tensorcmp::{Progress, unstable::Hooks};
 
 /// A run shorter than this shows no bar.
 const DELAY: Duration = Duration::from_millis(500);
 const REDRAW_INTERVAL: Duration = Duration::from_millis(100);
 const WIDTH: usize = 24;
 
-/// The bar is wiped when the comparison is dropped.
-pub(crate) fn show(comparison: Comparison) -> Comparison {
+/// The bar is wiped when the hooks are dropped.
+pub(crate) fn hooks() -> Hooks {
     if !io::stderr().is_terminal() || std::env::var_os("TERM").is_some_and(|term| term == "dumb") {
-        return comparison;
+        return Hooks::default();
     }
     let bar = Mutex::new(Bar { start: Instant::now(), next: DELAY, drawn: 0 });
-    comparison.on_progress(move |Progress { done, total, .. }| {
+    let on_progress = move |Progress { done, total, .. }| {
         let mut bar = bar.lock().unwrap_or_else(PoisonError::into_inner);
         let elapsed = bar.start.elapsed();
         if elapsed >= bar.next {
             bar.next = elapsed + REDRAW_INTERVAL;
             bar.draw(&line(done, total, elapsed));
         }
-    })
+    };
+    Hooks { on_progress: Some(Arc::new(on_progress)), ..Hooks::default() }
 }
 
 struct Bar {

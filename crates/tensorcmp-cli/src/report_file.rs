@@ -9,7 +9,7 @@ use std::{
 
 use tensorcmp::{Error, ErrorCode, Report, Result, unstable::ReportExt};
 
-use crate::{destination::Destination, flags::Compare};
+use crate::{destination::Destination, flags::Compare, operands};
 
 type Renderer = fn(&Report) -> String;
 
@@ -40,7 +40,7 @@ impl ReportFiles {
     fn add(&mut self, file: ReportFile, flags: &Compare) -> Result<()> {
         let name = file.name.clone();
         let refuse = |cause| Err(Error::new(ErrorCode::Usage, cause).at(name.display()));
-        if flags.inputs().any(|input| file.destination.is_at(input)) {
+        if operands::paths(flags).any(|input| file.destination.is_at(input)) {
             return refuse("it is an input, so the report cannot be written there");
         }
         let clashes = self.files.iter().any(|own| own.destination.clashes_with(&file.destination));

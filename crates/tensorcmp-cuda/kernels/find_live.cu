@@ -1,5 +1,5 @@
 // The live magnitudes of expected, from which `auto` takes its scale when a sample has too few.
-// The twin of `FindLive` in `criteria/auto/scale.rs`.
+// The twin of `live.rs`.
 #include "job.h"
 
 typedef struct {
@@ -10,7 +10,7 @@ typedef struct {
 } LiveQuery;
 
 typedef struct {
-  u64 key;
+  u64 index;
   double size;
 } Live;
 
@@ -25,12 +25,12 @@ FN u64 scramble(u64 index) {
 // `count` starts at zero, and goes on counting when `found` is full.
 KERNEL void find_live(JOB_PARAMETERS, ARGUMENT LiveQuery query, GLOBAL Live* found,
                       GLOBAL u64* count) {
-  Pair pair = {actual, expected, &job};
+  Pair pair = JOB_PAIR;
   Range tile = own_tile(&job);
   for (u64 index = tile.start + THREAD; index < tile.end; index += THREADS) {
-    if (scramble(index) > query.highest_key) continue;
-    Value e = expected_at(pair, index);
-    Live live = {scramble(index), fmin(magnitude(e), F64_MAX)};
+    if (scramble(index) > query.highest_key || !is_selected(pair, index)) continue;
+    Value e = seen_with(job.change, pair, index, values_at(pair, index)).e;
+    Live live = {index, fmin(magnitude(e), F64_MAX)};
     if (!all_finite(e) || live.size == 0 || !is_above(e, query.mask_ceiling)) continue;
     u64 place = TAKE_TICKET(count);
     if (place < query.capacity) found[place] = live;

@@ -7,22 +7,18 @@
 #include "measures.h"
 #include "tally.h"
 
-// The rule's screen, with both tolerances times LIFT, which takes errors clear of subnormals.
+// A tolerance in f32, times LIFT.
 typedef struct {
-  float rtol, atol;
-} Screen;
+  float rtol, atol, least, unused;
+} LiftedTolerance;
 
 #ifdef GROUP
 
 #include "lanes.h"
 
-// `screen.atol` must be finite. An infinity or a NaN in a lane then leaves it outside.
-FN bool is_inside(Screen screen, const Lanes* a, const Lanes* e) {
+FN bool is_inside(Screen screen, const Group* group) {
   bool inside = true;
-  EACH_LANE(k) {
-    float error = fabs(a->values[k] - e->values[k]) * LIFT;
-    inside &= fma(fabs(e->values[k]), -screen.rtol, error) <= screen.atol;
-  }
+  EACH_LANE(k) inside &= is_lane_inside(screen, group->a.values[k], group->e.values[k]);
   return inside;
 }
 
@@ -62,8 +58,8 @@ FN u32 most_steps(Format format, Format other, const Lanes* a, const Lanes* e) {
       bool across_zero = (i32)(bits_of_float(a->values[k]) ^ bits_of_float(e->values[k])) < 0;
       steps = max(steps, across_zero ? from + to : max(from, to) - min(from, to));
     } else if (alike) {
-      distance = fmax(distance, fabs(place_of_code(format, a->codes[k]) -
-                                     place_of_code(format, e->codes[k])));
+      distance = fmax(
+          distance, fabs(place_of_code(format, a->codes[k]) - place_of_code(format, e->codes[k])));
     } else {
       distance = fmax(distance, fabs(place_of(a->values[k], from) - place_of(e->values[k], to)));
     }
@@ -76,9 +72,10 @@ FN u32 most_steps(Format format, Format other, const Lanes* a, const Lanes* e) {
 // which is rarely used and can then stay out of the registers.
 typedef struct {
   float origins[2];
-  u32 count;
   double x, y, xx, yy, xy, d, dd;
-  float max_abs_error, max_rel_error;
+  float max_abs_error, max_rel_error, margin;
+  // The elements in them, which `add_tile` counts even with no measures.
+  u32 count;
   u32 max_ulp;
 } Groups;
 
@@ -95,26 +92,58 @@ FN float raised_ratio(float ratio, const Lanes* a, const Lanes* e) {
   return ratio;
 }
 
+// `sum` plus `factor` times the pair's magnitude, which on its own could overflow.
+FN float plus_relative(const Job* job, float sum, float factor, float a, float e) {
+  if (margin_magnitude(job) == MAGNITUDE_SUM) sum = fma(fabs(a), factor, sum);
+  float size = margin_magnitude(job) == MAGNITUDE_LARGER ? fmax(fabs(a), fabs(e)) : fabs(e);
+  return fma(size, factor, sum);
+}
+
+// As `raised_ratio`, but NaN if an f32 cannot be trusted with it.
+FN float raised_margin(float margin, LiftedTolerance tolerance, const Job* job, const Lanes* a,
+                       const Lanes* e) {
+  float rtol = margin * tolerance.rtol, atol = margin * tolerance.atol;
+  float least = margin * tolerance.least, widest = 0;
+  bool is_raised = false;
+  EACH_LANE(k) {
+    float error = fabs(a->values[k] - e->values[k]) * LIFT;
+    float rest = plus_relative(job, error, -rtol, a->values[k], e->values[k]);
+    is_raised |= !(rest <= atol || error <= least);
+  }
+  if (!is_raised) return margin;
+  EACH_LANE(k) {
+    float bound = plus_relative(job, tolerance.atol, tolerance.rtol, a->values[k], e->values[k]);
+    bound = fmax(bound, tolerance.least), widest = fmax(widest, bound);
+    margin = fmax(margin, fabs(a->values[k] - e->values[k]) * LIFT / bound);
+  }
+  return widest <= F32_MAX && margin >= F32_MIN_NORMAL && margin < 1 ? margin : (float)NOT_A_NUMBER;
+}
+
 // Adds the group, or else changes nothing and returns false. `known` is the element path's.
-FN bool measure_group(Groups* groups, const Measures* known, const Job* job, const Lanes* a,
-                      const Lanes* e) {
+FN bool measure_group(Groups* groups, const Measures* known, LiftedTolerance tolerance,
+                      const Job* job, const Group* group) {
+  const Lanes *a = &group->a, *e = &group->e;
+  u32 steps = most_steps(actual_type(job).format, expected_type(job).format, a, e);
+  if (steps == ~0u) return false;
   float sx = 0, sy = 0, xx = 0, yy = 0, xy = 0, sd = 0, dd = 0, abs_error = groups->max_abs_error;
   EACH_LANE(k) {
     float x = a->values[k] - groups->origins[0], y = e->values[k] - groups->origins[1];
+    if (!has_lane(group->selected, k)) x = y = 0;
     float d = a->values[k] - e->values[k];
     sx += x, sy += y, sd += fabs(d);
     xx = fma(x, x, xx), yy = fma(y, y, yy), xy = fma(x, y, xy), dd = fma(d, d, dd);
     abs_error = fmax(abs_error, fabs(d));
   }
-  u32 steps = most_steps(actual_type(job).format, expected_type(job).format, a, e);
-  if (!(xx + yy + dd <= F32_MAX) || steps == ~0u) return false;
+  if (!(xx + yy + dd <= F32_MAX)) return false;
   float rel_error = raised_ratio(groups->max_rel_error, a, e);
   // Only the element path can tell a missed zero from a ratio that is too large for an f32.
   if (rel_error > F32_MAX && groups->max_rel_error <= F32_MAX && known->max_rel_error != INF) {
     return false;
   }
+  float margin = has_margin(job) ? raised_margin(groups->margin, tolerance, job, a, e) : 0;
+  if (margin != margin) return false;
 
-  groups->count++;
+  groups->margin = margin;
   groups->x += sx, groups->y += sy, groups->xx += xx, groups->yy += yy, groups->xy += xy;
   groups->d += sd, groups->dd += dd;
   groups->max_abs_error = abs_error;
@@ -131,7 +160,7 @@ FN void share_origins(Groups* groups, Measures* m) {
 
 FN void include_groups(Measures* m, const Groups* groups) {
   m->has_singles = 1;
-  m->finite_pairs += (double)groups->count * GROUP;
+  m->finite_pairs += groups->count;
   m->re.x += groups->x, m->re.y += groups->y;
   m->re.xx += groups->xx, m->re.yy += groups->yy, m->re.xy += groups->xy;
   m->d += groups->d, m->dd += groups->dd;

@@ -1,8 +1,9 @@
 // What every kernel is told. The twin of `arguments.rs`.
 //
-// A kernel is built either for any job, or with some of the job's fields as constants:
-// ACTUAL_TYPE, EXPECTED_TYPE, RULE_COUNT, RULE_KIND and TALLY.
+// A kernel is built either for any job, or with some of the job's fields as constants: those that
+// the macros below stand for.
 #pragma once
+#include "reduction.h"
 #include "rule.h"
 #include "tensor.h"
 
@@ -13,35 +14,56 @@ typedef struct {
 } Range;
 
 typedef struct {
-  Tensor actual, expected;
+  // They all have one shape.
+  Tensor actual, expected, mask, atol, before;
+  u8 has_mask, has_atol, has_before, unused[5];
+  // The mask has one value from each multiple of this to the next.
+  u64 mask_run;
   // The logical indices to cover. Each block of threads takes one tile of them.
   Range range;
   u64 tile_len;
   // An element is rejected if any of this many rules rejects it.
   u64 rule_count;
-  // It belongs to the first rule, even if that is not counted.
+  // It belongs to the first rule, even if that is not counted, or to the reduction.
   u64 tally;
+  // What the first rule's margin is measured against.
+  Tolerance tolerance;
+  Reduction reduction;
+  // For the reduction, and for the search for live values.
+  Change change;
   Rule rules[MAX_RULES];
 } Job;
 
-// Every kernel's first parameters: the address of each side's first element, and the job.
-#define JOB_PARAMETERS \
-  const GLOBAL u8 *__restrict actual, const GLOBAL u8 *__restrict expected, ARGUMENT Job job
+// Every kernel's first parameters: the address of each tensor's first element, and the job.
+#define JOB_PARAMETERS                                                      \
+  const GLOBAL u8* __restrict actual, const GLOBAL u8* __restrict expected, \
+      const GLOBAL u8* __restrict mask, const GLOBAL u8* __restrict atol,   \
+      const GLOBAL u8* __restrict before, ARGUMENT Job job
 
+// Actual and expected, and the extras that go with them.
 typedef struct {
-  const GLOBAL u8 *actual, *expected;
+  const GLOBAL u8 *actual, *expected, *mask, *atol, *before;
   const Job* job;
 } Pair;
 
 #ifndef ACTUAL_TYPE
 #define ACTUAL_TYPE job->actual.type
 #define EXPECTED_TYPE job->expected.type
+#define HAS_MASK job->has_mask
+#define HAS_ATOL job->has_atol
+#define HAS_BEFORE job->has_before
 #define RULE_COUNT job->rule_count
 #define TALLY job->tally
+#define HAS_MARGIN job->tolerance.is_set
+#define MAGNITUDE job->tolerance.magnitude
+#define HAS_EXCUSES job->reduction.excused_beyond.is_set
 #endif
 #ifndef RULE_KIND
 #define RULE_KIND job->rules[k].kind
 #endif
+
+// The pair of a kernel's JOB_PARAMETERS.
+#define JOB_PAIR {actual, expected, mask, atol, before, &job}
 
 FN Type actual_type(const Job* job) {
   Type type = ACTUAL_TYPE;
@@ -53,28 +75,83 @@ FN Type expected_type(const Job* job) {
   return type;
 }
 
+FN bool has_mask(const Job* job) { return HAS_MASK; }
+FN bool has_margin(const Job* job) { return HAS_MARGIN; }
+FN bool has_excuses(const Job* job) { return HAS_EXCUSES; }
 FN u64 rule_count(const Job* job) { return RULE_COUNT; }
 FN u64 tally_kind(const Job* job) { return TALLY; }
+FN u32 margin_magnitude(const Job* job) { return MAGNITUDE; }
 
-FN Value actual_at(Pair pair, u64 index) {
-  Type type = actual_type(pair.job);
-  return decode(type, load(pair.actual, &pair.job->actual, type, index));
+FN Value side_at(const GLOBAL u8* first, const Tensor* tensor, Type type, u64 index) {
+#ifdef GROUP
+  // Groups are only for dense tensors, and knowing that spares many registers.
+  return decode(type, load_plain(first + index * size_of(type), size_of(type)));
+#else
+  return decode(type, load(first, tensor, type, index));
+#endif
 }
 
-FN Value expected_at(Pair pair, u64 index) {
-  Type type = expected_type(pair.job);
-  return decode(type, load(pair.expected, &pair.job->expected, type, index));
+FN Values values_at(Pair pair, u64 index) {
+  const Job* job = pair.job;
+  Values values = {side_at(pair.actual, &job->actual, actual_type(job), index),
+                   side_at(pair.expected, &job->expected, expected_type(job), index)};
+  return values;
 }
 
-FN bool is_rejected(const Job* job, Value a, Value e) {
+// Few jobs have these, so one copy of the code serves them all.
+OUTLINED_FN Exact extra_at(const GLOBAL u8* first, const Tensor* tensor, u64 index) {
+  return decode(tensor->type, load(first, tensor, tensor->type, index)).re;
+}
+
+FN bool is_selected(Pair pair, u64 index) {
+  if (!has_mask(pair.job)) return true;
+#ifdef GROUP
+  // With groups, the mask is plain.
+  return load_plain(pair.mask + (bit_offset(&pair.job->mask, index) >> 3), MASK_SIZE).low != 0;
+#else
+  return extra_at(pair.mask, &pair.job->mask, index).near != 0;
+#endif
+}
+
+// The stored values, as something sees them that has this `change`.
+FN Values seen_with(Change change, Pair pair, u64 index, Values stored) {
+  const Job* job = pair.job;
+  if (!HAS_BEFORE || !change.is_set) return stored;
+  Value before = {job->before.type, {0, 0}, extra_at(pair.before, &job->before, index), 0};
+  return changed(change, stored, before);
+}
+
+FN bool takes_tolerances(const Job* job, u32 k) {
+  return HAS_ATOL && job->rules[k].takes_tolerances;
+}
+
+FN double atol_at(Pair pair, u64 index) { return extra_at(pair.atol, &pair.job->atol, index).near; }
+
+FN bool is_rejected(Pair pair, u64 index, Values stored) {
+  const Job* job = pair.job;
 #pragma unroll 1
   for (u32 k = 0; k < rule_count(job); k++) {
-    if (!accepts(RULE_KIND, &job->rules[k], a, e)) return true;
+    const Rule* rule = &job->rules[k];
+    Values x = seen_with(rule->change, pair, index, stored);
+    bool is_close = takes_tolerances(job, k)
+                        ? accepts_within(rule->as.allclose, atol_at(pair, index), x.a, x.e)
+                        : accepts(RULE_KIND, rule, x.a, x.e);
+    if (!is_close) return true;
   }
   return false;
 }
 
+// The share of the first rule's tolerance that an element uses.
+FN double margin_at(Pair pair, u64 index, Values stored) {
+  Tolerance tolerance = pair.job->tolerance;
+  tolerance.magnitude = margin_magnitude(pair.job);
+  if (takes_tolerances(pair.job, 0)) tolerance.atol = atol_at(pair, index);
+  Values x = seen_with(pair.job->rules[0].change, pair, index, stored);
+  return share_used(tolerance, x.a, x.e);
+}
+
 FN u64 lesser(u64 x, u64 y) { return x < y ? x : y; }
+FN u64 greater(u64 x, u64 y) { return x > y ? x : y; }
 
 FN Range own_tile(const Job* job) {
   u64 start = job->range.start + TILE * job->tile_len;

@@ -43,7 +43,9 @@ FN void guess_origins(Measures* m, Pair pair, Range tile) {
 #pragma unroll 1
   for (u32 k = 1; k <= 4; k++) {
     u64 index = tile.start + k * (u64)0x9e3779b97f4a7c1 % (tile.end - tile.start);
-    Value a = actual_at(pair, index), e = expected_at(pair, index);
+    if (!is_selected(pair, index)) continue;
+    Values x = values_at(pair, index);
+    Value a = x.a, e = x.e;
     if (!both_finite(a, e)) continue;
     count++;
     m->re.origins[0] = toward(m->re.origins[0], a.re.near, count);
@@ -136,9 +138,9 @@ FN void reduce_moments(Slots slots, Moments* m) {
   m->xy = tile_sum(slots, m->xy);
 }
 
-FN void reduce_measures(Slots slots, const Job* job, Range tile, Measures* m) {
+FN void reduce_measures(Slots slots, const Job* job, double compared, Measures* m) {
   m->finite_pairs = tile_sum(slots, m->finite_pairs);
-  if (m->finite_pairs < (double)(tile.end - tile.start)) {
+  if (m->finite_pairs < compared) {
     m->actual_nan = tile_sum(slots, m->actual_nan);
     m->actual_inf = tile_sum(slots, m->actual_inf);
     m->expected_nan = tile_sum(slots, m->expected_nan);

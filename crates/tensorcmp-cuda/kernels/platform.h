@@ -27,6 +27,7 @@ typedef long i64;
 #define TILE ((u32)get_group_id(0))
 #define BARRIER() barrier(CLK_LOCAL_MEM_FENCE)
 #define TAKE_TICKET(counter) atom_inc(counter)
+#define COUNT_ONES(bits) popcount(bits)
 #define double_of as_double
 #define float_of as_float
 #define bits_of_double as_ulong
@@ -53,6 +54,7 @@ typedef long long i64;
 #define TILE ((u32)blockIdx.x)
 #define BARRIER() __syncthreads()
 #define TAKE_TICKET(counter) atomicAdd(counter, 1ull)
+#define COUNT_ONES(bits) ((u32)__popc(bits))
 #define double_of(bits) __longlong_as_double((i64)(bits))
 #define float_of(bits) __uint_as_float(bits)
 #define bits_of_double(x) ((u64)__double_as_longlong(x))

@@ -24,15 +24,16 @@ FN void insert(Ranked* best, Ranked newcomer) {
 // Unless `by_severity`, every element counts as equally severe, and so the first ones win.
 KERNEL void rank(JOB_PARAMETERS, u64 by_severity, GLOBAL Ranked* winners) {
   SHARED double slots[MAX_THREADS];
-  Pair pair = {actual, expected, &job};
+  Pair pair = JOB_PAIR;
   Range tile = own_tile(&job);
   Ranked empty = {-1, 0}, best[KEPT + 1];
   for (u32 place = 0; place <= KEPT; place++) best[place] = empty;
 
   for (u64 index = tile.start + THREAD; index < tile.end; index += THREADS) {
-    Value a = actual_at(pair, index), e = expected_at(pair, index);
-    Ranked element = {by_severity ? severity(a, e) : 0, index};
-    bool competes = rule_count(&job) > 0 ? is_rejected(&job, a, e) : element.severity > 0;
+    if (!is_selected(pair, index)) continue;
+    Values x = values_at(pair, index);
+    Ranked element = {by_severity ? severity(x.a, x.e) : 0, index};
+    bool competes = rule_count(&job) > 0 ? is_rejected(pair, index, x) : element.severity > 0;
     if (competes) insert(best, element);
   }
 

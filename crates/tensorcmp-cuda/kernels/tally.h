@@ -1,10 +1,8 @@
 // What a rule gathers beyond element verdicts: a few sums and maxima, all from zero. The rule's
 // `tally_from_device` reads them in the same order.
 #pragma once
-#include "job.h"
+#include "line.h"
 #include "reduce.h"
-
-enum { NO_TALLY, ROW_DOUBT, ONEDNN_POINTS, ONEDNN_NORMS, MIGRAPHX_FIGURES };
 
 #define SUMS 6
 #define MAXIMA 7
@@ -15,17 +13,18 @@ typedef struct {
 
 FN void raise_to(double* largest, double x) { *largest = fmax(*largest, x); }
 
-// Whether some row may fail. Only then are the rows summed whole, by the `rows` kernel.
-FN void tally_row_doubt(Tally* tally, RowRule rows, Value a, Value e) {
-  RowTerms none = {0, 0};
-  RowTerms squares = plus_squares(none, row_terms(rows, a, e), rows.gain, rows.gain);
-  if (!clearly_passes(rows, squares, 1)) tally->maxima[0] = 1;
+// Whether some row may fail. Only then are the rows summed whole, by the `lines` kernel.
+FN void tally_line_doubt(Tally* tally, const Reduction* lines, LineTerms terms) {
+  LineSums sums = {0};
+  add_squares(&sums, terms, lines->gain, lines->gain);
+  if (!clearly_passes(lines, sums)) tally->maxima[0] = 1;
 }
 
 FN void tally_onednn_points(Tally* tally, OnednnElement x) {
   tally->sums[0] += x.got == 0 ? 1 : 0;
   raise_to(&tally->maxima[0], x.diff);
   raise_to(&tally->maxima[1], x.rel);
+  raise_to(&tally->maxima[2], fabs(x.exp) > 1e-5f ? x.rel : x.diff);
 }
 
 FN void tally_onednn_series(Tally* tally, u32 series, OnednnRule rule, float x) {
@@ -59,23 +58,26 @@ FN void tally_migraphx(Tally* tally, Range range, u64 index, Value a, Value e) {
   raise_to(&tally->maxima[6], is_nan(d.size) ? as_last : 0);
 }
 
-FN void tally_element(Tally* tally, const Job* job, u64 index, Value a, Value e) {
-  const Rule* rule = &job->rules[0];
+FN void tally_element(Tally* tally, Pair pair, u64 index, Values x) {
+  const Job* job = pair.job;
+  const OnednnRule* onednn = &job->rules[0].as.onednn;
   switch (tally_kind(job)) {
 #ifndef GROUP
-    // With groups, `row_doubt.h` sees to every element.
-    case ROW_DOUBT: tally_row_doubt(tally, rule->as.automatic.rows, a, e); break;
+    // With groups, `line_doubt.h` sees to every element.
+    case TALLY_LINE_DOUBT:
+      tally_line_doubt(tally, &job->reduction, terms_of(pair, index, x));
+      break;
 #endif
-    case ONEDNN_POINTS: tally_onednn_points(tally, onednn_element(rule->as.onednn, a, e)); break;
-    case ONEDNN_NORMS: tally_onednn_norms(tally, rule->as.onednn, a, e); break;
-    case MIGRAPHX_FIGURES: tally_migraphx(tally, job->range, index, a, e); break;
+    case TALLY_ONEDNN_POINTS: tally_onednn_points(tally, onednn_element(*onednn, x.a, x.e)); break;
+    case TALLY_ONEDNN_NORMS: tally_onednn_norms(tally, *onednn, x.a, x.e); break;
+    case TALLY_MIGRAPHX_FIGURES: tally_migraphx(tally, job->range, index, x.a, x.e); break;
   }
 }
 
 FN void reduce_tally(Slots slots, const Job* job, Tally* tally) {
-  if (tally_kind(job) == NO_TALLY) return;
+  if (tally_kind(job) == TALLY_NONE) return;
   tally->maxima[0] = tile_max(slots, tally->maxima[0]);
-  if (tally_kind(job) == ROW_DOUBT) return;
+  if (tally_kind(job) == TALLY_LINE_DOUBT) return;
 #pragma unroll
   for (u32 k = 0; k < SUMS; k++) tally->sums[k] = tile_sum(slots, tally->sums[k]);
 #pragma unroll

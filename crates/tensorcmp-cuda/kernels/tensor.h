@@ -4,42 +4,44 @@
 
 #define MAX_LEVELS 24
 
-// An axis, or one level of an axis's blocking. Strides are in bits.
+// An axis with its extent, or one level of its blocking with the block's size. Strides are in bits.
 typedef struct {
-  // The axis's extent at its first level, and otherwise 0.
-  u64 extent;
-  // The size of the block, or 0 at the axis's last level.
-  u64 block;
+  u64 size;
   i64 stride;
 } Level;
 
 typedef struct {
   Type type;
-  u32 first_bit, element_bits;
+  u8 first_bit, element_bits;
   // `is_plain` says that the elements are aligned, little-endian and of whole bytes.
   u8 is_plain, is_big_endian, is_constant, negates_re, negates_im;
-  u8 level_count, unused[2];
+  u8 level_count;
+  // A bit for each level that is a block.
+  u64 blocks;
   // Every element, if the tensor `is_constant`.
   Code only;
-  // Innermost first.
+  // Innermost first. Each axis comes before its blocks.
   Level levels[MAX_LEVELS];
 } Tensor;
 
 FN i64 bit_offset(const Tensor* tensor, u64 index) {
   if (tensor->level_count == 1) return tensor->first_bit + (i64)index * tensor->levels[0].stride;
-  i64 offset = tensor->first_bit;
+  i64 offset = tensor->first_bit, stride = 0;
   u64 coordinate = 0;
 #pragma unroll 1
   for (u32 k = 0; k < tensor->level_count; k++) {
     Level level = tensor->levels[k];
-    if (level.extent != 0) {
-      coordinate = index % level.extent;
-      index /= level.extent;
+    bool is_block = (tensor->blocks >> k & 1) != 0;
+    u64 whole = is_block ? coordinate : index, outer = whole / level.size;
+    u64 inner = whole - outer * level.size;
+    if (is_block) {
+      offset += (i64)inner * level.stride, coordinate = outer;
+    } else {
+      offset += (i64)coordinate * stride, coordinate = inner;
+      index = outer, stride = level.stride;
     }
-    offset += (i64)(level.block != 0 ? coordinate % level.block : coordinate) * level.stride;
-    if (level.block != 0) coordinate /= level.block;
   }
-  return offset;
+  return offset + (i64)coordinate * stride;
 }
 
 FN Code load_plain(const GLOBAL u8* at, u32 size) {

@@ -1,18 +1,31 @@
 //! A job as the kernels take it. Each struct is the twin of one in `kernels/`.
 
+use std::ops::Range;
+
 use bytemuck::{Pod, Zeroable};
 use tensorcmp::{
-    Error, ErrorCode, Result,
-    unstable::{Axis, DeviceType, Frame, Job, Operand, Placement},
+    Error, ErrorCode, Result, Role,
+    unstable::{
+        self, DeviceRule, DeviceType, Direction, Frame, Job, LineLimit, Lines, Operand, Placement,
+        Rounding, ScanKind,
+    },
 };
 
 const MAX_LEVELS: usize = 24;
 
+/// The roles of the kernels' extras, in their order.
+pub(crate) const EXTRAS: [Role; 3] = [Role::Where, Role::Atol, Role::Before];
+
+/// Actual, expected and the extras.
+pub(crate) const TENSORS: usize = 2 + EXTRAS.len();
+
+// A kernel's parameters may take 4 KB, of which the addresses need far less than the rest.
+const _: () = assert!(size_of::<JobArgument>() + size_of::<ScanOptions>() + 256 <= 4096);
+
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 struct Level {
-    extent: u64,
-    block: u64,
+    size: u64,
     stride: i64,
 }
 
@@ -20,59 +33,201 @@ struct Level {
 #[repr(C)]
 struct Tensor {
     dtype: DeviceType,
-    first_bit: u32,
-    element_bits: u32,
+    first_bit: u8,
+    element_bits: u8,
     is_plain: u8,
     is_big_endian: u8,
     is_constant: u8,
     negates: [u8; 2],
     level_count: u8,
-    unused: [u8; 2],
+    blocks: u64,
     only: [u64; 2],
     levels: [Level; MAX_LEVELS],
 }
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
+struct Change {
+    is_set: u64,
+    relative: f64,
+    least: f64,
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Tolerance {
+    is_set: u32,
+    magnitude: u32,
+    rtol: f64,
+    atol: f64,
+    least: f64,
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Reduction {
+    has_columns: u64,
+    row_len: u64,
+    count: u64,
+    tensor_len: u64,
+    min_len: f64,
+    floor: f64,
+    mask_ceiling: f64,
+    gain: f64,
+    excused_beyond: Tolerance,
+    never_excused: [f32; 2],
+    rtol: f64,
+    tiny: f64,
+    uncertainty: f64,
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
 struct Rule {
     kind: u64,
-    words: [u64; 11],
+    takes_tolerances: u64,
+    change: Change,
+    words: [u64; 9],
 }
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub(crate) struct JobArgument {
-    tensors: [Tensor; 2],
+    tensors: [Tensor; TENSORS],
+    has_extras: [u8; EXTRAS.len()],
+    unused: [u8; 5],
+    mask_run: u64,
     range: [u64; 2],
     tile_len: u64,
     rule_count: u64,
     tally: u64,
+    tolerance: Tolerance,
+    reduction: Reduction,
+    change: Change,
     rules: [Rule; Job::MAX_RULES],
 }
 
-#[derive(Clone, Copy, Default, Pod, Zeroable)]
+#[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub(crate) struct ScanOptions {
-    pub frame: Frame,
-    pub screen: [f32; 2],
-    pub stops_early: u64,
+    frame: Frame,
+    screen: [f32; 2],
+    lifted_tolerance: [f32; 4],
+    stops_early: u64,
+}
+
+/// How the tiles of a launch cover some columns.
+#[derive(Clone, Copy, Default, Pod, Zeroable)]
+#[repr(C)]
+pub(crate) struct Bands {
+    pub columns: [u64; 2],
+    pub strip_width: u64,
+    pub band_rows: u64,
+}
+
+/// The operands in the kernels' order.
+pub(crate) fn tensors<'a>(job: &Job<'a>) -> [Option<&'a Operand<'a>>; TENSORS] {
+    let [mask, atol, before] = EXTRAS.map(|role| job.operands.get(role));
+    [Some(&job.operands.actual), Some(&job.operands.expected), mask, atol, before]
+}
+
+/// The rules that judge elements.
+pub(crate) fn judging<'a>(job: &Job<'a>) -> &'a [DeviceRule] {
+    if job.judges { job.rules } else { &[] }
+}
+
+/// What a report's margin is measured against.
+pub(crate) fn margin_tolerance(job: &Job) -> Option<unstable::Tolerance> {
+    if let [only] = judging(job) { only.tolerance } else { None }
 }
 
 impl JobArgument {
     pub(crate) fn new(job: &Job, tile_len: usize) -> Result<Self> {
-        let mut rules = [Rule::zeroed(); Job::MAX_RULES];
-        for (k, rule) in job.rules.iter().enumerate() {
-            rules[k].kind = rule.kind as u64;
-            rules[k].words[..rule.words.len()].copy_from_slice(&rule.words);
-        }
-        Ok(Self {
-            tensors: [Tensor::new(&job.operands[0])?, Tensor::new(&job.operands[1])?],
-            range: [job.range.start as u64, job.range.end as u64],
+        let Range { start, end } = job.range;
+        let mut argument = Self {
+            has_extras: EXTRAS.map(|role| job.operands.get(role).is_some().into()),
+            mask_run: job.operands.get(Role::Where).map_or(1, run_len) as u64,
+            range: [start as u64, end as u64],
             tile_len: tile_len as u64,
-            rule_count: if job.judges { job.rules.len() as u64 } else { 0 },
+            rule_count: judging(job).len() as u64,
             tally: job.tally as u64,
-            rules,
-        })
+            tolerance: margin_tolerance(job).into(),
+            reduction: job.reduction.map_or(Reduction::zeroed(), Reduction::from),
+            change: job.change.into(),
+            ..Self::zeroed()
+        };
+        for (tensor, operand) in argument.tensors.iter_mut().zip(tensors(job)) {
+            *tensor = operand.map_or(Ok(Tensor::zeroed()), Tensor::new)?;
+        }
+        job.rules.iter().enumerate().for_each(|(k, rule)| argument.rules[k] = rule.into());
+        Ok(argument)
+    }
+}
+
+impl ScanOptions {
+    pub(crate) fn new(job: &Job, kind: ScanKind) -> Self {
+        let Tolerance { rtol, atol, least, .. } = margin_tolerance(job).into();
+        Self {
+            frame: if let ScanKind::Report { frame, .. } = kind { frame } else { Frame::default() },
+            screen: job.rules.first().and_then(|rule| rule.screen).unwrap_or_default(),
+            lifted_tolerance: [rtol, atol, least, 0.0].map(lifted),
+            stops_early: matches!(kind, ScanKind::Verdict).into(),
+        }
+    }
+}
+
+fn lifted(tolerance: f64) -> f32 {
+    (tolerance * f64::from(DeviceRule::LIFT)) as f32
+}
+
+impl From<&DeviceRule> for Rule {
+    fn from(rule: &DeviceRule) -> Self {
+        let mut words = Self::zeroed().words;
+        words[..rule.words.len()].copy_from_slice(&rule.words);
+        let takes_tolerances = rule.takes_tolerances.into();
+        Self { kind: rule.kind as u64, takes_tolerances, change: rule.change.into(), words }
+    }
+}
+
+impl From<Option<Rounding>> for Change {
+    fn from(rounding: Option<Rounding>) -> Self {
+        let Some(Rounding { relative, least }) = rounding else { return Self::zeroed() };
+        Self { is_set: 1, relative, least }
+    }
+}
+
+impl From<Option<unstable::Tolerance>> for Tolerance {
+    fn from(tolerance: Option<unstable::Tolerance>) -> Self {
+        let Some(unstable::Tolerance { rtol, atol, magnitude, least }) = tolerance else {
+            return Self::zeroed();
+        };
+        Self { is_set: 1, magnitude: magnitude as u32, rtol, atol, least }
+    }
+}
+
+impl From<unstable::Reduction> for Reduction {
+    fn from(reduction: unstable::Reduction) -> Self {
+        let unstable::Reduction { lines, floor, mask_ceiling, gain, .. } = reduction;
+        let LineLimit { rtol, tiny } =
+            reduction.limit.unwrap_or(LineLimit { rtol: 0.0, tiny: 0.0 });
+        let excused_beyond = Tolerance::from(reduction.excused_beyond);
+        // Lowered by more than the roundings of a test in f32, and finite.
+        let lowered = |tolerance: f64| lifted(tolerance.min(1e25) * (1.0 - 1e-6));
+        Self {
+            has_columns: (lines.direction == Direction::Columns).into(),
+            row_len: lines.row_len as u64,
+            count: lines.count as u64,
+            tensor_len: lines.tensor_len as u64,
+            min_len: Lines::MIN_LEN as f64,
+            floor,
+            mask_ceiling,
+            gain,
+            excused_beyond,
+            never_excused: [excused_beyond.rtol, excused_beyond.atol].map(lowered),
+            rtol,
+            tiny,
+            uncertainty: LineLimit::UNCERTAINTY,
+        }
     }
 }
 
@@ -85,34 +240,50 @@ impl Tensor {
                 return Ok(Self { is_constant: 1, only: bytemuck::cast(code), ..tensor });
             }
         };
-        for level in place.axes.iter().flat_map(levels) {
-            *tensor.levels.get_mut(usize::from(tensor.level_count)).ok_or_else(|| {
-                let message = format!("on a GPU, a tensor may have at most {MAX_LEVELS} strides");
-                Error::new(ErrorCode::InvalidLayout, message)
-            })? = level;
-            tensor.level_count += 1;
+        for axis in &place.axes {
+            tensor.push(axis.extent, axis.stride, false)?;
+            axis.blocks.iter().try_for_each(|&(size, stride)| tensor.push(size, stride, true))?;
         }
-        let alignment = place.dtype.size().min(8);
-        let is_aligned = place.address.is_multiple_of(alignment as u64)
-            && tensor.levels.iter().all(|level| level.stride % (8 * alignment as i64) == 0);
         Ok(Self {
-            first_bit: place.first_bit as u32,
-            element_bits: place.element_bits as u32,
-            is_plain: (is_aligned && place.element_bits >= 8 && !place.big_endian).into(),
+            first_bit: place.first_bit as u8,
+            element_bits: place.element_bits as u8,
+            is_plain: is_plain(place).into(),
             is_big_endian: place.big_endian.into(),
             negates: place.negated.map(u8::from),
             ..tensor
         })
     }
+
+    fn push(&mut self, size: usize, stride: isize, is_block: bool) -> Result<()> {
+        *self.levels.get_mut(usize::from(self.level_count)).ok_or_else(|| {
+            let message = format!("on a GPU, a tensor may have at most {MAX_LEVELS} strides");
+            Error::new(ErrorCode::InvalidLayout, message)
+        })? = Level { size: size as u64, stride: stride as i64 };
+        self.blocks |= u64::from(is_block) << self.level_count;
+        self.level_count += 1;
+        Ok(())
+    }
 }
 
-fn levels(axis: &Axis) -> impl Iterator<Item = Level> {
-    let blocks = axis.blocks.iter().copied().chain([(0, axis.stride)]);
-    blocks.enumerate().map(|(k, (block, stride))| Level {
-        extent: if k == 0 { axis.extent as u64 } else { 0 },
-        block: block as u64,
-        stride: stride as i64,
-    })
+/// How many neighbouring elements are one stored element.
+fn run_len(operand: &Operand) -> usize {
+    let Operand::Resident(place) = operand else { return 1 };
+    let repeated = place.axes.iter().take_while(|axis| axis.stride == 0 && axis.blocks.is_empty());
+    repeated.map(|axis| axis.extent).product()
+}
+
+/// Whether the address, and each stride from this axis outwards, is a multiple of so many bytes.
+pub(crate) fn is_aligned(place: &Placement, first_axis: usize, bytes: usize) -> bool {
+    let mut strides = place.axes[first_axis..]
+        .iter()
+        .flat_map(|axis| axis.blocks.iter().map(|&(_, stride)| stride).chain([axis.stride]));
+    place.address.is_multiple_of(bytes as u64)
+        && strides.all(|stride| stride.unsigned_abs().is_multiple_of(8 * bytes))
+}
+
+/// Whether each element can be read by one ordinary load.
+pub(crate) fn is_plain(place: &Placement) -> bool {
+    is_aligned(place, 0, place.dtype.size().min(8)) && place.element_bits >= 8 && !place.big_endian
 }
 
 /// Whether the tensor's bytes, from its address on, are just its elements' codes.

@@ -14,7 +14,7 @@ use std::{
 use cudarc::driver::sys::{self, CUdevice_attribute, CUpointer_attribute, CUresult};
 use tensorcmp::Result;
 
-use crate::device_error;
+use crate::error::device_error;
 
 fn check(status: CUresult, attempt: &str) -> Result<()> {
     use CUresult::*;

@@ -1,15 +1,13 @@
 //! What the process keeps for each device: its context, its loaded kernels and spare scratch.
 
-use std::{
-    collections::HashMap,
-    sync::{Mutex, MutexGuard, PoisonError},
-};
+use std::{collections::HashMap, sync::Mutex};
 
 use tensorcmp::Result;
 
 use crate::{
     cache,
     driver::{self, Context, Current, Function, Scratch},
+    lock::lock,
     nvrtc::Nvrtc,
     variant::Variant,
 };
@@ -19,10 +17,6 @@ pub(crate) struct Gpu {
     pub context: Context,
     kernels: Mutex<HashMap<Variant, Function>>,
     spare: Mutex<Vec<Scratch>>,
-}
-
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Gpu {

@@ -24,18 +24,18 @@
 mod arguments;
 mod cache;
 mod driver;
+mod error;
 mod gpu;
+mod groups;
+mod lines;
+mod lock;
 mod nvrtc;
 mod passes;
 mod queue;
+mod scratch;
 mod stream;
 #[doc(hidden)]
 pub mod unstable;
 mod variant;
 
 pub use stream::Stream;
-use tensorcmp::{Error, ErrorCode};
-
-fn device_error(message: impl Into<String>) -> Error {
-    Error::new(ErrorCode::Device, message)
-}

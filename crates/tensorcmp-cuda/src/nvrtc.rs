@@ -16,7 +16,7 @@ use std::{
 use libloading::Library;
 use tensorcmp::Result;
 
-use crate::{device_error, gpu::lock, variant::FILES};
+use crate::{error::device_error, lock::lock, variant::FILES};
 
 /// With any of these at its default, borderline elements get other verdicts than on the CPU.
 const EXACT_ARITHMETIC: [&str; 4] =

@@ -2,12 +2,12 @@
 
 use std::ops::Range;
 
-use bytemuck::{Pod, bytes_of, cast_slice};
+use bytemuck::{bytes_of, cast_slice};
 use tensorcmp::{
-    Error, ErrorCode, Result,
+    Error, ErrorCode, Operands, Result,
     unstable::{
-        Device, Goal, Job, Judgement, Live, LiveQuery, Operand, Placement, Ranked, RowSummary,
-        Scanned, TallyKind,
+        Device, Direction, Job, Judgement, LineSummary, LineSums, Live, LiveQuery, Operand,
+        Placement, Ranked, ScanKind, Scanned, TallyKind,
     },
 };
 
@@ -15,6 +15,7 @@ use crate::{
     arguments::{ScanOptions, is_dense},
     driver::{Current, Scratch},
     queue::Queue,
+    scratch::{SECOND_HALF, pieces, records},
     variant::Kernel,
 };
 
@@ -25,25 +26,6 @@ const RANKED_PER_TILE: usize = 10;
 
 /// A verdict on fewer elements is over before its tiles could learn of each other's rejections.
 const SHARES_REJECTIONS_FROM: usize = 1 << 24;
-
-/// Where a second list starts in scratch.
-const SECOND_HALF: usize = Scratch::LEN / 2;
-
-fn records<T: Pod>(bytes: &[u8], count: usize) -> &[T] {
-    cast_slice(&bytes[..count * size_of::<T>()])
-}
-
-fn pieces(range: Range<usize>, len: usize) -> impl Iterator<Item = Range<usize>> {
-    range.clone().step_by(len).map(move |start| start..range.end.min(start + len))
-}
-
-fn scan_options(job: &Job, goal: Goal) -> ScanOptions {
-    ScanOptions {
-        frame: if let Goal::Report { frame, .. } = goal { frame } else { Default::default() },
-        screen: job.rules.first().and_then(|rule| rule.screen).unwrap_or_default(),
-        stops_early: matches!(goal, Goal::Verdict).into(),
-    }
-}
 
 impl Device for Queue {
     fn name(&self) -> &'static str {
@@ -79,15 +61,15 @@ impl Device for Queue {
         })
     }
 
-    fn scan(&self, job: &Job, goal: Goal) -> Result<Scanned> {
+    fn scan(&self, job: &Job, kind: ScanKind) -> Result<Scanned> {
         let current = self.enter_to_wait()?;
-        let measures = matches!(goal, Goal::Report { .. });
-        let allows_groups = !matches!(goal, Goal::Report { allows_singles: false, .. });
+        let measures = matches!(kind, ScanKind::Report { .. });
+        let allows_groups = !matches!(kind, ScanKind::Report { allows_singles: false, .. });
         let launch = self.prepare(&current, Kernel::Scan { measures }, job, allows_groups)?;
-        let options = scan_options(job, goal);
+        let options = ScanOptions::new(job, kind);
         let enqueue = |scratch: &mut Scratch| {
             let mut agree = 0;
-            if matches!(goal, Goal::Verdict) && job.range.len() >= SHARES_REJECTIONS_FROM {
+            if matches!(kind, ScanKind::Verdict) && job.range.len() >= SHARES_REJECTIONS_FROM {
                 agree = scratch.word;
                 current.fill(self.stream, agree, 1, 1)?;
             }
@@ -105,39 +87,31 @@ impl Device for Queue {
         })
     }
 
-    fn rows(&self, job: &Job, kept: &mut [[f64; 2]]) -> Result<Vec<RowSummary>> {
-        assert!(size_of_val(kept) <= SECOND_HALF);
-        let keeps = !kept.is_empty();
-        let place = |scratch| Some(if keeps { scratch + SECOND_HALF as u64 } else { 0 });
-        self.run(Kernel::Rows, job, place, |bytes, tiles| {
-            kept.copy_from_slice(records(&bytes[SECOND_HALF..], kept.len()));
-            records(bytes, tiles).into()
-        })
+    fn judge_lines(&self, job: &Job) -> Result<Vec<LineSummary>> {
+        self.run_rows(job, &mut [])
+    }
+
+    fn sum_lines(&self, job: &Job) -> Result<Vec<LineSums>> {
+        let lines = job.reduction.expect("a job for lines has a reduction").lines;
+        match lines.direction {
+            Direction::Rows => self.sum_rows(job, lines),
+            Direction::Columns => self.sum_columns(job, lines),
+        }
     }
 
     fn rank(&self, job: &Job, by_severity: bool) -> Result<Vec<Ranked>> {
-        self.run(
-            Kernel::Rank,
-            job,
-            |_| Some(by_severity.into()),
-            |bytes, tiles| {
-                let places = records::<Ranked>(bytes, tiles * RANKED_PER_TILE).iter();
-                places.copied().filter(|place| place.severity >= 0.0).collect()
-            },
-        )
+        self.run(Kernel::Rank, job, Some(by_severity.into()), |bytes, tiles| {
+            let places = records::<Ranked>(bytes, tiles * RANKED_PER_TILE).iter();
+            places.copied().filter(|place| place.severity >= 0.0).collect()
+        })
     }
 
-    fn mask(&self, job: &Job, close: &mut Vec<bool>) -> Result<()> {
+    fn element_verdicts(&self, job: &Job, close: &mut Vec<bool>) -> Result<()> {
         pieces(job.range.clone(), Scratch::LEN).try_for_each(|range| {
             let len = range.len();
-            self.run(
-                Kernel::Mask,
-                &Job { range, ..job.clone() },
-                |_| None,
-                |bytes, _| {
-                    close.extend(bytes[..len].iter().map(|&byte| byte == 1));
-                },
-            )
+            self.run(Kernel::ElementVerdicts, &Job { range, ..job.clone() }, None, |bytes, _| {
+                close.extend(bytes[..len].iter().map(|&byte| byte == 1));
+            })
         })
     }
 
@@ -176,7 +150,7 @@ impl Queue {
             ));
         }
         let launch = self.prepare(&current, Kernel::Scan { measures: false }, job, true)?;
-        let options = scan_options(job, Goal::Verdict);
+        let options = ScanOptions::new(job, ScanKind::Verdict);
         current.fill(self.stream, answer, 1, 1)?;
         self.enqueue(&current, &launch, &[bytes_of(&options), NULL, NULL, bytes_of(&answer)])
     }
@@ -189,19 +163,18 @@ impl Queue {
         });
     }
 
-    /// Runs a kernel whose last argument is its output, in scratch. `option` gives the one before
-    /// that, if any, from the address of scratch. `read` gets the output and the number of tiles.
+    /// Runs a kernel whose last argument is its output, in scratch. `option` is the one before
+    /// that, if any. `read` gets the output and the number of tiles.
     fn run<T>(
         &self,
         kernel: Kernel,
         job: &Job,
-        option: impl FnOnce(u64) -> Option<u64>,
+        option: Option<u64>,
         read: impl FnOnce(&[u8], usize) -> T,
     ) -> Result<T> {
         let current = self.enter_to_wait()?;
         let launch = self.prepare(&current, kernel, job, false)?;
         let enqueue = |scratch: &mut Scratch| {
-            let option = option(scratch.address);
             let more: Vec<_> = option.iter().chain([&scratch.address]).map(bytes_of).collect();
             self.enqueue(&current, &launch, &more)
         };
@@ -217,8 +190,17 @@ impl Queue {
         indices: &[usize],
         codes: &mut [u8],
     ) -> Result<()> {
-        let operands = &[Operand::Constant(tensor.dtype, 0), Operand::Resident(tensor.clone())];
-        let job = Job { operands, range, rules: &[], judges: false, tally: TallyKind::None };
+        let operands =
+            &Operands::of(Operand::Constant(tensor.dtype, 0), Operand::Resident(tensor.clone()));
+        let job = Job {
+            operands,
+            range,
+            rules: &[],
+            judges: false,
+            tally: TallyKind::None,
+            reduction: None,
+            change: None,
+        };
         let launch = self.prepare(current, Kernel::Fetch, &job, false)?;
         let enqueue = |scratch: &mut Scratch| {
             scratch.bytes()[SECOND_HALF..][..size_of_val(indices)]

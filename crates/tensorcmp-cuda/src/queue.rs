@@ -5,18 +5,18 @@ use std::any::Any;
 use bytemuck::bytes_of;
 use tensorcmp::{
     Result,
-    unstable::{DeviceType, Job, Operand, Placement, TallyKind},
+    unstable::{Job, Operand, Placement},
 };
 
 use crate::{
-    arguments::{JobArgument, is_dense},
+    arguments::{JobArgument, TENSORS, tensors},
     driver::{Current, Function, RawStream, Scratch},
     gpu::Gpu,
     variant::{Kernel, Variant},
 };
 
 /// `MAX_THREADS` in the kernels.
-const MAX_THREADS: usize = 256;
+pub(crate) const MAX_THREADS: usize = 256;
 
 /// Enough to fill any GPU, and few enough for the host to merge at once. It is the same for every
 /// GPU, so that sums round alike on all of them.
@@ -37,9 +37,9 @@ pub(crate) struct Queue {
 /// A kernel and its job, ready to be enqueued.
 pub(crate) struct Launch {
     function: Function,
-    addresses: [u64; 2],
+    addresses: [u64; TENSORS],
     job: JobArgument,
-    threads: usize,
+    pub threads: usize,
     pub tile_len: usize,
     pub tiles: usize,
 }
@@ -61,20 +61,23 @@ impl Queue {
         let variant = match kernel {
             Kernel::Rank | Kernel::Fetch => Variant::general(kernel),
             _ if len < self.specialises_from => Variant::general(kernel),
-            _ => Variant::specialised(kernel, job, allows_groups && suits_groups(job)),
+            _ => Variant::specialised(kernel, job, allows_groups),
         };
         let most_tiles = if kernel == Kernel::Rank { MAX_RANKING_TILES } else { MAX_TILES };
         let tile_len = len
             .div_ceil(most_tiles)
             .next_multiple_of(MAX_THREADS * variant.group_len().unwrap_or(4));
-        let address = |operand: &Operand| match operand {
-            Operand::Resident(place) => self.await_producer(current, place).map(|()| place.address),
-            Operand::Constant(..) => Ok(0),
-        };
+        let mut addresses = [0; TENSORS];
+        for (address, operand) in addresses.iter_mut().zip(tensors(job)) {
+            if let Some(Operand::Resident(place)) = operand {
+                self.await_producer(current, place)?;
+                *address = place.address;
+            }
+        }
         Ok(Launch {
             job: JobArgument::new(job, tile_len)?,
             function: self.gpu.kernel(current, variant)?,
-            addresses: [address(&job.operands[0])?, address(&job.operands[1])?],
+            addresses,
             threads: len
                 .div_ceil(variant.group_len().unwrap_or(1))
                 .next_power_of_two()
@@ -97,9 +100,8 @@ impl Queue {
 
     /// `more` are the arguments that follow the job.
     pub(crate) fn enqueue(&self, current: &Current, launch: &Launch, more: &[&[u8]]) -> Result<()> {
-        let [actual, expected] = &launch.addresses;
-        let arguments =
-            [&[bytes_of(actual), bytes_of(expected), bytes_of(&launch.job)], more].concat();
+        let addresses = launch.addresses.each_ref().map(bytes_of);
+        let arguments = [&addresses[..], &[bytes_of(&launch.job)], more].concat();
         current.launch(
             self.stream,
             launch.function,
@@ -128,23 +130,4 @@ impl Queue {
             Ok(read(scratch.bytes()))
         })
     }
-}
-
-/// What `group.h` needs.
-fn suits_groups(job: &Job) -> bool {
-    let has_lanes = |operand: &Operand| {
-        let Operand::Resident(place) = operand else { return false };
-        let DeviceType { format, bits, .. } = place.dtype.into();
-        let is_narrow_float = format.is_signed == 1 && bits <= 32;
-        is_narrow_float && is_dense(place) && place.address.is_multiple_of(16)
-    };
-    let is_screened = match job.rules {
-        _ if !job.judges => true,
-        [only] => only.screen.is_some(),
-        _ => false,
-    };
-    job.range.start == 0
-        && job.operands.iter().all(has_lanes)
-        && is_screened
-        && matches!(job.tally, TallyKind::None | TallyKind::RowDoubt)
 }

@@ -7,7 +7,12 @@ use std::{ffi::CStr, fmt::Write};
 
 use tensorcmp::{
     DType,
-    unstable::{DeviceFormat, DeviceRule, DeviceType, Job, RuleKind, TallyKind},
+    unstable::{DeviceFormat, DeviceRule, DeviceType, Job, Magnitude, RuleKind, TallyKind},
+};
+
+use crate::{
+    arguments::{EXTRAS, judging, margin_tolerance},
+    groups::Groups,
 };
 
 macro_rules! files {
@@ -18,19 +23,20 @@ macro_rules! files {
 
 /// Each file's name and text.
 pub(crate) const FILES: &[(&str, &str)] = files! {
-    "platform.h" "format.h" "value.h" "tensor.h" "rule.h" "job.h"
-    "reduce.h" "tally.h" "measures.h" "lanes.h" "group.h" "row.h" "row_doubt.h"
-    "rules/allclose.h" "rules/auto.h" "rules/cutlass.h" "rules/exact.h" "rules/migraphx.h"
-    "rules/numpy.h" "rules/onednn.h" "rules/paddle.h" "rules/torch.h" "rules/ulp.h" "rules/xla.h"
-    "scan.cu" "rows.cu" "rank.cu" "mask.cu" "fetch.cu" "find_live.cu"
+    "platform.h" "format.h" "value.h" "tensor.h" "lists.h" "change.h" "rule.h" "tolerance.h"
+    "reduction.h" "job.h" "reduce.h" "tally.h" "measures.h" "lanes.h" "group.h"
+    "line.h" "line_doubt.h" "rows.h" "columns.h"
+    "rules/allclose.h" "rules/cutlass.h" "rules/exact.h" "rules/migraphx.h" "rules/numpy.h"
+    "rules/onednn.h" "rules/paddle.h" "rules/torch.h" "rules/ulp.h" "rules/xla.h"
+    "scan.cu" "lines.cu" "rank.cu" "element_verdicts.cu" "fetch.cu" "find_live.cu"
 };
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum Kernel {
     Scan { measures: bool },
-    Rows,
+    Lines,
     Rank,
-    Mask,
+    ElementVerdicts,
     Fetch,
     FindLive,
 }
@@ -39,9 +45,9 @@ impl Kernel {
     pub(crate) fn name(self) -> &'static CStr {
         match self {
             Self::Scan { .. } => c"scan",
-            Self::Rows => c"rows",
+            Self::Lines => c"lines",
             Self::Rank => c"rank",
-            Self::Mask => c"mask",
+            Self::ElementVerdicts => c"element_verdicts",
             Self::Fetch => c"fetch",
             Self::FindLive => c"find_live",
         }
@@ -58,11 +64,15 @@ pub(crate) struct Variant {
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct Constants {
     dtypes: [DType; 2],
+    has_extras: [bool; EXTRAS.len()],
     rule_count: usize,
     /// If just one rule judges.
     rule: Option<RuleKind>,
     tally: TallyKind,
-    has_groups: bool,
+    /// If a margin is measured.
+    magnitude: Option<Magnitude>,
+    has_excuses: bool,
+    groups: Option<Groups>,
 }
 
 impl Variant {
@@ -70,23 +80,33 @@ impl Variant {
         Self { kernel, constants: None }
     }
 
-    /// `has_groups` adds the fast path of `group.h`, which the job must suit.
-    pub(crate) fn specialised(kernel: Kernel, job: &Job, has_groups: bool) -> Self {
-        let judging = if job.judges { job.rules } else { &[] };
+    /// `allows_groups` adds the fast path, if the kernel has one and the job suits it.
+    pub(crate) fn specialised(kernel: Kernel, job: &Job, allows_groups: bool) -> Self {
+        // What a kernel does not look at is left out, so that more jobs share it.
+        let (rules, tally, groups) = match kernel {
+            Kernel::Scan { .. } => (judging(job), job.tally, Groups::for_scan(job)),
+            Kernel::Lines => (&[][..], TallyKind::None, Groups::for_lines(job)),
+            Kernel::Rank | Kernel::ElementVerdicts => (judging(job), TallyKind::None, None),
+            Kernel::Fetch | Kernel::FindLive => (&[][..], TallyKind::None, None),
+        };
+        let tolerance = margin_tolerance(job).filter(|_| kernel == Kernel::Scan { measures: true });
+        let has_lines = kernel == Kernel::Lines || tally == TallyKind::LineDoubt;
         let constants = Constants {
-            dtypes: job.operands.each_ref().map(|operand| operand.dtype()),
-            rule_count: judging.len(),
-            rule: if let [only] = judging { Some(only.kind) } else { None },
-            tally: job.tally,
-            has_groups,
+            dtypes: [job.operands.actual.dtype(), job.operands.expected.dtype()],
+            has_extras: EXTRAS.map(|role| job.operands.get(role).is_some()),
+            rule_count: rules.len(),
+            rule: if let [only] = rules { Some(only.kind) } else { None },
+            tally,
+            magnitude: tolerance.map(|tolerance| tolerance.magnitude),
+            has_excuses: has_lines && job.reduction.is_some_and(|x| x.excused_beyond.is_some()),
+            groups: groups.filter(|_| allows_groups),
         };
         Self { kernel, constants: Some(constants) }
     }
 
-    /// The neighbouring elements that a thread takes together: at least 16 bytes of each side.
+    /// The neighbouring elements that a thread takes together.
     pub(crate) fn group_len(self) -> Option<usize> {
-        let Constants { dtypes, .. } = self.constants.filter(|constants| constants.has_groups)?;
-        Some(if dtypes.iter().all(|dtype| dtype.size() == 4) { 8 } else { 16 })
+        Some(self.constants?.groups?.len)
     }
 
     pub(crate) fn source(self) -> String {
@@ -96,17 +116,32 @@ impl Variant {
             writeln!(source, "#define {name} {value}").expect("a string takes any text");
         };
         define("MEASURES", &u8::from(measures));
-        if let Some(Constants { dtypes, rule_count, rule, tally, .. }) = self.constants {
+        if let Some(constants) = self.constants {
+            let Constants { dtypes, has_extras, magnitude, .. } = constants;
             define("ACTUAL_TYPE", &initialiser(dtypes[0].into()));
             define("EXPECTED_TYPE", &initialiser(dtypes[1].into()));
-            define("RULE_COUNT", &rule_count);
-            define("TALLY", &(tally as u8));
-            rule.inspect(|&kind| define("RULE_KIND", &(kind as u8)));
+            for (name, has) in ["HAS_MASK", "HAS_ATOL", "HAS_BEFORE"].into_iter().zip(has_extras) {
+                define(name, &u8::from(has));
+            }
+            define("RULE_COUNT", &constants.rule_count);
+            constants.rule.inspect(|&kind| define("RULE_KIND", &(kind as u8)));
+            define("TALLY", &(constants.tally as u8));
+            define("HAS_MARGIN", &u8::from(magnitude.is_some()));
+            define("MAGNITUDE", &magnitude.map_or(0, |magnitude| magnitude as u8));
+            define("HAS_EXCUSES", &u8::from(constants.has_excuses));
         }
-        if let Some(len) = self.group_len() {
-            define("GROUP", &len);
+        if let Some(groups) = self.constants.and_then(|constants| constants.groups) {
+            define("GROUP", &groups.len);
+            define("MASK_SIZE", &groups.mask_size);
+            define("HAS_DENSE_MASK", &u8::from(groups.has_dense_mask));
             define("LIFT", &format!("{:e}f", DeviceRule::LIFT));
-            define("MIN_TILES", &if measures { 2 } else { 4 });
+            // As many as leave a thread the registers that it needs.
+            let min_tiles = match self.kernel {
+                Kernel::Scan { measures: false } if groups.mask_size == 0 => 4,
+                Kernel::Scan { measures: false } => 3,
+                _ => 2,
+            };
+            define("MIN_TILES", &min_tiles);
         }
         format!("{source}#include \"{}.cu\"\n", self.kernel.name().to_string_lossy())
     }

@@ -12,7 +12,7 @@ use std::{
 use serde_json::json;
 use tensorcmp::{
     DType, Error, ErrorCode, NamedTensors, Result, TensorView,
-    unstable::{Source, ViewExt},
+    unstable::{MODEL_INPUT, Source, ViewExt},
 };
 
 use crate::{
@@ -86,16 +86,16 @@ impl Recorder {
         self.gaps.insert(name.into(), cause.into());
     }
 
-    /// Writes the file. Having recorded nothing is an error.
+    /// Writes the file. Having recorded nothing, or only the model's inputs, is an error.
     pub fn finish(mut self) -> Result<()> {
-        if self.order.is_empty() {
+        if self.order.iter().all(|name| name.starts_with(MODEL_INPUT)) {
             let error = Error::new(ErrorCode::Usage, "nothing was captured; did the model run?");
             return Err(error.at(self.path.display()));
         }
         self.tensors.set_order(&self.order);
         let [order, gaps] = [json!(self.order), json!(self.gaps)].map(|json| json.to_string());
-        let mut extra = vec![metadata::CAPTURE, (metadata::ORDER, &order)];
-        extra.extend((!self.gaps.is_empty()).then_some((metadata::GAPS, &gaps[..])));
-        snapshot::save(&self.path, Kind::Capture, &self.tensors, &extra)
+        let mut more = vec![metadata::CAPTURE, (metadata::ORDER, &order)];
+        more.extend((!self.gaps.is_empty()).then_some((metadata::GAPS, &gaps[..])));
+        snapshot::save(&self.path, Kind::Capture, &self.tensors, &more)
     }
 }

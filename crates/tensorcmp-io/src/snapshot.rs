@@ -34,9 +34,9 @@ pub fn check_snapshot_path(path: &Path) -> Result<()> {
 }
 
 /// More keys for a header's metadata, with their values.
-type Extra<'a> = &'a [(&'a str, &'a str)];
+type MoreKeys<'a> = &'a [(&'a str, &'a str)];
 
-pub(crate) fn save(path: &Path, kind: Kind, tensors: &NamedTensors, extra: Extra) -> Result<()> {
+pub(crate) fn save(path: &Path, kind: Kind, tensors: &NamedTensors, more: MoreKeys) -> Result<()> {
     if let Some((_, error)) = tensors.unreadable().next() {
         return Err(error.clone());
     }
@@ -48,7 +48,7 @@ pub(crate) fn save(path: &Path, kind: Kind, tensors: &NamedTensors, extra: Extra
         .at(path.display()));
     }
     Destination::new(path, kind)
-        .and_then(|destination| destination.write(|out| write(out, tensors, extra)))
+        .and_then(|destination| destination.write(|out| write(out, tensors, more)))
         .map_err(|error| unwritable(path, &error))
 }
 
@@ -63,7 +63,7 @@ fn is_packed(tensor: &TensorView) -> bool {
     tensor.dtype().bits() < 8 && native_name(tensor).is_some()
 }
 
-fn write(out: &mut impl Write, tensors: &NamedTensors, extra: Extra) -> io::Result<()> {
+fn write(out: &mut impl Write, tensors: &NamedTensors, more: MoreKeys) -> io::Result<()> {
     // With the widest first, every tensor is aligned, as some readers need.
     let mut tensors: Vec<_> = tensors.iter().collect();
     tensors.sort_by_key(|(_, tensor)| std::cmp::Reverse(tensor.dtype().size()));
@@ -85,7 +85,7 @@ fn write(out: &mut impl Write, tensors: &NamedTensors, extra: Extra) -> io::Resu
     }
     let dtypes = json!(dtypes).to_string();
     let own = [metadata::SNAPSHOT, (metadata::DTYPES, &dtypes)];
-    header.insert(metadata::KEY.into(), own.iter().chain(extra).copied().collect());
+    header.insert(metadata::KEY.into(), own.iter().chain(more).copied().collect());
     let mut header = serde_json::to_vec(&header)?;
     header.resize(header.len().next_multiple_of(8), b' ');
     out.write_all(&(header.len() as u64).to_le_bytes())?;

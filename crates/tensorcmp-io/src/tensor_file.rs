@@ -5,7 +5,7 @@ use std::{collections::HashMap, fmt, path::Path, sync::Arc};
 use tensorcmp::{
     Comparison, Error, NamedTensors, Result, TensorView,
     criteria::Exact,
-    unstable::{Extra, NamedExt},
+    unstable::{Attribute, NamedExt},
 };
 
 use crate::{
@@ -81,7 +81,7 @@ impl TensorFile {
     fn insert<'a>(&'a self, tensors: &mut NamedTensors<'a>, entry: &Entry) -> Result<()> {
         let Entry { name, item, only_in, .. } = entry;
         let view = |stored| self.view(name, stored);
-        let extra = match item {
+        let attribute = match item {
             Item::Tensor(stored) => {
                 match stored.as_ref().map_err(Error::clone).and_then(view) {
                     Ok(view) => tensors.insert(name, view)?,
@@ -97,11 +97,11 @@ impl TensorFile {
                 tensors.pass_over(name, reason);
                 return Ok(());
             }
-            Item::Setting(stored) => Extra::Numbers(view(stored)?),
-            Item::Text(stored) => Extra::Text(view(stored)?),
-            Item::Unknown(stored, cause) => Extra::Unknown(view(stored)?, cause.clone()),
+            Item::Setting(stored) => Attribute::Numbers(view(stored)?),
+            Item::Text(stored) => Attribute::Text(view(stored)?),
+            Item::Unknown(stored, cause) => Attribute::Unknown(view(stored)?, cause.clone()),
         };
-        tensors.insert_extra(name, extra, *only_in)
+        tensors.insert_attribute(name, attribute, *only_in)
     }
 
     fn view(&self, name: &str, stored: &Stored) -> Result<TensorView<'_>> {

@@ -7,8 +7,10 @@ use tensorcmp::{NamedTensors, Result, TensorView};
 pub use crate::own_reports::{DRAFT_PREFIX, holds_report};
 pub use crate::snapshot::check_snapshot_path;
 use crate::{
+    contents::Item,
     hints::{Hints, Interrupt},
     readers::READERS,
+    stored::element_count,
     tensor_file::TensorFile,
 };
 
@@ -16,6 +18,18 @@ use crate::{
 pub fn take_tensors(file: &mut TensorFile) -> Result<NamedTensors<'_>> {
     let entries = std::mem::take(&mut file.entries);
     file.named(&entries)
+}
+
+/// If the file is one flat list that states no shape, gives it the first of these that it fills.
+pub fn unflatten<'a>(file: &mut TensorFile, mut shapes: impl Iterator<Item = &'a [usize]>) {
+    let mut tensors = file.entries.iter_mut().filter(|entry| matches!(entry.item, Item::Tensor(_)));
+    if let (Some(entry), None, true) = (tensors.next(), tensors.next(), file.used_hints)
+        && let Some(stored) = entry.item.stored_mut()
+        && let [len] = stored.shape[..]
+        && let Some(shape) = shapes.find(|shape| element_count(shape) == Ok(len))
+    {
+        stored.shape = shape.into();
+    }
 }
 
 /// Whether the file was read with the hint for a property, or says the same itself.

@@ -1,4 +1,4 @@
-//! Both ends of a comparison on a cluster. The scheduling is Python's: see `tensorcmp._dask`.
+//! The client's end of a comparison on a cluster. The scheduling is Python's: see `tensorcmp._dask`.
 
 use std::{
     collections::HashMap,
@@ -11,20 +11,20 @@ use pyo3::{prelude::*, pybacked::PyBackedBytes};
 use tensorcmp::{
     DType, Error, ErrorCode, Result, TensorView,
     unstable::{
-        Cluster, ClusterExt, Dealer, Held, Holder, Patch, Scattered, Share, Source, ViewExt,
+        BatchRunner, Cluster, DistributedArray, Location, Partition, Request, Source, ViewExt,
     },
 };
 
-use crate::{comparison::Comparison, errors::contained, input::Input, tensor::Tensor};
+use crate::{errors::contained, tensor::Tensor};
 
-/// A side that the client holds goes to the workers in waves of about this many bytes.
+/// An operand that the client holds goes to the workers in waves of about this many bytes.
 const WAVE_BYTES: usize = 1 << 28;
 
 /// How many fetched elements of an array are kept. A report asks for the same ones again.
 const MOST_KEPT: usize = 1 << 18;
 
 /// The client's `Workers`, and what went wrong when they were called.
-pub(crate) struct Workers {
+struct Workers {
     object: AssertUnwindSafe<Py<PyAny>>,
     raised: Mutex<Option<PyErr>>,
 }
@@ -46,69 +46,24 @@ impl Workers {
         })
     }
 
-    /// That exception, which outranks whatever the comparison came to.
-    pub(crate) fn check(&self) -> PyResult<()> {
-        lock(&self.raised).take().map_or(Ok(()), Err)
-    }
-}
-
-/// A range of row-major indices, or a range along each axis.
-#[derive(FromPyObject)]
-enum Bounds {
-    Span((usize, usize)),
-    Box(Vec<(usize, usize)>),
-}
-
-impl From<Bounds> for Share {
-    fn from(bounds: Bounds) -> Self {
-        let range = |(start, end)| start..end;
-        match bounds {
-            Bounds::Span(span) => Self::Span(range(span)),
-            Bounds::Box(axes) => Self::Box(axes.into_iter().map(range).collect()),
-        }
-    }
-}
-
-/// An array's number and axes, the type of a side that the client holds, or `None` for a constant.
-#[derive(IntoPyObject)]
-enum Side {
-    Workers(usize, Vec<(usize, usize)>),
-    Client(&'static str),
-}
-
-fn side(view: &TensorView) -> Option<Side> {
-    match view.holder() {
-        Holder::Workers { number, axes } => Some(Side::Workers(number, axes)),
-        Holder::Client => Some(Side::Client(view.dtype().name())),
-        Holder::Order => None,
-    }
-}
-
-fn answers(list: Bound<PyAny>) -> PyResult<Vec<Vec<u8>>> {
-    Ok(list.extract::<Vec<PyBackedBytes>>()?.iter().map(|answer| answer.to_vec()).collect())
-}
-
-impl Cluster for Workers {
-    fn scan(&self, order: &[u8], sides: [&TensorView; 2]) -> Result<Vec<Vec<u8>>> {
-        let plan = (order, sides[0].shape(), sides.map(side));
-        let (job, shares) = self.call(|workers| {
-            let job = workers.call_method1("job", plan)?;
-            let shares: Vec<Bounds> = job.call_method0("shares")?.extract()?;
-            Ok((job.unbind(), shares))
+    /// Has Python's `method` make a job, and gives that the client's codes for its partitions, in
+    /// waves.
+    fn send(&self, request: &Request, method: &str, wave_bytes: usize) -> Result<Vec<Vec<u8>>> {
+        let locations: Vec<_> = request.operands.iter().map(described).collect();
+        let (job, wanted) = self.call(|workers| {
+            let job = workers.call_method1(method, (&request.bytes, request.shape, locations))?;
+            let wanted: Vec<Vec<Boxes>> = job.call_method0("wanted")?.extract()?;
+            Ok((job.unbind(), wanted))
         })?;
-        let (count, mut all) = (shares.len(), Vec::new());
-        let (mut wave, mut bytes) = (Vec::new(), 0);
-        for (number, share) in shares.into_iter().map(Share::from).enumerate() {
-            let mut codes = [None, None];
-            for (view, codes) in sides.iter().zip(&mut codes) {
-                if matches!(view.holder(), Holder::Client) {
-                    bytes += codes.insert(view.codes_of(&share)?).len();
-                }
-            }
+        let (mut all, mut wave, mut bytes) = (Vec::new(), Vec::new(), 0);
+        for (number, boxes) in wanted.iter().enumerate() {
+            let codes = request.operands.iter().zip(boxes).map(|(own, boxes)| codes_of(own, boxes));
+            let codes: Vec<_> = codes.collect::<Result<_>>()?;
+            bytes += codes.iter().flatten().map(Vec::len).sum::<usize>();
             wave.push((number, codes));
-            if bytes >= WAVE_BYTES || number + 1 == count {
+            if bytes >= wave_bytes || number + 1 == wanted.len() {
                 let wave = (std::mem::take(&mut wave),);
-                all.extend(self.call(|w| answers(job.bind(w.py()).call_method1("scan", wave)?))?);
+                all.extend(self.call(|w| answers(job.bind(w.py()).call_method1("run", wave)?))?);
                 bytes = 0;
             }
         }
@@ -116,14 +71,52 @@ impl Cluster for Workers {
     }
 }
 
-impl Dealer for Workers {
+/// Each with a start and an end along each axis.
+type Boxes = Vec<Vec<(usize, usize)>>;
+
+/// A [`Location`] other than the request itself, as Python takes it.
+#[derive(IntoPyObject)]
+enum Described {
+    Workers(usize, Vec<(usize, usize)>),
+    Client(&'static str, Vec<(usize, usize)>),
+}
+
+fn described(location: &Location) -> Option<Described> {
+    match location {
+        Location::Workers { number, axes } => Some(Described::Workers(*number, axes.clone())),
+        Location::Client { dtype, axes, .. } => Some(Described::Client(dtype.name(), axes.clone())),
+        Location::Request => None,
+    }
+}
+
+fn codes_of(location: &Location, boxes: &Boxes) -> Result<Vec<Vec<u8>>> {
+    let Location::Client { codes, .. } = location else { return Ok(Vec::new()) };
+    let partition = |axes: &Vec<_>| Partition::Box(axes.iter().map(|&(x, y)| x..y).collect());
+    boxes.iter().map(|axes| codes(&partition(axes))).collect()
+}
+
+fn answers(list: Bound<PyAny>) -> PyResult<Vec<Vec<u8>>> {
+    Ok(list.extract::<Vec<PyBackedBytes>>()?.iter().map(|answer| answer.to_vec()).collect())
+}
+
+impl Cluster for Workers {
+    fn run(&self, request: &Request) -> Result<Vec<Vec<u8>>> {
+        self.send(request, "scan", WAVE_BYTES)
+    }
+
+    fn defer(&self, request: &Request) -> Result<()> {
+        self.send(request, "defer", usize::MAX).map(drop)
+    }
+}
+
+impl BatchRunner for Workers {
     fn batches(&self) -> usize {
         // An exception makes the next call fail.
         self.call(|workers| workers.call_method0("batches")?.extract()).unwrap_or(1)
     }
 
-    fn deal(&self, orders: Vec<Vec<u8>>) -> Result<Vec<Vec<u8>>> {
-        self.call(|workers| answers(workers.call_method1("deal", (orders,))?))
+    fn run_batches(&self, requests: Vec<Vec<u8>>) -> Result<Vec<Vec<u8>>> {
+        self.call(|workers| answers(workers.call_method1("run_batches", (requests,))?))
     }
 }
 
@@ -165,106 +158,46 @@ impl Source for Remote {
         true
     }
 
-    fn scattered(&self) -> Option<Scattered<'_>> {
-        Some(Scattered { cluster: &*self.workers, number: self.number })
+    fn distributed(&self) -> Option<DistributedArray<'_>> {
+        Some(DistributedArray { cluster: &*self.workers, number: self.number })
     }
 }
 
-/// The client's end. It serves a single comparison.
+/// What the core reaches a cluster through. It serves a single comparison.
 #[pyclass(frozen, module = "tensorcmp._native")]
-pub(crate) struct Link(Arc<Workers>);
+pub(crate) struct Link {
+    workers: Arc<Workers>,
+    /// Whether the workers open files for themselves. If not, they hold arrays.
+    runs_batches: bool,
+}
+
+impl Link {
+    pub(crate) fn runner(&self) -> Option<&dyn BatchRunner> {
+        self.runs_batches.then_some(&*self.workers)
+    }
+
+    /// An exception from the workers outranks whatever the comparison came to.
+    pub(crate) fn check(&self) -> PyResult<()> {
+        lock(&self.workers.raised).take().map_or(Ok(()), Err)
+    }
+}
 
 #[pymethods]
 impl Link {
     #[classattr]
-    const TILE_LEN: usize = Share::TILE_LEN;
+    const TILE_LEN: usize = Partition::TILE_LEN;
 
     #[new]
-    fn new(workers: Py<PyAny>) -> Self {
-        Self(Arc::new(Workers { object: AssertUnwindSafe(workers), raised: Mutex::new(None) }))
+    #[pyo3(signature = (workers, *, runs_batches = false))]
+    fn new(workers: Py<PyAny>, runs_batches: bool) -> Self {
+        let workers = Workers { object: AssertUnwindSafe(workers), raised: Mutex::new(None) };
+        Self { workers: Arc::new(workers), runs_batches }
     }
 
     /// A view of the workers' array with this number.
     fn tensor(&self, number: usize, dtype: &str, shape: Vec<usize>) -> PyResult<Tensor> {
-        let remote = Remote { workers: Arc::clone(&self.0), number, kept: Mutex::default() };
+        let remote = Remote { workers: Arc::clone(&self.workers), number, kept: Mutex::default() };
         contained(|| TensorView::from_source(Arc::new(remote), dtype.parse::<DType>()?, &shape))
             .map(Tensor::of_source)
-    }
-
-    /// `rule`, for such views. With `deals`, it is for files instead, which the workers open.
-    fn comparison(&self, rule: &Comparison, deals: bool) -> Comparison {
-        rule.on(Arc::clone(&self.0), deals)
-    }
-
-    /// The order for element verdicts, and each side as `job` takes it.
-    fn mask_order(
-        &self,
-        py: Python,
-        rule: &Comparison,
-        actual: &Tensor,
-        expected: &Tensor,
-    ) -> PyResult<(Vec<u8>, [Option<Side>; 2])> {
-        let [a, e] = [actual.view(), expected.view()];
-        let order = self.comparison(rule, false).detached(py, |rule| rule.mask_order(a, e))?;
-        Ok((order, [a, e].map(side)))
-    }
-}
-
-struct Chunk(AssertUnwindSafe<Py<Tensor>>);
-
-impl Held for Chunk {
-    fn view(&self) -> &TensorView<'_> {
-        self.0.get().view()
-    }
-}
-
-/// A worker's end.
-#[pyclass(frozen, module = "tensorcmp._native")]
-pub(crate) struct Worker;
-
-#[pymethods]
-impl Worker {
-    /// Each side is some boxes, each after the coordinates of its first element.
-    #[staticmethod]
-    fn scan(
-        py: Python,
-        rule: &Comparison,
-        order: &[u8],
-        share: Bounds,
-        sides: [Vec<(Vec<usize>, Py<Tensor>)>; 2],
-    ) -> PyResult<Vec<u8>> {
-        let patch =
-            |(origin, tensor)| Patch { origin, tensor: Box::new(Chunk(AssertUnwindSafe(tensor))) };
-        let patches = sides.map(|side| side.into_iter().map(patch).collect());
-        rule.detached(py, |rule| rule.serve(order, &share.into(), patches))
-    }
-
-    #[staticmethod]
-    #[pyo3(signature = (rule, order, actual, expected, baseline = None))]
-    fn compare_batch(
-        py: Python,
-        rule: &Comparison,
-        order: &[u8],
-        actual: &Input,
-        expected: &Input,
-        baseline: Option<&Input>,
-    ) -> PyResult<Vec<u8>> {
-        rule.detached(py, |rule| {
-            let (actual, mut expected) = (actual.tensors()?, expected.tensors()?);
-            if let Some(baseline) = baseline {
-                expected = expected.with_baseline(baseline.tensors()?);
-            }
-            rule.serve_named(&actual, &expected, order)
-        })
-    }
-
-    #[staticmethod]
-    fn codes_at(tensor: &Tensor, indices: Vec<usize>) -> PyResult<Vec<u8>> {
-        contained(|| tensor.view().codes_at(&indices))
-    }
-
-    #[staticmethod]
-    fn codes_of(tensor: &Tensor, share: Bounds) -> PyResult<Vec<u8>> {
-        contained(|| tensor.view().codes_of(&share.into()))
     }
 }

@@ -11,7 +11,7 @@ use pyo3::{
 };
 use tensorcmp::{ErrorCode, unstable::DlTensor};
 
-use crate::tensor::Strided;
+use crate::strided::Strided;
 
 /// The older, unversioned form starts with its tensor.
 #[repr(C)]

@@ -1,9 +1,9 @@
-//! `Input`: one side of a comparison of named tensors.
+//! `Input`: one operand of a comparison of named tensors.
 
 use std::{path::PathBuf, sync::atomic::Ordering};
 
 use pyo3::prelude::*;
-use tensorcmp::{NamedTensors, Result};
+use tensorcmp::{Error, ErrorCode, NamedTensors, Result, TensorView};
 use tensorcmp_io::{
     Hints, TensorFile,
     unstable::{agrees_with_hint, hints_with_dtype_advice, with_interrupt},
@@ -15,7 +15,7 @@ use crate::{errors::contained, signals::abandoned_on_signal, tensor::Tensor};
 pub(crate) struct Input(Contents);
 
 enum Contents {
-    Leaves { source: String, leaves: Vec<(String, Py<Tensor>)> },
+    Leaves { source: String, leaves: Vec<(String, Py<Tensor>)>, names_matter: bool },
     File { file: TensorFile, hints: Box<Hints>, names_matter: bool },
 }
 
@@ -42,8 +42,8 @@ impl Description {
 impl Input {
     pub(crate) fn tensors(&self) -> Result<NamedTensors<'_>> {
         match &self.0 {
-            Contents::Leaves { source, leaves } => {
-                let mut tensors = NamedTensors::new(source).names_matter(true);
+            Contents::Leaves { source, leaves, names_matter } => {
+                let mut tensors = NamedTensors::new(source).names_matter(*names_matter);
                 for (name, tensor) in leaves {
                     tensors
                         .insert(name, tensor.get().view().clone())
@@ -56,13 +56,30 @@ impl Input {
             }
         }
     }
+
+    pub(crate) fn only_tensor(&self) -> Result<TensorView<'_>> {
+        let tensors = self.tensors()?;
+        if let Some((_, error)) = tensors.unreadable().next() {
+            return Err(error.clone());
+        }
+        match tensors.iter().collect::<Vec<_>>()[..] {
+            [(_, tensor)] => Ok(tensor.clone()),
+            ref all => {
+                let count = all.len();
+                let message =
+                    format!("it has {count} tensors, but actual and expected are one each");
+                Err(Error::new(ErrorCode::Usage, message).at(tensors.source()))
+            }
+        }
+    }
 }
 
 #[pymethods]
 impl Input {
     #[staticmethod]
-    fn of_leaves(source: String, leaves: Vec<(String, Py<Tensor>)>) -> Self {
-        Self(Contents::Leaves { source, leaves })
+    #[pyo3(signature = (source, leaves, *, names_matter = true))]
+    fn of_leaves(source: String, leaves: Vec<(String, Py<Tensor>)>, names_matter: bool) -> Self {
+        Self(Contents::Leaves { source, leaves, names_matter })
     }
 
     #[staticmethod]

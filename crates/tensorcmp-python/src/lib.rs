@@ -1,15 +1,20 @@
 //! `tensorcmp._native`: a thin binding. What is particular to a framework lives in Python.
 
 mod cluster;
-mod comparison;
+mod criteria;
 mod dlpack;
 mod errors;
 mod input;
+mod operands;
+mod options;
 mod pieces;
 mod recorder;
 mod report;
+mod run;
 mod signals;
+mod strided;
 mod tensor;
+mod worker;
 
 #[pyo3::pymodule]
 mod _native {
@@ -19,12 +24,16 @@ mod _native {
 
     #[pymodule_export]
     use crate::{
-        cluster::{Link, Worker},
-        comparison::Comparison,
+        cluster::Link,
+        criteria::{check_criteria, criterion_definitions},
         input::Input,
+        options::Options,
+        pieces::tensor_in_pieces,
         recorder::Recorder,
         report::Report,
+        run::{Goal, run},
         tensor::Tensor,
+        worker::Worker,
     };
 
     #[pymodule_export]

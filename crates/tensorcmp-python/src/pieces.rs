@@ -1,18 +1,33 @@
 //! An array that Python brings to the host a piece at a time, from a device that we cannot read.
 
-use std::{ops::Range, panic::RefUnwindSafe};
+use std::{ops::Range, panic::RefUnwindSafe, sync::Arc};
 
 use pyo3::{
     exceptions::PyKeyboardInterrupt,
     prelude::*,
     types::{PyList, PySlice},
 };
-use tensorcmp::{Error, ErrorCode, Result, unstable::Source};
+use tensorcmp::{
+    Error, ErrorCode, Result, TensorView,
+    unstable::{Source, ViewExt},
+};
 
-use crate::tensor::Tensor;
+use crate::{errors::contained, tensor::Tensor};
+
+/// `fetch` brings part of the flattened array to the host as a `Tensor`. It is given a slice, or a
+/// list of indices.
+#[pyfunction]
+pub(crate) fn tensor_in_pieces(
+    fetch: Py<PyAny>,
+    dtype: &str,
+    shape: Vec<usize>,
+) -> PyResult<Tensor> {
+    contained(|| TensorView::from_source(Arc::new(Pieces(fetch)), dtype.parse()?, &shape))
+        .map(Tensor::of_source)
+}
 
 /// The function that fetches.
-pub(crate) struct Pieces(pub Py<PyAny>);
+struct Pieces(Py<PyAny>);
 
 /// We only call it, so a panic leaves nothing of ours half done.
 impl RefUnwindSafe for Pieces {}

@@ -1,7 +1,7 @@
 //! Ctrl-C during work that has released the interpreter lock.
 
 use std::{
-    panic::{AssertUnwindSafe, RefUnwindSafe},
+    panic::AssertUnwindSafe,
     sync::{
         Arc, Mutex, OnceLock, PoisonError,
         atomic::{AtomicBool, Ordering},
@@ -12,9 +12,12 @@ use std::{
 };
 
 use pyo3::prelude::*;
-use tensorcmp::{Result, unstable::contain_panic};
+use tensorcmp::{
+    Result,
+    unstable::{Hooks, contain_panic},
+};
 
-use crate::errors::raise;
+use crate::errors::{contained, raise};
 
 /// Looking for a signal takes the interpreter lock, so it is done no more often than this.
 const SIGNAL_INTERVAL: Duration = Duration::from_millis(50);
@@ -57,20 +60,23 @@ impl Raised {
         result.map_err(|error| self.0.set(error)).ok()
     }
 
-    /// A function that runs Python's signal handlers, and says whether the work should stop.
-    pub(crate) fn watch_signals(&self) -> impl Fn() -> bool + Send + Sync + RefUnwindSafe + use<> {
+    /// Does `work` without the interpreter lock. Its hooks run Python's signal handlers.
+    pub(crate) fn detached<T: Send>(
+        &self,
+        py: Python,
+        work: impl FnOnce(Hooks) -> Result<T> + Send,
+    ) -> PyResult<T> {
         let (raised, last_look) = (self.clone(), Mutex::new(Instant::now()));
-        move || {
+        let should_stop = move || {
             let mut last_look = last_look.lock().unwrap_or_else(PoisonError::into_inner);
             if last_look.elapsed() >= SIGNAL_INTERVAL {
                 raised.keep(Python::attach(|py| py.check_signals()));
                 *last_look = Instant::now();
             }
             raised.is_set()
-        }
-    }
-
-    pub(crate) fn or<T>(&self, py: Python, result: PyResult<T>) -> PyResult<T> {
+        };
+        let hooks = Hooks { should_stop: Some(Arc::new(should_stop)), ..Hooks::default() };
+        let result = py.detach(|| contained(|| work(hooks)));
         self.0.get().map_or(result, |error| Err(error.clone_ref(py)))
     }
 }

@@ -9,13 +9,10 @@ use pyo3::{
     prelude::*,
     types::{PyCapsule, PyMemoryView, PyTuple},
 };
-use tensorcmp::{
-    DType, TensorView, ViewBuilder,
-    unstable::{BuilderExt, ViewExt},
-};
+use tensorcmp::{DType, TensorView, ViewBuilder, unstable::BuilderExt};
 use tensorcmp_cuda::Stream;
 
-use crate::{dlpack, errors::raise, pieces::Pieces};
+use crate::{dlpack, errors::raise, strided::Strided};
 
 /// A view of raw bytes as a tensor. Make one with `Tensor.from_bytes`.
 #[pyclass(frozen, module = "tensorcmp")]
@@ -47,61 +44,6 @@ enum Owner {
     Tensor(Py<Tensor>),
     /// The view holds its own source.
     View,
-}
-
-/// An array as its owner describes it.
-pub(crate) struct Strided {
-    pub first: *const u8,
-    /// The ordinal of the CUDA device, if `first` is an address there.
-    pub gpu: Option<usize>,
-    /// The CUDA stream on which the elements are ready.
-    pub stream: usize,
-    pub dtype: DType,
-    pub shape: Vec<usize>,
-    pub strides: Vec<isize>,
-    /// Otherwise the strides count elements.
-    pub in_bytes: bool,
-    pub packed: bool,
-    pub lanes: usize,
-    pub big_endian: bool,
-    pub negated: bool,
-    pub conjugated: bool,
-}
-
-impl Strided {
-    pub(crate) fn new(
-        first: *const u8,
-        dtype: DType,
-        shape: Vec<usize>,
-        strides: Vec<isize>,
-    ) -> Self {
-        Self {
-            first,
-            gpu: None,
-            stream: 0,
-            dtype,
-            shape,
-            strides,
-            in_bytes: true,
-            packed: false,
-            lanes: 1,
-            big_endian: false,
-            negated: false,
-            conjugated: false,
-        }
-    }
-
-    /// The addresses that the elements fill, if they are row-major and stored as they are. The
-    /// strides must count elements, and the view must have been built.
-    fn run(&self) -> Option<Range<usize>> {
-        let mut len = 1;
-        for (&extent, &stride) in self.shape.iter().zip(&self.strides).rev() {
-            (extent <= 1 || stride == len as isize).then_some(())?;
-            len *= extent;
-        }
-        let is_plain = self.dtype.bits() >= 8 && !(self.negated || self.conjugated);
-        is_plain.then(|| self.first.addr()..self.first.addr() + len * self.dtype.size())
-    }
 }
 
 /// Contiguous bytes, in host memory or on the GPU of `stream`.
@@ -210,11 +152,10 @@ impl Tensor {
         layout: Option<&str>,
     ) -> PyResult<Self> {
         let bytes = Bytes::of(data)?;
-        // The classes of NumPy and ml_dtypes have their name apart; other types print as theirs.
-        let name = dtype.getattr("__name__").unwrap_or_else(|_| dtype.clone()).str()?;
-        let dtype: DType = name.to_str()?.parse().map_err(raise)?;
+        let name = dtype_name(dtype)?;
+        let dtype: DType = name.parse().map_err(raise)?;
         // Packed data that is read a byte at a time has all its upper elements passed over.
-        if !packed && dtype.bits() < 8 && (shape.is_none() || name.to_str()?.ends_with("_x2")) {
+        if !packed && dtype.bits() < 8 && (shape.is_none() || name.ends_with("_x2")) {
             return Err(PyValueError::new_err(format!(
                 "for {name}, give packed=True; or, if each element has its own byte, {dtype} and a shape"
             )));
@@ -288,16 +229,6 @@ impl Tensor {
         )
     }
 
-    /// From `fetch`, which brings part of the flattened array to the host as a `Tensor`. It is
-    /// given a slice, or a list of indices.
-    #[staticmethod]
-    fn _from_pieces(fetch: Py<PyAny>, dtype: &str, shape: Vec<usize>) -> PyResult<Self> {
-        let dtype = dtype.parse().map_err(raise)?;
-        let view =
-            TensorView::from_source(Arc::new(Pieces(fetch)), dtype, &shape).map_err(raise)?;
-        Ok(Self::of_source(view))
-    }
-
     /// The name of the element type, such as "bf16".
     #[getter]
     fn dtype(&self) -> &'static str {
@@ -313,6 +244,11 @@ impl Tensor {
     fn __repr__(&self) -> String {
         format!("Tensor({} {:?})", self.view.dtype(), self.view.shape())
     }
+}
+
+/// The classes of NumPy and ml_dtypes have their name apart; other types print as theirs.
+pub(crate) fn dtype_name(dtype: &Bound<PyAny>) -> PyResult<String> {
+    dtype.getattr("__name__").unwrap_or_else(|_| dtype.clone()).str()?.extract()
 }
 
 /// From a format of the `struct` module. Its letters' sizes vary, so the item size decides.

@@ -8,7 +8,11 @@ use std::{
     thread,
 };
 
-use crate::{AsTensor, Comparison, IntoCriterion, Report, Warning};
+use crate::{
+    AsTensor, Comparison, IntoCriterion, Operands, Report, Warning,
+    comparison::sealed::Sealed,
+    goal::{Goal, Outcome},
+};
 
 /// Panics with a report unless `actual` agrees with `expected`.
 ///
@@ -59,14 +63,11 @@ pub fn assert_close(
     criterion: impl IntoCriterion,
     [left, right]: [&str; 2],
 ) {
-    let report = Comparison::new().wary().criterion(criterion).and_then(|comparison| {
-        let is_beyond_doubt = comparison.allclose(&actual, &expected)?;
-        (!is_beyond_doubt).then(|| comparison.compare(&actual, &expected)).transpose()
-    });
-    match report {
-        Ok(None) => {}
-        Ok(Some(report)) if report.passed() => warn(&report, [left, right]),
-        Ok(Some(report)) => panic!("`{left}` is not close to `{right}`\n{report}"),
+    let comparison = Comparison::new().criterion(criterion);
+    match comparison.and_then(|own| Operands::new(&actual, &expected).run(&own, Goal::Assertion)) {
+        Ok(Outcome::Report(report)) if report.passed() => warn(&report, [left, right]),
+        Ok(Outcome::Report(report)) => panic!("`{left}` is not close to `{right}`\n{report}"),
+        Ok(_) => {}
         Err(error) => panic!("cannot compare `{left}` with `{right}`: {error}"),
     }
 }

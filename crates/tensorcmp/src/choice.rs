@@ -3,56 +3,220 @@
 use std::borrow::Cow;
 
 use crate::{
-    Comparison, Criterion, Error, ErrorCode, Result,
-    criteria::Baseline,
-    judge::Judge,
-    named::{NameRule, Quantised},
+    Criterion, Error, ErrorCode, Field, Result, Role,
+    criteria::{Allclose, Auto},
+    options::Options,
+    rules::{NameRule, Overrides},
 };
 
-/// What is known about a pair that bears on the choice of its criteria.
-#[derive(Default)]
+/// The criteria for one pair.
+pub(crate) struct Choice<'a> {
+    /// At least one.
+    pub criteria: Cow<'a, [Criterion]>,
+    /// Where they come from, unless that is the caller or the usual default.
+    pub origin: Option<String>,
+    /// Whether a pass that proves little is worth a warning.
+    pub warns: bool,
+}
+
+/// A format that loses more than rounding does, with the criterion that allows for it.
+#[derive(Clone, Debug)]
+pub(crate) struct Quantised {
+    pub format: String,
+    pub bound: Criterion,
+}
+
+/// What is known about a pair that bears on the choice.
+#[derive(Clone, Copy, Default)]
 pub(crate) struct Hints<'a> {
-    pub rule: Option<&'a NameRule>,
-    pub has_baseline: bool,
+    /// Those that match its name, in order.
+    pub rules: &'a [&'a NameRule],
+    /// Those of its extras.
+    pub roles: &'a [Role],
     pub quantised: Option<&'a Quantised>,
 }
 
-impl Comparison {
-    /// A rule for the name comes first, then the criteria given, and then the defaults.
-    pub(crate) fn judge<'a>(&'a self, hints: Hints<'a>) -> Judge<'a> {
-        let (mut criteria, origin) = match hints {
-            Hints { rule: Some(rule), .. } => (Cow::from(&rule.criteria), Some(rule.title())),
-            _ if !self.criteria.is_empty() => {
-                return Judge { strict: self.strict, wary: self.wary, ..Judge::by(&self.criteria) };
-            }
-            _ if !self.rules.criteria.is_empty() => (Cow::from(&self.rules.criteria), None),
-            Hints { has_baseline: true, .. } => (vec![Baseline::new().into()].into(), None),
-            Hints { quantised: Some(Quantised { format, bound }), .. } => {
-                (std::slice::from_ref(bound).into(), Some(format!("the bound for {format}")))
-            }
-            _ => (vec![Criterion::default()].into(), None),
-        };
-        if self.equal_nan {
-            // A criterion that has no such switch stays as it is.
-            criteria.to_mut().iter_mut().for_each(|c| drop(c.set("equal_nan", "true")));
-        }
-        Judge { criteria, origin, strict: self.strict, wary: self.wary, baseline: None }
-    }
+fn misuse(message: String) -> Error {
+    Error::new(ErrorCode::Usage, message)
+}
 
-    /// Some criterion must use a baseline if there is one, or it would be ignored in silence.
-    pub(crate) fn check_baseline(&self, has_baseline: bool) -> Result<()> {
-        let rules = self.rules.by_name.iter().map(Some).chain([None]);
-        let mut judges =
-            rules.map(|rule| self.judge(Hints { rule, has_baseline, quantised: None }));
-        let is_needed = judges.any(|judge| judge.needs_baseline());
-        if is_needed == has_baseline { Ok(()) } else { Err(baseline_misuse(has_baseline)) }
+impl Overrides {
+    fn parameters(&self) -> [(&'static str, Field); 2] {
+        [("allow", self.allow.into()), ("precision", self.precision.into())]
     }
 }
 
-pub(crate) fn baseline_misuse(has_baseline: bool) -> Error {
-    let message = match has_baseline {
-        true => "there is a baseline, but no criterion that uses it; add the criterion baseline",
-        false => "the criterion baseline needs a baseline: a trusted run at actual's precision",
+impl Options {
+    /// Refuses options that are wrong whatever the tensors.
+    pub(crate) fn check(&self) -> Result<()> {
+        self.given().map(drop)
+    }
+
+    /// The caller's own criteria, if any, with the parameters that were given apart from them.
+    fn given(&self) -> Result<Option<Cow<'_, [Criterion]>>> {
+        let mut criteria = Cow::from(&self.criteria);
+        if criteria.is_empty() {
+            if self.rtol.or(self.atol).is_none() {
+                let Overrides { allow, precision, .. } = self.overrides;
+                if allow.is_some() || precision.is_some() {
+                    // The usual default has both, and knows what they may be.
+                    put_all(&mut [Criterion::default()], self.overrides.parameters())?;
+                }
+                return Ok(None);
+            }
+            criteria = vec![Allclose::new().into()].into();
+        }
+        let own = [
+            ("rtol", self.rtol.into()),
+            ("atol", self.atol.into()),
+            ("equal_nan", self.equal_nan.into()),
+        ];
+        let mut apart = own
+            .into_iter()
+            .chain(self.overrides.parameters())
+            .filter(|(_, value)| *value != Field::Null)
+            .peekable();
+        match apart.peek() {
+            Some(_) => put_all(criteria.to_mut(), apart)?,
+            None => criteria.iter().try_for_each(Criterion::validate)?,
+        }
+        Ok(Some(criteria))
+    }
+
+    /// A rule for the name comes first, then the criteria given, and then the defaults.
+    pub(crate) fn choose<'a>(&'a self, hints: Hints<'_>) -> Result<Choice<'a>> {
+        let rule = hints.rules.iter().find(|rule| !rule.criteria.is_empty());
+        let given = self.given()?;
+        let is_given = rule.is_none() && given.is_some();
+        let (mut criteria, origin) = match (rule, given, hints.quantised) {
+            (Some(rule), ..) => (rule.criteria.clone().into(), Some(rule.title())),
+            (_, Some(given), _) => (given, None),
+            _ if !self.rules.criteria.is_empty() => (Cow::from(&self.rules.criteria), None),
+            (.., Some(Quantised { format, bound }))
+                if hints.roles.iter().all(|&role| bound.takes(role)) =>
+            {
+                (vec![bound.clone()].into(), Some(format!("the bound for {format}")))
+            }
+            _ => (vec![self.default_for(hints.roles)?].into(), None),
+        };
+        if self.equal_nan == Some(true) && !is_given {
+            fill_in(&mut criteria, "equal_nan", &true.into(), true)?;
+        }
+        // The first rule for the name outranks a criterion's own text, which outranks the rest.
+        let own_rules = hints.rules.iter().rev().map(|rule| (&rule.overrides, true));
+        for (overrides, outranks) in
+            own_rules.chain([(&self.overrides, false), (&self.rules.overrides, false)])
+        {
+            for (key, value) in
+                overrides.parameters().iter().filter(|(_, value)| *value != Field::Null)
+            {
+                fill_in(&mut criteria, key, value, outranks)?;
+            }
+        }
+        Ok(Choice { criteria, origin, warns: true })
+    }
+
+    /// The first criterion that takes all these extras.
+    fn default_for(&self, roles: &[Role]) -> Result<Criterion> {
+        let suits = |criterion: &Criterion| roles.iter().all(|&role| criterion.takes(role));
+        let usual = Criterion::default();
+        if suits(&usual) {
+            return Ok(usual);
+        }
+        let Some(mut criterion) = Criterion::all().find(suits) else {
+            let names: Vec<_> =
+                roles.iter().filter(|&&role| role != Role::Where).map(|role| role.name()).collect();
+            return Err(misuse(format!(
+                "no one criterion takes {}; give a list of criteria",
+                names.join(" and ")
+            )));
+        };
+        let wanted =
+            self.overrides.parameters().into_iter().filter(|(_, value)| *value != Field::Null);
+        put_all(std::slice::from_mut(&mut criterion), wanted).map(|()| criterion)
+    }
+}
+
+/// Sets parameters of the one criterion, which must have them.
+fn put_all(
+    criteria: &mut [Criterion],
+    parameters: impl IntoIterator<Item = (&'static str, Field)>,
+) -> Result<()> {
+    for (key, value) in parameters {
+        match criteria {
+            [criterion] if criterion.has(key) => criterion.put(key, &value)?,
+            [criterion] => {
+                let keys: Vec<_> = criterion.parameters().iter().map(|known| known.key).collect();
+                return Err(misuse(format!(
+                    "{} has no {key}, only {}",
+                    criterion.name(),
+                    keys.join(", ")
+                )));
+            }
+            _ => {
+                return Err(misuse(format!(
+                    "{key} needs just one criterion; with several, write NAME:{key}=VALUE"
+                )));
+            }
+        }
+    }
+    criteria.iter().try_for_each(Criterion::validate)
+}
+
+/// Sets a parameter of each criterion that has it. One that is set already stays, unless this `outranks` it.
+fn fill_in(
+    criteria: &mut Cow<[Criterion]>,
+    key: &str,
+    value: &Field,
+    outranks: bool,
+) -> Result<()> {
+    let is_open = |criterion: &Criterion| {
+        criterion.params().get(key).is_some_and(|own| outranks || *own == Field::Null)
     };
-    Error::new(ErrorCode::Usage, message)
+    criteria
+        .to_mut()
+        .iter_mut()
+        .filter(|criterion| is_open(criterion))
+        .try_for_each(|criterion| criterion.put(key, value))
+}
+
+impl Choice<'_> {
+    /// For what a model was given, where a tolerance that was meant for its results has no place.
+    pub(crate) fn for_model_input() -> Self {
+        Self {
+            criteria: vec![Auto::new().equal_nan(true).into()].into(),
+            origin: None,
+            warns: false,
+        }
+    }
+
+    pub(crate) fn takes(&self, role: Role) -> bool {
+        self.criteria.iter().any(|criterion| criterion.takes(role))
+    }
+
+    /// Refuses a criterion that lacks an operand.
+    pub(crate) fn check_needs(&self, roles: &[Role]) -> Result<()> {
+        let mut needs = self
+            .criteria
+            .iter()
+            .flat_map(|criterion| criterion.needs().iter().map(move |role| (criterion, role)));
+        needs.find(|(_, role)| !roles.contains(role)).map_or(Ok(()), |(criterion, role)| {
+            Err(misuse(format!(
+                "the criterion {} needs {}",
+                criterion.name(),
+                role.demands().indefinite
+            )))
+        })
+    }
+}
+
+/// The error for an operand that would be ignored in silence.
+pub(crate) fn unused(role: Role) -> Error {
+    let takers: Vec<_> =
+        Criterion::all().filter(|criterion| criterion.takes(role)).map(|c| c.name()).collect();
+    let given = role.demands().indefinite;
+    misuse(format!(
+        "there is {given}, but no criterion that uses it; add the criterion {}",
+        takers.join(" or ")
+    ))
 }

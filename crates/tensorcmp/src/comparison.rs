@@ -1,16 +1,15 @@
-//! The way in: criteria and settings, applied to tensors.
+//! The front end for Rust.
 
 use std::sync::Arc;
 
 use crate::{
-    AsTensor, Criterion, Error, ErrorCode, IntoCriterion, Report, Result, Rules, TensorView, Tier,
-    choice::{Hints, baseline_misuse},
-    criteria::Allclose,
-    judge::Judge,
-    named::Observer,
-    picture,
-    scan::{Hardware, Interrupt, Pair, ShouldStop},
-    simd::in_default_mode,
+    AsTensor, DType, Detail, Error, ErrorCode, Inspection, IntoCriterion, NamedTensors, Operands,
+    Progress, Report, Result, Role, Rules, Tier,
+    goal::{Goal, Outcome},
+    hooks::Hooks,
+    inspect::inspect,
+    options::Options,
+    run::{Inputs, run},
 };
 
 /// Criteria, and how to run them. For one criterion, [`compare`] and [`allclose`] are shorter.
@@ -28,43 +27,8 @@ use crate::{
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct Comparison {
-    pub(crate) criteria: Vec<Criterion>,
-    pub(crate) rules: Rules,
-    /// For the criteria that come from the rules or by default.
-    pub(crate) equal_nan: bool,
-    pub(crate) strict: bool,
-    pub(crate) wary: bool,
-    pub(crate) detail: Detail,
-    threads: usize,
-    tier: Option<Tier>,
-    pub(crate) should_stop: Option<ShouldStop>,
-    pub(crate) observer: Option<Observer>,
-}
-
-/// How much a report explains. Each level includes those before it.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-#[non_exhaustive]
-pub enum Detail {
-    /// Counts, metrics, the worst elements and warnings.
-    Metrics,
-    /// The findings too, which is all that JSON holds.
-    Findings,
-    /// A picture of one failure, for the map in the text.
-    Map,
-    /// Pictures of the other failures, for the HTML page.
-    #[default]
-    Full,
-}
-
-impl Detail {
-    /// `None` is as many as a page has room for.
-    pub(crate) fn most_pictures(self) -> Option<usize> {
-        match self {
-            Self::Metrics | Self::Findings => Some(0),
-            Self::Map => Some(1),
-            Self::Full => None,
-        }
-    }
+    options: Options,
+    hooks: Hooks,
 }
 
 impl Comparison {
@@ -75,97 +39,86 @@ impl Comparison {
 
     /// Adds a criterion. All of them must hold.
     pub fn criterion(mut self, criterion: impl IntoCriterion) -> Result<Self> {
-        self.criteria.push(criterion.into_criterion()?);
-        Ok(self)
-    }
-
-    /// Adds criteria and the shorthands `rtol`, `atol` and `equal_nan`, as the command's flags do.
-    ///
-    /// A shorthand sets that parameter of the one criterion, which must have it. With none, a
-    /// tolerance selects `allclose`, and `equal_nan` goes to whatever default is chosen.
-    pub(crate) fn criteria_with_shorthands(
-        mut self,
-        criteria: Vec<Criterion>,
-        rtol: Option<&str>,
-        atol: Option<&str>,
-        equal_nan: Option<bool>,
-    ) -> Result<Self> {
-        self.criteria.extend(criteria);
-        self.equal_nan = equal_nan.unwrap_or(self.equal_nan);
-        if self.criteria.is_empty() && rtol.or(atol).is_some() {
-            self.criteria.push(Allclose::new().into());
-        }
-        let equal_nan = equal_nan.map(|switch| if switch { "true" } else { "false" });
-        for (key, value) in [("rtol", rtol), ("atol", atol), ("equal_nan", equal_nan)] {
-            let misuse = |message| Err(Error::new(ErrorCode::Usage, message));
-            match (value, &mut self.criteria[..]) {
-                (None, _) | (_, []) => {}
-                (Some(value), [criterion]) if criterion.help(key).is_some() => {
-                    criterion.set(key, value)?;
-                }
-                (_, [criterion]) => {
-                    let keys: Vec<_> = criterion.params().iter().map(|(key, _)| key).collect();
-                    let (name, keys) = (criterion.name(), keys.join(", "));
-                    return misuse(format!("{name} has no {key}, only {keys}"));
-                }
-                _ => {
-                    return misuse(format!(
-                        "{key} needs just one criterion; with several, write NAME:{key}=VALUE"
-                    ));
-                }
-            }
-        }
-        self.criteria.iter().try_for_each(Criterion::validate)?;
+        self.options.criteria.push(criterion.into_criterion()?);
         Ok(self)
     }
 
     /// Chooses and pairs named tensors by these rules. A rule's criteria for a name outrank those
     /// added here, which outrank the rules' default.
-    pub fn rules(self, rules: Rules) -> Self {
-        Self { rules, ..self }
+    pub fn rules(mut self, rules: Rules) -> Self {
+        self.options.rules = rules;
+        self
+    }
+
+    /// The share of the elements that may fail, for the one criterion or for the default. It never
+    /// excuses a NaN or an infinity.
+    pub fn allow(mut self, share: f64) -> Self {
+        self.options.overrides.allow = Some(share);
+        self
+    }
+
+    /// The precision that the computation claims, for the one criterion or for the default. It
+    /// takes the place of the coarser of the two types.
+    pub fn precision(mut self, precision: DType) -> Self {
+        self.options.overrides.precision = Some(precision);
+        self
+    }
+
+    /// For named tensors: the tensor of this name in expected is [the mask](Role::Where) of all
+    /// those whose leading extents it fits. It may be the keyword of a capture's input.
+    pub fn where_named(mut self, name: impl Into<String>) -> Self {
+        self.options.overrides.mask_name = Some(name.into());
+        self
     }
 
     /// A tensor with a warning fails. This takes the report pass even for a plain answer.
-    pub fn strict(self, strict: bool) -> Self {
-        Self { strict, ..self }
-    }
-
-    /// Makes the plain answer false wherever a glance shows that the report could have a warning,
-    /// for a caller who then asks for the report.
-    pub(crate) fn wary(self) -> Self {
-        Self { wary: true, ..self }
+    pub fn strict(mut self, strict: bool) -> Self {
+        self.options.strict = strict;
+        self
     }
 
     /// The number of threads, up to 64. With 0, the default, there is one for each core.
-    pub fn threads(self, threads: usize) -> Self {
-        Self { threads, ..self }
+    pub fn threads(mut self, threads: usize) -> Self {
+        self.options.threads = threads;
+        self
     }
 
     /// How much a report explains. Less saves time on a failure, and changes no verdict.
-    pub fn detail(self, detail: Detail) -> Self {
-        Self { detail, ..self }
+    pub fn detail(mut self, detail: Detail) -> Self {
+        self.options.detail = detail;
+        self
     }
 
     /// Forces a CPU tier. Comparing is an error if this CPU lacks it.
-    pub fn tier(self, tier: Tier) -> Self {
-        Self { tier: Some(tier), ..self }
+    pub fn tier(mut self, tier: Tier) -> Self {
+        self.options.tier = Some(tier);
+        self
     }
 
     /// Lets a long comparison be given up, with the error [`ErrorCode::Interrupted`].
     ///
     /// `should_stop` is called on the comparing thread, every 20 ms or more often.
-    pub fn stop_if(self, should_stop: impl Fn() -> bool + Send + Sync + 'static) -> Self {
-        Self { should_stop: Some(ShouldStop(Arc::new(should_stop))), ..self }
+    pub fn stop_if(mut self, should_stop: impl Fn() -> bool + Send + Sync + 'static) -> Self {
+        self.hooks.should_stop = Some(Arc::new(should_stop));
+        self
+    }
+
+    /// Has `observer` told how far a comparison of named tensors has come.
+    ///
+    /// It is called on the comparing thread, every 20 ms or more often.
+    pub fn on_progress(mut self, observer: impl Fn(Progress) + Send + Sync + 'static) -> Self {
+        self.hooks.on_progress = Some(Arc::new(observer));
+        self
     }
 
     /// The full report. Tensors that differ, in shape too, are a report and not an error.
     pub fn compare(&self, actual: impl AsTensor, expected: impl AsTensor) -> Result<Report> {
-        self.on_pair(actual, expected, None, |judge, pair| self.report(judge, pair))
+        self.compare_operands(Operands::new(&actual, &expected))
     }
 
     /// Whether the tensors agree. It stops as soon as that is certain.
     pub fn allclose(&self, actual: impl AsTensor, expected: impl AsTensor) -> Result<bool> {
-        self.on_pair(actual, expected, None, |judge, pair| judge.verdict(pair))
+        self.allclose_operands(Operands::new(&actual, &expected))
     }
 
     /// As [`Self::compare`], with a trusted run at actual's precision. The default criterion is
@@ -184,9 +137,7 @@ impl Comparison {
         expected: impl AsTensor,
         baseline: impl AsTensor,
     ) -> Result<Report> {
-        self.on_pair(actual, expected, Some(&baseline.as_tensor()?), |judge, pair| {
-            self.report(judge, pair)
-        })
+        self.compare_operands(Operands::new(&actual, &expected).with(Role::Baseline, &baseline))
     }
 
     /// Only the answer of [`Self::compare_with_baseline`].
@@ -196,9 +147,7 @@ impl Comparison {
         expected: impl AsTensor,
         baseline: impl AsTensor,
     ) -> Result<bool> {
-        self.on_pair(actual, expected, Some(&baseline.as_tensor()?), |judge, pair| {
-            judge.verdict(pair)
-        })
+        self.allclose_operands(Operands::new(&actual, &expected).with(Role::Baseline, &baseline))
     }
 
     /// Each element's verdict, in row-major order.
@@ -206,37 +155,97 @@ impl Comparison {
     /// It is an error for shapes that differ, and for a criterion that judges only the whole
     /// tensor. `auto` gives its test of elements, and `migraphx` its `allclose` part.
     pub fn isclose(&self, actual: impl AsTensor, expected: impl AsTensor) -> Result<Vec<bool>> {
-        self.on_pair(actual, expected, None, |judge, pair| judge.element_verdicts(pair))
+        self.isclose_operands(Operands::new(&actual, &expected))
     }
 
-    fn report(&self, judge: &Judge, pair: &Pair) -> Result<Report> {
-        let mut tensor = judge.report("", pair)?;
-        let picture = (self.detail >= Detail::Map).then_some(picture::FULL_DETAIL);
-        judge.explain(pair, &mut tensor, self.detail >= Detail::Findings, picture)?;
-        Ok(Report::new(vec![tensor]))
+    /// The report on tensors paired by name. A name that only one side has is a failure.
+    ///
+    /// A tensor that cannot be compared gets [`Verdict::Error`](crate::Verdict::Error), and the rest
+    /// are still compared.
+    pub fn compare_named(&self, actual: &NamedTensors, expected: &NamedTensors) -> Result<Report> {
+        self.compare_operands(Operands::of(actual, expected))
     }
 
-    /// Every public method goes through here.
-    pub(crate) fn run<T>(&self, work: impl FnOnce(Hardware) -> Result<T>) -> Result<T> {
-        let interrupt = Interrupt::new(self.should_stop.as_ref());
-        let hardware = Hardware::new(self.tier, self.threads, &interrupt)?;
-        interrupt.unless_fired(in_default_mode(|| work(hardware)))
+    /// Whether tensors paired by name all agree. An error outranks a difference, as in a report.
+    pub fn allclose_named(&self, actual: &NamedTensors, expected: &NamedTensors) -> Result<bool> {
+        self.allclose_operands(Operands::of(actual, expected))
     }
 
-    pub(crate) fn on_pair<T>(
-        &self,
-        actual: impl AsTensor,
-        expected: impl AsTensor,
-        baseline: Option<&TensorView>,
-        work: impl FnOnce(&Judge, &Pair) -> Result<T>,
-    ) -> Result<T> {
-        let (actual, expected) = (&actual.as_tensor()?, &expected.as_tensor()?);
-        let mut judge = self.judge(Hints { has_baseline: baseline.is_some(), ..Hints::default() });
-        if judge.needs_baseline() != baseline.is_some() {
-            return Err(baseline_misuse(baseline.is_some()));
+    /// [`Self::compare`] or [`Self::compare_named`], with further operands such as a mask.
+    pub fn compare_operands(&self, operands: impl Comparable) -> Result<Report> {
+        match operands.run(self, Goal::Report)? {
+            Outcome::Report(report) => Ok(*report),
+            _ => unreachable!("the goal is a report"),
         }
-        judge.baseline = baseline;
-        self.run(|hardware| work(&judge, &Pair { actual, expected, hardware }))
+    }
+
+    /// Only the answer of [`Self::compare_operands`].
+    pub fn allclose_operands(&self, operands: impl Comparable) -> Result<bool> {
+        Ok(matches!(operands.run(self, Goal::Verdict)?, Outcome::Verdict(true)))
+    }
+
+    /// [`Self::isclose`], with further operands. An element that is not selected counts as close.
+    pub fn isclose_operands(&self, operands: impl Comparable) -> Result<Vec<bool>> {
+        match operands.run(self, Goal::ElementVerdicts)? {
+            Outcome::ElementVerdicts(_, close) => Ok(close),
+            _ => unreachable!("only Python has views of a cluster"),
+        }
+    }
+
+    /// Describes each tensor, with this comparison's threads and tier.
+    pub fn inspect(&self, tensors: &NamedTensors) -> Result<Inspection> {
+        inspect(&self.options, &self.hooks, tensors)
+    }
+}
+
+pub(crate) mod sealed {
+    use super::{Comparison, Goal, Outcome, Result};
+
+    pub trait Sealed {
+        fn run(self, comparison: &Comparison, goal: Goal) -> Result<Outcome>;
+    }
+}
+
+/// The [`Operands`] that a comparison takes: single tensors, from [`Operands::new`], or references
+/// to [`NamedTensors`], from [`Operands::of`].
+pub trait Comparable: sealed::Sealed {}
+
+impl<T: sealed::Sealed> Comparable for T {}
+
+impl<'a> Operands<&'a dyn AsTensor> {
+    /// Two single tensors, which may be of different Rust types.
+    pub fn new(actual: &'a dyn AsTensor, expected: &'a dyn AsTensor) -> Self {
+        Self::of(actual, expected)
+    }
+}
+
+impl sealed::Sealed for Operands<&dyn AsTensor> {
+    fn run(self, Comparison { options, hooks }: &Comparison, goal: Goal) -> Result<Outcome> {
+        let views = self.try_map(|tensor| tensor.as_tensor())?;
+        run(options, hooks, Inputs::Tensors(views.each_ref()), goal)
+    }
+}
+
+impl<'a> sealed::Sealed for Operands<&'a NamedTensors<'a>> {
+    fn run(mut self, Comparison { options, hooks }: &Comparison, goal: Goal) -> Result<Outcome> {
+        if let Some((role, _)) = self.actual.attached {
+            let message = format!("{} belongs to expected, not to actual", role.demands().noun);
+            return Err(Error::new(ErrorCode::Usage, message));
+        }
+        if let Some((role, tensors)) = &self.expected.attached {
+            self = self.with(*role, tensors);
+        }
+        run(options, hooks, Inputs::Named(self), goal)
+    }
+}
+
+impl NamedTensors<'_> {
+    /// Gives these tensors, as expected, a trusted run at actual's precision with the same names and
+    /// shapes. The default criterion is then [`Baseline`](crate::criteria::Baseline).
+    #[must_use]
+    pub fn with_baseline(mut self, baseline: Self) -> Self {
+        self.attached = Some((Role::Baseline, Box::new(baseline)));
+        self
     }
 }
 

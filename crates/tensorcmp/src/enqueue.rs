@@ -3,10 +3,8 @@
 use std::slice;
 
 use crate::{
-    Comparison, Criterion, Error, ErrorCode, Result, TensorView,
-    backend::Job,
-    criteria::rule::{Pass, Scope},
-    judge::shape_mismatch,
+    Criterion, Error, ErrorCode, Operands, Result, TensorView, backend::Job, case::Case,
+    criteria::Rule, dispatch::Resident, hooks::Hooks, options::Options,
 };
 
 /// Gives `enqueue` the job whose verdict is that of `criterion`, or `None` if the tensors are empty.
@@ -26,23 +24,25 @@ pub fn with_element_job(
         );
         Error::new(ErrorCode::InvalidCriterion, message)
     };
-    Comparison::new().on_pair(actual, expected, None, |_, pair| {
-        if let Some(message) = shape_mismatch(pair) {
-            return Err(Error::new(ErrorCode::ShapeMismatch, message));
-        }
-        criterion.check_types(pair.dtypes())?;
-        // Binding these would read the tensors.
-        if matches!(criterion, Criterion::Auto(_) | Criterion::Baseline(_)) {
-            return Err(needs_the_host());
-        }
-        let rule = criterion.bind(pair);
-        let form = rule.on_device(Pass::Verdict);
-        let form = form.filter(|form| rule.scope() == Scope::Elements && !form.asks_caller);
-        let form = form.ok_or_else(needs_the_host)?;
-        match pair.resident() {
-            Some(resident) => enqueue(Some(&resident.job(slice::from_ref(&form)))),
-            None if pair.len() == 0 => enqueue(None),
-            None => Err(Error::new(ErrorCode::Usage, "both tensors must be on one device")),
-        }
+    if criterion.measures() {
+        return Err(needs_the_host());
+    }
+    let options = &Options { criteria: vec![criterion.clone()], ..Options::default() };
+    let case = Case::alone(options, Operands::of(actual, expected))?;
+    if actual.shape() != expected.shape() {
+        return Err(Error::new(ErrorCode::ShapeMismatch, case.shape_mismatch()));
+    }
+    Hooks::default().with_hardware(options, |hardware| {
+        case.with_pair(hardware, |pair| {
+            let rule = Rule::bind(criterion.clone(), pair);
+            let is_alone = rule.counts_mismatches() && rule.parts.allow == 0.0;
+            let form = rule.on_device().filter(|form| is_alone && !form.needs_host_recheck);
+            let form = form.ok_or_else(needs_the_host)?;
+            match Resident::of(pair) {
+                Some(resident) => enqueue(Some(&resident.job(slice::from_ref(&form)))),
+                None if pair.len() == 0 => enqueue(None),
+                None => Err(Error::new(ErrorCode::Usage, "both tensors must be on one device")),
+            }
+        })
     })
 }

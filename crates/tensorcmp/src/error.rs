@@ -5,20 +5,20 @@ use std::{
     panic::{AssertUnwindSafe, catch_unwind},
 };
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 /// The result of anything that can be given bad input.
 pub type Result<T> = std::result::Result<T, Error>;
 
 /// A comparison that could not be made. Tensors that differ are not an error.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Error {
     pub(crate) code: ErrorCode,
     pub(crate) message: String,
 }
 
 /// What kind of thing went wrong. JSON has these names in snake case.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum ErrorCode {

@@ -5,9 +5,11 @@ use std::{fmt, ops::ControlFlow};
 use serde::Serialize;
 
 use crate::{
-    DType, Error, NamedTensors, NotCompared, Result, Side, TensorView, Value,
+    DType, Error, NamedTensors, NotCompared, Operands, Result, Side, TensorView, Value,
+    hooks::Hooks,
+    options::Options,
     report::{Brief, Count, SCHEMA, Table},
-    scan::{Block, Fold, Hardware, Pair, sweep},
+    scan::{Block, Failure, Fold, Hardware, Pair, sweep},
     simd::*,
 };
 
@@ -76,33 +78,33 @@ impl fmt::Display for Inspection {
     }
 }
 
-impl crate::Comparison {
-    /// Describes each tensor, with this comparison's threads and tier.
-    pub fn inspect(&self, tensors: &NamedTensors) -> Result<Inspection> {
-        self.run(|hardware| {
-            let mut errors: Vec<_> = tensors.faulty().map(|(_, error)| error.clone()).collect();
-            let mut summaries = Vec::new();
-            for (name, tensor) in tensors.iter() {
-                let summary = summarise(name, tensor, hardware);
-                match tensor.check_reads() {
-                    Ok(()) => summaries.push(summary),
-                    Err(error) => errors.push(error.at(format_args!("tensor {name:?}"))),
-                }
+/// Describes each tensor.
+pub fn inspect(options: &Options, hooks: &Hooks, tensors: &NamedTensors) -> Result<Inspection> {
+    hooks.with_hardware(options, |hardware| {
+        let mut errors: Vec<_> = tensors.faulty().map(|(_, error)| error.clone()).collect();
+        let mut summaries = Vec::new();
+        for (name, tensor) in tensors.iter() {
+            let summary = summarise(name, tensor, hardware);
+            match tensor.check_reads() {
+                Ok(()) => summaries.push(summary),
+                Err(error) => errors.push(error.at(format_args!("tensor {name:?}"))),
             }
-            if summaries.is_empty() {
-                errors.extend(tensors.unknown().map(|(_, cause)| cause.clone()));
-            }
-            let unknown = tensors.unknown().map(|(name, cause)| (name.into(), cause.to_string()));
-            let not_compared = (tensors.passed_over.iter().cloned().chain(unknown))
-                .map(|(name, reason)| NotCompared { name, reason, side: Side::Actual })
-                .collect();
-            Ok(Inspection { schema: SCHEMA, tensors: summaries, errors, not_compared })
-        })
-    }
+        }
+        if summaries.is_empty() {
+            errors.extend(tensors.unknown().map(|(_, cause)| cause.clone()));
+        }
+        let unknown = tensors.unknown().map(|(name, cause)| (name.into(), cause.to_string()));
+        let not_compared = (tensors.passed_over.iter().cloned().chain(unknown))
+            .map(|(name, reason)| NotCompared { name, reason, side: Side::Actual })
+            .collect();
+        Ok(Inspection { schema: SCHEMA, tensors: summaries, errors, not_compared })
+    })
 }
 
 fn summarise(name: &str, tensor: &TensorView, hardware: Hardware) -> TensorInspection {
-    let Contents { range, nan, inf, zeros } = Pair::alone(tensor, hardware).scan(&Survey);
+    let failure = Failure::default();
+    let pair = Pair::new(Operands::of(tensor, tensor), hardware, &failure);
+    let Contents { range, nan, inf, zeros } = pair.scan(&Inspect);
     TensorInspection {
         name: name.into(),
         dtype: tensor.dtype(),
@@ -116,7 +118,7 @@ fn summarise(name: &str, tensor: &TensorView, hardware: Hardware) -> TensorInspe
     }
 }
 
-struct Survey;
+struct Inspect;
 
 #[derive(Default)]
 struct Contents {
@@ -126,7 +128,7 @@ struct Contents {
     zeros: u64,
 }
 
-impl Fold for Survey {
+impl Fold for Inspect {
     type Summary = Contents;
 
     fn start(&self) -> Contents {
@@ -135,10 +137,10 @@ impl Fold for Survey {
 
     fn add(&self, contents: &mut Contents, block: &mut Block) -> ControlFlow<()> {
         if let Some(precision) = block.exact_lanes() {
-            let is_integer = block.pair().actual.dtype().is_integer();
+            let is_integer = block.dtypes()[0].is_integer();
             self.merge(
                 contents,
-                sweep!(block, precision, pairs => survey_lanes(pairs, is_integer)),
+                sweep!(block, precision, pairs => inspect_lanes(pairs, is_integer)),
             );
             return ControlFlow::Continue(());
         }
@@ -166,7 +168,7 @@ impl Fold for Survey {
 }
 
 #[inline(always)]
-fn survey_lanes<S: Simd, V: Lanes<S>>(pairs: Pairs<S, V>, is_integer: bool) -> Contents {
+fn inspect_lanes<S: Simd, V: Lanes<S>>(pairs: Pairs<S, V>, is_integer: bool) -> Contents {
     let simd = pairs.simd;
     let [mut nan, mut finite, mut zeros] = [Counter::<S, V>::new(simd); 3];
     let [mut max, mut negated_min] = [V::all(simd, f64::NEG_INFINITY); 2];

@@ -32,22 +32,32 @@ compile_error!("tensorcmp needs a 64-bit little-endian target");
 
 mod assert;
 mod backend;
+mod case;
 mod choice;
-mod cluster;
 mod comparison;
 pub mod criteria;
 mod diagnosis;
+mod dispatch;
 mod dtype;
 mod engine;
 mod enqueue;
 mod error;
+mod extras;
+mod goal;
+mod hooks;
 mod inspect;
-mod judge;
+mod lines;
+mod live;
 mod measure;
 mod named;
+mod operands;
+mod options;
 mod picture;
 mod report;
+mod rules;
+mod run;
 mod scan;
+mod screen;
 mod simd;
 mod tensor;
 #[doc(hidden)]
@@ -55,17 +65,21 @@ pub mod unstable;
 mod wire;
 mod worker;
 
-pub use comparison::{Comparison, Detail, allclose, compare, isclose};
+pub use comparison::{Comparable, Comparison, allclose, compare, isclose};
 #[doc(inline)]
 pub use criteria::{Criterion, IntoCriterion};
 pub use dtype::{DType, Value};
 pub use error::{Error, ErrorCode, Result};
+pub use hooks::Progress;
 pub use inspect::{Inspection, TensorInspection};
-pub use named::{NamedTensors, Progress, Rules};
+pub use named::NamedTensors;
+pub use operands::{Operands, Role};
+pub use options::Detail;
 pub use report::{
     CriterionReport, Divergence, Field, Fields, Finding, Metrics, NonFinite, NotCompared, Report,
     Side, Suggestion, Summary, TensorReport, Verdict, Warning, WorstElement,
 };
+pub use rules::Rules;
 pub use simd::Tier;
 pub use tensor::{AsTensor, Element, TensorView, ViewBuilder};
 

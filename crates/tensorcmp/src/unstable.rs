@@ -6,20 +6,27 @@
 use std::sync::Arc;
 
 use crate::{
-    Comparison, Criterion, DType, Error, ErrorCode, NamedTensors, Report, Result, TensorView,
-    ViewBuilder,
+    Criterion, DType, Error, ErrorCode, NamedTensors, Report, Result, Rules, TensorView,
+    ViewBuilder, criteria::Onednn,
 };
 pub use crate::{
     assert::assert_close,
     backend::*,
-    cluster::{Held, Holder, Patch, Share},
+    criteria::{Check, Parameter},
     enqueue::with_element_job,
     error::contain_panic,
-    named::{Dealer, Extra},
+    goal::{Goal, Outcome},
+    hooks::Hooks,
+    inspect::inspect,
+    named::{Attribute, MODEL_INPUT},
+    options::Options,
+    rules::Overrides,
+    run::{Inputs, run},
     tensor::{
-        Axis, builder_on_device,
+        Axis, Piece, Scaled, builder_on_device,
         dlpack::{DlArray, DlTensor},
     },
+    worker::Worker,
 };
 
 macro_rules! open {
@@ -41,33 +48,27 @@ macro_rules! open {
     )*};
 }
 
-type Named<'a> = &'a NamedTensors<'a>;
-
 open! {
-    ComparisonExt for Comparison {
-        fn criteria_with_shorthands(
-            self: Self,
-            criteria: Vec<Criterion>,
-            rtol: Option<&str>,
-            atol: Option<&str>,
-            equal_nan: Option<bool>
-        ) -> Result<Self>;
-        fn wary(self: Self) -> Self;
+    OptionsExt for Options {
+        fn check(self: &Self) -> Result<()>;
     }
 
-    ClusterExt for Comparison {
-        fn mask_order(self: &Self, actual: &TensorView, expected: &TensorView) -> Result<Vec<u8>>;
-        fn serve(self: &Self, order: &[u8], share: &Share, sides: [Vec<Patch>; 2]) -> Result<Vec<u8>>;
-        fn compare_dealt(self: &Self, actual: Named, expected: Named, dealer: &dyn Dealer) -> Result<Report>;
-        fn allclose_dealt(self: &Self, actual: Named, expected: Named, dealer: &dyn Dealer) -> Result<bool>;
-        fn serve_named(self: &Self, actual: Named, expected: Named, order: &[u8]) -> Result<Vec<u8>>;
+    CriterionExt for Criterion {
+        fn parameters(self: &Self) -> &'static [Parameter];
     }
 
-    ViewExt for TensorView<'_> {
+    OnednnExt for Onednn {
+        fn numbered_check(self: Self, number: usize, check: Check) -> Self;
+    }
+
+    RulesExt for Rules {
+        fn from_json(text: &str) -> Result<Self>;
+    }
+
+    ViewExt<'a> for TensorView<'a> {
         fn from_source(source: Arc<dyn Source>, dtype: DType, shape: &[usize]) -> Result<Self>;
+        fn scaled(scaled: Scaled<'a>) -> Result<Self>;
         fn check_reads(self: &Self) -> Result<()>;
-        fn holder(self: &Self) -> Holder;
-        fn codes_of(self: &Self, share: &Share) -> Result<Vec<u8>>;
         fn codes_at(self: &Self, indices: &[usize]) -> Result<Vec<u8>>;
     }
 
@@ -80,7 +81,7 @@ open! {
         fn set_quantised(self: &mut Self, name: &str, format: &str, bound: Criterion);
         fn set_only_in(self: &mut Self, name: &str, format: &'static str);
         fn note_format(self: &mut Self, prefix: &str, format: &'static str);
-        fn insert_extra(self: &mut Self, name: &str, value: Extra<'a>, only_in: Option<&'static str>) -> Result<()>;
+        fn insert_attribute(self: &mut Self, name: &str, value: Attribute<'a>, only_in: Option<&'static str>) -> Result<()>;
         fn pass_over(self: &mut Self, name: &str, reason: &str);
     }
 

@@ -1,60 +1,90 @@
-//! Which pass a cluster's worker runs for an order.
-
-use std::sync::Arc;
+//! A cluster's worker. All that it needs comes with each request, but for the caller's own checks.
 
 use crate::{
-    Comparison, Result, TensorView,
-    cluster::{Assignment, Kind, Order, Patch, Patchwork, Share},
-    criteria, diagnosis, engine, picture,
-    scan::Pair,
-    wire::{Wire, garbled},
+    Criterion, NamedTensors, Operands, Result, TensorView,
+    backend::Partition,
+    criteria::{self, Check, Rule},
+    diagnosis,
+    dispatch::{RemotePass, Task, TaskRequest},
+    engine,
+    hooks::Hooks,
+    lines, live, named,
+    options::Options,
+    picture,
+    scan::{Failure, Pair},
+    tensor::Piece,
+    wire::{decode, protocol_error},
 };
 
-impl Comparison {
-    /// Carries out an order on one share, which each side's patches must cover. This comparison
-    /// must have the criteria of the client's.
-    pub(crate) fn serve(
+/// What a worker has of its own.
+#[derive(Default)]
+pub struct Worker {
+    /// The checks that `Onednn::numbered_check` gave the client's criteria, each at its number.
+    pub checks: Vec<Check>,
+    /// For Ctrl-C.
+    pub hooks: Hooks,
+}
+
+impl Worker {
+    /// Answers a [`Request`](crate::backend::Request) for one partition.
+    ///
+    /// `pieces` has a list for each of its operands, in their order. The pieces must cover the
+    /// partition, unless the request itself holds that operand.
+    pub fn run_task(
         &self,
-        order: &[u8],
-        share: &Share,
-        sides: [Vec<Patch>; 2],
+        request: &[u8],
+        partition: &Partition,
+        pieces: Vec<Vec<Piece>>,
     ) -> Result<Vec<u8>> {
-        let Order { kind, brief, shape, dtypes, constants } = Order::from_wire(order)?;
-        if !share.fits(&shape) {
-            return Err(garbled());
+        let TaskRequest { pass, shape, operands, change } = decode(request)?;
+        if !partition.fits(&shape) {
+            return Err(protocol_error());
         }
-        let constants = constants.map(|code| code.map(u128::to_le_bytes));
-        let view = |side: usize, patches| match &constants[side] {
-            Some(code) => {
-                let (code, strides) = (&code[..dtypes[side].size()], vec![0; shape.len()]);
-                TensorView::builder(code, dtypes[side], &shape).strides(0, &strides).build()
+        let mut pieces = pieces.into_iter();
+        let views = operands.try_map(|(dtype, constant)| {
+            let pieces = pieces.next().ok_or_else(protocol_error)?;
+            match constant {
+                Some(code) => TensorView::constant(code, *dtype, &shape),
+                None => TensorView::tiled(pieces, *dtype, &shape),
             }
-            None => {
-                let patchwork = Patchwork::new(patches, dtypes[side], &shape)?;
-                TensorView::from_source(Arc::new(patchwork), dtypes[side], &shape)
-            }
-        };
-        let [actual, expected] = sides;
-        let (actual, expected) = (&view(0, actual)?, &view(1, expected)?);
-        self.run(|hardware| {
-            let pair = &Pair { actual, expected, hardware };
-            let (assignment, own) = (&Assignment { pair, share, brief: &brief }, &self.criteria);
-            pair.if_read(match kind {
-                Kind::Verdict => engine::serve_verdict(assignment, own),
-                Kind::Report => engine::serve_report(assignment, own),
-                Kind::Mask => engine::serve_mask(assignment, own),
-                Kind::Rejections => engine::serve_rejections(assignment, own),
-                Kind::FindLive => criteria::serve_find_live(assignment),
-                Kind::BaselineRows => criteria::serve_baseline_rows(assignment),
-                Kind::MaxDiffAfter => criteria::serve_max_diff_after(assignment),
-                Kind::Census => diagnosis::serve_census(assignment),
-                Kind::Survey => picture::serve_survey(assignment, own),
-            }?)
+        })?;
+        self.hooks.with_hardware(&Options::default(), |hardware| {
+            let failure = Failure::default();
+            let stored = Pair::new(views.each_ref(), hardware, &failure);
+            let pair = &change.map_or(stored, |rounding| stored.change(rounding));
+            let answer = self.answer(pass, &Task { pair, partition })?;
+            pair.check_reads().map(|()| answer)
         })
     }
 
-    /// The order for element verdicts. A worker answers it with a byte for each element.
-    pub(crate) fn mask_order(&self, actual: &TensorView, expected: &TensorView) -> Result<Vec<u8>> {
-        self.on_pair(actual, expected, None, |judge, pair| judge.mask_order(pair))
+    fn answer(&self, pass: RemotePass<Vec<Criterion>>, task: &Task) -> Result<Vec<u8>> {
+        let pair = task.pair;
+        // The client has filled in all that binding measures, so this reads nothing.
+        let bind = |criteria: Vec<Criterion>| -> Result<Vec<Rule>> {
+            let bound = |c: Criterion| Ok(Rule::bind(c.with_checks(&self.checks)?, pair));
+            criteria.into_iter().map(bound).collect()
+        };
+        Ok(match pass {
+            RemotePass::Verdict(rules) => task.run(&engine::VerdictPass::new(pair, &bind(rules)?)),
+            RemotePass::Report(rules) => task.run(&engine::ReportPass::new(pair, &bind(rules)?)),
+            RemotePass::Rejections { rules, most } => {
+                task.run(&engine::RejectionsPass { rules: &bind(rules)?, most })
+            }
+            RemotePass::ElementVerdicts(rules) => engine::partition_verdicts(task, &bind(rules)?),
+            RemotePass::Lines(reduction) => task.run(&lines::LinePass { reduction, pair }),
+            RemotePass::FindLive { mask_ceiling } => task.run(&live::FindLive { mask_ceiling }),
+            RemotePass::MaxDiffAfter(index) => task.run(&criteria::MaxDiffAfter(index)),
+            RemotePass::AxisCounts { wrongness, mask_ceiling } => {
+                diagnosis::count_on_worker(task, wrongness, mask_ceiling)
+            }
+            RemotePass::Picture(rules, grid) => {
+                task.run(&picture::PicturePass { rules: &bind(rules)?, grid: &grid })
+            }
+        })
+    }
+
+    /// Answers a [`BatchRunner`](crate::backend::BatchRunner)'s request. The inputs must be those of the client.
+    pub fn run_batch(&self, request: &[u8], inputs: Operands<&NamedTensors>) -> Result<Vec<u8>> {
+        named::run_batch(request, inputs, &self.checks, &self.hooks)
     }
 }

@@ -39,9 +39,10 @@ pub(super) const CRITERION: Target = Target {
         let with_each_key = |criterion: Criterion| {
             let name = criterion.name();
             let texts = criterion.params().iter().map(|(key, _)| key).collect::<Vec<_>>();
-            let texts = texts
-                .into_iter()
-                .flat_map(move |key| ["0.5", "true"].map(|value| format!("{name}:{key}={value}")));
+            let texts = texts.into_iter().flat_map(move |key| {
+                let values = if key == "precision" { ["bf16", "tf32"] } else { ["0.5", "true"] };
+                values.map(|value| format!("{name}:{key}={value}"))
+            });
             texts.chain([criterion.to_string()]).map(String::into_bytes)
         };
         Criterion::all().flat_map(with_each_key).collect()

@@ -54,11 +54,12 @@ pub(super) const FOLDER: &[u8] = b"<next>~<cut>~/~../~.gz~.npy~.txt~.bin~.onnx~.
 
 pub(super) const CRITERION: &[u8] =
     b":~,~=~true~false~.0~(0.5-1j)~j~,rtol=~,atol=~,equal_nan=true~\
-    ,threshold=~,norm=true~auto~allclose~exact~ulp~metric~baseline~xla~onednn~cutlass~paddle~\
+    ,threshold=~,allow=0.5~,precision=bf16~,norm=true~auto~allclose~exact~ulp~metric~baseline~xla~onednn~cutlass~paddle~\
     migraphx~numpy~torch";
 
 pub(super) const RULES: &[u8] = b"[[rule]]\n~[[rename]]\n~match = ~criterion = ~only = ~ignore = ~\
-    transpose = [2, 0, 1]\n~reshape = [0, -1]\n~*~?~[!a-z]~{x,y}~\\~(.)~(?<n>.*)~$1~${n}~\\g<0>~$$";
+    transpose = [2, 0, 1]\n~reshape = [0, -1]\n~where = 'y'\n~allow = 0.5\n~\
+    precision = 'bf16'\n~*~?~[!a-z]~{x,y}~\\~(.)~(?<n>.*)~$1~${n}~\\g<0>~$$";
 
 pub(super) const RULES_SEEDS: &[u8] = b"version = 1\nignore = ['*.x', '{x,[a-c]?}']~\
     version = 1\n[[rename]]\nfrom = '(\\w+)\\.(?<n>x)'\nto = '$n'\n~\

@@ -1,4 +1,4 @@
-"""Seeing what a model's modules return.
+"""Seeing what a model is given, and what its modules return.
 
 torch's hooks see `module(x)`, but not `module.forward(x)` or `module.encode(x)`. So for the length
 of a capture, each such method has a stand-in among its module's own attributes.
@@ -15,19 +15,27 @@ from typing import Any, Self
 
 __tracebackhide__ = True
 
+WHOLE_MODEL = "(model)"
+
 _RESUMABLE = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 
 
 class Calls:
     """Passes on the output of every module, and of each method that is called from outside them.
 
-    What a method returns to another part of the model shows in that part's output.
+    What a method returns to another part of the model shows in that part's output. Arguments are
+    passed on for such a method, and for each forward pass of the whole model. Those of an inner
+    module are activations, even if the block calls it.
     """
 
     def __init__(
-        self, model: Any, on_output: Callable[[str, Any], None], cleanup: contextlib.ExitStack
+        self,
+        model: Any,
+        on_inputs: Callable[[dict[str, Any]], None],
+        on_output: Callable[[str, Any], None],
+        cleanup: contextlib.ExitStack,
     ) -> None:
-        self._on_output, self._cleanup = on_output, cleanup
+        self._on_inputs, self._on_output, self._cleanup = on_inputs, on_output, cleanup
         self._replicated = _replicated(model)
         self._method_names = functools.cache(_method_names)
         self._thread = _Thread()
@@ -39,11 +47,14 @@ class Calls:
         self.enter, self.leave = _uncompiled(self._enter), _uncompiled(self._leave)
 
     def watch(self, name: str, module: Any) -> None:
+        def on_start(module: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> None:
+            self._enter(name, "forward", module.forward, arguments, keywords)
+
         on_output = _uncompiled(lambda module, arguments, output: self._on_output(name, output))
-        on_start = _uncompiled(lambda module, arguments: self._enter())
         on_end = _uncompiled(lambda module, arguments, output: self._leave(name, None))
         until_end = self._cleanup.enter_context
-        until_end(module.register_forward_pre_hook(_Hook(on_start), prepend=True))
+        start = _Hook(_uncompiled(on_start))
+        until_end(module.register_forward_pre_hook(start, prepend=True, with_kwargs=True))
         until_end(module.register_forward_hook(_Hook(on_output)))
         until_end(module.register_forward_hook(_Hook(on_end), always_call=True))
         if id(module) not in self._replicated:
@@ -58,10 +69,24 @@ class Calls:
         self._owners.clear()
         self._around_block.clear()
 
-    def _enter(self) -> None:
-        if self._thread.depth == 0 and not _is_in_backward_pass():
+    def _enter(
+        self,
+        name: str,
+        method: str,
+        function: Any,
+        arguments: tuple[Any, ...],
+        keywords: dict[str, Any],
+    ) -> None:
+        running = self._thread.running
+        if not running and not _is_in_backward_pass():
             self._refuse_unseen_method()
-        self._thread.depth += 1
+        if method == "forward":
+            has_inputs = name == WHOLE_MODEL and name not in running
+        else:
+            has_inputs = not running
+        if has_inputs and not self._has_ended and not _is_in_backward_pass():
+            self._on_inputs(_by_name(function, arguments, keywords))
+        running.append(name)
 
     def _refuse_unseen_method(self) -> None:
         """A method that was looked up before the block began goes round its stand-in."""
@@ -79,15 +104,16 @@ class Calls:
 
     def _leave(self, name: str, result: Any) -> None:
         # A global hook that raises ends a call that we did not see begin.
-        self._thread.depth = max(0, self._thread.depth - 1)
-        is_outermost = self._thread.depth == 0 and not _is_in_backward_pass()
+        del self._thread.running[-1:]
+        is_outermost = not self._thread.running and not _is_in_backward_pass()
         if is_outermost and result is not None and not self._has_ended:
             self._on_output(name, result)
 
 
 class _Thread(threading.local):
-    #: How many calls into the model have begun and not ended.
-    depth = 0
+    def __init__(self) -> None:
+        #: The names of the calls into the model that have begun and not ended.
+        self.running: list[str] = []
 
 
 class _Hook(functools.partial[None]):
@@ -124,7 +150,7 @@ class _StandIn:
 
     def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
         result = None
-        self._calls.enter()
+        self._calls.enter(self._label, self._method, self.__wrapped__, arguments, keywords)
         try:
             result = self.__wrapped__(*arguments, **keywords)
         finally:
@@ -139,6 +165,20 @@ class _StandIn:
         if self._was_attribute:
             return functools.partial, (self.__wrapped__,)
         return getattr, (self._module, self._method)
+
+
+def _by_name(function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> dict[str, Any]:
+    """An argument that the signature gives no name of its own goes by its position."""
+    try:
+        parameters = list(inspect.signature(function).parameters.values())
+    except (TypeError, ValueError):
+        parameters = []
+    names = {
+        k: parameter.name
+        for k, parameter in enumerate(parameters)
+        if parameter.kind <= parameter.POSITIONAL_OR_KEYWORD and parameter.name not in keywords
+    }
+    return {**{names.get(k, str(k)): value for k, value in enumerate(arguments)}, **keywords}
 
 
 def _method_names(kind: type) -> set[str]:

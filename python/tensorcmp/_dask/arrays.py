@@ -5,28 +5,64 @@ import uuid
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import dask
 import dask.array as da
 import numpy as np
 from dask.highlevelgraph import HighLevelGraph
 
-from tensorcmp._arrays import from_numpy
-from tensorcmp._dask import geometry, tasks
-from tensorcmp._dask.files import is_client
-from tensorcmp._dask.geometry import Box, Grid, Index, Share
-from tensorcmp._dask.tasks import Recipe, Shipped, task
-from tensorcmp._native import Tensor, Worker
+from tensorcmp._arrays import from_numpy, is_dask
+from tensorcmp._dask import check_client, geometry, is_client, tasks
+from tensorcmp._dask.geometry import Box, Grid, Index, Partition, Repeats
+from tensorcmp._dask.tasks import Checks, Codes, Piece, task
+from tensorcmp._inputs import Contents, operands
+from tensorcmp._native import Goal, Link, Options, Tensor, run
 
 __tracebackhide__ = True
 
-#: A Dask array's number and the axes that it is walked by; the type of a side that the client
-#: holds; or `None` for a constant, which the order carries.
-Side: TypeAlias = tuple[int, list[tuple[int, int]]] | str | None
+#: The extent and the stride of each axis that a view walks its elements by.
+Walk: TypeAlias = Sequence[tuple[int, int]]
+
+#: A Dask array's number, or the type of an operand that the client holds, with its walk. A constant
+#: is `None`, as the request carries it.
+Location: TypeAlias = tuple[int | str, Walk] | None
+
+#: Partitions by their numbers, each with the client's codes for every box of every operand.
+Wave: TypeAlias = Sequence[tuple[int, Sequence[Sequence[bytes]]]]
 
 #: The share of a cluster's free memory that a comparison may fill.
 _MOST_KEPT = 0.25
+
+
+def run_on_arrays(
+    options: Options, contents: Contents, by_name: bool, goal: Goal, client: Any
+) -> Any:
+    """Some operands hold Dask arrays. With no `client`, Dask chooses the scheduler."""
+    if client is not None:
+        check_client(client)
+    # Element verdicts outlive the call, and must hold on to none of the workers' memory.
+    is_lazy = goal == Goal.ELEMENT_VERDICTS
+    workers = Workers(options.checks, client, keeps=not is_lazy)
+    link = Link(workers)
+    # An array that is passed twice gets one view, and so the warning that it is the same.
+    views: dict[int, Tensor] = {}
+
+    def view(value: Any) -> Any:
+        if is_dask(value) and id(value) not in views:
+            workers.arrays.append(chunked := Chunked.of(value, client))
+            views[id(value)] = link.tensor(len(views), chunked.dtype, chunked.grid.shape)
+        return views.get(id(value), value)
+
+    viewed: Contents = {
+        role: [(path, view(value)) for path, value in own] if isinstance(own, list) else own
+        for role, own in contents.items()
+    }
+    outcome = run(options, operands(viewed, by_name), goal, link)
+    if not is_lazy:
+        return outcome
+    # The core answers by itself if it needs nothing from the workers.
+    return workers.deferred.pop() if outcome is None else da.from_array(np.asarray(outcome))
 
 
 class Graph:
@@ -57,10 +93,11 @@ class Graph:
 
 
 class Chunked:
-    """A Dask array whose chunks' sizes are known."""
+    """A Dask array whose chunks' sizes are known. On a repeated axis its extent is 1."""
 
-    def __init__(self, array: Any) -> None:
+    def __init__(self, array: Any, repeats: Repeats | None = None) -> None:
         self.array, self.grid = array, Grid(array.chunks)
+        self.repeats = repeats or (False,) * array.ndim
         self.dtype = from_numpy(np.empty(0, array.dtype)).dtype
 
     @classmethod
@@ -70,15 +107,25 @@ class Chunked:
                 array = array.copy().compute_chunk_sizes()
         return cls(array)
 
-    def arranged(self, axes: Sequence[tuple[int, int]], shape: Index) -> "Chunked":
-        """As a rule has transposed and reshaped it."""
-        stored = sorted(range(len(axes)), key=lambda k: -axes[k][1])
-        array = self.array
-        if len(axes) > 1:
-            array = _reshaped(array, tuple(axes[k][0] for k in stored))
+    def arranged(self, walk: Walk, shape: Index) -> "Chunked":
+        """As a rule has transposed and reshaped it, or as it is broadcast."""
+        if 0 in shape and shape != self.grid.shape:
+            return Chunked(da.empty(shape, dtype=self.array.dtype, chunks=-1))
+        array, moving = self.array, [axis for axis in walk if axis[0] > 1 and axis[1]]
+        stored = sorted(range(len(moving)), key=lambda k: -moving[k][1])
+        if stored != sorted(stored):
+            array = _reshaped(array, tuple(moving[k][0] for k in stored))
             array = array.transpose(np.argsort(stored).tolist())
-        array = _reshaped(array, shape)
-        return self if array is self.array else Chunked(array)
+        repeats = geometry.repeated_axes(walk, shape)
+        own = tuple(1 if is_repeat else n for n, is_repeat in zip(shape, repeats, strict=True))
+        array = _reshaped(array, own)
+        return self if array is self.array and not any(repeats) else Chunked(array, repeats)
+
+    def chunks(self, shape: Index) -> Any:
+        """Those that it would have if it filled `shape`."""
+        axes = zip(self.array.chunks, self.repeats, strict=True)
+        chunks = tuple("auto" if is_repeat else own for own, is_repeat in axes)
+        return da.core.normalize_chunks(chunks, shape, dtype=np.dtype(np.float64))
 
     def gather(self, indices: Sequence[int], client: Any) -> bytes:
         """The codes at some row-major indices, by one task for each chunk that has any."""
@@ -100,17 +147,17 @@ class Chunked:
         codes = np.frombuffer(b"".join(Graph("gather", [self]).compute(steps, client)), np.uint8)
         return codes.reshape(len(flat), -1)[np.argsort(order)].tobytes()
 
-    def cuts(self, share: Share, graph: Graph) -> list[Any]:
-        """The steps that give a share's patches."""
-        parts: dict[Index, list[Box]] = defaultdict(list)
-        for box in geometry.boxes(share, self.grid.shape):
-            for index, part in self.grid.overlaps(box):
-                parts[index].append(part)
+    def cuts(self, boxes: Sequence[Box], graph: Graph) -> list[Any]:
+        """The steps that give the pieces of some boxes."""
+        parts: dict[Index, list[tuple[Box, Box]]] = defaultdict(list)
+        for box in boxes:
+            for index, part in self.grid.overlaps(geometry.narrowed(box, self.repeats)):
+                parts[index].append((part, geometry.widened(part, box, self.repeats)))
         steps = []
         for index, own in parts.items():
             box = self.grid.box(index)
             # The scan goes to the chunks that it takes most of. Of others only a part travels.
-            is_sliver = 2 * sum(map(geometry.volume, own)) <= geometry.volume(box)
+            is_sliver = 2 * sum(geometry.volume(part) for part, _ in own) <= geometry.volume(box)
             step = (task(tasks.cut, self.dtype, box, own, is_sliver), (self.array.name, *index))
             steps.append(graph.add(step) if is_sliver else step)
         return steps
@@ -125,47 +172,78 @@ def _reshaped(array: Any, shape: Index) -> Any:
         return array.ravel().reshape(shape)
 
 
+class OnClient(NamedTuple):
+    """An operand that the client holds. Elements that repeat are sent once."""
+
+    dtype: str
+    repeats: Repeats
+
+    def wanted(self, boxes: Sequence[Box]) -> list[Box]:
+        return [geometry.narrowed(box, self.repeats) for box in boxes]
+
+    def pieces(self, boxes: Sequence[Box], codes: Sequence[bytes]) -> list[Piece]:
+        parts = zip(boxes, self.wanted(boxes), codes, strict=True)
+        return [(box, Codes(data, self.dtype, geometry.extents(own))) for box, own, data in parts]
+
+
 class Job:
-    """One pass over one pair."""
+    """One request, as a task for each partition. The binding asks what is `wanted`, and runs it."""
 
     def __init__(
-        self, recipe: Recipe, client: Any, order: bytes, sides: Sequence[Chunked | str | None]
+        self, workers: "Workers", request: bytes, shape: Index, locations: Sequence[Location]
     ) -> None:
-        self.recipe, self.client, self.order, self.sides = recipe, client, order, sides
-        # The side with the wider elements comes first, as the one that should not move.
-        arrays = (side for side in sides if isinstance(side, Chunked))
-        self.arrays = sorted(arrays, key=lambda side: -side.array.itemsize)
-        self.planned: Sequence[Share] = ()
+        self.workers, self.request, self.shape = workers, request, shape
+        self.operands = [workers.operand(location, shape) for location in locations]
+        self.arrays = [own for own in self.operands if isinstance(own, Chunked)]
+        # The chunks that should not move come first: the pair's, and of those the wider elements'.
+        pair = [own for own in self.operands[:2] if isinstance(own, Chunked)]
+        leads = sorted(pair or self.arrays, key=lambda own: (any(own.repeats), -own.array.itemsize))
+        self.chunks = [own.chunks(shape) for own in leads]
+        self.partitions = self.plan()
 
-    def shares(self) -> Sequence[Share]:
-        self.planned = geometry.shares([side.grid for side in self.arrays])
-        return self.planned
+    def plan(self) -> Sequence[Partition]:
+        return geometry.partitions([Grid(chunks) for chunks in self.chunks])
 
-    def scan(self, wave: Sequence[tuple[int, Sequence[bytes | None]]]) -> list[bytes]:
-        """The answers for some shares, each given by its number and the client's codes for it."""
-        graph = Graph("scan", self.arrays)
-        steps = [self._step(tasks.scan, self.planned[k], codes, graph) for k, codes in wave]
-        return graph.compute(steps, self.client)
-
-    def mask(self, tensors: Sequence[Tensor]) -> Any:
-        """The element verdicts, yet to be computed."""
-        graph, lead, steps = Graph("isclose", self.arrays), self.arrays[0], []
-        for box in lead.grid.boxes():
-            codes = [
-                Worker.codes_of(tensor, box) if isinstance(side, str) else None
-                for side, tensor in zip(self.sides, tensors, strict=True)
-            ]
-            steps.append(self._step(tasks.mask, box, codes, graph))
-        return graph.array(steps, lead.array.chunks, np.bool_)
-
-    def _step(self, work: Any, share: Share, codes: Sequence[bytes | None], graph: Graph) -> Any:
-        shipped: list[Shipped] = [
-            (side, own) if isinstance(side, str) and own else None
-            for side, own in zip(self.sides, codes, strict=True)
+    def wanted(self) -> list[list[list[Box]]]:
+        """For each partition and each operand, the boxes whose codes the client must send."""
+        return [
+            [own.wanted(boxes) if isinstance(own, OnClient) else [] for own in self.operands]
+            for boxes in map(self._boxes, self.partitions)
         ]
-        cuts = [side.cuts(share, graph) if isinstance(side, Chunked) else [] for side in self.sides]
-        shape = self.arrays[0].grid.shape
-        return (task(work, self.recipe, self.order, shape, share, shipped), *cuts)
+
+    def run(self, wave: Wave) -> list[bytes]:
+        graph = Graph("scan", self.arrays)
+        return graph.compute(self.steps(tasks.scan, wave, graph), self.workers.client)
+
+    def steps(self, work: Any, wave: Wave, graph: Graph) -> list[Any]:
+        steps = []
+        for number, codes in wave:
+            boxes = self._boxes(partition := self.partitions[number])
+            sent = [
+                own.pieces(boxes, data) if isinstance(own, OnClient) else []
+                for own, data in zip(self.operands, codes, strict=True)
+            ]
+            cuts = [
+                own.cuts(boxes, graph) if isinstance(own, Chunked) else [] for own in self.operands
+            ]
+            steps.append((task(work, self.workers.checks, self.request, partition, sent), *cuts))
+        return steps
+
+    def _boxes(self, partition: Partition) -> list[Box]:
+        return [box for box in geometry.boxes(partition, self.shape) if geometry.volume(box)]
+
+
+class DeferredJob(Job):
+    """A request for element verdicts. It runs nothing, and leaves an array to be computed."""
+
+    def plan(self) -> Sequence[Partition]:
+        return Grid(self.chunks[0]).boxes()
+
+    def run(self, wave: Wave) -> list[bytes]:
+        graph = Graph("isclose", self.arrays)
+        steps = self.steps(tasks.element_verdicts, wave, graph)
+        self.workers.deferred.append(graph.array(steps, self.chunks[0], np.bool_))
+        return []
 
 
 class Workers:
@@ -175,22 +253,28 @@ class Workers:
     cluster keeps the arrays from their first use on, if it has ample room.
     """
 
-    def __init__(self, recipe: Recipe, client: Any, keeps: bool) -> None:
-        self.recipe, self.client, self.keeps = recipe, client, keeps
+    def __init__(self, checks: Checks, client: Any, keeps: bool) -> None:
+        self.checks, self.client, self.keeps = checks, client, keeps
         self.arrays: list[Chunked] = []
         self.used: set[int] = set()
+        self.deferred: list[Any] = []
 
     def gather(self, number: int, indices: Sequence[int]) -> bytes:
         return self._array(number).gather(indices, self.client)
 
-    def job(self, order: bytes, shape: Sequence[int], sides: Sequence[Side]) -> Job:
-        found = [
-            self._array(side[0]).arranged(side[1], tuple(shape))
-            if isinstance(side, tuple)
-            else side
-            for side in sides
-        ]
-        return Job(self.recipe, self.client, order, found)
+    def scan(self, request: bytes, shape: Sequence[int], locations: Sequence[Location]) -> Job:
+        return Job(self, request, tuple(shape), locations)
+
+    def defer(self, request: bytes, shape: Sequence[int], locations: Sequence[Location]) -> Job:
+        return DeferredJob(self, request, tuple(shape), locations)
+
+    def operand(self, location: Location, shape: Index) -> Chunked | OnClient | None:
+        if location is None:
+            return None
+        which, walk = location
+        if isinstance(which, str):
+            return OnClient(which, geometry.repeated_axes(walk, shape))
+        return self._array(which).arranged(walk, shape)
 
     @cached_property
     def cluster(self) -> Any:

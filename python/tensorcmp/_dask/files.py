@@ -1,12 +1,13 @@
-"""Files whose tensors are dealt out to a client's workers."""
+"""Files whose tensors are compared in batches by a client's workers."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from tensorcmp._arrays import _is_instance
-from tensorcmp._dask import tasks
+from tensorcmp._dask import check_client, tasks
 from tensorcmp._files import File
+from tensorcmp._inputs import operands, read
+from tensorcmp._native import Goal, Link, Options, run
 
 __tracebackhide__ = True
 
@@ -14,23 +15,31 @@ __tracebackhide__ = True
 _BATCHES_PER_THREAD = 4
 
 
-def is_client(value: Any) -> bool:
-    return _is_instance(value, "distributed", "Client")
+def run_on_files(options: Options, values: Mapping[str, Any], goal: Goal, client: Any) -> Any:
+    check_client(client)
+    if others := [role for role, value in values.items() if not isinstance(value, File)]:
+        raise ValueError(
+            "client needs a Dask array among the inputs, or paths for all of them, "
+            f"but {others[0]} is no path"
+        )
+    link = Link(BatchRunner(options.checks, client, values), runs_batches=True)
+    return run(options, operands(read(values), by_name=True), goal, link)
 
 
-class Dealer:
+class BatchRunner:
     """The engine calls this once it has paired the names."""
 
-    def __init__(self, recipe: tasks.Recipe, client: Any, files: Sequence[File]) -> None:
+    def __init__(self, checks: tasks.Checks, client: Any, files: Mapping[str, File]) -> None:
         # A worker has a working directory of its own.
-        sent = [(os.path.join(os.getcwd(), file.path), file.description) for file in files]
-        self.client, self.task = client, tasks.task(tasks.compare_batch, recipe, sent)
+        here = os.getcwd()
+        sent = {role: (os.path.join(here, f.path), f.description) for role, f in files.items()}
+        self.client, self.task = client, tasks.task(tasks.compare_batch, checks, sent)
 
     def batches(self) -> int:
         # A cluster that scales on demand has no workers until it has work.
         return _BATCHES_PER_THREAD * max(4, int(sum(self.client.nthreads().values())))
 
-    def deal(self, orders: Sequence[bytes]) -> list[bytes]:
+    def run_batches(self, requests: Sequence[bytes]) -> list[bytes]:
         name = f"tensorcmp-compare-{os.urandom(16).hex()}"
-        graph = {(name, k): (self.task, order) for k, order in enumerate(orders)}
+        graph = {(name, k): (self.task, request) for k, request in enumerate(requests)}
         return list(self.client.get(graph, list(graph))) if graph else []

@@ -1,8 +1,9 @@
-"""How chunked arrays are cut into shares, and which parts of which chunks a share takes."""
+"""How chunked arrays are cut into partitions, and which parts of which chunks each takes."""
 
 import bisect
 import itertools
 import math
+import operator
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
@@ -12,6 +13,9 @@ from tensorcmp._native import Link
 Box: TypeAlias = tuple[tuple[int, int], ...]
 Index: TypeAlias = tuple[int, ...]
 
+#: For each axis, whether an operand is broadcast along it.
+Repeats: TypeAlias = tuple[bool, ...]
+
 
 class Span(NamedTuple):
     """A range of row-major indices, made of whole tiles."""
@@ -20,7 +24,7 @@ class Span(NamedTuple):
     end: int
 
 
-Share: TypeAlias = Span | Box
+Partition: TypeAlias = Span | Box
 
 #: Up to this many elements, moving chunks costs little, and buys the very sums of one machine.
 MOST_REGROUPED = 1 << 26
@@ -66,8 +70,8 @@ def _overlaps(edges: list[int], bounds: tuple[int, int]) -> list[tuple[int, tupl
     return [(k, (low, high)) for k, (low, high) in cuts if low < high]
 
 
-def shares(grids: Sequence[Grid]) -> Sequence[Share]:
-    """Shares that keep to one grid's chunks as far as they can, so that those need not move."""
+def partitions(grids: Sequence[Grid]) -> Sequence[Partition]:
+    """Partitions that keep to one grid's chunks as far as they can, so that those need not move."""
     lead = max(grids, key=Grid.is_in_order)
     size, run = math.prod(lead.shape), math.prod(lead.largest[lead.cut :])
     if not lead.is_in_order() and size > MOST_REGROUPED and run >= LEAST_RUN:
@@ -95,9 +99,9 @@ def _starts(grid: Grid) -> list[int]:
     return starts
 
 
-def boxes(share: Share, shape: Index) -> list[Box]:
-    """A share as boxes, in row-major order."""
-    return _span_boxes(*share, shape) if isinstance(share, Span) else [share]
+def boxes(partition: Partition, shape: Index) -> list[Box]:
+    """A partition as boxes, in row-major order."""
+    return _span_boxes(*partition, shape) if isinstance(partition, Span) else [partition]
 
 
 def _span_boxes(start: int, end: int, shape: Index) -> list[Box]:
@@ -115,6 +119,35 @@ def _span_boxes(start: int, end: int, shape: Index) -> list[Box]:
         return in_row(start, end)
     whole = [((first, last), *((0, n) for n in shape[1:]))] if first < last else []
     return [*in_row(start, first * row_len), *whole, *in_row(last * row_len, end)]
+
+
+def repeated_axes(walk: Sequence[tuple[int, int]], shape: Index) -> Repeats:
+    """From the extent and the stride of each axis that a view walks its elements by.
+
+    Those axes may join or split the shape's. One of the shape's is repeated if it is within a run
+    of them that have no stride.
+    """
+    runs, start = [], 1
+    for is_repeat, axes in itertools.groupby((a for a in walk if a[0] > 1), lambda a: a[1] == 0):
+        end = start * math.prod(extent for extent, _ in axes)
+        runs += [(start, end)] if is_repeat else []
+        start = end
+    bounds = itertools.pairwise(itertools.accumulate(shape, operator.mul, initial=1))
+    return tuple(
+        low < high and any(low % start == 0 and end % high == 0 for start, end in runs)
+        for low, high in bounds
+    )
+
+
+def narrowed(box: Box, repeats: Repeats) -> Box:
+    """Where a box's elements are in an array that has an extent of 1 on the repeated axes."""
+    return widened(box, ((0, 1),) * len(box), repeats)
+
+
+def widened(part: Box, box: Box, repeats: Repeats) -> Box:
+    """What a part of `narrowed(box)` stands for."""
+    axes = zip(part, box, repeats, strict=True)
+    return tuple(whole if is_repeat else own for own, whole, is_repeat in axes)
 
 
 def extents(box: Box) -> Index:

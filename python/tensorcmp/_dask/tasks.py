@@ -1,24 +1,31 @@
 """What runs on the workers."""
 
-from collections.abc import Callable, Sequence
+import itertools
+import math
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tensorcmp._arrays import as_tensor
-from tensorcmp._dask.geometry import Box, Index, Share, boxes, extents, origin, volume
-from tensorcmp._native import VERSION, Comparison, Input, Tensor, Worker
+from tensorcmp._dask.geometry import Box, Partition, extents, origin, volume
+from tensorcmp._native import VERSION, Input, Tensor, Worker
 
-#: Makes the client's comparison anew.
-Recipe: TypeAlias = Callable[[], Comparison]
+#: The caller's own functions, which the criteria in a request know by their numbers.
+Checks: TypeAlias = Sequence[Callable[..., object]]
 
-#: A box of an array, after the coordinates of its first element.
-Patch: TypeAlias = tuple[Index, Any]
+#: A box of an operand, and an array that broadcasts to it.
+Piece: TypeAlias = tuple[Box, Any]
 
-#: The type and the codes of a share of a side that the client holds.
-Shipped: TypeAlias = tuple[str, bytes] | None
+
+class Codes(NamedTuple):
+    """Elements that the client has sent."""
+
+    data: bytes
+    dtype: str
+    shape: tuple[int, ...]
 
 
 def task(function: Callable[..., Any], *arguments: Any) -> Callable[..., Any]:
@@ -57,8 +64,13 @@ def gather(dtype: str, box: Box, indices: NDArray[np.int64], chunk: Any) -> byte
     return Worker.codes_at(_checked(chunk, dtype, box), indices.tolist())
 
 
-def cut(dtype: str, box: Box, parts: Sequence[Box], copies: bool, chunk: Any) -> list[Patch]:
-    """A view would keep all of the chunk alive, so slivers are copies."""
+def cut(
+    dtype: str, box: Box, parts: Sequence[tuple[Box, Box]], copies: bool, chunk: Any
+) -> list[Piece]:
+    """Each part comes with the box that it stands for.
+
+    A view would keep all of the chunk alive, so slivers are copies.
+    """
     _checked(chunk, dtype, box)
 
     def take(part: Box) -> Any:
@@ -68,42 +80,44 @@ def cut(dtype: str, box: Box, parts: Sequence[Box], copies: bool, chunk: Any) ->
         view = chunk[tuple(slice(start - first, end - first) for (start, end), first in bounds)]
         return view.copy() if copies else view
 
-    return [(origin(part), take(part)) for part in parts]
+    return [(whole, take(part)) for part, whole in parts]
 
 
 def scan(
-    recipe: Recipe,
-    order: bytes,
-    shape: Index,
-    share: Share,
-    shipped: Sequence[Shipped],
-    *cuts: Sequence[list[Patch]],
+    checks: Checks,
+    request: bytes,
+    partition: Partition,
+    sent: Sequence[list[Piece]],
+    *cuts: Sequence[list[Piece]],
 ) -> bytes:
-    sides = []
-    for own, side in zip(shipped, cuts, strict=True):
-        patches = [(at, _tensor(part)) for patches in side for at, part in patches]
-        patches += _unpacked(*own, boxes(share, shape)) if own else []
-        sides.append(sorted(patches, key=lambda patch: patch[0]))
-    return Worker.scan(recipe(), order, share, sides)
+    """For each operand, `sent` has the client's pieces, and `cuts` those of each chunk."""
+    operands = []
+    for own, by_chunk in zip(sent, cuts, strict=True):
+        pieces = sorted(itertools.chain(own, *by_chunk), key=lambda piece: origin(piece[0]))
+        operands.append([(origin(box), _filling(box, part)) for box, part in pieces])
+    return Worker(checks).run_task(request, partition, operands)
 
 
-def _unpacked(dtype: str, codes: bytes, parts: Sequence[Box]) -> list[tuple[Index, Tensor]]:
-    patches, rest = [], memoryview(codes)
-    size = len(codes) // sum(map(volume, parts))
-    for part in parts:
-        own, rest = rest[: volume(part) * size], rest[volume(part) * size :]
-        patches.append((origin(part), Tensor.from_bytes(own, dtype, extents(part))))
-    return patches
+def _filling(box: Box, part: Any) -> Tensor:
+    """A view, in which the elements repeat if there are too few."""
+    if not isinstance(part, Codes):
+        fits = np.shape(part) == extents(box)
+        return _tensor(part if fits else np.broadcast_to(part, extents(box)))
+    size = len(part.data) // math.prod(part.shape)
+    codes = np.frombuffer(part.data, f"S{size}").reshape(part.shape)
+    tensor = Tensor._from_buffer(np.broadcast_to(codes, extents(box)), part.dtype)
+    assert tensor is not None
+    return tensor
 
 
-def mask(recipe: Recipe, order: bytes, shape: Index, box: Box, *sides: Any) -> NDArray[np.bool_]:
-    close = scan(recipe, order, shape, box, *sides) if volume(box) else b""
+def element_verdicts(checks: Checks, request: bytes, box: Box, *pieces: Any) -> NDArray[np.bool_]:
+    close = scan(checks, request, box, *pieces) if volume(box) else b""
     return np.frombuffer(bytearray(close), np.bool_).reshape(extents(box))
 
 
-def compare_batch(recipe: Recipe, files: Sequence[tuple[str, Any]], order: bytes) -> bytes:
-    inputs = (Input.of_file(path, description) for path, description in files)
-    return Worker.compare_batch(recipe(), order, *inputs)
+def compare_batch(checks: Checks, files: Mapping[str, tuple[str, Any]], request: bytes) -> bytes:
+    inputs = {role: Input.of_file(*file) for role, file in files.items()}
+    return Worker(checks).run_batch(request, (inputs.pop("actual"), inputs.pop("expected"), inputs))
 
 
 def boxed(answer: bytes) -> NDArray[np.object_]:

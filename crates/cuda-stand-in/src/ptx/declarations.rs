@@ -1,6 +1,6 @@
 //! Registers, variables, kernels and device functions.
 
-use super::flow::Callee;
+use super::parser::Callee;
 use super::{Parsed, Parser};
 use crate::program::{Kernel, Operand, Space, Step, WINDOW};
 use crate::semantics::Type;

@@ -10,14 +10,6 @@ use crate::semantics::{Function, Type};
 
 const ALWAYS: Operand = Operand { register: ZERO, constant: 1 };
 
-pub(super) struct Callee<'a> {
-    /// The addresses of its results, and then of its parameters.
-    pub(super) addresses: Vec<u64>,
-    /// Holds the step to return to.
-    pub(super) link: Register,
-    pub(super) calls: Vec<&'a str>,
-}
-
 impl<'a> Parser<'a> {
     pub(super) fn guarded_instruction(&mut self) -> Parsed {
         let (guard, opcode) = (self.operand()?, self.tokens.next()?);

@@ -4,32 +4,18 @@ mod arithmetic;
 mod declarations;
 mod flow;
 mod instructions;
+mod parser;
 mod scopes;
 mod tokens;
 
 use std::collections::HashMap;
 
-use self::flow::Callee;
+use self::parser::Parser;
 use self::scopes::Scopes;
-use self::tokens::Tokens;
+use self::tokens::{Parsed, Tokens};
 use crate::error::{Code, Result};
 use crate::memory::Memory;
 use crate::program::{Program, Step, quote};
-
-type Parsed<T = ()> = std::result::Result<T, String>;
-
-struct Parser<'a> {
-    tokens: Tokens<'a>,
-    scopes: Scopes<'a>,
-    program: Program,
-    callees: HashMap<&'a str, Callee<'a>>,
-    /// The device function being read. There is none in a kernel.
-    function: Option<&'a str>,
-    /// Where the current statement starts.
-    origin: usize,
-    memory: &'a mut Memory,
-    device: usize,
-}
 
 /// Loads a module, with its variables in the memory of `device`.
 pub(crate) fn load(source: &str, memory: &mut Memory, device: usize) -> Result<Program> {

@@ -1,6 +1,6 @@
 //! Cuts PTX into tokens. A word keeps its dots, so `ld.global.v4.b32` is one.
 
-use super::Parsed;
+pub(super) type Parsed<T = ()> = std::result::Result<T, String>;
 
 pub(super) struct Tokens<'a> {
     source: &'a str,

@@ -1,6 +1,13 @@
 //! The float formats that `cvt` reads and writes.
 
-use super::Rounding;
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) enum Rounding {
+    #[default]
+    Nearest,
+    Zero,
+    Down,
+    Up,
+}
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Format {

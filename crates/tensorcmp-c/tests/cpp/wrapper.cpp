@@ -128,6 +128,38 @@ TEST(Options, ReachTheLibrary) {
   EXPECT_FALSE(allclose(values, values, {}, strict));
 }
 
+TEST(Options, HoldAMaskTolerancesAndAnUpdate) {
+  const bool first_row[] = {true, false};
+  const std::vector<float> tolerances = {0, 0, 2};
+  const TensorView actual(others, {2, 3}), expected(values, {2, 3});
+  tensorcmp::Options masked, graded, update;
+  masked.where = first_row;
+  TENSORCMP_EXPECT_CLOSE(actual, expected, {}, masked);
+  EXPECT_EQ(compare(actual, expected, {}, masked).compared(), 3u);
+  EXPECT_EQ(compare(actual, values).compared(), std::nullopt);
+  expect_error(TENSORCMP_ERROR_SHAPE_MISMATCH, "[2]",
+               [&] { return allclose(others, values, {}, masked); });
+
+  graded.atol = tolerances;
+  EXPECT_EQ(compare(actual, expected, {}, graded).margin(), 0.5);
+  EXPECT_EQ(compare(actual, expected, {}, graded).margin(1), std::nullopt);
+
+  const std::vector<float> before = {1.00001f, 2.00002f}, unchanged = before, after = {1, 2};
+  update.before = before;
+  EXPECT_TRUE(allclose(unchanged, after));
+  EXPECT_NONFATAL_FAILURE(TENSORCMP_EXPECT_CLOSE(unchanged, after, {}, update), "FAIL");
+}
+
+TEST(Options, SetThePrecisionAndTheShareThatMayFail) {
+  const std::vector<float> rounded = {1.0005f, 2.001f}, exact = {1, 2};
+  tensorcmp::Options coarse, lenient;
+  coarse.precision = "tf32";
+  EXPECT_FALSE(allclose(rounded, exact));
+  EXPECT_TRUE(allclose(rounded, exact, {}, coarse));
+  lenient.allow = 0.2;
+  EXPECT_TRUE(allclose(others, values, "exact", lenient));
+}
+
 TEST(Check, MayAcceptAndMayThrowOnAnyThread) {
   const std::vector<float> ones(1 << 20, 1), twos(1 << 20, 2);
   std::atomic<bool> throws = false;

@@ -26,19 +26,20 @@ fn list(entries: &'static [i64]) -> *const i64 {
     entries.as_ptr()
 }
 
-/// In each of the three places that take a tensor.
+/// In each place that takes a tensor. An extra may be null.
 #[track_caller]
 fn assert_refused(wrong: *const Tensor, code: i32, part: &str) {
-    let (good, options) = (good(), Options { baseline: wrong, ..options() });
-    let calls = [
-        ("actual", wrong, &raw const good, null()),
-        ("expected", &raw const good, wrong, null()),
-        ("baseline", &raw const good, &raw const good, &raw const options),
+    let good = &good();
+    let calls: [(_, *const Tensor, *const Tensor, _); _] = [
+        ("actual", wrong, good, options()),
+        ("expected", good, wrong, options()),
+        ("baseline", good, good, Options { baseline: wrong, ..options() }),
+        ("where", good, good, Options { r#where: wrong, ..options() }),
+        ("atol", good, good, Options { atol: wrong, ..options() }),
+        ("before", good, good, Options { before: wrong, ..options() }),
     ];
-    for (side, actual, expected, options) in
-        calls.into_iter().take(3 - usize::from(wrong.is_null()))
-    {
-        assert!(!run(actual, expected, None, options).passed);
+    for (side, actual, expected, options) in &calls[..if wrong.is_null() { 2 } else { 6 }] {
+        assert!(!run(*actual, *expected, None, options).passed);
         assert_last_error(code, part);
         assert!(last_error().1.starts_with(side));
     }

@@ -83,6 +83,49 @@ fn a_device_buffer_against_one_on_the_host() {
 }
 
 #[test]
+fn each_extra_is_read_after_the_work_of_its_own_stream() {
+    let (main, other) = (Stream::on(0), Stream::on(0));
+    let verdict = |actual: &[f32], options: Options| {
+        let json = run(&main.tensor(actual), &main.tensor(&RIGHT), None, &options).json;
+        assert_eq!(json["tensors"][0]["device"], "cuda:0", "{json}");
+        json["verdict"] == "pass"
+    };
+    for (last, is_masked) in [(true, false), (false, true)] {
+        let data = other.upload(&[true, true, true, last]).cast();
+        let mask = Tensor { data, dtype: c"bool".as_ptr(), ..other.tensor(&RIGHT) };
+        assert_eq!(verdict(&WRONG, Options { r#where: &mask, ..options() }), is_masked);
+    }
+    for (last, is_enough) in [(0.5, false), (1.0, true)] {
+        let atol = other.tensor(&[0.0, 0.0, 0.0, last]);
+        assert_eq!(verdict(&WRONG, Options { atol: &atol, ..options() }), is_enough);
+    }
+    let before = RIGHT.map(|x| x * 1.000_01);
+    for (actual, is_updated) in [(before, false), (RIGHT, true)] {
+        let before = other.tensor(&before);
+        assert_eq!(verdict(&actual, Options { before: &before, ..options() }), is_updated);
+    }
+    for (trusted, is_as_far) in [(before, false), (WRONG, true)] {
+        let baseline = other.tensor(&trusted);
+        assert_eq!(verdict(&WRONG, Options { baseline: &baseline, ..options() }), is_as_far);
+    }
+}
+
+#[test]
+fn a_mask_may_be_on_the_other_side_of_the_bus() {
+    let (stream, rows) = (Stream::on(0), [true, false]);
+    let on_host = tensor(rows.as_ptr(), c"bool", &[2]);
+    let data = stream.upload(&rows).cast();
+    let on_device = Tensor { data, dtype: on_host.dtype, rank: 1, ..stream.tensor(&RIGHT) };
+    for (actual, expected, mask) in [
+        (stream.tensor(&WRONG), stream.tensor(&RIGHT), on_host),
+        (floats(&WRONG, &SHAPE), floats(&RIGHT, &SHAPE), on_device),
+    ] {
+        let json = run(&actual, &expected, None, &Options { r#where: &mask, ..options() }).json;
+        assert!(json["verdict"] == "pass" && json["tensors"][0]["compared"] == 2, "{json}");
+    }
+}
+
+#[test]
 fn a_dltensor_on_the_device() {
     let (producer, other, by_column) = (Stream::on(0), Stream::on(0), [1, 2]);
     let expected = other.tensor(&RIGHT);

@@ -127,7 +127,7 @@ fn structs() -> Claims {
                     has_type(&format!("(({name}*)0)->{}", stringify!($field)), || $field),
                 )*
             ];
-            (&*name.leak(), conditions.join(" && "))
+            (&*name.leak(), conditions.join(" && ").replace("r#", ""))
         }),*]};
     }
     claims! {
@@ -135,7 +135,10 @@ fn structs() -> Claims {
             struct_size data dtype rank shape strides layout bytes packed device_type device_id
             stream dlpack
         }
-        Options { struct_size name baseline check check_context threads strict }
+        Options {
+            struct_size name baseline check check_context threads strict r#where atol before
+            precision allow
+        }
         OnednnElement { struct_size dtype index raw exp got diff rel threshold }
     }
 }

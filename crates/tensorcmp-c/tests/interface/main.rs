@@ -14,6 +14,7 @@ mod arguments;
 mod caller;
 mod comparisons;
 mod cuda;
+mod extras;
 mod header;
 mod rules;
 mod toolchain;

@@ -75,6 +75,10 @@ fn a_report_replaces_nothing_but_a_report() {
     folder.refuses_untouched("--html f32.npy void.npy", "EXPECTED");
     folder.refuses_untouched("f32.npy void.npy --junit hard.xml", "it is an input");
     folder.refuses_untouched("f32.npy absent.npy --junit ./absent.npy", "it is an input");
+    folder.write("blank", b"");
+    for flag in ["--where", "--atol-from", "--before", "--baseline", "--config"] {
+        folder.refuses_untouched(&format!("{PASS} {flag} blank --html ./blank"), "it is an input");
+    }
     folder.refuses(&format!("{PASS} --junit ."), "io", "is a directory");
     folder.refuses(&format!("{PASS} --junit absent/"), "io", "is a directory");
 }

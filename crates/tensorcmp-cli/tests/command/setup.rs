@@ -43,6 +43,7 @@ fn bash_completes_flags_values_commands_and_files() {
     assert_eq!(offers("--str"), "--strict");
     assert_eq!(offers("a e -c cu"), "cutlass");
     assert_eq!(offers("inspect a --dtype bf"), "bf16");
+    assert_eq!(offers("a e --precision tf"), "tf32");
     assert_eq!(offers("i"), "inspect");
     assert!(offers("c").starts_with("criteria ") && offers("c").contains("columns.bin"));
     // With no offer, bash falls back on files.

@@ -11,7 +11,9 @@ const COMPARING: &str = "-V, --version; -c, --criterion <SPEC>; --rtol <RTOL>; -
     --rename <REGEX=NEW>; --config <FILE>; --actual-dtype <TYPE>; --actual-shape <SHAPE>; \
     --actual-layout <TAG>; --expected-dtype <TYPE>; --expected-shape <SHAPE>; \
     --expected-layout <TAG>; --junit <FILE>; --html <FILE>; -q, --quiet; \
-    --completions <SHELL>; --man; --actual-format <NAME>; --expected-format <NAME>";
+    --completions <SHELL>; --man; --actual-format <NAME>; --expected-format <NAME>; \
+    --where <PATH>; --atol-from <PATH>; --atol-dtype <TYPE>; --before <PATH>; --precision <TYPE>; \
+    --allow <SHARE>";
 
 /// As a command's help lists them, sorted.
 pub(crate) fn flags(name: &str) -> Vec<String> {

@@ -5,10 +5,10 @@ use std::ptr;
 
 use cuda_stand_in::StandIn;
 use cudarc::driver::sys;
-use tensorcmp::{AsTensor, Comparison, DType, Detail, Report, TensorView, ViewBuilder};
+use tensorcmp::{AsTensor, Comparison, DType, Detail, Operands, Report, TensorView, ViewBuilder};
 use tensorcmp_cuda::Stream;
 
-use crate::support::{Tensor, assert_same};
+use crate::support::{Tensor, assert_same, normals};
 
 pub(crate) fn stand_in() -> &'static StandIn {
     cuda_stand_in::install_with_cache(concat!(env!("CARGO_TARGET_TMPDIR"), "/kernels"))
@@ -156,30 +156,64 @@ pub(crate) fn assert_same_summary(report: &Report, reference: &Report, context: 
 
 /// Runs all three passes on the device and on the CPU. `None` if the criterion refuses the types.
 #[track_caller]
-pub(crate) fn check_views(
+fn check_both(
     comparison: &Comparison,
-    on_device: [&TensorView; 2],
-    on_host: [impl AsTensor; 2],
+    on_device: Operands<&TensorView>,
+    on_host: Operands<&dyn AsTensor>,
     context: &str,
 ) -> Option<Report> {
-    let ([a, e], [host_a, host_e]) = (on_device, &on_host);
     let comparison = comparison.clone().detail(Detail::Metrics);
-    let reference = match comparison.compare(host_a, host_e) {
+    let reference = match comparison.compare_operands(on_host) {
         Err(error) if error.code() == tensorcmp::ErrorCode::UnsupportedDtype => return None,
         result => result.unwrap(),
     };
-    let context = format!("{context}, {a:?} against {e:?}");
-    if let Ok(close) = comparison.isclose(host_a, host_e) {
-        let ours = comparison.isclose(a, e).unwrap();
+    let context = format!("{context}, {on_device:?}");
+    let on_device = on_device.map(|&view| view as &dyn AsTensor);
+    if let Ok(close) = comparison.isclose_operands(on_host) {
+        let ours = comparison.isclose_operands(on_device).unwrap();
         assert_eq!(ours.len(), close.len());
         let differing = ours.iter().zip(&close).position(|(x, y)| x != y);
         assert_eq!(differing, None, "{context}: an element's verdict");
     }
-    assert_eq!(comparison.allclose(a, e), Ok(reference.passed()), "{context}");
-    let report = comparison.compare(a, e).unwrap();
+    assert_eq!(comparison.allclose_operands(on_device), Ok(reference.passed()), "{context}");
+    let report = comparison.compare_operands(on_device).unwrap();
     assert_eq!(report.tensors[0].device, Some("cuda:0"), "{context}");
     assert_same_summary(&report, &reference, &context);
     Some(report)
+}
+
+#[track_caller]
+pub(crate) fn check_views(
+    comparison: &Comparison,
+    [actual, expected]: [&TensorView; 2],
+    on_host: [impl AsTensor; 2],
+    context: &str,
+) -> Option<Report> {
+    let on_host = Operands::new(&on_host[0], &on_host[1]);
+    check_both(comparison, Operands::of(actual, expected), on_host, context)
+}
+
+/// Lends `work` copies of the operands on the device.
+pub(crate) fn with_uploaded<T>(
+    caller: &Caller,
+    operands: Operands<&Tensor>,
+    work: impl FnOnce(Operands<&TensorView>) -> T,
+) -> T {
+    let buffers = operands.map(|&tensor| (caller.upload(&tensor.bytes), tensor));
+    work(buffers.map(|(buffer, like)| buffer.view(like)).each_ref())
+}
+
+/// `criteria` has spaces between them.
+#[track_caller]
+pub(crate) fn check_operands(
+    caller: &Caller,
+    operands: Operands<&Tensor>,
+    criteria: &str,
+) -> Option<Report> {
+    let comparison =
+        criteria.split(' ').fold(Comparison::new(), |all, one| all.criterion(one).unwrap());
+    let on_host = operands.map(|&tensor| tensor as &dyn AsTensor);
+    with_uploaded(caller, operands, |views| check_both(&comparison, views, on_host, criteria))
 }
 
 #[track_caller]
@@ -187,10 +221,25 @@ pub(crate) fn check(
     caller: &Caller,
     actual: &Tensor,
     expected: &Tensor,
-    criterion: &str,
+    criteria: &str,
 ) -> Option<Report> {
-    let comparison =
-        criterion.split(' ').fold(Comparison::new(), |all, one| all.criterion(one).unwrap());
-    let (a, e) = (caller.upload(&actual.bytes), caller.upload(&expected.bytes));
-    check_views(&comparison, [&a.view(actual), &e.view(expected)], [actual, expected], criterion)
+    check_operands(caller, Operands::of(actual, expected), criteria)
+}
+
+/// One for the general kernels, and one for those that are built for a job.
+pub(crate) fn callers() -> [Caller; 2] {
+    [Caller::new(), Caller::specialising()]
+}
+
+/// `expected`, off by about `error` of each value.
+pub(crate) fn noisy(expected: &[f64], error: f64) -> Vec<f64> {
+    expected
+        .iter()
+        .zip(normals(expected.len(), 99))
+        .map(|(e, noise)| e * (1.0 + error * noise))
+        .collect()
+}
+
+pub(crate) fn tensor(dtype: DType, values: &[f64]) -> Tensor {
+    Tensor::from_values(dtype, values.iter().copied())
 }

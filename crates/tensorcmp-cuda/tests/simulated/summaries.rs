@@ -5,29 +5,12 @@ use std::sync::{Arc, Mutex};
 use tensorcmp::{Comparison, DType, criteria::Onednn};
 
 use crate::{
-    harness::{Caller, assert_same_summary, check, check_views, stand_in},
-    support::{Tensor, normals, under},
+    harness::{Caller, assert_same_summary, callers, check, check_views, noisy, stand_in, tensor},
+    support::{normals, under},
 };
 
 /// More than two tiles of the fast path, and no whole number of groups.
 const LEN: usize = 2 * 4096 + 101;
-
-fn callers() -> [Caller; 2] {
-    [Caller::new(), Caller::specialising()]
-}
-
-/// `expected`, off by about `error` of each value.
-fn noisy(expected: &[f64], error: f64) -> Vec<f64> {
-    expected
-        .iter()
-        .zip(normals(expected.len(), 99))
-        .map(|(e, noise)| e * (1.0 + error * noise))
-        .collect()
-}
-
-fn tensor(dtype: DType, values: &[f64]) -> Tensor {
-    Tensor::from_values(dtype, values.iter().copied())
-}
 
 #[test]
 fn metrics_are_accurate_at_any_magnitude_and_spread() {

@@ -1,10 +1,14 @@
 //! Small launches of every kernel and of the hot variants, for `scripts/check-kernels` to record.
 
-use tensorcmp::DType::{self, *};
+use tensorcmp::{
+    AsTensor,
+    DType::{self, *},
+    Operands, Role,
+};
 
 use crate::{
     cases::CRITERIA,
-    harness::{Caller, check, check_views},
+    harness::{Caller, check, check_operands, check_views, with_uploaded},
     support::{Tensor, normals, under},
 };
 
@@ -30,6 +34,38 @@ fn hot() {
             assert_eq!(comparison.compare(&a, &e).unwrap().tensors[0].mismatches, Some(1));
         }
     }
+}
+
+#[test]
+#[ignore = "scripts/check-kernels runs it"]
+fn hot_with_masks() {
+    let caller = Caller::specialising();
+    let dense = Tensor::from_codes(Bool, (0..6 * 32).map(|k| u64::from(k % 7 != 0)));
+    for mask in [dense.reshaped(&[6, 32]), Tensor::from_codes(I64, [1, 1, 0, 1, 0, 1])] {
+        for dtypes in [[F32, F32], [Bf16, Bf16], [F16, F32]] {
+            let [actual, expected] = pair(dtypes, 6);
+            let operands = Operands::of(&actual, &expected).with(Role::Where, &mask);
+            with_uploaded(&caller, operands, |views| {
+                let views = views.map(|&view| view as &dyn AsTensor);
+                assert_eq!(under("auto").allclose_operands(views), Ok(false));
+                let report = under("auto").compare_operands(views).unwrap();
+                assert_eq!(report.tensors[0].mismatches, Some(1));
+            });
+        }
+    }
+}
+
+#[test]
+#[ignore = "scripts/check-kernels runs it"]
+fn general_with_extras() {
+    let (caller, [actual, expected]) = (Caller::new(), pair([F32; 2], 40));
+    let mask = Tensor::from_codes(Bool, (0..40).map(|k| u64::from(k != 3)));
+    let atol = Tensor::from_values(F16, [0.5; 32]);
+    let before = Tensor::from_values(F32, normals(40 * 32, 3)).reshaped(&[40, 32]);
+    let masked = Operands::of(&actual, &expected).with(Role::Where, &mask);
+    assert!(check_operands(&caller, masked.with(Role::Atol, &atol), "allclose").is_some());
+    assert!(check_operands(&caller, masked.with(Role::Before, &before), "auto").is_some());
+    assert!(check_operands(&caller, masked.with(Role::Baseline, &before), "baseline").is_some());
 }
 
 #[test]

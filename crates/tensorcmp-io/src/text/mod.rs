@@ -25,7 +25,7 @@ use lines::Lines;
 use opening::{Opening, Style};
 use survey::Survey;
 use table::Table;
-use tensorcmp::Result;
+use tensorcmp::{DType, Result};
 
 use crate::{
     contents::Contents,
@@ -52,7 +52,9 @@ fn recognise(source: &Source) -> Likeness {
         let has_many_digits = 5 * count(u8::is_ascii_digit) > count(|&byte| byte > b' ');
         has_cells && has_many_digits && 10 * count(|byte| !byte.is_ascii()) < head.len()
     };
-    let may_be_raw = source.may_be_raw() || source.extension == "bin";
+    // Raw bools are nothing but control bytes.
+    let is_bool = source.hints.dtype == Some(DType::Bool);
+    let may_be_raw = (source.may_be_raw() || source.extension == "bin") && !is_bool;
     match !head.iter().any(is_control) && (!may_be_raw || is_plain()) {
         true => Likeness::Possible,
         false => Likeness::None,
@@ -89,7 +91,7 @@ fn read_printed(opening: &Opening, context: &mut Context) -> Result<Contents> {
 fn read_table(mut table: Table, context: &mut Context) -> Result<Contents> {
     let (hints, spill) = (context.use_hints(), &mut context.spill);
     let wanted = hints.shape.as_deref().map(element_count).transpose()?;
-    let survey = Survey::of(&mut table, wanted)?;
+    let survey = Survey::of(&mut table, wanted, hints.dtype)?;
     let dtype = hints.dtype.map_or_else(|| survey.dtype(), Ok)?;
     let stored = elements::store(dtype, survey.shape(), hints, spill, |elements| {
         table.rows.into_iter().try_for_each(|line| {

@@ -31,9 +31,14 @@ pub(super) struct Survey<'a> {
 
 impl<'a> Survey<'a> {
     /// `wanted` is the number of elements in the shape that the user gave. With one, rows may
-    /// differ in length, and it settles some doubts.
-    pub(super) fn of(table: &mut Table<'a>, wanted: Option<usize>) -> Result<Self> {
-        let is_one_column = settle_lone_commas(table, wanted)?;
+    /// differ in length, and it settles some doubts. So does `dtype`, as bools have no fractions.
+    pub(super) fn of(
+        table: &mut Table<'a>,
+        wanted: Option<usize>,
+        dtype: Option<DType>,
+    ) -> Result<Self> {
+        let may_have_fractions = dtype != Some(DType::Bool) || wanted.is_some();
+        let is_one_column = may_have_fractions && settle_lone_commas(table, wanted)?;
         let mut survey = Self::default();
         for line in table.rows.every() {
             if line.is_empty() {

@@ -2,8 +2,11 @@
 
 use std::{any::Any, ops::Range, panic::RefUnwindSafe};
 
-use super::{DeviceRule, Frame, Live, LiveQuery, Ranked, RowSummary, Scanned, TallyKind};
-use crate::{DType, Result, tensor::Axis};
+use super::{
+    DeviceRule, Frame, LineSummary, LineSums, Live, LiveQuery, Ranked, Reduction, Rounding,
+    Scanned, TallyKind,
+};
+use crate::{DType, Operands, Result, tensor::Axis};
 
 /// An accelerator's queue of work. Each call runs after all that is already queued, and returns
 /// once its answer is on the host. No range or list that it is given is empty.
@@ -18,53 +21,59 @@ pub trait Device: Any + Send + Sync + RefUnwindSafe {
     fn gather(&self, tensor: &Placement, indices: &[usize], codes: &mut [u8]) -> Result<()>;
 
     /// Cuts the job into tiles, and summarises each.
-    fn scan(&self, job: &Job, goal: Goal) -> Result<Scanned>;
+    fn scan(&self, job: &Job, kind: ScanKind) -> Result<Scanned>;
 
-    /// Sums the rows of the job's first rule, over a range of whole rows. A row that lies inside one
-    /// tile is judged or, if `kept` has a place for every row, has its two sums put there.
-    fn rows(&self, job: &Job, kept: &mut [[f64; 2]]) -> Result<Vec<RowSummary>>;
+    /// Judges the rows of the job's reduction by its limit, and summarises each tile.
+    fn judge_lines(&self, job: &Job) -> Result<Vec<LineSummary>>;
+
+    /// The sums of every line of the job's reduction, in order.
+    fn sum_lines(&self, job: &Job) -> Result<Vec<LineSums>>;
 
     /// The ten elements that rank highest, and perhaps others, in any order. They are among those
     /// rejected or, if no rule judges, among those that differ.
     fn rank(&self, job: &Job, by_severity: bool) -> Result<Vec<Ranked>>;
 
     /// Appends each element's verdict.
-    fn mask(&self, job: &Job, close: &mut Vec<bool>) -> Result<()>;
+    fn element_verdicts(&self, job: &Job, close: &mut Vec<bool>) -> Result<()>;
 
     /// How many of expected's elements answer the query, and as many of them as it has room for.
     fn find_live(&self, job: &Job, query: LiveQuery) -> Result<(u64, Vec<Live>)>;
 }
 
-/// Some elements of two tensors, and the rules to apply to them.
+/// Some elements of the operands, and what to do with them.
+///
+/// An element that the mask does not select is passed over by everything, and counts as close.
 #[derive(Clone)]
 pub struct Job<'a> {
-    /// Actual, then expected.
-    pub operands: &'a [Operand<'a>; 2],
-    /// Row-major indices.
+    /// They all have one shape: extras are broadcast by strides of zero.
+    pub operands: &'a Operands<Operand<'a>>,
+    /// Row-major indices. A job for lines has them all.
     pub range: Range<usize>,
     /// At most [`Job::MAX_RULES`].
     pub rules: &'a [DeviceRule],
     /// Whether the rules judge elements. An element that any of them rejects is rejected.
     pub judges: bool,
-    /// What to gather for the first rule.
+    /// What a scan gathers, for the first rule or for the reduction.
     pub tally: TallyKind,
+    /// For the lines, and for [`TallyKind::LineDoubt`].
+    pub reduction: Option<Reduction>,
+    /// Set if the reduction, or the search for live values, is of the change from `before`.
+    pub change: Option<Rounding>,
 }
 
 impl Job<'_> {
     /// The most that one job takes.
     pub const MAX_RULES: usize = 8;
-    /// The most that [`Device::rows`] keeps at once.
-    pub const MAX_KEPT_ROWS: usize = 1 << 15;
 }
 
 /// How much a scan must find out.
 #[derive(Clone, Copy)]
-pub enum Goal {
+pub enum ScanKind {
     /// After any rejection, the rest of the summary may be incomplete.
     Verdict,
     /// Every rejection, and the tally.
     Count,
-    /// The measures too.
+    /// The measures too, and the margin if just one rule judges.
     Report {
         /// What the sums are relative to.
         frame: Frame,
@@ -73,7 +82,7 @@ pub enum Goal {
     },
 }
 
-/// One side of a job.
+/// One tensor of a job.
 pub enum Operand<'a> {
     /// In the device's memory.
     Resident(Placement<'a>),

@@ -2,18 +2,20 @@
 
 mod cluster;
 mod device;
-mod resident;
+mod lines;
 mod rule;
 mod source;
 mod summaries;
 mod watcher;
 
-pub use cluster::{Cluster, Scattered};
-pub use device::{Device, Goal, Job, Operand, Placement};
-pub(crate) use resident::Resident;
-pub use rule::{DeviceFormat, DeviceRule, DeviceType, RuleKind, TallyKind};
+pub use cluster::{BatchRunner, Cluster, DistributedArray, Location, Partition, Request};
+pub use device::{Device, Job, Operand, Placement, ScanKind};
+pub use lines::{Direction, LineLimit, LineSums, Lines, Reduction};
+pub use rule::{
+    DeviceFormat, DeviceRule, DeviceType, Magnitude, Rounding, RuleKind, TallyKind, Tolerance,
+};
 pub use source::Source;
 pub use summaries::{
-    Frame, Judgement, Live, LiveQuery, Measured, Moments, Ranked, RowPart, RowSummary, Scanned,
+    Frame, Judgement, LinePart, LineSummary, Live, LiveQuery, Measured, Moments, Ranked, Scanned,
 };
 pub use watcher::Watcher;

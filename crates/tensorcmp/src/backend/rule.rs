@@ -1,6 +1,7 @@
 //! Types and bound rules, as the plain numbers that a kernel takes.
 
 use bytemuck::{Pod, Zeroable};
+use serde::{Deserialize, Serialize};
 
 use crate::{
     DType,
@@ -62,34 +63,55 @@ impl From<DType> for DeviceType {
     }
 }
 
-/// The element rules that the kernels know, in the order of their `enum`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[expect(missing_docs, reason = "each is named for its criterion")]
-pub enum RuleKind {
-    Allclose,
-    Exact,
-    Ulp,
-    Xla,
-    Onednn,
-    Cutlass,
-    Paddle,
-    Migraphx,
-    Numpy,
-    Torch,
+/// Declares an enum of which the kernels have a twin, in their generated `lists.h`.
+macro_rules! shared_with_kernels {
+    ($(#[doc = $doc:literal] $name:ident { $($variant:ident),* })*) => {$(
+        #[doc = $doc]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+        #[expect(missing_docs, reason = "each is described with its kernel code")]
+        pub enum $name { $($variant),* }
+
+        impl $name {
+            /// Every variant, in order.
+            pub const ALL: &[Self] = &[$(Self::$variant),*];
+        }
+    )*};
 }
 
-/// The tallies that the kernels know, in the order of their `enum`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[expect(missing_docs, reason = "each is described with its kernel code")]
-pub enum TallyKind {
-    None,
-    RowDoubt,
-    OnednnPoints,
-    OnednnNorms,
-    MigraphxFigures,
+shared_with_kernels! {
+    /// The element rules that the kernels know.
+    RuleKind { Allclose, Exact, Ulp, Xla, Onednn, Cutlass, Paddle, Migraphx, Numpy, Torch }
+    /// What a scan can gather beyond element verdicts.
+    TallyKind { None, LineDoubt, OnednnPoints, OnednnNorms, MigraphxFigures }
+    /// What a relative tolerance multiplies: `|e|`, `max(|a|, |e|)` or `|a| + |e|`.
+    Magnitude { Expected, Larger, Sum }
 }
 
-/// A bound rule.
+/// The error that an element rule allows, but for its quirks: `max(atol + rtol · magnitude, least)`.
+///
+/// A finite pair uses the share `|a − e|` over that, and none if it is equal. The largest share is
+/// the rule's margin. Other pairs use none.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[expect(missing_docs)]
+pub struct Tolerance {
+    pub rtol: f64,
+    pub atol: f64,
+    pub magnitude: Magnitude,
+    pub least: f64,
+}
+
+/// How far storing the result of an update can move it: `max(relative · 2^⌊log₂ x⌋, least)`,
+/// where `x` is the larger of `|a|` and `|e|`.
+///
+/// A rule that judges the change sees each pair as the two f64 that `Rounding::change` gives.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[expect(missing_docs)]
+pub struct Rounding {
+    pub relative: f64,
+    pub least: f64,
+}
+
+/// A bound element rule.
 #[derive(Clone)]
 pub struct DeviceRule {
     /// Which of the kernels' rules it is.
@@ -97,10 +119,17 @@ pub struct DeviceRule {
     /// The fields of that rule's struct.
     pub words: Vec<u64>,
     /// `[rtol, atol]`: the rule accepts a finite pair if `LIFT |a − e| <= atol + rtol |e|` in f32.
+    /// There is none if it takes tolerances or judges the change.
     pub screen: Option<[f32; 2]>,
-    pub(crate) tally: TallyKind,
+    /// What its margin is measured against, if that is measured element by element.
+    pub tolerance: Option<Tolerance>,
+    /// Whether the job's operand of tolerances replaces its `atol`, in `tolerance` too. Only
+    /// [`RuleKind::Allclose`] can have this.
+    pub takes_tolerances: bool,
+    /// Set if it judges the change from the job's operand `before`.
+    pub change: Option<Rounding>,
     /// Whether the host may yet accept an element that the device rejects, as a caller's check can.
-    pub(crate) asks_caller: bool,
+    pub(crate) needs_host_recheck: bool,
 }
 
 impl DeviceRule {
@@ -108,13 +137,15 @@ impl DeviceRule {
     pub const LIFT: f32 = (1_u64 << 40) as f32;
 
     pub(crate) fn new(kind: RuleKind) -> Self {
-        let words = Vec::with_capacity(12);
-        Self { kind, words, screen: None, tally: TallyKind::None, asks_caller: false }
-    }
-
-    /// For a rule that has no element verdicts.
-    pub(crate) fn idle() -> Self {
-        Self::new(RuleKind::Allclose).reals([0.0; 2]).integers([false])
+        Self {
+            kind,
+            words: Vec::with_capacity(12),
+            screen: None,
+            tolerance: None,
+            takes_tolerances: false,
+            change: None,
+            needs_host_recheck: false,
+        }
     }
 
     pub(crate) fn reals<const N: usize>(self, reals: [impl Into<f64>; N]) -> Self {
@@ -129,9 +160,5 @@ impl DeviceRule {
 
     pub(crate) fn format(self, format: FloatFormat) -> Self {
         self.integers(bytemuck::cast::<_, [u64; 2]>(DeviceFormat::from(format)))
-    }
-
-    pub(crate) fn tallying(self, tally: TallyKind) -> Self {
-        Self { tally, ..self }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::{ops::Range, panic::RefUnwindSafe};
 
-use super::Scattered;
+use super::DistributedArray;
 use crate::Result;
 
 /// A row of elements that is not in memory as it stands: in a file, quantised, or on a device that
@@ -38,7 +38,7 @@ pub trait Source: Send + Sync + RefUnwindSafe {
     }
 
     /// For a remote source whose elements a cluster's workers can scan.
-    fn scattered(&self) -> Option<Scattered<'_>> {
+    fn distributed(&self) -> Option<DistributedArray<'_>> {
         None
     }
 }

@@ -8,6 +8,8 @@ use std::ops::Range;
 
 use bytemuck::{Pod, Zeroable};
 
+use super::LineSums;
+
 macro_rules! records {
     ($($name:ident { $($field:ident: $type:ty),* $(,)? })*) => {$(
         #[derive(Clone, Copy, Default, Pod, Zeroable)]
@@ -19,7 +21,14 @@ macro_rules! records {
 }
 
 records! {
-    Judgement { rejected: f64, worst: f64, sums: [f64; 6], maxima: [f64; 7] }
+    Judgement {
+        compared: f64,
+        rejected: f64,
+        rejected_non_finite: f64,
+        worst: f64,
+        margin: f64,
+        sums: [f64; 6], maxima: [f64; 7],
+    }
     Frame { scales: [f64; 3], origins: [[f64; 2]; 2], has_origins: u64 }
     Moments { origins: [f64; 2], x: f64, y: f64, xx: f64, yy: f64, xy: f64 }
     Measured {
@@ -38,11 +47,18 @@ records! {
         sizes: [f64; 2],
         has_singles: f64,
     }
-    RowPart { row: f64, len: f64, error: f64, size: f64 }
-    RowSummary { failed: f64, first_failed: f64, excess: f64, parts: [RowPart; 2] }
+    LinePart { line: f64, sums: LineSums }
+    LineSummary {
+        failed: f64,
+        first_failed: f64,
+        excess: f64,
+        margin: f64,
+        pooled: LineSums,
+        parts: [LinePart; 2],
+    }
     Ranked { severity: f64, index: u64 }
     LiveQuery { mask_ceiling: f64, highest_key: u64, capacity: u64 }
-    Live { key: u64, size: f64 }
+    Live { index: u64, size: f64 }
 }
 
 /// One entry for each tile of a job's range, in order.
@@ -50,7 +66,7 @@ pub struct Scanned {
     pub range: Range<usize>,
     pub tile_len: usize,
     pub judgements: Vec<Judgement>,
-    /// Empty unless the goal was a report.
+    /// Empty unless the scan was for a report.
     pub measures: Vec<Measured>,
 }
 
@@ -69,7 +85,10 @@ impl Scanned {
     /// All tiles as one.
     pub(crate) fn total(&self) -> Judgement {
         self.judgements.iter().fold(Judgement::default(), |total, tile| Judgement {
+            compared: total.compared + tile.compared,
             rejected: total.rejected + tile.rejected,
+            rejected_non_finite: total.rejected_non_finite + tile.rejected_non_finite,
+            margin: total.margin.max(tile.margin),
             worst: total.worst.max(tile.worst),
             sums: std::array::from_fn(|k| total.sums[k] + tile.sums[k]),
             maxima: std::array::from_fn(|k| total.maxima[k].max(tile.maxima[k])),

@@ -2,24 +2,22 @@
 //!
 //! Both runs are reduced to the RMS error of each row, and judged from those.
 
-use std::{ops::ControlFlow, sync::Arc};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
 
 use super::{
-    Rung,
-    auto::{
-        rows::{KeptRow, RowTally, Rows},
-        scale,
-    },
+    TwoDigitStep,
+    auto::{check_precision, rounded_types, scale, subnormal_error},
     parameters::{check_tolerance, parameters},
-    rule::{Bind, Evidence, Gathered, Pass, Rule, Scope},
+    parts::*,
 };
 use crate::{
-    Criterion, CriterionReport, DType, Result, TensorView, Value,
-    backend::DeviceRule,
-    cluster::{Assignment, Errand, Kind},
-    report::{Brief, Count},
-    scan::{Block, Fold, Pair},
-    wire::Wire,
+    CriterionReport, DType, Fields, Result, Role,
+    backend::{Direction, Reduction},
+    lines::{LineRms, LineTotals},
+    report::{Brief, Count, Traits},
+    scan::Pair,
 };
 
 /// One row's error is noisier than the whole tensor's, so it is allowed this many times `factor`.
@@ -44,15 +42,19 @@ parameters! {
         floor: f64,
         /// NaN matches NaN.
         equal_nan: bool = false,
+        /// The precision that the computation claims. By default, the coarser of the two types.
+        precision: DType,
         ; trusted: Option<Arc<Trusted>>
     }
 }
 
 /// What the baseline's errors are.
-#[derive(Debug)]
-struct Trusted {
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Trusted {
     scale: f64,
-    rows: Vec<KeptRow>,
+    /// A worker concludes nothing, and so is not sent them.
+    #[serde(skip)]
+    rows: Vec<LineRms>,
     /// The median of the rows' relative errors.
     usual: f64,
     /// The error that nine rows in ten stay within.
@@ -75,102 +77,60 @@ fn rounding_noise(dtype: DType) -> f64 {
     }
 }
 
-impl Baseline {
-    /// Scans the baseline, which has the pair's shape. This must come before binding.
-    pub(crate) fn trusting(&self, baseline: &TensorView, pair: &Pair) -> Self {
-        let (scale, pair) = (scale::estimate(pair), Pair { actual: baseline, ..*pair });
-        let scan = RowScan::new(&pair, scale);
-        let tally = match pair.resident() {
-            Some(resident) => pair.noting_failure(scan.rows.keep_on_device(
-                resident.device,
-                resident.job(&[]),
-                &pair,
-            )),
-            None => pair.scan_anywhere(&scan),
-        };
-        let rows = tally.kept();
+impl Trusted {
+    fn measure(pair: &Pair) -> Self {
+        let baseline = pair.extra(Role::Baseline).expect("the criterion needs that operand");
+        let (scale, pair) =
+            (scale::estimate(pair), pair.with_sides([baseline, pair.operands().expected]));
+        let rows = Reduction::keeping(Direction::Rows, &pair, scale).of_each_line(&pair);
         let live = || rows.iter().filter(|row| row.size > 0.0);
         let usual = quantile(live().map(|row| row.error / row.size), 0.5).unwrap_or(0.0);
         let high = quantile(live().map(|row| row.error), 0.9).unwrap_or(0.0);
-        Self { trusted: Some(Arc::new(Trusted { scale, rows, usual, high })), ..self.clone() }
-    }
-
-    pub(crate) fn scale(&self) -> Option<f64> {
-        self.trusted.as_ref().map(|trusted| trusted.scale)
-    }
-
-    /// For a cluster's worker, which concludes nothing and so needs none of the baseline's rows.
-    pub(crate) fn only_tallying(self, scale: f64) -> Self {
-        let trusted = Trusted { scale, rows: Vec::new(), usual: 0.0, high: 0.0 };
-        Self { trusted: Some(Arc::new(trusted)), ..self }
+        Self { scale, rows, usual, high }
     }
 }
 
-struct RowScan<'a> {
-    rows: Rows,
-    pair: &'a Pair<'a>,
-    scale: f64,
-}
-
-impl<'a> RowScan<'a> {
-    fn new(pair: &'a Pair<'a>, scale: f64) -> Self {
-        Self { rows: Rows::keeping(pair, scale), pair, scale }
-    }
-}
-
-impl Errand for RowScan<'_> {
-    const KIND: Kind = Kind::BaselineRows;
-
-    fn brief(&self) -> impl Wire {
-        self.scale
-    }
-}
-
-pub(crate) fn serve_baseline_rows(assignment: &Assignment) -> Result<Vec<u8>> {
-    assignment.answer(&RowScan::new(assignment.pair, assignment.brief()?))
-}
-
-impl Fold for RowScan<'_> {
-    type Summary = RowTally;
-
-    fn start(&self) -> RowTally {
-        RowTally::default()
-    }
-
-    fn add(&self, tally: &mut RowTally, block: &mut Block) -> ControlFlow<()> {
-        self.rows.add(tally, block);
-        ControlFlow::Continue(())
-    }
-
-    fn merge(&self, tally: &mut RowTally, other: RowTally) {
-        self.rows.merge(tally, &other, self.pair);
-    }
-}
-
-pub(crate) struct BaselineRule {
+struct BaselineRule {
     params: Baseline,
     trusted: Arc<Trusted>,
-    rows: Rows,
+    reduction: Reduction,
     floor: f64,
     tiny: f64,
 }
 
 impl Bind for Baseline {
-    type Rule = BaselineRule;
+    const TAKES: &[Role] = &[Role::Baseline];
+    const NEEDS: &[Role] = &[Role::Baseline];
+    const MEASURES: bool = true;
 
     fn validate(&self) -> Result<()> {
         check_tolerance("factor", self.factor)?;
-        check_tolerance("floor", self.floor.unwrap_or(0.0))
+        check_tolerance("floor", self.floor.unwrap_or(0.0)).and(check_precision(self.precision))
     }
 
-    fn bind(&self, pair: &Pair) -> BaselineRule {
-        let trusted = self.trusted.clone().expect("the baseline is scanned first");
-        let [x, y] = pair.dtypes().map(rounding_noise);
-        let floor = self.floor.unwrap_or(if x.min(y) == 0.0 { 0.0 } else { x.max(y) });
-        let formats = pair.dtypes().into_iter().filter_map(DType::float_format);
-        let tiny = formats.map(|format| format.min_positive() / 2.0).fold(0.0, f64::max);
-        let (params, rows) = (self.clone().floor(floor), Rows::keeping(pair, trusted.scale));
-        BaselineRule { params, trusted, rows, floor, tiny: if floor > 0.0 { tiny } else { 0.0 } }
+    fn bind(&mut self, pair: &Pair) -> Parts {
+        let trusted = self.trusted.get_or_insert_with(|| Arc::new(Trusted::measure(pair))).clone();
+        let dtypes = rounded_types(pair, self.precision);
+        let [x, y] = dtypes.map(rounding_noise);
+        let floor = *self.floor.get_or_insert(if x.min(y) == 0.0 { 0.0 } else { x.max(y) });
+        let tiny = if floor > 0.0 { subnormal_error(dtypes) } else { 0.0 };
+        let reduction = Reduction::keeping(Direction::Rows, pair, trusted.scale);
+        Parts {
+            lines: Some(Box::new(BaselineRule {
+                params: self.clone(),
+                trusted,
+                reduction,
+                floor,
+                tiny,
+            })),
+            scope: Scope::Metrics,
+            traits: Traits {
+                allows_for_build_up: true,
+                precision: self.precision,
+                ..Traits::default()
+            },
+            ..Parts::default()
+        }
     }
 }
 
@@ -207,33 +167,35 @@ impl BaselineRule {
         Test { error, size, trusted: slack * trusted, bound: slack * bound }
     }
 
-    fn whole(&self, rows: &[KeptRow]) -> Test {
+    fn whole(&self, rows: &[LineRms]) -> Test {
         let (error, size) = (self.rms(rows, |row| row.error), self.rms(rows, |row| row.size));
         self.test(error, size, self.rms(&self.trusted.rows, |row| row.error), 1.0)
     }
 
     /// Where a few channels make most of the error, the baseline gets some rows nearly right by
     /// luck. So a row may also have the error that the baseline has elsewhere.
-    fn each_row(&self, rows: &[KeptRow]) -> impl Iterator<Item = Test> {
+    fn each_row(&self, rows: &[LineRms]) -> impl Iterator<Item = Test> {
         rows.iter().zip(&self.trusted.rows).map(|(own, trusted)| {
             let usual = self.trusted.usual * own.size;
             let elsewhere = self.trusted.high.min(MOST_BORROWED * usual).max(usual);
-            self.test(own.error, own.size, trusted.error.max(elsewhere), ROW_SLACK)
+            // A few elements are too noisy to judge, and count only toward the whole.
+            let error = if own.is_short { 0.0 } else { own.error };
+            self.test(error, own.size, trusted.error.max(elsewhere), ROW_SLACK)
         })
     }
 
     /// Over all elements, at any magnitude.
-    fn rms(&self, rows: &[KeptRow], of: impl Fn(&KeptRow) -> f64) -> f64 {
+    fn rms(&self, rows: &[LineRms], of: impl Fn(&LineRms) -> f64) -> f64 {
         let largest = rows.iter().map(&of).fold(0.0, f64::max);
         if largest == 0.0 || largest.is_infinite() {
             return largest;
         }
-        let len = |row: &KeptRow| self.rows.range(row.number).len() as f64;
+        let len = |row: &LineRms| row.compared;
         let squares: f64 = rows.iter().map(|row| (of(row) / largest).powi(2) * len(row)).sum();
         largest * (squares / rows.iter().map(len).sum::<f64>()).sqrt()
     }
 
-    fn failures(&self, rows: &[KeptRow]) -> impl Iterator<Item = Test> {
+    fn failures(&self, rows: &[LineRms]) -> impl Iterator<Item = Test> {
         self.each_row(rows).chain([self.whole(rows)]).filter(Test::fails)
     }
 
@@ -241,10 +203,10 @@ impl BaselineRule {
         evidence.measures.non_finite().all_match(self.params.equal_nan)
     }
 
-    fn describe_rows(&self, rows: &[KeptRow], pair: &Pair, report: &mut CriterionReport) {
+    fn describe_rows(&self, rows: &[LineRms], pair: &Pair, report: &mut CriterionReport) {
         let failed = || self.each_row(rows).enumerate().filter(|(_, test)| test.fails());
         let worst = failed().min_by(|(_, x), (_, y)| y.ratio().total_cmp(&x.ratio()));
-        let index = worst.map(|(row, _)| pair.actual.unravel(self.rows.range(row).start));
+        let index = worst.map(|(row, _)| pair.unravel(self.reduction.lines.row(row).start));
         let largest = self.each_row(rows).map(|test| ROW_SLACK * test.ratio()).fold(0.0, f64::max);
         report.figures.set("rows", rows.len());
         report.figures.set("failed_rows", failed().count());
@@ -268,44 +230,23 @@ fn times(ratio: f64) -> String {
     }
 }
 
-impl Rule for BaselineRule {
-    type Tally = RowTally;
-
-    fn criterion(&self) -> Criterion {
-        self.params.clone().into()
+impl LineRule for BaselineRule {
+    fn reduction(&self) -> &Reduction {
+        &self.reduction
     }
 
-    fn scope(&self) -> Scope {
-        Scope::Metrics
+    fn holds(&self, totals: &LineTotals, evidence: &Evidence) -> bool {
+        self.non_finite_values_match(evidence)
+            && self.failures(&self.reduction.kept(totals)).next().is_none()
     }
 
-    fn close(&self, _: Value, _: Value) -> bool {
-        unreachable!("baseline has no element verdicts")
-    }
-
-    fn tally(&self, tally: &mut RowTally, block: &mut Block, _: Pass) -> ControlFlow<()> {
-        self.rows.add(tally, block);
-        ControlFlow::Continue(())
-    }
-
-    fn merge(&self, tally: &mut RowTally, other: RowTally, pair: &Pair) {
-        self.rows.merge(tally, &other, pair);
-    }
-
-    fn on_device(&self, _: Pass) -> Option<DeviceRule> {
-        Some(DeviceRule::idle())
-    }
-
-    fn tally_from_device(&self, Gathered { device, job, pair, .. }: &Gathered) -> Result<RowTally> {
-        self.rows.keep_on_device(*device, job.clone(), pair)
-    }
-
-    fn holds(&self, tally: &RowTally, evidence: &Evidence) -> bool {
-        self.non_finite_values_match(evidence) && self.failures(&tally.kept()).next().is_none()
-    }
-
-    fn describe(&self, tally: &RowTally, evidence: &Evidence, report: &mut CriterionReport) {
-        let rows = tally.kept();
+    fn conclude(
+        &self,
+        totals: &LineTotals,
+        evidence: &Evidence,
+        report: &mut CriterionReport,
+    ) -> Conclusion {
+        let rows = self.reduction.kept(totals);
         let whole = self.whole(&rows);
         report.figures.set("rel_l2", whole.relative(whole.error));
         report.figures.set("baseline_rel_l2", whole.relative(whole.trusted));
@@ -315,17 +256,19 @@ impl Rule for BaselineRule {
             report.notes.push(format!("the whole has {}", times(whole.ratio())));
         }
         self.describe_rows(&rows, evidence.pair, report);
-        if !self.non_finite_values_match(evidence) {
-            report.notes.push("a NaN or an infinity has no match".into());
-        }
         let bounds = self.each_row(&rows).filter_map(|test| test.relative(test.bound));
         report.figures.set("detectable_rel_l2", whole.relative(whole.bound));
         report.figures.set("detectable_row_rel_l2", quantile(bounds, 0.5));
-    }
-
-    fn relaxed(&self, tally: &RowTally, evidence: &Evidence) -> Option<Criterion> {
-        let needed = self.failures(&tally.kept()).map(|test| test.ratio()).fold(0.0, f64::max);
-        let factor = Rung::round_up(needed).filter(|_| self.non_finite_values_match(evidence))?;
-        (factor > self.params.factor).then(|| self.params.clone().factor(factor).into())
+        if !self.non_finite_values_match(evidence) {
+            report.notes.push("a NaN or an infinity has no match".into());
+            return Conclusion { margin: f64::INFINITY, relaxed: None };
+        }
+        let shares = self.each_row(&rows).chain([whole]).map(|test| share(test.error, test.bound));
+        let needed = self.failures(&rows).map(|test| test.ratio()).fold(0.0, f64::max);
+        let factor = TwoDigitStep::round_up(needed).filter(|&factor| factor > self.params.factor);
+        Conclusion {
+            margin: shares.fold(0.0, f64::max),
+            relaxed: factor.map(|factor| Fields::default().with("factor", factor)),
+        }
     }
 }

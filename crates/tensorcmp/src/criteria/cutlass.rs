@@ -1,17 +1,13 @@
 //! `cutlass`: `cutlass::relatively_equal`.
 
-use super::{
-    Allclose,
-    complex::Bound,
-    parameters::parameters,
-    rule::{Bind, Pass, Rule, Tolerance, require_same_type, require_support, unsupported},
-    screen::Screen,
-};
+use super::{Allclose, parameters::parameters, parts::*};
 use crate::{
-    Criterion, DType, Element, Result, Value,
-    backend::{DeviceRule, RuleKind},
+    DType, Element, Result, Value,
+    backend::{DeviceRule, Magnitude, RuleKind, Tolerance},
     dtype::{FloatFormat, hypot},
-    scan::{Block, Pair, Precision, sweep},
+    report::Traits,
+    scan::{Block, Pair, Working, sweep},
+    screen::{Screen, complex::Bound},
     simd::*,
     tensor::little_endian_code,
 };
@@ -63,8 +59,6 @@ pub(crate) struct CutlassRule {
 }
 
 impl Bind for Cutlass {
-    type Rule = CutlassRule;
-
     fn check_types(&self, dtypes: [DType; 2]) -> Result<()> {
         use DType::{F8E3M4, F8E4M3, F8E4M3B11Fnuz, F8E4M3Fnuz, F8E5M2Fnuz};
         require_support(dtypes, |t| {
@@ -80,8 +74,9 @@ impl Bind for Cutlass {
         Ok(())
     }
 
-    fn bind(&self, pair: &Pair) -> CutlassRule {
-        CutlassRule::new(self.clone(), pair.actual.dtype())
+    fn bind(&mut self, pair: &Pair) -> Parts {
+        let rule = CutlassRule::new(self.clone(), pair.dtypes()[0]);
+        Parts::of_elements(rule).upstream(Traits::relative(self.epsilon.magnitude()))
     }
 }
 
@@ -142,7 +137,7 @@ impl CutlassRule {
     fn clear<S: Simd, V: Lanes<S>>(
         &self,
         pairs: Pairs<S, V>,
-        suspects: &mut Mask,
+        suspects: &mut BitSet,
         rounder: Rounder,
     ) {
         let simd = pairs.simd;
@@ -169,13 +164,7 @@ impl CutlassRule {
     }
 }
 
-impl Rule for CutlassRule {
-    type Tally = ();
-
-    fn criterion(&self) -> Criterion {
-        self.params.clone().into()
-    }
-
+impl ElementRule for CutlassRule {
     fn close(&self, a: Value, e: Value) -> bool {
         if a.equals(e) || self.dtype.is_integer() {
             return a.equals(e);
@@ -202,7 +191,7 @@ impl Rule for CutlassRule {
             .filter(|_| self.bound_near_zero > 0.0 && self.epsilon > 0.0 && margin > 0.0)
     }
 
-    fn sweep(&self, block: &mut Block, suspects: &mut Mask) -> Option<()> {
+    fn sweep(&self, block: &mut Block, suspects: &mut BitSet) -> Option<()> {
         if block.has_parts() {
             let Self { epsilon, floor, bound_near_zero: near_zero, .. } = *self;
             let bound = Bound::Symmetric { epsilon, floor, near_zero };
@@ -213,24 +202,30 @@ impl Rule for CutlassRule {
         };
         let rounder = Rounder::new(format, Overflow::Infinity);
         let rounder = if self.dtype == DType::Tf32 { rounder.ties_away() } else { rounder };
-        let precision = Precision::holding([self.dtype; 2]);
+        let working = Working::holding([self.dtype; 2]);
         let usable =
             block.has_lanes() && self.epsilon.is_finite() && self.epsilon.is_sign_positive();
-        usable.then(|| sweep!(block, precision, pairs => self.clear(pairs, suspects, rounder)))
+        usable.then(|| sweep!(block, working, pairs => self.clear(pairs, suspects, rounder)))
     }
 
-    fn on_device(&self, _: Pass) -> Option<DeviceRule> {
-        Some(DeviceRule::new(RuleKind::Cutlass).reals([
-            self.epsilon,
-            self.floor,
-            self.bound_near_zero,
-        ]))
+    fn on_device(&self) -> DeviceRule {
+        DeviceRule::new(RuleKind::Cutlass).reals([self.epsilon, self.floor, self.bound_near_zero])
     }
 
-    fn tolerances(&self) -> Vec<Tolerance> {
+    fn tolerance(&self) -> Option<Tolerance> {
+        let (magnitude, least) = (Magnitude::Sum, self.bound_near_zero);
+        (!self.dtype.is_integer()).then_some(Tolerance {
+            rtol: self.epsilon,
+            atol: 0.0,
+            magnitude,
+            least,
+        })
+    }
+
+    fn searchable(&self) -> Vec<Searchable> {
         match self.dtype.float_format() {
             Some(format) if !self.params.is_complex() => {
-                Tolerance::up_to(format.max(), &["epsilon"])
+                Searchable::up_to(format.max(), &["epsilon"])
             }
             _ => Vec::new(),
         }

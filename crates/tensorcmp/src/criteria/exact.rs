@@ -2,14 +2,14 @@
 
 use super::{
     Allclose,
-    parameters::parameters,
-    rule::{Bind, Pass, Rule, require_same_type},
-    screen::Screen,
+    parameters::{check_allow, parameters},
+    parts::*,
 };
 use crate::{
-    Criterion, DType, Result, Value,
+    DType, Result, Value,
     backend::{DeviceRule, RuleKind},
     scan::{Block, Pair},
+    screen::Screen,
     simd::*,
     tensor::for_size,
 };
@@ -23,6 +23,8 @@ parameters! {
         equal_nan: bool = false,
         /// Compare bit patterns, not values. Both tensors must have one type.
         bits: bool = false,
+        /// The share of the elements that may fail. It never excuses a NaN or an infinity.
+        allow: f64,
     }
 }
 
@@ -33,33 +35,34 @@ pub(crate) struct ExactRule {
 }
 
 impl Bind for Exact {
-    type Rule = ExactRule;
+    fn validate(&self) -> Result<()> {
+        check_allow(self.allow)
+    }
 
     fn check_types(&self, dtypes: [DType; 2]) -> Result<()> {
         if self.bits { require_same_type(dtypes) } else { Ok(()) }
     }
 
-    fn bind(&self, pair: &Pair) -> ExactRule {
-        let [dtype, other] = pair.dtypes();
+    fn bind(&mut self, pair: &Pair) -> Parts {
+        Parts::of_elements(self.for_types(pair.dtypes())).allowing(self.allow)
+    }
+}
+
+impl Exact {
+    pub(super) fn for_types(&self, [dtype, other]: [DType; 2]) -> ExactRule {
         let code_is_value = dtype == other && dtype.is_integer() && dtype != DType::Bool;
         ExactRule { params: self.clone(), by_code: self.bits || code_is_value }
     }
 }
 
-impl Rule for ExactRule {
-    type Tally = ();
-
-    fn criterion(&self) -> Criterion {
-        self.params.clone().into()
-    }
-
+impl ElementRule for ExactRule {
     fn close(&self, a: Value, e: Value) -> bool {
         a.equals(e) || self.params.equal_nan && a.is_nan() && e.is_nan()
     }
 
-    fn on_device(&self, _: Pass) -> Option<DeviceRule> {
-        let Exact { equal_nan, bits } = self.params;
-        Some(DeviceRule::new(RuleKind::Exact).integers([equal_nan, bits]))
+    fn on_device(&self) -> DeviceRule {
+        let Exact { equal_nan, bits, .. } = self.params;
+        DeviceRule::new(RuleKind::Exact).integers([equal_nan, bits])
     }
 
     fn looks_beyond_values(&self) -> bool {
@@ -70,9 +73,9 @@ impl Rule for ExactRule {
         Screen::new(0.0, 0.0).filter(|_| !self.by_code)
     }
 
-    fn sweep(&self, block: &mut Block, suspects: &mut Mask) -> Option<()> {
-        let Exact { equal_nan, bits } = self.params;
-        let dtype = block.pair().actual.dtype();
+    fn sweep(&self, block: &mut Block, suspects: &mut BitSet) -> Option<()> {
+        let Exact { equal_nan, bits, .. } = self.params;
+        let dtype = block.dtypes()[0];
         if !self.by_code {
             return Allclose::new().equal_nan(equal_nan).sweep(block, suspects);
         }
@@ -90,9 +93,14 @@ impl Rule for ExactRule {
 }
 
 /// Of a single byte, only the `used` bits count.
-fn clear_identical<const SIZE: usize>(cpu: Cpu, sides: [&[u8]; 2], used: u8, suspects: &mut Mask) {
+fn clear_identical<const SIZE: usize>(
+    cpu: Cpu,
+    sides: [&[u8]; 2],
+    used: u8,
+    suspects: &mut BitSet,
+) {
     if sides[0] == sides[1] {
-        return *suspects = Mask::default();
+        return *suspects = BitSet::default();
     }
     let [actual, expected] = sides.map(|side| side.as_chunks::<SIZE>().0.as_chunks::<GROUP>().0);
     let differ = inlined!(|a: [u8; SIZE], e: [u8; SIZE]| if SIZE == 1 {

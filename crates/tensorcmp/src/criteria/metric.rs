@@ -1,14 +1,11 @@
 //! `metric`: bounds on the report's own metrics.
 
 use super::{
-    Rung,
+    TwoDigitStep,
     parameters::{Parameters, check_tolerance, invalid, parameters},
-    rule::{Bind, Evidence, Pass, Rule, Scope},
+    parts::*,
 };
-use crate::{
-    Criterion, CriterionReport, Field, Metrics, Result, Value, backend::DeviceRule, report::Brief,
-    scan::Pair,
-};
+use crate::{CriterionReport, Field, Fields, Metrics, Result, Value, report::Brief, scan::Pair};
 
 parameters! {
     /// each metric is defined and within its bound, and no NaN or infinity is on one side only
@@ -87,6 +84,23 @@ impl Bound {
         if self.is_upper() { excess <= 0.0 } else { excess >= 0.0 }
     }
 
+    /// The share of the room that the bound leaves from a perfect result.
+    fn margin(&self, metrics: &Metrics) -> f64 {
+        let Some(value) = self.value(metrics) else { return f64::INFINITY };
+        let distance = |x: f64| match self.metric() {
+            _ if self.is_correlation() => 1.0 - x,
+            "snr_db" => 10_f64.powf(-x / 20.0),
+            _ => x,
+        };
+        let (used, allowed) = (distance(value.real()), distance(self.limit));
+        let higher_is_better = self.is_correlation() || self.metric() == "snr_db";
+        if self.is_upper() == higher_is_better {
+            share(allowed, used)
+        } else {
+            share(used, allowed)
+        }
+    }
+
     /// The nearest round limit that `value` meets.
     fn met_by(&self, value: Value) -> Option<f64> {
         let value = match value.real() {
@@ -97,7 +111,7 @@ impl Bound {
         if self.is_upper() && value >= 0.0 && !self.is_correlation() {
             // The last digits of a sum can differ on another CPU.
             let is_summed = !self.metric().starts_with("max_");
-            return Rung::round_up(if is_summed { value * (1.0 + 2e-6) } else { value });
+            return TwoDigitStep::round_up(if is_summed { value * (1.0 + 2e-6) } else { value });
         }
         // A correlation's digits start after its nines.
         let scale = if self.is_correlation() { 1.0 - value } else { value }.abs();
@@ -122,8 +136,6 @@ impl Metric {
 }
 
 impl Bind for Metric {
-    type Rule = Self;
-
     fn validate(&self) -> Result<()> {
         let bounds = self.bounds();
         if bounds.is_empty() {
@@ -139,36 +151,20 @@ impl Bind for Metric {
         })
     }
 
-    fn bind(&self, _: &Pair) -> Self {
-        self.clone()
+    fn bind(&mut self, _: &Pair) -> Parts {
+        Parts { tensor: erased(self.clone()), scope: Scope::Metrics, ..Parts::default() }
     }
 }
 
-impl Rule for Metric {
+impl TensorRule for Metric {
     type Tally = ();
-
-    fn criterion(&self) -> Criterion {
-        self.clone().into()
-    }
-
-    fn scope(&self) -> Scope {
-        Scope::Metrics
-    }
-
-    fn close(&self, _: Value, _: Value) -> bool {
-        unreachable!("metric has no element verdicts")
-    }
-
-    fn on_device(&self, _: Pass) -> Option<DeviceRule> {
-        Some(DeviceRule::idle())
-    }
 
     fn holds(&self, (): &(), evidence: &Evidence) -> bool {
         let metrics = evidence.measures.metrics();
         self.non_finite_values_match(evidence) && self.bounds().iter().all(|b| b.holds(&metrics))
     }
 
-    fn describe(&self, (): &(), evidence: &Evidence, report: &mut CriterionReport) {
+    fn conclude(&self, (): &(), evidence: &Evidence, report: &mut CriterionReport) -> Conclusion {
         let metrics = evidence.measures.metrics();
         for bound in self.bounds() {
             let (name, value) = (bound.metric(), bound.value(&metrics));
@@ -185,14 +181,18 @@ impl Rule for Metric {
         }
         if !self.non_finite_values_match(evidence) {
             report.notes.push("a NaN or an infinity has no match".into());
+            return Conclusion { margin: f64::INFINITY, relaxed: None };
         }
-    }
-
-    fn relaxed(&self, (): &(), evidence: &Evidence) -> Option<Criterion> {
-        let (metrics, mut relaxed) = (evidence.measures.metrics(), self.clone());
-        for bound in self.bounds().iter().filter(|bound| !bound.holds(&metrics)) {
-            relaxed.set(bound.key, &bound.met_by(bound.value(&metrics)?)?.to_string()).ok()?;
+        let bounds = self.bounds();
+        let relax = |changes: Fields, bound: &Bound| {
+            Some(changes.with(bound.key, bound.met_by(bound.value(&metrics)?)?))
+        };
+        Conclusion {
+            margin: bounds.iter().map(|bound| bound.margin(&metrics)).fold(0.0, f64::max),
+            relaxed: bounds
+                .iter()
+                .filter(|bound| !bound.holds(&metrics))
+                .try_fold(Fields::default(), relax),
         }
-        self.non_finite_values_match(evidence).then(|| relaxed.into())
     }
 }

@@ -1,16 +1,13 @@
 //! `numpy`: `numpy.isclose`, with ml_dtypes for the narrow floats.
 
-use super::{
-    complex::Bound,
-    parameters::parameters,
-    rule::{Bind, Pass, Rule, Tolerance, require_support, unsupported},
-    screen::Screen,
-};
+use super::{parameters::parameters, parts::*};
 use crate::{
-    Criterion, DType, Result, Value,
-    backend::{DeviceRule, RuleKind},
+    DType, Result, Value,
+    backend::{DeviceRule, RuleKind, Tolerance},
     dtype::{FloatFormat, Specials, hypot},
-    scan::{Block, Pair, Precision, sweep},
+    report::Traits,
+    scan::{Block, Pair, Working, sweep},
+    screen::{Screen, complex::Bound},
     simd::*,
 };
 
@@ -103,8 +100,6 @@ pub(crate) struct NumpyRule {
 }
 
 impl Bind for Numpy {
-    type Rule = NumpyRule;
-
     fn check_types(&self, dtypes: [DType; 2]) -> Result<()> {
         require_support(dtypes, |dtype| !matches!(dtype, DType::Tf32 | DType::F8UE4M3))?;
         let [actual, expected] = dtypes;
@@ -114,9 +109,9 @@ impl Bind for Numpy {
         common_type(dtypes).map(drop).ok_or_else(mixed)
     }
 
-    fn bind(&self, pair: &Pair) -> NumpyRule {
+    fn bind(&mut self, pair: &Pair) -> Parts {
         let for_error = Arithmetic::of(common_type(pair.dtypes()).expect("the types were checked"));
-        let for_bound = Arithmetic::of(pair.expected.dtype());
+        let for_bound = Arithmetic::of(pair.dtypes()[1]);
         let (rtol, atol) = (for_bound.round(self.rtol), for_bound.round(self.atol));
         let format = for_bound.format;
         let may_be_nan = match for_bound.overflow() {
@@ -127,17 +122,12 @@ impl Bind for Numpy {
         };
         let screen =
             Screen::rounded(rtol, atol, format, for_error.format == format).filter(|_| !may_be_nan);
-        NumpyRule { params: self.clone(), for_error, for_bound, rtol, atol, screen }
+        let rule = NumpyRule { params: self.clone(), for_error, for_bound, rtol, atol, screen };
+        Parts::of_elements(rule).upstream(Traits::default())
     }
 }
 
-impl Rule for NumpyRule {
-    type Tally = ();
-
-    fn criterion(&self) -> Criterion {
-        self.params.clone().into()
-    }
-
+impl ElementRule for NumpyRule {
     fn close(&self, a: Value, e: Value) -> bool {
         let Self { for_error, for_bound, rtol, atol, .. } = *self;
         let [(a_re, a_im), (e_re, e_im)] = [a, e].map(|x| (x.real(), x.imaginary()));
@@ -153,7 +143,7 @@ impl Rule for NumpyRule {
         self.screen.or(Screen::new(0.0, 0.0))
     }
 
-    fn sweep(&self, block: &mut Block, suspects: &mut Mask) -> Option<()> {
+    fn sweep(&self, block: &mut Block, suspects: &mut BitSet) -> Option<()> {
         if block.has_parts() {
             let bound = Bound::Plain { rtol: self.rtol, atol: self.atol };
             return bound.clear(block, suspects, |a, e| self.close(a, e));
@@ -164,25 +154,27 @@ impl Rule for NumpyRule {
         }
         let rounders = [self.for_error.rounder()?, self.for_bound.rounder()?];
         let double = self.for_error.format == FloatFormat::F64;
-        let precision = if double { Precision::Double } else { Precision::Single };
-        sweep!(block, precision, pairs => self.clear(pairs, suspects, rounders));
+        let working = if double { Working::Double } else { Working::Single };
+        sweep!(block, working, pairs => self.clear(pairs, suspects, rounders));
         Some(())
     }
 
-    fn on_device(&self, _: Pass) -> Option<DeviceRule> {
+    fn on_device(&self) -> DeviceRule {
         let form = DeviceRule::new(RuleKind::Numpy).reals([self.rtol, self.atol]);
-        Some(
-            form.integers([self.params.equal_nan])
-                .format(self.for_error.format)
-                .format(self.for_bound.format),
-        )
+        form.integers([self.params.equal_nan])
+            .format(self.for_error.format)
+            .format(self.for_bound.format)
     }
 
-    fn tolerances(&self) -> Vec<Tolerance> {
+    fn tolerance(&self) -> Option<Tolerance> {
+        Some(Tolerance::plain(self.rtol, self.atol))
+    }
+
+    fn searchable(&self) -> Vec<Searchable> {
         match self.for_bound.overflow() {
             // A looser tolerance can overflow the bound to NaN, and fail what passed before.
             Overflow::Nan => Vec::new(),
-            _ => Tolerance::up_to(self.for_bound.format.max(), &["atol", "rtol"]),
+            _ => Searchable::up_to(self.for_bound.format.max(), &["atol", "rtol"]),
         }
     }
 }
@@ -192,7 +184,7 @@ impl NumpyRule {
     fn clear<S: Simd, V: Lanes<S>>(
         &self,
         pairs: Pairs<S, V>,
-        suspects: &mut Mask,
+        suspects: &mut BitSet,
         [for_error, for_bound]: [Rounder; 2],
     ) {
         let (rtol, atol) = (V::all(pairs.simd, self.rtol), V::all(pairs.simd, self.atol));

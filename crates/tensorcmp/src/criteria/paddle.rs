@@ -1,14 +1,12 @@
 //! `paddle`: the kernel of `paddle.allclose`.
 
-use super::{
-    parameters::parameters,
-    rule::{Bind, Pass, Rule, Tolerance, require_same_type, require_support},
-    screen::Screen,
-};
+use super::{parameters::parameters, parts::*};
 use crate::{
-    Criterion, DType, Result, Value,
-    backend::{DeviceRule, RuleKind},
-    scan::{Block, Pair, Precision, sweep},
+    DType, Result, Value,
+    backend::{DeviceRule, RuleKind, Tolerance},
+    report::Traits,
+    scan::{Block, Pair, Working, sweep},
+    screen::Screen,
     simd::*,
 };
 
@@ -31,34 +29,24 @@ const SLACK: f64 = 1e-15;
 
 pub(crate) struct PaddleRule {
     params: Paddle,
-    working: Precision,
+    working: Working,
 }
 
 impl Bind for Paddle {
-    type Rule = PaddleRule;
-
     fn check_types(&self, dtypes: [DType; 2]) -> Result<()> {
         use DType::{Bool, F16, F32, F64, I32, I64};
         require_support(dtypes, |dtype| matches!(dtype, F64 | F32 | F16 | Bool | I32 | I64))?;
         require_same_type(dtypes)
     }
 
-    fn bind(&self, pair: &Pair) -> PaddleRule {
-        let single = matches!(pair.actual.dtype(), DType::F32 | DType::F16);
-        PaddleRule {
-            params: self.clone(),
-            working: if single { Precision::Single } else { Precision::Double },
-        }
+    fn bind(&mut self, pair: &Pair) -> Parts {
+        let single = matches!(pair.dtypes()[0], DType::F32 | DType::F16);
+        let working = if single { Working::Single } else { Working::Double };
+        Parts::of_elements(PaddleRule { params: self.clone(), working }).upstream(Traits::default())
     }
 }
 
-impl Rule for PaddleRule {
-    type Tally = ();
-
-    fn criterion(&self) -> Criterion {
-        self.params.clone().into()
-    }
-
+impl ElementRule for PaddleRule {
     fn close(&self, a: Value, e: Value) -> bool {
         let Paddle { rtol, atol, equal_nan } = self.params;
         let (a, e, working) = (a.real(), e.real(), self.working.format());
@@ -74,24 +62,28 @@ impl Rule for PaddleRule {
         Screen::new(self.params.rtol, self.params.atol).filter(|_| self.params.rtol.is_finite())
     }
 
-    fn sweep(&self, block: &mut Block, suspects: &mut Mask) -> Option<()> {
+    fn sweep(&self, block: &mut Block, suspects: &mut BitSet) -> Option<()> {
         block
             .has_lanes()
             .then(|| sweep!(block, self.working, pairs => clear(pairs, suspects, &self.params)))
     }
 
-    fn on_device(&self, _: Pass) -> Option<DeviceRule> {
+    fn on_device(&self) -> DeviceRule {
         let Paddle { rtol, atol, equal_nan } = self.params;
-        Some(DeviceRule::new(RuleKind::Paddle).reals([rtol, atol]).integers([equal_nan]))
+        DeviceRule::new(RuleKind::Paddle).reals([rtol, atol]).integers([equal_nan])
     }
 
-    fn tolerances(&self) -> Vec<Tolerance> {
-        Tolerance::up_to(f64::MAX, &["atol", "rtol"])
+    fn tolerance(&self) -> Option<Tolerance> {
+        Some(Tolerance::plain(self.params.rtol, self.params.atol))
+    }
+
+    fn searchable(&self) -> Vec<Searchable> {
+        Searchable::up_to(f64::MAX, &["atol", "rtol"])
     }
 }
 
 #[inline(always)]
-fn clear<S: Simd, V: Lanes<S>>(pairs: Pairs<S, V>, suspects: &mut Mask, params: &Paddle) {
+fn clear<S: Simd, V: Lanes<S>>(pairs: Pairs<S, V>, suspects: &mut BitSet, params: &Paddle) {
     let Paddle { rtol, atol, equal_nan } = *params;
     // The nearest f32 is just above the slack.
     let slack =

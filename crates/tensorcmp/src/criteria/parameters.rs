@@ -1,29 +1,62 @@
 //! A criterion's parameters, declared once for the typed form, the text form and the help.
 
-use crate::{Error, ErrorCode, Field, Fields, Result, Value};
+use crate::{DType, Error, ErrorCode, Field, Fields, Result, Value};
+
+/// One parameter of a criterion.
+pub struct Parameter {
+    /// Its name.
+    pub key: &'static str,
+    /// Its documentation.
+    pub help: &'static str,
+    /// `float`, `int`, `bool`, `complex`, `str` or `dtype`.
+    pub kind: &'static str,
+}
+
+/// What a parameter is set to.
+#[derive(Clone, Copy)]
+pub(crate) enum Setting<'a> {
+    Text(&'a str),
+    Value(&'a Field),
+}
 
 /// A parameter's type.
 pub(crate) trait Parse: Clone + PartialEq + Into<Field> {
+    const KIND: &str;
     const EXPECTED: &str;
 
     fn parse(text: &str) -> Option<Self>;
+
+    fn from_field(field: &Field) -> Option<Self> {
+        Self::parse(&field.to_string())
+    }
 }
 
 macro_rules! parse_from_str {
-    ($($type:ty: $expected:literal),*) => {$(
+    ($($type:ty: $kind:literal, $expected:literal $(, $from_field:expr)?;)*) => {$(
         impl Parse for $type {
+            const KIND: &str = $kind;
             const EXPECTED: &str = $expected;
 
             fn parse(text: &str) -> Option<Self> {
                 text.parse().ok()
             }
+
+            $(fn from_field(field: &Field) -> Option<Self> {
+                $from_field(field)
+            })?
         }
     )*};
 }
 
-parse_from_str!(f64: "a number", bool: "true or false", String: "text");
+parse_from_str! {
+    f64: "float", "a number", Field::as_f64;
+    bool: "bool", "true or false";
+    String: "str", "text";
+    DType: "dtype", "an element type, such as tf32";
+}
 
 impl Parse for u64 {
+    const KIND: &str = "int";
     const EXPECTED: &str = "a whole number";
 
     fn parse(text: &str) -> Option<Self> {
@@ -32,6 +65,7 @@ impl Parse for u64 {
 }
 
 impl Parse for Value {
+    const KIND: &str = "complex";
     const EXPECTED: &str = "a number, or a complex number such as 0.03+0.04j";
 
     fn parse(text: &str) -> Option<Self> {
@@ -45,28 +79,36 @@ impl Parse for Value {
 }
 
 impl<T: Parse> Parse for Option<T> {
+    const KIND: &str = T::KIND;
     const EXPECTED: &str = T::EXPECTED;
 
     fn parse(text: &str) -> Option<Self> {
         T::parse(text).map(Some)
     }
+
+    fn from_field(field: &Field) -> Option<Self> {
+        if *field == Field::Null { Some(None) } else { T::from_field(field).map(Some) }
+    }
 }
 
-pub(crate) fn parse<T: Parse>(key: &str, text: &str) -> Result<T> {
-    T::parse(text).ok_or_else(|| invalid(format!("{key} must be {}, not {text:?}", T::EXPECTED)))
+pub(crate) fn parse<T: Parse>(key: &str, setting: Setting) -> Result<T> {
+    let refuse = |text: &str| invalid(format!("{key} must be {}, not {text:?}", T::EXPECTED));
+    match setting {
+        Setting::Text(text) => T::parse(text).ok_or_else(|| refuse(text)),
+        Setting::Value(field) => T::from_field(field).ok_or_else(|| refuse(&field.to_string())),
+    }
 }
 
 /// What `parameters!` derives.
 pub(crate) trait Parameters: Default {
     const NAME: &str;
     /// The first paragraph of the documentation: the rule in a line or two.
-    const RULE: &str;
-    /// Each parameter's name and documentation.
-    const KEYS: &[(&str, &str)];
+    const FORMULA: &str;
+    const PARAMETERS: &[Parameter];
 
-    fn set(&mut self, key: &str, text: &str) -> Result<()>;
+    fn set(&mut self, key: &str, setting: Setting) -> Result<()>;
 
-    /// In the order of `KEYS`, and null where left out.
+    /// In the order of `PARAMETERS`, and null where left out.
     fn values(&self) -> Fields;
 }
 
@@ -83,6 +125,16 @@ pub(crate) fn check_tolerance(key: &str, tolerance: f64) -> Result<()> {
         "{key} must be finite and not negative, but is {}",
         Value::Real(tolerance)
     )))
+}
+
+pub(crate) fn check_allow(share: Option<f64>) -> Result<()> {
+    match share.filter(|share| !(0.0..=1.0).contains(share)) {
+        Some(share) => Err(invalid(format!(
+            "allow is a share of the elements, from 0 to 1, but is {}",
+            Value::Real(share)
+        ))),
+        None => Ok(()),
+    }
 }
 
 /// Declares a criterion's struct, with a setter for each parameter.
@@ -102,11 +154,11 @@ macro_rules! parameters {
         $(#[doc = $rule])+
         ///
         $(#[doc = $details])*
-        #[derive(Clone, Debug)]
+        #[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
         #[must_use]
         pub struct $name {
-            $($key: parameters!(@stored $type $(, $default)?),)*
-            $($extra: $extra_type,)?
+            $(pub(super) $key: parameters!(@stored $type $(, $default)?),)*
+            $(pub(super) $extra: $extra_type,)?
         }
 
         impl Default for $name {
@@ -134,12 +186,18 @@ macro_rules! parameters {
 
         impl $crate::criteria::parameters::Parameters for $name {
             const NAME: &str = $text_name;
-            const RULE: &str = concat!($($rule, "\n"),+);
-            const KEYS: &[(&str, &str)] = &[$((stringify!($key), concat!($($doc, "\n"),+))),*];
+            const FORMULA: &str = concat!($($rule, "\n"),+);
+            const PARAMETERS: &[$crate::criteria::parameters::Parameter] = &[$(
+                $crate::criteria::parameters::Parameter {
+                    key: stringify!($key),
+                    help: concat!($($doc, "\n"),+),
+                    kind: <$type as $crate::criteria::parameters::Parse>::KIND,
+                }
+            ),*];
 
-            fn set(&mut self, key: &str, text: &str) -> $crate::Result<()> {
+            fn set(&mut self, key: &str, setting: $crate::criteria::parameters::Setting) -> $crate::Result<()> {
                 match key {
-                    $(stringify!($key) => self.$key = $crate::criteria::parameters::parse(key, text)?,)*
+                    $(stringify!($key) => self.$key = $crate::criteria::parameters::parse(key, setting)?,)*
                     _ => {
                         let (code, keys) = ($crate::ErrorCode::InvalidCriterion, [$(stringify!($key)),*]);
                         return Err($crate::Error::unknown(code, "parameter", key, keys));

@@ -1,226 +1,126 @@
-//! What the engine asks of a criterion, once it is bound to a pair of tensors.
+//! A criterion that is bound to one pair, and the order in which its forms are tried on a block.
 
-use std::{any::Any, ops::ControlFlow};
-
-use super::screen::Screen;
+use super::{
+    Criterion,
+    parts::{ElementRule, Parts, Scope},
+    tables::Tables,
+};
 use crate::{
-    Criterion, CriterionReport, DType, Error, ErrorCode, Result, Value,
-    backend::{Device, DeviceRule, Job, Judgement},
-    measure::Measures,
-    scan::{Block, Pair},
-    simd::Mask,
-    wire::Wire,
+    Role,
+    backend::{DeviceRule, Rounding},
+    scan::{Block, Entry, Pair},
+    screen::Screen,
+    simd::BitSet,
 };
 
-/// A criterion's parameters, on their way to a [`Rule`].
-pub(crate) trait Bind {
-    type Rule: Rule;
-
-    /// Refuses parameters that are wrong whatever the tensors.
-    fn validate(&self) -> Result<()> {
-        Ok(())
-    }
-
-    /// Refuses types that the criterion is not defined for. It reads no element.
-    fn check_types(&self, _dtypes: [DType; 2]) -> Result<()> {
-        Ok(())
-    }
-
-    /// Called only after both checks.
-    fn bind(&self, pair: &Pair) -> Self::Rule;
+pub(crate) struct Rule {
+    /// With all that binding chose and measured. It is what a worker is sent.
+    pub criterion: Criterion,
+    pub parts: Parts,
+    /// Set if it judges the change from `before`.
+    pub change: Option<Rounding>,
+    tables: Tables,
 }
 
-/// What a rule passes judgement on.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Scope {
-    /// Each element, and the rejected ones are the report's mismatches.
-    Elements,
-    /// The whole tensor, from its tally.
-    Tensor,
-    /// The whole tensor, from the metrics.
-    Metrics,
-    /// The whole tensor. There are element verdicts too, which may or may not count.
-    TensorBesideElements { enforced: bool },
-}
-
-impl Scope {
-    pub(crate) fn judges_elements(self) -> bool {
-        matches!(self, Self::Elements | Self::TensorBesideElements { enforced: true })
+impl Rule {
+    /// The criterion must have passed its checks.
+    pub(crate) fn bind(mut criterion: Criterion, pair: &Pair) -> Self {
+        let judges_change = pair.extra(Role::Before).is_some() && criterion.takes(Role::Before);
+        let change = judges_change.then(|| Rounding::of(pair.dtypes()));
+        let mut parts = criterion.bind(&change.map_or(*pair, |rounding| pair.change(rounding)));
+        parts.traits.judges_change = judges_change;
+        Self { criterion, parts, change, tables: Tables::default() }
     }
 
-    pub(crate) fn has_element_verdicts(self) -> bool {
-        matches!(self, Self::Elements | Self::TensorBesideElements { .. })
-    }
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Pass {
-    /// Only the answer is wanted.
-    Verdict,
-    Report,
-}
-
-/// What the engine itself gathered, for a rule to conclude from.
-pub(crate) struct Evidence<'a> {
-    pub pair: &'a Pair<'a>,
-    /// How many elements this rule rejected, and the indices of the first few.
-    pub rejected: u64,
-    pub first_rejected: &'a [usize],
-    /// Empty in the verdict pass, unless some rule's scope is [`Scope::Metrics`].
-    pub measures: &'a Measures,
-}
-
-/// What a device gathered for a rule, and the means to ask it for more.
-pub(crate) struct Gathered<'a> {
-    pub total: Judgement,
-    pub device: &'a dyn Device,
-    pub job: Job<'a>,
-    pub pair: &'a Pair<'a>,
-}
-
-/// A parameter that admits more elements the larger it is, up to `limit`.
-pub(crate) struct Tolerance {
-    pub key: &'static str,
-    pub limit: f64,
-}
-
-impl Tolerance {
-    pub(crate) fn up_to(limit: f64, keys: &[&'static str]) -> Vec<Self> {
-        keys.iter().map(|&key| Self { key, limit }).collect()
-    }
-}
-
-pub(crate) trait Rule: Send + Sync + 'static {
-    /// What the rule gathers beyond element verdicts. Blocks reach it in any order.
-    type Tally: Default + Wire + Send + 'static;
-
-    /// The criterion, with every number that binding chose filled in.
-    fn criterion(&self) -> Criterion;
-
-    fn scope(&self) -> Scope {
-        Scope::Elements
+    /// The criterion that takes back some of these rejections, if there is one.
+    pub(crate) fn reconsider(&self, pair: &Pair, rejected: &[usize]) -> Option<Criterion> {
+        self.parts.may_reconsider.then(|| self.criterion.reconsider(&self.view(pair), rejected))?
     }
 
-    /// The plain definition of the element verdict.
-    fn close(&self, actual: Value, expected: Value) -> bool;
-
-    /// [`Self::close`], for a rule that also minds the element's place, or asks the caller's check.
-    fn accepts(&self, _index: usize, actual: Value, expected: Value) -> bool {
-        self.close(actual, expected)
+    /// The pair as the parts read it.
+    pub(crate) fn view<'a>(&self, pair: &Pair<'a>) -> Pair<'a> {
+        self.change.map_or(*pair, |rounding| pair.change(rounding))
     }
 
-    /// Whether the verdict can differ from [`Self::close`], by an element's place or its bits.
-    fn looks_beyond_values(&self) -> bool {
-        false
+    /// For `work`, the block is as the parts read it.
+    #[inline]
+    pub(crate) fn with_view<T>(&self, block: &mut Block, work: impl FnOnce(&mut Block) -> T) -> T {
+        match self.change {
+            Some(rounding) => block.with_change(rounding, work),
+            None => work(block),
+        }
     }
 
-    /// A bound inside which [`Self::close`] is sure to be true.
-    fn screen(&self) -> Option<Screen> {
-        None
+    /// The rule for elements, if its rejections count.
+    pub(crate) fn enforced(&self) -> Option<&dyn ElementRule> {
+        let is_advice = self.parts.scope == Scope::TensorBesideElements { enforced: false };
+        self.parts.elements.as_deref().filter(|_| !is_advice)
     }
 
-    /// [`Self::close`] in vectors: takes the elements that it accepts out of `suspects`. Returns
-    /// `None` if that cannot be done for this block.
-    fn sweep(&self, _: &mut Block, _suspects: &mut Mask) -> Option<()> {
-        None
+    /// Whether its rejections are the report's mismatches.
+    pub(crate) fn counts_mismatches(&self) -> bool {
+        self.parts.scope == Scope::Elements
     }
 
-    /// Whether [`Self::reconsider`] can give anything.
-    fn may_reconsider(&self) -> bool {
-        false
+    /// One element's verdict, which is true if there is no rule for elements.
+    pub(crate) fn accepts(&self, entry: &Entry) -> bool {
+        let elements = self.parts.elements.as_ref().filter(|_| entry.is_selected);
+        elements.is_none_or(|rule| match self.change {
+            Some(rounding) => rule.accepts(&entry.change(rounding)),
+            None => rule.accepts(entry),
+        })
     }
 
-    /// Looks closer at elements that it rejected, given in rising order. If it takes any back, it
-    /// gives the criterion that accepts those, whose rule does not reconsider again.
-    fn reconsider(&self, _: &Pair, _rejected: &[usize]) -> Option<Criterion> {
-        None
+    /// Whether these values would count against the rule. They may be made up, so the caller's
+    /// check is not asked.
+    pub(crate) fn rejects(&self, entry: &Entry) -> bool {
+        match self.enforced() {
+            Some(rule) if self.parts.traits.asks_caller => {
+                !rule.close(entry.actual, entry.expected)
+            }
+            Some(_) => !self.accepts(entry),
+            None => false,
+        }
     }
 
-    /// Adds a block to the tally. `Break` says that the tensor has already failed.
-    fn tally(&self, _: &mut Self::Tally, _: &mut Block, _: Pass) -> ControlFlow<()> {
-        ControlFlow::Continue(())
-    }
-
-    /// A rule that tallies must also merge.
-    fn merge(&self, _: &mut Self::Tally, _: Self::Tally, _: &Pair) {
-        const { assert!(size_of::<Self::Tally>() == 0) }
-    }
-
-    /// The rule as a device's kernels take it. Without one, tensors are brought to the CPU.
-    /// If the scope is [`Scope::Metrics`], it has no tally of the scan, and judges no element.
-    fn on_device(&self, _: Pass) -> Option<DeviceRule> {
-        None
-    }
-
-    /// The tally, from what a device gathered over all of a job.
-    fn tally_from_device(&self, _: &Gathered) -> Result<Self::Tally> {
-        Ok(Self::Tally::default())
-    }
-
-    /// Whether the part of the rule that looks beyond single elements holds.
-    fn holds(&self, _: &Self::Tally, _: &Evidence) -> bool {
-        true
-    }
-
-    /// Adds the rule's own figures and notes.
-    fn describe(&self, _: &Self::Tally, _: &Evidence, _: &mut CriterionReport) {}
-
-    /// The parameters to search for the tightest that every element passes.
-    fn tolerances(&self) -> Vec<Tolerance> {
-        Vec::new()
-    }
-
-    /// The criterion loosened just enough for all that [`Self::tolerances`] does not cover.
-    fn relaxed(&self, _: &Self::Tally, _: &Evidence) -> Option<Criterion> {
-        (!self.tolerances().is_empty()).then(|| self.criterion())
-    }
-}
-
-pub(crate) type AnyTally = Box<dyn Any + Send>;
-
-/// A [`Rule`] whose tally's type is hidden, so that different rules fit in one list.
-pub(crate) trait AnyRule: Send + Sync {
-    fn criterion(&self) -> Criterion;
-    fn scope(&self) -> Scope;
-    /// Whether this one pair would fail the rule, wherever it stood.
-    fn rejects(&self, actual: Value, expected: Value) -> bool;
     /// The rejected elements, if there are any.
-    fn reject(&self, block: &mut Block) -> Option<Mask>;
-    fn accepts(&self, index: usize, actual: Value, expected: Value) -> bool;
-    fn may_reconsider(&self) -> bool;
-    fn reconsider(&self, pair: &Pair, rejected: &[usize]) -> Option<Criterion>;
-    fn on_device(&self, pass: Pass) -> Option<DeviceRule>;
-    fn tally_from_device(&self, gathered: &Gathered) -> Result<AnyTally>;
-    fn new_tally(&self) -> AnyTally;
-    fn write_tally(&self, tally: &AnyTally, out: &mut Vec<u8>);
-    fn read_tally(&self, bytes: &mut &[u8]) -> Option<AnyTally>;
-    fn tally(&self, tally: &mut AnyTally, block: &mut Block, pass: Pass) -> ControlFlow<()>;
-    fn merge(&self, tally: &mut AnyTally, other: AnyTally, pair: &Pair);
-    fn holds(&self, tally: &AnyTally, evidence: &Evidence) -> bool;
-    fn describe(&self, tally: &AnyTally, evidence: &Evidence, report: &mut CriterionReport);
-    fn tolerances(&self) -> Vec<Tolerance>;
-    fn relaxed(&self, tally: &AnyTally, evidence: &Evidence) -> Option<Criterion>;
-}
-
-pub(crate) fn unsupported(message: String) -> Error {
-    Error::new(ErrorCode::UnsupportedDtype, message)
-}
-
-pub(crate) fn require_same_type([actual, expected]: [DType; 2]) -> Result<()> {
-    if actual == expected {
-        return Ok(());
+    pub(crate) fn reject(&self, block: &mut Block) -> Option<BitSet> {
+        self.with_view(block, |block| self.reject_in_view(block))
     }
-    Err(unsupported(format!(
-        "both tensors must have one type, but actual is {actual} and expected is {expected} \
-         (allclose and auto take any two)"
-    )))
-}
 
-pub(crate) fn require_support(dtypes: [DType; 2], supported: impl Fn(DType) -> bool) -> Result<()> {
-    match dtypes.into_iter().find(|&dtype| !supported(dtype)) {
-        Some(dtype) => Err(unsupported(format!(
-            "upstream does not support {dtype} (allclose and auto take every type)"
-        ))),
-        None => Ok(()),
+    /// [`Self::reject`], within [`Self::with_view`].
+    pub(crate) fn reject_in_view(&self, block: &mut Block) -> Option<BitSet> {
+        let rule = self.parts.elements.as_deref().filter(|_| block.compared() > 0)?;
+        let close = |a, e| rule.close(a, e);
+        let selected = |block: &Block, mut all: BitSet| {
+            block.selected().inspect(|selected| all.intersect(selected));
+            all
+        };
+        if !rule.looks_beyond_values()
+            && let Some(rejected) = self.tables.reject_nibbles(block, close)
+        {
+            return Some(selected(block, rejected)).filter(BitSet::any);
+        }
+        let suspects = match rule.screen().filter(|_| block.has_lanes()) {
+            Some(screen) => screen.suspects(block)?,
+            None => BitSet::filled(block.len()),
+        };
+        let mut suspects = selected(block, suspects);
+        if rule.sweep(block, &mut suspects).is_none() {
+            self.tables.clear(block, &mut suspects, close);
+        }
+        suspects.any().then_some(suspects)
+    }
+
+    /// The rule for elements as a device's kernels take it.
+    pub(crate) fn on_device(&self) -> Option<DeviceRule> {
+        let rule = self.parts.elements.as_deref()?;
+        let screen = rule.screen().filter(|_| self.change.is_none()).map(Screen::lifted);
+        Some(DeviceRule {
+            screen,
+            tolerance: rule.tolerance(),
+            change: self.change,
+            ..rule.on_device()
+        })
     }
 }

@@ -29,8 +29,8 @@ impl Tables {
         &self,
         block: &mut Block,
         close: impl Fn(Value, Value) -> bool,
-    ) -> Option<Mask> {
-        let dtypes = block.pair().dtypes();
+    ) -> Option<BitSet> {
+        let dtypes = block.dtypes();
         let pays = block.is_vectorised() && block.pair().len() >= LEAST_FOR_NIBBLES;
         (pays && dtypes.iter().all(|dtype| dtype.bits() <= 4))
             .then(|| self.nibbles.get_or_init(|| Box::new(Nibbles::new(dtypes, close))))
@@ -41,11 +41,11 @@ impl Tables {
     pub(super) fn clear(
         &self,
         block: &Block,
-        suspects: &mut Mask,
+        suspects: &mut BitSet,
         close: impl Fn(Value, Value) -> bool,
     ) {
         let rejects = |k| !matches!(block.values(k), (a, e) if close(a, e));
-        if !block.is_vectorised() || block.pair().dtypes().map(DType::size) != [1, 1] {
+        if !block.is_vectorised() || block.dtypes().map(DType::size) != [1, 1] {
             return suspects.retain(rejects);
         }
         let known = self.bytes.get_or_init(|| (0..1 << 16).map(|_| UNKNOWN.into()).collect());
@@ -82,9 +82,9 @@ impl Nibbles {
         Self([0, 1].map(|half| std::array::from_fn(|e| rejected[e % 16].to_le_bytes()[half])))
     }
 
-    fn reject(&self, block: &mut Block) -> Mask {
+    fn reject(&self, block: &mut Block) -> BitSet {
         let (sides, ahead, mut mask) =
-            (block.bytes(), block.lookahead(), Mask::filled(block.len()));
+            (block.bytes(), block.lookahead(), BitSet::filled(block.len()));
         dispatch!(block.cpu(), simd => self.keep_rejected(simd, sides, ahead, &mut mask));
         mask
     }
@@ -95,7 +95,7 @@ impl Nibbles {
         simd: S,
         sides: [&[u8]; 2],
         ahead: Lookahead,
-        mask: &mut Mask,
+        mask: &mut BitSet,
     ) {
         const BITS: [[u8; 8]; GROUP / 8] = [[1, 2, 4, 8, 16, 32, 64, 128]; _];
         let load = inlined!(|bytes: &[u8]| S::u8s::from_slice(simd, &bytes[..S::u8s::LEN]));

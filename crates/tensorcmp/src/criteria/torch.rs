@@ -2,16 +2,16 @@
 
 use super::{
     Exact,
-    complex::Bound,
     parameters::{invalid, parameters},
-    rule::{Bind, Pass, Rule, Tolerance, require_support, unsupported},
-    screen::Screen,
+    parts::*,
 };
 use crate::{
-    Criterion, DType, Result, Value,
-    backend::{DeviceRule, RuleKind},
+    DType, Result, Value,
+    backend::{DeviceRule, RuleKind, Tolerance},
     dtype::{FloatFormat, hypot},
-    scan::{Block, Pair, Precision, sweep},
+    report::Traits,
+    scan::{Block, Pair, Working, sweep},
+    screen::{Screen, complex::Bound},
     simd::*,
 };
 
@@ -68,14 +68,12 @@ pub(crate) struct TorchRule {
     /// The type of the error and the bound.
     working: FloatFormat,
     /// The type that each operation is carried out in, before it is rounded to `working`.
-    operations: Precision,
+    operations: Working,
     /// `[rtol, atol]` as upstream rounds them, or `None` if both were zero.
     tolerances: Option<[f64; 2]>,
 }
 
 impl Bind for Torch {
-    type Rule = TorchRule;
-
     fn validate(&self) -> Result<()> {
         match (self.rtol, self.atol) {
             (None, None) => Ok(()),
@@ -101,7 +99,7 @@ impl Bind for Torch {
         Ok(())
     }
 
-    fn bind(&self, pair: &Pair) -> TorchRule {
+    fn bind(&mut self, pair: &Pair) -> Parts {
         let dtypes = pair.dtypes();
         let defaults = dtypes.map(default_tolerances);
         let rtol = self.rtol.unwrap_or(defaults[0][0].max(defaults[1][0]));
@@ -109,17 +107,13 @@ impl Bind for Torch {
         let common = common_format(dtypes);
         let working = common.unwrap_or(FloatFormat::F32);
         let operations =
-            if working == FloatFormat::F64 { Precision::Double } else { Precision::Single };
+            if working == FloatFormat::F64 { Working::Double } else { Working::Single };
         let tolerances = (rtol != 0.0 || atol != 0.0)
             .then(|| [operations.format().round(rtol), working.round(atol)]);
-        TorchRule {
-            params: self.clone().rtol(rtol).atol(atol),
-            dtypes,
-            common,
-            working,
-            operations,
-            tolerances,
-        }
+        (self.rtol, self.atol) = (Some(rtol), Some(atol));
+        let rule =
+            TorchRule { params: self.clone(), dtypes, common, working, operations, tolerances };
+        Parts::of_elements(rule).upstream(Traits::default())
     }
 }
 
@@ -164,7 +158,7 @@ impl TorchRule {
     fn clear<S: Simd, V: Lanes<S>>(
         &self,
         pairs: Pairs<S, V>,
-        suspects: &mut Mask,
+        suspects: &mut BitSet,
         [rtol, atol]: [f64; 2],
     ) {
         let (rtol, atol) = (V::all(pairs.simd, rtol), V::all(pairs.simd, atol));
@@ -186,13 +180,7 @@ impl TorchRule {
     }
 }
 
-impl Rule for TorchRule {
-    type Tally = ();
-
-    fn criterion(&self) -> Criterion {
-        self.params.clone().into()
-    }
-
+impl ElementRule for TorchRule {
     fn close(&self, a: Value, e: Value) -> bool {
         let [a, e] = [a, e].map(|x| self.in_common_type(x));
         if self.dtypes[0] == DType::F4E2M1 {
@@ -220,7 +208,7 @@ impl Rule for TorchRule {
         }
     }
 
-    fn sweep(&self, block: &mut Block, suspects: &mut Mask) -> Option<()> {
+    fn sweep(&self, block: &mut Block, suspects: &mut BitSet) -> Option<()> {
         if block.has_parts() {
             let [rtol, atol] = self.tolerances.unwrap_or_default();
             return Bound::Plain { rtol, atol }.clear(block, suspects, |a, e| self.close(a, e));
@@ -239,19 +227,23 @@ impl Rule for TorchRule {
                 let exact = Exact::new()
                     .equal_nan(self.params.equal_nan)
                     .bits(self.dtypes[0] == DType::F4E2M1);
-                exact.bind(block.pair()).sweep(block, suspects)
+                exact.for_types(self.dtypes).sweep(block, suspects)
             }
         }
     }
 
-    fn on_device(&self, _: Pass) -> Option<DeviceRule> {
+    fn on_device(&self) -> DeviceRule {
         let switches = [self.tolerances.is_some(), self.params.equal_nan, self.wraps()];
         let form = DeviceRule::new(RuleKind::Torch).reals(self.tolerances.unwrap_or_default());
-        Some(form.integers(switches).format(self.working))
+        form.integers(switches).format(self.working)
     }
 
-    fn tolerances(&self) -> Vec<Tolerance> {
+    fn tolerance(&self) -> Option<Tolerance> {
+        self.tolerances.map(|[rtol, atol]| Tolerance::plain(rtol, atol))
+    }
+
+    fn searchable(&self) -> Vec<Searchable> {
         let keys: &[_] = if is_narrow_float(self.dtypes[0]) { &[] } else { &["atol", "rtol"] };
-        Tolerance::up_to(self.working.max(), keys)
+        Searchable::up_to(self.working.max(), keys)
     }
 }

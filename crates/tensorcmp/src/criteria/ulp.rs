@@ -1,15 +1,14 @@
 //! `ulp`: distance in steps of actual's type.
 
 use super::{
-    complex,
-    parameters::parameters,
-    rule::{Bind, Evidence, Pass, Rule},
-    screen::Screen,
+    parameters::{check_allow, parameters},
+    parts::*,
 };
 use crate::{
-    Criterion, DType, Value,
+    CriterionReport, DType, Fields, Result, Value,
     backend::{DeviceRule, RuleKind},
     scan::{Block, Pair, sweep},
+    screen::{Screen, complex},
     simd::*,
 };
 
@@ -23,6 +22,8 @@ parameters! {
         max: u64 = 0,
         /// NaN matches NaN.
         equal_nan: bool = false,
+        /// The share of the elements that may fail. It never excuses a NaN or an infinity.
+        allow: f64,
     }
 }
 
@@ -32,20 +33,17 @@ pub(crate) struct UlpRule {
 }
 
 impl Bind for Ulp {
-    type Rule = UlpRule;
+    fn validate(&self) -> Result<()> {
+        check_allow(self.allow)
+    }
 
-    fn bind(&self, pair: &Pair) -> UlpRule {
-        UlpRule { params: self.clone(), dtype: pair.actual.dtype() }
+    fn bind(&mut self, pair: &Pair) -> Parts {
+        Parts::of_elements(UlpRule { params: self.clone(), dtype: pair.dtypes()[0] })
+            .allowing(self.allow)
     }
 }
 
-impl Rule for UlpRule {
-    type Tally = ();
-
-    fn criterion(&self) -> Criterion {
-        self.params.clone().into()
-    }
-
+impl ElementRule for UlpRule {
     fn close(&self, a: Value, e: Value) -> bool {
         if a.is_nan() || e.is_nan() {
             return self.params.equal_nan && a.is_nan() && e.is_nan();
@@ -65,42 +63,45 @@ impl Rule for UlpRule {
         Screen::new(0.0, 0.0).filter(|_| !self.dtype.float_format().is_some_and(|f| f.has_zero()))
     }
 
-    fn sweep(&self, block: &mut Block, suspects: &mut Mask) -> Option<()> {
+    fn sweep(&self, block: &mut Block, suspects: &mut BitSet) -> Option<()> {
         if block.has_parts() {
             complex::by_parts(block, suspects, |part, suspects| self.sweep(part, suspects))?;
             // A NaN in one part may yet match a NaN in the other.
             return (!self.params.equal_nan).then_some(());
         }
-        let precision = block.exact_lanes()?;
+        let working = block.exact_lanes()?;
         let Some(format) = self.dtype.float_format() else {
             // Below this, no difference of integers can round into the allowed range.
             let max =
                 (self.params.max < 1 << f32::MANTISSA_DIGITS).then_some(self.params.max as f64)?;
-            sweep!(block, precision, pairs => clear_integers(pairs, suspects, max));
+            sweep!(block, working, pairs => clear_integers(pairs, suspects, max));
             return Some(());
         };
         let rounder = format.has_zero().then(|| Rounder::new(format, Overflow::Infinity))?;
-        sweep!(block, precision, pairs => clear_floats(pairs, suspects, rounder, &self.params));
+        sweep!(block, working, pairs => clear_floats(pairs, suspects, rounder, &self.params));
         Some(())
     }
 
-    fn on_device(&self, _: Pass) -> Option<DeviceRule> {
-        let Ulp { max, equal_nan } = self.params;
-        Some(DeviceRule::new(RuleKind::Ulp).integers([max, equal_nan.into()]))
+    fn on_device(&self) -> DeviceRule {
+        let Ulp { max, equal_nan, .. } = self.params;
+        DeviceRule::new(RuleKind::Ulp).integers([max, equal_nan.into()])
     }
 
-    fn relaxed(&self, (): &(), evidence: &Evidence) -> Option<Criterion> {
-        let Some(Value::Int(steps)) = evidence.measures.metrics().max_ulp else { return None };
-        let params = self.params.clone().max(steps.try_into().ok()?);
-        let non_finite = evidence.measures.non_finite();
-        let only_steps_failed =
-            non_finite.unmatched == 0 && (params.equal_nan || non_finite.actual_nan == 0);
-        only_steps_failed.then(|| params.into())
+    fn conclude(&self, evidence: &Evidence, _: &mut CriterionReport) -> Conclusion {
+        let steps = evidence.measures.metrics().max_ulp.unwrap_or(Value::Int(0));
+        let enough = if let Value::Int(steps) = steps { u64::try_from(steps).ok() } else { None };
+        let only_steps_failed = evidence.measures.non_finite().all_match(self.params.equal_nan);
+        Conclusion {
+            margin: share(steps.real(), self.params.max as f64),
+            relaxed: enough
+                .filter(|_| only_steps_failed)
+                .map(|max| Fields::default().with("max", max)),
+        }
     }
 }
 
 #[inline(always)]
-fn clear_integers<S: Simd, V: Lanes<S>>(pairs: Pairs<S, V>, suspects: &mut Mask, max: f64) {
+fn clear_integers<S: Simd, V: Lanes<S>>(pairs: Pairs<S, V>, suspects: &mut BitSet, max: f64) {
     let max = V::all(pairs.simd, max);
     pairs.clear(
         suspects,
@@ -112,7 +113,7 @@ fn clear_integers<S: Simd, V: Lanes<S>>(pairs: Pairs<S, V>, suspects: &mut Mask,
 #[inline(always)]
 fn clear_floats<S: Simd, V: Lanes<S>>(
     pairs: Pairs<S, V>,
-    suspects: &mut Mask,
+    suspects: &mut BitSet,
     rounder: Rounder,
     params: &Ulp,
 ) {

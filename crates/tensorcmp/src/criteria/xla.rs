@@ -1,16 +1,13 @@
 //! `xla`: the kernel of XLA's BufferComparator.
 
-use super::{
-    complex,
-    parameters::parameters,
-    rule::{Bind, Evidence, Pass, Rule, Tolerance, require_same_type, require_support},
-    screen::Screen,
-};
+use super::{parameters::parameters, parts::*};
 use crate::{
-    Criterion, CriterionReport, DType, Fields, Result, Value,
-    backend::{DeviceRule, RuleKind},
+    CriterionReport, DType, Fields, Result, Value,
+    backend::{DeviceRule, Magnitude, RuleKind, Tolerance},
     dtype::FloatFormat,
-    scan::{Block, Pair, Precision, sweep},
+    report::Traits,
+    scan::{Block, Entry, Pair, Working, sweep},
+    screen::{Screen, complex},
     simd::*,
 };
 
@@ -31,7 +28,7 @@ const F16_MAX: f64 = 65504.0;
 
 pub(crate) struct XlaRule {
     params: Xla,
-    working: Precision,
+    working: Working,
     tolerance: f32,
     is_float: bool,
     clamps_infinity: bool,
@@ -39,24 +36,24 @@ pub(crate) struct XlaRule {
 }
 
 impl Bind for Xla {
-    type Rule = XlaRule;
-
     fn check_types(&self, dtypes: [DType; 2]) -> Result<()> {
         require_support(dtypes, |dtype| !matches!(dtype, DType::Tf32 | DType::F8UE4M3))?;
         require_same_type(dtypes)
     }
 
-    fn bind(&self, pair: &Pair) -> XlaRule {
-        let dtype = pair.actual.dtype();
-        XlaRule {
+    fn bind(&mut self, pair: &Pair) -> Parts {
+        let dtype = pair.dtypes()[0];
+        let rule = XlaRule {
             params: self.clone(),
-            working: if dtype.part() == DType::F64 { Precision::Double } else { Precision::Single },
+            working: if dtype.part() == DType::F64 { Working::Double } else { Working::Single },
             // Upstream asks whether the ratio exceeds the tolerance, and nothing exceeds NaN.
             tolerance: if self.tolerance.is_nan() { f32::INFINITY } else { self.tolerance as f32 },
             is_float: !dtype.is_integer(),
             clamps_infinity: !dtype.is_integer() && dtype.bits() <= 16,
             rounds_elements: dtype.is_integer() && !dtype.fits_f32(),
-        }
+        };
+        Parts::of_elements(rule)
+            .upstream(Traits { may_accept_shared_nan: true, ..Traits::relative(self.tolerance) })
     }
 }
 
@@ -75,7 +72,7 @@ impl XlaRule {
     }
 
     #[inline(always)]
-    fn clear<S: Simd, V: Lanes<S>>(&self, pairs: Pairs<S, V>, suspects: &mut Mask) {
+    fn clear<S: Simd, V: Lanes<S>>(&self, pairs: Pairs<S, V>, suspects: &mut BitSet) {
         let tolerance = V::all(pairs.simd, self.largest_ratio(V::Element::FORMAT));
         match (self.is_float, self.clamps_infinity) {
             (false, _) => pairs.clear(
@@ -121,13 +118,7 @@ fn clamped<S: Simd, V: Lanes<S>>(x: V) -> V {
     x.abs().simd_eq(V::Element::INFINITY).select(V::all(x.token(), F16_MAX).copysign(x), x)
 }
 
-impl Rule for XlaRule {
-    type Tally = ();
-
-    fn criterion(&self) -> Criterion {
-        self.params.clone().into()
-    }
-
+impl ElementRule for XlaRule {
     fn close(&self, a: Value, e: Value) -> bool {
         let ([a_re, a_im], [e_re, e_im]) = (a.parts(), e.parts());
         self.close_parts(a_re, e_re) && (!a.is_complex() || self.close_parts(a_im, e_im))
@@ -139,36 +130,38 @@ impl Rule for XlaRule {
         Screen::new(tolerance, tolerance).filter(|_| !self.rounds_elements)
     }
 
-    fn sweep(&self, block: &mut Block, suspects: &mut Mask) -> Option<()> {
+    fn sweep(&self, block: &mut Block, suspects: &mut BitSet) -> Option<()> {
         if block.has_parts() {
             return complex::by_parts(block, suspects, |part, suspects| self.sweep(part, suspects));
         }
         block.has_lanes().then(|| sweep!(block, self.working, pairs => self.clear(pairs, suspects)))
     }
 
-    fn on_device(&self, _: Pass) -> Option<DeviceRule> {
-        Some(DeviceRule::new(RuleKind::Xla).reals([self.tolerance]))
+    fn on_device(&self) -> DeviceRule {
+        DeviceRule::new(RuleKind::Xla).reals([self.tolerance])
     }
 
-    fn describe(&self, (): &(), evidence: &Evidence, report: &mut CriterionReport) {
-        if !self.params.verbose {
-            return;
-        }
-        let row = |(flat, a, e): (usize, Value, Value)| {
-            let index = evidence.pair.actual.unravel(flat);
+    fn conclude(&self, evidence: &Evidence, report: &mut CriterionReport) -> Conclusion {
+        let row = |Entry { index, actual, expected, .. }| {
             Fields::default()
-                .with("flat_index", flat)
-                .with("index", index)
-                .with("actual", a)
-                .with("expected", e)
+                .with("flat_index", index)
+                .with("index", evidence.pair.unravel(index))
+                .with("actual", actual)
+                .with("expected", expected)
         };
-        report.figures.set(
-            "first_mismatches",
-            evidence.pair.gather(evidence.first_rejected).map(row).collect::<Vec<_>>(),
-        );
+        if self.params.verbose {
+            let first = evidence.pair.gather(evidence.first_rejected).into_iter().map(row);
+            report.figures.set("first_mismatches", first.collect::<Vec<_>>());
+        }
+        Conclusion::needing_no_change(evidence.largest_share)
     }
 
-    fn tolerances(&self) -> Vec<Tolerance> {
-        Tolerance::up_to(2.1, &["tolerance"])
+    fn tolerance(&self) -> Option<Tolerance> {
+        let tolerance = f64::from(self.tolerance);
+        Some(Tolerance { magnitude: Magnitude::Larger, ..Tolerance::plain(tolerance, tolerance) })
+    }
+
+    fn searchable(&self) -> Vec<Searchable> {
+        Searchable::up_to(2.1, &["tolerance"])
     }
 }

@@ -1,6 +1,6 @@
 //! A cause on its way to being a finding.
 
-use super::{grain::Grain, sample::Fit};
+use super::{rounding_model::RoundingModel, sample::Fit};
 use crate::{DType, Field, Fields, Finding, report::Brief};
 
 #[derive(Clone)]
@@ -13,7 +13,7 @@ pub(super) struct Cause {
     /// It has numbers of its own for each row or channel, so it can mimic a fault in a few of them.
     pub piecemeal: bool,
     /// Of the types that the values truly have, if those are not the declared ones.
-    pub grain: Option<Grain>,
+    pub model: Option<RoundingModel>,
     /// A second cause that the same fit shows.
     pub companion: Option<Box<Cause>>,
 }
@@ -21,7 +21,7 @@ pub(super) struct Cause {
 impl Cause {
     pub(super) fn new(code: &'static str, text: String, fit: Fit) -> Self {
         let evidence = Fields::default();
-        Self { code, text, evidence, fit, piecemeal: false, grain: None, companion: None }
+        Self { code, text, evidence, fit, piecemeal: false, model: None, companion: None }
     }
 
     pub(super) fn with(mut self, key: &'static str, value: impl Into<Field>) -> Self {
@@ -30,22 +30,22 @@ impl Cause {
     }
 
     /// `lead` introduces the error that remains: "without it", "elsewhere".
-    pub(super) fn findings(self, lead: &str, grain: &Grain) -> Vec<Finding> {
-        let grain = &self.grain.unwrap_or(*grain);
+    pub(super) fn findings(self, lead: &str, model: &RoundingModel) -> Vec<Finding> {
+        let model = &self.model.unwrap_or(*model);
         let Self { code, text, evidence, fit, companion, .. } = self;
         let remaining = figure(fit.rel_l2, 2);
         // Less than this is the rounding of the fit itself.
-        let is_exact = fit.left <= if grain.dtype == DType::F64 { 0.0 } else { 1e-12 * fit.before };
+        let is_exact = fit.left <= if model.dtype == DType::F64 { 0.0 } else { 1e-12 * fit.before };
         let ending = match () {
             () if is_exact => format!("{lead}, nothing differs"),
-            () if fit.left <= grain.rounding => {
-                format!("{lead}, rel_l2 is {remaining}, which {} rounding explains", grain.dtype)
+            () if fit.left <= model.rounding => {
+                format!("{lead}, rel_l2 is {remaining}, which {} rounding explains", model.dtype)
             }
             () => format!("{lead}, rel_l2 is still {remaining}"),
         };
         let evidence = evidence.with("remaining_rel_l2", remaining);
         let message = if lead.is_empty() { text } else { format!("{text}; {ending}") };
-        let companions = companion.map(|cause| cause.findings(lead, grain)).unwrap_or_default();
+        let companions = companion.map(|cause| cause.findings(lead, model)).unwrap_or_default();
         [Finding { code, message, evidence }].into_iter().chain(companions).collect()
     }
 }

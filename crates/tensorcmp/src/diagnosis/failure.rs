@@ -2,11 +2,11 @@
 
 use super::{
     cause::Cause,
-    grain::Grain,
     grid::Grid,
+    input::DiagnosisInput,
     place::{Located, masked, non_finite, region, unwritten},
+    rounding_model::RoundingModel,
     sample::{Fit, Point, Sample},
-    subject::Subject,
     values::{
         self,
         affine::Affine,
@@ -19,33 +19,36 @@ use crate::{CriterionReport, Field, Fields, Finding, TensorReport};
 
 const SAMPLE_LEN: usize = 1 << 14;
 
-pub(super) fn findings(mut subject: Subject, report: &TensorReport) -> Vec<Finding> {
-    let anchors = anchors(&subject, report);
-    let grid = Grid::over(&subject.shape, &subject.strides, SAMPLE_LEN, &anchors);
+pub(super) fn findings(mut input: DiagnosisInput, report: &TensorReport) -> Vec<Finding> {
+    if let Some(claimed) = report.criteria.iter().find_map(|criterion| criterion.traits.precision) {
+        input.model = RoundingModel::of_one(claimed);
+    }
+    let anchors = anchors(&input, report);
+    let grid = Grid::over(&input.shape, &input.strides, SAMPLE_LEN, &anchors);
     let indices = grid.indices();
-    let expected = subject.expected(&indices);
-    subject.calibrate(&expected);
-    let sample = Sample::of(&subject, grid.dims(), &indices, &expected);
+    let expected = input.expected(&indices);
+    input.calibrate(&expected);
+    let sample = Sample::of(&input, grid.dims(), &indices, &expected);
 
     // Values that have been through a narrow type have its noise, whatever else is wrong.
     let narrowed = rounding::narrowed_side(&sample);
     let coarse;
     let sample = match narrowed {
         Some((_, dtype)) => {
-            coarse = Subject { grain: Grain::of_one(dtype), ..subject.clone() };
+            coarse = DiagnosisInput { model: RoundingModel::of_one(dtype), ..input.clone() };
             Sample::of(&coarse, grid.dims(), &indices, &expected)
         }
         None => sample,
     };
-    let mut inquiry = Inquiry { report, narrowed, grain: *sample.grain(), findings: Vec::new() };
-    inquiry.run(sample);
-    inquiry.findings
+    let mut search = Search { report, narrowed, model: *sample.model(), findings: Vec::new() };
+    search.run(sample);
+    search.findings
 }
 
 /// The elements that the report knows to be wrong, which the sample must not miss.
-fn anchors(subject: &Subject, report: &TensorReport) -> Vec<usize> {
+fn anchors(input: &DiagnosisInput, report: &TensorReport) -> Vec<usize> {
     let flat = |index: &mut dyn Iterator<Item = usize>| {
-        index.zip(&subject.strides).map(|(k, stride)| k * stride).sum()
+        index.zip(&input.strides).map(|(k, stride)| k * stride).sum()
     };
     let worst = report.worst.iter().map(|element| flat(&mut element.index.iter().copied()));
     let failed_rows = report.criteria.iter().filter_map(|criterion| {
@@ -57,17 +60,17 @@ fn anchors(subject: &Subject, report: &TensorReport) -> Vec<usize> {
     anchors
 }
 
-struct Inquiry<'a> {
+struct Search<'a> {
     report: &'a TensorReport,
     /// A side whose values are those of a narrower type.
     narrowed: Option<(usize, crate::DType)>,
-    grain: Grain,
+    model: RoundingModel,
     findings: Vec<Finding>,
 }
 
-impl Inquiry<'_> {
+impl Search<'_> {
     fn tell(&mut self, cause: Cause, lead: &str) {
-        self.findings.extend(cause.findings(lead, &self.grain));
+        self.findings.extend(cause.findings(lead, &self.model));
     }
 
     fn run(&mut self, mut sample: Sample) {
@@ -87,7 +90,7 @@ impl Inquiry<'_> {
             if found.place.is_periodic() {
                 self.tell(region::cause(&found, rest), "");
             }
-            sample = sample.without(|point| found.place.contains(sample.subject, point.index));
+            sample = sample.without(|point| found.place.contains(sample.input, point.index));
         } else if let Some(cause) = fill.and_then(|fill| unwritten::find_runs(&sample, fill)) {
             self.tell(cause, "elsewhere");
             sample = sample.without(|point| Some(point.a) == fill);
@@ -102,9 +105,9 @@ impl Inquiry<'_> {
         }
         let is_unwritten = self.findings.first().is_some_and(|first| first.code == "unwritten");
         if let Some(cause) = (!is_unwritten).then(|| masked::on_diagonals(&sample)).flatten() {
-            let is_whole_story = cause.fit.left <= self.grain.rounding;
+            let is_whole_story = cause.fit.left <= self.model.rounding;
             self.tell(cause, "elsewhere");
-            let is_masked = |point: &Point| masked::is_one_sided(sample.subject, point);
+            let is_masked = |point: &Point| masked::is_one_sided(sample.input, point);
             // The mask is the cause of its −Inf, and not the other way round.
             let is_accounted = |p: &Point| p.a == p.e || (p.a - p.e).is_finite() || is_masked(p);
             if is_whole_story && sample.points.iter().all(is_accounted) {
@@ -113,7 +116,7 @@ impl Inquiry<'_> {
             sample = sample.without(is_masked);
         }
         let is_second = !self.findings.is_empty();
-        if is_second && sample.as_is().left <= self.grain.rounding {
+        if is_second && sample.as_is().left <= self.model.rounding {
             return;
         }
         self.remainder(&sample, misplaced, is_second);
@@ -122,10 +125,10 @@ impl Inquiry<'_> {
     fn tell_misplaced(&mut self, sample: &Sample, cause: Cause) {
         // The 8-bit floats with and without a negative zero differ by just a factor of 2, which is
         // the likelier cause unless the two sides have those very types. So is a sign flip.
-        let [actual, expected] = sample.subject.pair.dtypes();
+        let [actual, expected] = sample.input.pair.dtypes();
         let is_doubled = |factor: f64| {
             sample.fit_scaled(|_, p| p.live.then_some(factor * p.e), |_| factor).left
-                <= 1.5 * cause.fit.left + self.grain.faint
+                <= 1.5 * cause.fit.left + self.model.faint
         };
         let may_be_scaled = cause.code == "reinterpreted"
             && (actual == expected || actual.bits() != expected.bits());
@@ -141,14 +144,14 @@ impl Inquiry<'_> {
     fn rejects_shared(&self, sample: &Sample) -> Option<&'static str> {
         let counts = self.report.non_finite?;
         let failed = self.report.criteria.iter().find(|criterion| !criterion.passed)?;
-        let is_allowed =
-            failed.params.get("equal_nan") == Some(&Field::Bool(true)) || failed.name == "xla";
+        let is_allowed = failed.params.get("equal_nan") == Some(&Field::Bool(true))
+            || failed.traits.may_accept_shared_nan;
         let has_worst = self.report.worst.iter().any(|element| !element.actual.is_finite());
         let only_they_differ = counts.any() && sample.largest_error() == 0.0;
-        let rejects_nan = counts.actual_nan > 0 && !is_allowed && failed.name != "onednn";
+        let rejects_nan = counts.actual_nan > 0 && !is_allowed;
         (rejects_nan
             || has_worst && self.report.mismatches > Some(0)
-            || only_they_differ && failed.name == "migraphx")
+            || only_they_differ && failed.traits.rejects_shared_infinity)
             .then_some(failed.name)
     }
 
@@ -156,26 +159,26 @@ impl Inquiry<'_> {
     fn remainder(&mut self, sample: &Sample, copies: Option<Cause>, is_second: bool) {
         let affine = Affine::new(sample);
         let best = affine.best();
-        let fitting = best.clone().filter(|cause| cause.fit.explains(&self.grain));
+        let fitting = best.clone().filter(|cause| cause.fit.explains(&self.model));
         let dtype = self
             .narrowed
             .filter(|(side, _)| *side == 0)
-            .map_or(sample.subject.pair.actual.dtype().part(), |(_, dtype)| dtype);
+            .map_or(sample.input.pair.dtypes()[0].part(), |(_, dtype)| dtype);
         let truncated = truncated::find(sample, dtype);
         let fitting = fitting
-            .filter(|cause| truncated.is_none() || cause.fit.before > 2.0 * self.grain.rounding);
+            .filter(|cause| truncated.is_none() || cause.fit.before > 2.0 * self.model.rounding);
         let whole = copies.or(fitting);
         let whole = match whole {
-            Some(cause) if !cause.piecemeal && cause.fit.left <= self.grain.rounding => Some(cause),
+            Some(cause) if !cause.piecemeal && cause.fit.left <= self.model.rounding => Some(cause),
             _ => carry::find(sample).or(whole),
         };
 
         let is_settled = is_second
             || whole
                 .as_ref()
-                .is_some_and(|cause| !cause.piecemeal && cause.fit.left <= self.grain.rounding);
+                .is_some_and(|cause| !cause.piecemeal && cause.fit.left <= self.model.rounding);
         let located = (!is_settled).then(|| region::find(sample)).flatten();
-        let is_plain = |(found, _): &(Located, Fit)| !found.place.is_vague(sample.subject);
+        let is_plain = |(found, _): &(Located, Fit)| !found.place.is_vague(sample.input);
         let has_plain_place = located.as_ref().is_some_and(is_plain);
         let may_be_masks = !is_second && !has_plain_place && !is_settled;
         if let Some(cause) = may_be_masks.then(|| masked::anywhere(sample)).flatten() {
@@ -192,7 +195,7 @@ impl Inquiry<'_> {
         let narrowed = self.narrowed.map(|(side, dtype)| rounding::by_values(sample, side, dtype));
         // With another fault on top, what this leaves says nothing.
         let narrowed =
-            narrowed.filter(|cause| is_explained || cause.fit.before <= 8.0 * self.grain.rounding);
+            narrowed.filter(|cause| is_explained || cause.fit.before <= 8.0 * self.model.rounding);
         let lead = if is_explained { "" } else { "allowing for that" };
         let has_own_cause = is_explained || truncated.is_some() || narrowed.is_some();
         truncated.into_iter().chain(narrowed).for_each(|cause| self.tell(cause, lead));
@@ -210,20 +213,19 @@ impl Inquiry<'_> {
     fn is_all_noise(&self, sample: &Sample) -> bool {
         let is_near = |element: &crate::WorstElement| {
             let size = element.expected.magnitude();
-            !sample.subject.is_mask(element.actual.real())
-                && !sample.subject.is_mask(element.expected.real())
-                || element.error.real() <= self.grain.limit * size
+            !sample.input.is_mask(element.actual.real())
+                && !sample.input.is_mask(element.expected.real())
+                || element.error.real() <= self.model.limit * size
         };
         // Noise does not fail one row while a typical row is far inside the same limit.
         let singles_out_rows = |criterion: &CriterionReport| {
             let number = |fields: &Fields, key| fields.get(key).and_then(Field::as_f64);
-            criterion.name == "auto"
-                && number(&criterion.figures, "failed_rows") > Some(0.0)
+            number(&criterion.figures, "failed_rows") > Some(0.0)
                 && number(&criterion.params, "rtol") > Some(10.0 * sample.as_is().before)
         };
         // Rounding takes no value to zero that the type could hold, unless a sum cancels.
         let is_lost = |element: &crate::WorstElement| {
-            element.actual.magnitude() == 0.0 && element.error.real() > 2.0 * self.grain.slack
+            element.actual.magnitude() == 0.0 && element.error.real() > 2.0 * self.model.slack
         };
         let worst = &self.report.worst;
         let cannot_cancel = || sample.live().all(|point| point.e >= 0.0);
@@ -240,16 +242,16 @@ impl Inquiry<'_> {
         let most = match &cause {
             Some(cause)
                 if cause.code == "permuted"
-                    || cause.fit.left <= (self.grain.faint / 2.0).max(1e-9 * cause.fit.before) =>
+                    || cause.fit.left <= (self.model.faint / 2.0).max(1e-9 * cause.fit.before) =>
             {
                 0
             }
-            Some(cause) if cause.fit.left <= self.grain.rounding => 1,
+            Some(cause) if cause.fit.left <= self.model.rounding => 1,
             _ => usize::MAX,
         };
         let low_rank = worst
             .filter(|_| most > 0)
-            .and_then(|worst| low_rank::find(sample.subject, worst.index, most));
+            .and_then(|worst| low_rank::find(sample.input, worst.index, most));
         match (low_rank, cause) {
             (Some(low_rank), Some(cause))
                 if 1.25 * low_rank.fit.share_left() > cause.fit.share_left() =>
@@ -263,14 +265,14 @@ impl Inquiry<'_> {
     /// A place, with what is wrong inside it. A cause that suits the whole sample may outrank it.
     fn tell_place(&mut self, found: &Located, rest: Fit, whole: Option<Cause>) {
         let inside = &found.inside;
-        let fitting = || Affine::new(inside).best().filter(|cause| cause.fit.explains(&self.grain));
+        let fitting = || Affine::new(inside).best().filter(|cause| cause.fit.explains(&self.model));
         // One row that holds its neighbour's values is no sign of an order.
         let is_telling = |cause: &Cause| {
             let axis = cause.evidence.get("axis").and_then(Field::as_f64);
             cause.piecemeal || axis.is_none_or(|axis| inside.dims.get(axis as usize) > Some(&1))
         };
         let within = values::misplaced(inside).filter(is_telling).or_else(fitting);
-        let is_vague = found.place.is_vague(inside.subject);
+        let is_vague = found.place.is_vague(inside.input);
         let varies =
             within.as_ref().is_some_and(|cause| cause.piecemeal && cause.code != "permuted");
         let place = region::cause(found, rest);
@@ -279,10 +281,10 @@ impl Inquiry<'_> {
                 if is_vague
                     || varies
                         && !found.place.is_periodic()
-                        && found.place.share(inside.subject) > 0.25 =>
+                        && found.place.share(inside.input) > 0.25 =>
             {
                 self.tell(whole, "without that");
-                if found.place.share(inside.subject) < 0.5 {
+                if found.place.share(inside.input) < 0.5 {
                     self.tell(place, "elsewhere");
                 }
             }

@@ -6,43 +6,45 @@
 mod cause;
 mod codes;
 mod failure;
-mod grain;
 mod grid;
+mod input;
 mod place;
+mod rounding_model;
 mod sample;
-mod subject;
+mod update;
 mod values;
 mod warnings;
 
-pub(crate) use place::serve_census;
+use input::DiagnosisInput;
+pub(crate) use place::count_on_worker;
 use sample::Sample;
-use subject::Subject;
 use values::{rounding, truncated};
 pub(crate) use warnings::{may_warn, warnings};
 
 use crate::{
-    Divergence, Finding, Result, TensorReport, Verdict,
-    picture::Draft,
+    Divergence, Finding, Operands, TensorReport, Verdict,
+    picture::PicturePlan,
     scan::{Pair, spread},
 };
 
-/// Adds the findings to a report that has all else. If they take a scan, it serves `draft` too.
-pub(crate) fn diagnose(
-    pair: &Pair,
-    report: &mut TensorReport,
-    draft: Option<&Draft>,
-) -> Result<()> {
+/// Adds the findings to a report that has all else. If they take a scan, it serves `picture` too.
+pub(crate) fn diagnose(pair: &Pair, report: &mut TensorReport, picture: Option<&PicturePlan>) {
+    let Operands { actual, expected, .. } = *pair.operands();
+    let failures =
+        || failure::findings(DiagnosisInput { picture, ..DiagnosisInput::new(pair) }, report);
+    let is_update = report.criteria.iter().any(|own| !own.passed && own.traits.judges_change);
     report.findings = match report.verdict {
-        _ if pair.len() == 0 => Vec::new(),
-        Verdict::ShapeMismatch => Vec::from_iter(values::shapes::find(pair.actual, pair.expected)),
-        _ if report.differs() => failure::findings(Subject { draft, ..Subject::new(pair) }, report),
+        _ if pair.len() == 0 || report.compared == Some(0) => Vec::new(),
+        Verdict::ShapeMismatch => Vec::from_iter(values::shapes::find(actual, expected)),
+        _ if is_update => update::find(pair, report)
+            .map_or_else(|| update::without_noise(failures()), |own| vec![own]),
+        _ if report.differs() => failures(),
         _ => on_a_pass(pair, report).unwrap_or_default(),
     };
-    pair.if_read(())
 }
 
 /// The failing tensors that are worth diagnosing, and how many others there are.
-pub(crate) fn choose(tensors: &[TensorReport]) -> (Vec<usize>, usize) {
+pub(crate) fn choose(tensors: &[&TensorReport]) -> (Vec<usize>, usize) {
     const ALL_UP_TO: usize = 32;
     const EACH_KIND: usize = 8;
     let mut failing: Vec<_> = (0..tensors.len()).filter(|&k| tensors[k].differs()).collect();
@@ -66,17 +68,17 @@ fn on_a_pass(pair: &Pair, report: &TensorReport) -> Option<Vec<Finding>> {
     const GLANCE_LEN: usize = 128;
     const SAMPLE_LEN: usize = 4096;
     report.metrics?.max_abs_error.filter(|error| error.real() > 0.0 && pair.len() >= 20)?;
-    let mut subject = Subject::new(pair);
+    let mut input = DiagnosisInput::new(pair);
     for len in [GLANCE_LEN, SAMPLE_LEN] {
-        let indices = spread(subject.len, len, 0);
-        let expected = subject.expected(&indices);
-        subject.calibrate(&expected);
-        let sample = Sample::of(&subject, vec![indices.len()], &indices, &expected);
+        let indices = spread(input.len, len, 0);
+        let expected = input.expected(&indices);
+        input.calibrate(&expected);
+        let sample = Sample::of(&input, vec![indices.len()], &indices, &expected);
         let narrowed = rounding::narrowed_side(&sample).filter(|(side, _)| *side == 0);
-        let dtype = narrowed.map_or(pair.actual.dtype().part(), |(_, dtype)| dtype);
-        if len == SAMPLE_LEN || len >= subject.len {
+        let dtype = narrowed.map_or(pair.dtypes()[0].part(), |(_, dtype)| dtype);
+        if len == SAMPLE_LEN || len >= input.len {
             return Some(
-                truncated::find(&sample, dtype)?.findings("allowing for that", &subject.grain),
+                truncated::find(&sample, dtype)?.findings("allowing for that", &input.model),
             );
         }
         if !truncated::is_possible(&sample, dtype) {

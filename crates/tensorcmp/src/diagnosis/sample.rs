@@ -1,9 +1,9 @@
 //! A sample of both tensors, and the measure of how well a cause accounts for it.
 
 use super::{
-    grain::Grain,
     grid::Grid,
-    subject::{Subject, median},
+    input::{DiagnosisInput, median},
+    rounding_model::RoundingModel,
 };
 
 /// A line of the grid needs this many values to have a scale of its own.
@@ -16,6 +16,7 @@ pub(super) struct Point {
     pub e: f64,
     /// The size of expected's values around here, which sets the noise of a sum that cancels.
     pub floor: f64,
+    pub is_selected: bool,
     /// Both are finite, they are not both zero or both masks, and no finding accounts for them.
     pub live: bool,
     /// The error as a share of the weight: at most 2, and 0 unless live.
@@ -31,7 +32,7 @@ impl Point {
 
 #[derive(Clone)]
 pub(super) struct Sample<'a> {
-    pub subject: &'a Subject<'a>,
+    pub input: &'a DiagnosisInput<'a>,
     /// The points form a row-major array of this shape.
     pub dims: Vec<usize>,
     pub points: Vec<Point>,
@@ -58,11 +59,11 @@ impl Fit {
     }
 
     /// Whether the cause takes out 95 % of the error's energy, or all that is more than rounding.
-    pub(super) fn explains(&self, grain: &Grain) -> bool {
-        let needed = if self.left <= grain.rounding { 2.0 } else { 4.5_f64 };
+    pub(super) fn explains(&self, model: &RoundingModel) -> bool {
+        let needed = if self.left <= model.rounding { 2.0 } else { 4.5_f64 };
         // A handful of points can fit by chance.
         let needed = needed.max(1e5_f64.powf(1.0 / self.freedom));
-        self.freedom >= 2.0 && self.before > grain.faint && self.left * needed <= self.before
+        self.freedom >= 2.0 && self.before > model.faint && self.left * needed <= self.before
     }
 
     pub(super) fn share_left(&self) -> f64 {
@@ -71,35 +72,50 @@ impl Fit {
 }
 
 impl<'a> Sample<'a> {
-    pub(super) fn read(subject: &'a Subject<'a>, grid: &Grid) -> Self {
+    pub(super) fn read(input: &'a DiagnosisInput<'a>, grid: &Grid) -> Self {
         let indices = grid.indices();
-        Self::of(subject, grid.dims(), &indices, &subject.expected(&indices))
+        Self::of(input, grid.dims(), &indices, &input.expected(&indices))
     }
 
     pub(super) fn of(
-        subject: &'a Subject<'a>,
+        input: &'a DiagnosisInput<'a>,
         dims: Vec<usize>,
         indices: &[usize],
         expected: &[f64],
     ) -> Self {
-        let floors = local_scales(subject, &dims, expected);
-        let least = subject.scale / 32.0 + subject.grain.slack / subject.grain.rounding;
-        let values = subject.actual(indices).into_iter().zip(expected).zip(floors);
+        let floors = local_scales(input, &dims, expected);
+        let least = input.scale / 32.0 + input.model.slack / input.model.rounding;
+        let values = input.actual(indices).into_iter().zip(expected).zip(floors);
         let point = |(&index, ((a, &e), floor)): (&usize, ((f64, &f64), f64))| {
-            let idle = a == 0.0 && e == 0.0 || subject.is_mask(a) && subject.is_mask(e);
+            let idle = a == 0.0 && e == 0.0 || input.is_mask(a) && input.is_mask(e);
             let live = a.is_finite() && e.is_finite() && !idle;
             let floor = floor + least;
-            Point { index, a, e, floor, live, error: if live { gap(a, e, floor) } else { 0.0 } }
+            Point {
+                index,
+                a,
+                e,
+                floor,
+                is_selected: true,
+                live,
+                error: if live { gap(a, e, floor) } else { 0.0 },
+            }
         };
-        Self { subject, dims, points: indices.iter().zip(values).map(point).collect() }
+        let mut points: Vec<_> = indices.iter().zip(values).map(point).collect();
+        let selection = input.selection(indices).unwrap_or_default();
+        points.iter_mut().zip(selection).for_each(|(point, flag)| point.is_selected = flag);
+        Self { input, dims, points }
     }
 
-    pub(super) fn grain(&self) -> &Grain {
-        &self.subject.grain
+    pub(super) fn model(&self) -> &RoundingModel {
+        &self.input.model
     }
 
     pub(super) fn live(&self) -> impl Iterator<Item = &Point> + Clone {
         self.points.iter().filter(|point| point.live)
+    }
+
+    pub(super) fn selected(&self) -> impl Iterator<Item = &Point> + Clone {
+        self.points.iter().filter(|point| point.is_selected)
     }
 
     /// The same without the points that a finding accounts for.
@@ -127,16 +143,16 @@ impl<'a> Sample<'a> {
         mut predict: impl FnMut(usize, &Point) -> Option<f64>,
         gain: impl Fn(usize) -> f64,
     ) -> Fit {
-        let subject = self.subject;
-        let least = subject.grain.slack / subject.grain.rounding;
+        let input = self.input;
+        let least = input.model.slack / input.model.rounding;
         let [mut count, mut before, mut left] = [0.0; 3];
         let [mut error, mut size] = [Norm::default(); 2];
-        for (k, point) in self.points.iter().enumerate() {
+        for (k, point) in self.points.iter().enumerate().filter(|(_, point)| point.is_selected) {
             let Some(predicted) = predict(k, point) else { continue };
             let floor = (point.floor * gain(k).abs()).max(least);
             let was = if point.live { point.error } else { self.gap(point, point.e) };
-            let is = masked_gap(subject, point.a, predicted, floor);
-            let plain = |x: f64| x.is_finite() && !subject.is_mask(x);
+            let is = masked_gap(input, point.a, predicted, floor);
+            let plain = |x: f64| x.is_finite() && !input.is_mask(x);
             if plain(point.a) && plain(predicted) {
                 error.add(0.5 * point.a - 0.5 * predicted);
                 size.add(0.5 * predicted);
@@ -152,7 +168,7 @@ impl<'a> Sample<'a> {
 
     /// How far a point's actual is from any value, be it a NaN or a mask.
     pub(super) fn gap(&self, point: &Point, value: f64) -> f64 {
-        masked_gap(self.subject, point.a, value, point.floor)
+        masked_gap(self.input, point.a, value, point.floor)
     }
 
     pub(super) fn largest_error(&self) -> f64 {
@@ -163,21 +179,22 @@ impl<'a> Sample<'a> {
     ///
     /// It is the type's limit for a gross fault. For a faint one it sinks to just above the noise.
     pub(super) fn threshold(&self) -> f64 {
-        let grain = self.grain();
+        let model = self.model();
         let typical = median(self.live().map(|point| point.error.abs()).collect()).unwrap_or(0.0);
-        let least = if grain.is_wide() { grain.faint } else { grain.epsilon };
+        let least = if model.is_wide() { model.faint } else { model.epsilon };
         let (noise, largest) = (least.max(8.0 * typical), self.largest_error());
-        match noise <= grain.limit {
-            true => (largest / 8.0).clamp(noise, grain.limit),
+        match noise <= model.limit {
+            true => (largest / 8.0).clamp(noise, model.limit),
             false if largest > 16.0 * noise => 2.0 * noise,
-            false => grain.limit,
+            false => model.limit,
         }
     }
 
     /// Whether expected has many zeros, as after a ReLU, which hides what came before it.
     pub(super) fn is_rectified(&self) -> bool {
-        let zeros = self.points.iter().filter(|point| point.e == 0.0).count();
-        zeros * 20 > self.points.len() && self.live().all(|point| point.e >= 0.0 && point.a >= 0.0)
+        let zeros = self.selected().filter(|point| point.e == 0.0).count();
+        zeros * 20 > self.selected().count()
+            && self.live().all(|point| point.e >= 0.0 && point.a >= 0.0)
     }
 }
 
@@ -212,8 +229,8 @@ fn gap(a: f64, e: f64, floor: f64) -> f64 {
     if weight > 0.0 { (0.5 * a - 0.5 * e) / weight } else { 0.0 }
 }
 
-fn masked_gap(subject: &Subject, a: f64, value: f64, floor: f64) -> f64 {
-    if subject.is_mask(a) && subject.is_mask(value) && a.is_finite() == value.is_finite() {
+fn masked_gap(input: &DiagnosisInput, a: f64, value: f64, floor: f64) -> f64 {
+    if input.is_mask(a) && input.is_mask(value) && a.is_finite() == value.is_finite() {
         0.0
     } else if a.is_finite() && value.is_finite() {
         gap(a, value, floor)
@@ -223,8 +240,8 @@ fn masked_gap(subject: &Subject, a: f64, value: f64, floor: f64) -> f64 {
 }
 
 /// The size of expected at each point, as a product of one factor for each dimension.
-fn local_scales(subject: &Subject, dims: &[usize], expected: &[f64]) -> Vec<f64> {
-    let mut scales = vec![subject.scale; expected.len()];
+fn local_scales(input: &DiagnosisInput, dims: &[usize], expected: &[f64]) -> Vec<f64> {
+    let mut scales = vec![input.scale; expected.len()];
     let mut stride = expected.len();
     for &dim in dims {
         stride /= dim;
@@ -235,7 +252,7 @@ fn local_scales(subject: &Subject, dims: &[usize], expected: &[f64]) -> Vec<f64>
         let runs = expected.chunks(stride).zip(scales.chunks(stride));
         for ((values, scales), line) in runs.zip((0..dim).cycle()) {
             for (&e, &scale) in values.iter().zip(scales) {
-                if e.is_finite() && e != 0.0 && !subject.is_mask(e) {
+                if e.is_finite() && e != 0.0 && !input.is_mask(e) {
                     sums[line] = [sums[line][0] + e.abs() / scale, sums[line][1] + 1.0];
                 }
             }

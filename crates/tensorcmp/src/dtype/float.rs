@@ -22,18 +22,6 @@ pub(crate) struct FloatFormat {
 }
 
 impl FloatFormat {
-    pub(crate) const F64: Self = Self::of(super::DType::F64);
-    pub(crate) const F32: Self = Self::of(super::DType::F32);
-    pub(crate) const F16: Self = Self::of(super::DType::F16);
-    pub(crate) const BF16: Self = Self::of(super::DType::Bf16);
-
-    const fn of(dtype: super::DType) -> Self {
-        match dtype.kind() {
-            super::Kind::Float(format) => format,
-            _ => panic!("not a float"),
-        }
-    }
-
     /// A format with no mantissa (f8e8m0) has neither zero nor subnormals.
     #[inline]
     pub(crate) const fn has_zero(self) -> bool {

@@ -66,6 +66,17 @@ macro_rules! element_types {
     };
 }
 
+impl FloatFormat {
+    pub(crate) const F64: Self = Self::of(DType::F64);
+    pub(crate) const F32: Self = Self::of(DType::F32);
+    pub(crate) const F16: Self = Self::of(DType::F16);
+    pub(crate) const BF16: Self = Self::of(DType::Bf16);
+
+    const fn of(dtype: DType) -> Self {
+        dtype.float_format().expect("these four are floats")
+    }
+}
+
 const fn float(exponent_bits: u32, mantissa_bits: u32, bias: i32, specials: Specials) -> Kind {
     Float(FloatFormat { signed: true, exponent_bits, mantissa_bits, bias, specials })
 }
@@ -122,6 +133,11 @@ impl DType {
         matches!(self.kind(), Signed | Unsigned | Bool)
     }
 
+    /// Whether the code of all zero bits is the number zero.
+    pub(crate) fn has_zero(self) -> bool {
+        self.float_format().is_none_or(FloatFormat::has_zero)
+    }
+
     pub(crate) fn is_complex(self) -> bool {
         matches!(self, Self::C64 | Self::C128)
     }
@@ -132,7 +148,7 @@ impl DType {
     }
 
     /// The format of a float, or of each part of a complex number.
-    pub(crate) fn float_format(self) -> Option<FloatFormat> {
+    pub(crate) const fn float_format(self) -> Option<FloatFormat> {
         if let Float(format) = self.part().kind() { Some(format) } else { None }
     }
 
@@ -198,6 +214,12 @@ impl fmt::Display for DType {
 impl serde::Serialize for DType {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.serialize_str(self.name())
+    }
+}
+
+impl<'de> serde::Deserialize<'de> for DType {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
     }
 }
 

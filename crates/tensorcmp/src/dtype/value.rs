@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::{FloatFormat, exponent_of, pow2};
 
@@ -186,13 +186,30 @@ impl fmt::Display for Value {
     }
 }
 
+/// The form that keeps the kind and every bit, for formats that are not for people.
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Value")]
+enum Tagged {
+    Int(i128),
+    Real(f64),
+    Complex(f64, f64),
+}
+
 impl Serialize for Value {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         match *self {
+            _ if !serializer.is_human_readable() => Tagged::serialize(self, serializer),
             Self::Int(x) => serializer.serialize_i128(x),
             Self::Real(x) if x.is_finite() => serializer.serialize_f64(x),
             Self::Real(_) => serializer.collect_str(self),
             Self::Complex(..) => self.parts().serialize(serializer),
         }
+    }
+}
+
+#[doc(hidden)]
+impl<'de> Deserialize<'de> for Value {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Tagged::deserialize(deserializer)
     }
 }

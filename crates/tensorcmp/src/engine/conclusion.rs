@@ -1,122 +1,187 @@
 //! From a summary of both tensors to their report, wherever the summary was made.
 
-use super::Rules;
+use super::{appeal, report::ReportPass, summary::Summary, verdict::skips_the_update};
 use crate::{
-    Criterion, Result, TensorReport, Value, Verdict, Warning, WorstElement,
+    Criterion, CriterionReport, Fields, Role, TensorReport, Value, Verdict, Warning, WorstElement,
     criteria::{
-        Allclose, Rung,
-        rule::{AnyRule, AnyTally, Evidence, Scope},
+        Allclose, Rule, TwoDigitStep,
+        parts::{Conclusion, share},
     },
     measure::Measures,
-    scan::Pair,
+    scan::{Entry, Pair},
 };
 
-/// How many of each rule's first rejections are kept. XLA and oneDNN both print this many.
-pub(super) const FIRST_KEPT: usize = 10;
-
-pub(super) struct Summary {
-    pub rules: Vec<RuleSummary>,
-    /// The elements that some rule of [`Scope::Elements`] rejects.
-    pub mismatches: u64,
-    pub measures: Measures,
-}
-
-impl Summary {
-    /// Each rule's number, and its first rejections.
-    pub(super) fn witnesses(&self) -> impl Iterator<Item = (usize, &[usize])> {
-        self.rules.iter().map(|own| &own.first_rejected[..]).enumerate()
+/// Fills in a report, but for its diagnosis. It also gives the rules, if an appeal has amended them.
+pub(crate) fn report(pair: &Pair, rules: &[Rule], report: &mut TensorReport) -> Option<Vec<Rule>> {
+    let pass = &ReportPass::new(pair, rules);
+    let (summary, _) = &pair.run(pass);
+    let witnesses = summary.rules.iter().map(|own| &own.first_rejected[..]).enumerate();
+    if let Some(amended) = appeal::hear(pair, rules, witnesses) {
+        return self::report(pair, &amended, report).or(Some(amended));
     }
-}
-
-pub(super) struct RuleSummary {
-    pub tally: AnyTally,
-    pub rejected: u64,
-    pub first_rejected: Vec<usize>,
-}
-
-/// What a report needs beyond the summary, and only at times.
-pub(super) trait Inquiry {
-    /// The indices of the worst mismatches or, if there are none, of the largest errors.
-    fn worst(&self) -> Result<Vec<usize>>;
-
-    /// `relaxed`, with each tolerance of a rule in turn raised until its elements all pass.
-    fn loosened(&self, rule: usize, relaxed: &Criterion) -> Result<Vec<Criterion>>;
-}
-
-pub(super) fn conclude(
-    pair: &Pair,
-    rules: &Rules,
-    summary: &Summary,
-    inquiry: &dyn Inquiry,
-    mut report: TensorReport,
-) -> Result<TensorReport> {
-    for (k, (rule, own)) in rules.iter().zip(&summary.rules).enumerate() {
-        let RuleSummary { tally, rejected, first_rejected } = own;
-        let evidence =
-            Evidence { pair, rejected: *rejected, first_rejected, measures: &summary.measures };
-        let passed = pair.len() == 0 || *rejected == 0 && rule.holds(tally, &evidence);
-        let mut entry = rule.criterion().report(passed);
-        rule.describe(tally, &evidence, &mut entry);
-        if !passed {
-            let loosened = |relaxed: &_| inquiry.loosened(k, relaxed);
-            let criteria = tightest(&**rule, tally, &evidence, loosened)?;
-            entry.tightest = criteria.iter().map(Criterion::to_string).collect();
-        }
-        report.criteria.push(entry);
-    }
+    // The summary of a pass that broke down is none to conclude from.
+    pair.check_reads().ok()?;
+    let scanned = Scanned { pair, pass, summary };
+    report.criteria = rules.iter().enumerate().map(|(k, rule)| scanned.conclude(k, rule)).collect();
     let passed = report.criteria.iter().all(|criterion| criterion.passed);
     report.verdict = if passed { Verdict::Pass } else { Verdict::Fail };
-    let counting = rules.iter().filter(|rule| rule.scope() == Scope::Elements).count();
+    report.device = summary.device.or(Some("cpu"));
+    report.compared = Some(summary.compared);
+    let counting = rules.iter().filter(|rule| rule.counts_mismatches()).count();
     report.mismatches = (counting > 0).then_some(summary.mismatches);
     report.metrics = Some(summary.measures.metrics());
     report.non_finite = Some(summary.measures.non_finite());
-    if !passed || counting < rules.len() {
-        report.worst = elements(pair, &inquiry.worst()?);
+    if !passed || counting < rules.len() || summary.mismatches > 0 {
+        let element = |Entry { index, actual, expected, .. }| WorstElement {
+            index: pair.unravel(index),
+            actual,
+            expected,
+            error: actual.distance(expected),
+        };
+        report.worst = scanned.worst().into_iter().map(element).collect();
     }
     report.warnings = report.criteria.iter_mut().flat_map(|c| c.warnings.drain(..)).collect();
-    if pair.len() == 0 {
-        let message = "the tensors have no elements, so nothing was compared".into();
-        report.warnings.push(Warning { code: "empty", message });
+    if summary.compared == 0 {
+        let cause = if pair.len() == 0 {
+            "the tensors have no elements"
+        } else {
+            "the mask selects no element"
+        };
+        report
+            .warnings
+            .push(Warning { code: "empty", message: format!("{cause}, so nothing was compared") });
     }
-    pair.if_read(report)
+    None
 }
 
-fn elements(pair: &Pair, indices: &[usize]) -> Vec<WorstElement> {
-    let element = |(flat, actual, expected): (usize, Value, Value)| WorstElement {
-        index: pair.actual.unravel(flat),
-        actual,
-        expected,
-        error: actual.distance(expected),
-    };
-    pair.gather(indices).map(element).collect()
+struct Scanned<'a> {
+    pair: &'a Pair<'a>,
+    pass: &'a ReportPass<'a>,
+    summary: &'a Summary,
 }
 
-/// Criteria that would pass: the rule's own kind if that can be done, or else a plain `atol`.
-fn tightest(
-    rule: &dyn AnyRule,
-    tally: &AnyTally,
-    evidence: &Evidence,
-    loosened: impl FnOnce(&Criterion) -> Result<Vec<Criterion>>,
-) -> Result<Vec<Criterion>> {
-    let non_finite = evidence.measures.non_finite();
-    if non_finite.unmatched > 0 {
-        return Ok(Vec::new());
+impl Scanned<'_> {
+    /// The worst mismatches or, if there are none, the largest errors.
+    fn worst(&self) -> Vec<Entry> {
+        self.pair.gather(&self.summary.worst.indices(self.pair))
     }
-    let own_kind = match rule.relaxed(tally, evidence) {
-        Some(relaxed) if evidence.rejected > 0 && !rule.tolerances().is_empty() => {
-            loosened(&relaxed)?
+
+    fn conclude(&self, k: usize, rule: &Rule) -> CriterionReport {
+        let Self { pair, summary, .. } = *self;
+        let holds = summary.holds(k, rule, pair);
+        let is_skipped = holds && skips_the_update(pair, rule);
+        let mut report = rule.criterion.report(holds && !is_skipped, rule.parts.traits);
+        let (own, view) = (&summary.rules[k], &rule.view(pair));
+        let evidence = &summary.evidence(k, view);
+        let tensor = rule.parts.tensor.as_ref().zip(own.tally.as_ref());
+        let conclusions = [
+            rule.enforced().map(|elements| {
+                self.for_elements(k, rule, elements.conclude(evidence, &mut report))
+            }),
+            rule.parts
+                .lines
+                .as_ref()
+                .map(|lines| lines.conclude(&own.lines, evidence, &mut report)),
+            tensor.map(|(tensor, tally)| tensor.conclude(tally, evidence, &mut report)),
+        ];
+        let conclusions = conclusions.iter().flatten();
+        let margin = conclusions.clone().map(|part| part.margin).fold(0.0, f64::max);
+        // Where a quirk or a special value decides, the margin still takes the verdict's side of 1.
+        report.margin = Some(match report.passed {
+            _ if summary.compared == 0 => 0.0,
+            true => margin.min(1.0),
+            false if margin > 1.0 && summary.measures.non_finite().unmatched == 0 => margin,
+            false if is_skipped || summary.measures.non_finite().any() || margin == 0.0 => {
+                f64::INFINITY
+            }
+            false => 1_f64.next_up(),
+        });
+        if rule.change.is_some() {
+            let meaning =
+                "where a and e are the changes from before, less the rounding of the result";
+            report.formula = Some(format!("{}\n{meaning}", report.formula()).into());
         }
-        relaxed => relaxed.into_iter().collect(),
-    };
-    if !own_kind.is_empty() {
-        return Ok(own_kind);
+        if is_skipped {
+            report.headline = Some("nothing was updated".into());
+            report
+                .notes
+                .push("actual is still before in every element, although expected is not".into());
+        } else if !report.passed {
+            let changes: Option<Vec<_>> = conclusions.map(|part| part.relaxed.as_ref()).collect();
+            report.tightest =
+                self.tightest(k, rule, changes).iter().map(Criterion::to_string).collect();
+        }
+        report
     }
-    let atol = match evidence.measures.metrics().max_abs_error {
+
+    /// With an allowance, it is the allowance that gets used up.
+    fn for_elements(&self, k: usize, rule: &Rule, own: Conclusion) -> Conclusion {
+        let rejected = self.summary.rules[k].rejected as f64;
+        match rule.parts.allow {
+            0.0 => own,
+            allow => {
+                Conclusion { margin: share(rejected, self.summary.compared as f64) / allow, ..own }
+            }
+        }
+    }
+
+    /// Criteria that would pass: the rule's own kind if that can be done, or else a plain `atol`.
+    fn tightest(&self, k: usize, rule: &Rule, changes: Option<Vec<&Fields>>) -> Vec<Criterion> {
+        let (own, measures) = (&self.summary.rules[k], &self.summary.measures);
+        if measures.non_finite().unmatched > 0 {
+            return Vec::new();
+        }
+        let changed = |changes: &[&Fields]| {
+            let mut criterion = rule.criterion.clone();
+            let mut all = changes.iter().flat_map(|fields| fields.iter());
+            all.try_for_each(|(key, value)| criterion.put(key, value)).ok().map(|()| criterion)
+        };
+        let mut own_kind = Vec::new();
+        if let Some((changes, relaxed)) =
+            changes.and_then(|changes| Some((changes.clone(), changed(&changes)?)))
+        {
+            if !own.rejects_too_many(rule, self.summary.compared) {
+                own_kind.push(relaxed);
+            } else if !self.pass.searches(k).is_empty() {
+                own_kind.extend(self.loosened(k, &relaxed));
+            } else if changes.iter().any(|fields| fields.iter().next().is_some()) {
+                own_kind.push(relaxed);
+            } else if rule.parts.allow > 0.0 && own.rejected_non_finite == 0 {
+                let needed =
+                    TwoDigitStep::round_up(own.rejected as f64 / self.summary.compared as f64);
+                own_kind.extend(changed(&[&Fields::default().with("allow", needed)]));
+            }
+        }
+        // An `atol` in the text would give way to those of the elements.
+        if own_kind.is_empty() && self.pair.extra(Role::Atol).is_none() {
+            own_kind.extend(plain_atol(measures));
+        }
+        own_kind
+    }
+
+    /// `relaxed`, with each searchable parameter in turn raised until the elements all pass.
+    fn loosened(&self, k: usize, relaxed: &Criterion) -> Vec<Criterion> {
+        let (pair, searches) = (self.pair, self.pass.searches(k));
+        // On the CPU, the scan has done the searching. On a device each try is a pass over both
+        // tensors, and the worst elements rule most out.
+        if self.summary.device.is_some() {
+            let witnesses = self.worst();
+            for search in searches {
+                search.admit_by(pair, |rule| witnesses.iter().all(|entry| rule.accepts(entry)));
+                search.admit_by(pair, |rule| appeal::rejections(pair, rule, 0).is_empty());
+            }
+        }
+        searches.iter().filter_map(|search| search.result(relaxed)).collect()
+    }
+}
+
+fn plain_atol(measures: &Measures) -> Option<Criterion> {
+    let atol = match measures.metrics().max_abs_error {
         // The largest error may have been rounded down to an f32.
         Some(Value::Real(error)) => error * (1.0 + f64::from(f32::EPSILON)),
         Some(exact) if !exact.equals(exact.real().into()) => exact.real().next_up(),
         error => error.map_or(0.0, Value::real),
     };
-    let plain = |atol| Allclose::new().atol(atol).equal_nan(non_finite.actual_nan > 0).into();
-    Ok(Rung::round_up(atol).map(plain).into_iter().collect())
+    let plain = Allclose::new().equal_nan(measures.non_finite().actual_nan > 0);
+    Some(plain.atol(TwoDigitStep::round_up(atol)?).into())
 }

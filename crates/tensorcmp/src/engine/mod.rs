@@ -1,19 +1,18 @@
-//! The passes over one pair of tensors. They know rules only by what [`AnyRule`] offers.
+//! The passes over one pair of tensors. They know a rule only by its parts and its traits.
 
 mod appeal;
 mod conclusion;
 mod device;
-mod mask;
+mod element_verdicts;
 mod report;
+mod summary;
 mod tightest;
 mod verdict;
 mod worst;
 
-pub(crate) use appeal::{hear_first, serve_rejections};
-pub(crate) use mask::{element_verdicts, mask_order, serve_mask};
-pub(crate) use report::{report, serve_report};
-pub(crate) use verdict::{serve_verdict, verdict};
-
-use crate::criteria::rule::AnyRule;
-
-type Rules = [Box<dyn AnyRule>];
+pub(crate) use appeal::RejectionsPass;
+pub(crate) use conclusion::report;
+pub(crate) use element_verdicts::{element_verdicts, partition_verdicts};
+pub(crate) use report::ReportPass;
+pub(crate) use summary::criteria;
+pub(crate) use verdict::{VerdictPass, first_rejected, verdict};

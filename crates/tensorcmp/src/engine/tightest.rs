@@ -3,34 +3,37 @@
 //! The rule itself is run with looser values, on each block that fails it, while the block is in
 //! cache. So the answer holds under all of the rule's quirks, and no rule needs code for it.
 
-use std::{
-    convert::Infallible,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
-};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use serde::{Deserialize, Serialize};
 
 use crate::{
     Criterion, Field,
-    criteria::{
-        Rung,
-        rule::{AnyRule, Tolerance},
-    },
+    criteria::{Rule, TwoDigitStep, parts::Searchable},
     scan::{Block, Pair},
-    wire::Wire,
 };
 
 /// What the blocks seen so far need. It only ever rises, so their order does not matter.
 #[derive(Clone)]
-pub(super) enum Need {
+pub(crate) enum Need {
     Nothing,
-    AtLeast(Rung, Arc<dyn AnyRule>),
+    AtLeast(TwoDigitStep, Arc<Rule>),
+    Hopeless,
+}
+
+/// A [`Need`] as it travels from a worker.
+#[derive(Serialize, Deserialize)]
+pub(super) enum Found {
+    Nothing,
+    AtLeast(TwoDigitStep),
     Hopeless,
 }
 
 pub(super) struct Search {
     criterion: Criterion,
     key: &'static str,
-    lowest: Rung,
-    highest: Rung,
+    lowest: TwoDigitStep,
+    highest: TwoDigitStep,
     /// Shared, so that each tile starts from what the others have learnt.
     need: Mutex<Need>,
 }
@@ -41,13 +44,14 @@ fn number(criterion: &Criterion, key: &str) -> f64 {
 
 impl Search {
     /// One for each of a rule's tolerances.
-    pub(super) fn all(rule: &dyn AnyRule) -> Vec<Self> {
-        let search = |tolerance| Self::new(rule.criterion(), tolerance);
-        rule.tolerances().into_iter().map(search).collect()
+    pub(super) fn all(rule: &Rule) -> Vec<Self> {
+        let searchable = rule.enforced().map(|elements| elements.searchable()).unwrap_or_default();
+        searchable.into_iter().map(|own| Self::new(rule.criterion.clone(), own)).collect()
     }
 
-    fn new(criterion: Criterion, Tolerance { key, limit }: Tolerance) -> Self {
-        let (lowest, highest) = (Rung::at_least(number(&criterion, key)), Rung::at_most(limit));
+    fn new(criterion: Criterion, Searchable { key, limit }: Searchable) -> Self {
+        let (lowest, highest) =
+            (TwoDigitStep::at_least(number(&criterion, key)), TwoDigitStep::at_most(limit));
         Self { criterion, key, lowest, highest, need: Mutex::new(Need::Nothing) }
     }
 
@@ -59,12 +63,12 @@ impl Search {
     fn raised(&self, criterion: &Criterion, value: f64) -> Criterion {
         let mut raised = criterion.clone();
         let value = value.max(number(criterion, self.key));
-        raised.set(self.key, &format!("{value:e}")).expect("a rule names its own parameters");
+        raised.put(self.key, &value.into()).expect("a rule names its own parameters");
         raised
     }
 
-    fn rule_at(&self, rung: Rung, pair: &Pair) -> Arc<dyn AnyRule> {
-        self.raised(&self.criterion, rung.value()).bind(pair).into()
+    fn rule_at(&self, step: TwoDigitStep, pair: &Pair) -> Arc<Rule> {
+        Arc::new(Rule::bind(self.raised(&self.criterion, step.value()), pair))
     }
 
     /// Makes room for a block that the original rule rejects. `known` is the caller's copy of the
@@ -76,13 +80,11 @@ impl Search {
         let failing = match known {
             Need::Hopeless => return,
             Need::AtLeast(_, rule) if rule.reject(block).is_none() => return,
-            Need::AtLeast(rung, _) => *rung,
-            Need::Nothing => Rung(self.lowest.0 - 1),
+            Need::AtLeast(step, _) => *step,
+            Need::Nothing => TwoDigitStep(self.lowest.0 - 1),
         };
         let pair = block.pair();
-        let passes = |rule: &dyn AnyRule| Ok::<_, Infallible>(rule.reject(block).is_none());
-        let Ok(found) = self.first_passing(pair, failing, passes);
-        *known = self.raise(found);
+        *known = self.raise(self.first_passing(pair, failing, |rule| rule.reject(block).is_none()));
     }
 
     /// The shared need, once it is at least `found`.
@@ -97,67 +99,61 @@ impl Search {
     }
 
     /// The need, for another machine's search to [`Self::absorb`].
-    pub(super) fn write(&self, out: &mut Vec<u8>) {
-        let need = match *self.lock() {
-            Need::Nothing => None,
-            Need::AtLeast(rung, _) => Some(Some(rung.0)),
-            Need::Hopeless => Some(None),
-        };
-        need.write(out);
+    pub(super) fn found(&self) -> Found {
+        match *self.lock() {
+            Need::Nothing => Found::Nothing,
+            Need::AtLeast(step, _) => Found::AtLeast(step),
+            Need::Hopeless => Found::Hopeless,
+        }
     }
 
-    pub(super) fn absorb(&self, bytes: &mut &[u8], pair: &Pair) -> Option<()> {
-        if let Some(rung) = Option::<Option<i32>>::read(bytes)? {
-            let at_least = |rung| Need::AtLeast(rung, self.rule_at(rung, pair));
-            self.raise(rung.map(Rung).map_or(Need::Hopeless, at_least));
-        }
-        Some(())
+    pub(super) fn absorb(&self, found: Found, pair: &Pair) {
+        self.raise(match found {
+            Found::Nothing => return,
+            Found::AtLeast(step) => Need::AtLeast(step, self.rule_at(step, pair)),
+            Found::Hopeless => Need::Hopeless,
+        });
     }
 
     /// Makes room for whatever `passes` tests a rule on.
-    pub(super) fn admit_by(
-        &self,
-        pair: &Pair,
-        passes: impl FnMut(&dyn AnyRule) -> crate::Result<bool>,
-    ) -> crate::Result<()> {
+    pub(super) fn admit_by(&self, pair: &Pair, passes: impl FnMut(&Rule) -> bool) {
         let mut need = self.lock();
         let least = match *need {
-            Need::Hopeless => return Ok(()),
-            Need::AtLeast(rung, _) => rung,
+            Need::Hopeless => return,
+            Need::AtLeast(step, _) => step,
             Need::Nothing => self.lowest,
         };
-        *need = self.first_passing(pair, Rung(least.0 - 1), passes)?;
-        Ok(())
+        *need = self.first_passing(pair, TwoDigitStep(least.0 - 1), passes);
     }
 
-    /// Gallops upwards from a rung that fails, then bisects.
-    fn first_passing<E>(
+    /// Gallops upwards from a step that fails, then bisects.
+    fn first_passing(
         &self,
         pair: &Pair,
-        mut failing: Rung,
-        mut passes: impl FnMut(&dyn AnyRule) -> Result<bool, E>,
-    ) -> Result<Need, E> {
+        mut failing: TwoDigitStep,
+        mut passes: impl FnMut(&Rule) -> bool,
+    ) -> Need {
         let (mut best, mut stride) = (Need::Hopeless, 1);
         loop {
-            let rung = match best {
-                Need::AtLeast(passing, _) => Rung(failing.0 + (passing.0 - failing.0) / 2),
-                _ => Rung(failing.0 + stride).min(self.highest),
+            let step = match best {
+                Need::AtLeast(passing, _) => TwoDigitStep(failing.0 + (passing.0 - failing.0) / 2),
+                _ => TwoDigitStep(failing.0 + stride).min(self.highest),
             };
-            if rung <= failing {
-                return Ok(best);
+            if step <= failing {
+                return best;
             }
-            let rule = self.rule_at(rung, pair);
-            if !passes(&*rule)? {
-                (failing, stride) = (rung, stride.saturating_mul(4).min(1 << 16));
+            let rule = self.rule_at(step, pair);
+            if !passes(&rule) {
+                (failing, stride) = (step, stride.saturating_mul(4).min(1 << 16));
             } else {
-                best = Need::AtLeast(rung, rule);
+                best = Need::AtLeast(step, rule);
             }
         }
     }
 
     /// `relaxed`, loosened further for its elements, if this parameter can do that.
     pub(super) fn result(&self, relaxed: &Criterion) -> Option<Criterion> {
-        let Need::AtLeast(rung, _) = *self.lock() else { return None };
-        Some(self.raised(relaxed, rung.value()))
+        let Need::AtLeast(step, _) = *self.lock() else { return None };
+        Some(self.raised(relaxed, step.value()))
     }
 }

@@ -1,93 +1,90 @@
 //! The verdict pass, which stops as soon as the answer is certain.
 
-use std::ops::ControlFlow;
+use std::{ops::ControlFlow, slice};
 
-use super::{Rules, appeal, device::OnDevice};
+use serde::Serialize;
+
+use super::{
+    appeal,
+    device::OnDevice,
+    summary::{Summary, criteria},
+};
 use crate::{
-    Criterion, Result,
-    cluster::{Assignment, Errand, Kind, Packed},
+    Criterion, DType, Result, Role,
     criteria::{
-        SentRules,
-        rule::{AnyTally, Evidence, Pass, Scope},
+        Allclose, Exact, Rule, Ulp,
+        parts::{Depth, Scope},
     },
-    measure::Measures,
+    dispatch::{Pass, RemotePass, Resident},
     scan::{Block, Fold, Pair},
-    wire::Wire,
 };
 
-/// What one pass finds.
-pub(super) enum Ruling {
-    Pass,
-    /// Perhaps with the number of a rule, and an element that it rejected.
-    Fail(Option<(usize, usize)>),
-}
-
-pub(crate) fn verdict(pair: &Pair, rules: &Rules) -> Result<bool> {
-    if pair.len() == 0 {
-        return Ok(true);
-    }
-    let ruling = match OnDevice::new(pair, rules, Pass::Verdict) {
-        Some(on_device) => on_device.ruling()?,
-        None => ruling(pair, rules),
+pub(crate) fn verdict(pair: &Pair, rules: &[Rule]) -> bool {
+    let summary = pair.run(&VerdictPass::new(pair, rules));
+    let numbered = || rules.iter().enumerate();
+    // After a certain failure, the summary lacks some elements.
+    let failed = numbered().find(|(k, rule)| summary.rules[*k].has_failed(rule, pair.len() as u64));
+    let failed = failed.or_else(|| numbered().find(|(k, rule)| !summary.holds(*k, rule, pair)));
+    let Some((k, rule)) = failed else {
+        return !rules.iter().any(|rule| skips_the_update(pair, rule));
     };
-    match pair.if_read(ruling)? {
-        Ruling::Pass => Ok(true),
-        Ruling::Fail(None) => Ok(false),
-        Ruling::Fail(Some((rule, index))) => {
-            let amended = appeal::hear(pair, rules, [(rule, &[index][..])])?;
-            amended.map_or(Ok(false), |rules| verdict(pair, &rules))
-        }
-    }
+    let amended = match &summary.rules[k].first_rejected[..] {
+        [] => None,
+        // Which few were met first depends on the threads, and one that stands may yet be allowed.
+        _ if rule.parts.allow > 0.0 => appeal::hear_first(pair, rules),
+        [first, ..] => appeal::hear(pair, rules, [(k, slice::from_ref(first))]),
+    };
+    amended.is_some_and(|rules| verdict(pair, &rules))
 }
 
-fn ruling(pair: &Pair, rules: &Rules) -> Ruling {
-    let summary = pair.scan_anywhere(&VerdictPass::new(pair, rules));
-    let evidence = Evidence { pair, rejected: 0, first_rejected: &[], measures: &summary.measures };
-    let mut tallies = rules.iter().zip(&summary.tallies);
-    let passes = !summary.failed && tallies.all(|(rule, tally)| rule.holds(tally, &evidence));
-    if passes { Ruling::Pass } else { Ruling::Fail(summary.witness) }
+/// Whether actual is still `before` throughout, although expected, in actual's type, is not.
+///
+/// Each element could be a rounding away from that, but not every one of them.
+pub(super) fn skips_the_update(pair: &Pair, rule: &Rule) -> bool {
+    let demands_change = rule.parts.traits.demands_change;
+    let Some(before) = pair.extra(Role::Before).filter(|_| demands_change) else { return false };
+    let passes = |other, criterion: Criterion| {
+        let pair = &pair.with_sides([pair.operands().actual, other]);
+        verdict(pair, &[Rule::bind(criterion, pair)])
+    };
+    let rounds_often = matches!(pair.dtypes()[0], DType::F32 | DType::F64);
+    let rounded = Ulp::new().max(if rounds_often { 4 } else { 0 }).equal_nan(true);
+    passes(before, Exact::new().equal_nan(true).into())
+        && !passes(pair.operands().expected, rounded.into())
 }
 
-struct VerdictPass<'a> {
+/// The first element that `allclose` rejects, if there is one.
+pub(crate) fn first_rejected(pair: &Pair, allclose: Allclose) -> Option<usize> {
+    // A scan that is allowed everything does not stop early, and so finds the very first.
+    let rules = &[Rule::bind(allclose.allow(1.0).into(), pair)];
+    pair.run(&VerdictPass::new(pair, rules)).rules[0].first_rejected.first().copied()
+}
+
+pub(crate) struct VerdictPass<'a> {
     pair: &'a Pair<'a>,
-    rules: &'a Rules,
+    rules: &'a [Rule],
     needs_metrics: bool,
 }
 
 impl<'a> VerdictPass<'a> {
-    fn new(pair: &'a Pair<'a>, rules: &'a Rules) -> Self {
-        let needs_metrics = rules.iter().any(|rule| rule.scope() == Scope::Metrics);
+    pub(crate) fn new(pair: &'a Pair<'a>, rules: &'a [Rule]) -> Self {
+        let needs_metrics = rules.iter().any(|rule| rule.parts.scope == Scope::Metrics);
         Self { pair, rules, needs_metrics }
     }
-}
-
-struct Summary {
-    failed: bool,
-    /// A rule, and an element that it rejected.
-    witness: Option<(usize, usize)>,
-    tallies: Vec<AnyTally>,
-    measures: Measures,
 }
 
 impl Fold for VerdictPass<'_> {
     type Summary = Summary;
 
     fn start(&self) -> Summary {
-        let tallies = self.rules.iter().map(|rule| rule.new_tally()).collect();
-        Summary { failed: false, witness: None, tallies, measures: Measures::default() }
+        Summary::new(self.rules, Depth::Verdict)
     }
 
     fn add(&self, summary: &mut Summary, block: &mut Block) -> ControlFlow<()> {
-        for (k, (rule, tally)) in self.rules.iter().zip(&mut summary.tallies).enumerate() {
-            summary.failed = rule.tally(tally, block, Pass::Verdict).is_break();
-            if !summary.failed
-                && rule.scope().judges_elements()
-                && let Some(rejected) = rule.reject(block)
-            {
-                summary.failed = true;
-                summary.witness = rejected.iter().next().map(|first| (k, block.start() + first));
-            }
-            if summary.failed {
+        summary.compared += block.compared() as u64;
+        for (rule, own) in self.rules.iter().zip(&mut summary.rules) {
+            rule.with_view(block, |block| own.add(rule, block, Depth::Verdict).is_some());
+            if own.has_failed(rule, self.pair.len() as u64) {
                 return ControlFlow::Break(());
             }
         }
@@ -98,39 +95,24 @@ impl Fold for VerdictPass<'_> {
     }
 
     fn merge(&self, summary: &mut Summary, other: Summary) {
-        summary.failed |= other.failed;
-        summary.witness = summary.witness.or(other.witness);
-        summary.measures.merge(&other.measures);
-        for ((rule, tally), other) in self.rules.iter().zip(&mut summary.tallies).zip(other.tallies)
-        {
-            rule.merge(tally, other, self.pair);
-        }
+        summary.merge(other, self.rules, self.pair);
     }
 }
 
-impl Errand for VerdictPass<'_> {
-    const KIND: Kind = Kind::Verdict;
-
-    fn brief(&self) -> impl Wire {
-        SentRules::of(self.rules)
-    }
-}
-
-pub(crate) fn serve_verdict(assignment: &Assignment, own: &[Criterion]) -> Result<Vec<u8>> {
-    assignment.answer(&VerdictPass::new(assignment.pair, &SentRules::bind(assignment, own)?))
-}
-
-impl Packed<VerdictPass<'_>> for Summary {
-    fn pack(&self, pass: &VerdictPass, out: &mut Vec<u8>) {
-        pass.rules.iter().zip(&self.tallies).for_each(|(rule, tally)| rule.write_tally(tally, out));
-        (self.failed, self.witness).write(out);
-        self.measures.write(out);
+impl Pass for VerdictPass<'_> {
+    fn remote(&self) -> RemotePass<impl Serialize> {
+        RemotePass::Verdict(criteria(self.rules))
     }
 
-    fn unpack(pass: &VerdictPass, bytes: &mut &[u8]) -> Option<Self> {
-        let tallies =
-            pass.rules.iter().map(|rule| rule.read_tally(bytes)).collect::<Option<_>>()?;
-        let ((failed, witness), measures) = Wire::read(bytes)?;
-        Some(Self { failed, witness, tallies, measures })
+    fn pack(&self, summary: Summary) -> Vec<u8> {
+        summary.pack(self.rules)
+    }
+
+    fn unpack(&self, bytes: &[u8]) -> Result<Summary> {
+        Summary::unpack(bytes, self.rules)
+    }
+
+    fn on_device(&self, resident: &Resident) -> Option<Result<Summary>> {
+        Some(OnDevice::new(resident, self.rules)?.verdict())
     }
 }

@@ -5,43 +5,41 @@
 
 use std::ops::{ControlFlow, Range};
 
+use serde::{Deserialize, Serialize};
+
 use crate::{
     measure::severity,
-    scan::{Block, Fold, Pair, Precision, sweep},
+    scan::{Block, Entry, Fold, Pair, Working, sweep},
     simd::*,
-    wire::wire,
 };
 
 const KEPT: usize = 5;
 
 /// Rejected elements come before all others, and then the larger error.
-#[derive(Clone, Copy, PartialEq, PartialOrd)]
+#[derive(Clone, Copy, PartialEq, PartialOrd, Serialize, Deserialize)]
 struct Rank {
     rejected: bool,
     severity: f64,
 }
 
-wire! { Rank { rejected, severity } }
-
+#[derive(Serialize, Deserialize)]
 struct Candidate {
     rank: Rank,
     range: Range<usize>,
-    rejected: Mask,
+    rejected: BitSet,
 }
-
-wire! { Candidate { rank, range, rejected } }
 
 /// Worst first; ties go to the lowest index.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub(super) struct Worst {
     blocks: Vec<Candidate>,
+    /// From a device, which ranks single elements by itself.
+    pub known: Option<Vec<usize>>,
 }
-
-wire! { Worst { blocks } }
 
 impl Worst {
     /// `largest` is the largest severity in the block, rejected or not.
-    pub(super) fn add(&mut self, block: &mut Block, rejected: Option<&Mask>, largest: f64) {
+    pub(super) fn add(&mut self, block: &mut Block, rejected: Option<&BitSet>, largest: f64) {
         let mut rank = Rank { rejected: rejected.is_some(), severity: largest };
         // A tile's blocks come in rising order, so this one loses a tie.
         let is_outranked = |rank| self.blocks.get(KEPT - 1).is_some_and(|last| last.rank >= rank);
@@ -72,54 +70,57 @@ impl Worst {
 
     /// The indices of the worst rejected elements or, if none was rejected, of the largest errors.
     pub(super) fn indices(&self, pair: &Pair) -> Vec<usize> {
-        let precision = Precision::holding(pair.dtypes());
+        if let Some(known) = &self.known {
+            return known.clone();
+        }
+        let working = Working::holding(pair.dtypes());
         let any_rejected = self.blocks.first().is_some_and(|block| block.rank.rejected);
         let among = |block: &Candidate| {
-            if any_rejected { block.rejected } else { Mask::filled(block.range.len()) }
+            if any_rejected { block.rejected } else { BitSet::filled(block.range.len()) }
         };
-        let mut podium = Podium::default();
-        let offer = |podium: &mut Podium, indices: Vec<usize>| {
-            for (index, a, e) in pair.gather(&indices) {
-                match severity(a, e, precision) {
+        let mut top = TopK::default();
+        let offer = |top: &mut TopK, indices: Vec<usize>| {
+            for Entry { index, actual, expected, .. } in pair.gather(&indices) {
+                match severity(actual, expected, working) {
                     0.0 if !any_rejected => {}
-                    severity => podium.offer(severity, index),
+                    severity => top.offer(severity, index),
                 }
             }
         };
         // Each fetch from a cluster may compute chunks anew, so it is asked only once.
-        if pair.is_scattered() {
+        if pair.is_distributed() {
             offer(
-                &mut podium,
+                &mut top,
                 self.blocks.iter().flat_map(|block| indices_of(block, among(block))).collect(),
             );
-            return podium.indices();
+            return top.indices();
         }
         for block in &self.blocks {
-            if !podium.has_place_for(block.rank.severity, block.range.start) {
+            if !top.has_place_for(block.rank.severity, block.range.start) {
                 break;
             }
             let among = among(block);
             let mut groups = pair.scan_block(&GroupMaxima(&among), block.range.clone());
             groups.sort_by(|x, y| y.1.total_cmp(&x.1));
             for (group, severity) in groups {
-                if !podium.has_place_for(severity, block.range.start + group * GROUP) {
+                if !top.has_place_for(severity, block.range.start + group * GROUP) {
                     break;
                 }
-                let mut one = Mask::default();
+                let mut one = BitSet::default();
                 one.words[group] = among.words[group];
-                offer(&mut podium, indices_of(block, one));
+                offer(&mut top, indices_of(block, one));
             }
         }
-        podium.indices()
+        top.indices()
     }
 }
 
-fn indices_of(block: &Candidate, elements: Mask) -> Vec<usize> {
+fn indices_of(block: &Candidate, elements: BitSet) -> Vec<usize> {
     elements.iter().map(|k| block.range.start + k).collect()
 }
 
 /// Finds the largest severity in each group, among some elements of one block.
-struct GroupMaxima<'a>(&'a Mask);
+struct GroupMaxima<'a>(&'a BitSet);
 
 impl Fold for GroupMaxima<'_> {
     type Summary = Vec<(usize, f64)>;
@@ -141,9 +142,9 @@ impl Fold for GroupMaxima<'_> {
 
 /// The worst elements offered so far, with their severities. Ties go to the lowest index.
 #[derive(Default)]
-pub(super) struct Podium(Vec<(f64, usize)>);
+pub(super) struct TopK(Vec<(f64, usize)>);
 
-impl Podium {
+impl TopK {
     fn place_of(&self, severity: f64, index: usize) -> usize {
         self.0.partition_point(|&(old, at)| old > severity || old == severity && at < index)
     }
@@ -164,15 +165,15 @@ impl Podium {
 
 type Maxima = [f64; BLOCK / GROUP];
 
-fn group_maxima(block: &mut Block, among: &Mask) -> Maxima {
+fn group_maxima(block: &mut Block, among: &BitSet) -> Maxima {
     let swept = block
         .exact_lanes()
-        .and_then(|precision| sweep!(block, precision, pairs => maxima_in(pairs, among)));
+        .and_then(|working| sweep!(block, working, pairs => maxima_in(pairs, among)));
     swept.unwrap_or_else(|| {
-        let (precision, mut maxima) = (Precision::holding(block.pair().dtypes()), [0.0; _]);
+        let (working, mut maxima) = (Working::holding(block.dtypes()), [0.0; _]);
         for k in among.iter() {
             let (a, e) = block.values(k);
-            maxima[k / GROUP] = severity(a, e, precision).max(maxima[k / GROUP]);
+            maxima[k / GROUP] = severity(a, e, working).max(maxima[k / GROUP]);
         }
         maxima
     })
@@ -180,7 +181,7 @@ fn group_maxima(block: &mut Block, among: &Mask) -> Maxima {
 
 /// `None` if the difference of a finite pair overflows the lanes.
 #[inline(always)]
-fn maxima_in<S: Simd, V: Lanes<S>>(pairs: Pairs<S, V>, among: &Mask) -> Option<Maxima> {
+fn maxima_in<S: Simd, V: Lanes<S>>(pairs: Pairs<S, V>, among: &BitSet) -> Option<Maxima> {
     let mut maxima = [0.0; _];
     for (group, &word) in among.words.iter().enumerate().filter(|(_, word)| **word != 0) {
         let mut largest = V::all(pairs.simd, 0.0);

@@ -5,7 +5,7 @@ use crate::{scan::Block, simd::*};
 
 /// `None` for other types. The largest ratio is not looked for: it is infinite if any pair differs.
 pub(super) fn sums(block: &mut Block) -> Option<Sums> {
-    let dtypes = block.pair().dtypes();
+    let dtypes = block.dtypes();
     dtypes.iter().all(|dtype| dtype.is_integer() && dtype.size() == 1).then(|| {
         let (types, sides, ahead) =
             (dtypes.map(ByteInteger::new), block.bytes(), block.lookahead());

@@ -11,9 +11,9 @@ use super::{
 };
 use crate::{
     DType, NonFinite, Result, Value,
-    backend::{Device, Frame, Goal, Job, Measured, Scanned},
+    backend::{Device, Frame, Job, Measured, ScanKind, Scanned},
     dtype::{exponent_of, pow2},
-    scan::Precision,
+    scan::Working,
 };
 
 /// Squares of values within 2^±this can be summed in f64 as they are.
@@ -31,10 +31,10 @@ struct Plan {
 impl Measures {
     /// Runs a job's report pass, again if need be, until its sums can be trusted.
     pub(crate) fn on_device(device: &dyn Device, job: &Job) -> Result<(Self, Scanned)> {
-        let dtypes = job.operands.each_ref().map(|operand| operand.dtype());
+        let dtypes = [job.operands.actual.dtype(), job.operands.expected.dtype()];
         let mut plan = Plan::default();
         loop {
-            let scanned = device.scan(job, plan.goal())?;
+            let scanned = device.scan(job, plan.kind())?;
             let mut measures = Self::default();
             scanned.measures.iter().for_each(|tile| measures.merge(&plan.read(tile, dtypes)));
             match plan.improved(&measures, &scanned.measures) {
@@ -48,7 +48,7 @@ impl Measures {
 /// The largest [`severity`](super::severity) in a tile.
 pub(crate) fn largest_severity(tile: &Measured, dtypes: [DType; 2]) -> f64 {
     match tile.unmatched {
-        0.0 => as_swept(tile.max_abs_error[0], Precision::holding(dtypes)),
+        0.0 => as_swept(tile.max_abs_error[0], Working::holding(dtypes)),
         _ => f64::INFINITY,
     }
 }
@@ -59,18 +59,18 @@ fn whole([near, rest]: [f64; 2]) -> Value {
 }
 
 impl Plan {
-    fn goal(self) -> Goal {
+    fn kind(self) -> ScanKind {
         let frame = Frame {
             scales: self.units.map(|unit| pow2(-unit)),
             origins: self.origins.unwrap_or_default(),
             has_origins: self.origins.is_some().into(),
         };
-        Goal::Report { frame, allows_singles: !self.avoids_singles }
+        ScanKind::Report { frame, allows_singles: !self.avoids_singles }
     }
 
     fn read(self, tile: &Measured, dtypes: [DType; 2]) -> Measures {
         let [x_unit, y_unit, error_unit] = self.units;
-        let frame = |origins| sums::Frame { origins, units: [x_unit, y_unit], error_unit };
+        let frame = |origins| sums::Units { origins, units: [x_unit, y_unit], error_unit };
         let count = tile.finite_pairs;
         let parts = if dtypes.into_iter().any(DType::is_complex) { 2 } else { 1 };
         let spread = |part: usize| match tile.parts[part] {
@@ -98,7 +98,7 @@ impl Plan {
             max_ulp: whole(tile.max_ulp),
             errors,
             spreads: [spread(0), spread(1)],
-            wary: false,
+            is_unusual: false,
         }
     }
 

@@ -6,23 +6,24 @@ mod moduli;
 mod moments;
 mod steps;
 mod sums;
-mod survey;
+mod unusual;
 mod wide;
 
 pub(crate) use device::largest_severity;
 use moments::{ErrorSums, Spread};
 use sums::Summed;
 
+use serde::{Deserialize, Serialize};
+
 use crate::{
     Metrics, NonFinite, Value,
     dtype::hypot,
-    scan::{Block, Precision, sweep},
+    scan::{Block, Working, sweep},
     simd::BLOCK,
-    wire::wire,
 };
 
 /// What the metrics are computed from.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Measures {
     non_finite: NonFinite,
     max_abs_error: Value,
@@ -32,10 +33,8 @@ pub(crate) struct Measures {
     /// Of the real parts, and of the imaginary parts.
     spreads: [Spread; 2],
     /// Set at the first block that is not ordinary, as such blocks come in long stretches.
-    wary: bool,
+    is_unusual: bool,
 }
-
-wire! { Measures { non_finite, max_abs_error, max_rel_error, max_ulp, errors, spreads, wary } }
 
 impl Default for Measures {
     fn default() -> Self {
@@ -46,33 +45,36 @@ impl Default for Measures {
             max_ulp: Value::Int(0),
             errors: ErrorSums::default(),
             spreads: Default::default(),
-            wary: false,
+            is_unusual: false,
         }
     }
 }
 
 /// How bad a pair is, for choosing the worst: its absolute error, and infinite if a NaN or an
 /// infinity is on one side only. It is rounded as a sweep would round it, so all tiers agree.
-pub(crate) fn severity(actual: Value, expected: Value, precision: Precision) -> f64 {
+pub(crate) fn severity(actual: Value, expected: Value, working: Working) -> f64 {
     if !(actual.is_finite() && expected.is_finite()) {
         let shared = actual.equals(expected) || actual.is_nan() && expected.is_nan();
         return if shared { 0.0 } else { f64::INFINITY };
     }
-    as_swept(actual.distance(expected).real(), precision)
+    as_swept(actual.distance(expected).real(), working)
 }
 
-fn as_swept(error: f64, precision: Precision) -> f64 {
+fn as_swept(error: f64, working: Working) -> f64 {
     let single = f64::from(error as f32);
-    if precision == Precision::Single && single.is_finite() { single } else { error }
+    if working == Working::Single && single.is_finite() { single } else { error }
 }
 
 impl Measures {
     /// Adds a block, and returns the largest [`severity`] in it.
     pub(crate) fn add(&mut self, block: &mut Block) -> f64 {
+        if block.compared() == 0 {
+            return 0.0;
+        }
         let swept = block.exact_lanes().and_then(|narrowest| {
             // A tensor of one block can afford every digit.
-            let precision = if block.pair().len() <= BLOCK { Precision::Double } else { narrowest };
-            Some(as_swept(self.add_lanes(block, precision)?, narrowest))
+            let working = if block.pair().len() <= BLOCK { Working::Double } else { narrowest };
+            Some(as_swept(self.add_lanes(block, working)?, narrowest))
         });
         let swept = swept.or_else(|| block.has_parts().then(|| self.add_complex(block))?);
         swept.unwrap_or_else(|| self.add_values(block))
@@ -80,17 +82,17 @@ impl Measures {
 
     /// `None`, with nothing added, unless the block is ordinary.
     fn add_complex(&mut self, block: &mut Block) -> Option<f64> {
-        const DOUBLE: Precision = Precision::Double;
+        const DOUBLE: Working = Working::Double;
         let sums = sweep!(block, complex, parts => moduli::of_ordinary(parts))?;
         let [error, ratio] = sums.largest;
-        self.errors.merge(&sums::Frame::PLAIN.errors(&sums, block.len() as f64));
+        self.errors.merge(&sums::Units::PLAIN.errors(&sums, block.compared() as f64));
         self.max_abs_error = self.max_abs_error.larger(error.into());
         self.max_rel_error = self.max_rel_error.max(ratio);
         for (k, spread) in self.spreads.iter_mut().enumerate() {
             block.with_part(k, |part| {
                 let summed = sums::of_ordinary(part, DOUBLE, spread, false).unwrap_or_else(|| {
-                    let sizes = sweep!(part, DOUBLE, pairs => survey::sizes(pairs, false));
-                    sums::of_any(part, DOUBLE, spread, sizes, part.len())
+                    let sizes = sweep!(part, DOUBLE, pairs => unusual::sizes(pairs, false));
+                    sums::of_any(part, DOUBLE, spread, sizes, part.compared())
                 });
                 spread.merge(&summed.spread);
                 self.max_ulp = self.max_ulp.larger(steps::largest(part, DOUBLE, false));
@@ -100,76 +102,75 @@ impl Measures {
     }
 
     /// `None`, with nothing added, if a difference overflows the lanes.
-    fn add_lanes(&mut self, block: &mut Block, precision: Precision) -> Option<f64> {
+    fn add_lanes(&mut self, block: &mut Block, working: Working) -> Option<f64> {
         let needs_ratio = self.max_rel_error.is_finite();
         if (!needs_ratio || self.max_rel_error == 0.0)
             && let Some(sums) = bytes::sums(block)
             && (!needs_ratio || sums.d == 0.0)
         {
-            self.include(block, precision, &sums::Frame::PLAIN.summed(&sums, block.len()), false);
+            self.include(
+                block,
+                working,
+                &sums::Units::PLAIN.summed(&sums, block.compared()),
+                false,
+            );
             return Some(sums.largest[0]);
         }
-        if !self.wary
-            && let Some(summed) = sums::of_ordinary(block, precision, &self.spreads[0], needs_ratio)
+        if !self.is_unusual
+            && let Some(summed) = sums::of_ordinary(block, working, &self.spreads[0], needs_ratio)
         {
-            self.include(block, precision, &summed, false);
+            self.include(block, working, &summed, false);
             return Some(summed.largest_error);
         }
-        self.wary = block.padding() == 0;
-        let (non_finite, skipped) = sweep!(block, precision, pairs => survey::census(pairs));
+        self.is_unusual = block.padding() == 0;
+        let (non_finite, skipped) =
+            sweep!(block, working, pairs => unusual::count_non_finite(pairs));
         let mut largest_error = 0.0;
-        if skipped < block.len() {
-            let sizes = sweep!(block, precision, pairs => survey::sizes(pairs, skipped > 0));
+        if skipped < block.compared() {
+            let sizes = sweep!(block, working, pairs => unusual::sizes(pairs, skipped > 0));
             largest_error = Some(sizes[2]).filter(|error| error.is_finite())?;
             let summed =
-                sums::of_any(block, precision, &self.spreads[0], sizes, block.len() - skipped);
-            self.include(block, precision, &summed, skipped > 0);
+                sums::of_any(block, working, &self.spreads[0], sizes, block.compared() - skipped);
+            self.include(block, working, &summed, skipped > 0);
         }
         self.non_finite.merge(&non_finite);
         Some(if non_finite.unmatched > 0 { f64::INFINITY } else { largest_error })
     }
 
     /// `has_gaps` says that some of the block's pairs are not finite.
-    fn include(
-        &mut self,
-        block: &mut Block,
-        precision: Precision,
-        summed: &Summed,
-        has_gaps: bool,
-    ) {
+    fn include(&mut self, block: &mut Block, working: Working, summed: &Summed, has_gaps: bool) {
         self.errors.merge(&summed.errors);
         self.spreads[0].merge(&summed.spread);
         let (error, mut ratio) = (summed.largest_error, summed.largest_ratio);
         // A difference that only wider lanes could hold would overflow in a rule's own arithmetic.
-        let overflows =
-            Precision::holding(block.pair().dtypes()).format().round(error).is_infinite();
+        let overflows = Working::holding(block.dtypes()).format().round(error).is_infinite();
         block.largest_errors = (!has_gaps && !overflows).then_some([error, ratio]);
         if error == 0.0 {
             return;
         }
         let is_new_infinity = ratio.is_infinite() && self.max_rel_error.is_finite();
-        if is_new_infinity && !sweep!(block, precision, pairs => survey::misses_a_zero(pairs)) {
+        if is_new_infinity && !sweep!(block, working, pairs => unusual::misses_a_zero(pairs)) {
             // The ratio was only too large for the lanes.
             let finite = block.all_values().filter(|(a, e)| a.is_finite() && e.is_finite());
             ratio = finite.map(|(a, e)| relative_error(a, e)).fold(0.0, f64::max);
         }
         self.max_rel_error = self.max_rel_error.max(ratio);
-        let integers = block.pair().dtypes().iter().all(|dtype| dtype.is_integer());
+        let integers = block.dtypes().iter().all(|dtype| dtype.is_integer());
         let error = if integers { Value::Int(error as i128) } else { Value::Real(error) };
         self.max_abs_error = self.max_abs_error.larger(error);
         if integers {
             self.max_ulp = self.max_ulp.larger(error);
-        } else if steps::at_most(block.pair().dtypes(), summed) > self.max_ulp.real() {
-            self.max_ulp = self.max_ulp.larger(steps::largest(block, precision, has_gaps));
+        } else if steps::at_most(block.dtypes(), summed) > self.max_ulp.real() {
+            self.max_ulp = self.max_ulp.larger(steps::largest(block, working, has_gaps));
         }
     }
 
     fn add_values(&mut self, block: &Block) -> f64 {
-        let dtypes = block.pair().dtypes();
+        let dtypes = block.dtypes();
         let mut finite = Vec::with_capacity(block.len());
         let mut worst = 0.0_f64;
-        for (a, e) in block.all_values() {
-            worst = worst.max(severity(a, e, Precision::holding(dtypes)));
+        for (a, e) in block.selected_values() {
+            worst = worst.max(severity(a, e, Working::holding(dtypes)));
             if !(a.is_finite() && e.is_finite()) {
                 self.non_finite.count(a, e);
                 continue;

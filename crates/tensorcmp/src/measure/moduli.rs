@@ -8,7 +8,7 @@ const SMALLEST_SQUARE: f64 = pow2(-500);
 
 /// Fills in `d`, `dd` and `largest`. `None` unless every value is finite and of everyday size.
 #[inline(always)]
-pub(super) fn of_ordinary<S: Simd>(parts: Parts<S>) -> Option<Sums> {
+pub(super) fn of_ordinary<S: Simd>(parts: ComplexPairs<S>) -> Option<Sums> {
     let [mut d, mut dd, mut largest, mut ratio] = [S::f64s::splat(parts.simd(), 0.0); 4];
     let mut is_ordinary = S::mask64s::splat(parts.simd(), true);
     for group in 0..parts.groups() {

@@ -1,10 +1,11 @@
 //! Sums that merge without cancellation, and the metrics that follow from them.
 
+use serde::{Deserialize, Serialize};
+
 use super::wide::Wide;
 use crate::Metrics;
-use crate::wire::wire;
 
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct ErrorSums {
     pub count: f64,
     /// Σ |a − e|
@@ -12,8 +13,6 @@ pub(super) struct ErrorSums {
     /// Σ |a − e|²
     pub squared: Wide,
 }
-
-wire! { ErrorSums { count, absolute, squared } }
 
 impl ErrorSums {
     pub(super) fn merge(&mut self, other: &Self) {
@@ -24,7 +23,7 @@ impl ErrorSums {
 }
 
 /// One side's values.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub(super) struct Series {
     /// The mean is `origin + offset`. Apart, they resolve a spread far below an f64 step.
     pub origin: f64,
@@ -32,8 +31,6 @@ pub(super) struct Series {
     /// Σ (x − mean)²
     pub deviation: Wide,
 }
-
-wire! { Series { origin, offset, deviation } }
 
 impl Series {
     pub(super) fn mean(&self) -> Wide {
@@ -46,15 +43,13 @@ impl Series {
 }
 
 /// How actual and expected vary, alone and together.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct Spread {
     pub count: f64,
     pub sides: [Series; 2],
     /// Σ (a − mean a)(e − mean e)
     pub joint: Wide,
 }
-
-wire! { Spread { count, sides, joint } }
 
 impl Spread {
     /// The pairwise update of Chan, Golub and LeVeque.

@@ -3,7 +3,7 @@
 use super::sums::Summed;
 use crate::{
     DType, Value,
-    scan::{Block, Precision, sweep},
+    scan::{Block, Working, sweep},
     simd::*,
 };
 
@@ -22,10 +22,10 @@ pub(super) fn at_most([actual, expected]: [DType; 2], summed: &Summed) -> f64 {
 }
 
 /// Over the finite pairs; `has_gaps` says that there are others.
-pub(super) fn largest(block: &mut Block, precision: Precision, has_gaps: bool) -> Value {
-    let [actual, expected] = block.pair().dtypes();
+pub(super) fn largest(block: &mut Block, working: Working, has_gaps: bool) -> Value {
+    let [actual, expected] = block.dtypes();
     let Some(format) = actual.float_format() else {
-        let steps = sweep!(block, precision, pairs => to_nearest_integer(pairs, has_gaps));
+        let steps = sweep!(block, working, pairs => to_nearest_integer(pairs, has_gaps));
         // Beyond this the lanes' subtraction may have rounded.
         let exact = steps < f64::from(1 << f32::MANTISSA_DIGITS);
         return if exact { Value::Int(steps as i128) } else { one_by_one(block) };
@@ -41,7 +41,7 @@ pub(super) fn largest(block: &mut Block, precision: Precision, has_gaps: bool) -
         return Value::Int(steps.into());
     }
     let rounder = Rounder::new(format, Overflow::Infinity);
-    sweep!(block, precision, pairs => between_floats(pairs, rounder, has_gaps))
+    sweep!(block, working, pairs => between_floats(pairs, rounder, has_gaps))
 }
 
 /// For f8e8m0, whose codes count steps, and whose highest is NaN.
@@ -54,7 +54,7 @@ fn between_exponents(block: &Block) -> Value {
 }
 
 fn one_by_one(block: &Block) -> Value {
-    let dtype = block.pair().actual.dtype();
+    let dtype = block.dtypes()[0];
     let finite = block.all_values().filter(|(a, e)| a.is_finite() && e.is_finite());
     finite.fold(Value::Int(0), |largest, (a, e)| largest.larger(dtype.steps(a, e)))
 }

@@ -10,22 +10,25 @@ use super::{
 use crate::{
     Value,
     dtype::{FloatFormat, exponent_of, hypot, pow2},
-    scan::{Block, Precision, sweep},
+    scan::{Block, Working, sweep},
     simd::*,
 };
 
 /// A lane adds this many terms before moving to f64, which bounds its error by about 5e-7.
 const TERMS_PER_LANE: usize = 16;
 
+/// For a sum that has no gaps, and so does not ask which elements are present.
+const NONE: &BitSet = &BitSet { words: [0; _] };
+
 /// Each unit is the exponent of a power of two.
 #[derive(Clone, Copy)]
-pub(super) struct Frame {
+pub(super) struct Units {
     pub origins: [f64; 2],
     pub units: [i32; 2],
     pub error_unit: i32,
 }
 
-/// With x, y and d for actual, expected and their difference in a [`Frame`].
+/// With x, y and d for actual, expected and their difference in a [`Units`].
 #[derive(Clone, Copy, Default)]
 pub(super) struct Sums {
     pub x: f64,
@@ -57,7 +60,7 @@ fn unit_for(size: f64, lanes: FloatFormat) -> i32 {
     }
 }
 
-impl Frame {
+impl Units {
     pub(super) const PLAIN: Self = Self { origins: [0.0; 2], units: [0; 2], error_unit: 0 };
 
     fn new(origins: [f64; 2], sizes: [f64; 2], error: f64, lanes: FloatFormat) -> Self {
@@ -105,55 +108,61 @@ impl Frame {
 /// not. `so_far` covers the tile's earlier blocks. Unless it `needs_ratio`, that may be infinite.
 pub(super) fn of_ordinary(
     block: &mut Block,
-    precision: Precision,
+    working: Working,
     so_far: &Spread,
     needs_ratio: bool,
 ) -> Option<Summed> {
     if block.padding() > 0 {
         return None;
     }
-    let count = block.len();
+    let (count, selected) = (block.compared(), block.selected());
     let frame_at =
-        |origins| Frame { units: [0; 2], ..Frame::new(origins, [0.0; 2], 0.0, precision.format()) };
-    let (frame, sums) = centred(so_far, count, frame_at, |&Frame { origins, .. }| {
-        const PLAIN: Frame = Frame::PLAIN;
+        |origins| Units { units: [0; 2], ..Units::new(origins, [0.0; 2], 0.0, working.format()) };
+    let (frame, sums) = centred(so_far, count, frame_at, |&Units { origins, .. }| {
+        const PLAIN: Units = Units::PLAIN;
         match (origins == PLAIN.origins, needs_ratio) {
             (true, true) => {
-                sweep!(hot block, precision, pairs => sum::<_, _, false, true>(pairs, &PLAIN))
+                sweep!(hot block, working, pairs => sum::<_, _, false, true>(pairs, &PLAIN, NONE))
             }
             (true, false) => {
-                sweep!(hot block, precision, pairs => sum::<_, _, false, false>(pairs, &PLAIN))
+                sweep!(hot block, working, pairs => sum::<_, _, false, false>(pairs, &PLAIN, NONE))
+            }
+            // About any origin but zero, what is not selected would add to the sums.
+            (false, _) if let Some(selected) = selected => {
+                sweep!(block, working, pairs => sum::<_, _, true, true>(pairs, &Units { origins, ..PLAIN }, selected))
             }
             (false, _) => {
-                sweep!(block, precision, pairs => sum::<_, _, false, true>(pairs, &Frame { origins, ..PLAIN }))
+                sweep!(block, working, pairs => sum::<_, _, false, true>(pairs, &Units { origins, ..PLAIN }, NONE))
             }
         }
     });
     // Squares have not underflowed if they are large, or belong to steps from a large origin, or
     // to a type with no tiny values.
     let large = |x: f64| x.abs() > pow2(-30);
-    let [x_is_coarse, y_is_coarse] = (block.pair().dtypes())
+    let [x_is_coarse, y_is_coarse] = block
+        .dtypes()
         .map(|dtype| dtype.float_format().is_none_or(|format| large(format.min_positive())));
     let sound = (sums.xx + sums.yy + sums.dd).is_finite()
         && (large(sums.xx) || large(frame.origins[0]) || x_is_coarse)
         && (large(sums.yy) || large(frame.origins[1]) || y_is_coarse)
-        && (sums.largest[0] > pow2(-precision.format().bias / 3) || sums.largest[0] == 0.0);
+        && (sums.largest[0] > pow2(-working.format().bias / 3) || sums.largest[0] == 0.0);
     sound.then(|| frame.summed(&sums, count))
 }
 
 /// Sums a block's `count` finite pairs, given their largest `|a|`, `|e|` and `|a − e|`.
 pub(super) fn of_any(
     block: &mut Block,
-    precision: Precision,
+    working: Working,
     so_far: &Spread,
     [actual, expected, error]: [f64; 3],
     count: usize,
 ) -> Summed {
     let has_gaps = count < block.len() + block.padding();
-    let frame_at = |origins| Frame::new(origins, [actual, expected], error, precision.format());
+    let present = block.selected().copied().unwrap_or_else(|| BitSet::filled(block.len()));
+    let frame_at = |origins| Units::new(origins, [actual, expected], error, working.format());
     let (frame, sums) = centred(so_far, count, frame_at, |frame| match has_gaps {
-        true => sweep!(block, precision, pairs => sum::<_, _, true, true>(pairs, frame)),
-        false => sweep!(block, precision, pairs => sum::<_, _, false, true>(pairs, frame)),
+        true => sweep!(block, working, pairs => sum::<_, _, true, true>(pairs, frame, &present)),
+        false => sweep!(block, working, pairs => sum::<_, _, false, true>(pairs, frame, NONE)),
     });
     frame.summed(&sums, count)
 }
@@ -163,9 +172,9 @@ pub(super) fn of_any(
 fn centred(
     so_far: &Spread,
     count: usize,
-    frame_at: impl Fn([f64; 2]) -> Frame,
-    mut sum: impl FnMut(&Frame) -> Sums,
-) -> (Frame, Sums) {
+    frame_at: impl Fn([f64; 2]) -> Units,
+    mut sum: impl FnMut(&Units) -> Sums,
+) -> (Units, Sums) {
     let means = |spread: &Spread| {
         // A mean that is small beside the spread may as well be zero, which the kernel likes.
         let matters = |side: &Series| {
@@ -190,7 +199,8 @@ fn centred(
 #[inline(always)]
 fn sum<S: Simd, V: Lanes<S>, const HAS_GAPS: bool, const RATIO: bool>(
     pairs: Pairs<S, V, impl Encoding<S, V>>,
-    frame: &Frame,
+    frame: &Units,
+    present: &BitSet,
 ) -> Sums {
     let simd = pairs.simd;
     let scale = |unit: i32| pow2(-unit);
@@ -212,7 +222,8 @@ fn sum<S: Simd, V: Lanes<S>, const HAS_GAPS: bool, const RATIO: bool>(
                 let (mut x, mut y, mut d) =
                     (a * x_scale - x_origin, e * y_scale - y_origin, (a - e).abs());
                 if HAS_GAPS {
-                    let keep = pairs.present(element) & d.finite();
+                    let word = present.words[element / GROUP] >> (element % GROUP);
+                    let keep = V::Mask::from_bitmask(simd, word) & d.finite();
                     (x, y, d) = (x.or_zero(keep), y.or_zero(keep), d.or_zero(keep));
                 }
                 largest_error = largest_error.max(d);
@@ -257,7 +268,7 @@ pub(super) fn of_values(pairs: &[(Value, Value)]) -> (ErrorSums, [Spread; 2]) {
             [0, 1].map(|side| values().map(|pair| pair[side].magnitude()).fold(0.0, f64::max));
         // f64 has digits enough that any element will do as the origin.
         let frame =
-            Frame::new([a, e].map(|x| x.parts()[part].real()), sizes, 0.0, FloatFormat::F64);
+            Units::new([a, e].map(|x| x.parts()[part].real()), sizes, 0.0, FloatFormat::F64);
         let mut sums = Sums::default();
         for pair in values() {
             let [x, y] =
@@ -272,7 +283,7 @@ pub(super) fn of_values(pairs: &[(Value, Value)]) -> (ErrorSums, [Spread; 2]) {
     }
 
     let largest = pairs.iter().map(|(a, e)| a.distance(*e).real()).fold(0.0, f64::max);
-    let frame = Frame::new([0.0; 2], [0.0; 2], largest, FloatFormat::F64);
+    let frame = Units::new([0.0; 2], [0.0; 2], largest, FloatFormat::F64);
     let mut sums = Sums::default();
     for (a, e) in pairs {
         let [re, im] =

@@ -2,17 +2,16 @@
 
 use std::ops::{Add, AddAssign, Div, Mul, Sub};
 
+use serde::{Deserialize, Serialize};
+
 use crate::dtype::{exponent_of, pow2};
-use crate::wire::wire;
 
 /// `mantissa · 2^exponent`. Everyday numbers keep an exponent of 0, and cost almost nothing extra.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub(super) struct Wide {
     mantissa: f64,
     exponent: i32,
 }
-
-wire! { Wide { mantissa, exponent } }
 
 /// Mantissas start within 2^±this, which leaves room for the few products that a formula takes.
 const ROOMY: i32 = 150;

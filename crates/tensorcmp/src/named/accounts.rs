@@ -2,20 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use super::{Extra, NamedTensors, natural_key, rules::Matcher};
-use crate::{Error, NotCompared, Result, Side, TensorReport, Verdict, scan::Hardware};
-
-/// An [`Extra`] as an input keeps it.
-#[derive(Clone, Debug)]
-pub(super) struct KeptExtra<'a> {
-    pub value: Extra<'a>,
-    /// As for a [`Member`](super::Member).
-    pub only_in: Option<&'static str>,
-}
+use super::{NamedTensors, attributes::KeptAttribute, natural_key};
+use crate::{
+    Error, NotCompared, Result, Side, TensorReport, Verdict, rules::Matcher, scan::Hardware,
+};
 
 #[derive(Default)]
 pub(super) struct Accounts {
-    /// For the extras on which the inputs disagree.
+    /// For the attributes on which the inputs disagree.
     pub failures: Vec<TensorReport>,
     pub not_compared: Vec<NotCompared>,
 }
@@ -47,19 +41,19 @@ pub(super) fn settle(
 ) -> Result<Accounts> {
     let mut accounts = Accounts { not_compared: excused.into(), ..Accounts::default() };
     let [actual, expected] = inputs;
-    let mut pairs: BTreeMap<String, (&str, [Option<&KeptExtra>; 2])> = BTreeMap::new();
-    for (own, extra) in &actual.extras {
+    let mut pairs: BTreeMap<String, (&str, [Option<&KeptAttribute>; 2])> = BTreeMap::new();
+    for (own, attribute) in &actual.attributes {
         // If two would share a new name, one keeps its old one, so that neither is lost.
         let is_free =
-            |new: &String| !pairs.contains_key(new) && !actual.extras.contains_key(&new[..]);
+            |new: &String| !pairs.contains_key(new) && !actual.attributes.contains_key(&new[..]);
         let name = rules.renamed(own)?.filter(is_free).unwrap_or_else(|| own.to_string());
-        pairs.insert(name, (own, [Some(extra), None]));
+        pairs.insert(name, (own, [Some(attribute), None]));
     }
-    for (name, extra) in &expected.extras {
-        pairs.entry(name.to_string()).or_insert((name, [None; 2])).1[1] = Some(extra);
+    for (name, attribute) in &expected.attributes {
+        pairs.entry(name.to_string()).or_insert((name, [None; 2])).1[1] = Some(attribute);
     }
     for (name, (own, sides)) in &pairs {
-        let is_file = sides.iter().flatten().any(|extra| extra.value.cause().is_some());
+        let is_file = sides.iter().flatten().any(|attribute| attribute.value.cause().is_some());
         // A file also goes by its path without the extension, and by the folders that it is in.
         let cuts = name.rfind('.').into_iter().chain(name.match_indices('/').map(|(at, _)| at));
         let others = cuts.filter(|_| is_file).map(|end| &name[..end]);
@@ -86,11 +80,11 @@ impl Accounts {
     fn add(
         &mut self,
         [name, own]: [&str; 2],
-        sides: [Option<&KeptExtra>; 2],
+        sides: [Option<&KeptAttribute>; 2],
         [actual, expected]: [&NamedTensors; 2],
         hardware: Hardware,
     ) -> Result<()> {
-        let cause = sides.iter().flatten().find_map(|extra| extra.value.cause());
+        let cause = sides.iter().flatten().find_map(|attribute| attribute.value.cause());
         let (verdict, message) = match sides {
             [Some(a), Some(e)] => match a.value.difference(&e.value, hardware)? {
                 Some(difference) => (Verdict::Fail, difference),

@@ -16,15 +16,16 @@ pub(super) fn trace<'a>(tensors: impl Iterator<Item = &'a mut TensorReport>) -> 
     let (mut previous, mut largest) = ([0.0; 2], 0.0_f64);
     for tensor in tensors {
         let errors @ [error, _] = relative_errors(tensor);
-        if !diverges(tensor) {
+        if !tensor.differs() {
             previous = if tensor.verdict == Verdict::Pass { errors } else { previous };
             continue;
         }
         let enters = match first_failure {
             Some(_) if first_entry.is_some() => error > JUMP * largest,
             Some(_) => error > GROWTH * largest.max(previous[0]),
-            // A baseline has already allowed for what builds up.
-            None if tensor.criteria.iter().any(|c| c.name == "baseline" && !c.passed) => true,
+            None if tensor.criteria.iter().any(|c| c.traits.allows_for_build_up && !c.passed) => {
+                true
+            }
             None => (0..2).any(|k| errors[k] >= GROWTH * previous[k]),
         };
         tensor.divergence = Some(if enters { Divergence::Enters } else { Divergence::Inherited });
@@ -41,9 +42,4 @@ fn relative_errors(tensor: &TensorReport) -> [f64; 2] {
     let peak = metrics.max_abs_error.map(Value::real).zip(metrics.rms_error);
     let peak = peak.filter(|&(_, rms)| rms > 0.0).map_or(1.0, |(largest, rms)| largest / rms);
     [tensor.badness(), tensor.badness() * peak]
-}
-
-/// A name with no partner, or a mere warning, says nothing about the values.
-fn diverges(tensor: &TensorReport) -> bool {
-    tensor.verdict == Verdict::ShapeMismatch || tensor.criteria.iter().any(|c| !c.passed)
 }

@@ -5,13 +5,11 @@ use std::{
     collections::{HashMap, HashSet},
 };
 
-use super::{
-    Member, NamedTensors,
-    accounts::excuse,
-    natural_key,
+use super::{Member, NamedTensors, accounts::excuse, model_inputs::is_model_input, natural_key};
+use crate::{
+    Error, ErrorCode, NotCompared, Result, Side, TensorView,
     rules::{Matcher, NameRule, arrange},
 };
-use crate::{Error, ErrorCode, NotCompared, Result, Side, TensorView};
 
 /// One name, and what each input has under it.
 #[derive(Clone)]
@@ -63,6 +61,10 @@ impl<'a> Pairing<'a> {
         NotCompared { name: self.name.to_string(), reason, side }
     }
 
+    pub(super) fn is_model_input(&self) -> bool {
+        self.members().any(|member| is_model_input(&self.name, member))
+    }
+
     pub(super) fn is_recorded(&self) -> bool {
         self.members().any(|member| member.step.is_some())
     }
@@ -90,11 +92,18 @@ pub(super) fn pair_up<'a>(
     }
     let count = all.len() + excused.len();
     excused.retain(|excused| rules.selects(&[&excused.name]));
-    let extras = actual.extras.keys().chain(expected.extras.keys()).map(|name| &name[..]);
+    let attributes =
+        actual.attributes.keys().chain(expected.attributes.keys()).map(|name| &name[..]);
     let names = all.iter().flat_map(Pairing::names).chain(excused.iter().map(|x| &x.name[..]));
-    if let Some(glob) = rules.idle_only(names.chain(extras)) {
+    if let Some(glob) = rules.idle_only(names.chain(attributes)) {
         return Err(nothing(format!(
             "a tensor that matches {glob:?}; a glob must match a whole name, such as {example:?}"
+        )));
+    }
+    if let Some(rule) = rules.idle_rule(all.iter().flat_map(Pairing::names)) {
+        let title = rule.title();
+        return Err(nothing(format!(
+            "a tensor that matches {title}; a glob must match a whole name, such as {example:?}"
         )));
     }
     all.retain(|pairing| rules.selects(&pairing.names()));
@@ -102,7 +111,8 @@ pub(super) fn pair_up<'a>(
     let reason = "only one side returns this further output of a module";
     excused.extend(optional.iter().map(|pairing| pairing.not_compared(reason.into())));
     let optional = optional.into_iter().map(|pairing| pairing.name).collect();
-    if all.is_empty() {
+    // That two runs had the same inputs is no result.
+    if all.iter().all(|pairing| pairing.is_model_input() && !rules.has_only()) {
         return Err(nothing("a tensor that is not ignored".into()));
     }
     refuse_collisions(&all).map_err(|error| error.at(&actual.source))?;
@@ -124,7 +134,9 @@ fn match_names<'a>(
 ) -> Result<Vec<Pairing<'a>>> {
     let mut pairings = (actual.members.iter())
         .map(|(own, member)| {
-            let renamed = rules.renamed(own)?.filter(|new| new[..] != own[..]);
+            let renamed = rules
+                .renamed(own)?
+                .filter(|new| new[..] != own[..] && !is_model_input(own, member));
             let alias = renamed.is_some().then_some(&own[..]);
             let name = renamed.map_or(Cow::from(&own[..]), Cow::from);
             let sides = [Some(&**member), expected.member(&name)];
@@ -149,6 +161,9 @@ fn take_excused(
 ) -> Vec<NotCompared> {
     let reason = |pairing: &Pairing| {
         let reason = match (pairing.actual, pairing.expected) {
+            (None, _) | (_, None) if pairing.is_model_input() => {
+                Some("only one capture has this input of the model".into())
+            }
             // Where there is nothing else, such numbers are the results.
             (Some(lone), None) if actual.members.len() > 1 => {
                 excuse(pairing.alias.unwrap_or(&pairing.name), lone.only_in, [actual, expected])

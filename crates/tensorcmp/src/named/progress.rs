@@ -1,38 +1,11 @@
 //! How far a comparison of named tensors has come.
 
-use std::{
-    fmt,
-    panic::{RefUnwindSafe, UnwindSafe},
-    sync::{
-        Arc,
-        atomic::{AtomicU64, Ordering::Relaxed},
-    },
+use std::sync::{
+    Arc,
+    atomic::{AtomicU64, Ordering::Relaxed},
 };
 
-use crate::{Comparison, scan::ShouldStop};
-
-/// How much of both inputs has been compared, in bytes of their elements.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Progress {
-    /// So far.
-    pub done: u64,
-    /// In all.
-    pub total: u64,
-}
-
-#[derive(Clone)]
-pub(crate) struct Observer(Arc<dyn Fn(Progress) + Send + Sync>);
-
-/// We only call it, so a panic leaves nothing of ours half done.
-impl RefUnwindSafe for Observer {}
-impl UnwindSafe for Observer {}
-
-impl fmt::Debug for Observer {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("Observer(..)")
-    }
-}
+use crate::{Progress, hooks::Hooks};
 
 #[derive(Default)]
 pub(super) struct Meter {
@@ -64,24 +37,16 @@ impl Meter {
     }
 }
 
-impl Comparison {
-    /// Has `observer` told how far a comparison of named tensors has come.
-    ///
-    /// It is called on the comparing thread, every 20 ms or more often.
-    pub fn on_progress(mut self, observer: impl Fn(Progress) + Send + Sync + 'static) -> Self {
-        self.observer = Some(Observer(Arc::new(observer)));
-        self
-    }
-
-    /// This comparison, made to call its observer whenever it asks whether to stop.
-    pub(super) fn metered(&self, total: u64) -> (Self, Arc<Meter>) {
-        let meter = Arc::<Meter>::default();
-        let Some(Observer(observe)) = self.observer.clone() else { return (self.clone(), meter) };
-        let (shared, should_stop) = (Arc::clone(&meter), self.should_stop.clone());
-        let comparison = self.clone().stop_if(move || {
-            observe(Progress { done: shared.done(), total });
-            should_stop.as_ref().is_some_and(|ShouldStop(ask)| ask())
-        });
-        (comparison, meter)
-    }
+/// Hooks that tell of progress whenever they are asked whether to stop.
+pub(super) fn metered(hooks: &Hooks, total: u64) -> (Hooks, Arc<Meter>) {
+    let meter = Arc::<Meter>::default();
+    let Hooks { should_stop, on_progress: Some(observe) } = hooks.clone() else {
+        return (hooks.clone(), meter);
+    };
+    let shared = Arc::clone(&meter);
+    let should_stop = move || {
+        observe(Progress { done: shared.done(), total });
+        should_stop.as_ref().is_some_and(|ask| ask())
+    };
+    (Hooks { should_stop: Some(Arc::new(should_stop)), on_progress: None }, meter)
 }

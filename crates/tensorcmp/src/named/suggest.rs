@@ -7,15 +7,12 @@ use std::{
 };
 
 use super::{
-    Rules,
+    model_inputs::Calls,
     pairing::{Pairing, Pairings},
 };
 use crate::{
-    Criterion, Suggestion, TensorView,
-    criteria::Exact,
-    judge::Judge,
-    report::Count,
-    scan::{Hardware, Pair},
+    Operands, Report, Rules, Suggestion, TensorView, case::Case, criteria::Exact, goal::Goal,
+    options::Options, report::Count, scan::Hardware,
 };
 
 /// The most parts of a name, between dots or slashes, that a prefix may have.
@@ -33,7 +30,12 @@ struct Named<'a> {
     tensor: &'a TensorView<'a>,
 }
 
-pub(super) fn suggest(pairings: &Pairings, hardware: Hardware) -> Vec<Suggestion> {
+pub(super) fn suggest(
+    pairings: &Pairings,
+    calls: &Calls,
+    report: &Report,
+    hardware: Hardware,
+) -> Vec<Suggestion> {
     let rules = pairings.rules.rules;
     let Pairings { selected: pairings, optional, .. } = pairings;
     let alone = pairings.iter().filter(|pairing| pairing.members().count() < 2);
@@ -45,6 +47,7 @@ pub(super) fn suggest(pairings: &Pairings, hardware: Hardware) -> Vec<Suggestion
         pairings.iter().flat_map(sides).filter(|named| shapes.contains(named.tensor.shape()));
     suggestions.extend(same_content(&unpaired, candidates, hardware));
     suggestions.extend(transposes(pairings));
+    suggestions.extend(padding(calls, report));
     suggestions.extend(unused_rules(pairings, rules));
     suggestions.extend(optional.first().map(|first| {
         let count = Count(optional.len() as u64).of("output", "outputs");
@@ -53,6 +56,24 @@ pub(super) fn suggest(pairings: &Pairings, hardware: Hardware) -> Vec<Suggestion
         Suggestion { code: "optional_output", message }
     }));
     suggestions
+}
+
+/// For a failure in a padded batch that was compared with no mask.
+fn padding(calls: &Calls, report: &Report) -> Option<Suggestion> {
+    const KEYWORD: &str = "attention_mask";
+    let is_masked =
+        report.tensors.iter().any(|tensor| tensor.compared.is_some_and(|n| n < tensor.elements));
+    let mask = calls.inputs(KEYWORD).next()?.tensor.as_ref().ok()?;
+    let is_padded =
+        || mask.dtype().is_integer() && mask.values(0..mask.len()).any(|flag| flag.real() == 0.0);
+    (report.summary.different > 0
+        && report.differing_inputs.is_empty()
+        && !is_masked
+        && is_padded())
+    .then(|| {
+        let message = format!("the batch is padded; --where {KEYWORD} leaves the padding out");
+        Suggestion { code: "padding", message }
+    })
 }
 
 fn sides<'a>(pairing: &'a Pairing) -> impl Iterator<Item = Named<'a>> {
@@ -95,7 +116,7 @@ fn take_prefix(unpaired: &mut Vec<Named>) -> Option<Suggestion> {
         !named.name.strip_prefix([old, new][named.side]).is_some_and(|rest| shared.contains(rest))
     });
     let cause = match (old, new) {
-        (_, "") => format!("actual's names have the extra prefix {old:?}"),
+        (_, "") => format!("actual's names have the attribute prefix {old:?}"),
         ("", _) => format!("actual's names lack the prefix {new:?}"),
         _ => format!("actual's names have the prefix {old:?} for {new:?}"),
     };
@@ -136,7 +157,8 @@ fn same_content<'a>(
         let group = alike.entry(fingerprint(candidate.tensor)).or_default();
         group.extend((group.len() < MOST_ALIKE).then_some(candidate));
     }
-    let exact = [Criterion::from(Exact::new().equal_nan(true))];
+    let exact =
+        &Options { criteria: vec![Exact::new().equal_nan(true).into()], ..Options::default() };
     // The names that have no partner, nor one from an earlier suggestion.
     let mut free: HashSet<_> = unpaired.iter().map(|named| named.name).collect();
     let (mut suggestions, mut checks) = (Vec::new(), 0);
@@ -155,8 +177,8 @@ fn same_content<'a>(
         twins.sort_by_key(|twin| !free.contains(twin.name));
         let Some(twin) = twins.into_iter().find(|twin| {
             checks += 1;
-            let pair = Pair { actual: own.tensor, expected: twin.tensor, hardware };
-            Judge::by(&exact).verdict(&pair) == Ok(true)
+            let case = Case::alone(exact, Operands::of(own.tensor, twin.tensor));
+            case.and_then(|case| case.passes(hardware, Goal::Verdict)) == Ok(true)
         }) else {
             continue;
         };

@@ -2,20 +2,27 @@
 
 use std::cell::LazyCell;
 
-use super::Probe;
 use crate::{
     DType, Value,
     measure::severity,
     report::picture::{Elements, Grade, Numbers},
-    scan::{Pair, Precision},
+    scan::{Entry, Pair, Working},
 };
+
+#[derive(Clone, Copy)]
+pub(super) struct Probe {
+    pub entry: Entry,
+    pub is_rejected: bool,
+}
 
 impl Elements {
     pub(super) fn new(pair: &Pair, probes: &[Probe]) -> Self {
-        let error = |probe: &Probe| severity(probe.actual, probe.expected, Precision::Double);
+        let error =
+            |probe: &Probe| severity(probe.entry.actual, probe.entry.expected, Working::Double);
         let largest = LazyCell::new(|| probes.iter().map(error).fold(0.0, f64::max));
         let grade = |probe: &Probe| match probe.is_rejected {
             true => Grade::Mismatch,
+            false if !probe.entry.is_selected => Grade::Unselected,
             false if *largest > 0.0 && error(probe) >= *largest / 2.0 => Grade::Large,
             false => Grade::Ordinary,
         };
@@ -26,10 +33,10 @@ impl Elements {
             Numbers { dtype, bytes }
         };
         Self {
-            indices: column(indices, &|probe| Value::Int(probe.index as i128)),
+            indices: column(indices, &|probe| Value::Int(probe.entry.index as i128)),
             grades: column(grades, &|probe| Value::Int(grade(probe) as i128)),
-            actual: column(actual, &|probe| probe.actual),
-            expected: column(expected, &|probe| probe.expected),
+            actual: column(actual, &|probe| probe.entry.actual),
+            expected: column(expected, &|probe| probe.entry.expected),
         }
     }
 

@@ -4,8 +4,7 @@
 
 use std::cmp::Reverse;
 
-use super::Frame;
-use crate::{Value, measure::severity, scan::Precision, simd::*};
+use crate::{Value, measure::severity, report::picture::CellGrid, scan::Working, simd::*};
 
 /// Cells narrower than this are too short a run for a vector loop, so their rows are stacked first.
 const WIDE_CELL: usize = 32;
@@ -14,11 +13,11 @@ const WIDE_CELL: usize = 32;
 const MIN_STACK_LEN: usize = 256;
 
 /// The leading bits of the error, with the sign bit set for a mismatch.
-pub(super) fn key(actual: Value, expected: Value, is_rejected: bool, precision: Precision) -> u32 {
-    let error = severity(actual, expected, precision);
-    let size = match precision {
-        Precision::Single => (error as f32).to_bits(),
-        Precision::Double => shortened(error.to_bits()),
+pub(super) fn key(actual: Value, expected: Value, is_rejected: bool, working: Working) -> u32 {
+    let error = severity(actual, expected, working);
+    let size = match working {
+        Working::Single => (error as f32).to_bits(),
+        Working::Double => shortened(error.to_bits()),
     };
     size | u32::from(is_rejected) << 31
 }
@@ -77,7 +76,7 @@ fn place_of<S: Simd>(simd: S, keys: &[u32], key: u32) -> usize {
 
 #[derive(Clone)]
 pub(super) struct Pool<'a> {
-    frame: &'a Frame,
+    grid: &'a CellGrid,
     /// Each row of cells, empty until it is touched.
     bands: Vec<Vec<Cell>>,
     stack: Stack,
@@ -93,14 +92,14 @@ struct Stack {
 }
 
 impl<'a> Pool<'a> {
-    pub(super) fn new(frame: &'a Frame) -> Self {
-        Self { frame, bands: vec![Vec::new(); frame.height], stack: Stack::default() }
+    pub(super) fn new(grid: &'a CellGrid) -> Self {
+        Self { grid, bands: vec![Vec::new(); grid.height], stack: Stack::default() }
     }
 
     /// Adds the keys of consecutive elements. Calls come in rising order of `start`.
     #[inline(always)]
     pub(super) fn add<S: Simd>(&mut self, simd: S, mut start: usize, mut keys: &[u32]) {
-        let is_stacked = self.frame.cell_width < WIDE_CELL && self.frame.cell_height > 1;
+        let is_stacked = self.grid.cell_width < WIDE_CELL && self.grid.cell_height > 1;
         while !keys.is_empty() {
             let taken =
                 if is_stacked { self.stack(start, keys) } else { self.pour(simd, start, keys) };
@@ -111,7 +110,7 @@ impl<'a> Pool<'a> {
     /// Offers keys straight to their cells, up to the end of the row, and says how many.
     #[inline(always)]
     fn pour<S: Simd>(&mut self, simd: S, start: usize, keys: &[u32]) -> usize {
-        let Frame { columns, cell_height, cell_width, width, .. } = *self.frame;
+        let CellGrid { columns, cell_height, cell_width, width, .. } = *self.grid;
         let (band, column) = (&mut self.bands[start / columns / cell_height], start % columns);
         band.resize(width, Cell::default());
         let (len, mut done) = (keys.len().min(columns - column), 0);
@@ -129,7 +128,7 @@ impl<'a> Pool<'a> {
     /// Lays keys over the stack, up to its end or the band's, and says how many.
     #[inline(always)]
     fn stack(&mut self, start: usize, keys: &[u32]) -> usize {
-        let Frame { columns, cell_height, .. } = *self.frame;
+        let CellGrid { columns, cell_height, .. } = *self.grid;
         let band_len = columns * cell_height;
         let (band, in_band) = (start / band_len, start % band_len);
         let Stack { band: held, origin, keys: stacked, .. } = &self.stack;
@@ -155,7 +154,7 @@ impl<'a> Pool<'a> {
     }
 
     fn unstack(&mut self) {
-        let Frame { columns, cell_width, width, .. } = *self.frame;
+        let CellGrid { columns, cell_width, width, .. } = *self.grid;
         let Stack { band, origin, keys, offsets } = &mut self.stack;
         for (keys, offsets) in keys.chunks(columns).zip(offsets.chunks(columns)) {
             self.bands[*band].resize(width, Cell::default());
@@ -179,8 +178,8 @@ impl<'a> Pool<'a> {
     /// Every cell, row by row.
     pub(super) fn finish(mut self) -> Vec<Cell> {
         self.unstack();
-        self.bands.iter_mut().for_each(|band| band.resize(self.frame.width, Cell::default()));
-        self.bands.into_iter().flatten().take(self.frame.cell_count()).collect()
+        self.bands.iter_mut().for_each(|band| band.resize(self.grid.width, Cell::default()));
+        self.bands.into_iter().flatten().take(self.grid.cell_count()).collect()
     }
 }
 
@@ -191,12 +190,12 @@ impl Pool<'_> {
         cells.filter_map(|cell| Some((cell.0, cell.index()?))).collect()
     }
 
-    /// `None` for an index outside the frame.
+    /// `None` for an index outside the grid.
     pub(super) fn restore(&mut self, key: u32, index: usize) -> Option<()> {
-        let (frame, cell) = (self.frame, self.frame.cell_of(index));
-        let band = self.bands.get_mut(cell / frame.width)?;
-        band.resize(frame.width, Cell::default());
-        band[cell % frame.width] = Cell(key, Reverse(index));
+        let (grid, cell) = (self.grid, self.grid.cell_of(index));
+        let band = self.bands.get_mut(cell / grid.width)?;
+        band.resize(grid.width, Cell::default());
+        band[cell % grid.width] = Cell(key, Reverse(index));
         Some(())
     }
 }

@@ -2,8 +2,18 @@
 
 use std::{ops::Range, sync::Arc, sync::atomic::AtomicUsize, sync::atomic::Ordering::Relaxed};
 
-use super::*;
-use crate::{Comparison, DType, Result, TensorView, Tier, backend::Source, report::picture::Grade};
+use super::{
+    plan::{DEVICE_SAMPLE, FULL_DETAIL, PicturePlan},
+    pool,
+};
+use crate::{
+    Comparison, DType, Operands, Result, TensorView, Tier,
+    backend::Source,
+    hooks::Hooks,
+    options::Options,
+    report::picture::{Grade, Picture},
+    scan::{Failure, Pair, Working},
+};
 
 const RULE: &str = "allclose:rtol=0.25";
 
@@ -16,15 +26,15 @@ fn assert_pools_everything(actual: &TensorView, expected: &TensorView) {
     let context = format!("{actual:?} against {expected:?}");
     let picture = picture_of(&Comparison::new().tier(Tier::Scalar), actual, expected);
     let close = crate::isclose(actual, expected, RULE).unwrap();
-    let precision = Precision::holding([actual.dtype(), expected.dtype()]);
-    let key = |k: usize| pool::key(actual.value(k), expected.value(k), !close[k], precision);
-    let (frame, mut seen) = (picture.frame, 0);
-    for cell in 0..frame.cell_count() {
-        let indices = (0..frame.cell_len(cell)).map(|place| frame.index(cell, place));
+    let working = Working::holding([actual.dtype(), expected.dtype()]);
+    let key = |k: usize| pool::key(actual.value(k), expected.value(k), !close[k], working);
+    let (grid, mut seen) = (picture.grid, 0);
+    for cell in 0..grid.cell_count() {
+        let indices = (0..grid.cell_len(cell)).map(|place| grid.index(cell, place));
         let worst = indices.min_by_key(|&k| !key(k)).unwrap();
-        assert_eq!((picture.cells.index(cell), frame.cell_of(worst)), (worst, cell), "{context}");
+        assert_eq!((picture.cells.index(cell), grid.cell_of(worst)), (worst, cell), "{context}");
         assert_eq!(picture.cells.grade(cell) == Some(Grade::Mismatch), !close[worst], "{context}");
-        seen += frame.cell_len(cell);
+        seen += grid.cell_len(cell);
     }
     assert_eq!(seen, actual.len(), "{context}");
     assert_eq!(picture.ulps.bins.iter().sum::<u64>() + picture.ulps.beyond, seen as u64);
@@ -124,14 +134,15 @@ fn a_device_gives_up_only_a_sample_and_the_worst_elements() {
 
         source.fetched.store(0, Relaxed);
         let (criteria, report) = ([RULE.parse().unwrap()], &report.tensors[0]);
-        let again = Comparison::new().run(|hardware| {
-            let pair = &Pair { actual, expected, hardware };
-            Ok(Draft::new(pair, &criteria, report, FULL_DETAIL).unwrap().finish(pair, report))
+        let again = Hooks::default().with_hardware(&Options::default(), |hardware| {
+            let failure = &Failure::default();
+            let pair = &Pair::new(Operands::of(actual, expected), hardware, failure);
+            Ok(PicturePlan::new(pair, &criteria, report, FULL_DETAIL).unwrap().finish(pair, report))
         });
-        let (picture, fetched) = (again.unwrap().unwrap(), source.fetched.load(Relaxed));
+        let (picture, fetched) = (again.unwrap(), source.fetched.load(Relaxed));
         assert!(fetched <= DEVICE_SAMPLE + report.worst.len());
         assert_eq!(picture.sampled, is_sampled.then_some(fetched));
-        let cell = picture.frame.cell_of(wrong);
+        let cell = picture.grid.cell_of(wrong);
         assert_eq!(picture.cells.index(cell), wrong);
         assert_eq!(picture.cells.grade(cell), Some(Grade::Mismatch));
     }

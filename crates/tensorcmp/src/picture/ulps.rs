@@ -6,7 +6,7 @@ use crate::{
     dtype::exponent_of,
     measure::severity,
     report::picture::Ulps,
-    scan::{Block, Precision, sweep},
+    scan::{Block, Working, sweep},
     simd::*,
 };
 
@@ -15,7 +15,7 @@ impl Ulps {
     pub(super) fn add_one(&mut self, dtype: DType, actual: Value, expected: Value) {
         let steps = match actual.is_finite() && expected.is_finite() {
             true => dtype.steps(actual, expected),
-            false => severity(actual, expected, Precision::Double).into(),
+            false => severity(actual, expected, Working::Double).into(),
         };
         let bin = match steps {
             Value::Int(steps) => (i128::BITS - steps.leading_zeros()) as usize,
@@ -46,27 +46,27 @@ impl Histogram {
     /// `scratch` has room for a block of f64.
     pub(super) fn add(&mut self, block: &mut Block, scratch: &mut [u64]) {
         if self.add_lanes(block, scratch).is_none() {
-            let dtype = block.pair().actual.dtype();
-            block.all_values().for_each(|(a, e)| self.settled.add_one(dtype, a, e));
+            let dtype = block.dtypes()[0];
+            block.selected_values().for_each(|(a, e)| self.settled.add_one(dtype, a, e));
         }
     }
 
     /// `None`, with nothing added, if the lanes cannot give exact distances.
     fn add_lanes(&mut self, block: &mut Block, scratch: &mut [u64]) -> Option<()> {
-        let precision = block.exact_lanes()?;
+        let working = block.exact_lanes()?;
         let out = bytemuck::cast_slice_mut(scratch);
-        let beyond = match block.pair().actual.dtype().float_format() {
+        let beyond = match block.dtypes()[0].float_format() {
             Some(format) if !format.has_zero() => return None,
             Some(format) => {
                 let rounder = Rounder::new(format, Overflow::Infinity);
-                sweep!(block, precision, pairs => between_floats(pairs, rounder, out))
+                sweep!(block, working, pairs => between_floats(pairs, rounder, out))
             }
-            None => sweep!(block, precision, pairs => to_nearest_integer(pairs, out))?,
+            None => sweep!(block, working, pairs => to_nearest_integer(pairs, out))?,
         };
-        let words = (block.len() + block.padding()) * precision.dtype().size() / size_of::<u64>();
+        let words = (block.len() + block.padding()) * working.dtype().size() / size_of::<u64>();
         dispatch!(block.cpu(), _simd => self.reached.add(&mut scratch[..words]));
-        self.has_wide_lanes = precision == Precision::Double;
-        self.settled.bins[0] += block.len() as u64 - beyond;
+        self.has_wide_lanes = working == Working::Double;
+        self.settled.bins[0] += block.compared() as u64 - beyond;
         self.settled.beyond += beyond;
         Some(())
     }

@@ -1,8 +1,12 @@
 //! The result of one criterion.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize, Serializer};
 
-use super::{Fields, Warning};
+use super::Fields;
+use crate::{
+    DType, Value,
+    wire::{Word, word},
+};
 
 /// The result of one criterion on one tensor.
 #[derive(Clone, Debug, Serialize)]
@@ -19,6 +23,9 @@ pub struct CriterionReport {
     pub origin: Option<String>,
     /// Whether it holds.
     pub passed: bool,
+    /// The share of its tolerance that was used: at most 1 if it holds, and above 1 if not.
+    #[serde(serialize_with = "as_value")]
+    pub margin: Option<f64>,
     /// For `onednn`: `passed`, `failed` or `mistrusted`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub state: Option<&'static str>,
@@ -26,12 +33,14 @@ pub struct CriterionReport {
     pub figures: Fields,
     /// After a failure, criteria in the text form that would just pass, to two digits.
     pub tightest: Vec<String>,
+    #[serde(skip)]
+    pub(crate) traits: Traits,
     /// The documentation of the criterion's formula.
     #[serde(skip)]
-    pub(crate) usual_rule: &'static str,
+    pub(crate) usual_formula: &'static str,
     /// The formula, where it is not the criterion's usual one.
     #[serde(skip)]
-    pub(crate) rule: Option<Box<str>>,
+    pub(crate) formula: Option<Box<str>>,
     /// The figures in words, for the text of a failure.
     #[serde(skip)]
     pub(crate) notes: Vec<String>,
@@ -46,10 +55,56 @@ pub struct CriterionReport {
     pub(crate) warnings: Vec<Warning>,
 }
 
+/// JSON has no infinity of its own.
+fn as_value<S: Serializer>(number: &Option<f64>, serializer: S) -> Result<S::Ok, S::Error> {
+    number.map(Value::Real).serialize(serializer)
+}
+
+/// What a bound criterion declares about itself, so that nothing else need know it by name.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Traits {
+    /// It is another project's rule, quirks and all.
+    pub is_upstream: bool,
+    /// Its tolerance is small and relative, so a pass with a large `rel_l2` can only be a quirk.
+    pub promises_small_error: bool,
+    /// NaN can match NaN, although it has no `equal_nan`.
+    pub may_accept_shared_nan: bool,
+    /// Even the same infinity on both sides fails.
+    pub rejects_shared_infinity: bool,
+    /// It has a caller's check, which must not be asked about an element twice.
+    pub asks_caller: bool,
+    /// It already allows for the error that builds up through a model.
+    pub allows_for_build_up: bool,
+    /// It judges the change from `before`.
+    pub judges_change: bool,
+    /// With `before`, it fails if nothing at all has changed that should have.
+    pub demands_change: bool,
+    /// The precision that the computation claims.
+    pub precision: Option<DType>,
+}
+
+impl Traits {
+    /// For a rule with this relative tolerance.
+    pub(crate) fn relative(tolerance: f64) -> Self {
+        Self { promises_small_error: tolerance <= 0.2, ..Self::default() }
+    }
+}
+
+/// A reason why a pass proves little.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Warning {
+    /// A name for programs, such as `empty` or `mistrusted`. The list may grow.
+    #[serde(deserialize_with = "word")]
+    pub code: Word,
+    /// The same for people.
+    pub message: String,
+}
+
 impl CriterionReport {
     /// The formula that was applied.
-    pub(crate) fn rule(&self) -> String {
-        self.rule.as_deref().map_or_else(|| plain_text(self.usual_rule, "\n"), String::from)
+    pub(crate) fn formula(&self) -> String {
+        self.formula.as_deref().map_or_else(|| plain_text(self.usual_formula, "\n"), String::from)
     }
 }
 

@@ -2,17 +2,16 @@
 
 use std::fmt;
 
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::Value;
+use crate::{DType, Value, wire::intern};
 
 /// Names and values, in a fixed order. In JSON it is an object.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Fields(Vec<(&'static str, Field)>);
 
 /// One parameter or figure.
-#[derive(Clone, Debug, PartialEq, Serialize)]
-#[serde(untagged)]
+#[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum Field {
     /// Left out, or undefined.
@@ -73,7 +72,51 @@ impl Field {
 
 impl Serialize for Fields {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_map(self.iter())
+        match serializer.is_human_readable() {
+            true => serializer.collect_map(self.iter()),
+            false => self.0.serialize(serializer),
+        }
+    }
+}
+
+#[doc(hidden)]
+impl<'de> Deserialize<'de> for Fields {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let fields = Vec::<(String, Field)>::deserialize(deserializer)?.into_iter();
+        Ok(Self(fields.map(|(key, field)| (intern(key), field)).collect()))
+    }
+}
+
+/// The form that keeps the kind, for formats that are not for people.
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Field")]
+enum Tagged {
+    Null,
+    Bool(bool),
+    Number(Value),
+    Text(String),
+    List(Vec<Field>),
+    Record(Fields),
+}
+
+impl Serialize for Field {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self {
+            _ if !serializer.is_human_readable() => Tagged::serialize(self, serializer),
+            Self::Null => serializer.serialize_unit(),
+            Self::Bool(switch) => switch.serialize(serializer),
+            Self::Number(value) => value.serialize(serializer),
+            Self::Text(text) => text.serialize(serializer),
+            Self::List(items) => items.serialize(serializer),
+            Self::Record(fields) => fields.serialize(serializer),
+        }
+    }
+}
+
+#[doc(hidden)]
+impl<'de> Deserialize<'de> for Field {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Tagged::deserialize(deserializer)
     }
 }
 
@@ -115,6 +158,7 @@ conversions! {
     u64: |x| Self::Number(Value::Int(x.into()));
     usize: |x| (x as u64).into();
     String: |x| Self::Text(x);
+    DType: |x| Self::Text(x.name().into());
     Fields: |x| Self::Record(x);
 }
 

@@ -2,7 +2,7 @@
 
 use super::{Count, Table, TensorReport};
 use crate::{
-    report::picture::{Frame, Grade},
+    report::picture::{CellGrid, Grade},
     tensor::unravel,
 };
 
@@ -22,9 +22,9 @@ pub(super) fn lines(tensor: &TensorReport, most_lines: usize) -> Vec<String> {
         [false, true] => (Grade::Large, "large errors"),
         [false, false] => return Vec::new(),
     };
-    let Frame { mut height, mut width, mut columns, cell_height, cell_width, .. } = picture.frame;
+    let CellGrid { mut height, mut width, mut columns, cell_height, cell_width, .. } = picture.grid;
     let most_rows = MAX_HEIGHT.min(most_lines - 1);
-    if picture.frame.is_wrapped {
+    if picture.grid.is_wrapped {
         // Wrapped anew, so that each character is one stretch of indices.
         width = grades.len().div_ceil(most_rows).next_power_of_two().max(MAX_WIDTH);
         (height, columns) = (grades.len().div_ceil(width), width * cell_width);

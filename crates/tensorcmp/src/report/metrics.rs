@@ -1,6 +1,6 @@
 //! The measures of one tensor's error.
 
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Serialize, Serializer};
 
 use crate::Value;
 
@@ -32,7 +32,7 @@ pub struct Metrics {
 }
 
 /// Counts of NaNs and infinities.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct NonFinite {
     /// NaNs in actual.

@@ -15,6 +15,7 @@ impl Page {
     pub(super) fn many(&mut self, report: &Report, most_listed: usize) {
         let (style, word) = heading(report.verdict);
         self.headed(style, word, totals(report));
+        self.section("inputs", differing_inputs(report));
         let with = |verdicts: &[Verdict]| -> Vec<_> {
             report.tensors.iter().filter(|tensor| verdicts.contains(&tensor.verdict)).collect()
         };
@@ -150,6 +151,16 @@ fn by_code<'a>(remarks: impl Iterator<Item = (&'a TensorReport, &'a str, &'a str
     kinds.into_iter().map(line).collect()
 }
 
+pub(super) fn differing_inputs(report: &Report) -> Option<String> {
+    let (first, others) = report.differing_inputs.split_first()?;
+    let more = if others.is_empty() {
+        String::new()
+    } else {
+        format!(" and {} more", Count(others.len() as u64))
+    };
+    Some(format!("the two runs were given different inputs: {first}{more}"))
+}
+
 pub(super) fn undiagnosed(report: &Report) -> Option<String> {
     let others = Count(report.summary.undiagnosed);
     (others.0 > 0)
@@ -187,6 +198,9 @@ pub(super) fn divergence(report: &Report, first: &TensorReport) -> Vec<String> {
     let marked = |mark| after[1..].iter().filter(move |tensor| tensor.divergence == Some(mark));
     let enters = first.divergence == Some(Divergence::Enters);
     let mut lines = vec![match enters {
+        _ if report.differing_inputs.contains(&first.name) => {
+            format!("the input {} differs, with {}", first.name, error(first))
+        }
         true => format!("the fault enters at {}, with {}", first.name, error(first)),
         false => {
             format!("error builds up until {} fails, with {}", first.name, error(first))

@@ -1,10 +1,13 @@
 //! The result for one tensor.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::picture::Picture;
-use super::{CriterionReport, Fields, Metrics, NonFinite, Verdict};
-use crate::{DType, Error, TensorView, Value};
+use super::{CriterionReport, Fields, Metrics, NonFinite, Warning};
+use crate::{
+    DType, Error, TensorView, Value,
+    wire::{Word, word},
+};
 
 /// The result for one tensor. What needs the values is `None` or empty if they were not compared.
 #[derive(Clone, Debug, Serialize)]
@@ -38,6 +41,8 @@ pub struct TensorReport {
     pub criteria: Vec<CriterionReport>,
     /// The number of elements in `shape`.
     pub elements: u64,
+    /// Those among them that count: all, unless a mask selects fewer.
+    pub compared: Option<u64>,
     /// The elements that some criterion rejects. `None` if all of them judge the whole tensor.
     pub mismatches: Option<u64>,
     /// Measures of the error, over the pairs where both values are finite.
@@ -55,8 +60,27 @@ pub struct TensorReport {
     pub(crate) picture: Option<Box<Picture>>,
 }
 
+/// How a comparison came out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Verdict {
+    /// Every criterion holds.
+    Pass,
+    /// A criterion does not hold, or there is a warning and warnings are set to fail.
+    Fail,
+    /// The comparison could not be made.
+    Error,
+    /// Only expected has a tensor of this name.
+    Missing,
+    /// Only actual has a tensor of this name.
+    Unexpected,
+    /// The shapes differ. There is no broadcasting.
+    ShapeMismatch,
+}
+
 /// Where the error of a tensor in a recorded run comes from.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Divergence {
@@ -67,7 +91,7 @@ pub enum Divergence {
 }
 
 /// One of the worst elements.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct WorstElement {
     /// Its coordinates.
@@ -81,32 +105,27 @@ pub struct WorstElement {
 }
 
 /// A likely cause of a failure.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Finding {
     /// A name for programs, such as `unwritten` or `scaled`. The list may grow.
-    pub code: &'static str,
+    #[serde(deserialize_with = "word")]
+    pub code: Word,
     /// The same for people.
     pub message: String,
     /// The numbers behind the message. `remaining_rel_l2` is the error without this cause.
     pub evidence: Fields,
 }
 
-/// A reason why a pass proves little.
-#[derive(Clone, Debug, PartialEq, Serialize)]
-#[non_exhaustive]
-pub struct Warning {
-    /// A name for programs, such as `empty` or `mistrusted`. The list may grow.
-    pub code: &'static str,
-    /// The same for people.
-    pub message: String,
-}
-
 impl TensorReport {
     /// Whether the shapes differ or a criterion fails. A mere warning does not count.
     pub(crate) fn differs(&self) -> bool {
-        self.verdict == Verdict::ShapeMismatch
-            || self.criteria.iter().any(|criterion| !criterion.passed)
+        self.verdict == Verdict::ShapeMismatch || self.has_failed_criterion()
+    }
+
+    /// Only then is there anything to draw.
+    pub(crate) fn has_failed_criterion(&self) -> bool {
+        self.criteria.iter().any(|criterion| !criterion.passed)
     }
 
     /// A report with nothing compared yet.
@@ -132,6 +151,7 @@ impl TensorReport {
             device: None,
             criteria: Vec::new(),
             elements: len as u64,
+            compared: None,
             mismatches: None,
             metrics: None,
             non_finite: None,
@@ -181,7 +201,7 @@ impl TensorReport {
         }
     }
 
-    /// The relative error above which `baseline` fails, in the whole or in a typical row.
+    /// The relative error above which a criterion says that it would fail, in the whole or in a typical row.
     pub(crate) fn detectable(&self) -> Option<[f64; 2]> {
         let figure = |key| self.criteria.iter().find_map(|c| c.figures.get(key)?.as_f64());
         Some([figure("detectable_rel_l2")?, figure("detectable_row_rel_l2")?])

@@ -103,9 +103,11 @@ impl Page {
             self.section("cause", [one_line(tensor)]);
             return self.findings(tensor);
         };
+        self.section("selected", selected(tensor));
         let failed = || tensor.criteria.iter().filter(|criterion| !criterion.passed);
         if failed().next().is_none() {
             self.section("rule", [specs(tensor)]);
+            self.section("allowed", mismatches(tensor));
             self.section("metrics", metrics.max_abs_error.map(|_| headline_metrics(tensor)));
             self.section("would see", tensor.detectable().map(detectable));
             self.findings(tensor);
@@ -116,7 +118,7 @@ impl Page {
         for criterion in &tensor.criteria {
             let outcome = if criterion.passed { "  (holds)" } else { "" };
             let spec = format!("{}{outcome}", spec(criterion));
-            self.section("rule", [&spec[..]].into_iter().chain(criterion.rule().lines()));
+            self.section("rule", [&spec[..]].into_iter().chain(criterion.formula().lines()));
         }
         let notes = failed().flat_map(|c| c.notes.iter().chain(&c.notices)).cloned();
         self.section("failed", mismatches(tensor).into_iter().chain(notes));
@@ -235,17 +237,18 @@ fn detectable(limits: [f64; 2]) -> String {
     format!("rel_l2 above {whole} in the whole, or above {row} in one typical row")
 }
 
+pub(super) fn selected(tensor: &TensorReport) -> Option<String> {
+    let compared = tensor.compared.filter(|&compared| compared < tensor.elements)?;
+    Some(format!("{} of {}", Count(compared), Count(tensor.elements).of("element", "elements")))
+}
+
 pub(super) fn mismatches(tensor: &TensorReport) -> Option<String> {
     let count = tensor.mismatches.filter(|&count| count > 0)?;
-    let percent = 100.0 * count as f64 / tensor.elements as f64;
+    let compared = tensor.compared?;
+    let percent = 100.0 * count as f64 / compared as f64;
     // Rounding must not make "nearly all" read as "all".
-    let percent =
-        Brief(if count < tensor.elements { percent.min(99.9) } else { percent }.into(), 3);
-    Some(format!(
-        "{} of {} ({percent}%)",
-        Count(count),
-        Count(tensor.elements).of("element", "elements")
-    ))
+    let percent = Brief(if count < compared { percent.min(99.9) } else { percent }.into(), 3);
+    Some(format!("{} of {} ({percent}%)", Count(count), Count(compared).of("element", "elements")))
 }
 
 pub(super) fn metric_text(name: &str, value: Option<Value>) -> String {

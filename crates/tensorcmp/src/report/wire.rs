@@ -1,63 +1,101 @@
-//! The wire form of the public types. Their JSON would not do, as it leaves things out.
+//! A tensor's report as a worker sends it. Its JSON would not do, as that leaves things out.
 
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use super::{
+    CriterionReport, Divergence, Fields, Finding, Metrics, NonFinite, TensorReport, Traits,
+    Verdict, Warning, WorstElement, picture::Picture,
+};
 use crate::{
-    CriterionReport, DType, Divergence, Error, ErrorCode, Field, Fields, Finding, Metrics,
-    NonFinite, TensorReport, Value, Verdict, Warning, WorstElement,
-    wire::{Wire, wire},
+    DType, Error, Value,
+    wire::{Word, optional_word, word},
 };
 
-wire! {
-    TensorReport {
-        name, verdict, error, message, divergence, shape, expected_shape, actual_dtype,
-        expected_dtype, device, criteria, elements, mismatches, metrics, non_finite, worst,
-        findings, warnings, picture,
-    }
-}
-wire! {
-    CriterionReport {
-        name, params, spec, origin, passed, state, figures, tightest, usual_rule, rule, notes,
-        headline, notices, warnings,
-    }
-}
-wire! {
-    Metrics {
-        max_abs_error, max_rel_error, max_ulp, mean_abs_error, rms_error, rel_l2, cosine, pearson,
-        snr_db,
-    }
-}
-wire! { NonFinite { actual_nan, actual_inf, expected_nan, expected_inf, unmatched } }
-wire! { WorstElement { index, actual, expected, error } }
-wire! { Finding { code, message, evidence } }
-wire! { Warning { code, message } }
-wire! { Error { code, message } }
-wire! { enum Verdict { Pass, Fail, Error, Missing, Unexpected, ShapeMismatch } }
-wire! { enum Divergence { Enters, Inherited } }
-wire! { enum Value { Int(x), Real(x), Complex(re, im) } }
-wire! { enum Field { Null, Bool(x), Number(x), Text(x), List(x), Record(x) } }
-wire! {
-    enum ErrorCode {
-        Usage, InvalidCriterion, UnknownDtype, MissingDtype, UnsupportedDtype, InvalidLayout,
-        ShapeMismatch, Io, InvalidFile, NothingToCompare, Device, Interrupted, Internal,
-    }
+/// For `#[serde(with)]`. A field that is missing here is a compile error.
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "TensorReport")]
+pub(crate) struct SentReport {
+    name: String,
+    verdict: Verdict,
+    error: Option<Error>,
+    message: Option<String>,
+    divergence: Option<Divergence>,
+    shape: Vec<usize>,
+    expected_shape: Option<Vec<usize>>,
+    actual_dtype: Option<DType>,
+    expected_dtype: Option<DType>,
+    #[serde(deserialize_with = "optional_word")]
+    device: Option<Word>,
+    #[serde(serialize_with = "send_criteria", deserialize_with = "receive_criteria")]
+    criteria: Vec<CriterionReport>,
+    elements: u64,
+    compared: Option<u64>,
+    mismatches: Option<u64>,
+    #[serde(serialize_with = "send_metrics", deserialize_with = "receive_metrics")]
+    metrics: Option<Metrics>,
+    non_finite: Option<NonFinite>,
+    worst: Vec<WorstElement>,
+    findings: Vec<Finding>,
+    warnings: Vec<Warning>,
+    picture: Option<Box<Picture>>,
 }
 
-impl Wire for Fields {
-    fn write(&self, out: &mut Vec<u8>) {
-        Vec::from_iter(self.iter().map(|(key, field)| (key, field.clone()))).write(out);
-    }
-
-    fn read(bytes: &mut &[u8]) -> Option<Self> {
-        let fields = Vec::<(_, Field)>::read(bytes)?.into_iter();
-        Some(fields.fold(Self::default(), |fields, (key, field)| fields.with(key, field)))
-    }
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "CriterionReport")]
+struct CriterionFields {
+    #[serde(deserialize_with = "word")]
+    name: Word,
+    params: Fields,
+    spec: String,
+    origin: Option<String>,
+    passed: bool,
+    margin: Option<f64>,
+    #[serde(deserialize_with = "optional_word")]
+    state: Option<Word>,
+    figures: Fields,
+    tightest: Vec<String>,
+    traits: Traits,
+    #[serde(deserialize_with = "word")]
+    usual_formula: Word,
+    formula: Option<Box<str>>,
+    notes: Vec<String>,
+    headline: Option<String>,
+    notices: Vec<String>,
+    warnings: Vec<Warning>,
 }
 
-impl Wire for DType {
-    fn write(&self, out: &mut Vec<u8>) {
-        self.name().write(out);
-    }
+#[derive(Serialize, Deserialize)]
+struct SentCriterion(#[serde(with = "CriterionFields")] CriterionReport);
 
-    fn read(bytes: &mut &[u8]) -> Option<Self> {
-        String::read(bytes)?.parse().ok()
-    }
+fn send_criteria<S: Serializer>(all: &[CriterionReport], to: S) -> Result<S::Ok, S::Error> {
+    to.collect_seq(all.iter().cloned().map(SentCriterion))
+}
+
+fn receive_criteria<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<CriterionReport>, D::Error> {
+    Ok(Vec::deserialize(from)?.into_iter().map(|SentCriterion(own)| own).collect())
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Metrics")]
+struct MetricsFields {
+    max_abs_error: Option<Value>,
+    max_rel_error: Option<f64>,
+    max_ulp: Option<Value>,
+    mean_abs_error: Option<f64>,
+    rms_error: Option<f64>,
+    rel_l2: Option<f64>,
+    cosine: Option<f64>,
+    pearson: Option<f64>,
+    snr_db: Option<f64>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct SentMetrics(#[serde(with = "MetricsFields")] Metrics);
+
+fn send_metrics<S: Serializer>(metrics: &Option<Metrics>, to: S) -> Result<S::Ok, S::Error> {
+    metrics.map(SentMetrics).serialize(to)
+}
+
+fn receive_metrics<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Metrics>, D::Error> {
+    Ok(Option::deserialize(from)?.map(|SentMetrics(own)| own))
 }

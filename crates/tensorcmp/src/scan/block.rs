@@ -2,50 +2,30 @@
 
 use std::ops::Range;
 
-use super::{Pair, decode, gather::Buffer};
+use super::{
+    Entry, Pair, Working,
+    blank::copy_kept,
+    buffer::{Buffer, Buffers, Workspace},
+    decode,
+    pair::zero_of,
+};
 use crate::{
-    DType, Value,
-    dtype::FloatFormat,
-    simd::{BLOCK, ByteFloat, Cpu, GROUP, Lookahead, Mask, STEP, dispatch},
+    DType, Role, Value,
+    backend::Rounding,
+    simd::{BLOCK, BitSet, ByteFloat, Cpu, GROUP, Lookahead, STEP, dispatch},
     tensor::little_endian_code,
 };
 
-/// A working type.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Precision {
-    Single,
-    Double,
-}
-
-impl Precision {
-    /// The narrowest that holds both types, apart from large 64-bit integers.
-    pub(crate) fn holding(dtypes: [DType; 2]) -> Self {
-        if dtypes.iter().all(|dtype| dtype.fits_f32()) { Self::Single } else { Self::Double }
-    }
-
-    pub(crate) fn dtype(self) -> DType {
-        match self {
-            Self::Single => DType::F32,
-            Self::Double => DType::F64,
-        }
-    }
-
-    pub(crate) fn format(self) -> FloatFormat {
-        match self {
-            Self::Single => FloatFormat::F32,
-            Self::Double => FloatFormat::F64,
-        }
-    }
-}
-
-/// One side's block in each working type.
-pub(super) type Buffers = [Buffer; 2];
+/// The extras that a block holds beside the mask.
+pub(super) const EXTRAS: [Role; 2] = [Role::Atol, Role::Before];
 
 /// The next block's bytes, and how many sweeps share the job of prefetching them.
 pub(super) struct Ahead {
     starts: [*const u8; 2],
     bytes_per_step: [usize; 2],
     sweeps: usize,
+    /// The sweeps that have taken their share.
+    done: usize,
 }
 
 impl Ahead {
@@ -56,17 +36,47 @@ impl Ahead {
             starts: upcoming.map(|(start, _)| start),
             bytes_per_step: upcoming.map(|(_, bits)| (STEP * bits / 8).div_ceil(sweeps)),
             sweeps,
+            done: 0,
         }
     }
+
+    /// The next sweep's share, in a block of `len`.
+    pub(super) fn take(&mut self, len: usize) -> Lookahead {
+        let Self { starts, bytes_per_step, sweeps, done } = *self;
+        let steps_done = done.min(sweeps - 1) * len.div_ceil(STEP);
+        self.done += 1;
+        let start = |side: usize| starts[side].wrapping_add(steps_done * bytes_per_step[side]);
+        Lookahead { starts: [start(0), start(1)], bytes_per_step }
+    }
+}
+
+/// A block of one of the [`EXTRAS`].
+pub(super) struct Extra<'a> {
+    pub dtype: DType,
+    pub codes: &'a [u8],
+    /// Room for its values in f64, until they are wanted.
+    pub room: Option<&'a mut Buffer>,
+    pub doubles: &'a [u8],
+}
+
+/// What was read of the operands. All codes are padded with zeros to whole groups.
+pub(super) struct Contents<'a> {
+    pub range: Range<usize>,
+    pub codes: [&'a [u8]; 2],
+    /// With their count, unless they are all. The others' codes are zeros.
+    pub selected: Option<(&'a BitSet, usize)>,
+    pub extras: [Option<Extra<'a>>; 2],
 }
 
 pub(crate) struct Block<'a> {
     pair: &'a Pair<'a>,
+    dtypes: [DType; 2],
     range: Range<usize>,
-    /// Padded with zeros to whole groups.
     codes: [&'a [u8]; 2],
+    selected: Option<(&'a BitSet, usize)>,
+    extras: [Option<Extra<'a>>; 2],
     buffers: &'a mut [Buffers; 2],
-    /// By precision.
+    /// By working type.
     decoded: [bool; 2],
     /// Whether f64 holds every value exactly, once known.
     exact: Option<bool>,
@@ -75,7 +85,8 @@ pub(crate) struct Block<'a> {
     /// Of complex numbers, the part that sweeps see for now.
     part: Option<usize>,
     ahead: Ahead,
-    sweeps: usize,
+    /// An `[rtol, atol]` that every element is already known to be within.
+    pub known_within: Option<[f64; 2]>,
     /// The largest absolute and relative error, once the block is measured and found all finite.
     pub largest_errors: Option<[f64; 2]>,
     /// The most steps between the codes of one float type, if that was measured too.
@@ -85,23 +96,25 @@ pub(crate) struct Block<'a> {
 impl<'a> Block<'a> {
     pub(super) fn new(
         pair: &'a Pair<'a>,
-        range: Range<usize>,
-        codes: [&'a [u8]; 2],
+        Contents { range, codes, selected, extras }: Contents<'a>,
         buffers: &'a mut [Buffers; 2],
         ahead: Ahead,
     ) -> Self {
         debug_assert!(range.len() <= BLOCK);
         Self {
             pair,
+            dtypes: pair.dtypes(),
             range,
             codes,
+            selected,
+            extras,
             buffers,
             decoded: [false; 2],
             exact: None,
             ordinary: None,
             part: None,
             ahead,
-            sweeps: 0,
+            known_within: None,
             largest_errors: None,
             largest_steps: None,
         }
@@ -109,6 +122,25 @@ impl<'a> Block<'a> {
 
     pub(crate) fn pair(&self) -> &'a Pair<'a> {
         self.pair
+    }
+
+    #[inline]
+    pub(crate) fn dtypes(&self) -> [DType; 2] {
+        self.dtypes
+    }
+
+    /// The selected elements, unless they are all. To a sweep, the others are zeros on both sides.
+    pub(crate) fn selected(&self) -> Option<&'a BitSet> {
+        self.selected.map(|(selected, _)| selected)
+    }
+
+    /// The number of selected elements.
+    pub(crate) fn compared(&self) -> usize {
+        self.selected.map_or(self.len(), |(_, count)| count)
+    }
+
+    pub(crate) fn is_selected(&self, k: usize) -> bool {
+        self.selected().is_none_or(|selected| selected.contains(k))
     }
 
     /// The logical index of the first element.
@@ -136,24 +168,41 @@ impl<'a> Block<'a> {
 
     #[inline]
     pub(crate) fn codes(&self, k: usize) -> [u128; 2] {
-        let sizes = self.pair.dtypes().map(DType::size);
+        let sizes = self.dtypes.map(DType::size);
         [0, 1].map(|side| little_endian_code(&self.codes[side][k * sizes[side]..][..sizes[side]]))
     }
 
     /// The `k`-th element of actual and of expected.
     #[inline]
     pub(crate) fn values(&self, k: usize) -> (Value, Value) {
-        let ([actual, expected], [a, e]) = (self.pair.dtypes(), self.codes(k));
-        (actual.decode(a), expected.decode(e))
+        let ([actual, expected], [a, e]) = (self.dtypes, self.codes(k));
+        match self.is_selected(k) {
+            true => (actual.decode(a), expected.decode(e)),
+            false => (zero_of(actual), zero_of(expected)),
+        }
     }
 
     pub(crate) fn all_values(&self) -> impl Iterator<Item = (Value, Value)> + Clone {
         (0..self.len()).map(|k| self.values(k))
     }
 
+    pub(crate) fn selected_values(&self) -> impl Iterator<Item = (Value, Value)> {
+        (0..self.len()).filter(|&k| self.is_selected(k)).map(|k| self.values(k))
+    }
+
+    pub(crate) fn entry(&self, k: usize) -> Entry {
+        let value = |Extra { dtype, codes, .. }: &Extra| {
+            dtype.decode(little_endian_code(&codes[k * dtype.size()..][..dtype.size()]))
+        };
+        let ((a, e), [atol, before]) =
+            (self.values(k), self.extras.each_ref().map(|x| x.as_ref().map(value)));
+        let (is_selected, atol) = (self.is_selected(k), atol.map(Value::real));
+        Entry { is_selected, atol, before, ..Entry::new(self.start() + k, a, e) }
+    }
+
     /// The elements for which `close` is false, one at a time.
-    pub(crate) fn reject_each(&self, close: impl Fn(Value, Value) -> bool) -> Mask {
-        Mask::from_fn(self.len(), |k| {
+    pub(crate) fn reject_each(&self, close: impl Fn(Value, Value) -> bool) -> BitSet {
+        BitSet::from_fn(self.len(), |k| {
             let (a, e) = self.values(k);
             !close(a, e)
         })
@@ -167,14 +216,15 @@ impl<'a> Block<'a> {
     /// Whether the block can be swept as real numbers.
     pub(crate) fn has_lanes(&self) -> bool {
         self.is_vectorised()
-            && (self.part.is_some() || !self.pair.dtypes().into_iter().any(DType::is_complex))
+            && (self.part.is_some() || !self.dtypes.into_iter().any(DType::is_complex))
+            && (self.selected.is_none() || self.dtypes.into_iter().all(DType::has_zero))
     }
 
     /// Whether it can be swept as complex numbers, or through [`Self::with_part`].
     pub(crate) fn has_parts(&self) -> bool {
         self.is_vectorised()
             && self.part.is_none()
-            && self.pair.dtypes().into_iter().all(DType::is_complex)
+            && self.dtypes.into_iter().all(DType::is_complex)
     }
 
     /// For `work`, the lanes are the real parts (0) or the imaginary ones (1).
@@ -186,27 +236,26 @@ impl<'a> Block<'a> {
         result
     }
 
-    /// The precision in which a sweep sees every value, and every difference of integers, exactly.
-    pub(crate) fn exact_lanes(&mut self) -> Option<Precision> {
-        let dtypes = self.pair.dtypes();
+    /// The working type in which a sweep sees every value, and every difference of integers, exactly.
+    pub(crate) fn exact_lanes(&mut self) -> Option<Working> {
+        let dtypes = self.dtypes;
         let exact = self.has_lanes()
             && *self.exact.get_or_insert_with(|| {
                 (0..2).all(|side| {
                     decode::fits_f64(self.pair.hardware.cpu, dtypes[side], self.codes[side])
                 })
             });
-        exact.then(|| Precision::holding(dtypes))
+        exact.then(|| Working::holding(dtypes))
     }
 
     /// Whether a sweep in f32 would find its work already decoded.
     pub(crate) fn is_decoded(&self) -> bool {
-        self.decoded[Precision::Single as usize]
+        self.decoded[Working::Single as usize]
     }
 
     /// The one 8-bit float type of both sides, if the block has none of its special values.
     pub(crate) fn ordinary_bytes(&mut self) -> Option<ByteFloat> {
-        let ([dtype, other], [actual, expected], cpu) =
-            (self.pair.dtypes(), self.codes, self.cpu());
+        let ([dtype, other], [actual, expected], cpu) = (self.dtypes, self.codes, self.cpu());
         let float =
             ByteFloat(dtype.float_format().filter(|_| dtype == other && dtype.bits() == 8)?);
         let is_ordinary = || {
@@ -216,45 +265,129 @@ impl<'a> Block<'a> {
         self.ordinary.get_or_insert_with(is_ordinary).then_some(float)
     }
 
-    pub(super) fn sweeps(&self) -> usize {
-        self.sweeps
+    pub(super) fn sweeps_done(&self) -> usize {
+        self.ahead.done
     }
 
     /// The next sweep's share of the prefetching.
     pub(crate) fn lookahead(&mut self) -> Lookahead {
-        let Ahead { starts, bytes_per_step, sweeps } = self.ahead;
-        let steps_done = self.sweeps.min(sweeps - 1) * self.len().div_ceil(STEP);
-        self.sweeps += 1;
-        let start = |side: usize| starts[side].wrapping_add(steps_done * bytes_per_step[side]);
-        Lookahead { starts: [start(0), start(1)], bytes_per_step }
+        self.ahead.take(self.len())
+    }
+
+    /// The bytes of an extra's values in f64. They are there whether selected or not.
+    pub(crate) fn extra(&mut self, role: Role) -> Option<&'a [u8]> {
+        let cpu = self.cpu();
+        let extra = self.extras[EXTRAS.iter().position(|&own| own == role)?].as_mut()?;
+        match extra.room.take() {
+            Some(_) if extra.dtype == DType::F64 => extra.doubles = extra.codes,
+            Some(room) => {
+                let Extra { dtype, codes, .. } = *extra;
+                let out = room.take(codes.len() / dtype.size() * size_of::<f64>());
+                decode::to(Working::Double, cpu, dtype, codes, out, Lookahead::idle(codes));
+                extra.doubles = out;
+            }
+            None => {}
+        }
+        Some(extra.doubles)
+    }
+
+    /// For `work`, the block is that of [`Pair::change`].
+    pub(crate) fn with_change<T>(
+        &mut self,
+        rounding: Rounding,
+        work: impl FnOnce(&mut Block) -> T,
+    ) -> T {
+        let (pair, len) = (self.pair.change(rounding), self.len() + self.padding());
+        self.with_altered(&pair, work, |block, [actual, expected]| {
+            let mut out = [actual, expected].map(|side| side.take(len * size_of::<f64>()));
+            block.write_change(rounding, out.each_mut().map(|side| bytemuck::cast_slice_mut(side)));
+            out
+        })
+    }
+
+    fn write_change(&mut self, rounding: Rounding, [own, change]: [&mut [f64]; 2]) {
+        let (len, cpu) = (self.len(), self.cpu());
+        let is_exact = |extra: &Extra| decode::fits_f64(cpu, extra.dtype, extra.codes);
+        if self.exact_lanes().is_some() && self.extras.iter().flatten().all(is_exact) {
+            let before =
+                self.extra(Role::Before).expect("only a pair with that operand has a change");
+            let ([a, e], _) = self.lanes(Working::Double);
+            let [a, e, before] = [a, e, before].map(|side| &side.as_chunks().0[..len]);
+            let (own, change) = (&mut own[..len], &mut change[..len]);
+            dispatch!(cpu, _simd => for k in 0..len {
+                let [a, e, before] = [a[k], e[k], before[k]].map(f64::from_le_bytes);
+                [own[k], change[k]] = rounding.change_of_doubles(a, e, before);
+            });
+        } else {
+            for k in 0..len {
+                let entry = self.entry(k).change(rounding);
+                [own[k], change[k]] = [entry.actual.real(), entry.expected.real()];
+            }
+        }
+        let mut unselected = BitSet::filled(len);
+        unselected.exclude(self.selected().unwrap_or(&BitSet::filled(len)));
+        unselected.iter().chain(len..own.len()).for_each(|k| [own[k], change[k]] = [0.0; 2]);
+    }
+
+    /// For `work`, the elements of `blanked` are zeros on both sides.
+    pub(crate) fn with_zeros_at<T>(
+        &mut self,
+        blanked: &BitSet,
+        work: impl FnOnce(&mut Block) -> T,
+    ) -> T {
+        let mut kept = BitSet::filled(self.len());
+        kept.exclude(blanked);
+        self.with_altered(self.pair, work, |block, buffers| {
+            let (pair, len) = (block.pair, block.len());
+            blank(pair, block.codes, &kept, buffers, || block.ahead.take(len))
+        })
+    }
+
+    fn with_altered<T>(
+        &mut self,
+        pair: &Pair,
+        work: impl FnOnce(&mut Block) -> T,
+        alter: impl for<'b> FnOnce(&mut Self, &'b mut [Buffer; 2]) -> [&'b mut [u8]; 2],
+    ) -> T {
+        Workspace::with(|Workspace { altered, decoded, .. }| {
+            let codes = alter(self, altered).map(|side| &*side);
+            let extras = [0, 1].map(|k| {
+                let doubles = self.extra(EXTRAS[k])?;
+                let Extra { dtype, codes, .. } = *self.extras[k].as_ref()?;
+                Some(Extra { dtype, codes, room: None, doubles })
+            });
+            let contents =
+                Contents { range: self.range.clone(), codes, selected: self.selected, extras };
+            let idle = Ahead::new([(codes[0].as_ptr(), 0); 2], 1);
+            work(&mut Block::new(pair, contents, decoded, idle))
+        })
     }
 
     /// Both sides rounded to a working type, for [`sweep`].
-    pub(crate) fn lanes(&mut self, precision: Precision) -> ([&[u8]; 2], Lookahead) {
-        self.decode(precision);
+    pub(crate) fn lanes(&mut self, working: Working) -> ([&[u8]; 2], Lookahead) {
+        self.decode(working);
         let lookahead = self.lookahead();
-        (self.decoded(precision, self.part.unwrap_or(0)), lookahead)
+        (self.decoded(working, self.part.unwrap_or(0)), lookahead)
     }
 
     /// Both parts of both sides in f64, for [`sweep`].
     pub(crate) fn parts(&mut self) -> ([[&[u8]; 2]; 2], Lookahead) {
-        self.decode(Precision::Double);
+        self.decode(Working::Double);
         let lookahead = self.lookahead();
-        ([0, 1].map(|part| self.decoded(Precision::Double, part)), lookahead)
+        ([0, 1].map(|part| self.decoded(Working::Double, part)), lookahead)
     }
 
-    fn decode(&mut self, precision: Precision) {
-        let (dtypes, working, slot) = (self.pair.dtypes(), precision.dtype(), precision as usize);
+    fn decode(&mut self, working: Working) {
+        let (dtypes, target, slot) = (self.dtypes, working.dtype(), working as usize);
         if std::mem::replace(&mut self.decoded[slot], true) {
             return;
         }
-        let [len, padded_len] =
-            [0, self.padding()].map(|more| (self.len() + more) * working.size());
-        for side in (0..2).filter(|&side| dtypes[side] != working) {
+        let [len, padded_len] = [0, self.padding()].map(|more| (self.len() + more) * target.size());
+        for side in (0..2).filter(|&side| dtypes[side] != target) {
             let (cpu, lookahead) = (self.cpu(), self.lookahead());
             let parts = 1 + usize::from(dtypes[side].is_complex());
             let out = self.buffers[side][slot].take(parts * padded_len);
-            decode::to(precision, cpu, dtypes[side], self.codes[side], out, lookahead);
+            decode::to(working, cpu, dtypes[side], self.codes[side], out, lookahead);
             // Not every type has a zero for its all-zero code.
             if len < padded_len {
                 out[len..padded_len].fill(0);
@@ -262,34 +395,49 @@ impl<'a> Block<'a> {
         }
     }
 
-    fn decoded(&self, precision: Precision, part: usize) -> [&[u8]; 2] {
-        let len = (self.len() + self.padding()) * precision.dtype().size();
-        let side = |side: usize| match self.pair.dtypes()[side] {
-            stored if stored == precision.dtype() => self.codes[side],
-            _ => self.buffers[side][precision as usize].get(part * len, len),
+    fn decoded(&self, working: Working, part: usize) -> [&[u8]; 2] {
+        let len = (self.len() + self.padding()) * working.dtype().size();
+        let side = |side: usize| match self.dtypes[side] {
+            stored if stored == working.dtype() => self.codes[side],
+            _ => self.buffers[side][working as usize].get(part * len, len),
         };
         [side(0), side(1)]
     }
 }
 
-/// Runs a kernel over a block: `sweep!(block, precision, pairs => kernel(pairs))`.
+/// Copies of both sides' codes, with zeros for the elements that are not `kept`.
+pub(super) fn blank<'b>(
+    pair: &Pair,
+    codes: [&[u8]; 2],
+    kept: &BitSet,
+    [actual, expected]: &'b mut [Buffer; 2],
+    mut lookahead: impl FnMut() -> Lookahead,
+) -> [&'b mut [u8]; 2] {
+    [(0, actual), (1, expected)].map(|(side, buffer)| {
+        let (out, size) = (buffer.take(codes[side].len()), pair.dtypes()[side].size());
+        copy_kept(codes[side], size, kept, out, pair.hardware.cpu, lookahead());
+        out
+    })
+}
+
+/// Runs a kernel over a block: `sweep!(block, working, pairs => kernel(pairs))`.
 ///
-/// The precision is a [`Precision`], or `f32` or `f64` for a kernel that has only that form. With
-/// `complex`, the kernel is given [`Parts`](crate::simd::Parts). After `hot`, it is also compiled to read
+/// The working type is a [`Working`], or `f32` or `f64` for a kernel that has only that form. With
+/// `complex`, the kernel is given [`ComplexPairs`](crate::simd::ComplexPairs). After `hot`, it is also compiled to read
 /// narrow floats in place, which spares the cache their decoded copies.
 macro_rules! sweep {
-    (hot $block:expr, $precision:expr, $pairs:ident => $kernel:expr) => {
-        match ($precision, $block.is_decoded(), $block.pair().dtypes()) {
-            ($crate::scan::Precision::Single, false, [$crate::DType::F16, $crate::DType::F16]) => {
+    (hot $block:expr, $working:expr, $pairs:ident => $kernel:expr) => {
+        match ($working, $block.is_decoded(), $block.dtypes()) {
+            ($crate::scan::Working::Single, false, [$crate::DType::F16, $crate::DType::F16]) => {
                 $crate::scan::sweep!(@in_place $block, $crate::simd::F16Codes, $pairs => $kernel)
             }
-            ($crate::scan::Precision::Single, false, [$crate::DType::Bf16, $crate::DType::Bf16]) => {
+            ($crate::scan::Working::Single, false, [$crate::DType::Bf16, $crate::DType::Bf16]) => {
                 $crate::scan::sweep!(@in_place $block, $crate::simd::Bf16Codes, $pairs => $kernel)
             }
-            ($crate::scan::Precision::Single, false, _) if let Some(float) = $block.ordinary_bytes() => {
+            ($crate::scan::Working::Single, false, _) if let Some(float) = $block.ordinary_bytes() => {
                 $crate::scan::sweep!(@in_place $block, float.ordinary_codes(), $pairs => $kernel)
             }
-            (precision, ..) => $crate::scan::sweep!($block, precision, $pairs => $kernel),
+            (working, ..) => $crate::scan::sweep!($block, working, $pairs => $kernel),
         }
     };
     (@in_place $block:expr, $codes:expr, $pairs:ident => $kernel:expr) => {{
@@ -303,7 +451,7 @@ macro_rules! sweep {
         let (cpu, len) = ($block.cpu(), $block.len());
         let ([real, imaginary], lookahead) = $block.parts();
         $crate::simd::dispatch!(cpu, simd => {
-            let $parts = $crate::simd::Parts([
+            let $parts = $crate::simd::ComplexPairs([
                 $crate::simd::Pairs::doubles(simd, len, real, lookahead),
                 $crate::simd::Pairs::doubles(simd, len, imaginary, lookahead),
             ]);
@@ -316,18 +464,18 @@ macro_rules! sweep {
     ($block:expr, f64, $pairs:ident => $kernel:expr) => {
         $crate::scan::sweep!(@run $block, Double, doubles, $pairs => $kernel)
     };
-    (@run $block:expr, $precision:ident, $new:ident, $pairs:ident => $kernel:expr) => {{
+    (@run $block:expr, $working:ident, $new:ident, $pairs:ident => $kernel:expr) => {{
         let (cpu, len) = ($block.cpu(), $block.len());
-        let (sides, lookahead) = $block.lanes($crate::scan::Precision::$precision);
+        let (sides, lookahead) = $block.lanes($crate::scan::Working::$working);
         $crate::simd::dispatch!(cpu, simd => {
             let $pairs = $crate::simd::Pairs::$new(simd, len, sides, lookahead);
             $kernel
         })
     }};
-    ($block:expr, $precision:expr, $pairs:ident => $kernel:expr) => {
-        match $precision {
-            $crate::scan::Precision::Single => $crate::scan::sweep!($block, f32, $pairs => $kernel),
-            $crate::scan::Precision::Double => $crate::scan::sweep!($block, f64, $pairs => $kernel),
+    ($block:expr, $working:expr, $pairs:ident => $kernel:expr) => {
+        match $working {
+            $crate::scan::Working::Single => $crate::scan::sweep!($block, f32, $pairs => $kernel),
+            $crate::scan::Working::Double => $crate::scan::sweep!($block, f64, $pairs => $kernel),
         }
     };
 }

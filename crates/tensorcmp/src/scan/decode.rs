@@ -2,22 +2,22 @@
 
 use bytemuck::{Pod, bytes_of, pod_read_unaligned};
 
-use super::Precision;
+use super::Working;
 use crate::{DType, dtype::Kind, simd::*};
 
 /// `codes` and `out` hold the same whole number of groups. Complex numbers come out as all their
 /// real parts, and then all their imaginary parts.
 pub(super) fn to(
-    precision: Precision,
+    working: Working,
     cpu: Cpu,
     dtype: DType,
     codes: &[u8],
     out: &mut [u8],
     ahead: Lookahead,
 ) {
-    match precision {
-        Precision::Single => to_singles(cpu, dtype, Job { codes, out, ahead }),
-        Precision::Double => to_doubles(cpu, dtype, Job { codes, out, ahead }),
+    match working {
+        Working::Single => to_singles(cpu, dtype, Decoding { codes, out, ahead }),
+        Working::Double => to_doubles(cpu, dtype, Decoding { codes, out, ahead }),
     }
 }
 
@@ -32,7 +32,7 @@ pub(super) fn for_each_single(dtype: DType, mut codes: Vec<u8>, mut take: impl F
         let ahead = Lookahead::idle(codes);
         match dtype {
             DType::F32 => out.copy_from_slice(codes),
-            _ => to_singles(cpu, dtype, Job { codes, out, ahead }),
+            _ => to_singles(cpu, dtype, Decoding { codes, out, ahead }),
         }
         take(&singles[..PIECE_LEN.min(len - done)]);
     }
@@ -49,7 +49,7 @@ pub(super) fn fits_f64(cpu: Cpu, dtype: DType, codes: &[u8]) -> bool {
     dispatch!(cpu, _simd => shifted.fold(0, |seen, x| seen | x)) >> 52 == 0
 }
 
-fn to_singles(cpu: Cpu, dtype: DType, job: Job) {
+fn to_singles(cpu: Cpu, dtype: DType, job: Decoding) {
     match (dtype, dtype.kind()) {
         (DType::F64, _) => job.map(cpu, |x: f64| x as f32),
         (DType::Tf32, _) => job.map(cpu, |x: u32| x & !0x1fff),
@@ -76,7 +76,7 @@ fn to_singles(cpu: Cpu, dtype: DType, job: Job) {
     }
 }
 
-fn to_doubles(cpu: Cpu, dtype: DType, job: Job) {
+fn to_doubles(cpu: Cpu, dtype: DType, job: Decoding) {
     match dtype {
         DType::F32 => job.map(cpu, |x: f32| f64::from(x)),
         DType::C64 => job.split(cpu, |x: f32| f64::from(x)),
@@ -87,19 +87,19 @@ fn to_doubles(cpu: Cpu, dtype: DType, job: Job) {
         DType::U32 => job.map(cpu, |x: u32| f64::from(x)),
         _ => {
             let singles = &mut [0; 4 * BLOCK][..job.out.len() / 2];
-            to_singles(cpu, dtype, Job { out: singles, ..job });
-            to_doubles(cpu, DType::F32, Job { codes: singles, ..job });
+            to_singles(cpu, dtype, Decoding { out: singles, ..job });
+            to_doubles(cpu, DType::F32, Decoding { codes: singles, ..job });
         }
     }
 }
 
-struct Job<'a> {
+struct Decoding<'a> {
     codes: &'a [u8],
     out: &'a mut [u8],
     ahead: Lookahead,
 }
 
-impl Job<'_> {
+impl Decoding<'_> {
     /// Converts a group at a time, given the sizes of an element before and after.
     #[inline(always)]
     fn for_each_group(self, sizes: [usize; 2], mut convert: impl FnMut(&[u8], &mut [u8])) {
@@ -145,7 +145,7 @@ fn map_group<T: Pod, U: Pod>(codes: &[u8], out: &mut [u8], convert: impl Fn(T) -
 }
 
 #[inline(always)]
-fn from_f16<S: Convert>(simd: S, job: Job) {
+fn from_f16<S: Convert>(simd: S, job: Decoding) {
     job.for_each_group(
         [2, 4],
         #[inline(always)]
@@ -158,7 +158,7 @@ fn from_f16<S: Convert>(simd: S, job: Job) {
 }
 
 #[inline(always)]
-fn from_byte_float<S: Convert>(simd: S, float: ByteFloat, job: Job) {
+fn from_byte_float<S: Convert>(simd: S, float: ByteFloat, job: Decoding) {
     let scaled = inlined!(|halves: S::i16s, scale: f32| {
         let [low, high] = simd.widen_f16(halves);
         [low * scale, high * scale]
@@ -173,7 +173,7 @@ fn from_byte_float<S: Convert>(simd: S, float: ByteFloat, job: Job) {
 }
 
 #[inline(always)]
-fn from_byte_integer<S: Simd>(simd: S, dtype: DType, job: Job) {
+fn from_byte_integer<S: Simd>(simd: S, dtype: DType, job: Decoding) {
     let integer = ByteInteger::new(dtype);
     let convert = inlined!(|codes: S::i16s| {
         let (low, high) = integer.values::<S>(codes).widen();
@@ -184,7 +184,7 @@ fn from_byte_integer<S: Simd>(simd: S, dtype: DType, job: Job) {
 
 /// `convert` takes codes that were widened to 16 bits as signed numbers.
 #[inline(always)]
-fn from_bytes<S: Simd>(simd: S, job: Job, convert: impl Fn(S::i16s) -> [S::f32s; 2]) {
+fn from_bytes<S: Simd>(simd: S, job: Decoding, convert: impl Fn(S::i16s) -> [S::f32s; 2]) {
     job.for_each_group(
         [1, 4],
         #[inline(always)]

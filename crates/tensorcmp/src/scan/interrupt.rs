@@ -1,28 +1,11 @@
 //! Giving up part-way, when the caller asks.
 
-use std::{
-    fmt,
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering::Relaxed},
-    },
-};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use crate::{Error, ErrorCode, Result};
 
 /// The caller's question, "should I stop?".
-#[derive(Clone)]
-pub(crate) struct ShouldStop(pub Arc<dyn Fn() -> bool + Send + Sync>);
-
-/// We only call it, so a panic leaves nothing of ours half done.
-impl std::panic::RefUnwindSafe for ShouldStop {}
-impl std::panic::UnwindSafe for ShouldStop {}
-
-impl fmt::Debug for ShouldStop {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("ShouldStop(..)")
-    }
-}
+type ShouldStop = dyn Fn() -> bool + Send + Sync;
 
 /// Its answer, over one whole comparison. Once that is yes, every scan ends early, and what the
 /// scans return must be thrown away.
@@ -42,7 +25,7 @@ impl<'a> Interrupt<'a> {
 
     /// Only on the thread that began the comparison.
     pub(super) fn poll(&self) {
-        if !self.has_fired() && self.should_stop.is_some_and(|ShouldStop(ask)| ask()) {
+        if !self.has_fired() && self.should_stop.is_some_and(|ask| ask()) {
             self.stopped.store(true, Relaxed);
         }
     }

@@ -2,12 +2,12 @@
 
 use super::decode::for_each_single;
 use crate::{
-    TensorView, Value,
+    Result, TensorView, Value,
     simd::{GROUP, prefetch},
     tensor::{copy_codes, for_size},
 };
 
-/// Scattered elements each miss the cache, and this many can do so together.
+/// DistributedArray elements each miss the cache, and this many can do so together.
 const AHEAD: usize = 24;
 
 /// A watcher takes all that is borrowed to be in memory, so more is read element by element.
@@ -59,12 +59,19 @@ impl TensorView<'_> {
         values
     }
 
+    /// Their codes, for a cluster's client.
+    pub(crate) fn codes_at(&self, indices: &[usize]) -> Result<Vec<u8>> {
+        assert!(indices.iter().all(|&index| index < self.len()));
+        let codes = self.gather_codes(indices);
+        self.check_reads().map(|()| codes)
+    }
+
     /// Their codes, as a block would have them.
     pub(crate) fn gather_codes(&self, indices: &[usize]) -> Vec<u8> {
         let size = self.dtype().size();
         let mut codes = vec![0; indices.len() * size];
-        match &self.elsewhere {
-            Some(elsewhere) => elsewhere.gather(self, indices, &mut codes),
+        match &self.storage {
+            Some(storage) => storage.gather(self, indices, &mut codes),
             None if self.element_bits < 8 => {
                 let each = indices.iter().zip(codes.chunks_mut(size));
                 each.for_each(|(&index, code)| copy_codes(self, index..index + 1, code));

@@ -1,4 +1,4 @@
-//! Threads, and the memory that each one keeps between tiles.
+//! The pools of threads.
 
 use std::{
     cell::Cell,
@@ -12,7 +12,7 @@ use std::{
 
 use rayon_core::{ThreadPool, ThreadPoolBuilder};
 
-use super::{Buffers, Interrupt, gather::Buffer};
+use super::Interrupt;
 
 /// Below this many elements, waking a thread costs more than it saves.
 pub(super) const MIN_PARALLEL_LEN: usize = 1 << 18;
@@ -84,24 +84,4 @@ pub(super) fn count(threads: usize) -> usize {
 fn cores() -> usize {
     static CORES: OnceLock<usize> = OnceLock::new();
     *CORES.get_or_init(|| std::thread::available_parallelism().map_or(1, NonZero::get))
-}
-
-/// One thread's buffers, a pair of each. They grow on first use, to under 1 MiB together.
-#[derive(Default)]
-pub(super) struct Workspace {
-    pub panels: [Buffer; 2],
-    pub gathered: [Buffer; 2],
-    pub decoded: [Buffers; 2],
-}
-
-impl Workspace {
-    /// Lends out the thread's workspace. A nested scan finds it gone and makes its own.
-    pub(super) fn with<T>(work: impl FnOnce(&mut Self) -> T) -> T {
-        thread_local!(static SPARE: Cell<Option<Box<Workspace>>> = const { Cell::new(None) });
-        let mut workspace = SPARE.try_with(Cell::take).ok().flatten().unwrap_or_default();
-        let result = work(&mut workspace);
-        // This fails only while the thread is exiting, when there is no next time to save it for.
-        let _ = SPARE.try_with(|spare| spare.set(Some(workspace)));
-        result
-    }
 }

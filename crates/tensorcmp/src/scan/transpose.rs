@@ -5,7 +5,7 @@
 
 use fearless_simd::{prelude::*, u8x16, u16x8, u32x4, u64x2};
 
-use super::tiling::{COLUMN_BYTES, Tile};
+use super::tile::{COLUMN_BYTES, Tile};
 use crate::{
     TensorView,
     simd::{CACHE_LINE, Cpu, dispatch, prefetch},

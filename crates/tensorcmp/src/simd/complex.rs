@@ -35,9 +35,9 @@ impl<S: Simd> Complex<S> {
 
 /// The real parts, and the imaginary parts.
 #[derive(Clone, Copy)]
-pub(crate) struct Parts<'a, S: Simd>(pub [Pairs<'a, S, S::f64s>; 2]);
+pub(crate) struct ComplexPairs<'a, S: Simd>(pub [Pairs<'a, S, S::f64s>; 2]);
 
-impl<S: Simd> Parts<'_, S> {
+impl<S: Simd> ComplexPairs<'_, S> {
     #[inline(always)]
     pub(crate) fn simd(&self) -> S {
         self.0[0].simd

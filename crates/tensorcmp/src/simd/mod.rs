@@ -4,6 +4,7 @@
 //! must be `#[inline(always)]`, as must everything that it calls and every closure that touches a
 //! vector: only code inlined into [`dispatch`] is compiled for the tier's instructions.
 
+mod bit_set;
 mod byte_float;
 mod byte_integer;
 mod codes;
@@ -11,22 +12,21 @@ mod complex;
 mod convert;
 mod encoding;
 mod float_mode;
-mod mask;
 mod pairs;
 mod prefetch;
 mod round;
 mod tier;
 
+pub(crate) use bit_set::{BLOCK, BitSet, GROUP};
 pub(crate) use byte_float::ByteFloat;
 pub(crate) use byte_integer::ByteInteger;
 pub(crate) use codes::steps_between_codes;
-pub(crate) use complex::Parts;
+pub(crate) use complex::ComplexPairs;
 pub(crate) use convert::Convert;
 pub(crate) use encoding::{Bf16Codes, ByteCodes, Decoded, Encoding, F16Codes};
 pub(crate) use fearless_simd::prelude::*;
 pub(crate) use float_mode::in_default_mode;
-pub(crate) use mask::Mask;
-pub(crate) use pairs::{BLOCK, GROUP, Pairs};
+pub(crate) use pairs::Pairs;
 pub(crate) use prefetch::{CACHE_LINE, Lookahead, STEP, prefetch};
 pub(crate) use round::{Overflow, Rounder};
 pub use tier::Tier;

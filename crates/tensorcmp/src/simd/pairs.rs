@@ -5,13 +5,7 @@ use std::{marker::PhantomData, ops::Range};
 use bytemuck::pod_read_unaligned;
 use fearless_simd::prelude::*;
 
-use super::{Decoded, Encoding, Lanes, Lookahead, Mask, STEP};
-
-/// The most elements in a block. It stays in cache, and its groups fit in one word of bits.
-pub(crate) const BLOCK: usize = 4096;
-
-/// Blocks are padded with zeros to whole groups. A group fills one word of a mask.
-pub(crate) const GROUP: usize = 64;
+use super::{BitSet, Decoded, Encoding, GROUP, Lanes, Lookahead, STEP};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Pairs<'a, S, V, E = Decoded> {
@@ -155,7 +149,7 @@ impl<S: Simd, V: Lanes<S>, E: Encoding<S, V>> Pairs<'_, S, V, E> {
     /// Takes out of `suspects` the elements for which `test` is true. A group with no suspect
     /// is skipped.
     #[inline(always)]
-    pub(crate) fn clear(&self, suspects: &mut Mask, test: impl Fn(V, V) -> V::Mask) {
+    pub(crate) fn clear(&self, suspects: &mut BitSet, test: impl Fn(V, V) -> V::Mask) {
         self.clear_bits(
             suspects,
             #[inline(always)]
@@ -167,7 +161,7 @@ impl<S: Simd, V: Lanes<S>, E: Encoding<S, V>> Pairs<'_, S, V, E> {
     #[inline(always)]
     pub(crate) fn clear_in_f64(
         &self,
-        suspects: &mut Mask,
+        suspects: &mut BitSet,
         test: impl Fn(S::f64s, S::f64s) -> S::mask64s,
     ) {
         self.clear_bits(
@@ -188,10 +182,10 @@ impl<S: Simd, V: Lanes<S>, E: Encoding<S, V>> Pairs<'_, S, V, E> {
     #[inline(always)]
     pub(crate) fn clear_unless_in_doubt(
         &self,
-        suspects: &mut Mask,
+        suspects: &mut BitSet,
         test: impl Fn(V, V) -> [V::Mask; 2],
-    ) -> Mask {
-        let mut left = Mask::default();
+    ) -> BitSet {
+        let mut left = BitSet::default();
         for (group, word) in suspects.words.iter_mut().enumerate().filter(|(_, word)| **word != 0) {
             let (mut held, mut doubt) = (0, V::Mask::splat(self.simd, false));
             self.for_each_in_group(
@@ -209,7 +203,7 @@ impl<S: Simd, V: Lanes<S>, E: Encoding<S, V>> Pairs<'_, S, V, E> {
 
     /// With `equal_nan`, takes out of `suspects` the pairs of NaNs.
     #[inline(always)]
-    pub(crate) fn clear_nans(&self, suspects: &mut Mask, equal_nan: bool) {
+    pub(crate) fn clear_nans(&self, suspects: &mut BitSet, equal_nan: bool) {
         if equal_nan {
             self.clear(
                 suspects,
@@ -220,7 +214,7 @@ impl<S: Simd, V: Lanes<S>, E: Encoding<S, V>> Pairs<'_, S, V, E> {
     }
 
     #[inline(always)]
-    fn clear_bits(&self, suspects: &mut Mask, test: impl Fn(V, V) -> u64) {
+    fn clear_bits(&self, suspects: &mut BitSet, test: impl Fn(V, V) -> u64) {
         for (group, word) in suspects.words.iter_mut().enumerate() {
             if *word != 0 {
                 let mut held = 0;
@@ -236,8 +230,8 @@ impl<S: Simd, V: Lanes<S>, E: Encoding<S, V>> Pairs<'_, S, V, E> {
 
     /// The elements for which `test` is false.
     #[inline(always)]
-    pub(crate) fn reject_unless(&self, test: impl Fn(V, V) -> V::Mask) -> Mask {
-        let mut rejected = Mask::filled(self.len);
+    pub(crate) fn reject_unless(&self, test: impl Fn(V, V) -> V::Mask) -> BitSet {
+        let mut rejected = BitSet::filled(self.len);
         self.clear(&mut rejected, test);
         rejected
     }

@@ -4,10 +4,12 @@ use std::{fmt, str::FromStr};
 
 use fearless_simd::Level;
 
+use serde::{Deserialize, Serialize};
+
 use crate::{Error, ErrorCode, Result};
 
 /// A family of CPU instructions. The best one available is used unless another is asked for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Tier {
     /// Each rule's plain definition, one element at a time. It is slow, and the reference for

@@ -1,4 +1,4 @@
-//! The same elements in another shape, or with their axes in another order. Nothing is copied.
+//! The same elements in another shape, in another order, or repeated. Nothing is copied.
 
 use super::{Axis, Layout, TensorView};
 use crate::{Error, ErrorCode, Result};
@@ -26,6 +26,34 @@ impl TensorView<'_> {
             view.layout = Layout::new(origin, axes.iter().map(|&axis| own[axis].clone()));
         }
         Ok(view)
+    }
+
+    /// Repeats the elements along each axis of extent 1 in `aligned`, which is this view's shape
+    /// with such axes added. The view must not have been reshaped.
+    pub(crate) fn broadcast(&self, aligned: &[usize], shape: &[usize]) -> Self {
+        let mut view = Self { shape: aligned.into(), ..self.clone() };
+        view.len = shape.iter().product();
+        if view.len > 0 {
+            let stretch = |(axis, &extent): (Axis, &usize)| match axis.extent == extent {
+                true => axis,
+                false => Axis::plain(extent, 0),
+            };
+            let axes = view.axes().into_iter().zip(shape).map(stretch);
+            view.layout = Layout::new(self.layout.run_at(0).offset, axes);
+        }
+        Self { shape: shape.into(), ..view }
+    }
+
+    /// A flat view with one element for each run that repeats it, and the length of those runs.
+    pub(crate) fn without_repeats(&self) -> (Self, usize) {
+        let mut axes: Vec<_> = self.layout.axes_inside_out().cloned().collect();
+        axes.reverse();
+        let last = axes.pop_if(|last| last.stride == 0 && last.blocks.is_empty());
+        let Some(Axis { extent: repeats, .. }) = last.filter(|_| self.len > 0) else {
+            return (self.clone(), 1);
+        };
+        let (layout, len) = (Layout::new(self.layout.run_at(0).offset, axes), self.len / repeats);
+        (Self { layout, len, shape: vec![len], ..self.clone() }, repeats)
     }
 
     /// One axis for each dimension. It parts those that the layout has joined.

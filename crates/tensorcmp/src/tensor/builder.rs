@@ -1,6 +1,6 @@
 //! The checks that turn a description of raw bytes into a view.
 
-use super::{Layout, TensorView, elsewhere::Store, layout::Axis, memory::Memory, tag};
+use super::{Layout, TensorView, layout::Axis, memory::Memory, tag, view::StorageKind};
 use crate::{
     DType, Error, ErrorCode, Result,
     backend::{Device, Watcher},
@@ -14,7 +14,7 @@ pub struct ViewBuilder<'a, 's> {
     device: Option<&'a dyn Device>,
     dtype: DType,
     shape: &'s [usize],
-    order: Order<'s>,
+    order: Arrangement<'s>,
     packed: bool,
     big_endian: bool,
     lanes: usize,
@@ -23,10 +23,23 @@ pub struct ViewBuilder<'a, 's> {
 }
 
 #[derive(Clone, Copy)]
-enum Order<'s> {
+enum Arrangement<'s> {
     RowMajor,
     Tag(&'s str),
     Strided { first: usize, strides: &'s [isize], in_bytes: bool },
+}
+
+impl<'a> TensorView<'a> {
+    /// Starts to describe raw bytes. Unless told otherwise, they are row-major and little-endian,
+    /// and sub-byte elements have a byte each.
+    pub fn builder<'s>(bytes: &'a [u8], dtype: DType, shape: &'s [usize]) -> ViewBuilder<'a, 's> {
+        ViewBuilder::new(bytes.into(), dtype, shape)
+    }
+
+    /// The element that `code` starts with, at every index.
+    pub(crate) fn constant(code: &'a [u8], dtype: DType, shape: &[usize]) -> Result<Self> {
+        Self::builder(&code[..dtype.size()], dtype, shape).strides(0, &vec![0; shape.len()]).build()
+    }
 }
 
 impl<'a, 's> ViewBuilder<'a, 's> {
@@ -36,7 +49,7 @@ impl<'a, 's> ViewBuilder<'a, 's> {
             device: None,
             dtype,
             shape,
-            order: Order::RowMajor,
+            order: Arrangement::RowMajor,
             packed: false,
             big_endian: false,
             lanes: 1,
@@ -89,18 +102,18 @@ impl<'a, 's> ViewBuilder<'a, 's> {
     /// A oneDNN layout tag, such as `nhwc` or `nChw16c`. The shape stays the logical one, and the
     /// bytes include the padding, which is never compared.
     pub fn layout(self, tag: &'s str) -> Self {
-        Self { order: Order::Tag(tag), ..self }
+        Self { order: Arrangement::Tag(tag), ..self }
     }
 
     /// The position of the first logical element and the stride of each dimension, in elements.
     /// Strides may be negative or zero.
     pub fn strides(self, first: usize, strides: &'s [isize]) -> Self {
-        Self { order: Order::Strided { first, strides, in_bytes: false }, ..self }
+        Self { order: Arrangement::Strided { first, strides, in_bytes: false }, ..self }
     }
 
     /// As [`Self::strides`], in bytes.
     pub fn byte_strides(self, first: usize, strides: &'s [isize]) -> Self {
-        Self { order: Order::Strided { first, strides, in_bytes: true }, ..self }
+        Self { order: Arrangement::Strided { first, strides, in_bytes: true }, ..self }
     }
 
     /// Checks the description against the bytes. Without strides, it must account for all of them.
@@ -110,8 +123,8 @@ impl<'a, 's> ViewBuilder<'a, 's> {
         let len = self.len()?;
         let mut layout = Layout::dense(memory.origin(), len, element_bits);
         match self.order {
-            Order::RowMajor => self.check_size(len * element_bits, "")?,
-            Order::Tag(tag) => {
+            Arrangement::RowMajor => self.check_size(len * element_bits, "")?,
+            Arrangement::Tag(tag) => {
                 let (axes, bits) = tag::resolve(tag, shape, element_bits)
                     .map_err(|cause| invalid(format!("layout {tag:?}: {cause}")))?;
                 self.check_size(bits, &format!(" in layout {tag}"))?;
@@ -119,10 +132,10 @@ impl<'a, 's> ViewBuilder<'a, 's> {
                     layout = Layout::new(memory.origin(), axes);
                 }
             }
-            Order::Strided { strides, .. } if strides.len() != shape.len() => {
+            Arrangement::Strided { strides, .. } if strides.len() != shape.len() => {
                 return Err(invalid(format!("strides {strides:?} do not match shape {shape:?}")));
             }
-            Order::Strided { .. }
+            Arrangement::Strided { .. }
                 if shape.last().unwrap_or(&1).checked_rem(self.lanes) != Some(0) =>
             {
                 return Err(invalid(format!(
@@ -130,8 +143,8 @@ impl<'a, 's> ViewBuilder<'a, 's> {
                     self.lanes
                 )));
             }
-            Order::Strided { .. } if len == 0 => {}
-            Order::Strided { first, strides, in_bytes } => {
+            Arrangement::Strided { .. } if len == 0 => {}
+            Arrangement::Strided { first, strides, in_bytes } => {
                 let unit = if in_bytes { 8 } else { element_bits as isize };
                 layout = self.strided(first, strides, unit, element_bits).ok_or_else(|| {
                     let room = match memory.is_bounded() {
@@ -152,7 +165,7 @@ impl<'a, 's> ViewBuilder<'a, 's> {
         let negated = [self.negated, dtype.is_complex() && self.negated != self.conjugated];
         let view = TensorView {
             memory,
-            elsewhere: None,
+            storage: None,
             layout,
             element_bits,
             big_endian,
@@ -163,7 +176,7 @@ impl<'a, 's> ViewBuilder<'a, 's> {
         };
         let start = memory.address(0).addr() as u64;
         Ok(match self.device {
-            Some(device) => view.kept_in(Store::Device { device, start }),
+            Some(device) => view.kept_in(StorageKind::Device { device, start }),
             None => view,
         })
     }

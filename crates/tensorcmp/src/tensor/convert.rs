@@ -23,6 +23,13 @@ pub trait AsTensor {
     fn as_tensor(&self) -> Result<TensorView<'_>>;
 }
 
+impl<'a> TensorView<'a> {
+    /// A row-major view of a slice, which must have just the elements of `shape`.
+    pub fn from_slice<T: Element>(data: &'a [T], shape: &[usize]) -> Result<Self> {
+        Self::builder(bytemuck::cast_slice(data), T::DTYPE, shape).build()
+    }
+}
+
 macro_rules! elements {
     ($($rust:ty => $dtype:ident),*) => {$(
         impl sealed::Sealed for $rust {}
@@ -66,7 +73,7 @@ impl<T: Element> AsTensor for Vec<T> {
 
 impl AsTensor for TensorView<'_> {
     fn as_tensor(&self) -> Result<TensorView<'_>> {
-        Ok(self.afresh())
+        Ok(self.with_errors_cleared())
     }
 }
 

@@ -7,8 +7,8 @@ use crate::simd::{Cpu, dispatch};
 
 /// The codes of a range of logical indices.
 pub(crate) fn copy_codes(view: &TensorView, range: Range<usize>, out: &mut [u8]) {
-    if let Some(elsewhere) = &view.elsewhere {
-        return elsewhere.read(view, range, out);
+    if let Some(storage) = &view.storage {
+        return storage.read(view, range, out);
     }
     copy_runs(view, view.layout.runs(range), out);
     view.normalise(out);
@@ -31,8 +31,8 @@ pub(crate) use for_size;
 /// Copies runs of elements end to end, and gives each packed one a byte.
 #[inline]
 pub(crate) fn copy_runs(view: &TensorView, runs: impl Iterator<Item = Run>, mut out: &mut [u8]) {
-    if let Some(elsewhere) = &view.elsewhere {
-        return elsewhere.read_runs(view, runs, out);
+    if let Some(storage) = &view.storage {
+        return storage.read_runs(view, runs, out);
     }
     let size = view.dtype().size();
     for run in runs {

@@ -7,10 +7,7 @@
 
 use std::marker::PhantomData;
 
-use crate::{
-    DType, TensorView, ViewBuilder,
-    backend::{Device, Watcher},
-};
+use crate::backend::Watcher;
 
 /// Where the caller vouches for the bounds, we claim this many bytes on both sides of its pointer.
 const REACH: usize = 1 << 58;
@@ -34,49 +31,17 @@ impl<'a> From<&'a [u8]> for Memory<'a> {
     }
 }
 
-impl<'a> TensorView<'a> {
-    /// As [`TensorView::builder`], for an array that another library owns. Positions count from
-    /// `data`, and negative strides may lead below it.
-    ///
-    /// # Safety
-    ///
-    /// In the view that is finally built, every element must lie in one allocation with `data`,
-    /// be initialised, and stay unchanged for `'a`. Bytes between elements are never read.
-    pub unsafe fn builder_from_raw_parts<'s>(
-        data: *const u8,
-        dtype: DType,
-        shape: &'s [usize],
-    ) -> ViewBuilder<'a, 's> {
-        let memory = Memory {
-            start: data.wrapping_sub(REACH),
-            len: 2 * REACH,
-            watcher: None,
-            borrow: PhantomData,
-        };
-        ViewBuilder::new(memory, dtype, shape)
-    }
-}
-
-/// As [`TensorView::builder_from_raw_parts`], for an array in a device's memory.
-///
-/// # Safety
-///
-/// The same, in that device's address space.
-pub unsafe fn builder_on_device<'a, 's>(
-    device: &'a dyn Device,
-    address: u64,
-    dtype: DType,
-    shape: &'s [usize],
-) -> ViewBuilder<'a, 's> {
-    let data = std::ptr::without_provenance(address as usize);
-    // SAFETY: a view that is built for a device never reads through its pointer.
-    unsafe { TensorView::builder_from_raw_parts(data, dtype, shape) }.on(device)
-}
-
 impl<'a> Memory<'a> {
     /// For checking a shape alone. It must be replaced before the view is read.
     pub(super) const UNBOUNDED_NOWHERE: Self =
         Self { start: std::ptr::null(), len: 2 * REACH, watcher: None, borrow: PhantomData };
+
+    /// # Safety
+    ///
+    /// All that is read through it must be readable, and stay unchanged, for `'a`.
+    pub(super) unsafe fn around(data: *const u8) -> Self {
+        Self { start: data.wrapping_sub(REACH), ..Self::UNBOUNDED_NOWHERE }
+    }
 
     pub(crate) fn len(self) -> usize {
         self.len

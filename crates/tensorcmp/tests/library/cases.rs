@@ -9,6 +9,7 @@ use crate::support::{Tensor, hex_codes, json, recorded};
 pub(crate) const CRITERIA: &[&str] = &[
     "auto",
     "auto:rtol=0.3,equal_nan=true",
+    "auto:allow=0.4,precision=bf16",
     "allclose",
     "allclose:rtol=0.125",
     "allclose:atol=1,equal_nan=true",
@@ -17,6 +18,7 @@ pub(crate) const CRITERIA: &[&str] = &[
     "exact",
     "exact:equal_nan=true",
     "exact:bits=true",
+    "exact:allow=0.9",
     "ulp",
     "ulp:max=3,equal_nan=true",
     "ulp:max=5000000000",

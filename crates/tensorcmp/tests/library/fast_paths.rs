@@ -14,12 +14,15 @@ fn check_all_criteria(actual: &Tensor, expected: &Tensor) -> usize {
             Err(error) if error.code() == ErrorCode::UnsupportedDtype => continue,
             result => result.unwrap(),
         };
-        let close = scalar.isclose(actual, expected).ok();
+        // It is an error for a criterion that judges only the whole tensor.
+        let close = scalar.isclose(actual, expected);
         for tier in vector_tiers() {
             let context =
                 format!("{criterion}, {} against {}, on {tier}", actual.dtype, expected.dtype);
             let fast = bare(criterion).tier(tier);
-            let ours = fast.isclose(actual, expected).ok();
+            let ours = fast.isclose(actual, expected);
+            let len = close.as_ref().map(|_| actual.len());
+            assert_eq!(ours.as_ref().map(Vec::len), len, "{context}");
             if let Some(k) =
                 ours.iter().flatten().zip(close.iter().flatten()).position(|(x, y)| x != y)
             {

@@ -3,9 +3,9 @@
 use std::sync::{Arc, Mutex};
 
 use tensorcmp::{
-    Comparison, DType, Divergence, Error, ErrorCode, NamedTensors, Report, Rules, TensorView,
-    Verdict,
-    unstable::{ComparisonExt, NamedExt},
+    Comparison, DType, Divergence, Error, ErrorCode, NamedTensors, Operands, Report, Rules,
+    TensorView, Verdict,
+    unstable::{Goal, Hooks, Inputs, NamedExt, Options, Outcome, run},
 };
 
 use crate::support::json;
@@ -58,12 +58,21 @@ fn a_quantised_side_is_judged_by_its_bound_unless_a_criterion_is_given() {
     let mut expected = model("e", &[("q", &[1.0, f32::NAN]), ("plain", &[1.0])]);
     actual.set_quantised("q", "Q8_0", "metric:max_rel_l2=0.01".parse().unwrap());
     expected.set_quantised("q", "Q4_0", "metric:max_rel_l2=0.1".parse().unwrap());
-    let under =
-        |criteria| Comparison::new().criteria_with_shorthands(criteria, None, None, Some(true));
-    let report = both(&under(vec![]).unwrap(), &actual, &expected);
+    let under = |criteria| {
+        let options = Options { criteria, equal_nan: Some(true), ..Options::default() };
+        let inputs = Inputs::Named(Operands::of(&actual, &expected));
+        let outcomes = [Goal::Report, Goal::Verdict]
+            .map(|goal| run(&options, &Hooks::default(), inputs, goal));
+        let [Ok(Outcome::Report(report)), Ok(Outcome::Verdict(passed))] = outcomes else {
+            panic!("{outcomes:?}")
+        };
+        assert_eq!(report.passed(), passed);
+        report
+    };
+    let report = under(vec![]);
     assert_eq!(verdicts(&report), [("plain", Verdict::Fail), ("q", Verdict::Pass)]);
     assert_eq!(report.tensors[1].criteria[0].origin.as_deref(), Some("the bound for Q4_0"));
-    let report = both(&under(vec![Default::default()]).unwrap(), &actual, &expected);
+    let report = under(vec![Default::default()]);
     assert_eq!(report.tensors[1].verdict, Verdict::Fail);
 }
 

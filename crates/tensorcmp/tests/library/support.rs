@@ -2,7 +2,10 @@
 
 use half::{bf16, f16};
 use serde_json::Value as Json;
-use tensorcmp::{AsTensor, Comparison, DType, Detail, Report, TensorReport, TensorView, Tier};
+use tensorcmp::{
+    AsTensor, Comparison, DType, Detail, Operands, Report, TensorReport, TensorView, Tier,
+    unstable::{Goal, Hooks, Inputs, Options, Outcome, run},
+};
 
 #[derive(Clone)]
 pub(crate) struct Tensor {
@@ -109,28 +112,43 @@ pub(crate) fn json(report: &Report) -> Json {
 }
 
 /// The report of the best tier, once both passes on every tier have agreed with it.
+pub(crate) fn agreed(operands: Operands<&dyn AsTensor>, comparison: &Comparison) -> TensorReport {
+    let on = |tier| comparison.clone().tier(tier);
+    let reference = on(Tier::Scalar).compare_operands(operands).unwrap();
+    let mut best = reference.clone();
+    for tier in Tier::available() {
+        let context = format!("{comparison:?} on {tier}");
+        best = on(tier).compare_operands(operands).unwrap();
+        assert_same(&best, &reference, &context);
+        assert_eq!(on(tier).allclose_operands(operands), Ok(best.passed()), "{context}");
+    }
+    best.tensors.remove(0)
+}
+
+/// [`agreed`], for two tensors and one criterion.
 pub(crate) fn report(
     actual: impl AsTensor,
     expected: impl AsTensor,
     criterion: &str,
 ) -> TensorReport {
-    let reference = under(criterion).tier(Tier::Scalar).compare(&actual, &expected).unwrap();
-    let mut best = reference.clone();
-    for tier in Tier::available() {
-        let comparison = under(criterion).tier(tier);
-        best = comparison.compare(&actual, &expected).unwrap();
-        assert_same(&best, &reference, &format!("{criterion} on {tier}"));
-        assert_eq!(
-            comparison.allclose(&actual, &expected),
-            Ok(best.passed()),
-            "{criterion} on {tier}"
-        );
-    }
-    best.tensors.remove(0)
+    agreed(Operands::new(&actual, &expected), &under(criterion))
 }
 
 pub(crate) fn passes(actual: impl AsTensor, expected: impl AsTensor, criterion: &str) -> bool {
     report(actual, expected, criterion).verdict == tensorcmp::Verdict::Pass
+}
+
+/// Whether an assertion passes with no need for a report, as it must not if that would warn.
+pub(crate) fn asserts_quietly(
+    operands: Operands<&dyn AsTensor>,
+    criterion: &str,
+) -> tensorcmp::Result<bool> {
+    let criteria = vec![criterion.parse()?];
+    let options = Options { criteria, detail: Detail::Metrics, ..Options::default() };
+    let views = operands.try_map(|tensor| tensor.as_tensor())?;
+    let outcome =
+        run(&options, &Hooks::default(), Inputs::Tensors(views.each_ref()), Goal::Assertion)?;
+    Ok(matches!(outcome, Outcome::Verdict(true)))
 }
 
 /// Everything is identical, apart from the rounding of what comes from sums.
@@ -142,7 +160,7 @@ pub(crate) fn assert_same(report: &Report, reference: &Report, context: &str) {
 }
 
 fn first_difference(path: &str, x: &Json, y: &Json) -> Option<String> {
-    let is_summed = path.contains(".metrics") || path.contains(".figures");
+    let is_summed = [".metrics", ".figures", ".margin"].iter().any(|part| path.contains(part));
     let same = match (x, y) {
         (Json::Object(x), Json::Object(y)) if x.keys().eq(y.keys()) => {
             return x

@@ -1,17 +1,19 @@
 //! Passes that prove little, and honest ones that must not be nagged.
 
-use tensorcmp::{AsTensor, Comparison, DType, NamedTensors, Verdict, unstable::ComparisonExt};
+use tensorcmp::{AsTensor, Comparison, DType, NamedTensors, Operands, Role, Verdict};
 
-use crate::support::{Tensor, normals, report, under};
+use crate::support::{Tensor, asserts_quietly, normals, report, under};
 
-/// The warnings of a pass, which `strict` must fail and a wary verdict must doubt.
+/// The warnings of a pass, which `strict` must fail and an assertion must report.
 #[track_caller]
 fn warnings(actual: impl AsTensor, expected: impl AsTensor, criterion: &str) -> Vec<&'static str> {
     let report = report(&actual, &expected, criterion);
     assert_eq!(report.verdict, Verdict::Pass);
     let is_honest = report.warnings.is_empty();
     assert_eq!(under(criterion).strict(true).allclose(&actual, &expected), Ok(is_honest));
-    assert!(is_honest || under(criterion).wary().allclose(&actual, &expected) == Ok(false));
+    assert!(
+        is_honest || asserts_quietly(Operands::new(&actual, &expected), criterion) == Ok(false)
+    );
     report.warnings.iter().map(|warning| warning.code).collect()
 }
 
@@ -92,7 +94,8 @@ fn actual_as_its_own_baseline() {
     };
     let copy = actual.clone();
     assert_eq!([codes(&actual), codes(&copy)], [vec!["same_buffer"], vec![]]);
-    assert_eq!(comparison.wary().allclose_with_baseline(&actual, &expected, &actual), Ok(false));
+    let operands = Operands::new(&actual, &expected).with(Role::Baseline, &actual);
+    assert_eq!(asserts_quietly(operands, "baseline"), Ok(false));
 }
 
 #[test]
@@ -115,7 +118,7 @@ fn honest_passes_are_not_nagged() {
     {
         assert!(against_a_copy(values.clone(), criterion).is_empty(), "{criterion}");
     }
-    assert_eq!(under("auto").wary().allclose(values.clone(), &values), Ok(true));
+    assert_eq!(asserts_quietly(Operands::new(&values.clone(), &values), "auto"), Ok(true));
     let sparse = (0..50_000).map(|k| f64::from(k == 49_000)).collect();
     let masked = values.iter().enumerate().map(|(k, &x)| if k % 5000 == 77 { x } else { -1e9 });
     let row_sums = vec![1.0, 1.0 + f64::EPSILON, 1.0 - f64::EPSILON];

@@ -3,13 +3,13 @@
 //! Where sums cancel in such a row, the error is of the row's size and not of the tensor's. A row
 //! is measured only once one of its elements has been rejected, so a plain pass pays nothing.
 
-use super::{
-    rows::Rows,
-    scale::{live_magnitude, mask_ceiling},
-};
+use serde::{Deserialize, Serialize};
+
 use crate::{
+    Value,
+    backend::Lines,
+    live::{live_magnitude, mask_ceiling},
     scan::{Pair, spread},
-    wire::wire,
 };
 
 /// The most elements that are read from one row.
@@ -25,27 +25,25 @@ const LARGE: f64 = 2.0;
 const BATCH: usize = 4096;
 
 /// Each row's number and scale, in rising order of number.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct LargeRows(Vec<(usize, f64)>);
-
-wire! { LargeRows { 0 } }
 
 impl LargeRows {
     /// Among the rows of `elements`, which are in rising order.
-    pub(super) fn around(elements: &[usize], rows: &Rows, scale: f64, pair: &Pair) -> Self {
-        let mut numbers: Vec<_> = elements.iter().map(|&index| rows.number_of(index)).collect();
+    pub(super) fn around(elements: &[usize], rows: &Lines, scale: f64, pair: &Pair) -> Self {
+        let mut numbers: Vec<_> = elements.iter().map(|&index| rows.row_of(index)).collect();
         numbers.dedup();
         let sample = |&number: &usize| {
-            let row = rows.range(number);
+            let row = rows.row(number);
             spread(row.len(), SAMPLE_LEN, 0).into_iter().map(move |k| row.start + k)
         };
         let (ceiling, mut large) = (mask_ceiling(pair.dtypes()), Vec::new());
         for batch in numbers.chunks(BATCH).take_while(|_| pair.hardware.go_on().is_ok()) {
             let indices: Vec<_> = batch.iter().flat_map(sample).collect();
-            let mut values = pair.expected.gather(&indices).into_iter();
+            let mut values = pair.expected_alone().gather_side(1, &indices, |e| e).into_iter();
             for number in batch {
-                let values = values.by_ref().take(rows.range(*number).len().min(SAMPLE_LEN));
-                let signed = |e| Some(live_magnitude(e, ceiling)?.copysign(e.real()));
+                let values = values.by_ref().take(rows.row(*number).len().min(SAMPLE_LEN));
+                let signed = |e: Value| Some(live_magnitude(e, ceiling)?.copysign(e.real()));
                 let own = scale_of(values.filter_map(signed).collect());
                 large.extend(own.filter(|&own| own > LARGE * scale).map(|own| (*number, own)));
             }

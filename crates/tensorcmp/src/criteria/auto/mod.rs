@@ -1,27 +1,26 @@
 //! `auto`: tolerances chosen from the types and the data.
 
 mod large_rows;
-pub(super) mod rows;
+mod rows;
 pub(super) mod scale;
 
-use std::{ops::ControlFlow, sync::Arc};
+use std::sync::Arc;
 
-pub(crate) use large_rows::LargeRows;
-use rows::{RowTally, Rows};
-pub(crate) use scale::mask_ceiling;
+use large_rows::LargeRows;
+use rows::RowRule;
 
 use super::{
-    Allclose, Rung,
-    parameters::{check_tolerance, parameters},
-    rule::{Bind, Evidence, Gathered, Pass, Rule, Tolerance},
-    screen::Screen,
+    Allclose,
+    parameters::{check_allow, check_tolerance, invalid, parameters},
+    parts::*,
 };
 use crate::{
-    Criterion, CriterionReport, DType, Result, Value,
-    backend::DeviceRule,
-    report::{Brief, Count},
-    scan::{Block, Pair},
-    simd::Mask,
+    CriterionReport, DType, Result, Role, Value,
+    backend::{DeviceRule, Direction, LineLimit, Lines, Reduction, Tolerance},
+    report::{Count, Traits},
+    scan::{Block, Entry, Pair},
+    screen::Screen,
+    simd::BitSet,
 };
 
 parameters! {
@@ -40,17 +39,11 @@ parameters! {
         per_row: bool,
         /// NaN matches NaN.
         equal_nan: bool = false,
+        /// The share of the elements that may fail. It never excuses a NaN or an infinity.
+        allow: f64,
+        /// The precision that the computation claims. By default, the coarser of the two types.
+        precision: DType,
         ; large_rows: Option<Arc<LargeRows>>
-    }
-}
-
-impl Auto {
-    pub(crate) fn large_rows(&self) -> Option<&LargeRows> {
-        self.large_rows.as_deref()
-    }
-
-    pub(crate) fn with_large_rows(self, rows: LargeRows) -> Self {
-        Self { large_rows: Some(Arc::new(rows)), ..self.per_row(true) }
     }
 }
 
@@ -65,172 +58,163 @@ pub(crate) fn default_rtol(dtype: DType) -> Option<f64> {
     })
 }
 
-pub(crate) struct AutoRule {
-    params: Auto,
-    atol: f64,
-    elements: Allclose,
-    /// With no relative tolerance, the elements' test implies the rows'.
-    rows: Option<Rows>,
-    may_reconsider: bool,
+pub(super) fn check_precision(precision: Option<DType>) -> Result<()> {
+    match precision.filter(|&dtype| default_rtol(dtype).is_none()) {
+        Some(dtype) => {
+            Err(invalid(format!("precision must be a float of 8 bits or more, not {dtype}")))
+        }
+        None => Ok(()),
+    }
+}
+
+/// The types whose rounding is allowed for. A claimed precision takes the place of any float that is
+/// as coarse, and of both if both are finer.
+pub(super) fn rounded_types(pair: &Pair, precision: Option<DType>) -> [DType; 2] {
+    let stored = pair.stored().dtypes();
+    let Some(claimed) = precision.filter(|_| !stored.into_iter().any(DType::is_integer)) else {
+        return stored;
+    };
+    // A finer type can still have the coarser subnormals, as f16 has beside bf16.
+    let finer = stored
+        .into_iter()
+        .filter(|&own| default_rtol(own).is_some() && default_rtol(own) <= default_rtol(claimed));
+    [
+        claimed,
+        finer.min_by_key(|own| own.float_format().map(|format| format.bias)).unwrap_or(claimed),
+    ]
+}
+
+/// The most that rounding to a subnormal can add.
+pub(super) fn subnormal_error(dtypes: [DType; 2]) -> f64 {
+    let formats = dtypes.into_iter().filter_map(DType::float_format);
+    formats.map(|format| format.min_positive() / 2.0).fold(0.0, f64::max)
 }
 
 impl Bind for Auto {
-    type Rule = AutoRule;
+    const TAKES: &[Role] = &[Role::Before];
+    const MEASURES: bool = true;
 
     fn validate(&self) -> Result<()> {
         check_tolerance("rtol", self.rtol.unwrap_or(0.0))?;
-        check_tolerance("scale", self.scale.unwrap_or(0.0))
+        check_tolerance("scale", self.scale.unwrap_or(0.0))?;
+        check_allow(self.allow).and(check_precision(self.precision))
     }
 
-    fn bind(&self, pair: &Pair) -> AutoRule {
-        let dtypes = pair.dtypes();
-        let (mut rtol, mut tiny) = (0.0, 0.0);
-        if let [Some(x), Some(y)] = dtypes.map(default_rtol) {
-            let formats = dtypes.into_iter().filter_map(DType::float_format);
-            rtol = x.max(y);
-            tiny = formats.map(|format| format.min_positive() / 2.0).fold(0.0, f64::max);
+    fn bind(&mut self, pair: &Pair) -> Parts {
+        let has_row_scales =
+            self.per_row.unwrap_or(self.scale.is_none()) && self.large_rows.is_none();
+        let (elements, rows) = self.rules(pair);
+        Parts {
+            may_reconsider: has_row_scales && rows.is_some() && elements.rows.count > 1,
+            lines: rows.map(|rows| Box::new(rows) as _),
+            traits: Traits { precision: self.precision, demands_change: true, ..Traits::default() },
+            ..Parts::of_elements(elements).allowing(self.allow)
         }
-        let rtol = self.rtol.unwrap_or(rtol);
-        let mut params = self.clone().rtol(rtol);
-        let (mut atol, mut rows) = (tiny, None);
-        if rtol > 0.0 {
-            let scale = *params.scale.get_or_insert_with(|| scale::estimate(pair));
-            atol = (rtol * scale).clamp(tiny, f64::MAX);
-            rows = Some(Rows::new(pair, rtol, scale, tiny));
-        }
-        let elements = Allclose::new().rtol(rtol).atol(atol).equal_nan(self.equal_nan);
-        let may_reconsider = self.per_row.unwrap_or(self.scale.is_none())
-            && self.large_rows.is_none()
-            && rows.as_ref().is_some_and(|rows| rows.count() > 1);
-        AutoRule { params, atol, elements, rows, may_reconsider }
+    }
+
+    fn reconsider(&self, pair: &Pair, rejected: &[usize]) -> Option<Self> {
+        let large =
+            LargeRows::around(rejected, &Lines::new(Direction::Rows, pair), self.scale?, pair);
+        let large_rows = Some(Arc::new(Some(large).filter(|large| large.count() > 0)?));
+        let mut amended = Self { large_rows, per_row: Some(true), ..self.clone() };
+        let (elements, _) = amended.rules(pair);
+        pair.gather(rejected).iter().any(|entry| elements.accepts(entry)).then_some(amended)
     }
 }
 
-impl AutoRule {
-    fn passes_in_its_row(&self, large: &LargeRows, index: usize, a: Value, e: Value) -> bool {
-        let own = self.rows.as_ref().and_then(|rows| large.scale(rows.number_of(index)));
-        let atol = own.zip(self.params.rtol).map(|(scale, rtol)| (rtol * scale).min(f64::MAX));
-        atol.is_some_and(|atol| self.elements.clone().atol(atol).close(a, e))
+impl Auto {
+    /// With no relative tolerance, the rule for elements implies that for rows.
+    fn rules(&mut self, pair: &Pair) -> (AutoRule, Option<RowRule>) {
+        let dtypes = rounded_types(pair, self.precision);
+        let (usual, tiny) = match dtypes.map(default_rtol) {
+            [Some(x), Some(y)] => (x.max(y), subnormal_error(dtypes)),
+            _ => (0.0, 0.0),
+        };
+        let rtol = *self.rtol.get_or_insert(usual);
+        let scale = (rtol > 0.0).then(|| *self.scale.get_or_insert_with(|| scale::estimate(pair)));
+        let atol = (rtol * scale.unwrap_or(0.0)).clamp(tiny, f64::MAX);
+        let rows = scale.map(|scale| {
+            // A correct cast to 8 bits is off by up to half their epsilon, which is their `rtol`.
+            let is_halved = dtypes.iter().any(|dtype| dtype.bits() == 8 && !dtype.is_integer());
+            let limit = LineLimit { rtol: rtol / if is_halved { 2.0 } else { 4.0 }, tiny };
+            let excused_beyond = (self.allow > Some(0.0)).then(|| Tolerance::plain(rtol, atol));
+            let reduction = Reduction { excused_beyond, ..Reduction::judging(pair, scale, limit) };
+            RowRule { reduction, rtol, scale, is_halved }
+        });
+        let elements = AutoRule {
+            plain: Allclose::new().rtol(rtol).atol(atol).equal_nan(self.equal_nan),
+            rows: Lines::new(Direction::Rows, pair),
+            large_rows: self.large_rows.clone(),
+        };
+        (elements, rows)
     }
 }
 
-impl Rule for AutoRule {
-    type Tally = RowTally;
+struct AutoRule {
+    plain: Allclose,
+    rows: Lines,
+    large_rows: Option<Arc<LargeRows>>,
+}
 
-    fn criterion(&self) -> Criterion {
-        self.params.clone().into()
-    }
-
+impl ElementRule for AutoRule {
     fn close(&self, a: Value, e: Value) -> bool {
-        self.elements.close(a, e)
+        self.plain.close(a, e)
     }
 
-    fn accepts(&self, index: usize, a: Value, e: Value) -> bool {
-        let large = self.params.large_rows();
-        self.close(a, e) || large.is_some_and(|large| self.passes_in_its_row(large, index, a, e))
+    fn accepts(&self, &Entry { index, actual, expected, .. }: &Entry) -> bool {
+        let passes_at = |scale: f64| {
+            let atol = (self.plain.rtol * scale).min(f64::MAX);
+            self.plain.clone().atol(atol).close(actual, expected)
+        };
+        let own_scale = || self.large_rows.as_ref()?.scale(self.rows.row_of(index));
+        self.close(actual, expected) || own_scale().is_some_and(passes_at)
     }
 
     fn looks_beyond_values(&self) -> bool {
-        self.params.large_rows.is_some()
+        self.large_rows.is_some()
     }
 
     fn screen(&self) -> Option<Screen> {
-        self.elements.screen()
+        self.plain.screen()
     }
 
-    fn sweep(&self, block: &mut Block, suspects: &mut Mask) -> Option<()> {
-        let swept = self.elements.sweep(block, suspects);
-        if self.params.large_rows.is_none() {
+    fn sweep(&self, block: &mut Block, suspects: &mut BitSet) -> Option<()> {
+        let swept = self.plain.sweep(block, suspects);
+        if self.large_rows.is_none() {
             return swept;
         }
-        suspects.retain(
-            |k| !matches!(block.values(k), (a, e) if self.accepts(block.start() + k, a, e)),
-        );
+        suspects.retain(|k| !self.accepts(&block.entry(k)));
         Some(())
     }
 
-    fn may_reconsider(&self) -> bool {
-        self.may_reconsider
+    fn on_device(&self) -> DeviceRule {
+        DeviceRule { needs_host_recheck: self.large_rows.is_some(), ..self.plain.on_device() }
     }
 
-    fn reconsider(&self, pair: &Pair, rejected: &[usize]) -> Option<Criterion> {
-        let rows = self.rows.as_ref().filter(|_| self.may_reconsider)?;
-        let large = LargeRows::around(rejected, rows, self.params.scale?, pair);
-        let takes_one_back = large.count() > 0
-            && pair.gather(rejected).any(|(at, a, e)| self.passes_in_its_row(&large, at, a, e));
-        takes_one_back.then(|| self.params.clone().with_large_rows(large).into())
+    fn tolerance(&self) -> Option<Tolerance> {
+        self.plain.tolerance()
     }
 
-    fn tally(&self, tally: &mut RowTally, block: &mut Block, _: Pass) -> ControlFlow<()> {
-        self.rows.iter().for_each(|rows| rows.add(tally, block));
-        if tally.judged.failed > 0 { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+    fn searchable(&self) -> Vec<Searchable> {
+        Searchable::up_to(f64::MAX, if self.plain.rtol > 0.0 { &["rtol"] } else { &[] })
     }
 
-    fn merge(&self, tally: &mut RowTally, other: RowTally, pair: &Pair) {
-        self.rows.iter().for_each(|rows| rows.merge(tally, &other, pair));
-    }
-
-    fn on_device(&self, pass: Pass) -> Option<DeviceRule> {
-        let asks_caller = self.params.large_rows.is_some();
-        let form = DeviceRule { asks_caller, ..self.elements.on_device(pass)? };
-        Some(match &self.rows {
-            Some(rows) => rows.on_device(form),
-            None => form,
-        })
-    }
-
-    fn tally_from_device(&self, gathered: &Gathered) -> Result<RowTally> {
-        self.rows.as_ref().map_or(Ok(RowTally::default()), |rows| rows.tally_from_device(gathered))
-    }
-
-    fn holds(&self, tally: &RowTally, _: &Evidence) -> bool {
-        tally.judged.failed == 0
-    }
-
-    fn describe(&self, tally: &RowTally, evidence: &Evidence, report: &mut CriterionReport) {
-        report.figures.set("atol", self.atol);
-        let Some(rows) = &self.rows else {
-            report.rule = Some(if self.atol == 0.0 {
+    fn conclude(&self, evidence: &Evidence, report: &mut CriterionReport) -> Conclusion {
+        let Allclose { rtol, atol, .. } = self.plain;
+        report.figures.set("atol", atol);
+        if rtol == 0.0 {
+            report.formula = Some(if atol == 0.0 {
                 "a = e".into()
             } else {
-                format!("|a - e| <= {:e}", self.atol).into()
+                format!("|a - e| <= {atol:e}").into()
             });
-            return;
-        };
-        if !report.passed && rows::has_byte_float(evidence.pair.dtypes()) {
-            report.rule = Some(report.rule().replace("rtol/4", "rtol/2").into());
         }
-        if let Some(large) = self.params.large_rows() {
-            let (count, all) = (Count(large.count() as u64), Count(rows.count() as u64));
+        if let Some(large) = &self.large_rows {
+            let (count, all) = (Count(large.count() as u64), Count(self.rows.count as u64));
             report.notes.push(format!(
                 "{count} of {all} rows are far larger than scale, and have their own"
             ));
         }
-        let first = tally.judged.first_failed.map(|row| rows.range(row));
-        let first_index = first.clone().map(|range| evidence.pair.actual.unravel(range.start));
-        report.figures.set("rows", rows.count());
-        report.figures.set("failed_rows", tally.judged.failed);
-        report.figures.set("first_failed_row", first_index.clone());
-        if let (Some(range), Some(index)) = (first, first_index) {
-            let (failed, all) = (Count(tally.judged.failed), Count(rows.count() as u64));
-            let (len, excess) = (Count(range.len() as u64), Brief(tally.judged.excess.into(), 2));
-            report.notes.push(format!(
-                "{failed} of {all} rows fail, by up to {excess} times; the first is {len} elements from {index:?}"
-            ));
-        }
-    }
-
-    fn tolerances(&self) -> Vec<Tolerance> {
-        Tolerance::up_to(f64::MAX, if self.rows.is_some() { &["rtol"] } else { &[] })
-    }
-
-    fn relaxed(&self, tally: &RowTally, _: &Evidence) -> Option<Criterion> {
-        let rtol = self.params.rtol.filter(|_| self.rows.is_some())?;
-        let needed = if tally.judged.failed > 0 {
-            Rung::round_up(rtol * tally.judged.excess)?
-        } else {
-            rtol
-        };
-        Some(self.params.clone().rtol(needed).into())
+        self.plain.conclude(evidence, report)
     }
 }

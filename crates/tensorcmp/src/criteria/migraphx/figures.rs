@@ -2,29 +2,27 @@
 
 use std::ops::ControlFlow;
 
-use super::{
-    MigraphxRule, MigraphxTally,
-    squares::{Squares, difference},
-};
+use serde::{Deserialize, Serialize};
+
+use super::squares::{Squares, difference};
 use crate::{
     CriterionReport, DType, Fields, Result, Value,
-    backend::{Goal, Job},
-    cluster::{Assignment, Errand, Kind},
-    criteria::rule::{Evidence, Gathered},
+    backend::{Job, ScanKind},
+    criteria::parts::{Evidence, Gathered},
+    dispatch::{Pass, RemotePass, sent_as_it_is},
     dtype::FloatFormat,
     report::{Brief, Count, Shown},
-    scan::{Block, Fold, Pair, sweep},
+    scan::{Block, Fold, sweep},
     simd::*,
-    wire::{Wire, wire},
 };
 
 /// Tensors with fewer elements than this are printed whole.
-const PRINTED_WHOLE: usize = 32;
+const PRINTED_WHOLE: u64 = 32;
 
 const SIDES: [&str; 2] = ["actual", "expected"];
 
 /// Indices worth pointing at, and what else takes a look at single elements.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub(super) struct Landmarks {
     first_mismatch: Option<usize>,
     first_non_finite: [Option<usize>; 2],
@@ -34,8 +32,6 @@ pub(super) struct Landmarks {
     max_diff_after_nan: Option<f64>,
     not_all_zero: [bool; 2],
 }
-
-wire! { Landmarks { first_mismatch, first_non_finite, last_nan, max_diff_after_nan, not_all_zero } }
 
 /// The format in whose steps upstream's `float_equal` counts; `None` for integers.
 fn step_format(dtype: DType) -> Option<FloatFormat> {
@@ -58,13 +54,13 @@ fn earlier(x: Option<usize>, y: Option<usize>) -> Option<usize> {
 impl Landmarks {
     /// Within a tile, blocks come in rising order, so the first one found is the first.
     pub(super) fn add(&mut self, block: &mut Block, squares: &Squares) {
-        let (dtype, start) = (block.pair().actual.dtype(), block.start());
-        let first = |mask: Mask| mask.iter().next().map(|k| start + k);
+        let (dtype, start) = (block.dtypes()[0], block.start());
+        let first = |mask: BitSet| mask.iter().next().map(|k| start + k);
         let finite = squares.sum.is_finite();
         if self.first_mismatch.is_none() && !(finite && squares.max_diff == 0.0) {
             self.first_mismatch =
                 first(match block.exact_lanes().filter(|_| !dtype.is_integer()) {
-                    Some(precision) => sweep!(block, precision, pairs => reject_unequal(pairs)),
+                    Some(working) => sweep!(block, working, pairs => reject_unequal(pairs)),
                     None => block.reject_each(|a, e| float_equal(dtype, a, e)),
                 });
         }
@@ -98,7 +94,7 @@ impl Landmarks {
             _ if past_nan == end => Some(f64::NAN),
             _ => {
                 let rest = Job { range: past_nan..end, ..job.clone() };
-                Some(device.scan(&rest, Goal::Count)?.total().maxima[0])
+                Some(device.scan(&rest, ScanKind::Count)?.total().maxima[0])
             }
         };
         Ok(Self {
@@ -122,15 +118,15 @@ impl Landmarks {
 }
 
 /// The elements of one side that are NaN, or larger in magnitude than `limit`.
-fn reject_above(block: &mut Block, side: usize, limit: f64) -> Mask {
+fn reject_above(block: &mut Block, side: usize, limit: f64) -> BitSet {
     match block.exact_lanes() {
-        Some(precision) => sweep!(block, precision, pairs => lanes_above(pairs, side, limit)),
+        Some(working) => sweep!(block, working, pairs => lanes_above(pairs, side, limit)),
         None => block.reject_each(|a, e| [a, e][side].magnitude() <= limit),
     }
 }
 
 #[inline(always)]
-fn lanes_above<S: Simd, V: Lanes<S>>(pairs: Pairs<S, V>, side: usize, limit: f64) -> Mask {
+fn lanes_above<S: Simd, V: Lanes<S>>(pairs: Pairs<S, V>, side: usize, limit: f64) -> BitSet {
     let limit = V::all(pairs.simd, limit);
     pairs.reject_unless(
         #[inline(always)]
@@ -139,7 +135,7 @@ fn lanes_above<S: Simd, V: Lanes<S>>(pairs: Pairs<S, V>, side: usize, limit: f64
 }
 
 #[inline(always)]
-fn reject_unequal<S: Simd, V: Lanes<S>>(pairs: Pairs<S, V>) -> Mask {
+fn reject_unequal<S: Simd, V: Lanes<S>>(pairs: Pairs<S, V>) -> BitSet {
     let rounder = Rounder::new(V::Element::FORMAT, Overflow::Infinity);
     pairs.reject_unless(
         #[inline(always)]
@@ -148,7 +144,7 @@ fn reject_unequal<S: Simd, V: Lanes<S>>(pairs: Pairs<S, V>) -> Mask {
 }
 
 /// In upstream's running maximum, a NaN wipes out all that came before it.
-struct MaxDiffAfter(usize);
+pub(crate) struct MaxDiffAfter(pub usize);
 
 impl Fold for MaxDiffAfter {
     type Summary = f64;
@@ -158,7 +154,7 @@ impl Fold for MaxDiffAfter {
     }
 
     fn add(&self, largest: &mut f64, block: &mut Block) -> ControlFlow<()> {
-        let dtype = block.pair().actual.dtype();
+        let dtype = block.dtypes()[0];
         *largest = match (self.0 + 1).checked_sub(block.start()) {
             None => largest.max(Squares::of(block).max_diff),
             Some(skipped) => {
@@ -174,73 +170,71 @@ impl Fold for MaxDiffAfter {
     }
 }
 
-impl Errand for MaxDiffAfter {
-    const KIND: Kind = Kind::MaxDiffAfter;
+impl Pass for MaxDiffAfter {
     const ROUNDS: bool = false;
 
-    fn brief(&self) -> impl Wire {
-        self.0
+    sent_as_it_is!();
+
+    fn remote(&self) -> RemotePass<impl Serialize> {
+        RemotePass::<()>::MaxDiffAfter(self.0)
     }
 }
 
-pub(crate) fn serve_max_diff_after(assignment: &Assignment) -> Result<Vec<u8>> {
-    assignment.answer(&MaxDiffAfter(assignment.brief()?))
-}
-
-pub(super) fn describe(
-    rule: &MigraphxRule,
-    tally: &MigraphxTally,
-    evidence: &Evidence,
-    report: &mut CriterionReport,
-) {
-    let (pair, Landmarks { first_mismatch, last_nan, max_diff_after_nan, .. }) =
-        (evidence.pair, &tally.landmarks);
-    let rms_error = tally.squares.rms_error(pair.len());
-    let after = |nan| max_diff_after_nan.unwrap_or_else(|| pair.scan_anywhere(&MaxDiffAfter(nan)));
-    let max_diff = last_nan.map_or(tally.squares.max_diff, after);
-    report.figures = Fields::default()
-        .with("rms_error", (pair.len() > 0).then_some(rms_error))
-        .with("rms_tol", rule.rms_tol)
-        .with("max_diff", max_diff)
-        .with("first_mismatch", *first_mismatch)
-        .with("not_close", rule.params.allclose.then_some(evidence.rejected));
-    let [rms_error, rms_tol, max_diff] =
-        [rms_error, rule.rms_tol, max_diff].map(|x| Brief(x.into(), 6));
-    report.notes.push(format!(
-        "rms_error is {rms_error} against rms_tol {rms_tol}; max_diff is {max_diff}"
-    ));
-    if evidence.rejected > 0 {
+impl Landmarks {
+    pub(super) fn describe(
+        &self,
+        squares: &Squares,
+        rms_tol: f64,
+        tests_elements: bool,
+        evidence: &Evidence,
+        report: &mut CriterionReport,
+    ) {
+        let (pair, rms_error) = (evidence.pair, squares.rms_error(evidence.compared));
+        let after = |nan| self.max_diff_after_nan.unwrap_or_else(|| pair.run(&MaxDiffAfter(nan)));
+        let max_diff = self.last_nan.map_or(squares.max_diff, after);
+        report.figures = Fields::default()
+            .with("rms_error", (evidence.compared > 0).then_some(rms_error))
+            .with("rms_tol", rms_tol)
+            .with("max_diff", max_diff)
+            .with("first_mismatch", self.first_mismatch)
+            .with("not_close", tests_elements.then_some(evidence.rejected));
+        let [rms_error, rms_tol, max_diff] =
+            [rms_error, rms_tol, max_diff].map(|x| Brief(x.into(), 6));
         report.notes.push(format!(
-            "{} not close",
-            Count(evidence.rejected).of("element is", "elements are")
+            "rms_error is {rms_error} against rms_tol {rms_tol}; max_diff is {max_diff}"
         ));
+        if evidence.rejected > 0 {
+            let count = Count(evidence.rejected).of("element is", "elements are");
+            report.notes.push(format!("{count} not close"));
+        }
+        for entry in pair.gather(self.first_mismatch.as_slice()) {
+            let [a, e] = [entry.actual, entry.expected].map(|x| Shown(x, pair.dtypes()[0]));
+            report.notes.push(format!("first mismatch at {}: {a} against {e}", entry.index));
+        }
+        (0..2).for_each(|side| self.describe_side(side, evidence, report));
     }
-    if let Some(index) = *first_mismatch {
-        let ((a, e), dtype) = (pair.values(index), pair.actual.dtype());
-        report.notes.push(format!(
-            "first mismatch at {index}: {} against {}",
-            Shown(a, dtype),
-            Shown(e, dtype)
-        ));
-    }
-    (0..2).for_each(|side| describe_side(side, &tally.landmarks, pair, report));
-}
 
-fn describe_side(side: usize, landmarks: &Landmarks, pair: &Pair, report: &mut CriterionReport) {
-    let (name, tensor) = (SIDES[side], [pair.actual, pair.expected][side]);
-    let (all_zero, non_finite) = (!landmarks.not_all_zero[side], landmarks.first_non_finite[side]);
-    report.figures.set(["actual_all_zero", "expected_all_zero"][side], all_zero);
-    report.figures.set(["actual_first_non_finite", "expected_first_non_finite"][side], non_finite);
-    if all_zero && !tensor.is_empty() {
-        report.notices.push(format!("{name} is all zeros"));
-    }
-    if let Some(index) = non_finite {
-        report.notes.push(format!("{name} is not finite at {index}: {}", tensor.value(index)));
-    }
-    if !report.passed && tensor.len() < PRINTED_WHOLE {
-        let values: Vec<_> = tensor.values(0..tensor.len()).collect();
-        let texts: Vec<_> = values.iter().map(|&x| Shown(x, tensor.dtype()).to_string()).collect();
-        report.notes.push(format!("{name}: {}", texts.join(", ")));
-        report.figures.set(name, values);
+    fn describe_side(&self, side: usize, evidence: &Evidence, report: &mut CriterionReport) {
+        let (name, pair) = (SIDES[side], evidence.pair);
+        let (all_zero, non_finite) = (!self.not_all_zero[side], self.first_non_finite[side]);
+        report.figures.set(["actual_all_zero", "expected_all_zero"][side], all_zero);
+        report
+            .figures
+            .set(["actual_first_non_finite", "expected_first_non_finite"][side], non_finite);
+        if all_zero && evidence.compared > 0 {
+            report.notices.push(format!("{name} is all zeros"));
+        }
+        if let Some(index) = non_finite {
+            let value = pair.gather_side(side, &[index], |value| value)[0];
+            report.notes.push(format!("{name} is not finite at {index}: {value}"));
+        }
+        if !report.passed && evidence.compared < PRINTED_WHOLE {
+            let all = pair.sample(PRINTED_WHOLE as usize).into_iter();
+            let values: Vec<_> = all.map(|entry| [entry.actual, entry.expected][side]).collect();
+            let texts: Vec<_> =
+                values.iter().map(|&x| Shown(x, pair.dtypes()[side]).to_string()).collect();
+            report.notes.push(format!("{name}: {}", texts.join(", ")));
+            report.figures.set(name, values);
+        }
     }
 }

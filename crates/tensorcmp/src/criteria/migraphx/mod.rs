@@ -3,26 +3,24 @@
 mod figures;
 mod squares;
 
-use std::ops::ControlFlow;
-
 use figures::Landmarks;
-pub(crate) use figures::serve_max_diff_after;
+pub(crate) use figures::MaxDiffAfter;
 use squares::Squares;
 
+use serde::{Deserialize, Serialize};
+
 use super::{
-    Rung,
+    TwoDigitStep,
     parameters::{invalid, parameters},
-    rule::{
-        Bind, Evidence, Gathered, Pass, Rule, Scope, Tolerance, require_same_type, require_support,
-    },
-    screen::Screen,
+    parts::*,
 };
 use crate::{
-    Criterion, CriterionReport, DType, Result, Value, Warning,
-    backend::{DeviceRule, RuleKind, TallyKind},
-    scan::{Block, Pair, Precision, sweep},
+    CriterionReport, DType, Fields, Result, Value, Warning,
+    backend::{DeviceRule, RuleKind, TallyKind, Tolerance},
+    report::Traits,
+    scan::{Block, Pair, Working, sweep},
+    screen::Screen,
     simd::*,
-    wire::wire,
 };
 
 parameters! {
@@ -46,22 +44,19 @@ parameters! {
 
 const DEFAULT_RMS_TOL: f64 = 0.001;
 
-pub(crate) struct MigraphxRule {
+#[derive(Clone)]
+struct MigraphxRule {
     params: Migraphx,
     rms_tol: f64,
 }
 
-#[derive(Default)]
-pub(crate) struct MigraphxTally {
+#[derive(Default, Serialize, Deserialize)]
+struct MigraphxTally {
     squares: Squares,
     landmarks: Landmarks,
 }
 
-wire! { MigraphxTally { squares, landmarks } }
-
 impl Bind for Migraphx {
-    type Rule = MigraphxRule;
-
     fn validate(&self) -> Result<()> {
         match (self.rms_tol, self.tolerance) {
             (Some(_), Some(_)) => Err(invalid("give rms_tol or tolerance, not both")),
@@ -81,34 +76,32 @@ impl Bind for Migraphx {
         require_same_type(dtypes)
     }
 
-    fn bind(&self, pair: &Pair) -> MigraphxRule {
-        let Some(multiple) = self.tolerance else {
-            let rms_tol = self.rms_tol.unwrap_or(DEFAULT_RMS_TOL);
-            return MigraphxRule { params: self.clone().rms_tol(rms_tol), rms_tol };
+    fn bind(&mut self, pair: &Pair) -> Parts {
+        let rms_tol = match self.tolerance {
+            Some(multiple) => in_epsilons(multiple, pair.dtypes()[0]),
+            None => *self.rms_tol.get_or_insert(DEFAULT_RMS_TOL),
         };
-        let dtype = pair.actual.dtype();
-        let epsilon = match dtype {
-            // Upstream's limits for this type are those of its 4-bit-exponent sibling.
-            DType::F8E5M2Fnuz => 0.125,
-            _ => dtype.float_format().map_or(0.0, |format| format.epsilon()),
+        let rule = MigraphxRule { params: self.clone(), rms_tol };
+        let scope = Scope::TensorBesideElements { enforced: self.allclose };
+        let traits = Traits {
+            promises_small_error: true,
+            rejects_shared_infinity: true,
+            ..Traits::default()
         };
-        let multiple =
-            if dtype == DType::F64 { multiple as f64 } else { f64::from(multiple as f32) };
-        MigraphxRule { params: self.clone(), rms_tol: epsilon * multiple }
+        Parts { tensor: erased(rule.clone()), scope, ..Parts::of_elements(rule) }.upstream(traits)
     }
 }
 
-impl Rule for MigraphxRule {
-    type Tally = MigraphxTally;
+fn in_epsilons(multiple: u64, dtype: DType) -> f64 {
+    let epsilon = match dtype {
+        // Upstream's limits for this type are those of its 4-bit-exponent sibling.
+        DType::F8E5M2Fnuz => 0.125,
+        _ => dtype.float_format().map_or(0.0, |format| format.epsilon()),
+    };
+    epsilon * if dtype == DType::F64 { multiple as f64 } else { f64::from(multiple as f32) }
+}
 
-    fn criterion(&self) -> Criterion {
-        self.params.clone().into()
-    }
-
-    fn scope(&self) -> Scope {
-        Scope::TensorBesideElements { enforced: self.params.allclose }
-    }
-
+impl ElementRule for MigraphxRule {
     fn close(&self, a: Value, e: Value) -> bool {
         (a.real() - e.real()).abs() < self.params.atol + self.params.rtol * e.real().abs()
     }
@@ -119,31 +112,45 @@ impl Rule for MigraphxRule {
         Screen::new(rtol, atol).filter(|_| atol > 0.0 && rtol.is_finite())
     }
 
-    fn sweep(&self, block: &mut Block, suspects: &mut Mask) -> Option<()> {
+    fn sweep(&self, block: &mut Block, suspects: &mut BitSet) -> Option<()> {
         let Migraphx { atol, rtol, .. } = self.params;
-        let precision = Precision::holding(block.pair().dtypes());
+        let working = Working::holding(block.dtypes());
         block
             .has_lanes()
-            .then(|| sweep!(block, precision, pairs => clear(pairs, suspects, atol, rtol)))
+            .then(|| sweep!(block, working, pairs => clear(pairs, suspects, atol, rtol)))
     }
 
-    fn tally(&self, tally: &mut MigraphxTally, block: &mut Block, pass: Pass) -> ControlFlow<()> {
+    fn on_device(&self) -> DeviceRule {
+        DeviceRule::new(RuleKind::Migraphx).reals([self.params.rtol, self.params.atol])
+    }
+
+    fn tolerance(&self) -> Option<Tolerance> {
+        Some(Tolerance::plain(self.params.rtol, self.params.atol))
+    }
+
+    fn searchable(&self) -> Vec<Searchable> {
+        Searchable::up_to(f64::MAX, &["atol", "rtol"])
+    }
+}
+
+impl TensorRule for MigraphxRule {
+    type Tally = MigraphxTally;
+
+    fn add(&self, tally: &mut MigraphxTally, block: &mut Block, depth: Depth) {
         let squares = Squares::of(block);
-        if pass == Pass::Report {
+        if depth == Depth::Report {
             tally.landmarks.add(block, &squares);
         }
         tally.squares.merge(&squares);
-        ControlFlow::Continue(())
     }
 
-    fn merge(&self, tally: &mut MigraphxTally, other: MigraphxTally, _: &Pair) {
+    fn merge(&self, tally: &mut MigraphxTally, other: MigraphxTally) {
         tally.squares.merge(&other.squares);
         tally.landmarks.merge(&other.landmarks);
     }
 
-    fn on_device(&self, _: Pass) -> Option<DeviceRule> {
-        let form = DeviceRule::new(RuleKind::Migraphx).reals([self.params.rtol, self.params.atol]);
-        Some(form.tallying(TallyKind::MigraphxFigures))
+    fn on_device(&self, _: Depth) -> Option<(TallyKind, DeviceRule)> {
+        Some((TallyKind::MigraphxFigures, ElementRule::on_device(self)))
     }
 
     fn tally_from_device(&self, gathered: &Gathered) -> Result<MigraphxTally> {
@@ -154,33 +161,44 @@ impl Rule for MigraphxRule {
     }
 
     fn holds(&self, tally: &MigraphxTally, evidence: &Evidence) -> bool {
-        tally.squares.rms_error(evidence.pair.len()) <= self.rms_tol
+        tally.squares.rms_error(evidence.compared) <= self.rms_tol
     }
 
-    fn describe(&self, tally: &MigraphxTally, evidence: &Evidence, report: &mut CriterionReport) {
-        figures::describe(self, tally, evidence, report);
+    fn conclude(
+        &self,
+        tally: &MigraphxTally,
+        evidence: &Evidence,
+        report: &mut CriterionReport,
+    ) -> Conclusion {
+        tally.landmarks.describe(
+            &tally.squares,
+            self.rms_tol,
+            self.params.allclose,
+            evidence,
+            report,
+        );
         let (given, defaults) = (&self.params, Migraphx::new());
         if !given.allclose && (given.atol, given.rtol) != (defaults.atol, defaults.rtol) {
             let message = "migraphx ignores atol and rtol without allclose=true".into();
             report.warnings.push(Warning { code: "upstream_quirk", message });
         }
-    }
-
-    fn tolerances(&self) -> Vec<Tolerance> {
-        Tolerance::up_to(f64::MAX, if self.params.allclose { &["atol", "rtol"] } else { &[] })
-    }
-
-    fn relaxed(&self, tally: &MigraphxTally, evidence: &Evidence) -> Option<Criterion> {
-        if self.holds(tally, evidence) {
-            return Some(self.criterion());
+        let error = tally.squares.rms_error(evidence.compared);
+        let raised = |rms_tol: f64| {
+            Fields::default().with("tolerance", None::<u64>).with("rms_tol", rms_tol)
+        };
+        Conclusion {
+            margin: share(error, self.rms_tol),
+            relaxed: if error <= self.rms_tol {
+                Some(Fields::default())
+            } else {
+                TwoDigitStep::round_up(error).map(raised)
+            },
         }
-        let rms_tol = Rung::round_up(tally.squares.rms_error(evidence.pair.len()))?;
-        Some(Migraphx { tolerance: None, ..self.params.clone() }.rms_tol(rms_tol).into())
     }
 }
 
 #[inline(always)]
-fn clear<S: Simd, V: Lanes<S>>(pairs: Pairs<S, V>, suspects: &mut Mask, atol: f64, rtol: f64) {
+fn clear<S: Simd, V: Lanes<S>>(pairs: Pairs<S, V>, suspects: &mut BitSet, atol: f64, rtol: f64) {
     pairs.clear_in_f64(
         suspects,
         #[inline(always)]

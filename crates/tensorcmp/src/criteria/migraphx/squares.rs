@@ -1,27 +1,26 @@
 //! The sum of squared differences, with upstream's arithmetic for each type.
 
+use serde::{Deserialize, Serialize};
+
 use crate::{
     DType, Value,
     dtype::pow2,
-    scan::{Block, Precision, sweep},
+    scan::{Block, Working, sweep},
     simd::*,
     tensor::little_endian_code,
-    wire::wire,
 };
 
 /// The bits of an f32 that survive a cut to bf16.
 const BF16_BITS: u32 = 0xffff_0000;
 
 /// The maxima mean nothing once the sum is NaN.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub(super) struct Squares {
     pub sum: f64,
     pub max_diff: f64,
     /// The largest magnitudes of actual and of expected.
     pub sizes: [f64; 2],
 }
-
-wire! { Squares { sum, max_diff, sizes } }
 
 /// `|e − a|` and its square.
 pub(super) fn difference(dtype: DType, a: Value, e: Value) -> [f64; 2] {
@@ -54,20 +53,20 @@ pub(super) fn difference(dtype: DType, a: Value, e: Value) -> [f64; 2] {
 
 impl Squares {
     pub(super) fn of(block: &mut Block) -> Self {
-        let dtype = block.pair().actual.dtype();
-        let precision = match dtype {
+        let dtype = block.dtypes()[0];
+        let working = match dtype {
             DType::U32 if block.has_lanes() => return Self::of_unsigned::<4>(block),
             DType::U64 if block.has_lanes() => return Self::of_unsigned::<8>(block),
             // Their squares need more digits than an f32 has.
-            DType::I16 | DType::U16 => block.has_lanes().then_some(Precision::Double),
+            DType::I16 | DType::U16 => block.has_lanes().then_some(Working::Double),
             _ => block.exact_lanes(),
         };
-        if let Some(precision) = precision {
+        if let Some(working) = working {
             return match dtype {
                 DType::Bf16 => {
-                    sweep!(hot block, precision, pairs => Self::of_lanes::<_, _, true>(pairs))
+                    sweep!(hot block, working, pairs => Self::of_lanes::<_, _, true>(pairs))
                 }
-                _ => sweep!(hot block, precision, pairs => Self::of_lanes::<_, _, false>(pairs)),
+                _ => sweep!(hot block, working, pairs => Self::of_lanes::<_, _, false>(pairs)),
             };
         }
         let mut squares = Self::default();
@@ -126,7 +125,7 @@ impl Squares {
         self.sizes = [0, 1].map(|side| self.sizes[side].max(other.sizes[side]));
     }
 
-    pub(super) fn rms_error(&self, len: usize) -> f64 {
+    pub(super) fn rms_error(&self, len: u64) -> f64 {
         let size = self.sizes[0].max(self.sizes[1]).max(f64::MIN_POSITIVE);
         self.sum.sqrt() / ((len as f64).sqrt() * size)
     }

@@ -1,17 +1,18 @@
 //! Norm mode: the L2 norm of the difference against that of the reference.
 
-use super::{OnednnElement, operands::Operands};
+use serde::{Deserialize, Serialize};
+
+use super::{OnednnElement, conversion::Conversion};
 use crate::{
     CriterionReport, Fields,
     backend::Judgement,
-    criteria::rule::Pass,
+    criteria::parts::Depth,
     report::Brief,
     scan::{Block, sweep},
     simd::*,
-    wire::wire,
 };
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
 struct Series {
     l1: f64,
     /// Each square is taken in f32.
@@ -19,8 +20,6 @@ struct Series {
     /// Passes over NaN.
     largest: f32,
 }
-
-wire! { Series { l1, squares, largest } }
 
 impl Series {
     fn norms(&self) -> [f64; 3] {
@@ -35,15 +34,13 @@ impl Series {
 }
 
 /// The verdict pass fills in only the squares of `exp` and `diff`.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub(super) struct Norms {
     exp: Series,
     got: Series,
     diff: Series,
     max_rel: f32,
 }
-
-wire! { Norms { exp, got, diff, max_rel } }
 
 fn ratio(diff: f64, exp: f64) -> f32 {
     match (diff, exp) {
@@ -62,26 +59,26 @@ impl From<&Judgement> for Norms {
 }
 
 impl Norms {
-    pub(super) fn of(block: &mut Block, operands: &Operands, pass: Pass) -> Self {
+    pub(super) fn of(block: &mut Block, conversion: &Conversion, depth: Depth) -> Self {
         if block.has_lanes() {
-            return match pass {
-                Pass::Verdict => {
-                    sweep!(block, f32, pairs => operands.specialised(#[inline(always)] |operands| Self::for_verdict(pairs, operands)))
+            return match depth {
+                Depth::Verdict => {
+                    sweep!(block, f32, pairs => conversion.specialised(#[inline(always)] |conversion| Self::for_verdict(pairs, conversion)))
                 }
-                Pass::Report => {
-                    sweep!(block, f32, pairs => Self::of_lanes::<_, true>(pairs, *operands, true))
+                Depth::Report => {
+                    sweep!(block, f32, pairs => Self::of_lanes::<_, true>(pairs, *conversion, true))
                 }
             };
         }
         let series = |x: f32| Series {
             l1: x.abs().into(),
-            squares: operands.flush(x * x).into(),
+            squares: conversion.flush(x * x).into(),
             largest: x.abs(),
         };
         let mut norms = Self::default();
-        for element in block.all_values().map(|(a, e)| operands.element(0, a, e)) {
+        for element in block.selected_values().map(|(a, e)| conversion.element(0, a, e)) {
             let OnednnElement { exp, got, diff, rel, .. } = element;
-            if !(exp.is_infinite() || operands.is_exempt(&element)) {
+            if !(exp.is_infinite() || conversion.is_exempt(&element)) {
                 norms.merge(&Self {
                     exp: series(exp),
                     got: series(got),
@@ -95,19 +92,19 @@ impl Norms {
 
     /// A float is skipped only opposite an infinity, which would show in the sum.
     #[inline(always)]
-    fn for_verdict<S: Simd>(pairs: Pairs<S, S::f32s>, operands: Operands) -> Self {
-        let norms = Self::of_lanes::<_, false>(pairs, operands, operands.is_integer());
+    fn for_verdict<S: Simd>(pairs: Pairs<S, S::f32s>, conversion: Conversion) -> Self {
+        let norms = Self::of_lanes::<_, false>(pairs, conversion, conversion.is_integer());
         if norms.exp.squares.is_finite() {
             norms
         } else {
-            Self::of_lanes::<_, false>(pairs, operands, true)
+            Self::of_lanes::<_, false>(pairs, conversion, true)
         }
     }
 
     #[inline(always)]
     fn of_lanes<S: Simd, const EVERYTHING: bool>(
         pairs: Pairs<S, S::f32s>,
-        operands: Operands,
+        conversion: Conversion,
         skips: bool,
     ) -> Self {
         let (zero, wide_zero) = (S::f32s::splat(pairs.simd, 0.0), S::f64s::splat(pairs.simd, 0.0));
@@ -116,23 +113,23 @@ impl Norms {
         pairs.for_each(
             #[inline(always)]
             |a, e| {
-                let lanes = operands.elements(a, e);
-                let kept = !if operands.is_integer() {
-                    operands.exempt_lanes(&lanes)
+                let lanes = conversion.elements(a, e);
+                let kept = !if conversion.is_integer() {
+                    conversion.exempt_lanes(&lanes)
                 } else {
                     lanes.exp.abs().simd_eq(f32::INFINITY)
                 };
                 let series = [lanes.exp, lanes.diff, lanes.got];
                 for k in 0..if EVERYTHING { 3 } else { 2 } {
                     let x = if skips { series[k].or_zero(kept) } else { series[k] };
-                    squares[k] += operands.flush_lanes(x * x).widened_sum();
+                    squares[k] += conversion.flush_lanes(x * x).widened_sum();
                     if EVERYTHING {
                         l1[k] += x.abs().widened_sum();
                         largest[k] = largest[k].raised_to(x.abs());
                     }
                 }
                 if EVERYTHING {
-                    max_rel = max_rel.raised_to(operands.rel_lanes(&lanes).or_zero(kept));
+                    max_rel = max_rel.raised_to(conversion.rel_lanes(&lanes).or_zero(kept));
                 }
             },
         );
@@ -159,7 +156,7 @@ impl Norms {
         ratio(self.diff.squares.sqrt(), self.exp.squares.sqrt())
     }
 
-    pub(super) fn describe(&self, len: usize, report: &mut CriterionReport) {
+    pub(super) fn describe(&self, compared: u64, report: &mut CriterionReport) {
         const KEYS: [[&str; 4]; 3] = [
             ["rel_l1", "l1_expected", "l1_actual", "l1_diff"],
             ["rel_l2", "l2_expected", "l2_actual", "l2_diff"],
@@ -167,7 +164,7 @@ impl Norms {
         ];
         report.figures = Fields::default()
             .with("errors", u64::from(!report.passed))
-            .with("total", len.min(1))
+            .with("total", compared.min(1))
             .with("max_rel", self.max_rel);
         for (norm, keys) in KEYS.into_iter().enumerate() {
             let [exp, got, diff] =

@@ -1,14 +1,15 @@
 //! Point-to-point mode, and the mistrust of tensors that are mostly zero.
 
-use super::{Onednn, OnednnElement, compare_extreme_values, operands::Operands};
+use serde::{Deserialize, Serialize};
+
+use super::{Onednn, OnednnElement, conversion::Conversion};
 use crate::{
     CriterionReport, DType, Fields, Warning,
     backend::{DeviceRule, Judgement, RuleKind},
-    criteria::rule::Evidence,
+    criteria::parts::Evidence,
     report::{Brief, Count},
-    scan::{Block, sweep},
+    scan::{Block, Entry, sweep},
     simd::*,
-    wire::wire,
 };
 
 /// At or below this magnitude of `exp`, the threshold is absolute.
@@ -20,9 +21,23 @@ const NEAR_HALF: f32 = 9e-6;
 /// An allowance that nothing is within.
 const NEVER: f32 = -1.0;
 
+/// benchdnn's test of extreme values: both are NaN, or both are the same infinity.
+///
+/// ```
+/// use tensorcmp::criteria::compare_extreme_values;
+///
+/// assert!(compare_extreme_values(f32::NAN, -f32::NAN));
+/// assert!(!compare_extreme_values(f32::INFINITY, f32::NEG_INFINITY));
+/// assert!(!compare_extreme_values(1.0, 1.0));
+/// ```
+pub fn compare_extreme_values(a: f32, b: f32) -> bool {
+    a.is_nan() && b.is_nan() || a.is_infinite() && a == b
+}
+
 /// The flags, boiled down to what each allows.
+#[derive(Clone)]
 pub(super) struct Points {
-    operands: Operands,
+    conversion: Conversion,
     nans_ok: bool,
     accepts_everything: bool,
     allowed_diff: f32,
@@ -32,8 +47,8 @@ pub(super) struct Points {
 }
 
 impl Points {
-    pub(super) fn new(params: &Onednn, operands: Operands) -> Self {
-        let (dtype, eps) = (operands.dtype, operands.epsilon());
+    pub(super) fn new(params: &Onednn, conversion: Conversion) -> Self {
+        let (dtype, eps) = (conversion.dtype, conversion.epsilon());
         let eltwise =
             params.has_eltwise_post_op || params.has_exp_post_op || params.has_nonnegative_post_op;
         let nans_ok = params.op_output_has_nans
@@ -42,7 +57,7 @@ impl Points {
         let allow = |flag: bool, at_least: f32| if flag { eps.max(at_least) } else { NEVER };
         let fpmath_eps = if dtype == DType::F32 { half::bf16::EPSILON.to_f32() } else { 0.0 };
         Self {
-            operands,
+            conversion,
             nans_ok,
             accepts_everything: params.has_comparison_post_op && nans_ok,
             allowed_diff: allow(eltwise, 2e-5).max(allow(params.allow_reduced_fpmath, fpmath_eps)),
@@ -62,7 +77,7 @@ impl Points {
         diff == 0.0
             || (if exp.abs() > SMALL { rel } else { diff }) <= threshold
             || self.nans_ok && compare_extreme_values(exp, got)
-            || self.operands.is_exempt(element)
+            || self.conversion.is_exempt(element)
     }
 
     /// The tests that it makes after.
@@ -76,11 +91,11 @@ impl Points {
             || diff <= self.allowed_diff
             || rel <= self.allowed_rel
             || rel <= self.allowed_rel_if_large && exp.abs() > LARGE
-            || self.operands.is_integer() && (rounded_other_way || off_by_one)
+            || self.conversion.is_integer() && (rounded_other_way || off_by_one)
     }
 
     pub(super) fn on_device(&self) -> DeviceRule {
-        let Operands { threshold, flushes, allows_saturation, .. } = self.operands;
+        let Conversion { threshold, flushes, allows_saturation, .. } = self.conversion;
         DeviceRule::new(RuleKind::Onednn)
             .reals([threshold, self.allowed_diff, self.allowed_rel, self.allowed_rel_if_large])
             .integers([flushes, allows_saturation])
@@ -88,42 +103,42 @@ impl Points {
     }
 
     /// [`Self::accepts_outright`] in vectors, if the block has them.
-    pub(super) fn clear_outright(&self, block: &mut Block, suspects: &mut Mask) -> Option<()> {
+    pub(super) fn clear_outright(&self, block: &mut Block, suspects: &mut BitSet) -> Option<()> {
         block
             .has_lanes()
             .then(|| sweep!(block, f32, pairs => self.clear_outright_lanes(pairs, suspects)))
     }
 
     /// [`Self::makes_allowance`] in vectors.
-    pub(super) fn clear_allowed(&self, block: &mut Block, suspects: &mut Mask) {
+    pub(super) fn clear_allowed(&self, block: &mut Block, suspects: &mut BitSet) {
         if self.accepts_everything {
-            *suspects = Mask::default();
-        } else if self.operands.is_integer() || self.allowed_diff.max(self.allowed_rel) > NEVER {
+            *suspects = BitSet::default();
+        } else if self.conversion.is_integer() || self.allowed_diff.max(self.allowed_rel) > NEVER {
             sweep!(block, f32, pairs => self.clear_allowed_lanes(pairs, suspects));
         }
     }
 
     #[inline(always)]
-    fn clear_outright_lanes<S: Simd>(&self, pairs: Pairs<S, S::f32s>, suspects: &mut Mask) {
+    fn clear_outright_lanes<S: Simd>(&self, pairs: Pairs<S, S::f32s>, suspects: &mut BitSet) {
         let nans_ok = S::mask32s::splat(pairs.simd, self.nans_ok);
-        self.operands.specialised(
+        self.conversion.specialised(
             #[inline(always)]
-            |operands| {
+            |conversion| {
                 pairs.clear(
                     suspects,
                     #[inline(always)]
                     |a, e| {
-                        let lanes = operands.elements(a, e);
+                        let lanes = conversion.elements(a, e);
                         let size = lanes.exp.abs();
                         let error = size
                             .simd_gt(SMALL)
-                            .select(operands.flush_lanes(lanes.diff / size), lanes.diff);
-                        let excused = if operands.is_integer() {
-                            operands.exempt_lanes(&lanes)
+                            .select(conversion.flush_lanes(lanes.diff / size), lanes.diff);
+                        let excused = if conversion.is_integer() {
+                            conversion.exempt_lanes(&lanes)
                         } else {
                             nans_ok & lanes.exp.same_as(lanes.got)
                         };
-                        lanes.diff.simd_eq(0.0) | error.simd_le(operands.threshold) | excused
+                        lanes.diff.simd_eq(0.0) | error.simd_le(conversion.threshold) | excused
                     },
                 );
             },
@@ -131,19 +146,19 @@ impl Points {
     }
 
     #[inline(always)]
-    fn clear_allowed_lanes<S: Simd>(&self, pairs: Pairs<S, S::f32s>, suspects: &mut Mask) {
-        let operands = self.operands;
+    fn clear_allowed_lanes<S: Simd>(&self, pairs: Pairs<S, S::f32s>, suspects: &mut BitSet) {
+        let conversion = self.conversion;
         pairs.clear(
             suspects,
             #[inline(always)]
             |a, e| {
-                let lanes = operands.elements(a, e);
+                let lanes = conversion.elements(a, e);
                 let (raw, exp, got, rel) =
-                    (lanes.raw, lanes.exp, lanes.got, operands.rel_lanes(&lanes));
+                    (lanes.raw, lanes.exp, lanes.got, conversion.rel_lanes(&lanes));
                 let allowed = lanes.diff.simd_le(self.allowed_diff)
                     | rel.simd_le(self.allowed_rel)
                     | rel.simd_le(self.allowed_rel_if_large) & exp.abs().simd_gt(LARGE);
-                if !operands.is_integer() {
+                if !conversion.is_integer() {
                     return allowed;
                 }
                 let (low, high) = (raw.floor(), raw.ceil());
@@ -160,33 +175,41 @@ impl Points {
 }
 
 /// What is reported about all elements, accepted or not. The maxima pass over NaN.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub(super) struct Seen {
     zeros: u64,
     max_diff: f32,
     max_rel: f32,
+    /// The largest of what is held to the threshold.
+    pub max_error: f32,
 }
-
-wire! { Seen { zeros, max_diff, max_rel } }
 
 impl From<&Judgement> for Seen {
     fn from(total: &Judgement) -> Self {
-        let ([zeros, ..], [max_diff, max_rel, ..]) = (total.sums, total.maxima.map(|x| x as f32));
-        Self { zeros: zeros as u64, max_diff, max_rel }
+        let ([zeros, ..], [max_diff, max_rel, max_error, ..]) =
+            (total.sums, total.maxima.map(|x| x as f32));
+        Self { zeros: zeros as u64, max_diff, max_rel, max_error }
     }
 }
 
 impl Seen {
-    pub(super) fn of(block: &mut Block, operands: &Operands) -> Self {
+    pub(super) fn of(block: &mut Block, conversion: &Conversion) -> Self {
         if block.has_lanes() {
-            let seen = sweep!(block, f32, pairs => operands.specialised(#[inline(always)] |operands| Self::of_lanes(pairs, operands)));
-            return Self { zeros: seen.zeros - block.padding() as u64, ..seen };
+            let seen = sweep!(block, f32, pairs => conversion.specialised(#[inline(always)] |conversion| Self::of_lanes(pairs, conversion)));
+            let blanks = block.padding() + block.len() - block.compared();
+            return Self { zeros: seen.zeros - blanks as u64, ..seen };
         }
         let mut seen = Self::default();
-        for OnednnElement { got, diff, rel, .. } in
-            block.all_values().map(|(a, e)| operands.element(0, a, e))
+        for OnednnElement { exp, got, diff, rel, .. } in
+            block.selected_values().map(|(a, e)| conversion.element(0, a, e))
         {
-            seen.merge(&Self { zeros: u64::from(got == 0.0), max_diff: diff, max_rel: rel });
+            let max_error = if exp.abs() > SMALL { rel } else { diff };
+            seen.merge(&Self {
+                zeros: u64::from(got == 0.0),
+                max_diff: diff,
+                max_rel: rel,
+                max_error,
+            });
         }
         seen
     }
@@ -194,23 +217,27 @@ impl Seen {
     #[inline(always)]
     fn of_lanes<S: Simd, V: Lanes<S, Element = f32>>(
         pairs: Pairs<S, V>,
-        operands: Operands,
+        conversion: Conversion,
     ) -> Self {
         let mut zeros = Counter::<S, V>::new(pairs.simd);
-        let [mut max_diff, mut max_rel] = [V::all(pairs.simd, 0.0); 2];
+        let [mut max_diff, mut max_rel, mut max_error] = [V::all(pairs.simd, 0.0); 3];
         pairs.for_each(
             #[inline(always)]
             |a, e| {
-                let lanes = operands.elements(a, e);
+                let lanes = conversion.elements(a, e);
                 zeros.add(lanes.got.simd_eq(0.0));
                 max_diff = max_diff.raised_to(lanes.diff);
-                max_rel = max_rel.raised_to(operands.rel_lanes(&lanes));
+                let rel = conversion.rel_lanes(&lanes);
+                max_rel = max_rel.raised_to(rel);
+                max_error =
+                    max_error.raised_to(lanes.exp.abs().simd_gt(SMALL).select(rel, lanes.diff));
             },
         );
         Self {
             zeros: zeros.total(),
             max_diff: max_diff.reduce_max(),
             max_rel: max_rel.reduce_max(),
+            max_error: max_error.reduce_max(),
         }
     }
 
@@ -218,26 +245,27 @@ impl Seen {
         self.zeros += other.zeros;
         self.max_diff = self.max_diff.max(other.max_diff);
         self.max_rel = self.max_rel.max(other.max_rel);
+        self.max_error = self.max_error.max(other.max_error);
     }
 
     pub(super) fn describe(
         &self,
         params: &Onednn,
-        operands: &Operands,
+        conversion: &Conversion,
         evidence: &Evidence,
         report: &mut CriterionReport,
     ) {
-        let total = evidence.pair.len();
+        let total = evidence.compared;
         let share = 100.0 * self.zeros as f32 / total as f32;
         let limit = match params.zero_trust_percent as f32 {
-            30.0 if operands.dtype == DType::U8 || params.has_nonnegative_post_op => 65.0,
+            30.0 if conversion.dtype == DType::U8 || params.has_nonnegative_post_op => 65.0,
             given => given,
         };
-        let error = |(flat, a, e)| {
-            let OnednnElement { raw, exp, got, diff, rel, .. } = operands.element(flat, a, e);
+        let error = |Entry { index: flat, actual: a, expected: e, .. }| {
+            let OnednnElement { raw, exp, got, diff, rel, .. } = conversion.element(flat, a, e);
             let place = Fields::default()
                 .with("flat_index", flat)
-                .with("index", evidence.pair.actual.unravel(flat));
+                .with("index", evidence.pair.unravel(flat));
             place
                 .with("raw", raw)
                 .with("exp", exp)
@@ -255,7 +283,12 @@ impl Seen {
             .with("max_rel_diff", self.max_rel)
             .with(
                 "first_mismatches",
-                evidence.pair.gather(evidence.first_rejected).map(error).collect::<Vec<_>>(),
+                evidence
+                    .pair
+                    .gather(evidence.first_rejected)
+                    .into_iter()
+                    .map(error)
+                    .collect::<Vec<_>>(),
             );
 
         if !report.passed {
@@ -264,8 +297,7 @@ impl Seen {
                 .notes
                 .push(format!("over all elements, max_diff is {diff} and max_rel_diff is {rel}"));
         } else if total >= 10 && share > limit {
-            let (zeros, total, share) =
-                (Count(self.zeros), Count(total as u64), Brief(share.into(), 4));
+            let (zeros, total, share) = (Count(self.zeros), Count(total), Brief(share.into(), 4));
             let label =
                 params.label.as_ref().map(|label| format!("[{label}] ")).unwrap_or_default();
             let message = format!(

@@ -1,18 +1,18 @@
-//! The pass that takes a census of every element.
+//! The pass that counts the wrong elements along each axis.
 
 use std::ops::{ControlFlow, Range};
 
+use serde::{Deserialize, Serialize};
+
 use super::{
-    super::subject::Subject,
-    Test,
-    census::{Census, FOLD, Profile, joined},
+    super::{input::DiagnosisInput, sample::Sample},
+    Wrongness,
+    axis_counts::{AxisCounts, FOLD, Profile, joined},
 };
 use crate::{
-    Result,
-    cluster::{Assignment, Errand, Kind},
+    dispatch::{Pass, RemotePass, Task, sent_as_it_is},
     scan::{Block, Fold},
-    simd::{BLOCK, GROUP, Mask, dispatch, inlined},
-    wire::{Wire, wire},
+    simd::{BLOCK, BitSet, GROUP, dispatch, inlined},
 };
 
 /// The last axes are counted together, as rows of at least this many elements. Short rows are
@@ -21,24 +21,35 @@ const fn min_row_len(len: usize) -> usize {
     if len <= 1 << 21 { 8 } else { 64 }
 }
 
-pub(super) fn count(subject: &Subject, test: Test) -> Census {
-    let split = (0..subject.rank())
-        .rfind(|&axis| subject.shape[axis] * subject.strides[axis] >= min_row_len(subject.len))
-        .unwrap_or(0);
-    let scan = Scan { subject, test, split };
-    scan.conclude(match subject.draft {
-        Some(draft) => draft.scan_with(subject.pair, &scan),
-        None => subject.pair.scan_anywhere(&scan),
+/// `wrong` are the sample's wrong elements, of which there must be one.
+pub(super) fn axis_counts(sample: &Sample, wrong: &[usize], test: Wrongness) -> AxisCounts {
+    let input = sample.input;
+    if sample.points.len() == input.len {
+        return AxisCounts::of_indices(input, wrong);
+    }
+    // Complex numbers have no vector form, and a device's elements are not ours to scan.
+    if input.pair.is_remote() && !input.pair.is_distributed() || input.parts > 1 {
+        return AxisCounts::of_lines(input, wrong, test);
+    }
+    count(input, test)
+}
+
+fn count(input: &DiagnosisInput, test: Wrongness) -> AxisCounts {
+    let scan = Scan::new(input, test);
+    scan.conclude(match input.picture {
+        Some(picture) => picture.scan_with(input.pair, &scan),
+        None => input.pair.run(&scan),
     })
 }
 
 /// Counts over the whole tensor, as a matrix whose rows take in the axes from `split` on.
 struct Scan<'a> {
-    subject: &'a Subject<'a>,
-    test: Test,
+    input: &'a DiagnosisInput<'a>,
+    test: Wrongness,
     split: usize,
 }
 
+#[derive(Serialize, Deserialize)]
 struct Tally {
     /// Of the axes before the split.
     outer: Vec<Profile>,
@@ -47,13 +58,17 @@ struct Tally {
     span: Range<usize>,
 }
 
-wire! { Tally { outer, columns, span } }
+impl<'a> Scan<'a> {
+    fn new(input: &'a DiagnosisInput<'a>, test: Wrongness) -> Self {
+        let is_long =
+            |&axis: &usize| input.shape[axis] * input.strides[axis] >= min_row_len(input.len);
+        Self { input, test, split: (0..input.rank()).rfind(is_long).unwrap_or(0) }
+    }
 
-impl Scan<'_> {
     /// `wrong` is for the `len` elements from `start` on.
     #[inline(always)]
-    fn add_wrong(&self, tally: &mut Tally, start: usize, len: usize, wrong: &Mask) {
-        let Subject { shape, strides, .. } = self.subject;
+    fn add_wrong(&self, tally: &mut Tally, start: usize, len: usize, wrong: &BitSet) {
+        let DiagnosisInput { shape, strides, .. } = self.input;
         let (row_len, width) =
             (shape[self.split] * strides[self.split], tally.columns.counts.len());
         let (mut column, mut folded) = (start % row_len, start % row_len % width);
@@ -82,7 +97,7 @@ impl Scan<'_> {
         tally.columns.widen(low[1]..high[1] + 1);
         for (axis, profile) in tally.outer.iter_mut().enumerate() {
             let (rows_each, mut rows) = (strides[axis] / row_len, &by_row[..=row]);
-            let mut index = self.subject.coordinate(start, axis);
+            let mut index = self.input.coordinate(start, axis);
             let mut left = rows_each - start / row_len % rows_each;
             while !rows.is_empty() {
                 let own;
@@ -95,30 +110,30 @@ impl Scan<'_> {
         }
     }
 
-    fn conclude(&self, tally: Option<Tally>) -> Census {
-        let subject = self.subject;
+    fn conclude(&self, tally: Option<Tally>) -> AxisCounts {
+        let input = self.input;
         let Tally { outer: mut profiles, columns, span } = tally.unwrap_or_else(|| self.blank());
-        for axis in self.split..subject.rank() {
-            let mut profile = Profile::blank(subject.shape[axis].min(self.fold()));
+        for axis in self.split..input.rank() {
+            let mut profile = Profile::blank(input.shape[axis].min(self.fold()));
             for (column, &count) in columns.counts.iter().enumerate().filter(|(_, n)| **n > 0) {
-                profile.add(subject.coordinate(column, axis), count);
+                profile.add(input.coordinate(column, axis), count);
             }
             if axis == self.split {
-                let stride = subject.strides[axis];
+                let stride = input.strides[axis];
                 profile.span = columns.span.start / stride..columns.span.end.div_ceil(stride);
             }
             profiles.push(profile);
         }
-        Census { profiles, span, complete: true }
+        AxisCounts { profiles, span, complete: true }
     }
 
     /// Of the axis at the split, so that a row's counts take no more room than a long axis's.
     fn fold(&self) -> usize {
-        FOLD / self.subject.strides[self.split].next_power_of_two()
+        FOLD / self.input.strides[self.split].next_power_of_two()
     }
 
     fn blank(&self) -> Tally {
-        let Subject { shape, strides, .. } = self.subject;
+        let DiagnosisInput { shape, strides, .. } = self.input;
         let width = shape[self.split].min(self.fold()) * strides[self.split];
         Tally {
             outer: shape[..self.split].iter().map(|&extent| Profile::blank(extent)).collect(),
@@ -130,7 +145,7 @@ impl Scan<'_> {
 
 /// From 1 to 64 bits of a mask.
 #[inline(always)]
-fn bits_of(mask: &Mask, start: usize, len: usize) -> u64 {
+fn bits_of(mask: &BitSet, start: usize, len: usize) -> u64 {
     let word = |k: usize| u128::from(mask.words.get(start / GROUP + k).copied().unwrap_or(0));
     ((word(1) << GROUP | word(0)) >> (start % GROUP)) as u64 & u64::MAX >> (GROUP - len)
 }
@@ -165,7 +180,7 @@ impl Fold for Scan<'_> {
     }
 
     fn add(&self, tally: &mut Self::Summary, block: &mut Block) -> ControlFlow<()> {
-        let wrong = self.test.flag(self.subject, block);
+        let wrong = self.test.flag(self.input, block);
         if wrong.any() {
             let tally = tally.get_or_insert_with(|| self.blank());
             dispatch!(block.cpu(), _simd => self.add_wrong(tally, block.start(), block.len(), &wrong));
@@ -186,31 +201,29 @@ impl Fold for Scan<'_> {
     }
 }
 
-impl Errand for Scan<'_> {
-    const KIND: Kind = Kind::Census;
+impl Pass for Scan<'_> {
     const ROUNDS: bool = false;
 
-    fn brief(&self) -> impl Wire {
-        let beyond = match self.test {
-            Test::Beyond { rtol, atol, fill } => Some(([rtol, atol], fill)),
-            Test::NonFinite => None,
-        };
-        (beyond, (self.split, self.subject.mask_ceiling))
+    sent_as_it_is!();
+
+    fn remote(&self) -> RemotePass<impl Serialize> {
+        RemotePass::<()>::AxisCounts { wrongness: self.test, mask_ceiling: self.input.mask_ceiling }
     }
 }
 
-pub(crate) fn serve_census(assignment: &Assignment) -> Result<Vec<u8>> {
-    let (beyond, (split, mask_ceiling)): (Option<([f64; 2], _)>, _) = assignment.brief()?;
-    let test =
-        beyond.map_or(Test::NonFinite, |([rtol, atol], fill)| Test::Beyond { rtol, atol, fill });
-    let subject = &Subject { mask_ceiling, ..Subject::new(assignment.pair) };
-    assignment.answer(&Scan { subject, test, split })
+pub(crate) fn count_on_worker(task: &Task, test: Wrongness, mask_ceiling: f64) -> Vec<u8> {
+    task.run(&Scan::new(&DiagnosisInput { mask_ceiling, ..DiagnosisInput::new(task.pair) }, test))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{Comparison, TensorView, Tier, scan::Pair};
+    use crate::{
+        Operands, TensorView, Tier,
+        hooks::Hooks,
+        options::Options,
+        scan::{Failure, Pair},
+    };
 
     #[test]
     fn the_pass_counts_as_a_plain_loop_does() {
@@ -218,7 +231,7 @@ mod tests {
         let shapes: [&[usize]; 5] =
             [&[300_001], &[3, 5, 333, 64], &[131, 2111], &[9001, 3], &[7, 301, 9]];
         let values = [0.0, 1.0, 2.0, -1e9, -2e9, f32::INFINITY, f32::NAN];
-        let beyond = |fill| Test::Beyond { rtol: 0.125, atol: 0.25, fill };
+        let beyond = |fill| Wrongness::Beyond { rtol: 0.125, atol: 0.25, fill };
         for shape in shapes {
             let len: usize = shape.iter().product();
             let expected = Vec::from_iter((0..len).map(|_| random.choice(values).unwrap()));
@@ -227,14 +240,14 @@ mod tests {
             let [actual, expected] =
                 &[&actual, &expected].map(|x| TensorView::from_slice(x, shape).unwrap());
             let check = |pair: &Pair| {
-                let subject = &Subject { mask_ceiling: -5000.0, ..Subject::new(pair) };
+                let input = &DiagnosisInput { mask_ceiling: -5000.0, ..DiagnosisInput::new(pair) };
                 let value = |view: &TensorView, k| view.value(k).real();
-                for test in [beyond(None), beyond(Some(0.0)), Test::NonFinite] {
+                for test in [beyond(None), beyond(Some(0.0)), Wrongness::NonFinite] {
                     let holds =
-                        |&k: &_| test.holds_for(subject, value(actual, k), value(expected, k));
+                        |&k: &_| test.holds_for(input, value(actual, k), value(expected, k));
                     let plain =
-                        Census::of_indices(subject, &Vec::from_iter((0..len).filter(holds)));
-                    let fast = count(subject, test);
+                        AxisCounts::of_indices(input, &Vec::from_iter((0..len).filter(holds)));
+                    let fast = count(input, test);
                     assert_eq!(fast.span, plain.span, "{shape:?}");
                     for (fast, plain) in fast.profiles.iter().zip(&plain.profiles) {
                         assert!(
@@ -246,9 +259,13 @@ mod tests {
                 Ok(())
             };
             for tier in Tier::available() {
-                Comparison::new()
-                    .tier(tier)
-                    .run(|hardware| check(&Pair { actual, expected, hardware }))
+                let (options, failure) =
+                    (Options { tier: Some(tier), ..Options::default() }, Failure::default());
+                let operands = Operands::of(actual, expected);
+                Hooks::default()
+                    .with_hardware(&options, |hardware| {
+                        check(&Pair::new(operands, hardware, &failure))
+                    })
                     .unwrap();
             }
         }

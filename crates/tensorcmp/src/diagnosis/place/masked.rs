@@ -5,8 +5,8 @@ use std::ops::RangeInclusive;
 use super::{
     super::{
         cause::{Cause, percent},
+        input::DiagnosisInput,
         sample::{Point, Sample},
-        subject::Subject,
     },
     diagonal_of, matrix_of, rows_on,
 };
@@ -29,8 +29,8 @@ enum Masked {
 }
 
 impl Masked {
-    fn at(subject: &Subject, a: f64, e: f64) -> Self {
-        match [a, e].map(|x| subject.is_mask(x)) {
+    fn at(input: &DiagnosisInput, a: f64, e: f64) -> Self {
+        match [a, e].map(|x| input.is_mask(x)) {
             [true, true] => Self::Both,
             // A large value that is merely a little off is no mask, and a score is finite.
             [true, false] if e > a / 2.0 && e.is_finite() => Self::Only(0),
@@ -39,13 +39,13 @@ impl Masked {
         }
     }
 
-    fn of(subject: &Subject, point: &Point) -> Self {
-        Self::at(subject, point.a, point.e)
+    fn of(input: &DiagnosisInput, point: &Point) -> Self {
+        Self::at(input, point.a, point.e)
     }
 }
 
-pub(crate) fn is_one_sided(subject: &Subject, point: &Point) -> bool {
-    matches!(Masked::of(subject, point), Masked::Only(_))
+pub(crate) fn is_one_sided(input: &DiagnosisInput, point: &Point) -> bool {
+    matches!(Masked::of(input, point), Masked::Only(_))
 }
 
 /// Diagonals, by their column less their row, on which only one side is masked.
@@ -56,13 +56,13 @@ struct Band {
 
 /// A causal mask or a sliding window that is missing, flipped or misplaced.
 pub(crate) fn on_diagonals(sample: &Sample) -> Option<Cause> {
-    let subject = sample.subject;
-    if subject.rank() < 2 || subject.parts > 1 || !has_masks(sample) {
+    let input = sample.input;
+    if input.rank() < 2 || input.parts > 1 || !has_masks(sample) {
         return None;
     }
-    let [rows, columns] = matrix_of(subject);
-    let corners = corners_of(subject);
-    let state = |point: &Point| (diagonal_of(subject, point.index), Masked::of(subject, point));
+    let [rows, columns] = matrix_of(input);
+    let corners = corners_of(input);
+    let state = |point: &Point| (diagonal_of(input, point.index), Masked::of(input, point));
     let mut seen: Vec<_> = sample.points.iter().map(state).collect();
     // Padding masks both sides on any diagonal, which tells nothing.
     seen.retain(|(_, masked)| *masked != Masked::Both);
@@ -80,7 +80,7 @@ pub(crate) fn on_diagonals(sample: &Sample) -> Option<Cause> {
         let before = k.checked_sub(1).map_or(corners[0], |k| runs[k][runs[k].len() - 1].0);
         let after = runs.get(k + 1).map_or(corners[1], |next| next[0].0);
         let [first, last] = [(run[0].0, before), (run[run.len() - 1].0, after)]
-            .map(|(inside, limit)| edge(subject, side, inside, limit));
+            .map(|(inside, limit)| edge(input, side, inside, limit));
         // Padding may hide the corner of a triangle.
         let is_open = |run: usize| k == run && shared.is_empty() && first < last;
         let first = if is_open(0) { corners[0] } else { first };
@@ -88,7 +88,7 @@ pub(crate) fn on_diagonals(sample: &Sample) -> Option<Cause> {
         bands.push(Band { side, diagonals: first..=last });
     }
     let holds =
-        |band: &Band| !shared.iter().any(|own| band.diagonals.contains(own)) && band.holds(subject);
+        |band: &Band| !shared.iter().any(|own| band.diagonals.contains(own)) && band.holds(input);
     if bands.len() > 2 || !bands.iter().all(holds) {
         return None;
     }
@@ -97,7 +97,7 @@ pub(crate) fn on_diagonals(sample: &Sample) -> Option<Cause> {
 }
 
 fn describe(sample: &Sample, bands: &[Band], both_have_masks: bool) -> Option<Cause> {
-    let corners = corners_of(sample.subject);
+    let corners = corners_of(sample.input);
     let to_corner = |band: &Band| corners.map(|corner| band.diagonals.contains(&corner));
     let is_triangle = |band: &Band| to_corner(band).contains(&true);
     let meaning = match bands {
@@ -144,13 +144,13 @@ pub(crate) fn anywhere(sample: &Sample) -> Option<Cause> {
     let meaning = if counts[0] == 0 { "a mask was not applied" } else { "the masks differ" };
     let words = shares(sample, "the tensor").filter(|_| counts[0] + counts[1] >= 16)?;
     Some(conclude(sample, format!("{words}: {meaning}")))
-        .filter(|cause| cause.fit.freedom >= 16.0 && cause.fit.left <= sample.grain().rounding)
+        .filter(|cause| cause.fit.freedom >= 16.0 && cause.fit.left <= sample.model().rounding)
 }
 
 /// How much of a sample, which stands for `whole`, has a mask on one side only.
 pub(super) fn shares(sample: &Sample, whole: &str) -> Option<String> {
     let words = |side: usize| {
-        let share = only(sample, side).count() as f64 / sample.points.len() as f64;
+        let share = only(sample, side).count() as f64 / sample.selected().count() as f64;
         (share > 0.0).then(|| format!("{} in {} of {whole}", one_sided(side), percent(share)))
     };
     has_masks(sample)
@@ -158,8 +158,8 @@ pub(super) fn shares(sample: &Sample, whole: &str) -> Option<String> {
 }
 
 /// The lowest diagonal and the highest.
-fn corners_of(subject: &Subject) -> [isize; 2] {
-    let [rows, columns] = matrix_of(subject);
+fn corners_of(input: &DiagnosisInput) -> [isize; 2] {
+    let [rows, columns] = matrix_of(input);
     [1 - rows as isize, columns as isize - 1]
 }
 
@@ -168,16 +168,16 @@ fn one_sided(side: usize) -> String {
 }
 
 fn conclude(sample: &Sample, mut text: String) -> Cause {
-    let subject = sample.subject;
-    let complete = sample.points.len() == subject.len;
+    let input = sample.input;
+    let complete = sample.points.len() == input.len;
     text += if complete { "" } else { ", judging by a sample" };
-    let rest = sample.fit(|_, p| (p.live && !is_one_sided(subject, p)).then_some(p.e));
+    let rest = sample.fit(|_, p| (p.live && !is_one_sided(input, p)).then_some(p.e));
     Cause::new("region", text, rest).with("complete", complete)
 }
 
 /// The values of a side where it alone is masked.
 fn only(sample: &Sample, side: usize) -> impl Iterator<Item = f64> {
-    let is_own = move |point: &&Point| Masked::of(sample.subject, point) == Masked::Only(side);
+    let is_own = move |point: &&Point| Masked::of(sample.input, point) == Masked::Only(side);
     sample.points.iter().filter(is_own).map(move |point| [point.a, point.e][side])
 }
 
@@ -191,40 +191,40 @@ fn has_masks(sample: &Sample) -> bool {
 
 /// The diagonals of some elements that both sides mask, and not as a whole row or column of padding.
 fn shared_masks(sample: &Sample) -> Vec<isize> {
-    let (subject, [rows, columns]) = (sample.subject, matrix_of(sample.subject));
+    let (input, [rows, columns]) = (sample.input, matrix_of(sample.input));
     let both: Vec<_> =
-        sample.points.iter().filter(|p| Masked::of(subject, p) == Masked::Both).collect();
+        sample.points.iter().filter(|p| Masked::of(input, p) == Masked::Both).collect();
     let chosen: Vec<_> =
         spread(both.len(), PROBES / 4, 0).into_iter().map(|k| both[k].index).collect();
     let ends = |&index: &usize| {
         let (left, top) = (index - index % columns, index - index / columns % rows * columns);
         [left, left + columns - 1, top, top + (rows - 1) * columns]
     };
-    let found = read_at(subject, &Vec::from_iter(chosen.iter().flat_map(ends)));
+    let found = read_at(input, &Vec::from_iter(chosen.iter().flat_map(ends)));
     let is_padding = |ends: &[Masked]| ends.chunks(2).any(|line| line == [Masked::Both; 2]);
     let unpadded = chosen.into_iter().zip(found.chunks(4)).filter(|(_, ends)| !is_padding(ends));
-    unpadded.map(|(index, _)| diagonal_of(subject, index)).collect()
+    unpadded.map(|(index, _)| diagonal_of(input, index)).collect()
 }
 
-fn read_at(subject: &Subject, indices: &[usize]) -> Vec<Masked> {
-    let pairs = subject.actual(indices).into_iter().zip(subject.expected(indices));
-    pairs.map(|(a, e)| Masked::at(subject, a, e)).collect()
+fn read_at(input: &DiagnosisInput, indices: &[usize]) -> Vec<Masked> {
+    let pairs = input.actual(indices).into_iter().zip(input.expected(indices));
+    pairs.map(|(a, e)| Masked::at(input, a, e)).collect()
 }
 
 /// What is masked at one element of each of some diagonals, in any row of any matrix.
-fn read(subject: &Subject, diagonals: &[isize]) -> Vec<Masked> {
-    let [rows, columns] = matrix_of(subject);
+fn read(input: &DiagnosisInput, diagonals: &[isize]) -> Vec<Masked> {
+    let [rows, columns] = matrix_of(input);
     let index = |(k, &diagonal): (usize, &isize)| {
-        let (on, draw) = (rows_on(subject, diagonal), scramble(k) as usize);
+        let (on, draw) = (rows_on(input, diagonal), scramble(k) as usize);
         let (matrix, row) =
-            (draw / on.len() % (subject.len / (rows * columns)), on.start + draw % on.len());
+            (draw / on.len() % (input.len / (rows * columns)), on.start + draw % on.len());
         (matrix * rows + row) * columns + row.wrapping_add_signed(diagonal)
     };
-    read_at(subject, &Vec::from_iter(diagonals.iter().enumerate().map(index)))
+    read_at(input, &Vec::from_iter(diagonals.iter().enumerate().map(index)))
 }
 
 /// The diagonal nearest to `limit` on which only `side` is masked, as it is on `inside`.
-fn edge(subject: &Subject, side: usize, mut inside: isize, limit: isize) -> isize {
+fn edge(input: &DiagnosisInput, side: usize, mut inside: isize, limit: isize) -> isize {
     /// An element may be padding, so each diagonal gets several.
     const EACH: usize = 8;
     let (direction, mut reach) = ((limit - inside).signum(), inside.abs_diff(limit));
@@ -232,7 +232,7 @@ fn edge(subject: &Subject, side: usize, mut inside: isize, limit: isize) -> isiz
         let steps = spread(reach, PROBES, 0).into_iter();
         let diagonals: Vec<_> =
             steps.flat_map(|step| [inside + direction * (step as isize + 1); EACH]).collect();
-        let last = read(subject, &diagonals).iter().rposition(|&own| own == Masked::Only(side));
+        let last = read(input, &diagonals).iter().rposition(|&own| own == Masked::Only(side));
         inside = last.map_or(inside, |k| diagonals[k]);
         if reach <= PROBES {
             return inside;
@@ -243,13 +243,13 @@ fn edge(subject: &Subject, side: usize, mut inside: isize, limit: isize) -> isiz
 
 impl Band {
     /// Whether fresh elements from all over it bear it out.
-    fn holds(&self, subject: &Subject) -> bool {
+    fn holds(&self, input: &DiagnosisInput) -> bool {
         let (first, last) = self.diagonals.clone().into_inner();
         let diagonal = |k: usize| first + (k * (first.abs_diff(last) + 1) / PROBES) as isize;
-        let found = read(subject, &Vec::from_iter((0..PROBES).map(diagonal)));
+        let found = read(input, &Vec::from_iter((0..PROBES).map(diagonal)));
         let count = |masked| found.iter().filter(|&&own| own == masked).count();
         let own = count(Masked::Only(self.side));
-        rows_on(subject, 0.clamp(first, last)).len() >= 3
+        rows_on(input, 0.clamp(first, last)).len() >= 3
             && own * 32 >= PROBES
             && own + count(Masked::Both) == PROBES
     }

@@ -5,7 +5,7 @@ use super::{
         cause::{Cause, figure},
         sample::{Point, Sample},
     },
-    Place, Test, locate,
+    Place, Wrongness, locate,
     unwritten::is_tail,
     words::Tiling,
 };
@@ -13,8 +13,8 @@ use crate::{DType, NonFinite, report::Count};
 
 /// For NaNs and infinities that the other side does not share.
 pub(crate) fn find(sample: &Sample, counts: &NonFinite) -> Cause {
-    let subject = sample.subject;
-    let is_stray = |point: &Point| Test::NonFinite.holds(subject, point);
+    let input = sample.input;
+    let is_stray = |point: &Point| Wrongness::NonFinite.holds(input, point);
     let strays: Vec<_> = sample.points.iter().filter(|point| is_stray(point)).collect();
     let in_actual = strays.iter().filter(|point| !point.a.is_finite()).count() * 2 >= strays.len();
     let (side, other) = if in_actual { ("actual", "expected") } else { ("expected", "actual") };
@@ -29,29 +29,29 @@ pub(crate) fn find(sample: &Sample, counts: &NonFinite) -> Cause {
 
     let is_full = |place: &Place, inside: &Sample| {
         let strays = inside.points.iter().filter(|point| is_stray(point)).count();
-        strays * 10 >= (strays + inside.live().count()) * 9 && !place.is_scattered(subject)
+        strays * 10 >= (strays + inside.live().count()) * 9 && !place.is_scattered(input)
     };
-    let found = locate(sample, is_stray, Test::NonFinite, is_full);
+    let found = locate(sample, is_stray, Wrongness::NonFinite, is_full);
     let place = match (&found, strays.first()) {
         (Some(found), _) => format!(", namely {}", found.words()),
         (None, Some(point)) => {
-            format!(", such as {:?}", subject.pair.actual.unravel(point.index / subject.parts))
+            format!(", such as {:?}", input.pair.unravel(point.index / input.parts))
         }
         (None, None) => String::new(),
     };
 
-    let dtype = subject.pair.dtypes()[usize::from(!in_actual)];
+    let dtype = input.pair.dtypes()[usize::from(!in_actual)];
     let overflow = overflow(sample, &sides, dtype, other);
     let all = |holds: fn(f64, f64) -> bool| sides.iter().all(|&(own, other)| holds(own, other));
-    let tiling = found.as_ref().and_then(|found| found.place.tiling(subject));
+    let tiling = found.as_ref().and_then(|found| found.place.tiling(input));
     let is_poison = in_actual
         && kind == "NaN"
         && found.as_ref().is_some_and(|found| {
             matches!(tiling, Some(Tiling::Partial(_)))
-                || is_tail(found) && found.place.share(subject) < 1.0
+                || is_tail(found) && found.place.share(input) < 1.0
         });
     let meaning = match &overflow {
-        _ if kind == "-Inf" && sides.iter().all(|&(_, other)| subject.is_mask(other)) => {
+        _ if kind == "-Inf" && sides.iter().all(|&(_, other)| input.is_mask(other)) => {
             format!(
                 ": {other} has a finite mask there, so the two only spell their masks differently"
             )
@@ -100,10 +100,10 @@ fn overflow(sample: &Sample, sides: &[(f64, f64)], dtype: DType, other: &str) ->
     if least >= 0.98 * largest_of(dtype) {
         return Some(format!("{other} is {size} or more there, which overflows {dtype} at {top}"));
     }
-    let plain = sample.live().filter(|point| !sample.subject.is_mask(point.e));
+    let plain = sample.live().filter(|point| !sample.input.is_mask(point.e));
     let (above, all) =
         plain.fold((0, 0), |(n, all), p| (n + usize::from(p.e.abs() > 1.02 * least), all + 1));
-    if above > 0 || all < 16 || least <= 2.0 * sample.subject.scale {
+    if above > 0 || all < 16 || least <= 2.0 * sample.input.scale {
         return None;
     }
     Some(match least / largest_of(DType::F16) {

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::census::Profile;
+use super::axis_counts::Profile;
 
 /// Where the wrong indices have this many wrong elements each, one with none is no accident.
 const SURE_COUNT: u32 = 8;

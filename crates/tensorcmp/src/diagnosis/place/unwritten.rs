@@ -3,51 +3,50 @@
 use super::{
     super::{
         cause::{Cause, percent},
+        input::median,
         sample::{Point, Sample},
-        subject::median,
     },
-    Located, Place, Span, Test, locate,
+    Located, Place, Span, Wrongness, locate,
     words::Tiling,
 };
 use crate::{TensorReport, report::Shown};
 
 pub(crate) fn find<'a>(sample: &Sample<'a>, fill: f64) -> Option<(Located<'a>, Cause)> {
-    let (subject, grain) = (sample.subject, sample.grain());
-    let atol = grain.limit * subject.scale / 64.0 + 2.0 * grain.slack;
-    let test = Test::Beyond { rtol: grain.limit.min(0.5), atol, fill: Some(fill) };
-    let is_wrong = |point: &Point| test.holds(subject, point);
-    let is_filled = |p: &Point| p.a == fill || subject.is_mask(p.a) && subject.is_mask(p.e);
+    let (input, model) = (sample.input, sample.model());
+    let atol = model.limit * input.scale / 64.0 + 2.0 * model.slack;
+    let test = Wrongness::Beyond { rtol: model.limit.min(0.5), atol, fill: Some(fill) };
+    let is_wrong = |point: &Point| test.holds(input, point);
+    let is_filled = |p: &Point| p.a == fill || input.is_mask(p.a) && input.is_mask(p.e);
     let confirms = |place: &Place, inside: &Sample| {
         let wrong: Vec<_> = inside.points.iter().filter(|point| is_wrong(point)).collect();
         // Equal values can be right ones that share a fault. A lone zero is a sign only at the end.
         let telling = match fill {
-            0.0 => wrong.len() > 1 || subject.len >= 8 && place.contains(subject, subject.len - 1),
+            0.0 => wrong.len() > 1 || input.len >= 8 && place.contains(input, input.len - 1),
             _ => wrong.len() > 2 && wrong.iter().any(|point| point.e != wrong[0].e),
         };
         let is_unlikely =
-            matches!(place, Place::Diagonal(_)) || place.is_scattered(subject) && wrong.len() < 64;
+            matches!(place, Place::Diagonal(_)) || place.is_scattered(input) && wrong.len() < 64;
 
-        telling && !is_unlikely && inside.points.iter().all(is_filled)
+        telling && !is_unlikely && inside.selected().all(is_filled)
     };
     let mut found = locate(sample, is_wrong, test, confirms)?;
     found.widen(|place, inside| {
-        let mut others = sample.points.iter().filter(|point| point.a != fill);
-        inside.points.iter().all(|point| point.a == fill)
-            && !others.any(|point| place.contains(subject, point.index))
+        let mut others = sample.selected().filter(|point| point.a != fill);
+        inside.selected().all(|point| point.a == fill)
+            && !others.any(|point| place.contains(input, point.index))
     });
-    let rest = sample.without(|point| found.place.contains(subject, point.index)).as_is();
+    let rest = sample.without(|point| found.place.contains(input, point.index)).as_is();
 
     let value = name_of(fill, sample);
-    let is_plain =
-        found.place.is_periodic() || [1, subject.len].contains(&found.place.len(subject));
+    let is_plain = found.place.is_periodic() || [1, input.len].contains(&found.place.len(input));
     let all = if is_plain { "" } else { "all " };
-    let meaning = match found.place.tiling(subject) {
-        _ if found.place.len(subject) == subject.len => "nothing was written".into(),
+    let meaning = match found.place.tiling(input) {
+        _ if found.place.len(input) == input.len => "nothing was written".into(),
         Some(tiling @ Tiling::Partial(_)) => format!("{} was not written", tiling.words()),
         _ if is_tail(&found) => "the writing stopped early".into(),
         Some(tiling) => format!("a part {} was not written", tiling.words()),
         // The fault that is elsewhere too may be what gives these elements their value.
-        None if rest.left > grain.rounding => "that part may not have been written".into(),
+        None if rest.left > model.rounding => "that part may not have been written".into(),
         None => "that part was not written".to_string(),
     };
     let text = format!("{} {} {all}{value} in actual: {meaning}", found.words(), found.verb());
@@ -57,7 +56,8 @@ pub(crate) fn find<'a>(sample: &Sample<'a>, fill: f64) -> Option<(Located<'a>, C
 
 /// One value throughout, that is too near to expected's to stand out as a fill.
 pub(crate) fn find_constant(sample: &Sample, report: &TensorReport) -> Option<Cause> {
-    let (points, fill) = (&sample.points, sample.points[0].a);
+    let points: Vec<_> = sample.selected().collect();
+    let fill = points.first()?.a;
     let is_constant = report.metrics?.pearson.is_none()
         && !report.non_finite?.any()
         && points.iter().all(|point| point.a == fill);
@@ -69,14 +69,14 @@ pub(crate) fn find_constant(sample: &Sample, report: &TensorReport) -> Option<Ca
         name_of(fill, sample)
     );
     let cause = Cause::new("unwritten", text, sample.without(|_| true).as_is());
-    (fit.before > sample.grain().rounding).then(|| cause.with("fill", fill).with("complete", true))
+    (fit.before > sample.model().rounding).then(|| cause.with("fill", fill).with("complete", true))
 }
 
 /// Long runs of a fill that make no one place, as scattered tiles and ragged tails do.
 pub(crate) fn find_runs(sample: &Sample, fill: f64) -> Option<Cause> {
     const RUN_LEN: usize = 8;
     const PROBES: usize = 32;
-    let subject = Some(sample.subject).filter(|subject| subject.parts == 1)?;
+    let input = Some(sample.input).filter(|input| input.parts == 1)?;
     let (filled, others): (Vec<&Point>, Vec<_>) = sample.live().partition(|point| point.a == fill);
     // A threshold, such as a ReLU, a clamp or an underflow, picks its elements by their values.
     let is_typical = |key: fn(f64) -> f64| {
@@ -90,17 +90,17 @@ pub(crate) fn find_runs(sample: &Sample, fill: f64) -> Option<Cause> {
     let around = |k: usize| {
         let index = filled[k * filled.len() / PROBES].index;
         (0..2 * RUN_LEN - 1)
-            .map(move |step| (index + step + 1).saturating_sub(RUN_LEN).min(subject.len - 1))
+            .map(move |step| (index + step + 1).saturating_sub(RUN_LEN).min(input.len - 1))
     };
     let indices: Vec<_> = (0..PROBES).flat_map(around).collect();
-    let (actual, expected) = (subject.actual(&indices), subject.expected(&indices));
+    let (actual, expected) = (input.actual(&indices), input.expected(&indices));
     let is_lost: Vec<_> =
         actual.iter().zip(&expected).map(|(&a, &e)| a == fill && e != fill).collect();
     let has_run = |near: &&[bool]| near.windows(RUN_LEN).any(|run| run.iter().all(|&lost| lost));
     if is_lost.chunks(2 * RUN_LEN - 1).filter(has_run).count() < PROBES * 3 / 4 {
         return None;
     }
-    let share = filled.len() as f64 / sample.points.len() as f64;
+    let share = filled.len() as f64 / sample.selected().count() as f64;
     let text = format!(
         "judging by a sample, {} of actual is {}, in runs that make no one box: those parts were not written",
         percent(share),
@@ -113,24 +113,24 @@ pub(crate) fn find_runs(sample: &Sample, fill: f64) -> Option<Cause> {
 fn name_of(fill: f64, sample: &Sample) -> String {
     match fill {
         0.0 => "zero".into(),
-        _ => Shown(fill.into(), sample.subject.pair.actual.dtype()).to_string(),
+        _ => Shown(fill.into(), sample.input.pair.dtypes()[0]).to_string(),
     }
 }
 
 pub(super) fn is_tail(found: &Located) -> bool {
-    let subject = found.inside.subject;
-    found.place.contains(subject, subject.len - 1)
+    let input = found.inside.input;
+    found.place.contains(input, input.len - 1)
         && !matches!(found.place, Place::Diagonal(_))
         && found.place.spans().iter().all(|span| matches!(span, Span::Solid(_)))
 }
 
 /// The value that actual has in a good share of the sample's wrong elements.
 pub(crate) fn likely_fill(sample: &Sample) -> Option<f64> {
-    let (subject, limit) = (sample.subject, sample.grain().limit);
+    let (input, limit) = (sample.input, sample.model().limit);
     // A fill has nothing to do with expected, so it is far from it, if only in small rows.
     let is_far = |p: &&Point| match p.a {
         0.0 => sample.gap(p, p.e).abs() > limit / 4.0,
-        a => a.is_finite() && !subject.is_mask(a) && sample.gap(p, p.e).abs() > limit,
+        a => a.is_finite() && !input.is_mask(a) && sample.gap(p, p.e).abs() > limit,
     };
     let mut values: Vec<_> =
         sample.points.iter().filter(is_far).map(|point| point.a + 0.0).collect();
@@ -141,7 +141,7 @@ pub(crate) fn likely_fill(sample: &Sample) -> Option<f64> {
     let count = |fill: f64| sample.points.iter().filter(|p| p.a == fill && is_far(p)).count();
     // Beside another fault zeros are a small share, but then they fill whole lines of the sample.
     let zeros_stand_out =
-        !sample.is_rectified() && count(0.0) >= 16 && !subject.grain.dtype.is_integer();
+        !sample.is_rectified() && count(0.0) >= 16 && !input.model.dtype.is_integer();
     match () {
         () if count(commonest) * 2 > wrong => Some(commonest),
         () if zeros_stand_out => Some(0.0),

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::{
-    super::{cause::Cause, subject::Subject},
+    super::{cause::Cause, input::DiagnosisInput},
     Located, Place, Span,
 };
 use crate::{Fields, Value};
@@ -12,8 +12,8 @@ use crate::{Fields, Value};
 const LISTED_RUNS: usize = 5;
 
 /// What one index of an axis is called, and what follows its number.
-pub(crate) fn axis_noun(subject: &Subject, axis: usize) -> (&'static str, String) {
-    let rank = subject.rank() + 1 - subject.parts;
+pub(crate) fn axis_noun(input: &DiagnosisInput, axis: usize) -> (&'static str, String) {
+    let rank = input.rank() + 1 - input.parts;
     match rank - axis {
         0 => ("complex part", String::new()),
         1 if rank == 1 => ("element", String::new()),
@@ -107,10 +107,10 @@ impl Tiling {
 
 impl Place {
     /// The spans that leave something out, each with its axis. A flat span has none.
-    fn limits(&self, subject: &Subject) -> Vec<(Option<usize>, &Span)> {
+    fn limits(&self, input: &DiagnosisInput) -> Vec<(Option<usize>, &Span)> {
         match self {
             Self::Box(spans) => (0..spans.len())
-                .filter(|&axis| spans[axis].len() < subject.shape[axis])
+                .filter(|&axis| spans[axis].len() < input.shape[axis])
                 .map(|axis| (Some(axis), &spans[axis]))
                 .collect(),
             Self::Bands(bands) => bands.iter().map(|(axis, span)| (Some(*axis), span)).collect(),
@@ -119,10 +119,10 @@ impl Place {
         }
     }
 
-    pub(super) fn tiling(&self, subject: &Subject) -> Option<Tiling> {
+    pub(super) fn tiling(&self, input: &DiagnosisInput) -> Option<Tiling> {
         let mut tilings = Vec::new();
-        for (axis, span) in self.limits(subject) {
-            let extent = axis.map_or(subject.len, |axis| subject.shape[axis]);
+        for (axis, span) in self.limits(input) {
+            let extent = axis.map_or(input.len, |axis| input.shape[axis]);
             match (span, Tiling::of(&span.bounds(), extent)) {
                 (Span::Solid(_), Some(partial @ Tiling::Partial(_))) => return Some(partial),
                 (Span::Solid(_), Some(Tiling::Whole(sides))) => tilings.extend(sides),
@@ -137,11 +137,11 @@ impl Place {
 
 impl Located<'_> {
     pub(crate) fn words(&self) -> String {
-        let subject = self.inside.subject;
-        let index = |flat: usize| subject.pair.actual.unravel(flat / subject.parts);
-        let limits = self.place.limits(subject);
+        let input = self.inside.input;
+        let index = |flat: usize| input.pair.unravel(flat / input.parts);
+        let limits = self.place.limits(input);
         let names = limits.iter().map(|&(axis, span)| match (axis, span) {
-            (Some(axis), _) => name_span(axis_noun(subject, axis), span),
+            (Some(axis), _) => name_span(axis_noun(input, axis), span),
             (None, Span::Solid(run)) => {
                 format!("the run from {:?} to {:?}", index(run.start), index(run.end - 1))
             }
@@ -173,7 +173,7 @@ impl Located<'_> {
             Span::Periodic { residues, .. } => residues.len() == 1,
             _ => span.len() == 1,
         };
-        let limits = self.place.limits(self.inside.subject);
+        let limits = self.place.limits(self.inside.input);
         match &self.place {
             Place::Flat(Span::Solid(_)) => "is",
             Place::Bands(_) => "are",
@@ -184,7 +184,7 @@ impl Located<'_> {
 
     /// Adds the place to a cause's evidence.
     pub(crate) fn attach(&self, mut cause: Cause) -> Cause {
-        let subject = self.inside.subject;
+        let input = self.inside.input;
         let record = |(axis, span): (Option<usize>, &Span)| {
             let Range { start, end } = span.bounds();
             let fields = Fields::default().with("axis", axis).with("start", start).with("end", end);
@@ -206,9 +206,9 @@ impl Located<'_> {
                 .with("diagonal", Value::Int(above as i128))
                 .with("complete", self.complete);
         }
-        let spans: Vec<_> = self.place.limits(subject).into_iter().map(record).collect();
+        let spans: Vec<_> = self.place.limits(input).into_iter().map(record).collect();
         let cause = cause.with("spans", spans).with("complete", self.complete);
-        match self.place.tiling(subject) {
+        match self.place.tiling(input) {
             Some(Tiling::Whole(sides)) => cause.with("tile", sides),
             Some(Tiling::Partial(sizes)) => cause.with("tile", vec![sizes.end - 1]),
             None => cause,

@@ -4,8 +4,8 @@ use super::{
     super::{
         cause::{Cause, figure, percent},
         grid::{Grid, share_out},
+        input::DiagnosisInput,
         sample::{Fit, Point, Sample},
-        subject::Subject,
     },
     basis::Rows,
     matrix::Matrix,
@@ -43,44 +43,44 @@ enum View {
 }
 
 impl View {
-    fn sides(self, subject: &Subject) -> [usize; 2] {
+    fn sides(self, input: &DiagnosisInput) -> [usize; 2] {
         match self {
-            Self::Unfolded(axis) => [subject.len / subject.shape[axis], subject.shape[axis]],
-            Self::LastTwo { axes, .. } => axes.map(|axis| subject.shape[axis]),
+            Self::Unfolded(axis) => [input.len / input.shape[axis], input.shape[axis]],
+            Self::LastTwo { axes, .. } => axes.map(|axis| input.shape[axis]),
         }
     }
 
     /// About `len` elements.
-    fn read<'a>(self, subject: &'a Subject, len: usize) -> Sample<'a> {
-        let sides = self.sides(subject);
+    fn read<'a>(self, input: &'a DiagnosisInput, len: usize) -> Sample<'a> {
+        let sides = self.sides(input);
         let counts = share_out(&sides, len);
         let offsets = |side: usize, offset: &dyn Fn(usize) -> usize| {
             spread(sides[side], counts[side], side + 1).into_iter().map(offset).collect()
         };
         let (rows, stride) = match self {
             Self::Unfolded(axis) => {
-                let stride = subject.strides[axis];
+                let stride = input.strides[axis];
                 (offsets(0, &|k| k / stride * stride * sides[1] + k % stride), stride)
             }
             Self::LastTwo { axes: [rows, columns], through } => {
-                let base = through - through % (subject.strides[rows] * sides[0]);
-                (offsets(0, &|k| base + k * subject.strides[rows]), subject.strides[columns])
+                let base = through - through % (input.strides[rows] * sides[0]);
+                (offsets(0, &|k| base + k * input.strides[rows]), input.strides[columns])
             }
         };
-        Sample::read(subject, &Grid(vec![rows, offsets(1, &|k| k * stride)]))
+        Sample::read(input, &Grid(vec![rows, offsets(1, &|k| k * stride)]))
     }
 }
 
 /// `anchor` is a wrong element. Ranks above `most` are not looked for.
-pub(crate) fn find(subject: &Subject, anchor: usize, most: usize) -> Option<Cause> {
-    let axes: Vec<_> = subject.axes().collect();
+pub(crate) fn find(input: &DiagnosisInput, anchor: usize, most: usize) -> Option<Cause> {
+    let axes: Vec<_> = input.axes().collect();
     let [.., rows, columns] = axes[..] else { return None };
     let mut views = vec![View::Unfolded(columns)];
     if axes.len() > 2 {
         views.push(View::LastTwo { axes: [rows, columns], through: anchor });
         views.extend(axes.iter().rev().skip(1).take(3).map(|&axis| View::Unfolded(axis)));
     }
-    views.retain(|view| view.sides(subject).iter().all(|&side| side >= MIN_SIDE));
+    views.retain(|view| view.sides(input).iter().all(|&side| side >= MIN_SIDE));
     let mut best: Option<(usize, Cause)> = None;
     let mut tile_tries = 2;
     for view in views {
@@ -88,22 +88,22 @@ pub(crate) fn find(subject: &Subject, anchor: usize, most: usize) -> Option<Caus
         if most == 0 {
             break;
         }
-        let glance = view.read(subject, GLANCE_LEN);
+        let glance = view.read(input, GLANCE_LEN);
         let errors = |row: &[Point]| row.iter().map(|point| point.error).collect();
         let rough = rough_rank(glance.points.chunks(glance.dims[1]).map(errors).collect());
         // Only a rank that is well below the best so far is worth the search.
         if rough > NOISE_RANK.min(24.0 + most as f64 / 2.0) {
             continue;
         }
-        let sample = view.read(subject, MATRIX_LEN);
+        let sample = view.read(input, MATRIX_LEN);
         let as_tile = || {
-            let room = view.sides(subject).into_iter().min()?.checked_sub(SPARE_LINES)?;
+            let room = view.sides(input).into_iter().min()?.checked_sub(SPARE_LINES)?;
             let ranks = LEAST_TILE as f64
                 ..(1.6 * room.min(LARGEST_TILE + SPARE_LINES) as f64).min(0.75 * most as f64);
             let rough = (tile_tries > 0 && !ranks.is_empty()).then(|| rough_tail(&sample))??;
             ranks.contains(&rough).then(|| tile_tries -= 1)?;
             let side = (3 * rough as usize + SPARE_LINES).min(LARGEST_TILE) + 3 * SPARE_LINES;
-            tile_rank_of(&view.read(subject, side * side), most)
+            tile_rank_of(&view.read(input, side * side), most)
         };
         let as_few = (rough < 40.0).then(|| rank_of(&sample, most)).flatten();
         let Some((rank, fit)) = as_few.or_else(as_tile) else { continue };
@@ -170,7 +170,7 @@ fn tile_rank_of(sample: &Sample, most: usize) -> Option<(usize, Fit)> {
     if error.has_gaps || sample.as_is().before < LEAST_ERROR {
         return None;
     }
-    let cpu = sample.subject.pair.hardware.cpu();
+    let cpu = sample.input.pair.hardware.cpu();
     let whole = Rows::new(cpu, &error.dense());
     let (mut rest, mut parts, mut levels) = (whole.clone(), Vec::new(), vec![whole.level(0)]);
     while parts.len() < most && levels[parts.len()] > 1e-9 * levels[0] {
@@ -195,8 +195,8 @@ fn tile_rank_of(sample: &Sample, most: usize) -> Option<(usize, Fit)> {
     error.leave((0..height * width).map(|k| left.row(k % width)[k / width]));
     let fit = sample.fit(|k, point| error.left_at(k).map(|left| point.a - left));
     let fit = fit.spending(rank * (height + width - rank));
-    let is_sharp = fit.left <= sample.grain().rounding || fit.share_left() < 0.05;
-    (fit.explains(sample.grain()) && is_sharp).then_some((rank, fit))
+    let is_sharp = fit.left <= sample.model().rounding || fit.share_left() < 0.05;
+    (fit.explains(sample.model()) && is_sharp).then_some((rank, fit))
 }
 
 /// Where what is left at each rank falls steeply to the noise.
@@ -245,7 +245,7 @@ fn rank_of(sample: &Sample, most: usize) -> Option<(usize, Fit)> {
         (0..rank).for_each(|_| expected.take_product());
         expected.level() < whole * (3.0 * fit.share_left()).max(0.01)
     };
-    let is_sharp = rank <= 2 || fit.left <= sample.grain().rounding || fit.share_left() < 0.05;
-    (fit.explains(sample.grain()) && is_sharp && !(fit.before > 0.2 && is_trivial()))
+    let is_sharp = rank <= 2 || fit.left <= sample.model().rounding || fit.share_left() < 0.05;
+    (fit.explains(sample.model()) && is_sharp && !(fit.before > 0.2 && is_trivial()))
         .then_some((rank, fit))
 }

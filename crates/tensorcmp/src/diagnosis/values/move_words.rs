@@ -1,7 +1,7 @@
 //! A move in words, and as evidence.
 
 use super::{
-    super::{cause::Cause, place::axis_noun, sample::Fit, subject::Subject},
+    super::{cause::Cause, input::DiagnosisInput, place::axis_noun, sample::Fit},
     moves::Move,
 };
 
@@ -14,11 +14,11 @@ pub(super) fn name_order(order: &[usize]) -> String {
 }
 
 impl Move {
-    pub(super) fn cause(&self, subject: &Subject, fit: Fit) -> Cause {
+    pub(super) fn cause(&self, input: &DiagnosisInput, fit: Fit) -> Cause {
         let transposed = |text: String| Cause::new("transposed", text, fit);
         let permuted = |axis: usize, block: usize, order: String| {
-            let (noun, suffix) = axis_noun(subject, axis);
-            let within = if block < subject.shape[axis] {
+            let (noun, suffix) = axis_noun(input, axis);
+            let within = if block < input.shape[axis] {
                 format!(" within each {block},")
             } else {
                 String::new()
@@ -28,10 +28,10 @@ impl Move {
             Cause::new("permuted", text, fit).with("axis", axis).with("block", block)
         };
         match *self {
-            Self::Shift(ref steps) => shifted(subject, steps, fit),
+            Self::Shift(ref steps) => shifted(input, steps, fit),
             Self::Axes { ref order, undone } => {
-                let reordered: Vec<_> = order.iter().map(|&axis| subject.shape[axis]).collect();
-                let text = match (reordered == subject.shape, undone) {
+                let reordered: Vec<_> = order.iter().map(|&axis| input.shape[axis]).collect();
+                let text = match (reordered == input.shape, undone) {
                     (true, false) => format!("actual is expected with {}", name_order(order)),
                     (_, false) => format!(
                         "actual's memory holds expected with {}, as {reordered:?}, \
@@ -54,7 +54,7 @@ impl Move {
                 "if axis {} is {heads} heads of {}, the heads and axis {axis} are swapped, as when \
                  a transpose is missing before a reshape",
                 axis + 1,
-                subject.shape[axis + 1] / heads
+                input.shape[axis + 1] / heads
             ))
             .with("axis", axis)
             .with("heads", heads),
@@ -66,7 +66,7 @@ impl Move {
                 };
                 permuted(axis, block, order)
             }
-            Self::Halves { axis, block: 2 } if is_nibbles(subject, axis) => {
+            Self::Halves { axis, block: 2 } if is_nibbles(input, axis) => {
                 let text = "the elements of each byte are swapped: the nibble order differs".into();
                 Cause::new("reinterpreted", text, fit).with("swapped", "nibbles".to_string())
             }
@@ -89,11 +89,11 @@ impl Move {
     }
 }
 
-fn is_nibbles(subject: &Subject, axis: usize) -> bool {
-    subject.strides[axis] == 1 && subject.pair.dtypes().iter().any(|dtype| dtype.bits() == 4)
+fn is_nibbles(input: &DiagnosisInput, axis: usize) -> bool {
+    input.strides[axis] == 1 && input.pair.dtypes().iter().any(|dtype| dtype.bits() == 4)
 }
 
-fn shifted(subject: &Subject, steps: &[(Option<usize>, isize)], fit: Fit) -> Cause {
+fn shifted(input: &DiagnosisInput, steps: &[(Option<usize>, isize)], fit: Fit) -> Cause {
     let signed = |name: &str, step: isize| match step {
         0 => name.to_string(),
         _ => format!("{name} {} {}", if step < 0 { '-' } else { '+' }, step.abs()),
@@ -105,7 +105,7 @@ fn shifted(subject: &Subject, steps: &[(Option<usize>, isize)], fit: Fit) -> Cau
         ),
         _ => {
             let index = |moved: bool| {
-                let mut parts = vec![":".to_string(); subject.rank() + 1 - subject.parts];
+                let mut parts = vec![":".to_string(); input.rank() + 1 - input.parts];
                 for (&(axis, step), name) in steps.iter().zip(["i", "j"]) {
                     if let Some(part) = axis.and_then(|axis| parts.get_mut(axis)) {
                         *part = signed(name, if moved { step } else { 0 });

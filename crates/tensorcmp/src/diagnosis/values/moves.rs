@@ -1,6 +1,6 @@
 //! The rules by which a slip in indexing moves elements.
 
-use super::super::subject::{Subject, strides_of};
+use super::super::input::{DiagnosisInput, strides_of};
 
 #[derive(Clone)]
 pub(super) enum Move {
@@ -116,8 +116,8 @@ impl Move {
     }
 
     /// The moves that fit the shape. Of two that do the same, the plainer comes first.
-    pub(super) fn all(subject: &Subject) -> Vec<Self> {
-        let (shape, axes): (_, Vec<_>) = (&subject.shape, subject.true_axes().collect());
+    pub(super) fn all(input: &DiagnosisInput) -> Vec<Self> {
+        let (shape, axes): (_, Vec<_>) = (&input.shape, input.true_axes().collect());
         let axes = &axes[axes.len().saturating_sub(8)..];
         let mut moves = Vec::new();
         for order in axis_orders(shape.len(), axes) {
@@ -161,19 +161,19 @@ impl Move {
                 }));
             }
         }
-        if let ([.., rows, columns], 1) = (&shape[..], subject.parts) {
+        if let ([.., rows, columns], 1) = (&shape[..], input.parts) {
             let sides =
                 (1..9).map(|k| 1 << k).filter(|side| rows % side == 0 && columns % side == 0);
             moves.extend(sides.map(Self::Tiles));
         }
         if axes.len() > 1 {
-            moves.extend(steps(subject.len).map(|step| Self::shift(None, step)));
+            moves.extend(steps(input.len).map(|step| Self::shift(None, step)));
         }
         moves
     }
 
-    pub(super) fn map(&self, subject: &Subject) -> Map {
-        let Subject { shape, strides, len, .. } = subject;
+    pub(super) fn map(&self, input: &DiagnosisInput) -> Map {
+        let DiagnosisInput { shape, strides, len, .. } = input;
         // Digits within a stretch of `span` elements, counting runs of `unit` that stay whole.
         let within = |span: usize, unit: usize, digits: &[(usize, isize)]| {
             let scaled = digits.iter().map(|&(radix, stride)| (radix, stride * unit as isize));

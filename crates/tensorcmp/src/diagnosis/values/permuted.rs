@@ -23,14 +23,14 @@ const WINDOW: usize = 2048;
 const LOOKED_UP: usize = 128;
 
 pub(super) fn find(sample: &Sample, probes: &[Point]) -> Option<Cause> {
-    let subject = sample.subject;
+    let input = sample.input;
     let mut axes: Vec<_> =
-        subject.axes().map(|k| (Some(k), subject.shape[k], subject.strides[k])).collect();
+        input.axes().map(|k| (Some(k), input.shape[k], input.strides[k])).collect();
     // Tokens are often reordered across the batch too.
     if let [_, _, .., (_, row_len, _)] = axes[..] {
-        axes.push((None, subject.len / row_len, row_len));
+        axes.push((None, input.len / row_len, row_len));
     }
-    let mut axes = axes.into_iter().filter(|(_, extent, _)| subject.len / extent >= 3).take(6);
+    let mut axes = axes.into_iter().filter(|(_, extent, _)| input.len / extent >= 3).take(6);
     axes.find_map(|(axis, extent, stride)| {
         Slices::new(sample, probes, extent, stride).cause(axis, probes)
     })
@@ -63,7 +63,7 @@ impl<'a> Slices<'a> {
         let start = at.saturating_sub(WINDOW / 2).min(extent.saturating_sub(WINDOW));
         let window = start..extent.min(start + WINDOW);
         let mut slices = Self { sample, extent, stride, lines, window, marks: Vec::new() };
-        slices.marks = sample.subject.expected(&slices.crossings(slices.window.clone()));
+        slices.marks = sample.input.expected(&slices.crossings(slices.window.clone()));
         slices
     }
 
@@ -79,17 +79,16 @@ impl<'a> Slices<'a> {
 
     /// For each slice of actual, the slice of expected that has its marks.
     fn sources(&self, slices: &[usize]) -> Vec<Option<usize>> {
-        let (subject, grain) = (self.sample.subject, self.sample.grain());
-        let actual = subject.actual(&self.crossings(slices.iter().copied()));
+        let (input, model) = (self.sample.input, self.sample.model());
+        let actual = input.actual(&self.crossings(slices.iter().copied()));
         let source = |(own, &slice): (&[f64], &usize)| {
-            let plain =
-                || own.iter().filter(|&&x| x.is_finite() && x != 0.0 && !subject.is_mask(x));
+            let plain = || own.iter().filter(|&&x| x.is_finite() && x != 0.0 && !input.is_mask(x));
             let floor = plain().map(|x| x.abs()).sum::<f64>() / plain().count().max(1) as f64;
             let distance = |other: &[f64]| {
                 own.iter().zip(other).try_fold(0.0, |sum, (&a, &e)| match (a - e).abs() {
-                    _ if a == e || subject.is_mask(a) && subject.is_mask(e) => Some(sum),
+                    _ if a == e || input.is_mask(a) && input.is_mask(e) => Some(sum),
                     gap => {
-                        (gap <= grain.limit * (a.abs() + floor) + grain.slack).then_some(sum + gap)
+                        (gap <= model.limit * (a.abs() + floor) + model.slack).then_some(sum + gap)
                     }
                 })
             };
@@ -107,7 +106,7 @@ impl<'a> Slices<'a> {
     }
 
     fn cause(&self, axis: Option<usize>, probes: &[Point]) -> Option<Cause> {
-        let (sample, subject) = (self.sample, self.sample.subject);
+        let (sample, input) = (self.sample, self.sample.input);
         let mut slices = Vec::new();
         let mut look_up = |points: &mut dyn Iterator<Item = &Point>| {
             for slice in points.map(|point| self.slice_of(point)) {
@@ -156,9 +155,9 @@ impl<'a> Slices<'a> {
             let slice = self.slice_of(point);
             Some(point.index - slice * self.stride + order.get(&slice)? * self.stride)
         };
-        let values = expected_at(subject, &sample.points.iter().map(source_of).collect::<Vec<_>>());
+        let values = expected_at(input, &sample.points.iter().map(source_of).collect::<Vec<_>>());
         let fit = sample.fit(|k, _| values[k]).spending(moved.len());
-        if !fit.explains(sample.grain()) {
+        if !fit.explains(sample.model()) {
             return None;
         }
 
@@ -174,9 +173,7 @@ impl<'a> Slices<'a> {
             .count();
         let has_copies = (moved.len() - taken.len() + kept) * 4 > moved.len();
         let (noun, suffix) = axis
-            .map_or(("row", ", counted across the leading axes,".into()), |k| {
-                axis_noun(subject, k)
-            });
+            .map_or(("row", ", counted across the leading axes,".into()), |k| axis_noun(input, k));
         let examples =
             moved.iter().take(3).map(|(slice, source)| format!("{slice} is expected's {source}"));
         let examples = examples.collect::<Vec<_>>().join(", ")
@@ -196,8 +193,8 @@ impl<'a> Slices<'a> {
 
 /// Each row has its own order, as after a sort or a top-k.
 fn shuffled_rows(sample: &Sample, probes: &[Point]) -> Option<Cause> {
-    let subject = sample.subject;
-    let row_len = subject.shape[subject.axes().last()?];
+    let input = sample.input;
+    let row_len = input.shape[input.axes().last()?];
     let mut rows: Vec<_> =
         probes.iter().take(4096 / row_len).map(|point| point.index / row_len).collect();
     rows.sort_unstable();
@@ -206,8 +203,8 @@ fn shuffled_rows(sample: &Sample, probes: &[Point]) -> Option<Cause> {
         return None;
     }
     let indices: Vec<_> = rows.iter().flat_map(|row| row * row_len..(row + 1) * row_len).collect();
-    let mut expected = subject.expected(&indices);
-    let whole = Sample::of(subject, vec![indices.len()], &indices, &expected);
+    let mut expected = input.expected(&indices);
+    let whole = Sample::of(input, vec![indices.len()], &indices, &expected);
     let mut predicted = vec![0.0; indices.len()];
     for (row, values) in expected.chunks_mut(row_len).enumerate() {
         values.sort_unstable_by(f64::total_cmp);
@@ -218,10 +215,10 @@ fn shuffled_rows(sample: &Sample, probes: &[Point]) -> Option<Cause> {
     // Two sorted draws from one distribution are close, so only rounding may be left.
     let fit = whole.fit(|k, _| Some(predicted[k]));
     let chance = fit.before / (row_len as f64).sqrt() / 8.0;
-    let text = match subject.len == row_len {
+    let text = match input.len == row_len {
         true => "actual has the right values in another order",
         false => "the wrong rows have the right values, in another order within each row",
     };
-    (fit.left <= sample.grain().rounding.min(chance))
-        .then(|| Cause::new("permuted", text.into(), fit).with("axis", subject.axes().last()))
+    (fit.left <= sample.model().rounding.min(chance))
+        .then(|| Cause::new("permuted", text.into(), fit).with("axis", input.axes().last()))
 }

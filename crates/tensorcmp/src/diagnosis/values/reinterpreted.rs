@@ -3,9 +3,9 @@
 use super::super::{
     cause::Cause,
     codes::{encode, holds},
-    grain::Grain,
+    input::median,
+    rounding_model::RoundingModel,
     sample::{Fit, Point, Sample},
-    subject::median,
 };
 use crate::DType;
 
@@ -55,7 +55,7 @@ impl Reading {
 }
 
 pub(super) fn find(sample: &Sample, probes: &[Point]) -> Option<Cause> {
-    let dtypes = sample.subject.pair.dtypes().map(DType::part);
+    let dtypes = sample.input.pair.dtypes().map(DType::part);
     let on_side = |side: usize| {
         let values = || probes.iter().map(move |point| [point.a, point.e][side]);
         // The misreading may have come before a cast to a wider type.
@@ -78,8 +78,8 @@ pub(super) fn find(sample: &Sample, probes: &[Point]) -> Option<Cause> {
             |reading| {
                 let fit = fit(sample, reading, side);
                 let text = reading.words(["actual", "expected"][side]);
-                let grain = Some(Grain::of([reading.meant, dtypes[1 - side]]));
-                let cause = Cause { grain, ..Cause::new("reinterpreted", text, fit) };
+                let model = Some(RoundingModel::of([reading.meant, dtypes[1 - side]]));
+                let cause = Cause { model, ..Cause::new("reinterpreted", text, fit) };
                 let cause = match reading.swap {
                     Swap::Nothing => cause
                         .with("side", ["actual", "expected"][side].to_string())
@@ -88,7 +88,7 @@ pub(super) fn find(sample: &Sample, probes: &[Point]) -> Option<Cause> {
                     Swap::Bytes => cause.with("swapped", "bytes".to_string()),
                     Swap::Nibbles => cause.with("swapped", "nibbles".to_string()),
                 };
-                fit.explains(sample.grain()).then_some(cause)
+                fit.explains(sample.model()).then_some(cause)
             },
         )
     };
@@ -121,14 +121,13 @@ fn mended(reading: Reading, side: usize, point: &Point) -> Option<[f64; 2]> {
 }
 
 fn accounts_for(sample: &Sample, probes: &[Point], reading: Reading, side: usize) -> bool {
-    let grain = Grain::of([reading.meant, sample.subject.pair.dtypes()[1 - side]]);
+    let model = RoundingModel::of([reading.meant, sample.input.pair.dtypes()[1 - side]]);
     let probes = &probes[..probes.len().min(24)];
     let sizes = probes.iter().map(|point| [point.e, point.a][side].abs());
-    let floor =
-        median(sizes.filter(|size| !sample.subject.is_mask(-size)).collect()).unwrap_or(0.0);
+    let floor = median(sizes.filter(|size| !sample.input.is_mask(-size)).collect()).unwrap_or(0.0);
     let is_mended = |point: &&Point| {
         mended(reading, side, point).is_some_and(|[x, y]| {
-            x == y || (x - y).abs() <= grain.limit.min(0.25) * (y.abs() + floor) + grain.slack
+            x == y || (x - y).abs() <= model.limit.min(0.25) * (y.abs() + floor) + model.slack
         })
     };
     probes.iter().filter(is_mended).count() * 5 >= probes.len() * 4 && probes.len() >= 2
@@ -150,11 +149,10 @@ fn fit(sample: &Sample, reading: Reading, side: usize) -> Fit {
 
 /// Actual's buffer holds elements of half or twice the width.
 fn other_width(sample: &Sample) -> Option<Cause> {
-    let subject = sample.subject;
-    let own =
-        Some(subject.pair.actual.dtype()).filter(|own| subject.len >= 8 && !own.is_complex())?;
-    let indices: Vec<_> = (0..subject.len.min(512)).collect();
-    let bytes: Vec<_> = (subject.actual(&indices).into_iter())
+    let input = sample.input;
+    let own = Some(input.pair.dtypes()[0]).filter(|own| input.len >= 8 && !own.is_complex())?;
+    let indices: Vec<_> = (0..input.len.min(512)).collect();
+    let bytes: Vec<_> = (input.actual(&indices).into_iter())
         .flat_map(|x| encode(own, x).unwrap_or(0).to_le_bytes().into_iter().take(own.size()))
         .collect();
     let floats = [DType::F64, DType::F32, DType::F16, DType::Bf16];
@@ -168,9 +166,8 @@ fn other_width(sample: &Sample) -> Option<Cause> {
         let values: Vec<_> = codes
             .map(|code| meant.decode(crate::tensor::little_endian_code(code)).real())
             .collect();
-        let expected = subject.expected(&indices[..values.len()]);
-        let mut start =
-            Sample::of(subject, vec![values.len()], &indices[..values.len()], &expected);
+        let expected = input.expected(&indices[..values.len()]);
+        let mut start = Sample::of(input, vec![values.len()], &indices[..values.len()], &expected);
         let before = start.as_is().before;
         start.points.iter_mut().zip(values).for_each(|(point, value)| point.a = value);
         // A NaN's bytes were lost, so its neighbours cannot be mended.
@@ -179,9 +176,9 @@ fn other_width(sample: &Sample) -> Option<Cause> {
             format!("actual's buffer holds the right values as {meant}, but was read as {own}");
         let cause = Cause::new("reinterpreted", text, fit).with("side", "actual".to_string());
         let cause =
-            Cause { grain: Some(Grain::of([meant, subject.pair.expected.dtype()])), ..cause };
+            Cause { model: Some(RoundingModel::of([meant, input.pair.dtypes()[1]])), ..cause };
         // Zeros read as zeros under any type, and can flatter the fit.
-        (fit.explains(sample.grain()) && fit.rel_l2 < 0.25)
+        (fit.explains(sample.model()) && fit.rel_l2 < 0.25)
             .then(|| cause.with("read_as", own.to_string()).with("dtype", meant.to_string()))
     })
 }

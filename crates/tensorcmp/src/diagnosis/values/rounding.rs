@@ -6,9 +6,9 @@ use super::{
     super::{
         cause::{Cause, figure},
         codes::holds,
-        grain::Grain,
+        input::median,
+        rounding_model::RoundingModel,
         sample::{Fit, Point, Sample},
-        subject::median,
     },
     affine::{Affine, near_one},
 };
@@ -43,11 +43,11 @@ pub(crate) fn narrower_type(
 
 /// One side has only the values of a narrower type than the other, and than its own.
 pub(crate) fn narrowed_side(sample: &Sample) -> Option<(usize, DType)> {
-    let subject = sample.subject;
+    let input = sample.input;
     let values =
-        |side: usize| sample.live().map(move |p| [p.a, p.e][side]).filter(|&x| !subject.is_mask(x));
+        |side: usize| sample.live().map(move |p| [p.a, p.e][side]).filter(|&x| !input.is_mask(x));
     (0..2).find_map(|side| {
-        let dtype = narrower_type(values(side), subject.grain.dtype)?;
+        let dtype = narrower_type(values(side), input.model.dtype)?;
         let others = values(1 - side).take(256);
         let is_alone = others.clone().filter(|&x| !holds(dtype, x)).count() * 2 > others.count();
         // A reference may well be narrow and exact, with a small factor or term as the fault.
@@ -59,9 +59,9 @@ pub(crate) fn narrowed_side(sample: &Sample) -> Option<(usize, DType)> {
     })
 }
 
-/// `low_precision`, by the values themselves. The sample's grain is that of the narrow type.
+/// `low_precision`, by the values themselves. The sample's model is that of the narrow type.
 pub(crate) fn by_values(sample: &Sample, side: usize, dtype: DType) -> Cause {
-    let (name, declared) = (["actual", "expected"][side], sample.subject.pair.dtypes()[side]);
+    let (name, declared) = (["actual", "expected"][side], sample.input.pair.dtypes()[side]);
     let round = |x: f64| dtype.float_format().map_or(x, |format| format.round(x));
     let fit = sample
         .fit(|_, p| p.live.then(|| if side == 0 { round(p.e) } else { p.a + (p.e - round(p.a)) }));
@@ -109,27 +109,27 @@ impl Texture {
 
     /// `noise`, if rounding explains it.
     pub(crate) fn noise(&self, sample: &Sample) -> Option<Cause> {
-        let (grain, Fit { before, rel_l2, .. }) = (sample.grain(), self.fit);
+        let (model, Fit { before, rel_l2, .. }) = (sample.model(), self.fit);
         let is_shapeless =
-            before <= grain.faint || self.affine_share < 0.5 && self.smooth_share < 0.25;
+            before <= model.faint || self.affine_share < 0.5 && self.smooth_share < 0.25;
         // Long sums, and values rounded on the way, wander further than `auto` allows.
         let [room, room_for_one] = match self.is_widespread {
-            true if grain.is_wide() => [3.0, 3.0],
-            true if grain.dtype.bits() > 8 => [1.5, 2.5],
+            true if model.is_wide() => [3.0, 3.0],
+            true if model.dtype.bits() > 8 => [1.5, 2.5],
             _ => [1.0, 1.0],
         };
         let is_small =
-            before <= room * grain.rounding && self.largest <= room_for_one * grain.limit;
+            before <= room * model.rounding && self.largest <= room_for_one * model.limit;
         // In f16, errors of this size could as well be those of bf16 inputs.
-        let is_inherited = grain.dtype == DType::Bf16
+        let is_inherited = model.dtype == DType::Bf16
             && self.is_widespread
             && self.growth < SUMS_GROWTH
-            && before <= 3.0 * grain.rounding
-            && self.largest <= 4.0 * grain.limit;
+            && before <= 3.0 * model.rounding
+            && self.largest <= 4.0 * model.limit;
         let size = match () {
             () if !rel_l2.is_finite() => return None,
-            () if before > 0.0 && is_small && is_shapeless && grain.slack > 0.0 => {
-                format!("rel_l2 is {}, which {} rounding explains", figure(rel_l2, 2), grain.dtype)
+            () if before > 0.0 && is_small && is_shapeless && model.slack > 0.0 => {
+                format!("rel_l2 is {}, which {} rounding explains", figure(rel_l2, 2), model.dtype)
             }
             () if before > 0.0 && is_inherited && is_shapeless => format!(
                 "rel_l2 is {}, which bf16 rounding explains if several layers came before",
@@ -139,45 +139,45 @@ impl Texture {
             () => return None,
         };
         // Beyond the rounding of one sound kernel, noise is only the likeliest account.
-        let advice = match before > grain.rounding && !grain.dtype.is_integer() {
+        let advice = match before > model.rounding && !model.dtype.is_integer() {
             true => "the tolerance may be too tight, though a faint fault can look the same",
             false => "the tolerance is too tight",
         };
         let text = format!("the errors show no pattern, and {size}: {advice}");
-        Some(Cause::new("noise", text, self.fit).with("dtype", grain.dtype.to_string()))
+        Some(Cause::new("noise", text, self.fit).with("dtype", model.dtype.to_string()))
     }
 
     /// `low_precision`, by the size of the errors.
     pub(crate) fn low_precision(&self, sample: &Sample) -> Option<Cause> {
-        let (grain, Fit { before, rel_l2, freedom, .. }) = (sample.grain(), self.fit);
+        let (model, Fit { before, rel_l2, freedom, .. }) = (sample.model(), self.fit);
         let (factor, unbiased) = self.overall;
         // Inputs that are cut short, as tensor cores do for tf32, shrink every product a little.
         let is_shrunk = factor < 1.0
             && (0.2..0.8).contains(&unbiased.share_left())
             && 1.0 - self.affine_share > 0.6 * unbiased.share_left().powi(2);
         let is_shapeless =
-            is_shrunk && grain.is_wide() || self.affine_share < 0.8 && self.smooth_share < 0.25;
-        if !(is_shapeless && self.is_widespread && freedom >= 32.0 && before > grain.rounding)
-            || grain.dtype.is_integer()
+            is_shrunk && model.is_wide() || self.affine_share < 0.8 && self.smooth_share < 0.25;
+        if !(is_shapeless && self.is_widespread && freedom >= 32.0 && before > model.rounding)
+            || model.dtype.is_integer()
         {
             return None;
         }
-        let rms = |dtype: DType| before / Grain::of_one(dtype).epsilon;
-        let (dtype, story) = match grain.dtype {
+        let rms = |dtype: DType| before / RoundingModel::of_one(dtype).epsilon;
+        let (dtype, story) = match model.dtype {
             DType::F64 if (0.02..100.0).contains(&rms(DType::F32)) => {
                 (DType::F32, "those of f32".into())
             }
-            _ if grain.is_wide() && (0.02..0.85).contains(&rms(DType::F16)) => {
+            _ if model.is_wide() && (0.02..0.85).contains(&rms(DType::F16)) => {
                 (DType::Tf32, "those of tf32 or f16".into())
             }
             own if own != DType::Bf16
-                && grain.epsilon < 1e-3
+                && model.epsilon < 1e-3
                 && (0.1..1.2).contains(&rms(DType::Bf16)) =>
             {
                 (DType::Bf16, "those of bf16, or of sums kept in f16".into())
             }
-            DType::F16 | DType::Bf16 if rms(grain.dtype) < 4.0 && self.growth >= SUMS_GROWTH => {
-                (grain.dtype, format!("those of sums kept in {}", grain.dtype))
+            DType::F16 | DType::Bf16 if rms(model.dtype) < 4.0 && self.growth >= SUMS_GROWTH => {
+                (model.dtype, format!("those of sums kept in {}", model.dtype))
             }
             _ => return None,
         };
@@ -193,8 +193,8 @@ impl Texture {
             "the errors are {story}: they are everywhere and show no pattern, but rel_l2 is {}, \
              where one rounding to {} leaves {}{bias}",
             figure(rel_l2, 2),
-            grain.dtype,
-            figure(0.21 * grain.epsilon, 2)
+            model.dtype,
+            figure(0.21 * model.epsilon, 2)
         );
         Some(Cause::new("low_precision", text, self.fit).with("dtype", dtype.to_string()))
     }
@@ -217,8 +217,8 @@ fn growth(sample: &Sample) -> f64 {
 fn is_off_by_one(sample: &Sample) -> bool {
     let count = |step: f64| sample.live().filter(|point| point.a - point.e == step).count();
     let (up, down, all) = (count(1.0), count(-1.0), sample.live().count());
-    sample.subject.pair.dtypes().iter().all(|dtype| dtype.is_integer() && dtype.bits() == 8)
-        && sample.subject.scale >= 4.0
+    sample.input.pair.dtypes().iter().all(|dtype| dtype.is_integer() && dtype.bits() == 8)
+        && sample.input.scale >= 4.0
         && up + down + count(0.0) == all
         && up.min(down) * 3 >= up.max(down).max(6)
         && (up + down) * 4 <= all

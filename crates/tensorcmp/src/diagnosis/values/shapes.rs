@@ -2,8 +2,8 @@
 
 use super::{
     super::{
-        grain::Grain,
-        subject::{median, strides_of},
+        input::{median, strides_of},
+        rounding_model::RoundingModel,
     },
     move_words::name_order,
     moves::{Map, axis_orders},
@@ -27,12 +27,12 @@ pub(crate) fn find(actual: &TensorView, expected: &TensorView) -> Option<Finding
 
     let indices = spread(actual.len(), PROBES, 0);
     let own = actual.gather(&indices);
-    let grain = Grain::of([actual.dtype(), expected.dtype()]);
+    let model = RoundingModel::of([actual.dtype(), expected.dtype()]);
     let live = own.iter().map(|value| value.magnitude()).filter(|size| size.is_normal());
     let scale = median(live.collect()).unwrap_or(0.0);
     let differing = |sources: &[usize]| {
         let pairs = own.iter().zip(expected.gather(sources));
-        let bound = |size: f64| grain.limit * (size + scale) + grain.slack;
+        let bound = |size: f64| model.limit * (size + scale) + model.slack;
         pairs
             .filter(|(a, e)| !(a.equals(*e) || a.distance(*e).real() <= bound(a.magnitude())))
             .count()

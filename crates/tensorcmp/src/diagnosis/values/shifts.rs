@@ -2,11 +2,11 @@
 
 use super::{
     super::{
+        input::DiagnosisInput,
         sample::{Point, Sample},
-        subject::Subject,
     },
     moves::Move,
-    recognises,
+    probes::recognises,
 };
 
 /// A shift is looked for this far along an axis, besides at the powers of two.
@@ -17,20 +17,16 @@ const MARKS: usize = 8;
 
 /// The shifts that would bring a probe's value to it, from wherever expected has that value.
 pub(super) fn along_one_axis(sample: &Sample, probes: &[Point]) -> Vec<Move> {
-    let subject = sample.subject;
+    let input = sample.input;
     let mut moves = Vec::new();
-    let axes =
-        subject.true_axes().map(Some).chain((subject.true_axes().count() > 1).then_some(None));
+    let axes = input.true_axes().map(Some).chain((input.true_axes().count() > 1).then_some(None));
     for (axis, probe) in axes.flat_map(|axis| probes.iter().take(2).map(move |p| (axis, p))) {
-        let (extent, stride) =
-            axis.map_or((subject.len, 1), |k| (subject.shape[k], subject.strides[k]));
+        let (extent, stride) = axis.map_or((input.len, 1), |k| (input.shape[k], input.strides[k]));
         let at = probe.index / stride % extent;
         let places = at.saturating_sub(REACH)..extent.min(at + REACH);
         let line: Vec<_> = places.clone().map(|k| probe.index - at * stride + k * stride).collect();
-        let gaps = subject
-            .expected(&line)
-            .into_iter()
-            .map(|value| (value, sample.gap(probe, value).abs()));
+        let gaps =
+            input.expected(&line).into_iter().map(|value| (value, sample.gap(probe, value).abs()));
         let mut matches: Vec<_> =
             places.zip(gaps).filter(|(_, (value, _))| recognises(sample, probe, *value)).collect();
         matches.sort_by(|(_, (_, x)), (_, (_, y))| x.total_cmp(y));
@@ -41,18 +37,18 @@ pub(super) fn along_one_axis(sample: &Sample, probes: &[Point]) -> Vec<Move> {
 }
 
 /// Shifts along two neighbouring axes, in the planes through the element `anchor`.
-pub(super) fn along_two_axes(subject: &Subject, anchor: usize) -> Vec<Move> {
-    let axes: Vec<_> = subject.true_axes().collect();
+pub(super) fn along_two_axes(input: &DiagnosisInput, anchor: usize) -> Vec<Move> {
+    let axes: Vec<_> = input.true_axes().collect();
     let pairs = axes.windows(2).rev().take(3).map(|pair| [pair[0], pair[1]]);
     let mut moves = Vec::new();
-    for axes in pairs.filter(|axes| axes.iter().all(|&axis| subject.shape[axis] >= MARKS)) {
-        for steps in crossings(subject, anchor, axes) {
+    for axes in pairs.filter(|axes| axes.iter().all(|&axis| input.shape[axis] >= MARKS)) {
+        for steps in crossings(input, anchor, axes) {
             // Of the two ways round a roll, the shorter leaves less at the edge.
             let shortest = [0, 1].map(|k| {
-                let extent = subject.shape[axes[k]] as isize;
+                let extent = input.shape[axes[k]] as isize;
                 (steps[k] + extent / 2).rem_euclid(extent) - extent / 2
             });
-            let flat = (0..2).map(|k| steps[k] * subject.strides[axes[k]] as isize).sum();
+            let flat = (0..2).map(|k| steps[k] * input.strides[axes[k]] as isize).sum();
             moves.push(Move::Shift((0..2).map(|k| (Some(axes[k]), shortest[k])).collect()));
             moves.push(Move::shift(None, flat));
         }
@@ -62,14 +58,12 @@ pub(super) fn along_two_axes(subject: &Subject, anchor: usize) -> Vec<Move> {
 
 /// The steps that would bring a part of expected's middle column to actual's middle rows. However
 /// the plane has moved, the two still cross, so reading two lines tries every pair of steps.
-fn crossings(subject: &Subject, anchor: usize, axes: [usize; 2]) -> Vec<[isize; 2]> {
+fn crossings(input: &DiagnosisInput, anchor: usize, axes: [usize; 2]) -> Vec<[isize; 2]> {
     const MOST_CROSSINGS: usize = 8;
     const MOST_TRIED: usize = 64;
-    let ([rows, columns], strides) =
-        (axes.map(|k| subject.shape[k]), axes.map(|k| subject.strides[k]));
-    let base = axes
-        .iter()
-        .fold(anchor, |base, &k| base - subject.coordinate(anchor, k) * subject.strides[k]);
+    let ([rows, columns], strides) = (axes.map(|k| input.shape[k]), axes.map(|k| input.strides[k]));
+    let base =
+        axes.iter().fold(anchor, |base, &k| base - input.coordinate(anchor, k) * input.strides[k]);
     let index = |row: usize, column: usize| base + row % rows * strides[0] + column * strides[1];
     let (top, middle) = ((rows - MARKS) / 2, columns / 2);
     let [down, across] = [(top, rows), (middle, columns)]
@@ -77,9 +71,9 @@ fn crossings(subject: &Subject, anchor: usize, axes: [usize; 2]) -> Vec<[isize; 
     let column = (down.start..down.end + MARKS - 1).map(|row| index(row, middle));
     let strips =
         across.clone().flat_map(|column| (top..top + MARKS).map(move |row| index(row, column)));
-    let plain = |x: f64| if x.is_finite() && !subject.is_mask(x) { x } else { 0.0 };
+    let plain = |x: f64| if x.is_finite() && !input.is_mask(x) { x } else { 0.0 };
     let [actual, expected] =
-        [subject.actual(&Vec::from_iter(strips)), subject.expected(&Vec::from_iter(column))]
+        [input.actual(&Vec::from_iter(strips)), input.expected(&Vec::from_iter(column))]
             .map(|values| Vec::from_iter(values.into_iter().map(plain)));
 
     // Only strips with nearly the same sum can match.
@@ -89,11 +83,11 @@ fn crossings(subject: &Subject, anchor: usize, axes: [usize; 2]) -> Vec<[isize; 
         .map(|(marks, row)| (marks.iter().sum(), marks, row))
         .collect();
     known.sort_unstable_by(|x, y| x.0.total_cmp(&y.0));
-    let grain = subject.grain;
+    let model = input.model;
     let mut found = Vec::new();
     for (own, column) in actual.chunks(MARKS).zip(across).filter(|&(_, column)| column != middle) {
         let (sum, size) = own.iter().fold((0.0, 0.0), |(sum, size), x| (sum + x, size + x.abs()));
-        let room = grain.limit / 4.0 * size + MARKS as f64 * grain.slack;
+        let room = model.limit / 4.0 * size + MARKS as f64 * model.slack;
         let near = known[known.partition_point(|(other, ..)| *other < sum - room)..].iter();
         for &(_, marks, row) in near.take_while(|(other, ..)| *other <= sum + room).take(MOST_TRIED)
         {

@@ -19,10 +19,10 @@ struct Step {
 
 /// The errors of the values that are right to within a few steps, and how many others there are.
 fn steps(sample: &Sample, dtype: DType) -> (Vec<Step>, usize) {
-    let plain = || sample.live().filter(|p| p.e != 0.0 && !sample.subject.is_mask(p.e));
+    let plain = || sample.live().filter(|p| p.e != 0.0 && !sample.input.is_mask(p.e));
     let step = |a: f64, e: f64| {
         let size = step_of(dtype, e);
-        let mantissa = e.abs() / if dtype.is_integer() { sample.subject.scale } else { binade(e) };
+        let mantissa = e.abs() / if dtype.is_integer() { sample.input.scale } else { binade(e) };
         // Rounding to nearest also takes everything below half a step to zero.
         let error = (a * e.signum() - e.abs()) / size;
         (error.abs() <= 2.5 && e.abs() >= size).then_some(Step { error, mantissa, expected: e })

@@ -14,7 +14,7 @@ function codesOf(tensor) {
 }
 
 function mismatchShare(tensor) {
-  return tensor.mismatches === null ? NaN : tensor.mismatches / tensor.elements;
+  return tensor.mismatches === null ? NaN : tensor.mismatches / tensor.compared;
 }
 
 /** A metric leaves out a NaN or an infinity on one side, which is worse than any error. */
@@ -54,7 +54,7 @@ const COLUMNS = [
   {
     title: "mismatches",
     kind: "number",
-    show: (t) => (t.mismatches ? percent(t.mismatches, t.elements) : String(t.mismatches ?? "")),
+    show: (t) => (t.mismatches ? percent(t.mismatches, t.compared) : String(t.mismatches ?? "")),
     key: mismatchShare,
   },
   ...["rel_l2", "max_abs_error", "max_ulp"].map(errorColumn),

@@ -30,15 +30,15 @@ function roundPlaces(extent, most) {
 }
 
 /** Rows to label: where the outermost axes step, going inward until there are a few. */
-function rowLabels(shape, frame) {
+function rowLabels(shape, grid) {
   const lastAxis = shape.findLastIndex((extent) => extent > 1);
-  let inner = frame.is_wrapped ? 1 : frame.rows;
-  for (const extent of frame.is_wrapped ? [] : shape.slice(0, lastAxis)) {
-    if (frame.rows / inner < 4) inner /= extent;
+  let inner = grid.is_wrapped ? 1 : grid.rows;
+  for (const extent of grid.is_wrapped ? [] : shape.slice(0, lastAxis)) {
+    if (grid.rows / inner < 4) inner /= extent;
   }
-  return roundPlaces(frame.rows / inner, 8).map((outer) => {
-    const index = coordinates(shape, outer * inner * frame.columns);
-    const shown = frame.is_wrapped ? index : index.slice(0, lastAxis);
+  return roundPlaces(grid.rows / inner, 8).map((outer) => {
+    const index = coordinates(shape, outer * inner * grid.columns);
+    const shown = grid.is_wrapped ? index : index.slice(0, lastAxis);
     return [outer * inner, shown.length === 1 ? String(shown[0]) : bracketed(shown)];
   });
 }
@@ -62,16 +62,17 @@ function sights({ x, y, width, height }) {
 }
 
 function heatMap(tensor, cells, mostHeight) {
-  const { frame, sampled } = tensor.picture;
+  const { grid, sampled } = tensor.picture;
   cells.forEach((cell, k) => {
-    cell.row = Math.floor(k / frame.width);
-    cell.column = k % frame.width;
+    cell.row = Math.floor(k / grid.width);
+    cell.column = k % grid.width;
   });
   const strays = cells.filter((cell) => cell.error === Infinity);
   const wrong = cells.filter((cell) => cell.isMismatch && cell.error < Infinity);
   const rest = cells.filter((cell) => !cell.isMismatch && cell.error > 0 && cell.error < Infinity);
   const circled = [strays, wrong].filter((marked) => marked.length <= MOST_CIRCLED).flat();
-  const worst = worstOf(cells);
+  const selected = cells.filter((cell) => cell.isSelected);
+  const worst = worstOf(selected.length > 0 ? selected : cells);
   const ramps =
     strays.length + wrong.length > 0
       ? [ramp("good", "no mismatch", rest), ramp("bad", "mismatch", wrong)]
@@ -80,16 +81,16 @@ function heatMap(tensor, cells, mostHeight) {
   layers.push({ attributes: { class: "stray" }, cells: strays });
 
   const draw = (width) => {
-    const labels = rowLabels(tensor.shape, frame);
-    const height = 30 + Math.min(frame.height * 32, mostHeight);
+    const labels = rowLabels(tensor.shape, grid);
+    const height = 30 + Math.min(grid.height * 32, mostHeight);
     const plot = chart(
       width,
       height,
       labels.map(([, label]) => label),
     );
     const { area, add } = plot;
-    const across = (area.right - area.left) / frame.width;
-    const down = (area.bottom - area.top) / frame.height;
+    const across = (area.right - area.left) / grid.width;
+    const down = (area.bottom - area.top) / grid.height;
     const boxOf = ({ row, column }) => ({
       x: area.left + column * across,
       y: area.top + row * down,
@@ -97,7 +98,7 @@ function heatMap(tensor, cells, mostHeight) {
       height: down,
     });
     const transform = `translate(${area.left} ${area.top}) scale(${across} ${down})`;
-    for (const layer of [{ attributes: { class: "equal" }, cells }, ...layers]) {
+    for (const layer of [{ attributes: { class: "equal" }, cells: selected }, ...layers]) {
       const d = layer.cells.map(({ row, column }) => `M${column} ${row}h1v1h-1z`).join("");
       add("path", { ...layer.attributes, d, transform, "shape-rendering": "crispEdges" });
     }
@@ -106,11 +107,11 @@ function heatMap(tensor, cells, mostHeight) {
     }
     plot.picture.append(sights(boxOf(worst)));
     for (const [row, label] of labels) {
-      plot.labelDown(area.top + ((row + 0.5) / frame.cell_height) * down, label);
+      plot.labelDown(area.top + ((row + 0.5) / grid.cell_height) * down, label);
     }
-    for (const column of roundPlaces(frame.columns, width / 56)) {
-      const label = frame.is_wrapped && frame.rows > 1 ? `+${column}` : String(column);
-      plot.labelAcross(area.left + ((column + 0.5) / frame.cell_width) * across, label);
+    for (const column of roundPlaces(grid.columns, width / 56)) {
+      const label = grid.is_wrapped && grid.rows > 1 ? `+${column}` : String(column);
+      plot.labelAcross(area.left + ((column + 0.5) / grid.cell_width) * across, label);
     }
     return hoverable(plot.picture, (x, y, reach) => {
       const box = boxOf(worst);
@@ -118,20 +119,21 @@ function heatMap(tensor, cells, mostHeight) {
       if (isAimedAt) return { ...describe(tensor, worst), box };
       const row = Math.floor((y - area.top) / down);
       const column = Math.floor((x - area.left) / across);
-      const cell = column >= 0 && column < frame.width && cells[row * frame.width + column];
+      const cell = column >= 0 && column < grid.width && cells[row * grid.width + column];
       return cell && { ...describe(tensor, cell), box: boxOf(cell) };
     });
   };
 
-  const size = [frame.cell_height, frame.cell_width].slice(frame.is_wrapped).map(count).join(" × ");
+  const size = [grid.cell_height, grid.cell_width].slice(grid.is_wrapped).map(count).join(" × ");
   let subtitle =
-    cells.length < frame.len ? `each cell shows the worst of ${size}` : "every element";
+    cells.length < grid.len ? `each cell shows the worst of ${size}` : "every element";
   if (sampled) subtitle = `${sampleNote(sampled)}; cells of ${size}`;
   const keys = [
     ramps.map(({ key }) => key),
     legendKey("corners", `worst ${bracketed(coordinates(tensor.shape, worst.index))}`),
     strays.length > 0 && legendKey("stray", "NaN or Inf"),
-    cells.some((cell) => !cell.isMismatch && cell.error === 0) && legendKey("equal", "equal"),
+    selected.some((cell) => !cell.isMismatch && cell.error === 0) && legendKey("equal", "equal"),
+    selected.length < cells.length && html("span", { class: "key" }, "blank: not selected"),
   ];
   return figure("heat-map", "Absolute error", subtitle, fitted(draw), html("p", {}, keys));
 }

@@ -73,6 +73,7 @@ impl<'a> Page<'a> {
         let first = report.tensors.iter().find(|tensor| tensor.divergence.is_some());
         let story = first.map(|first| summary::divergence(report, first).join("; "));
         let notes = (report.error.iter().map(|error| ("error", error.to_string())))
+            .chain(summary::differing_inputs(report).map(|note| ("inputs", note)))
             .chain(story.map(|story| ("first", story)))
             .chain(summary::undiagnosed(report).map(|note| ("note", note)))
             .chain(report.suggestions.iter().map(|s| ("suggests", s.message.clone())));
@@ -119,6 +120,7 @@ struct Entry<'a> {
     shape: Option<&'a [usize]>,
     types: String,
     elements: u64,
+    compared: u64,
     mismatches: Option<u64>,
     strays: Option<String>,
     metrics: Option<[String; 9]>,
@@ -147,6 +149,7 @@ impl<'a> Entry<'a> {
             shape: tensor.has_form().then_some(&tensor.shape),
             types: if tensor.has_form() { text::types(tensor) } else { String::new() },
             elements: tensor.elements,
+            compared: tensor.compared.unwrap_or(tensor.elements),
             mismatches: tensor.mismatches,
             strays: text::strays(tensor),
             metrics: tensor.metrics.map(|metrics| metrics.by_name().map(metric)),
@@ -166,17 +169,19 @@ fn facts(tensor: &TensorReport) -> Vec<(&'static str, String)> {
         facts.extend(lines.map(|line| (label, printable(&line))));
     };
     add("cause", &mut tensor.metrics.is_none().then(|| text::one_line(tensor)).into_iter());
+    add("selected", &mut text::selected(tensor).into_iter());
     for criterion in &tensor.criteria {
         add("rule", &mut std::iter::once(text::spec(criterion)));
-        add("rule", &mut criterion.rule().lines().map(String::from));
+        add("rule", &mut criterion.formula().lines().map(String::from));
     }
     let failed = tensor.criteria.iter().filter(|criterion| !criterion.passed);
     let notes = failed.flat_map(|criterion| criterion.notes.iter().cloned());
-    add("failed", &mut text::mismatches(tensor).into_iter().chain(notes));
+    let label = if tensor.has_failed_criterion() { "failed" } else { "allowed" };
+    add(label, &mut text::mismatches(tensor).into_iter().chain(notes));
     add("note", &mut tensor.criteria.iter().flat_map(|c| c.notices.iter().cloned()));
     add("special", &mut tensor.non_finite.iter().filter_map(text::special_values));
     add("passes at", &mut text::tightest(tensor).cloned());
-    let is_left_out = picture::is_wanted(tensor) && tensor.picture.is_none();
+    let is_left_out = tensor.has_failed_criterion() && tensor.picture.is_none();
     let reason =
         || format!("only the worst {} tensors have them", Count(picture::MOST_PICTURES as u64));
     add("pictures", &mut is_left_out.then(reason).into_iter());

@@ -12,6 +12,7 @@ const ARRAYS = {
 };
 
 const MISMATCH_GRADE = 2;
+const UNSELECTED_GRADE = 3;
 
 /** Each value is a list of its parts: one, or two for a complex number. */
 function unpackColumn([dtype, base64]) {
@@ -27,6 +28,7 @@ function unpack(packed) {
   return indices.map(([index], k) => ({
     index: Number(index),
     isMismatch: grades[k][0] === MISMATCH_GRADE,
+    isSelected: grades[k][0] !== UNSELECTED_GRADE,
     actual: actual[k],
     expected: expected[k],
     error: distance(actual[k], expected[k]),
@@ -92,8 +94,10 @@ function bracketed(list) {
 function describe(tensor, element) {
   const { actual, expected } = tensor.picture.cells;
   const verdict = element.isMismatch ? " mismatch" : "";
+  const place = bracketed(coordinates(tensor.shape, element.index));
+  if (!element.isSelected) return { title: `${place} not selected`, rows: [] };
   return {
-    title: bracketed(coordinates(tensor.shape, element.index)) + verdict,
+    title: place + verdict,
     rows: [
       ["actual", exact(element.actual, actual)],
       ["expected", exact(element.expected, expected)],

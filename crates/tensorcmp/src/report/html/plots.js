@@ -23,7 +23,7 @@ function ulpHistogram(tensor, height) {
   if (beyond > 0) {
     bars.push({ total: beyond, kind: "stray", label: "inf", title: "NaN, Inf or out of range" });
   }
-  const all = sampled ?? tensor.elements;
+  const all = sampled ?? tensor.compared;
   const scale = logScale([1, extremes(bars.map((bar) => bar.total))[1]], powerOfTen);
 
   const draw = (width) => {
@@ -74,7 +74,7 @@ function usefulExtremes(elements) {
 }
 
 function scatterPlot(tensor, cells, height) {
-  const { sample, sampled, frame } = tensor.picture;
+  const { sample, sampled, grid } = tensor.picture;
   const elements = [...unpack(sample), ...cells]
     .map((element) => ({
       ...element,
@@ -110,7 +110,7 @@ function scatterPlot(tensor, cells, height) {
     });
   };
   const notes = [
-    sampled ? sampleNote(sampled) : cells.length < frame.len && "a sample, and the worst",
+    sampled ? sampleNote(sampled) : cells.length < grid.len && "a sample, and the worst",
     cells.some((cell) => cell.actual.length + cell.expected.length > 2) && "real parts",
     elements.some(({ e }) => !isInside(e)) && "masks left out",
   ];

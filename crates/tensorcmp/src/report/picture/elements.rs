@@ -1,11 +1,11 @@
 //! A list of elements, packed as a browser's typed arrays take them.
 
 use base64::{Engine, engine::general_purpose::STANDARD};
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Serialize, Serializer};
 
-use crate::{DType, wire::wire};
+use crate::DType;
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Elements {
     pub indices: Numbers,
     pub grades: Numbers,
@@ -13,20 +13,20 @@ pub(crate) struct Elements {
     pub expected: Numbers,
 }
 
-wire! { Elements { indices, grades, actual, expected } }
-
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Grade {
     Ordinary,
     /// It is no mismatch, but has at least half the largest error in its list.
     Large,
     Mismatch,
+    /// The mask leaves it out, so its values are not known.
+    Unselected,
 }
 
 impl Elements {
     /// `None` past the end.
     pub(crate) fn grade(&self, k: usize) -> Option<Grade> {
-        let grades = [Grade::Ordinary, Grade::Large, Grade::Mismatch];
+        let grades = [Grade::Ordinary, Grade::Large, Grade::Mismatch, Grade::Unselected];
         self.grades.bytes.get(k).map(|&grade| grades[usize::from(grade)])
     }
 
@@ -37,16 +37,17 @@ impl Elements {
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Deserialize)]
 pub(crate) struct Numbers {
     pub dtype: DType,
     pub bytes: Vec<u8>,
 }
 
-wire! { Numbers { dtype, bytes } }
-
 impl Serialize for Numbers {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        (self.dtype, STANDARD.encode(&self.bytes)).serialize(serializer)
+        match serializer.is_human_readable() {
+            true => (self.dtype, STANDARD.encode(&self.bytes)).serialize(serializer),
+            false => (self.dtype, &self.bytes).serialize(serializer),
+        }
     }
 }

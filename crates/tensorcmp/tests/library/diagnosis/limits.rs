@@ -6,12 +6,12 @@ use std::sync::{
 };
 
 use tensorcmp::{
-    AsTensor, Comparison, NamedTensors,
-    unstable::{ComparisonExt, Source, ViewExt},
+    AsTensor, Comparison, NamedTensors, Operands,
+    unstable::{Source, ViewExt},
 };
 
 use super::*;
-use crate::support::normal;
+use crate::support::{asserts_quietly, normal};
 
 #[test]
 fn long_axes_keep_their_bounds_and_periods() {
@@ -149,9 +149,9 @@ fn any_pair_is_diagnosed_without_a_panic() {
         let upstream = ["xla", "onednn", "cutlass", "paddle", "migraphx", "numpy", "torch"];
         let criteria = if random.u8(..) < 40 { upstream } else { criteria };
         let criterion = random.choice(criteria).unwrap();
-        let wary = under(criterion).wary().allclose(&actual, &expected);
+        let is_quiet = asserts_quietly(Operands::new(&actual, &expected), criterion);
         let Ok(report) = under(criterion).compare(actual, expected) else { continue };
-        assert!(report.passed() || wary == Ok(false));
+        assert!(report.passed() || is_quiet == Ok(false));
         for finding in &report.tensors[0].findings {
             assert!(!report.passed() || finding.code == "truncated", "{report}");
             assert!(!finding.message.contains(" nan"), "{report}");

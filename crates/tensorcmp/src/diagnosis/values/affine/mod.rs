@@ -1,9 +1,12 @@
 //! `scaled` and `offset`: actual is `factor · expected + term`, for all or for each channel.
 
+mod model;
 mod words;
 
 use std::ops::Range;
 
+pub(crate) use model::Affine;
+use model::{Form, Grouping, Model};
 pub(super) use words::near_one;
 use words::one_term;
 
@@ -14,22 +17,6 @@ use super::super::{
 
 /// A model with more numbers must leave this many times less error.
 const CLEARLY_BETTER: f64 = 1.25;
-
-/// Which points share their numbers.
-#[derive(Clone, PartialEq)]
-enum Grouping {
-    /// Those with the same indices on these axes; all, if there are none.
-    Axes(Range<usize>),
-    /// Those in one block of this many neighbours in a row, as quantised types have.
-    Blocks(usize),
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Form {
-    Factor,
-    Term,
-    Both,
-}
 
 /// Weighted sums over one group, of expected `e` and the error `d`.
 #[derive(Clone, Copy, Default)]
@@ -72,28 +59,9 @@ impl Sums {
     }
 }
 
-#[derive(Clone)]
-struct Model {
-    grouping: Grouping,
-    form: Form,
-    parameters: usize,
-    /// The RMS of the weighted error that it leaves.
-    left: f64,
-}
-
-pub(crate) struct Affine<'a> {
-    sample: &'a Sample<'a>,
-    /// Values are counted in this, to keep their squares in range.
-    unit: f64,
-    /// Behind a ReLU, a zero says only that the value was negative.
-    rectified: bool,
-    /// For each point: 1, expected and the error, over its weight. Zeros if it is of no use.
-    rows: Vec<[f64; 3]>,
-}
-
 impl<'a> Affine<'a> {
     pub(crate) fn new(sample: &'a Sample<'a>) -> Self {
-        let unit = if sample.subject.scale > 0.0 { sample.subject.scale } else { 1.0 };
+        let unit = if sample.input.scale > 0.0 { sample.input.scale } else { 1.0 };
         let rectified = sample.is_rectified();
         let row = |p: &Point| match p.live && !(rectified && (p.a == 0.0 || p.e == 0.0)) {
             true => [unit / p.weight(), p.e / p.weight(), p.error],
@@ -103,16 +71,16 @@ impl<'a> Affine<'a> {
     }
 
     fn groupings(&self) -> Vec<Grouping> {
-        let (subject, dims) = (self.sample.subject, &self.sample.dims);
+        let (input, dims) = (self.sample.input, &self.sample.dims);
         let mut groupings = vec![Grouping::Axes(0..0)];
-        if dims.len() == subject.rank() {
+        if dims.len() == input.rank() {
             let moving: Vec<_> = (0..dims.len()).filter(|&axis| dims[axis] > 1).collect();
             for width in 1..moving.len().min(5) {
                 let runs = moving.windows(width).rev();
                 groupings.extend(runs.map(|axes| Grouping::Axes(axes[0]..axes[width - 1] + 1)));
             }
         }
-        let row_len = subject.shape[subject.rank() - 1];
+        let row_len = input.shape[input.rank() - 1];
         let sizes =
             [128, 64, 32, 16].into_iter().filter(|size| row_len % size == 0 && row_len > *size);
         groupings.extend(sizes.map(Grouping::Blocks));
@@ -180,7 +148,7 @@ impl<'a> Affine<'a> {
         }
         let best = models.iter().map(|model| model.left).reduce(f64::min)?;
         // What is too faint to be a fault must not buy a model more numbers.
-        let faint = self.sample.grain().faint.min(self.sample.as_is().before / 30.0);
+        let faint = self.sample.model().faint.min(self.sample.as_is().before / 30.0);
         models.retain(|model| model.left <= faint.max(CLEARLY_BETTER * best));
         models
             .into_iter()
@@ -225,7 +193,7 @@ impl<'a> Affine<'a> {
     /// Whether a factor and a term fit about as well as each other, and both leave only rounding.
     fn is_either(&self, sums: &Sums) -> bool {
         let [x, y] = [Form::Factor, Form::Term].map(|form| (sums.left(form) / sums.count).sqrt());
-        x.max(y) <= self.sample.grain().rounding.min(CLEARLY_BETTER * x.min(y))
+        x.max(y) <= self.sample.model().rounding.min(CLEARLY_BETTER * x.min(y))
     }
 
     fn cause(&self, model: &Model) -> Cause {
@@ -238,7 +206,7 @@ impl<'a> Affine<'a> {
         let mut fit = self.fit(&groups, &numbers).spending(model.parameters);
         let total = |term: &dyn Fn(&Sums) -> f64| sums.iter().map(term).sum::<f64>();
         // A fit that only matches the two means, and follows little of the variation, rests on nothing.
-        let is_rough = model.form == Form::Both || fit.left > self.sample.grain().rounding;
+        let is_rough = model.form == Form::Both || fit.left > self.sample.model().rounding;
         if is_rough && total(&Sums::left_by_constant) < 4.0 * total(&|s| s.left(model.form)) {
             fit.freedom = 0.0;
         }

@@ -1,6 +1,6 @@
 //! Factors and terms in words, and as evidence.
 
-use super::{Affine, Grouping, Model};
+use super::model::{Affine, Grouping, Model};
 use crate::{
     Value,
     diagnosis::{
@@ -15,12 +15,12 @@ use crate::{
 impl Affine<'_> {
     /// `doubt` is the standard error of the factor.
     pub(super) fn one_factor(&self, factor: f64, doubt: f64, fit: Fit) -> Cause {
-        let subject = self.sample.subject;
+        let input = self.sample.input;
         // The kernel may have rounded its constant.
-        let rounded = if subject.grain.is_wide() { 1e-6 } else { subject.grain.epsilon / 8.0 };
+        let rounded = if input.model.is_wide() { 1e-6 } else { input.model.epsilon / 8.0 };
         let tolerance = (4.0 * doubt / factor.abs()).max(rounded).min(0.02);
         let shown = near_one(factor);
-        let text = match recognise(factor, tolerance, &subject.shape) {
+        let text = match recognise(factor, tolerance, &input.shape) {
             _ if (factor + 1.0).abs() <= tolerance => {
                 "actual is expected with its sign flipped".into()
             }
@@ -60,7 +60,7 @@ impl Affine<'_> {
 
     pub(super) fn terms(&self, model: &Model, terms: &[f64], fit: Fit) -> Cause {
         let [low, high] = bounds(terms);
-        let last = self.sample.subject.rank() - 1;
+        let last = self.sample.input.rank() - 1;
         let hint = match &model.grouping {
             Grouping::Axes(axes) if axes.end == last && (axes.start == 0 || axes.len() > 1) => {
                 ", as from a wrong mean, maximum or sum of the row"
@@ -86,19 +86,19 @@ impl Affine<'_> {
     }
 
     fn is_parts(&self, grouping: &Grouping) -> bool {
-        let subject = self.sample.subject;
-        subject.parts == 2 && *grouping == Grouping::Axes(subject.rank() - 1..subject.rank())
+        let input = self.sample.input;
+        input.parts == 2 && *grouping == Grouping::Axes(input.rank() - 1..input.rank())
     }
 
     fn each(&self, grouping: &Grouping) -> String {
-        let subject = self.sample.subject;
+        let input = self.sample.input;
         match grouping {
             Grouping::Blocks(size) => format!("each block of {size} in a row"),
             Grouping::Axes(axes) if axes.len() == 1 => {
-                let (noun, suffix) = axis_noun(subject, axes.start);
+                let (noun, suffix) = axis_noun(input, axes.start);
                 format!("each {noun}{suffix}")
             }
-            Grouping::Axes(axes) if axes.start == 0 && axes.end + 1 == subject.rank() => {
+            Grouping::Axes(axes) if axes.start == 0 && axes.end + 1 == input.rank() => {
                 "each line along the last axis".into()
             }
             Grouping::Axes(axes) => {

@@ -1,0 +1,170 @@
+//! `run`: the core's one entry, called so that Python's other threads and Ctrl-C keep working.
+
+use std::borrow::Cow;
+
+use pyo3::{
+    IntoPyObjectExt,
+    prelude::*,
+    types::{PyDict, PyTuple},
+};
+use tensorcmp::{
+    Detail, Error, ErrorCode, NamedTensors, Operands, Result, TensorView,
+    unstable::{self, BatchRunner, Hooks, Inputs, Outcome},
+};
+
+use crate::{
+    cluster::Link, errors::contained, input::Input, operands::operands, options::Options,
+    report::Report, tensor::Tensor,
+};
+
+/// Up to this many elements, a comparison is over before another thread could use the lock.
+const BRIEF_LEN: usize = 1 << 14;
+
+/// Beyond this many elements, an assertion does not wait for the pass that draws a failure.
+const MOST_DRAWN_IN_ASSERTION: usize = 1 << 24;
+
+/// The core's goals.
+#[pyclass(frozen, eq, module = "tensorcmp._native", rename_all = "SCREAMING_SNAKE_CASE")]
+#[derive(PartialEq)]
+pub(crate) enum Goal {
+    Verdict,
+    Assertion,
+    Report,
+    ElementVerdicts,
+}
+
+enum Operand {
+    Tensor(Py<Tensor>),
+    Named(Py<Input>),
+}
+
+impl Operand {
+    fn new(value: Bound<PyAny>) -> PyResult<Self> {
+        Ok(match value.cast_into::<Tensor>() {
+            Ok(tensor) => Self::Tensor(tensor.unbind()),
+            Err(other) => Self::Named(other.into_inner().cast_into::<Input>()?.unbind()),
+        })
+    }
+
+    /// `None` unless it is one small tensor on the host. Waiting for a device takes as long as the
+    /// work that is queued on it.
+    fn if_brief(&self) -> Option<&TensorView<'_>> {
+        let Self::Tensor(tensor) = self else { return None };
+        Some(tensor.get().view()).filter(|v| v.len() <= BRIEF_LEN && !tensor.get().is_on_device())
+    }
+
+    /// An extra that goes with single tensors may be a file of one.
+    fn single(&self) -> Result<TensorView<'_>> {
+        match self {
+            Self::Tensor(tensor) => Ok(tensor.get().view().clone()),
+            Self::Named(input) => input.get().only_tensor(),
+        }
+    }
+
+    fn named(&self) -> Result<NamedTensors<'_>> {
+        match self {
+            Self::Named(input) => input.get().tensors(),
+            Self::Tensor(_) => Err(Error::new(ErrorCode::Internal, "an operand has no names")),
+        }
+    }
+}
+
+/// Gives a `bool`, a `Report`, element verdicts, or `None` if `link` has deferred those.
+#[pyfunction]
+#[pyo3(signature = (options, given, goal, link = None, /))]
+pub(crate) fn run<'py>(
+    options: &Options,
+    given: &Bound<'py, PyTuple>,
+    goal: &Goal,
+    link: Option<&Link>,
+) -> PyResult<Bound<'py, PyAny>> {
+    let (py, operands) = (given.py(), operands(given, Operand::new)?);
+    let goal = match goal {
+        Goal::Verdict => unstable::Goal::Verdict,
+        Goal::Assertion => unstable::Goal::Assertion,
+        Goal::Report => unstable::Goal::Report,
+        Goal::ElementVerdicts => unstable::Goal::ElementVerdicts,
+    };
+    let outcome = match operands.try_map(|operand| operand.if_brief().ok_or(())) {
+        Ok(views) if options.checks.functions.is_empty() => contained(|| {
+            unstable::run(&options.core, &Hooks::default(), Inputs::Tensors(views), goal)
+        }),
+        _ => {
+            let outcome = options.checks.raised().detached(py, |hooks| match operands.actual {
+                Operand::Tensor(_) => on_tensors(&options.core, &hooks, &operands, goal),
+                Operand::Named(_) => {
+                    on_named(&options.core, &hooks, &operands, goal, link.and_then(Link::runner))
+                }
+            });
+            link.map_or(Ok(()), Link::check).and(outcome)
+        }
+    };
+    match outcome? {
+        Outcome::Verdict(agree) => agree.into_bound_py_any(py),
+        Outcome::Report(report) => Report(*report).into_bound_py_any(py),
+        Outcome::ElementVerdicts(shape, close) => Verdicts { close, shape }.into_bound_py_any(py),
+        Outcome::Deferred => Ok(py.None().into_bound(py)),
+    }
+}
+
+fn on_tensors(
+    options: &unstable::Options,
+    hooks: &Hooks,
+    operands: &Operands<Operand>,
+    goal: unstable::Goal,
+) -> Result<Outcome> {
+    let (views, mut options) = (operands.try_map(Operand::single)?, Cow::Borrowed(options));
+    if goal == unstable::Goal::Assertion && views.actual.len() > MOST_DRAWN_IN_ASSERTION {
+        options.to_mut().detail = Detail::Findings;
+    }
+    unstable::run(&options, hooks, Inputs::Tensors(views.each_ref()), goal)
+}
+
+/// An error is raised, unless a report is wanted and it is only that some tensors among others
+/// cannot be read.
+fn on_named(
+    options: &unstable::Options,
+    hooks: &Hooks,
+    operands: &Operands<Operand>,
+    goal: unstable::Goal,
+    runner: Option<&dyn BatchRunner>,
+) -> Result<Outcome> {
+    let all = operands.try_map(Operand::named)?;
+    let inputs = match runner {
+        Some(runner) => Inputs::Batched(all.each_ref(), runner),
+        None => Inputs::Named(all.each_ref()),
+    };
+    let is_unreadable = |error: &Error| {
+        matches!(error.code(), ErrorCode::Io | ErrorCode::InvalidFile)
+            || all.actual.unreadable().chain(all.expected.unreadable()).any(|(_, own)| own == error)
+    };
+    let outcome = unstable::run(options, hooks, inputs, goal)?;
+    if let Outcome::Report(report) = &outcome
+        && let Some(error) = &report.error
+        && !(goal == unstable::Goal::Report && report.tensors.len() > 1 && is_unreadable(error))
+    {
+        return Err(error.clone());
+    }
+    Ok(outcome)
+}
+
+/// Element verdicts, which NumPy adopts without a copy.
+#[pyclass(frozen, module = "tensorcmp._native")]
+struct Verdicts {
+    close: Vec<bool>,
+    shape: Vec<usize>,
+}
+
+#[pymethods]
+impl Verdicts {
+    #[getter]
+    fn __array_interface__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
+        let interface = PyDict::new(py);
+        interface.set_item("version", 3)?;
+        interface.set_item("typestr", "|b1")?;
+        interface.set_item("shape", PyTuple::new(py, &self.shape)?)?;
+        // Writable, as Rust never looks at the elements again.
+        interface.set_item("data", (self.close.as_ptr().expose_provenance(), false))?;
+        Ok(interface)
+    }
+}

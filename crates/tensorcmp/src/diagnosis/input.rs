@@ -1,0 +1,110 @@
+//! The pair under diagnosis, as two arrays of real numbers that are read in batches.
+
+use super::rounding_model::RoundingModel;
+use crate::{Role, Value, live::mask_ceiling, picture::PicturePlan, scan::Pair};
+
+#[derive(Clone)]
+pub(super) struct DiagnosisInput<'a> {
+    pub pair: &'a Pair<'a>,
+    /// Never empty. A complex tensor gets a last axis for its two parts.
+    pub shape: Vec<usize>,
+    pub strides: Vec<usize>,
+    pub len: usize,
+    /// 2 if either side is complex, and otherwise 1.
+    pub parts: usize,
+    pub model: RoundingModel,
+    /// The typical magnitude of expected, or 0 before [`Self::calibrate`].
+    pub scale: f64,
+    /// Values at or below this are attention masks.
+    pub mask_ceiling: f64,
+    /// A picture that is waiting for a pass over the pair.
+    pub picture: Option<&'a PicturePlan>,
+}
+
+impl<'a> DiagnosisInput<'a> {
+    pub(super) fn new(pair: &'a Pair<'a>) -> Self {
+        let dtypes = pair.dtypes();
+        let parts = if dtypes.iter().any(|dtype| dtype.is_complex()) { 2 } else { 1 };
+        let mut shape = pair.shape().to_vec();
+        if parts == 2 || shape.is_empty() {
+            shape.push(parts);
+        }
+        Self {
+            pair,
+            strides: strides_of(&shape),
+            shape,
+            len: pair.len() * parts,
+            parts,
+            model: RoundingModel::of(dtypes),
+            scale: 0.0,
+            mask_ceiling: f64::NEG_INFINITY,
+            picture: None,
+        }
+    }
+
+    /// Learns the scale, and what a mask is, from some of expected's values.
+    pub(super) fn calibrate(&mut self, expected: &[f64]) {
+        let ceiling = mask_ceiling(self.pair.dtypes());
+        let typical = |ceiling: f64| {
+            let live = expected.iter().filter(|&&e| e.is_finite() && e != 0.0 && e > ceiling);
+            median(live.map(|e| e.abs()).collect())
+        };
+        self.scale = typical(ceiling).or_else(|| typical(f64::NEG_INFINITY)).unwrap_or(0.0);
+        self.mask_ceiling = ceiling.min(-16.0 * self.scale);
+    }
+
+    pub(super) fn rank(&self) -> usize {
+        self.shape.len()
+    }
+
+    /// The axes that have more than one index.
+    pub(super) fn axes(&self) -> impl Iterator<Item = usize> + Clone {
+        (0..self.rank()).filter(|&axis| self.shape[axis] > 1)
+    }
+
+    /// The same, less that of a complex number's parts.
+    pub(super) fn true_axes(&self) -> impl Iterator<Item = usize> + Clone {
+        self.axes().filter(|axis| axis + self.parts <= self.rank())
+    }
+
+    pub(super) fn coordinate(&self, flat: usize, axis: usize) -> usize {
+        flat / self.strides[axis] % self.shape[axis]
+    }
+
+    pub(super) fn is_mask(&self, value: f64) -> bool {
+        value <= self.mask_ceiling
+    }
+
+    pub(super) fn actual(&self, indices: &[usize]) -> Vec<f64> {
+        self.read(0, indices)
+    }
+
+    pub(super) fn expected(&self, indices: &[usize]) -> Vec<f64> {
+        self.read(1, indices)
+    }
+
+    /// Whether each is selected. `None` if there is no mask. The others read as zeros.
+    pub(super) fn selection(&self, indices: &[usize]) -> Option<Vec<bool>> {
+        self.pair.extra(Role::Where)?;
+        self.pair.selection(&Vec::from_iter(indices.iter().map(|index| index / self.parts)))
+    }
+
+    fn read(&self, side: usize, indices: &[usize]) -> Vec<f64> {
+        if self.parts == 1 {
+            return self.pair.gather_side(side, indices, Value::real);
+        }
+        let elements: Vec<_> = indices.iter().map(|index| index / 2).collect();
+        let values = self.pair.gather_side(side, &elements, |value| value).into_iter().zip(indices);
+        values.map(|(value, index)| value.parts()[index % 2].real()).collect()
+    }
+}
+
+/// The row-major strides of a shape, in elements.
+pub(super) fn strides_of(shape: &[usize]) -> Vec<usize> {
+    (0..shape.len()).map(|axis| shape[axis + 1..].iter().product()).collect()
+}
+
+pub(super) fn median(mut values: Vec<f64>) -> Option<f64> {
+    let middle = values.len().checked_sub(1)? / 2;
+    Some(*values.select_nth_unstable_by(middle, f64::total_cmp).1)
+}

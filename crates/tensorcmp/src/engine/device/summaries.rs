@@ -1,0 +1,195 @@
+//! The verdict and the report: one scan for a pass, and further looks only after a failure.
+
+use std::ops::ControlFlow;
+
+use super::{OnDevice, jobs::OwnScan};
+use crate::{
+    Result,
+    backend::{Job, ScanKind, Scanned, TallyKind},
+    criteria::{
+        Rule,
+        parts::{Depth, Gathered, Scope},
+    },
+    engine::{
+        summary::{FIRST_KEPT, RuleSummary, Summary},
+        worst::TopK,
+    },
+    measure::{largest_severity, severity},
+    scan::{Entry, Working},
+};
+
+impl OnDevice<'_> {
+    pub(in crate::engine) fn verdict(&self) -> Result<Summary> {
+        let (mut summary, len) =
+            (Summary::new(self.rules, Depth::Verdict), self.resident.pair.len() as u64);
+        for (rule, own) in self.rules.iter().zip(&mut summary.rules) {
+            let scan = OwnScan::new(rule, Depth::Verdict);
+            let job = &scan.job(rule, self.resident);
+            // A rejection that may yet be allowed or overruled must not stop the scan.
+            let may_stop = rule.parts.allow == 0.0 && !scan.needs_host_recheck();
+            let mut scanned;
+            if rule.parts.scope == Scope::Metrics {
+                (summary.measures, scanned) = self.measure(job)?;
+            } else {
+                scanned =
+                    self.scan(job, if may_stop { ScanKind::Verdict } else { ScanKind::Count })?;
+            }
+            if scan.needs_host_recheck() {
+                self.visit_rejected(job, &scanned, |entry| {
+                    own.recheck(rule, entry);
+                    if own.has_failed(rule, len) {
+                        ControlFlow::Break(())
+                    } else {
+                        ControlFlow::Continue(())
+                    }
+                })?;
+            } else if scanned.total().rejected > 0.0 {
+                // A scan that stopped early does not say in which tile there is a rejection.
+                if may_stop && rule.parts.may_reconsider {
+                    scanned = self.scan(job, ScanKind::Count)?;
+                }
+                self.take_rejections(own, job, &scanned, !may_stop || rule.parts.may_reconsider)?;
+            }
+            summary.compared = scanned.total().compared as u64;
+            if !own.has_failed(rule, len) {
+                self.take_tallies(own, rule, job, &scanned)?;
+            }
+            if own.has_failed(rule, len) {
+                break;
+            }
+        }
+        Ok(summary)
+    }
+
+    pub(in crate::engine) fn report(&self) -> Result<Summary> {
+        let mut summary = Summary::new(self.rules, Depth::Report);
+        summary.device = Some(self.resident.device.name());
+        let scans: Vec<_> =
+            self.rules.iter().map(|rule| OwnScan::new(rule, Depth::Report)).collect();
+        let forms = &self.forms(Rule::counts_mismatches);
+        let counted = &self.resident.job(forms);
+        let rechecks = forms.iter().any(|form| form.needs_host_recheck);
+
+        // A lone rule shares the scan that measures. With several, that scan finds the mismatches.
+        let lone = if let [scan] = &scans[..] {
+            Some(scan.job(&self.rules[0], self.resident))
+        } else {
+            None
+        };
+        let scanned;
+        (summary.measures, scanned) = self.measure(lone.as_ref().unwrap_or(counted))?;
+        summary.compared = scanned.total().compared as u64;
+        for ((rule, scan), own) in self.rules.iter().zip(&scans).zip(&mut summary.rules) {
+            let job = &scan.job(rule, self.resident);
+            let needs_own_scan = lone.is_none() && rule.parts.scope != Scope::Metrics;
+            let own_scan = needs_own_scan.then(|| self.measure(job)).transpose()?;
+            let scanned = own_scan.as_ref().map_or(&scanned, |(_, own)| own);
+            if job.judges {
+                own.largest_share = scanned.total().margin;
+                if !(rechecks && rule.counts_mismatches()) {
+                    self.take_rejections(own, job, scanned, true)?;
+                }
+            }
+            self.take_tallies(own, rule, job, scanned)?;
+        }
+
+        let mut worst = Vec::new();
+        if rechecks {
+            worst = self.recount(counted, &scanned, &mut summary)?;
+        } else if counted.judges {
+            summary.mismatches = scanned.total().rejected as u64;
+            let severities =
+                scanned.judgements.iter().map(|tile| (tile.rejected > 0.0).then_some(tile.worst));
+            worst = self.worst_in(counted, &scanned, severities)?;
+        }
+        let is_plain_pass = |(k, rule): (usize, &Rule)| {
+            rule.counts_mismatches()
+                && rule.change.is_none()
+                && summary.holds(k, rule, self.resident.pair)
+        };
+        if worst.is_empty() && !self.rules.iter().enumerate().all(is_plain_pass) {
+            let dtypes = self.resident.pair.dtypes();
+            let severities = scanned
+                .measures
+                .iter()
+                .map(|tile| Some(largest_severity(tile, dtypes)).filter(|&x| x > 0.0));
+            worst = self.worst_in(&self.resident.job(&[]), &scanned, severities)?;
+        }
+        summary.worst.known = Some(worst);
+        Ok(summary)
+    }
+
+    fn take_rejections(
+        &self,
+        own: &mut RuleSummary,
+        job: &Job,
+        scanned: &Scanned,
+        finds_first: bool,
+    ) -> Result<()> {
+        let total = scanned.total();
+        (own.rejected, own.rejected_non_finite) =
+            (total.rejected as u64, total.rejected_non_finite as u64);
+        if finds_first {
+            own.first_rejected = self.first_rejected(job, scanned)?;
+        }
+        Ok(())
+    }
+
+    fn take_tallies(
+        &self,
+        own: &mut RuleSummary,
+        rule: &Rule,
+        job: &Job,
+        scanned: &Scanned,
+    ) -> Result<()> {
+        let total = scanned.total();
+        if let Some(tensor) = &rule.parts.tensor {
+            let gathered = Gathered { total, device: self.resident.device, job: job.clone() };
+            own.tally = Some(tensor.tally_from_device(&gathered)?);
+        }
+        // The scan may have tested small pieces of the lines. Only if one left doubt are they summed whole.
+        let is_cleared = job.tally == TallyKind::LineDoubt && total.maxima[0] == 0.0;
+        match rule.parts.lines.as_ref().filter(|_| !is_cleared) {
+            Some(lines) => lines.reduction().add_on_device(
+                &mut own.lines,
+                self.resident,
+                &rule.view(self.resident.pair),
+            ),
+            None => Ok(()),
+        }
+    }
+
+    /// Puts the device's rejections to the rules that count mismatches again, now on the host.
+    /// Returns the worst of those that stand.
+    fn recount(&self, job: &Job, scanned: &Scanned, summary: &mut Summary) -> Result<Vec<usize>> {
+        let (mut top, working) = (TopK::default(), Working::holding(self.resident.pair.dtypes()));
+        self.visit_rejected(job, scanned, |entry| {
+            let counting = self
+                .rules
+                .iter()
+                .zip(&mut summary.rules)
+                .filter(|(rule, _)| rule.counts_mismatches());
+            if counting.fold(false, |stands, (rule, own)| own.recheck(rule, entry) | stands) {
+                summary.mismatches += 1;
+                top.offer(severity(entry.actual, entry.expected, working), entry.index);
+            }
+            ControlFlow::Continue(())
+        })?;
+        Ok(top.indices())
+    }
+}
+
+impl RuleSummary {
+    /// Counts an element if the rule rejects it, and says whether it does.
+    fn recheck(&mut self, rule: &Rule, entry: &Entry) -> bool {
+        let is_rejected = !rule.accepts(entry);
+        if is_rejected {
+            self.rejected += 1;
+            self.rejected_non_finite +=
+                u64::from(!(entry.actual.is_finite() && entry.expected.is_finite()));
+            self.first_rejected
+                .extend((self.first_rejected.len() < FIRST_KEPT).then_some(entry.index));
+        }
+        is_rejected
+    }
+}

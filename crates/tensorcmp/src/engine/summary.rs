@@ -1,0 +1,184 @@
+//! What the verdict pass and the report pass gather, wherever they run.
+
+use serde::{Deserialize, Serialize};
+
+use super::worst::Worst;
+use crate::{
+    Criterion, Result,
+    criteria::{
+        Rule,
+        parts::{AnyTally, Depth, Evidence},
+    },
+    lines::LineTotals,
+    measure::Measures,
+    scan::{Block, Pair, sweep},
+    simd::*,
+    wire::{decode, encode, protocol_error},
+};
+
+/// How many of each rule's first rejections are kept. XLA and oneDNN both print this many.
+pub(super) const FIRST_KEPT: usize = 10;
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Summary {
+    /// The selected elements.
+    pub(super) compared: u64,
+    pub(super) rules: Vec<RuleSummary>,
+    /// The elements that are rejected by a rule that counts mismatches. Only in a report.
+    pub(super) mismatches: u64,
+    pub(super) measures: Measures,
+    pub(super) worst: Worst,
+    /// The device that made it.
+    #[serde(skip)]
+    pub(super) device: Option<&'static str>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct RuleSummary {
+    pub rejected: u64,
+    /// Those among them with a NaN or an infinity, which are never allowed.
+    pub rejected_non_finite: u64,
+    pub first_rejected: Vec<usize>,
+    pub largest_share: f64,
+    pub lines: LineTotals,
+    #[serde(skip)]
+    pub tally: Option<AnyTally>,
+}
+
+/// The bound criteria, as a worker is sent them.
+pub(crate) fn criteria(rules: &[Rule]) -> Vec<&Criterion> {
+    rules.iter().map(|rule| &rule.criterion).collect()
+}
+
+impl Summary {
+    pub(super) fn new(rules: &[Rule], depth: Depth) -> Self {
+        let start = |rule: &Rule| RuleSummary {
+            lines: LineTotals::new(depth == Depth::Report),
+            tally: rule.parts.tensor.as_ref().map(|tensor| tensor.start()),
+            ..RuleSummary::default()
+        };
+        let (rules, measures, worst) =
+            (rules.iter().map(start).collect(), Measures::default(), Worst::default());
+        Self { compared: 0, rules, mismatches: 0, measures, worst, device: None }
+    }
+
+    pub(super) fn merge(&mut self, other: Self, rules: &[Rule], pair: &Pair) {
+        self.compared += other.compared;
+        self.mismatches += other.mismatches;
+        self.measures.merge(&other.measures);
+        self.worst.merge(other.worst);
+        for ((rule, own), other) in rules.iter().zip(&mut self.rules).zip(other.rules) {
+            own.merge(other, rule, pair);
+        }
+    }
+
+    /// Each rule knows the type of its own tally.
+    pub(super) fn pack(&self, rules: &[Rule]) -> Vec<u8> {
+        let pack = |(rule, own): (&Rule, &RuleSummary)| {
+            Some(rule.parts.tensor.as_ref()?.pack(own.tally.as_ref()?))
+        };
+        encode(&(self, Vec::from_iter(rules.iter().zip(&self.rules).map(pack))))
+    }
+
+    pub(super) fn unpack(bytes: &[u8], rules: &[Rule]) -> Result<Self> {
+        let (mut summary, tallies): (Self, Vec<Option<Vec<u8>>>) = decode(bytes)?;
+        if [summary.rules.len(), tallies.len()] != [rules.len(); 2] {
+            return Err(protocol_error());
+        }
+        for ((rule, own), bytes) in rules.iter().zip(&mut summary.rules).zip(tallies) {
+            let unpacked =
+                rule.parts.tensor.as_ref().map(|tensor| tensor.unpack(&bytes.unwrap_or_default()));
+            own.tally = unpacked.transpose()?;
+        }
+        Ok(summary)
+    }
+
+    /// `pair` must be as the `k`-th rule reads it.
+    pub(super) fn evidence<'a>(&'a self, k: usize, pair: &'a Pair<'a>) -> Evidence<'a> {
+        let RuleSummary { rejected, ref first_rejected, largest_share, .. } = self.rules[k];
+        Evidence {
+            pair,
+            compared: self.compared,
+            rejected,
+            first_rejected,
+            largest_share,
+            measures: &self.measures,
+        }
+    }
+
+    /// Whether every part of the `k`-th rule holds. The summary must be of all the elements.
+    pub(super) fn holds(&self, k: usize, rule: &Rule, pair: &Pair) -> bool {
+        let (own, pair) = (&self.rules[k], &rule.view(pair));
+        let evidence = &self.evidence(k, pair);
+        let tensor = rule.parts.tensor.as_ref().zip(own.tally.as_ref());
+        self.compared == 0
+            || !own.has_failed(rule, self.compared)
+                && rule.parts.lines.as_ref().is_none_or(|lines| lines.holds(&own.lines, evidence))
+                && tensor.is_none_or(|(tensor, tally)| tensor.holds(tally, evidence))
+    }
+}
+
+impl RuleSummary {
+    /// Adds a block, as the rule reads it, and gives the elements that count against it.
+    #[inline]
+    pub(super) fn add(&mut self, rule: &Rule, block: &mut Block, depth: Depth) -> Option<BitSet> {
+        if let Some(lines) = &rule.parts.lines {
+            lines.reduction().add(&mut self.lines, block);
+        }
+        if let (Some(tensor), Some(tally)) = (&rule.parts.tensor, &mut self.tally) {
+            tensor.add(tally, block, depth);
+        }
+        let rejected = rule.enforced().and_then(|_| rule.reject_in_view(block))?;
+        self.rejected += rejected.count() as u64;
+        let room = FIRST_KEPT - self.first_rejected.len();
+        self.first_rejected.extend(rejected.iter().take(room).map(|k| block.start() + k));
+        if rule.parts.allow > 0.0 {
+            self.rejected_non_finite += count_non_finite(block, rejected);
+        }
+        Some(rejected)
+    }
+
+    fn merge(&mut self, other: Self, rule: &Rule, pair: &Pair) {
+        self.rejected += other.rejected;
+        self.rejected_non_finite += other.rejected_non_finite;
+        self.first_rejected.extend(other.first_rejected);
+        self.first_rejected.sort_unstable();
+        self.first_rejected.truncate(FIRST_KEPT);
+        self.largest_share = self.largest_share.max(other.largest_share);
+        if let Some(lines) = &rule.parts.lines {
+            lines.reduction().merge(&mut self.lines, other.lines, &rule.view(pair));
+        }
+        if let (Some(tensor), Some(own), Some(other)) =
+            (&rule.parts.tensor, &mut self.tally, other.tally)
+        {
+            tensor.merge(own, other);
+        }
+    }
+
+    /// Whether failure is certain, if no more than `compared` elements are selected in all.
+    pub(super) fn has_failed(&self, rule: &Rule, compared: u64) -> bool {
+        self.rejects_too_many(rule, compared) || self.lines.has_failed()
+    }
+
+    pub(super) fn rejects_too_many(&self, rule: &Rule, compared: u64) -> bool {
+        // As a quotient, 29 of 100 is just 0.29.
+        self.rejected > 0
+            && (self.rejected_non_finite > 0
+                || self.rejected as f64 / compared as f64 > rule.parts.allow)
+    }
+}
+
+fn count_non_finite(block: &mut Block, mut among: BitSet) -> u64 {
+    match block.exact_lanes() {
+        Some(working) => sweep!(block, working, pairs => clear_finite(pairs, &mut among)),
+        None => {
+            among.retain(|k| !matches!(block.values(k), (a, e) if a.is_finite() && e.is_finite()))
+        }
+    }
+    among.count() as u64
+}
+
+#[inline(always)]
+fn clear_finite<S: Simd, V: Lanes<S>>(pairs: Pairs<S, V>, among: &mut BitSet) {
+    pairs.clear(among, inlined!(|a: V, e: V| a.finite() & e.finite()));
+}

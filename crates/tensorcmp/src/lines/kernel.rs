@@ -1,0 +1,107 @@
+//! The sums of a block's share of each row, in vectors.
+
+use crate::{
+    backend::{LineSums, Reduction},
+    dtype::pow2,
+    scan::{Block, Working, sweep},
+    simd::*,
+};
+
+fn in_range(parts: &[LineSums]) -> bool {
+    parts.iter().all(|part| (part.error + part.size).is_finite())
+}
+
+impl Reduction {
+    /// Above this gain, the squares of errors that matter would underflow without it.
+    fn can_do_without_gain(&self, working: Working) -> bool {
+        self.gain <= pow2(working.format().bias / 2 - 53)
+    }
+
+    /// Returns whether the sums are good. Complex numbers are never masks.
+    pub(super) fn sweep_complex(&self, block: &mut Block, parts: &mut [LineSums]) -> bool {
+        let mut imaginary = parts.to_vec();
+        for (k, sums) in [&mut *parts, &mut imaginary].into_iter().enumerate() {
+            block.with_part(
+                k,
+                |block| sweep!(block, f64, pairs => self.sum_lanes::<_, _, false>(pairs, sums)),
+            );
+        }
+        for (part, other) in parts.iter_mut().zip(imaginary) {
+            (part.error, part.size) = (part.error + other.error, part.size + other.size);
+        }
+        self.can_do_without_gain(Working::Double) && in_range(parts)
+    }
+
+    /// Fills in the sums of a block's parts, by the cheapest kernel that its values allow.
+    pub(super) fn sweep(
+        &self,
+        block: &mut Block,
+        working: Working,
+        parts: &mut [LineSums],
+        is_unusual: &mut bool,
+    ) {
+        if !*is_unusual && self.can_do_without_gain(working) {
+            let lowest =
+                sweep!(hot block, working, pairs => self.sum_lanes::<_, _, false>(pairs, parts));
+            if lowest > self.mask_ceiling && in_range(parts) {
+                return;
+            }
+            *is_unusual = true;
+        }
+        for working in [working, Working::Double] {
+            sweep!(block, working, pairs => self.sum_lanes::<_, _, true>(pairs, parts));
+            if in_range(parts) {
+                return;
+            }
+        }
+    }
+
+    /// Unless `CAREFUL`, it takes every pair as it is, and returns the lowest of expected.
+    #[inline(always)]
+    fn sum_lanes<S: Simd, V: Lanes<S>, const CAREFUL: bool>(
+        &self,
+        pairs: Pairs<S, V, impl Encoding<S, V>>,
+        parts: &mut [LineSums],
+    ) -> f64 {
+        let simd = pairs.simd;
+        let (gain, mask_ceiling) = (V::all(simd, self.gain), V::all(simd, self.mask_ceiling));
+        let floor = V::all(simd, self.floor * self.gain);
+        let gain_left = if CAREFUL { 1.0 } else { self.gain };
+        let (mut at, zero) = (0, V::all(simd, 0.0));
+        let mut lowest = zero;
+        for part in parts {
+            let end = at + part.len as usize;
+            // Two pairs of error and size take turns, so that neither waits on itself.
+            let mut sums = [zero; 4];
+            let mut add = inlined!(|a: V, e: V| {
+                let (mut error, mut size) = (a - e, e);
+                if CAREFUL {
+                    let (finite, live) = (a.finite() & e.finite(), e.simd_gt(mask_ceiling));
+                    error = live.select(error * gain, error / e * floor).or_zero(finite);
+                    size = (e * gain).or_zero(finite & live);
+                }
+                lowest = lowest.min(e);
+                sums =
+                    [sums[2], sums[3], error.mul_add(error, sums[0]), size.mul_add(size, sums[1])];
+            });
+            let whole_steps = part.len as usize / STEP * STEP;
+            pairs.for_each_in(
+                at..at + whole_steps,
+                #[inline(always)]
+                |_, a, e| add(a, e),
+            );
+            at += whole_steps;
+            while at < end {
+                // The last vector may not start at `at`, as it must not leave the block.
+                let first = at.min(pairs.padded_len() - V::LEN);
+                let present = V::first_lanes(simd, end - first) & !V::first_lanes(simd, at - first);
+                let (a, e) = pairs.load(first);
+                add(a.or_zero(present), e.or_zero(present));
+                at = end.min(first + V::LEN);
+            }
+            part.error = (sums[0] + sums[2]).reduce_sum().into() * gain_left * gain_left;
+            part.size = (sums[1] + sums[3]).reduce_sum().into() * gain_left * gain_left;
+        }
+        lowest.reduce_min().into()
+    }
+}

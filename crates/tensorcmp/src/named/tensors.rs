@@ -1,0 +1,194 @@
+//! The tensors of one input, by name.
+
+use std::collections::BTreeMap;
+
+use super::attributes::{Attribute, KeptAttribute};
+use crate::{Criterion, Error, ErrorCode, Result, Role, TensorView, choice::Quantised};
+
+/// The tensors of one input, such as a file.
+#[derive(Clone, Debug)]
+pub struct NamedTensors<'a> {
+    pub(super) source: String,
+    /// Boxed, since the nodes of the tree are half empty.
+    pub(super) members: BTreeMap<Box<str>, Box<Member<'a>>>,
+    pub(super) attributes: BTreeMap<Box<str>, KeptAttribute<'a>>,
+    /// The name of each thing that holds no results, and how that is known.
+    pub(crate) passed_over: Vec<(String, String)>,
+    /// Those of the files and folders that it was read from, by the prefix of the names in each.
+    pub(super) formats: BTreeMap<Box<str>, Vec<&'static str>>,
+    pub(super) names_matter: bool,
+    /// An extra that comes along with these tensors, as expected.
+    pub(crate) attached: Option<(Role, Box<Self>)>,
+}
+
+/// What an input has under one name.
+#[derive(Clone, Debug)]
+pub(crate) struct Member<'a> {
+    pub tensor: Result<TensorView<'a>>,
+    /// Its place in the recorded order of execution.
+    pub step: Option<usize>,
+    pub quantised: Option<Box<Quantised>>,
+    /// The one format that has a place for it, as only a checkpoint has for its epoch. An input
+    /// in any other format may lack it.
+    pub only_in: Option<&'static str>,
+}
+
+impl<'a> NamedTensors<'a> {
+    /// No tensors yet. Messages call the input `source`.
+    pub fn new(source: impl Into<String>) -> Self {
+        Self {
+            source: source.into(),
+            members: BTreeMap::new(),
+            attributes: BTreeMap::new(),
+            passed_over: Vec::new(),
+            formats: BTreeMap::new(),
+            names_matter: false,
+            attached: None,
+        }
+    }
+
+    /// Two inputs of one tensor each are paired whatever their names, unless both say that their
+    /// names matter. A file's one name is often an accident; a dictionary's key is not.
+    #[must_use]
+    pub fn names_matter(self, names_matter: bool) -> Self {
+        Self { names_matter, ..self }
+    }
+
+    /// Adds a tensor. A name that is taken is an error, as one of the two would go unchecked.
+    pub fn insert(&mut self, name: impl Into<String>, tensor: TensorView<'a>) -> Result<()> {
+        self.add(name.into(), Ok(tensor))
+    }
+
+    /// Adds a tensor that cannot be read. A comparison reports `error` for it, as it is, and goes
+    /// on with the rest.
+    pub fn insert_unreadable(&mut self, name: impl Into<String>, error: Error) -> Result<()> {
+        self.add(name.into(), Err(error))
+    }
+
+    fn add(&mut self, name: String, tensor: Result<TensorView<'a>>) -> Result<()> {
+        if self.members.contains_key(&name[..]) {
+            return Err(Error::new(ErrorCode::Usage, format!("two tensors are named {name:?}")));
+        }
+        self.members.insert(
+            name.into(),
+            Box::new(Member { tensor, step: None, quantised: None, only_in: None }),
+        );
+        Ok(())
+    }
+
+    /// Records the order in which the tensors inserted so far were computed. Reports follow it,
+    /// and name the first divergence. Other names are passed over.
+    pub fn set_order(&mut self, names: impl IntoIterator<Item = impl AsRef<str>>) {
+        self.members.values_mut().for_each(|member| member.step = None);
+        for (step, name) in names.into_iter().enumerate() {
+            if let Some(member) = self.members.get_mut(name.as_ref()) {
+                member.step.get_or_insert(step);
+            }
+        }
+    }
+
+    /// Says that a tensor inserted earlier was dequantised from `format`. Unless a criterion is
+    /// given, a pair with such a side is judged by `bound`.
+    pub(crate) fn set_quantised(&mut self, name: &str, format: &str, bound: Criterion) {
+        if let Some(member) = self.members.get_mut(name) {
+            member.quantised = Some(Box::new(Quantised { format: format.into(), bound }));
+        }
+    }
+
+    /// Says that only one format has a place for a tensor inserted earlier.
+    pub(crate) fn set_only_in(&mut self, name: &str, format: &'static str) {
+        if let Some(member) = self.members.get_mut(name) {
+            member.only_in = Some(format);
+        }
+    }
+
+    /// Says that the names with this prefix, which is empty or ends in `/`, were read from `format`.
+    pub(crate) fn note_format(&mut self, prefix: &str, format: &'static str) {
+        let formats = self.formats.entry(prefix.into()).or_default();
+        if !formats.contains(&format) {
+            formats.push(format);
+        }
+    }
+
+    /// Adds what is no tensor, but must agree with the other input all the same.
+    pub(crate) fn insert_attribute(
+        &mut self,
+        name: &str,
+        value: Attribute<'a>,
+        only_in: Option<&'static str>,
+    ) -> Result<()> {
+        match self.attributes.insert(name.into(), KeptAttribute { value, only_in }) {
+            Some(_) => Err(Error::new(ErrorCode::Usage, format!("two values are named {name:?}"))),
+            None => Ok(()),
+        }
+    }
+
+    /// Notes something that is known to hold no results, for a report's `not_compared`.
+    pub(crate) fn pass_over(&mut self, name: &str, reason: &str) {
+        self.passed_over.push((name.into(), reason.into()));
+    }
+
+    /// What messages call this input.
+    pub fn source(&self) -> &str {
+        &self.source
+    }
+
+    /// The tensor with this name, if it can be read.
+    pub fn get(&self, name: &str) -> Option<&TensorView<'a>> {
+        self.members.get(name)?.tensor.as_ref().ok()
+    }
+
+    /// Each tensor that can be read, in the recorded order or else in natural order, where `h.2`
+    /// comes before `h.10`.
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &TensorView<'a>)> {
+        self.in_order().filter_map(|(name, member)| Some((name, member.tensor.as_ref().ok()?)))
+    }
+
+    /// The tensors that [`Self::iter`] leaves out, and then any files in no known format, each
+    /// with the cause.
+    pub fn unreadable(&self) -> impl Iterator<Item = (&str, &Error)> {
+        self.faulty().chain(self.unknown())
+    }
+
+    pub(crate) fn faulty(&self) -> impl Iterator<Item = (&str, &Error)> {
+        let members = self.members.iter();
+        members.filter_map(|(name, member)| Some((&name[..], member.tensor.as_ref().err()?)))
+    }
+
+    pub(crate) fn unknown(&self) -> impl Iterator<Item = (&str, &Error)> {
+        self.attributes
+            .iter()
+            .filter_map(|(name, attribute)| Some((&name[..], attribute.value.cause()?)))
+    }
+
+    pub(super) fn member(&self, name: &str) -> Option<&Member<'a>> {
+        self.members.get(name).map(Box::as_ref)
+    }
+
+    pub(super) fn lone(&self) -> Option<(&str, &Member<'a>)> {
+        let (name, member) = self.members.first_key_value().filter(|_| self.members.len() == 1)?;
+        Some((name, member))
+    }
+
+    fn in_order(&self) -> impl Iterator<Item = (&str, &Member<'a>)> {
+        let mut members: Vec<_> = self.members.iter().map(|(name, m)| (&name[..], &**m)).collect();
+        members.sort_by_cached_key(|(name, m)| (m.step.unwrap_or(usize::MAX), natural_key(name)));
+        members.into_iter()
+    }
+}
+
+/// Orders runs of digits by their value, however long they are, and before any other text.
+pub(super) fn natural_key(name: &str) -> Vec<u8> {
+    let mut key = Vec::with_capacity(name.len() + 16);
+    for run in name.as_bytes().chunk_by(|x, y| x.is_ascii_digit() == y.is_ascii_digit()) {
+        if run[0].is_ascii_digit() {
+            let digits = &run[run.iter().take_while(|&&digit| digit == b'0').count()..];
+            key.push(0);
+            key.extend((digits.len() as u32).to_be_bytes());
+            key.extend(digits);
+        } else {
+            key.extend(run);
+        }
+    }
+    key
+}

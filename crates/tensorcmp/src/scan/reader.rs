@@ -1,0 +1,111 @@
+//! A block's codes: borrowed if they lie ready, and else copied.
+
+use std::ops::Range;
+
+use super::{buffer::Buffer, tile::Tile, transpose};
+use crate::{
+    DType, TensorView,
+    simd::{CACHE_LINE, Cpu, GROUP},
+    tensor::{Transposed, copy_codes, copy_runs},
+};
+
+/// Reads one operand of a scan.
+pub(super) struct Reader<'a> {
+    view: &'a TensorView<'a>,
+    transposed: Option<Transposed>,
+}
+
+impl<'a> Reader<'a> {
+    /// With `in_order`, tiles will be plain ranges whatever the layout.
+    pub(super) fn new(view: &'a TensorView<'a>, in_order: bool) -> Self {
+        Self { view, transposed: view.layout.as_transposed().filter(|_| !in_order) }
+    }
+
+    pub(super) fn dtype(&self) -> DType {
+        self.view.dtype()
+    }
+
+    pub(super) fn element_size(&self) -> usize {
+        self.view.dtype().size()
+    }
+
+    pub(super) fn transposed_row_len(&self) -> Option<usize> {
+        self.transposed.as_ref().map(|matrix| matrix.row_len)
+    }
+
+    /// This side as a matrix, if the tiles are cut to suit it. It is then read through a panel:
+    /// a row-major copy of the tile.
+    fn matrix(&self, tile: &Tile) -> Option<&Transposed> {
+        self.transposed.as_ref().filter(|matrix| matrix.row_len == tile.row_len)
+    }
+
+    /// The bytes from one row of a panel to the next.
+    fn pitch(&self, tile: &Tile) -> usize {
+        // A power of two would put a whole column in one set of the cache.
+        tile.columns.len() * self.element_size() + if tile.is_contiguous() { 0 } else { CACHE_LINE }
+    }
+
+    pub(super) fn fill_panel(&self, tile: &Tile, panel: &mut Buffer, cpu: Cpu) {
+        if self.view.is_remote() {
+            // One round trip fetches the whole tile.
+            let codes = panel.take(tile.columns.len() * self.element_size());
+            copy_codes(self.view, tile.columns.clone(), codes);
+        } else if let Some(matrix) = self.matrix(tile) {
+            let pitch = self.pitch(tile);
+            transpose::fill(
+                self.view,
+                matrix,
+                tile,
+                panel.take(tile.rows.len() * pitch),
+                pitch,
+                cpu,
+            );
+        }
+    }
+
+    /// The address of the block that starts at `index`, and its bits per element. Those are 0
+    /// where prefetching a plain range of bytes would not help.
+    pub(super) fn upcoming(&self, tile: &Tile, index: usize) -> (*const u8, usize) {
+        if index < self.view.len() && self.matrix(tile).is_none() && self.view.storage.is_none() {
+            let run = self.view.layout.run_at(index);
+            if run.stride == self.view.element_bits as isize {
+                return (self.view.memory.address(run.offset as usize / 8), self.view.element_bits);
+            }
+        }
+        (self.view.memory.address(0), 0)
+    }
+
+    /// The codes of a block, padded with zeros to whole groups. They are borrowed if they can be.
+    pub(super) fn codes<'b>(
+        &'b self,
+        tile: &Tile,
+        block: Range<usize>,
+        panel: &'b Buffer,
+        buffer: &'b mut Buffer,
+    ) -> &'b [u8] {
+        let (view, size) = (self.view, self.element_size());
+        let (len, padded_len) = (block.len() * size, block.len().next_multiple_of(GROUP) * size);
+        let is_disguised = view.is_disguised() && view.storage.is_none();
+        let in_place = if self.matrix(tile).is_some() || view.is_remote() {
+            let (row, column) = (block.start / tile.row_len, block.start % tile.row_len);
+            let row_start = (row - tile.rows.start) * self.pitch(tile);
+            Some(panel.get(row_start + (column - tile.columns.start) * size, len))
+        } else {
+            view.dense_bytes(&block)
+        };
+        if let Some(codes) = in_place.filter(|_| len == padded_len && !is_disguised) {
+            return codes;
+        }
+        let padded = buffer.take(padded_len);
+        let (codes, padding) = padded.split_at_mut(len);
+        match in_place {
+            Some(source) => codes.copy_from_slice(source),
+            None => copy_runs(view, view.layout.runs(block), codes),
+        }
+        if is_disguised {
+            view.normalise(codes);
+        }
+        padding.fill(0);
+        padded
+    }
+}

@@ -1,0 +1,191 @@
+//! The walk over tiles and blocks.
+
+use std::{
+    ops::{ControlFlow, Range},
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
+};
+
+use super::{
+    Block, Pair,
+    block::{Ahead, Contents, EXTRAS, Extra, blank},
+    buffer::{Space, Workspace},
+    pool,
+    reader::Reader,
+    selection::Selection,
+    tile::Tile,
+    tiling::Tiling,
+};
+use crate::{
+    Role,
+    simd::{BLOCK, GROUP},
+};
+
+/// What a scan computes. Blocks and summaries may come in any order of index.
+pub(crate) trait Fold: Sync {
+    type Summary: Send;
+
+    fn start(&self) -> Self::Summary;
+
+    /// `Break` ends the whole scan as soon as it can; this summary still reaches the result.
+    fn add(&self, summary: &mut Self::Summary, block: &mut Block) -> ControlFlow<()>;
+
+    fn merge(&self, summary: &mut Self::Summary, other: Self::Summary);
+}
+
+impl Pair<'_> {
+    /// On this machine's CPUs, wherever the operands are. [`Pair::run`] chooses a better place.
+    pub(crate) fn scan<F: Fold>(&self, fold: &F) -> F::Summary {
+        let is_remote = self.is_remote();
+        let scan = Scan::new(self, fold, is_remote);
+        let tiles = 0..scan.tiling.count();
+        // A device's streams and contexts belong to the calling thread.
+        let threads = if is_remote { 1 } else { self.hardware.threads };
+        match pool::for_work(self.len(), threads) {
+            Some(pool) => pool::run(pool, self.hardware.interrupt, || scan.tiles(tiles, true)),
+            None => scan.tiles(tiles, false),
+        }
+    }
+
+    /// A second look at one block of an earlier scan. It does not count as progress.
+    pub(crate) fn scan_block<F: Fold>(&self, fold: &F, range: Range<usize>) -> F::Summary {
+        let mut pair = *self;
+        pair.hardware.scanned = None;
+        let tile = Tile { rows: 0..1, columns: range, row_len: self.len() };
+        Workspace::with(|space| Scan::new(&pair, fold, true).tile(&tile, space))
+    }
+}
+
+pub(super) struct Scan<'a, F> {
+    pair: &'a Pair<'a>,
+    sides: [Reader<'a>; 2],
+    selection: Option<Selection<'a>>,
+    extras: [Option<Reader<'a>>; 2],
+    tiling: Tiling,
+    fold: &'a F,
+    stopped: AtomicBool,
+}
+
+/// The children of a node in the tree of tiles.
+pub(super) fn halves(tiles: Range<usize>) -> [Range<usize>; 2] {
+    let middle = tiles.start + tiles.len() / 2;
+    [tiles.start..middle, middle..tiles.end]
+}
+
+impl<'a, F: Fold> Scan<'a, F> {
+    /// With `in_order`, tiles are plain ranges whatever the layouts.
+    pub(super) fn new(pair: &'a Pair<'a>, fold: &'a F, in_order: bool) -> Self {
+        let sides = [pair.operands().actual, pair.operands().expected]
+            .map(|view| Reader::new(view, in_order));
+        let selection = pair.extra(Role::Where).map(Selection::new);
+        let extras = EXTRAS.map(|role| Some(Reader::new(pair.extra(role)?, in_order)));
+        let tiling = Tiling::new(pair.len(), &sides);
+        Self { pair, sides, selection, extras, tiling, fold, stopped: AtomicBool::new(false) }
+    }
+
+    pub(super) fn tiles(&self, tiles: Range<usize>, in_pool: bool) -> F::Summary {
+        let interrupt = self.pair.hardware.interrupt;
+        if !in_pool && self.pair.hardware.is_on_caller {
+            interrupt.poll();
+        }
+        let is_futile = interrupt.has_fired() || self.pair.check_reads().is_err();
+        if tiles.is_empty() || self.stopped.load(Relaxed) || is_futile {
+            return self.fold.start();
+        }
+        if tiles.len() == 1 {
+            return Workspace::with(|space| self.tile(&self.tiling.tile(tiles.start), space));
+        }
+        let [first, second] = halves(tiles).map(|half| move || self.tiles(half, in_pool));
+        let (mut summary, other) =
+            if in_pool { rayon_core::join(first, second) } else { (first(), second()) };
+        self.fold.merge(&mut summary, other);
+        summary
+    }
+
+    pub(super) fn tile(&self, tile: &Tile, space: &mut Workspace) -> F::Summary {
+        let hardware = self.pair.hardware;
+        let extras = self.extras.iter().zip(&mut space.extras);
+        let extras = extras.filter_map(|(reader, (space, _))| Some((reader.as_ref()?, space)));
+        for (reader, space) in self.sides.iter().zip(&mut space.sides).chain(extras) {
+            reader.fill_panel(tile, &mut space.panel, hardware.cpu);
+        }
+        self.selection
+            .iter()
+            .for_each(|selection| selection.fill_panel(tile, &mut space.selection));
+        let mut summary = self.fold.start();
+        let mut sweeps = 1;
+        let mut blocks = tile.blocks().peekable();
+        while let Some(range) = blocks.next() {
+            let next = blocks.peek().map_or(range.end, |next| next.start);
+            let ahead = Ahead::new(self.sides.each_ref().map(|s| s.upcoming(tile, next)), sweeps);
+            match self.block(tile, range, ahead, space, &mut summary) {
+                ControlFlow::Continue(done) => sweeps = done,
+                ControlFlow::Break(()) => {
+                    self.stopped.store(true, Relaxed);
+                    break;
+                }
+            }
+        }
+        if let Some(scanned) = hardware.scanned {
+            scanned.fetch_add((tile.rows.len() * tile.columns.len()) as u64, Relaxed);
+        }
+        summary
+    }
+
+    /// Reads a block and adds it to `summary`. It gives the number of sweeps that this took.
+    #[inline]
+    fn block(
+        &self,
+        tile: &Tile,
+        range: Range<usize>,
+        mut ahead: Ahead,
+        Workspace { sides, altered, decoded, selection, extras }: &mut Workspace,
+        summary: &mut F::Summary,
+    ) -> ControlFlow<(), usize> {
+        /// Enough for a block of the widest type.
+        static ZEROS: [u8; BLOCK * size_of::<u128>()] = [0; _];
+
+        let (pair, len) = (&self.pair.stored(), range.len());
+        let selection = (self.selection.as_ref())
+            .map(|own| own.read(tile, &range, selection, pair.hardware.cpu));
+        let selected =
+            selection.as_ref().map(|(set, count)| (set, *count)).filter(|(_, count)| *count < len);
+        let [for_actual, for_expected] = sides;
+        let codes = match selected {
+            Some((_, 0)) => {
+                pair.dtypes().map(|dtype| &ZEROS[..len.next_multiple_of(GROUP) * dtype.size()])
+            }
+            _ => [
+                read(&self.sides[0], tile, &range, for_actual),
+                read(&self.sides[1], tile, &range, for_expected),
+            ],
+        };
+        let codes = match selected {
+            Some((kept, 1..)) => {
+                blank(pair, codes, kept, altered, || ahead.take(len)).map(|side| &*side)
+            }
+            _ => codes,
+        };
+        let mut readers = self.extras.iter();
+        let extras = extras.each_mut().map(|(space, room)| {
+            let reader = readers.next()?.as_ref()?;
+            let codes = read(reader, tile, &range, space);
+            Some(Extra { dtype: reader.dtype(), codes, room: Some(room), doubles: &[] })
+        });
+        let mut block =
+            Block::new(pair, Contents { range, codes, selected, extras }, decoded, ahead);
+        match self.pair.rounding() {
+            Some(rounding) => block.with_change(rounding, |block| self.fold.add(summary, block))?,
+            None => self.fold.add(summary, &mut block)?,
+        }
+        ControlFlow::Continue(block.sweeps_done())
+    }
+}
+
+fn read<'b>(
+    reader: &'b Reader,
+    tile: &Tile,
+    block: &Range<usize>,
+    space: &'b mut Space,
+) -> &'b [u8] {
+    reader.codes(tile, block.clone(), &space.panel, &mut space.gathered)
+}

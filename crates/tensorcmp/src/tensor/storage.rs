@@ -1,0 +1,164 @@
+//! Views whose elements have to be fetched, since they do not lie in memory as they stand.
+//!
+//! A fetch can fail, deep inside a scan. It then yields zeros and marks the view for good, so
+//! whoever draws a conclusion from a view must first ask [`TensorView::check_reads`].
+
+use std::{
+    ops::Range,
+    sync::{Arc, OnceLock},
+};
+
+use super::{
+    Layout, Run, TensorView, ViewBuilder,
+    memory::Memory,
+    view::{Storage, StorageKind},
+};
+use crate::{
+    DType, Result,
+    backend::{DistributedArray, Placement, Source},
+};
+
+impl<'a> TensorView<'a> {
+    /// A row-major view of a source's elements.
+    pub(crate) fn from_source(
+        source: Arc<dyn Source>,
+        dtype: DType,
+        shape: &[usize],
+    ) -> Result<Self> {
+        Self::row_major(StorageKind::Source(source), dtype, shape)
+    }
+
+    pub(super) fn row_major(kind: StorageKind<'a>, dtype: DType, shape: &[usize]) -> Result<Self> {
+        let view = ViewBuilder::new(Memory::UNBOUNDED_NOWHERE, dtype, shape).build()?;
+        let layout = Layout::dense(0, view.len, view.element_bits);
+        Ok(Self { layout, ..view }.kept_in(kind))
+    }
+
+    pub(super) fn kept_in(self, kind: StorageKind<'a>) -> Self {
+        let storage = Some(Arc::new(Storage { kind, failure: OnceLock::new() }));
+        // With no memory of its own, a stray direct read is a panic rather than a wild access.
+        Self { storage, memory: [].as_slice().into(), ..self }
+    }
+
+    /// The first failure to fetch this view's elements, if there was one.
+    pub(crate) fn check_reads(&self) -> Result<()> {
+        let failure = self.storage.as_ref().and_then(|storage| storage.failure.get());
+        failure.cloned().map_or(Ok(()), Err)?;
+        self.memory.watcher.map_or(Ok(()), |watcher| watcher.check())
+    }
+
+    /// Whether every fetch is a round trip to a device.
+    pub(crate) fn is_remote(&self) -> bool {
+        self.storage.as_ref().is_some_and(|storage| storage.source().is_none_or(Source::is_remote))
+    }
+
+    pub(crate) fn distributed(&self) -> Option<DistributedArray<'_>> {
+        self.storage.as_ref()?.source()?.distributed()
+    }
+
+    /// The view, but for the failures that it has met, which may have passed.
+    pub(super) fn with_errors_cleared(&self) -> Self {
+        match &self.storage {
+            Some(storage) => self.clone().kept_in(storage.kind.clone()),
+            None => self.clone(),
+        }
+    }
+
+    /// Where the elements are, if that is on a device.
+    pub(crate) fn placement(&self) -> Option<Placement<'a>> {
+        let StorageKind::Device { device, start } = self.storage.as_ref()?.kind else {
+            return None;
+        };
+        let first = self.layout.run_at(0).offset as usize;
+        Some(Placement {
+            device,
+            dtype: self.dtype,
+            address: start.wrapping_add(first as u64 / 8),
+            first_bit: first % 8,
+            element_bits: self.element_bits,
+            big_endian: self.big_endian,
+            negated: self.negated,
+            axes: self.layout.axes_inside_out().cloned().collect(),
+        })
+    }
+}
+
+impl Storage<'_> {
+    /// The codes of a range of `view`'s logical indices.
+    pub(crate) fn read(&self, view: &TensorView, range: Range<usize>, codes: &mut [u8]) {
+        match view.placement() {
+            Some(tensor) => self.fetch(codes, |codes| tensor.device.read(&tensor, range, codes)),
+            None => self.read_runs(view, view.layout.runs(range), codes),
+        }
+    }
+
+    /// The codes at some of `view`'s logical indices.
+    pub(crate) fn gather(&self, view: &TensorView, indices: &[usize], codes: &mut [u8]) {
+        self.fetch(codes, |codes| match view.placement() {
+            Some(tensor) => tensor.device.gather(&tensor, indices, codes),
+            None => {
+                let position = |&at| view.layout.run_at(at).offset as usize / view.element_bits;
+                self.by_position().gather(&indices.iter().map(position).collect::<Vec<_>>(), codes)
+            }
+        });
+    }
+
+    /// The codes of some runs, end to end. Not for a device.
+    pub(crate) fn read_runs(
+        &self,
+        view: &TensorView,
+        runs: impl Iterator<Item = Run>,
+        mut codes: &mut [u8],
+    ) {
+        let bits = view.element_bits as isize;
+        for run in runs {
+            let part;
+            (part, codes) = codes.split_at_mut(run.len * view.dtype.size());
+            let position = |k: usize| ((run.offset + k as isize * run.stride) / bits) as usize;
+            self.fetch(part, |part| match run.stride == bits {
+                true => self.by_position().read(position(0)..position(run.len), part),
+                false => {
+                    self.by_position().gather(&Vec::from_iter((0..run.len).map(position)), part)
+                }
+            });
+        }
+    }
+
+    /// What tells this storage from any other, and the address in it from which offsets count.
+    pub(super) fn identity(&self) -> (usize, u64) {
+        match self.kind {
+            // Devices share one space of addresses.
+            StorageKind::Device { start, .. } => (usize::MAX, start),
+            _ => (std::ptr::from_ref(self.by_position()).addr(), 0),
+        }
+    }
+
+    fn has_failed(&self) -> bool {
+        self.failure.get().is_some()
+    }
+
+    fn source(&self) -> Option<&dyn Source> {
+        match &self.kind {
+            StorageKind::Device { .. } => None,
+            StorageKind::Scaled(scaled) => Some(&**scaled),
+            StorageKind::Tiled(tiled) => Some(&**tiled),
+            StorageKind::Source(source) => Some(&**source),
+        }
+    }
+
+    fn by_position(&self) -> &dyn Source {
+        self.source().expect("a device is read by logical index")
+    }
+
+    fn fetch(&self, codes: &mut [u8], fetch: impl FnOnce(&mut [u8]) -> Result<()>) {
+        if !codes.is_empty()
+            && !self.has_failed()
+            && let Err(error) = fetch(codes)
+        {
+            self.failure.get_or_init(|| error);
+        }
+        if self.has_failed() {
+            codes.fill(0);
+        }
+    }
+}

@@ -1,0 +1,132 @@
+//! What a view is made of.
+
+use std::{
+    fmt,
+    sync::{Arc, OnceLock, atomic::AtomicUsize},
+};
+
+use super::{Layout, memory::Memory};
+use crate::{
+    DType, Error,
+    backend::{Device, Source},
+};
+
+/// A tensor in someone else's memory: an element type, a shape, a layout and the bytes.
+///
+/// Once built, every element is known to lie inside the bytes. They need no alignment.
+///
+/// ```
+/// use tensorcmp::{DType, TensorView, Value};
+///
+/// let matrix = TensorView::from_slice(&[1.0_f32, 2.0, 3.0, 4.0, 5.0, 6.0], &[2, 3])?;
+/// assert_eq!(matrix.get(&[1, 0]), Some(Value::Real(4.0)));
+///
+/// // Four 4-bit floats in two bytes, stored column by column.
+/// let packed = TensorView::builder(&[0x21, 0x43], DType::F4E2M1, &[2, 2])
+///     .packed(true)
+///     .layout("ba")
+///     .build()?;
+/// assert_eq!(packed.get(&[0, 1]), Some(Value::Real(1.5)));
+/// # Ok::<(), tensorcmp::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct TensorView<'a> {
+    pub(crate) memory: Memory<'a>,
+    /// Set if the elements are not in `memory`.
+    pub(crate) storage: Option<Arc<Storage<'a>>>,
+    pub(crate) layout: Layout,
+    /// The bits that one element takes in `bytes`.
+    pub(crate) element_bits: usize,
+    pub(crate) big_endian: bool,
+    /// Whether the real part, and the imaginary part, is stored with the wrong sign.
+    pub(crate) negated: [bool; 2],
+    pub(super) dtype: DType,
+    pub(super) shape: Vec<usize>,
+    pub(super) len: usize,
+}
+
+/// Where a view's elements come from, if they have to be fetched.
+pub(crate) struct Storage<'a> {
+    pub(super) kind: StorageKind<'a>,
+    /// The first fetch that failed.
+    pub(super) failure: OnceLock<Error>,
+}
+
+/// On a device, the layout's offsets count from the address `start`. For the others, they count
+/// bits of the storage's own elements, end to end.
+#[derive(Clone)]
+pub(super) enum StorageKind<'a> {
+    Device { device: &'a dyn Device, start: u64 },
+    Scaled(Arc<Scaled<'a>>),
+    Tiled(Arc<Tiled<'a>>),
+    Source(Arc<dyn Source>),
+}
+
+/// Quantised values: each is `(code − zero point) · scale`, rounded to f32.
+pub struct Scaled<'a> {
+    /// They have the tensor's shape.
+    pub codes: TensorView<'a>,
+    /// One for each block. Those at the edges may be partial.
+    pub scales: TensorView<'a>,
+    /// Likewise.
+    pub zero_points: Option<TensorView<'a>>,
+    /// A block's extent along each axis.
+    pub block: Vec<usize>,
+}
+
+/// A tensor that is joined from boxes. Those that are never read may be missing.
+pub(super) struct Tiled<'a> {
+    pub pieces: Vec<Piece<'a>>,
+    pub shape: Vec<usize>,
+    /// The piece that was read last. The next to be wanted is usually that or the one after.
+    pub latest: AtomicUsize,
+}
+
+/// A box of a larger tensor.
+pub struct Piece<'a> {
+    /// The coordinates of its first element.
+    pub origin: Vec<usize>,
+    /// Its elements.
+    pub tensor: TensorView<'a>,
+}
+
+impl TensorView<'_> {
+    /// The type of the elements.
+    pub fn dtype(&self) -> DType {
+        self.dtype
+    }
+
+    /// The extent of each dimension. A scalar has none.
+    pub fn shape(&self) -> &[usize] {
+        &self.shape
+    }
+
+    /// The number of elements, without padding.
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    /// Whether there are no elements.
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    /// The coordinates of a row-major index.
+    pub(crate) fn unravel(&self, flat: usize) -> Vec<usize> {
+        unravel(&self.shape, flat)
+    }
+}
+
+pub(crate) fn unravel(shape: &[usize], mut flat: usize) -> Vec<usize> {
+    let mut index = shape.to_vec();
+    for coordinate in index.iter_mut().rev() {
+        (*coordinate, flat) = (flat % *coordinate, flat / *coordinate);
+    }
+    index
+}
+
+impl fmt::Debug for TensorView<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "TensorView({} {:?})", self.dtype, self.shape)
+    }
+}
