@@ -1,6 +1,7 @@
 """How often each default is right about real kernels, and how often diagnosis names the cause.
 
-Run it in the environment that scripts/test makes. It exits with 1 if tensorcmp misses a target.
+Run it in the environment that scripts/test makes. It exits with 1 if tensorcmp misses a target on
+the planted faults. The families of GPU kernels, whose bugs are in their code, are only reported.
 """
 
 import argparse
@@ -10,9 +11,12 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import product
 
+import families
+import judges
 import numpy as np
 import torch
 from faults import faults
+from judges import print_row, torch_passes
 from kernels import Kernel, kernels
 from torch import Tensor
 
@@ -59,14 +63,6 @@ def cases(seeds: list[int], quick: bool) -> Iterator[Case]:
             for t, type_name in enumerate(TYPES):
                 if not quick or (n + t) % len(SCALES) == k:
                     yield from cases_of(kernel, type_name, random)
-
-
-def torch_passes(actual: Tensor, expected: Tensor) -> bool:
-    try:
-        torch.testing.assert_close(actual, expected)
-    except AssertionError:
-        return False
-    return True
 
 
 def numpy_passes(actual: Tensor, expected: Tensor) -> bool:
@@ -159,17 +155,14 @@ class Score:
         print(f"{self.remarks} correct kernels have a finding or a warning.")
 
 
-def print_row(cells: list[object], heading: bool = False) -> None:
-    print("|", " | ".join(map(str, cells)), "|")
-    if heading:
-        print("|---" * len(cells) + "|")
-
-
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, nargs="+", default=[2])
+    parser.add_argument("--seeds", type=int, nargs="+", default=[2], help="for the planted faults")
+    parser.add_argument("--seed", type=int, default=0, help="for the families of GPU kernels")
     parser.add_argument(
-        "--quick", action="store_true", help="one scale for each kernel and type, and no peers"
+        "--quick",
+        action="store_true",
+        help="one scale for each kernel and type, no peers and no families",
     )
     parser.add_argument("--verbose", action="store_true", help="list each case that goes wrong")
     options = parser.parse_args()
@@ -179,6 +172,8 @@ def main() -> int:
         if (trouble := score.add(case, peers=not options.quick)) and options.verbose:
             print(trouble)
     score.print(peers=not options.quick)
+    if not options.quick:
+        judges.report(families.cases(options.seed), options.verbose)
     return 0 if score.meets_targets() else 1
 
 
