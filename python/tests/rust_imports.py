@@ -3,7 +3,10 @@
 import re
 
 USE = re.compile(r"^\s*(pub(?:\([\w: ]+\))? )?use ([^;]+);", re.MULTILINE)
-ITEM = re.compile(r"^(?:\s*pub(?:\(\w+\))? )?(?:const |unsafe )?(?:struct|enum|trait|fn|const|static|type) (\w+)", re.M)
+ITEM = re.compile(
+    r"^(?:\s*pub(?:\(\w+\))? )?(?:const |unsafe )?(?:struct|enum|trait|fn|const|static|type) (\w+)",
+    re.M,
+)
 MACRO = re.compile(r"macro_rules! (\w+)")
 
 
@@ -34,9 +37,15 @@ class Crate:
             if parts[-1] not in ("tests", "main"):
                 code = re.sub(r"//.*", "", file.read_text()).split("#[cfg(test)]\nmod tests {")[0]
                 self.code[parts[:-1] if parts[-1] in ("mod", "lib") else parts] = code
-        self.items = {own: {*ITEM.findall(code), *MACRO.findall(code)} for own, code in self.code.items()}
+        self.items = {
+            own: {*ITEM.findall(code), *MACRO.findall(code)} for own, code in self.code.items()
+        }
         self.uses = {
-            own: [(bool(public), *named) for public, tree in USE.findall(code) for named in paths_in(tree)]
+            own: [
+                (bool(public), *named)
+                for public, tree in USE.findall(code)
+                for named in paths_in(tree)
+            ]
             for own, code in self.code.items()
         }
 
@@ -53,7 +62,9 @@ class Crate:
         if (module, name) not in seen:
             for _, own, source in self.uses[module]:
                 longer = (*source, *rest) if own == name else (*source[:-1], *path)
-                if own in (name, "*") and (found := self.find(module, longer, seen | {(module, name)})):
+                if own in (name, "*") and (
+                    found := self.find(module, longer, seen | {(module, name)})
+                ):
                     return found
         return None
 
@@ -61,7 +72,9 @@ class Crate:
         """Neither declaring a module nor passing its items on is a use of it."""
         body = USE.sub("", self.code[module])
         paths = [path for public, name, path in self.uses[module] if not public and name != "*"]
-        paths += [tuple(path.split("::")) for path in re.findall(r"(?<![.:\w])[a-z_]+(?:::\w+)+", body)]
+        paths += [
+            tuple(path.split("::")) for path in re.findall(r"(?<![.:\w])[a-z_]+(?:::\w+)+", body)
+        ]
         paths += [(name,) for name in set(re.findall(r"(?<![.:\w])\w+(?=[(!])|\b[A-Z]\w+", body))]
         found = filter(None, (self.find(module, path) for path in paths))
         return {home for home, is_module in found if not is_module} - {module}

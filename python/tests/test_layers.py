@@ -13,7 +13,9 @@ LIBRARY = Crate(ROOT / "crates/tensorcmp/src")
 
 
 def test_imports_are_traced_to_the_file_that_defines_them():
-    assert {("operands",), ("scan", "pair"), ("criteria", "allclose")} <= LIBRARY.imports(("extras",))
+    assert {("operands",), ("scan", "pair"), ("criteria", "allclose")} <= LIBRARY.imports(
+        ("extras",)
+    )
     assert ("criteria", "parts") in LIBRARY.imports(("criteria", "paddle"))
 
 
@@ -25,17 +27,26 @@ def test_no_rust_files_import_each_other(name):
 
 def test_no_python_files_import_each_other():
     def module(path):
-        return tuple(part for part in path.relative_to(ROOT / "python").with_suffix("").parts if part != "__init__")
+        return tuple(
+            part
+            for part in path.relative_to(ROOT / "python").with_suffix("").parts
+            if part != "__init__"
+        )
 
     def imports(path):
         for node in ast.walk(ast.parse(path.read_text())):
             if isinstance(node, ast.ImportFrom):
                 start = path.parents[node.level - 1] if node.level else ROOT / "python"
                 source = module(start.joinpath(*(node.module or "").split(".")))
-                yield from ((*source, name.name) if (*source, name.name) in files else source for name in node.names)
+                yield from (
+                    (*source, name.name) if (*source, name.name) in files else source
+                    for name in node.names
+                )
 
     files = {module(path): path for path in (ROOT / "python/tensorcmp").rglob("*.py")}
-    graph = {own: set(imports(path)) & set(files) - {own, ("tensorcmp",)} for own, path in files.items()}
+    graph = {
+        own: set(imports(path)) & set(files) - {own, ("tensorcmp",)} for own, path in files.items()
+    }
     assert ("tensorcmp", "_report") in graph["tensorcmp", "_api"]
     graphlib.TopologicalSorter(graph).prepare()
 
@@ -44,7 +55,13 @@ def test_modules_use_only_the_layers_below_them():
     table = (ROOT / "ARCHITECTURE.md").read_text().split("| Module | Job |")[1].split("\n\n")[0]
     rows = re.findall(r"^\| (.*?) \|", table, re.MULTILINE)
     layer = {name: k for k, row in enumerate(rows) for name in re.findall(r"\w+", row)}
-    uses = {(user[0], used[0]) for user in LIBRARY.code if user for used in LIBRARY.imports(user) if used}
+    uses = {
+        (user[0], used[0])
+        for user in LIBRARY.code
+        if user
+        for used in LIBRARY.imports(user)
+        if used
+    }
     assert {(user, used) for user, used in uses if layer[used] > layer[user]} == set()
 
 

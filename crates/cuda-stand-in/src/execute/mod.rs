@@ -10,10 +10,9 @@ use self::launch::Frame;
 pub(crate) use self::launch::Launch;
 use self::shared::SharedMemory;
 use self::thread::Thread;
-use crate::POISON;
 use crate::error::{Code, Error, Result};
 use crate::memory::Memory;
-use crate::program::{Program, Step, quote, registers};
+use crate::program::Step;
 use crate::semantics::Mode;
 
 /// The buffers that launches reuse.

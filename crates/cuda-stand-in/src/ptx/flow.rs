@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::instructions::Argument;
 use super::{Parsed, Parser};
 use crate::program::registers::{SCRATCH, SINK, ZERO};
-use crate::program::{Operand, Register, Space, Step};
+use crate::program::{Operand, Space, Step};
 use crate::semantics::{Function, Type};
 
 const ALWAYS: Operand = Operand { register: ZERO, constant: 1 };

@@ -143,7 +143,7 @@ impl DType {
     }
 
     /// The type of each part of a complex type; any other type itself.
-    pub(crate) fn part(self) -> Self {
+    pub(crate) const fn part(self) -> Self {
         if let Complex(part) = self.kind() { part } else { self }
     }
 

@@ -7,7 +7,7 @@ use crate::{
     tensor::{copy_codes, for_size},
 };
 
-/// DistributedArray elements each miss the cache, and this many can do so together.
+/// Scattered elements each miss the cache, and this many can do so together.
 const AHEAD: usize = 24;
 
 /// A watcher takes all that is borrowed to be in memory, so more is read element by element.

@@ -12,7 +12,7 @@ fn flags(selected: &[bool], shape: &[usize]) -> Tensor {
     Tensor::from_codes(DType::Bool, selected.iter().map(|&flag| flag.into())).reshaped(shape)
 }
 
-fn masked<'a>(tensors: [&'a dyn AsTensor; 3]) -> Operands<&'a dyn AsTensor> {
+fn masked(tensors: [&dyn AsTensor; 3]) -> Operands<&dyn AsTensor> {
     Operands::new(tensors[0], tensors[1]).with(Role::Where, tensors[2])
 }
 

@@ -4,10 +4,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::{
-    super::input::DiagnosisInput,
-    Wrongness,
-};
+use super::{super::input::DiagnosisInput, Wrongness};
 use crate::scan::spread;
 
 /// A longer axis is counted modulo this, which every likely period divides.

@@ -17,10 +17,7 @@ pub(super) mod shapes;
 mod shifts;
 pub(super) mod truncated;
 
-use super::{
-    cause::Cause,
-    sample::Sample,
-};
+use super::{cause::Cause, sample::Sample};
 use probes::probes;
 
 /// A cause under which actual has the right values or bytes, in the wrong place or type.
@@ -40,4 +37,3 @@ pub(super) fn misplaced(sample: &Sample) -> Option<Cause> {
     }
     best
 }
-

@@ -9,7 +9,8 @@ use super::{
         sample::{Point, Sample},
     },
     moves::{Map, Move},
-    probes::recognises, shifts,
+    probes::recognises,
+    shifts,
 };
 
 /// How many probes every move gets, and how many moves then get them all.

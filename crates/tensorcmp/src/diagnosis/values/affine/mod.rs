@@ -3,8 +3,6 @@
 mod model;
 mod words;
 
-use std::ops::Range;
-
 pub(crate) use model::Affine;
 use model::{Form, Grouping, Model};
 pub(super) use words::near_one;
