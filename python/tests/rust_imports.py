@@ -5,7 +5,7 @@ import re
 USE = re.compile(r"^\s*(pub(?:\([\w: ]+\))? )?use ([^;]+);", re.MULTILINE)
 ITEM = re.compile(
     r"^(?:\s*pub(?:\(\w+\))? )?(?:const |unsafe )?(?:struct|enum|trait|fn|const|static|type) (\w+)",
-    re.M,
+    re.MULTILINE,
 )
 MACRO = re.compile(r"macro_rules! (\w+)")
 
