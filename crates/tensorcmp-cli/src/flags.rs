@@ -126,7 +126,7 @@ pub(crate) struct Compare {
     #[arg(long = "where", value_name = "PATH", help_heading = EXTRAS)]
     mask: Option<PathBuf>,
     /// An absolute tolerance for each element; with no criterion, it selects allclose
-    #[arg(long, value_name = "PATH", help_heading = EXTRAS)]
+    #[arg(long, value_name = "PATH", conflicts_with = "atol", help_heading = EXTRAS)]
     pub atol_from: Option<PathBuf>,
     /// The element type of --atol-from, if that file does not say
     #[arg(long, value_name = "TYPE", requires = "atol_from", help_heading = EXTRAS)]

@@ -1,9 +1,9 @@
-// The live magnitudes of expected, from which `auto` takes its scale when a sample has too few.
-// The twin of `live.rs`.
+// The live values of expected, from which `auto` takes its scale when a sample has too few.
+// The twin of `live/find.rs`.
 #include "job.h"
 
 typedef struct {
-  double mask_ceiling;
+  Fills fills;
   // Elements with a higher key are passed over, which leaves a fair sample.
   u64 highest_key;
   u64 capacity;
@@ -11,7 +11,7 @@ typedef struct {
 
 typedef struct {
   u64 index;
-  double size;
+  double value;
 } Live;
 
 // The SplitMix64 generator's `index`-th output.
@@ -30,8 +30,8 @@ KERNEL void find_live(JOB_PARAMETERS, ARGUMENT LiveQuery query, GLOBAL Live* fou
   for (u64 index = tile.start + THREAD; index < tile.end; index += THREADS) {
     if (scramble(index) > query.highest_key || !is_selected(pair, index)) continue;
     Value e = seen_with(job.change, pair, index, values_at(pair, index)).e;
-    Live live = {index, fmin(magnitude(e), F64_MAX)};
-    if (!all_finite(e) || live.size == 0 || !is_above(e, query.mask_ceiling)) continue;
+    Live live = {index, live_value(query.fills, e)};
+    if (live.value == 0) continue;
     u64 place = TAKE_TICKET(count);
     if (place < query.capacity) found[place] = live;
   }

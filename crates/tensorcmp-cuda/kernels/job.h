@@ -56,6 +56,7 @@ typedef struct {
 #define TALLY job->tally
 #define HAS_MARGIN job->tolerance.is_set
 #define MAGNITUDE job->tolerance.magnitude
+#define HAS_SCALING 1
 #define HAS_EXCUSES job->reduction.excused_beyond.is_set
 #endif
 #ifndef RULE_KIND
@@ -127,6 +128,42 @@ FN bool takes_tolerances(const Job* job, u32 k) {
 
 FN double atol_at(Pair pair, u64 index) { return extra_at(pair.atol, &pair.job->atol, index).near; }
 
+FN u64 lesser(u64 x, u64 y) { return x < y ? x : y; }
+FN u64 greater(u64 x, u64 y) { return x > y ? x : y; }
+
+// Of the line whose places are `stride` apart from `first` on. Few elements ever ask for it.
+OUTLINED_FN double line_factor(Pair pair, const Rule* rule, u64 first, u64 stride, Lattice places) {
+  const Scaling* scaling = &rule->as.scaled.scaling;
+  LineSample sample;
+  sample.len = sample.negative = sample.small = 0;
+  u64 place = 0;
+#pragma unroll 1
+  for (u32 k = 0; k < places.count; k++, place = next_place(places, place)) {
+    u64 index = first + place * stride;
+    if (!is_selected(pair, index)) continue;
+    Value e = seen_with(rule->change, pair, index, values_at(pair, index)).e;
+    if (!add_to_sample(&sample, scaling->scale, live_value(scaling->fills, e))) return 1;
+  }
+  return factor_of(&sample, scaling->scale);
+}
+
+// For an element that the rule rejects at the tensor's own scale.
+FN bool passes_at_own_scale(Pair pair, const Rule* rule, u64 index, Values x) {
+  const Scaling* own = &rule->as.scaled.scaling;
+  u64 row_len = lesser(own->row_len, own->tensor_len), width = own->column_count;
+  u64 row = lesser(index / row_len, own->tensor_len / row_len - 1);
+  Lattice along_row = {row_len, own->row_step, lesser(row_len, SAMPLED)};
+  double factor = line_factor(pair, rule, row * row_len, 1, along_row);
+  if (width > 0) {
+    u64 height = own->tensor_len / width;
+    Lattice along_column = {height, own->column_step, lesser(height, SAMPLED)};
+    factor *= line_factor(pair, rule, index % width, width, along_column);
+  }
+  AllcloseRule plain = rule->as.scaled.plain;
+  plain.atol = fmin(plain.rtol * own->scale * factor, F64_MAX);
+  return factor > 1 && allclose_accepts(plain, x.a, x.e);
+}
+
 FN bool is_rejected(Pair pair, u64 index, Values stored) {
   const Job* job = pair.job;
 #pragma unroll 1
@@ -136,6 +173,9 @@ FN bool is_rejected(Pair pair, u64 index, Values stored) {
     bool is_close = takes_tolerances(job, k)
                         ? accepts_within(rule->as.allclose, atol_at(pair, index), x.a, x.e)
                         : accepts(RULE_KIND, rule, x.a, x.e);
+    if (!is_close && HAS_SCALING && rule->is_scaled) {
+      is_close = passes_at_own_scale(pair, rule, index, x);
+    }
     if (!is_close) return true;
   }
   return false;
@@ -149,9 +189,6 @@ FN double margin_at(Pair pair, u64 index, Values stored) {
   Values x = seen_with(pair.job->rules[0].change, pair, index, stored);
   return share_used(tolerance, x.a, x.e);
 }
-
-FN u64 lesser(u64 x, u64 y) { return x < y ? x : y; }
-FN u64 greater(u64 x, u64 y) { return x > y ? x : y; }
 
 FN Range own_tile(const Job* job) {
   u64 start = job->range.start + TILE * job->tile_len;

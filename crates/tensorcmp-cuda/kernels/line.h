@@ -27,7 +27,7 @@ FN void add_elements_to_line(LineSums* sums, Pair pair, Range range, u64 step) {
   double gain = pair.job->reduction.gain;
 #pragma unroll 1
   for (u64 index = range.start; index < range.end; index += step) {
-    if (is_selected(pair, index)) add_squares(sums, terms_at(pair, index), gain, gain);
+    if (is_selected(pair, index)) add_squares(sums, terms_at(pair, index), gain);
   }
 }
 
@@ -39,21 +39,25 @@ FN bool add_group_to_line(LineSums* sums, Pair pair, u64 first, u32 wanted) {
   const Job* job = pair.job;
   Group group;
   load_group(&group, pair, first, wanted & selected_lanes(pair, first));
-  float gain = (float)job->reduction.gain, ceiling = (float)job->reduction.mask_ceiling;
-  float errors = 0, sizes = 0;
+  const Reduction* lines = &job->reduction;
+  float gain = (float)lines->gain, low = (float)lines->fills.low, high = (float)lines->fills.high;
+  float errors = 0, sizes = 0, peak = 0, peak_beyond = (float)lines->peak_beyond;
   bool differs = false, is_plain = true;
   EACH_LANE(k) {
     float a = group.a.values[k], e = group.e.values[k];
     if (!(fabs(a) <= F32_MAX && fabs(e) <= F32_MAX)) continue;
-    float error = (a - e) * gain, size = e > ceiling ? e * gain : 0;
+    bool is_data = e > low && e < high;
+    float error = (a - e) * gain, size = is_data ? e * gain : 0;
+    peak = fmax(peak, fabs(a - e) - peak_beyond * fabs(e));
     errors = fma(error, error, errors), sizes = fma(size, size, sizes);
     differs |= a != e;
-    is_plain &= e > ceiling || a == e;
-    if (has_excuses(job)) is_plain &= is_lane_inside(job->reduction.never_excused, a, e);
+    is_plain &= is_data || a == e;
+    if (has_excuses(job)) is_plain &= is_lane_inside(lines->never_excused, a, e);
   }
   // Below this, squares that underflowed could matter.
   if (!is_plain || (differs && errors < 0x1p-100f) || !(errors + sizes <= F32_MAX)) return false;
   sums->compared += COUNT_ONES(group.selected), sums->error += errors, sums->size += sizes;
+  sums->peak = fmax(sums->peak, (double)peak);
   return true;
 }
 

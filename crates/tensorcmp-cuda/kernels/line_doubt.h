@@ -7,30 +7,37 @@
 
 #define SPAN 128
 
-// The rows' limit for one group's sums, with no gain. The allowance is that of one element.
+// The rows' limit for one group's sums, with no gain. The allowances are those of one element.
 typedef struct {
-  float share, allowance, mask_ceiling;
+  float share, allowance, half, negligible, low, high;
 } GroupLimit;
 
 FN GroupLimit group_limit(const Reduction* lines) {
-  double certain = 1 - lines->uncertainty, least = lines->rtol * lines->floor + lines->tiny;
+  double certain = 1 - 2 * lines->uncertainty, least = lines->rtol * lines->floor + lines->tiny;
+  // An excused pair must add more to the errors than to the bound.
+  double half = lines->excused_beyond.is_set ? fmin(lines->excused_beyond.rtol, 0.5) : 0.5;
   GroupLimit limit = {(float)(lines->rtol * lines->rtol * certain),
-                      (float)(least * least * certain), (float)lines->mask_ceiling};
+                      (float)(least * least * certain),
+                      (float)(half * half * certain),
+                      (float)(lines->negligible * lines->negligible * certain),
+                      (float)lines->fills.low, (float)lines->fills.high};
   // A subnormal share has lost digits.
-  if (limit.share < F32_MIN_NORMAL) limit.share = 0;
+  if (limit.share < F32_MIN_NORMAL) limit.share = limit.half = 0;
   return limit;
 }
 
-// `clearly_passes`, in f32. An attention mask's error counts in full, which is only stricter. So
+// `clearly_passes`, in f32. A fill's error counts in full, which is only stricter. So
 // does that of an excused pair: the host has seen to it that this outweighs its size.
 FN bool group_clearly_passes(GroupLimit limit, const Group* group) {
   float errors = 0, sizes = 0;
   EACH_LANE(k) {
     float e = group->e.values[k], error = group->a.values[k] - e;
     errors = fma(error, error, errors);
-    if (e > limit.mask_ceiling) sizes = fma(e, e, sizes);
+    if (e > limit.low && e < limit.high) sizes = fma(e, e, sizes);
   }
-  float bound = fma(sizes, limit.share, limit.allowance * count_of(group->selected));
+  float count = count_of(group->selected);
+  float bound = fmin(fma(sizes, limit.share, limit.allowance * count),
+                     fma(sizes, limit.half, limit.negligible * count));
   // Below this, squares that underflowed could matter.
   return group->selected == 0 || (errors <= bound && bound >= 0x1p-100f && bound <= F32_MAX);
 }

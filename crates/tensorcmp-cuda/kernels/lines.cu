@@ -2,15 +2,15 @@
 #include "columns.h"
 #include "rows.h"
 
-// Columns take `bands` and `kept`. Rows take `summaries`, and `kept` unless they are to be judged.
-KERNEL void lines(JOB_PARAMETERS, ARGUMENT Bands bands, GLOBAL LineSums* kept,
+// Columns take `columns` and `kept`. Rows take `summaries`, and `kept` unless they are to be judged.
+KERNEL void lines(JOB_PARAMETERS, ARGUMENT Range columns, GLOBAL LineSums* kept,
                   GLOBAL LineSummary* summaries) {
   SHARED double slots[MAX_THREADS];
   SHARED LinePart parts[2];
   Pair pair = JOB_PAIR;
 #ifndef GROUP
   if (job.reduction.has_columns) {
-    sum_columns(slots, pair, bands, kept);
+    sum_columns(pair, columns, kept);
     return;
   }
 #endif

@@ -2,39 +2,68 @@
 #pragma once
 #include "tolerance.h"
 
+// Values at or beyond these stand in for data.
+typedef struct {
+  double low, high;
+} Fills;
+
+// The first `count` multiples of `step`, modulo `len`.
+typedef struct {
+  u64 len, step, count;
+} Lattice;
+
 typedef struct {
   u64 has_columns, row_len, count, tensor_len;
+  // The rows over which a column is summed.
+  Lattice sampled;
   // A row in which a mask selects fewer is pooled with its like.
   double min_len;
-  double floor, mask_ceiling;
+  double floor;
+  Fills fills;
   // Sums are of values times this power of two, which keeps their squares in range.
   double gain;
   Tolerance excused_beyond;
   Screen never_excused;
-  // A row passes if rms(a - e) <= rtol (rms(e) + floor) + tiny.
-  double rtol, tiny;
+  // A row's peak is of its errors less this share of |e|.
+  double peak_beyond;
+  // A row is beyond doubt if rms(a - e) is within rtol (rms(e) + floor) + tiny, and within
+  // rms(e) / 2 + negligible.
+  double rtol, tiny, negligible;
   // Sums decide a row only if they clear its bound by this share.
   double uncertainty;
 } Reduction;
 
-// |a - e| and |e| as a line counts them, or their RMS.
+// |a - e| and |e| as a line counts them.
 typedef struct {
-  double error, size;
+  double error, size, peak;
 } LineTerms;
 
-// The elements seen, those selected, and the sums of their terms' squares.
+// The elements seen, those selected, the sums of their terms' squares, and their peak.
 typedef struct {
-  double len, compared, error, size;
+  double len, compared, error, size, peak;
 } LineSums;
 
-FN bool is_above(Value x, double ceiling) { return is_complex(x.type) || x.re.near > ceiling; }
+FN bool is_fill(Fills fills, Value x) {
+  return !is_complex(x.type) && (x.re.near <= fills.low || x.re.near >= fills.high);
+}
+
+// A live value's magnitude, with the sign of its real part. It is 0 for any other.
+FN double live_value(Fills fills, Value x) {
+  if (!all_finite(x) || is_fill(fills, x)) return 0;
+  return copysign(fmin(magnitude(x), F64_MAX), x.re.near);
+}
+
+FN u64 next_place(Lattice lattice, u64 at) {
+  return at < lattice.len - lattice.step ? at + lattice.step : at - (lattice.len - lattice.step);
+}
 
 FN LineTerms line_terms(const Reduction* lines, bool has_excuses, Value a, Value e) {
-  LineTerms none = {0, 0};
+  LineTerms none = {0, 0, 0};
   if (!both_finite(a, e)) return none;
-  LineTerms terms = {error_of(a, e).near, 0};
+  LineTerms terms = {error_of(a, e).near, 0, 0};
   if (has_excuses && terms.error > allowed_error(lines->excused_beyond, a, e)) return none;
-  if (is_above(e, lines->mask_ceiling)) {
+  terms.peak = terms.error - product(lines->peak_beyond, magnitude(e));
+  if (!is_fill(lines->fills, e)) {
     terms.size = fmin(magnitude(e), F64_MAX);
   } else {
     terms.error = terms.error / magnitude(e) * lines->floor;
@@ -42,20 +71,23 @@ FN LineTerms line_terms(const Reduction* lines, bool has_excuses, Value a, Value
   return terms;
 }
 
-FN void add_squares(LineSums* sums, LineTerms terms, double error_gain, double size_gain) {
+FN void add_squares(LineSums* sums, LineTerms terms, double gain) {
   sums->compared += 1;
-  sums->error += (terms.error * error_gain) * (terms.error * error_gain);
-  sums->size += (terms.size * size_gain) * (terms.size * size_gain);
+  sums->error += (terms.error * gain) * (terms.error * gain);
+  sums->size += (terms.size * gain) * (terms.size * gain);
+  sums->peak = fmax(sums->peak, terms.peak);
 }
 
-// Whether the RMS error is surely within this share of its bound, which is squared. If that holds
-// for every piece of a row, it holds for the row, and for any rows that are pooled.
-FN bool is_surely_within(const Reduction* lines, LineSums sums, double squared_share) {
+// Whether the RMS error is surely within this share of the first bound, and within the second. If
+// that holds for every piece of a row, it holds for the row, and for any rows that are pooled.
+FN bool is_surely_within(const Reduction* lines, LineSums sums, double share) {
   double allowed = (lines->rtol * lines->floor + lines->tiny) * lines->gain;
+  double negligible = lines->negligible * lines->gain, certain = 1 - 2 * lines->uncertainty;
   double bound = lines->rtol * lines->rtol * sums.size + allowed * allowed * sums.compared;
-  return sums.error <= bound * squared_share && is_finite(bound);
+  double half = sums.size / 4 + negligible * negligible * sums.compared;
+  return sums.error <= fmin(bound * share * share, half) * certain && is_finite(bound);
 }
 
 FN bool clearly_passes(const Reduction* lines, LineSums sums) {
-  return is_surely_within(lines, sums, 1 - lines->uncertainty);
+  return is_surely_within(lines, sums, 1);
 }

@@ -1,4 +1,4 @@
-// The sums of rows, and their verdicts. The twin of `lines/`.
+// The sums of rows, and whether any leaves doubt. The twin of `lines/`.
 //
 // A tile deals with the rows that lie wholly inside it. Its share of the others goes to the host.
 #pragma once
@@ -18,11 +18,8 @@ typedef struct {
 } LinePart;
 
 typedef struct {
-  double failed;
-  // The first row that failed, as its distance from the number of rows; 0 if none did.
-  double first_failed;
-  // The factor by which rtol would have to grow for every row to pass.
-  double excess;
+  // Whether some row needs a closer look, which the host takes.
+  double doubts;
   // The largest share of its bound that a row uses.
   double margin;
   // Of the rows in which the mask selects too few to judge.
@@ -31,38 +28,7 @@ typedef struct {
   LinePart parts[2];
 } LineSummary;
 
-FN LineTerms rms_of(LineSums sums, double error_gain, double size_gain) {
-  LineTerms rms = {sqrt(sums.error / sums.compared) / error_gain,
-                   sqrt(sums.size / sums.compared) / size_gain};
-  return rms;
-}
-
-FN double gain_for(double largest) { return pow2(clamped(-exponent_of(largest), -1022, 1022)); }
-
-// Summed plainly and in order, as the CPU does it, so that both give a borderline row one verdict.
-FN LineTerms exact_rms(Pair pair, Range row) {
-  LineTerms largest = {0, 0};
-#pragma unroll 1
-  for (u64 index = row.start; index < row.end; index++) {
-    if (!is_selected(pair, index)) continue;
-    LineTerms terms = terms_at(pair, index);
-    largest.error = fmax(largest.error, terms.error);
-    largest.size = fmax(largest.size, terms.size);
-  }
-  double error_gain = gain_for(largest.error), size_gain = gain_for(largest.size);
-  LineSums sums = {0};
-#pragma unroll 1
-  for (u64 index = row.start; index < row.end; index++) {
-    if (is_selected(pair, index)) add_squares(&sums, terms_at(pair, index), error_gain, size_gain);
-  }
-  return rms_of(sums, error_gain, size_gain);
-}
-
-FN double row_bound(const Reduction* lines, LineTerms rms) {
-  return lines->rtol * (rms.size + lines->floor) + lines->tiny;
-}
-
-FN void judge_row(LineSummary* summary, Pair pair, u64 row, LineSums sums) {
+FN void judge_row(LineSummary* summary, Pair pair, LineSums sums) {
   const Reduction* lines = &pair.job->reduction;
   if (has_mask(pair.job) && sums.compared < fmin(sums.len, lines->min_len)) {
     LineSums* pooled = &summary->pooled;
@@ -70,18 +36,16 @@ FN void judge_row(LineSummary* summary, Pair pair, u64 row, LineSums sums) {
     pooled->error += sums.error, pooled->size += sums.size;
     return;
   }
-  double known = fmin(summary->margin * summary->margin, 1 - lines->uncertainty);
-  if (is_surely_within(lines, sums, known)) return;
-  LineTerms rms = rms_of(sums, lines->gain, lines->gain);
-  bool is_clear = fabs(rms.error - row_bound(lines, rms)) > lines->uncertainty * rms.error &&
-                  is_finite(rms.error + rms.size);
-  if (!is_clear) rms = exact_rms(pair, row_range(lines, row));
-  summary->margin = fmax(summary->margin, rms.error / row_bound(lines, rms));
-  if (!(rms.error > row_bound(lines, rms))) return;
-  double needed = rms.error * (1 + lines->uncertainty) - lines->tiny;
-  summary->failed += 1;
-  summary->first_failed = fmax(summary->first_failed, (double)(lines->count - row));
-  summary->excess = fmax(summary->excess, needed / (lines->rtol * (rms.size + lines->floor)));
+  if (is_surely_within(lines, sums, summary->margin)) return;
+  double error = sqrt(sums.error / sums.compared) / lines->gain;
+  double size = sqrt(sums.size / sums.compared) / lines->gain;
+  double bound = lines->rtol * (size + lines->floor) + lines->tiny;
+  double half = size > 0 ? size / 2 + lines->negligible : bound;
+  if (error <= fmin(bound, half) * (1 - 2 * lines->uncertainty) && is_finite(size)) {
+    summary->margin = fmax(summary->margin, error / bound);
+  } else {
+    summary->doubts = 1;
+  }
 }
 
 // Of a team of neighbouring threads, whose sums are of `len` elements in all.
@@ -90,16 +54,13 @@ FN LineSums team_sums(Slots slots, const Job* job, u32 team, double len, LineSum
   if (has_mask(job)) sums.compared = team_reduce(slots, team, own.compared, false);
   sums.error = team_reduce(slots, team, own.error, false);
   sums.size = team_reduce(slots, team, own.size, false);
+  if (job->reduction.peak_beyond < INF) sums.peak = team_reduce(slots, team, own.peak, true);
   return sums;
 }
 
 FN void reduce_rows(Slots slots, const Job* job, LineSummary* summary) {
   summary->margin = tile_max(slots, summary->margin);
-  summary->failed = tile_sum(slots, summary->failed);
-  if (summary->failed > 0) {
-    summary->first_failed = tile_max(slots, summary->first_failed);
-    summary->excess = tile_max(slots, summary->excess);
-  }
+  summary->doubts = tile_max(slots, summary->doubts);
   double pooled_len = has_mask(job) ? tile_sum(slots, summary->pooled.len) : 0;
   if (pooled_len > 0) summary->pooled = team_sums(slots, job, THREADS, pooled_len, summary->pooled);
 }
@@ -130,7 +91,7 @@ FN void sum_rows(Slots slots, IN_SHARED LinePart* parts, Pair pair, GLOBAL LineS
     } else if (kept) {
       kept[row - row_of(lines, job->range.start)] = sums;
     } else {
-      judge_row(&summary, pair, row, sums);
+      judge_row(&summary, pair, sums);
     }
   }
 

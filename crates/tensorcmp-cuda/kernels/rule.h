@@ -3,16 +3,22 @@
 #pragma once
 #include "change.h"
 #include "lists.h"
+#include "scaling.h"
 
 #define RULE_FIELD(kind, Fields, name) Fields name;
 
 typedef struct {
   u64 kind;
-  // Whether the job's tolerances replace its atol. Only `allclose` has this.
-  u64 takes_tolerances;
+  // Whether the job's tolerances replace its atol, and whether large lines raise it. Only
+  // `allclose` has these.
+  u32 takes_tolerances, is_scaled;
   Change change;
   union {
     EACH_RULE(RULE_FIELD)
+    struct {
+      AllcloseRule plain;
+      Scaling scaling;
+    } scaled;
   } as;
 } Rule;
 

@@ -16,7 +16,7 @@ FN void raise_to(double* largest, double x) { *largest = fmax(*largest, x); }
 // Whether some row may fail. Only then are the rows summed whole, by the `lines` kernel.
 FN void tally_line_doubt(Tally* tally, const Reduction* lines, LineTerms terms) {
   LineSums sums = {0};
-  add_squares(&sums, terms, lines->gain, lines->gain);
+  add_squares(&sums, terms, lines->gain);
   if (!clearly_passes(lines, sums)) tally->maxima[0] = 1;
 }
 

@@ -6,8 +6,8 @@ use bytemuck::{Pod, Zeroable};
 use tensorcmp::{
     Error, ErrorCode, Result, Role,
     unstable::{
-        self, DeviceRule, DeviceType, Direction, Frame, Job, LineLimit, Lines, Operand, Placement,
-        Rounding, ScanKind,
+        self, DeviceRule, DeviceType, Direction, Fills, Frame, Job, Lattice, LineLimit,
+        LineScaling, Lines, Operand, Placement, Rounding, ScanKind,
     },
 };
 
@@ -70,14 +70,17 @@ struct Reduction {
     row_len: u64,
     count: u64,
     tensor_len: u64,
+    sampled: [u64; 3],
     min_len: f64,
     floor: f64,
-    mask_ceiling: f64,
+    fills: Fills,
     gain: f64,
     excused_beyond: Tolerance,
     never_excused: [f32; 2],
+    peak_beyond: f64,
     rtol: f64,
     tiny: f64,
+    negligible: f64,
     uncertainty: f64,
 }
 
@@ -85,9 +88,10 @@ struct Reduction {
 #[repr(C)]
 struct Rule {
     kind: u64,
-    takes_tolerances: u64,
+    takes_tolerances: u32,
+    is_scaled: u32,
     change: Change,
-    words: [u64; 9],
+    words: [u64; 11],
 }
 
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -114,15 +118,6 @@ pub(crate) struct ScanOptions {
     screen: [f32; 2],
     lifted_tolerance: [f32; 4],
     stops_early: u64,
-}
-
-/// How the tiles of a launch cover some columns.
-#[derive(Clone, Copy, Default, Pod, Zeroable)]
-#[repr(C)]
-pub(crate) struct Bands {
-    pub columns: [u64; 2],
-    pub strip_width: u64,
-    pub band_rows: u64,
 }
 
 /// The operands in the kernels' order.
@@ -183,10 +178,23 @@ fn lifted(tolerance: f64) -> f32 {
 impl From<&DeviceRule> for Rule {
     fn from(rule: &DeviceRule) -> Self {
         let mut words = Self::zeroed().words;
-        words[..rule.words.len()].copy_from_slice(&rule.words);
-        let takes_tolerances = rule.takes_tolerances.into();
-        Self { kind: rule.kind as u64, takes_tolerances, change: rule.change.into(), words }
+        let own = rule.words.iter().copied().chain(rule.scaling.into_iter().flat_map(words_of));
+        own.enumerate().for_each(|(k, word)| words[k] = word);
+        Self {
+            kind: rule.kind as u64,
+            takes_tolerances: rule.takes_tolerances.into(),
+            is_scaled: rule.scaling.is_some().into(),
+            change: rule.change.into(),
+            words,
+        }
     }
+}
+
+/// The fields of the kernels' `Scaling`.
+fn words_of(LineScaling { scale, fills, rows, columns }: LineScaling) -> impl Iterator<Item = u64> {
+    let [count, step] = columns.map_or([0; 2], |columns| [columns.count, columns.sampled().step]);
+    let counts = [rows.row_len, rows.sampled().step, count, step, rows.tensor_len];
+    [scale, fills.low, fills.high].map(f64::to_bits).into_iter().chain(counts.map(|n| n as u64))
 }
 
 impl From<Option<Rounding>> for Change {
@@ -207,9 +215,10 @@ impl From<Option<unstable::Tolerance>> for Tolerance {
 
 impl From<unstable::Reduction> for Reduction {
     fn from(reduction: unstable::Reduction) -> Self {
-        let unstable::Reduction { lines, floor, mask_ceiling, gain, .. } = reduction;
-        let LineLimit { rtol, tiny } =
-            reduction.limit.unwrap_or(LineLimit { rtol: 0.0, tiny: 0.0 });
+        let unstable::Reduction { lines, floor, fills, gain, .. } = reduction;
+        let LineLimit { rtol, tiny, negligible } =
+            reduction.limit.unwrap_or(LineLimit { rtol: 0.0, tiny: 0.0, negligible: 0.0 });
+        let Lattice { len, step, count } = lines.sampled();
         let excused_beyond = Tolerance::from(reduction.excused_beyond);
         // Lowered by more than the roundings of a test in f32, and finite.
         let lowered = |tolerance: f64| lifted(tolerance.min(1e25) * (1.0 - 1e-6));
@@ -218,14 +227,17 @@ impl From<unstable::Reduction> for Reduction {
             row_len: lines.row_len as u64,
             count: lines.count as u64,
             tensor_len: lines.tensor_len as u64,
+            sampled: [len, step, count].map(|n| n as u64),
             min_len: Lines::MIN_LEN as f64,
             floor,
-            mask_ceiling,
+            fills,
             gain,
             excused_beyond,
             never_excused: [excused_beyond.rtol, excused_beyond.atol].map(lowered),
+            peak_beyond: reduction.peak_beyond.unwrap_or(f64::INFINITY),
             rtol,
             tiny,
+            negligible,
             uncertainty: LineLimit::UNCERTAINTY,
         }
     }

@@ -80,8 +80,8 @@ fn has_whole_vectors(mask: &Placement) -> bool {
 
 /// Whether the job sums stored values along rows, with numbers that an f32 holds.
 fn sums_in_singles(job: &Job) -> bool {
-    let Some(Reduction { lines, gain, mask_ceiling, .. }) = job.reduction else { return false };
-    let fits = [gain, mask_ceiling].into_iter().all(|x| f64::from(x as f32) == x);
+    let Some(Reduction { lines, gain, fills, .. }) = job.reduction else { return false };
+    let fits = [gain, fills.low, fills.high].into_iter().all(|x| f64::from(x as f32) == x);
     lines.direction == Direction::Rows && job.change.is_none() && fits
 }
 

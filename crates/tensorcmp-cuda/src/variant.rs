@@ -24,7 +24,7 @@ macro_rules! files {
 /// Each file's name and text.
 pub(crate) const FILES: &[(&str, &str)] = files! {
     "platform.h" "format.h" "value.h" "tensor.h" "lists.h" "change.h" "rule.h" "tolerance.h"
-    "reduction.h" "job.h" "reduce.h" "tally.h" "measures.h" "lanes.h" "group.h"
+    "reduction.h" "scaling.h" "job.h" "reduce.h" "tally.h" "measures.h" "lanes.h" "group.h"
     "line.h" "line_doubt.h" "rows.h" "columns.h"
     "rules/allclose.h" "rules/cutlass.h" "rules/exact.h" "rules/migraphx.h" "rules/numpy.h"
     "rules/onednn.h" "rules/paddle.h" "rules/torch.h" "rules/ulp.h" "rules/xla.h"
@@ -72,6 +72,7 @@ struct Constants {
     /// If a margin is measured.
     magnitude: Option<Magnitude>,
     has_excuses: bool,
+    has_scaling: bool,
     groups: Option<Groups>,
 }
 
@@ -99,6 +100,7 @@ impl Variant {
             tally,
             magnitude: tolerance.map(|tolerance| tolerance.magnitude),
             has_excuses: has_lines && job.reduction.is_some_and(|x| x.excused_beyond.is_some()),
+            has_scaling: rules.iter().any(|rule| rule.scaling.is_some()),
             groups: groups.filter(|_| allows_groups),
         };
         Self { kernel, constants: Some(constants) }
@@ -129,6 +131,7 @@ impl Variant {
             define("HAS_MARGIN", &u8::from(magnitude.is_some()));
             define("MAGNITUDE", &magnitude.map_or(0, |magnitude| magnitude as u8));
             define("HAS_EXCUSES", &u8::from(constants.has_excuses));
+            define("HAS_SCALING", &u8::from(constants.has_scaling));
         }
         if let Some(groups) = self.constants.and_then(|constants| constants.groups) {
             define("GROUP", &groups.len);

@@ -127,6 +127,13 @@ impl<'a> Case<'a> {
         })
     }
 
+    /// What it adds to the pool of its module's calls. An error is left for its own comparison to report.
+    pub(crate) fn figure_to_pool(&self, hardware: Hardware) -> Option<f64> {
+        let first =
+            |pair: &Pair| Ok(self.choice.criteria.iter().find_map(|own| own.figure_to_pool(pair)));
+        self.has_one_shape().then(|| self.with_pair(hardware, first).ok())??
+    }
+
     /// Whether the shapes agree, or the error that any goal would meet before it reads an element.
     pub(crate) fn is_comparable(&self, hardware: Hardware) -> Result<bool> {
         self.with_pair(hardware, |_| Ok(self.has_one_shape()))
@@ -183,10 +190,10 @@ impl<'a> Case<'a> {
         if self.options.strict {
             return self.report_under(pair, rules).report.verdict == Verdict::Pass;
         }
-        let is_doubted = |rules| {
-            goal == Goal::Assertion && self.choice.warns && diagnosis::may_warn(pair, rules)
-        };
-        rules.is_some_and(|rules| !is_doubted(rules) && engine::verdict(pair, rules))
+        rules.is_some_and(|rules| match goal == Goal::Assertion && self.choice.warns {
+            true => !diagnosis::may_warn(pair, rules) && engine::passes_beyond_doubt(pair, rules),
+            false => engine::verdict(pair, rules),
+        })
     }
 
     fn report_under(&self, pair: &Pair, rules: Option<&[Rule]>) -> Reported {
@@ -196,7 +203,7 @@ impl<'a> Case<'a> {
             let message = Some(self.shape_mismatch());
             return TensorReport { verdict: Verdict::ShapeMismatch, message, ..report }.into();
         };
-        let amended = engine::report(pair, rules, &mut report);
+        engine::report(pair, rules, &mut report);
         if !self.choice.warns {
             report.warnings.clear();
         } else if report.verdict == Verdict::Pass {
@@ -210,12 +217,7 @@ impl<'a> Case<'a> {
         if self.options.strict && !report.warnings.is_empty() {
             report.verdict = Verdict::Fail;
         }
-        let failed = amended
-            .as_deref()
-            .unwrap_or(rules)
-            .iter()
-            .zip(&report.criteria)
-            .filter(|(_, own)| !own.passed);
+        let failed = rules.iter().zip(&report.criteria).filter(|(_, own)| !own.passed);
         let rejecting = picture::rejecting(failed.map(|(rule, _)| rule), &report);
         Reported { report, rejecting }
     }

@@ -67,15 +67,14 @@ impl Worker {
         Ok(match pass {
             RemotePass::Verdict(rules) => task.run(&engine::VerdictPass::new(pair, &bind(rules)?)),
             RemotePass::Report(rules) => task.run(&engine::ReportPass::new(pair, &bind(rules)?)),
-            RemotePass::Rejections { rules, most } => {
-                task.run(&engine::RejectionsPass { rules: &bind(rules)?, most })
-            }
             RemotePass::ElementVerdicts(rules) => engine::partition_verdicts(task, &bind(rules)?),
-            RemotePass::Lines(reduction) => task.run(&lines::LinePass { reduction, pair }),
-            RemotePass::FindLive { mask_ceiling } => task.run(&live::FindLive { mask_ceiling }),
+            RemotePass::Rows(reduction) => task.run(&lines::RowPass { reduction, pair }),
+            RemotePass::Columns(reduction) => task.run(&lines::ColumnPass::new(reduction)),
+            RemotePass::LargeLines(scaling) => task.run(&lines::LargeLinePass::new(scaling)),
+            RemotePass::FindLive(fills) => task.run(&live::FindLive(fills)),
             RemotePass::MaxDiffAfter(index) => task.run(&criteria::MaxDiffAfter(index)),
-            RemotePass::AxisCounts { wrongness, mask_ceiling } => {
-                diagnosis::count_on_worker(task, wrongness, mask_ceiling)
+            RemotePass::AxisCounts { wrongness, fills } => {
+                diagnosis::count_on_worker(task, wrongness, fills)
             }
             RemotePass::Picture(rules, grid) => {
                 task.run(&picture::PicturePass { rules: &bind(rules)?, grid: &grid })

@@ -2,7 +2,7 @@
 
 use tensorcmp::{
     DType, IntoCriterion, Operands,
-    unstable::{Direction, Job, LineSums, Lines, Operand, Reduction, with_element_job},
+    unstable::{Direction, Fills, Job, LineSums, Lines, Operand, Reduction, with_element_job},
 };
 
 use crate::{
@@ -12,9 +12,15 @@ use crate::{
 
 /// Asks the device itself, since no criterion shows every line's sums.
 fn sum_lines(caller: &Caller, operands: Operands<&Tensor>, lines: Lines) -> Vec<LineSums> {
-    let (floor, mask_ceiling, gain) = (0.0, -5000.0, 2.0);
-    let reduction =
-        Reduction { lines, floor, mask_ceiling, gain, excused_beyond: None, limit: None };
+    let reduction = Reduction {
+        lines,
+        floor: 0.0,
+        fills: Fills::NONE,
+        gain: 2.0,
+        excused_beyond: None,
+        peak_beyond: Some(0.25),
+        limit: None,
+    };
     let (mut sums, exact) = (Vec::new(), "exact".into_criterion().unwrap());
     let sum = |job: Option<&Job>| {
         let job = Job { reduction: Some(reduction), ..job.unwrap().clone() };
@@ -43,18 +49,23 @@ fn every_line_is_summed_whole() {
     for (caller, direction, row_len, tensor_len) in cases {
         let count = if direction == Rows { tensor_len / row_len } else { row_len };
         let mut sums = vec![LineSums::default(); count];
+        let lines = Lines { direction, row_len, count, tensor_len };
+        let sampled = Vec::from_iter(lines.sampled().places());
         let (mut actual, mut expected) = (Vec::new(), Vec::new());
         for k in 0..tensor_len {
             let (e, error) = ((k % 13) as f64, (k % 7) as f64);
             let is_finite = k % 1001 != 5;
             actual.push(if is_finite { e + error } else { f64::NAN });
             expected.push(e);
+            if direction == Columns && !sampled.contains(&(k / row_len)) {
+                continue;
+            }
+            let peak = if is_finite { error - e / 4.0 } else { 0.0 };
             let [error, size] = [error, e].map(|x| if is_finite { 4.0 * x * x } else { 0.0 });
             let line = if direction == Rows { (k / row_len).min(count - 1) } else { k % row_len };
-            sums[line].merge(&LineSums { len: 1.0, compared: 1.0, error, size });
+            sums[line].merge(&LineSums { len: 1.0, compared: 1.0, error, size, peak });
         }
         let [actual, expected] = [actual, expected].map(|x| tensor(DType::Bf16, &x));
-        let lines = Lines { direction, row_len, count, tensor_len };
         assert!(sum_lines(caller, Operands::of(&actual, &expected), lines) == sums, "{lines:?}");
     }
 }

@@ -23,7 +23,7 @@ pub trait Device: Any + Send + Sync + RefUnwindSafe {
     /// Cuts the job into tiles, and summarises each.
     fn scan(&self, job: &Job, kind: ScanKind) -> Result<Scanned>;
 
-    /// Judges the rows of the job's reduction by its limit, and summarises each tile.
+    /// Holds the rows of the job's reduction to its limit, and summarises each tile.
     fn judge_lines(&self, job: &Job) -> Result<Vec<LineSummary>>;
 
     /// The sums of every line of the job's reduction, in order.

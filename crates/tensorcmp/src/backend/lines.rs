@@ -12,9 +12,80 @@ use super::Tolerance;
 pub enum Direction {
     /// Each line is `row_len` consecutive elements. The last takes in any that are left over.
     Rows,
-    /// Each line is the elements whose indices leave one remainder when divided by `row_len`,
-    /// which divides the tensor's length.
+    /// Each line is one place in each of the [sampled](Lines::sampled) rows. `row_len` divides the
+    /// tensor's length.
     Columns,
+}
+
+/// Some places from all over a line: the first `count` multiples of `step`, modulo `len`.
+///
+/// The step is near the golden section and shares no factor with the length, so the places are
+/// spread evenly and fall in step with no axis.
+#[derive(Clone, Copy, Debug)]
+#[expect(missing_docs)]
+pub struct Lattice {
+    pub len: usize,
+    pub step: usize,
+    pub count: usize,
+}
+
+impl Lattice {
+    /// How many places stand for a line.
+    pub const USUAL_COUNT: usize = 64;
+
+    /// All places, if there are no more than `most`.
+    pub fn new(len: usize, most: usize) -> Self {
+        let gcd = |(mut x, mut y): (usize, usize)| {
+            while y > 0 {
+                (x, y) = (y, x % y);
+            }
+            x
+        };
+        let mut step = if len > most { (len as f64 * 0.618_033_988_749_895) as usize } else { 1 };
+        while gcd((len, step)) > 1 {
+            step += 1;
+        }
+        Self { len, step, count: len.min(most) }
+    }
+
+    /// In the order of the multiples.
+    pub fn places(self) -> impl Iterator<Item = usize> + Clone {
+        let Self { len, step, count } = self;
+        let next =
+            move |&at: &usize| Some(if at < len - step { at + step } else { at - (len - step) });
+        std::iter::successors((len > 0).then_some(0), next).take(count)
+    }
+
+    pub(crate) fn sorted(self) -> Vec<usize> {
+        let mut places: Vec<_> = self.places().collect();
+        places.sort_unstable();
+        places
+    }
+}
+
+/// The values that stand in for data, as attention masks and padding do: those at or beyond these.
+#[derive(Clone, Copy, Debug, PartialEq, Pod, Zeroable, Serialize, Deserialize)]
+#[repr(C)]
+#[expect(missing_docs)]
+pub struct Fills {
+    pub low: f64,
+    pub high: f64,
+}
+
+impl Fills {
+    /// No finite value is a fill.
+    pub const NONE: Self = Self { low: f64::NEG_INFINITY, high: f64::INFINITY };
+
+    #[inline(always)]
+    pub(crate) fn contain(self, x: f64) -> bool {
+        (x <= self.low) | (x >= self.high)
+    }
+}
+
+impl Default for Fills {
+    fn default() -> Self {
+        Self::NONE
+    }
 }
 
 /// How a tensor's elements fall into lines.
@@ -33,6 +104,15 @@ impl Lines {
     /// neighbours, and the lines in which a mask selects fewer are pooled.
     pub const MIN_LEN: usize = 32;
 
+    /// The places that stand for each line: columns of a row, or rows of a column.
+    pub fn sampled(&self) -> Lattice {
+        let len = match self.direction {
+            Direction::Rows => self.row_len.min(self.tensor_len),
+            Direction::Columns => self.tensor_len / self.row_len,
+        };
+        Lattice::new(len, Lattice::USUAL_COUNT)
+    }
+
     /// The indices of a row.
     pub fn row(&self, number: usize) -> Range<usize> {
         let is_last = number + 1 == self.count;
@@ -42,31 +122,34 @@ impl Lines {
 
 /// The sums of each line's squared errors and squared values.
 ///
-/// A pair that is not finite, or is excused, adds nothing. Where expected is an attention mask, it
-/// adds nothing to the size, and its error is scaled down as if the mask were the size of `floor`.
+/// A pair that is not finite, or is excused, adds nothing. Where expected is a fill, it adds nothing
+/// to the size, and its error is scaled down as if the fill were the size of `floor`.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Reduction {
     /// The lines.
     pub lines: Lines,
     /// A size that every line is granted on top of its own.
     pub floor: f64,
-    /// Values at or below this are attention masks.
-    pub mask_ceiling: f64,
+    /// Those of expected.
+    pub fills: Fills,
     /// Sums are of values times this power of two, which keeps their squares in range.
     pub gain: f64,
     /// A pair whose error exceeds this is excused, since it already counts as a mismatch.
     pub excused_beyond: Option<Tolerance>,
-    /// With a limit, which only rows can have, each line is judged as soon as it is whole. With
-    /// none, every line's sums are kept.
+    /// If set, each row also finds its peak, beyond this share of `|e|`.
+    pub peak_beyond: Option<f64>,
+    /// With a limit, which only rows can have, only the rows that may not be within it are kept.
     pub limit: Option<LineLimit>,
 }
 
-/// A line passes if `rms(a − e) <= rtol · (rms(e) + floor) + tiny`, over its selected elements.
+/// A line is beyond doubt if, over its selected elements, `rms(a − e)` is within both
+/// `rtol · (rms(e) + floor) + tiny` and `rms(e) / 2 + negligible`.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 #[expect(missing_docs)]
 pub struct LineLimit {
     pub rtol: f64,
     pub tiny: f64,
+    pub negligible: f64,
 }
 
 impl LineLimit {
@@ -87,6 +170,8 @@ pub struct LineSums {
     pub error: f64,
     /// Σ |e|²
     pub size: f64,
+    /// The most by which a finite pair's error exceeds its share of `|e|`. It has no gain.
+    pub peak: f64,
 }
 
 impl LineSums {
@@ -96,5 +181,6 @@ impl LineSums {
         self.compared += other.compared;
         self.error += other.error;
         self.size += other.size;
+        self.peak = self.peak.max(other.peak);
     }
 }

@@ -10,9 +10,10 @@ mod watcher;
 
 pub use cluster::{BatchRunner, Cluster, DistributedArray, Location, Partition, Request};
 pub use device::{Device, Job, Operand, Placement, ScanKind};
-pub use lines::{Direction, LineLimit, LineSums, Lines, Reduction};
+pub use lines::{Direction, Fills, Lattice, LineLimit, LineSums, Lines, Reduction};
 pub use rule::{
-    DeviceFormat, DeviceRule, DeviceType, Magnitude, Rounding, RuleKind, TallyKind, Tolerance,
+    DeviceFormat, DeviceRule, DeviceType, LineScaling, Magnitude, Rounding, RuleKind, TallyKind,
+    Tolerance,
 };
 pub use source::Source;
 pub use summaries::{

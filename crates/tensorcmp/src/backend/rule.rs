@@ -3,6 +3,7 @@
 use bytemuck::{Pod, Zeroable};
 use serde::{Deserialize, Serialize};
 
+use super::{Fills, Lines};
 use crate::{
     DType,
     dtype::{FloatFormat, Kind, Specials},
@@ -111,6 +112,17 @@ pub struct Rounding {
     pub least: f64,
 }
 
+/// How the lines that are far larger than the rest raise a rule's `atol`, to `rtol · scale` times a
+/// factor for the row and one for the column. `lines/scales.rs` defines those.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[expect(missing_docs)]
+pub struct LineScaling {
+    pub scale: f64,
+    pub fills: Fills,
+    pub rows: Lines,
+    pub columns: Option<Lines>,
+}
+
 /// A bound element rule.
 #[derive(Clone)]
 pub struct DeviceRule {
@@ -126,6 +138,8 @@ pub struct DeviceRule {
     /// Whether the job's operand of tolerances replaces its `atol`, in `tolerance` too. Only
     /// [`RuleKind::Allclose`] can have this.
     pub takes_tolerances: bool,
+    /// Only [`RuleKind::Allclose`] can have this.
+    pub scaling: Option<LineScaling>,
     /// Set if it judges the change from the job's operand `before`.
     pub change: Option<Rounding>,
     /// Whether the host may yet accept an element that the device rejects, as a caller's check can.
@@ -143,6 +157,7 @@ impl DeviceRule {
             screen: None,
             tolerance: None,
             takes_tolerances: false,
+            scaling: None,
             change: None,
             needs_host_recheck: false,
         }

@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use bytemuck::{Pod, Zeroable};
 
-use super::LineSums;
+use super::{Fills, LineSums};
 
 macro_rules! records {
     ($($name:ident { $($field:ident: $type:ty),* $(,)? })*) => {$(
@@ -48,17 +48,10 @@ records! {
         has_singles: f64,
     }
     LinePart { line: f64, sums: LineSums }
-    LineSummary {
-        failed: f64,
-        first_failed: f64,
-        excess: f64,
-        margin: f64,
-        pooled: LineSums,
-        parts: [LinePart; 2],
-    }
+    LineSummary { doubts: f64, margin: f64, pooled: LineSums, parts: [LinePart; 2] }
     Ranked { severity: f64, index: u64 }
-    LiveQuery { mask_ceiling: f64, highest_key: u64, capacity: u64 }
-    Live { index: u64, size: f64 }
+    LiveQuery { fills: Fills, highest_key: u64, capacity: u64 }
+    Live { index: u64, value: f64 }
 }
 
 /// One entry for each tile of a job's range, in order.

@@ -74,8 +74,12 @@ macro_rules! criteria {
                 match self { $(Self::$name(own) => own.bind(pair),)* }
             }
 
-            pub(super) fn reconsider(&self, pair: &Pair, rejected: &[usize]) -> Option<Self> {
-                match self { $(Self::$name(own) => own.reconsider(pair, rejected).map(Self::$name),)* }
+            pub(crate) fn figure_to_pool(&self, pair: &Pair) -> Option<f64> {
+                match self { $(Self::$name(own) => own.figure_to_pool(pair),)* }
+            }
+
+            pub(crate) fn enter_recorded_run(&mut self, pooled: Option<f64>) {
+                match self { $(Self::$name(own) => own.enter_recorded_run(pooled),)* }
             }
         }
     };
@@ -95,6 +99,7 @@ struct Declared {
     takes: &'static [Role],
     needs: &'static [Role],
     measures: bool,
+    pools: bool,
 }
 
 impl Declared {
@@ -107,6 +112,7 @@ impl Declared {
             takes: C::TAKES,
             needs: C::NEEDS,
             measures: C::MEASURES,
+            pools: C::POOLS,
         }
     }
 }
@@ -160,6 +166,10 @@ impl Criterion {
         self.declared().measures
     }
 
+    pub(crate) fn pools(&self) -> bool {
+        self.declared().pools
+    }
+
     /// On a worker: with the caller's check that it had on the client, if any.
     pub(crate) fn with_checks(self, checks: &[Check]) -> Result<Self> {
         match self {
@@ -180,6 +190,7 @@ impl Criterion {
             state: None,
             figures: Fields::default(),
             tightest: Vec::new(),
+            offered: Vec::new(),
             traits,
             usual_formula: self.declared().formula,
             formula: None,

@@ -27,7 +27,10 @@ mod onednn;
 mod paddle;
 mod parameters;
 pub(crate) mod parts;
+mod precision;
+mod profile;
 mod rule;
+mod sampled;
 mod tables;
 mod torch;
 mod two_digits;
@@ -36,7 +39,6 @@ mod xla;
 
 pub use allclose::Allclose;
 pub use auto::Auto;
-pub(crate) use auto::default_rtol;
 pub use baseline::Baseline;
 pub use criterion::{Criterion, IntoCriterion};
 pub use cutlass::{Cutlass, relatively_equal};
@@ -51,6 +53,7 @@ pub use onednn::{Onednn, OnednnElement, compare_extreme_values};
 pub use paddle::Paddle;
 #[doc(hidden)]
 pub use parameters::Parameter;
+pub(crate) use precision::default_rtol;
 pub(crate) use rule::Rule;
 pub use torch::Torch;
 pub(crate) use two_digits::TwoDigitStep;

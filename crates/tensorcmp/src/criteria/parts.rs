@@ -5,9 +5,9 @@ use std::any::Any;
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{
-    CriterionReport, DType, Error, ErrorCode, Fields, Result, Role, Value,
+    CriterionReport, DType, Error, ErrorCode, Fields, Result, Role, Value, Warning,
     backend::{Device, DeviceRule, Job, Judgement, Reduction, TallyKind, Tolerance},
-    lines::LineTotals,
+    lines::RowTotals,
     measure::Measures,
     report::Traits,
     scan::{Block, Entry, Pair},
@@ -24,6 +24,8 @@ pub(crate) trait Bind: Sized {
     const NEEDS: &[Role] = &[];
     /// Whether binding may read elements.
     const MEASURES: bool = false;
+    /// Whether it judges a tensor of a recorded run with the help of its module's other calls.
+    const POOLS: bool = false;
 
     /// Refuses parameters that are wrong whatever the tensors.
     fn validate(&self) -> Result<()> {
@@ -39,12 +41,13 @@ pub(crate) trait Bind: Sized {
     /// the result can be sent to a worker, or loosened, and bound again with no reading.
     fn bind(&mut self, pair: &Pair) -> Parts;
 
-    /// For a bound criterion whose parts [may reconsider](Parts::may_reconsider): a closer look at
-    /// elements that it rejected, given in rising order. If it takes any back, it gives the criterion
-    /// that accepts those, which does not reconsider again.
-    fn reconsider(&self, _: &Pair, _rejected: &[usize]) -> Option<Self> {
+    /// What one call of a module adds to the pool.
+    fn figure_to_pool(&self, _: &Pair) -> Option<f64> {
         None
     }
+
+    /// Called before binding, with the median of those figures if the module has several calls.
+    fn enter_recorded_run(&mut self, _pooled: Option<f64>) {}
 }
 
 /// A tensor passes if every part holds.
@@ -56,7 +59,6 @@ pub(crate) struct Parts {
     pub scope: Scope,
     /// The share of the elements that may be rejected.
     pub allow: f64,
-    pub may_reconsider: bool,
     pub traits: Traits,
 }
 
@@ -93,6 +95,8 @@ pub(crate) enum Scope {
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Depth {
     Verdict,
+    /// The verdict, and whether a pass deserves a warning.
+    Assertion,
     Report,
 }
 
@@ -124,6 +128,7 @@ impl Searchable {
 }
 
 /// What one part has to say in a report.
+#[derive(Clone, Default)]
 pub(crate) struct Conclusion {
     /// The share of its tolerance that is used.
     pub margin: f64,
@@ -152,6 +157,10 @@ pub(crate) trait ElementRule: Send + Sync {
     fn accepts(&self, entry: &Entry) -> bool {
         self.close(entry.actual, entry.expected)
     }
+
+    /// Of some entries that [`Self::accepts`] rejects, keeps those that still fail once the rule has
+    /// looked at the elements around them.
+    fn keep_rejected(&self, _: &mut Vec<Entry>, _: &Pair) {}
 
     /// Whether the verdict can differ from [`Self::close`]. [`Self::sweep`] must then decide every block.
     fn looks_beyond_values(&self) -> bool {
@@ -191,9 +200,26 @@ pub(crate) trait ElementRule: Send + Sync {
 pub(crate) trait LineRule: Send + Sync {
     fn reduction(&self) -> &Reduction;
 
-    fn holds(&self, totals: &LineTotals, evidence: &Evidence) -> bool;
+    /// It is asked once, after the pass, and may read a little more.
+    fn judge(&self, totals: &RowTotals, evidence: &Evidence, depth: Depth) -> Ruling;
 
-    fn conclude(&self, totals: &LineTotals, _: &Evidence, _: &mut CriterionReport) -> Conclusion;
+    /// The criterion's formula, as it applies to this pair.
+    fn formula(&self, usual: &str) -> String {
+        usual.into()
+    }
+}
+
+/// What a [`LineRule`] has found. Only a report needs more than `fails` and the warnings.
+#[derive(Default)]
+pub(crate) struct Ruling {
+    pub fails: bool,
+    pub warnings: Vec<Warning>,
+    pub conclusion: Conclusion,
+    pub figures: Fields,
+    pub notes: Vec<String>,
+    pub headline: Option<String>,
+    /// The elements of a line that fails, from which to show the worst.
+    pub focus: Vec<usize>,
 }
 
 /// What a device gathered for a rule, and the means to ask it for more.

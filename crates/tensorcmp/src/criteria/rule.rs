@@ -32,11 +32,6 @@ impl Rule {
         Self { criterion, parts, change, tables: Tables::default() }
     }
 
-    /// The criterion that takes back some of these rejections, if there is one.
-    pub(crate) fn reconsider(&self, pair: &Pair, rejected: &[usize]) -> Option<Criterion> {
-        self.parts.may_reconsider.then(|| self.criterion.reconsider(&self.view(pair), rejected))?
-    }
-
     /// The pair as the parts read it.
     pub(crate) fn view<'a>(&self, pair: &Pair<'a>) -> Pair<'a> {
         self.change.map_or(*pair, |rounding| pair.change(rounding))
@@ -62,23 +57,28 @@ impl Rule {
         self.parts.scope == Scope::Elements
     }
 
-    /// One element's verdict, which is true if there is no rule for elements.
-    pub(crate) fn accepts(&self, entry: &Entry) -> bool {
-        let elements = self.parts.elements.as_ref().filter(|_| entry.is_selected);
-        elements.is_none_or(|rule| match self.change {
-            Some(rounding) => rule.accepts(&entry.change(rounding)),
-            None => rule.accepts(entry),
-        })
+    /// The indices of those among some entries that the rule for elements rejects.
+    pub(crate) fn rejected(&self, entries: &[Entry], pair: &Pair) -> Vec<usize> {
+        let Some(rule) = &self.parts.elements else { return Vec::new() };
+        let selected = entries.iter().filter(|entry| entry.is_selected);
+        let mut rejected =
+            Vec::from_iter(selected.map(|x| self.as_read(x)).filter(|x| !rule.accepts(x)));
+        rule.keep_rejected(&mut rejected, &self.view(pair));
+        rejected.iter().map(|entry| entry.index).collect()
     }
 
-    /// Whether these values would count against the rule. They may be made up, so the caller's
-    /// check is not asked.
+    fn as_read(&self, entry: &Entry) -> Entry {
+        self.change.map_or(*entry, |rounding| entry.change(rounding))
+    }
+
+    /// Whether these values would count against the rule, going by them alone. They may be made up,
+    /// so the caller's check is not asked.
     pub(crate) fn rejects(&self, entry: &Entry) -> bool {
-        match self.enforced() {
+        match self.enforced().filter(|_| entry.is_selected) {
             Some(rule) if self.parts.traits.asks_caller => {
                 !rule.close(entry.actual, entry.expected)
             }
-            Some(_) => !self.accepts(entry),
+            Some(rule) => !rule.accepts(&self.as_read(entry)),
             None => false,
         }
     }

@@ -1,7 +1,7 @@
 //! The pair under diagnosis, as two arrays of real numbers that are read in batches.
 
 use super::rounding_model::RoundingModel;
-use crate::{Role, Value, live::mask_ceiling, picture::PicturePlan, scan::Pair};
+use crate::{Role, Value, backend::Fills, picture::PicturePlan, scan::Pair};
 
 #[derive(Clone)]
 pub(super) struct DiagnosisInput<'a> {
@@ -15,8 +15,7 @@ pub(super) struct DiagnosisInput<'a> {
     pub model: RoundingModel,
     /// The typical magnitude of expected, or 0 before [`Self::calibrate`].
     pub scale: f64,
-    /// Values at or below this are attention masks.
-    pub mask_ceiling: f64,
+    pub fills: Fills,
     /// A picture that is waiting for a pass over the pair.
     pub picture: Option<&'a PicturePlan>,
 }
@@ -37,20 +36,24 @@ impl<'a> DiagnosisInput<'a> {
             parts,
             model: RoundingModel::of(dtypes),
             scale: 0.0,
-            mask_ceiling: f64::NEG_INFINITY,
+            fills: Fills::NONE,
             picture: None,
         }
     }
 
     /// Learns the scale, and what a mask is, from some of expected's values.
     pub(super) fn calibrate(&mut self, expected: &[f64]) {
-        let ceiling = mask_ceiling(self.pair.dtypes());
-        let typical = |ceiling: f64| {
-            let live = expected.iter().filter(|&&e| e.is_finite() && e != 0.0 && e > ceiling);
-            median(live.map(|e| e.abs()).collect())
+        let typical = |masks: Fills| {
+            let mut live: Vec<_> = expected.iter().filter_map(|&e| masks.live(e.into())).collect();
+            let found = Fills::take_from(&mut live);
+            Some((median(live.into_iter().map(f64::abs).collect())?, found))
         };
-        self.scale = typical(ceiling).or_else(|| typical(f64::NEG_INFINITY)).unwrap_or(0.0);
-        self.mask_ceiling = ceiling.min(-16.0 * self.scale);
+        let masks = Fills::masks(self.pair.dtypes());
+        let (scale, found) = typical(masks).or_else(|| typical(Fills::NONE)).unwrap_or_default();
+        (self.scale, self.fills) = (scale, masks.and(found));
+        if scale > 0.0 {
+            self.fills = self.fills.far_from(scale);
+        }
     }
 
     pub(super) fn rank(&self) -> usize {
@@ -72,7 +75,7 @@ impl<'a> DiagnosisInput<'a> {
     }
 
     pub(super) fn is_mask(&self, value: f64) -> bool {
-        value <= self.mask_ceiling
+        value <= self.fills.low
     }
 
     pub(super) fn actual(&self, indices: &[usize]) -> Vec<f64> {

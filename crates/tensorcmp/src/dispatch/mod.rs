@@ -19,13 +19,13 @@ impl Pair<'_> {
     /// After an error, which [`Pair::check_reads`] will report, the summary is that of no elements.
     pub(crate) fn run<P: Pass>(&self, pass: &P) -> P::Summary {
         if !self.is_remote() || self.len() == 0 {
-            return self.scan(pass);
+            return pass.on_cpu(self);
         }
         let on_device = || pass.on_device(&Resident::of(self)?);
         let summary = (self.check_reads().and(self.hardware.go_on()).err().map(Err))
             .or_else(on_device)
             .or_else(|| client::run(self, pass))
-            .unwrap_or_else(|| Ok(self.scan(pass)));
+            .unwrap_or_else(|| Ok(pass.on_cpu(self)));
         self.noting_failure(summary).unwrap_or_else(|| pass.start())
     }
 }

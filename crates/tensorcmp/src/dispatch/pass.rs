@@ -5,9 +5,9 @@ use serde::{Deserialize, Serialize};
 use super::Resident;
 use crate::{
     DType, Operands, Result,
-    backend::{Reduction, Rounding},
+    backend::{Fills, LineScaling, Reduction, Rounding},
     report::picture::CellGrid,
-    scan::Fold,
+    scan::{Fold, Pair},
 };
 
 pub(crate) trait Pass: Fold {
@@ -21,6 +21,14 @@ pub(crate) trait Pass: Fold {
     fn pack(&self, summary: Self::Summary) -> Vec<u8>;
 
     fn unpack(&self, bytes: &[u8]) -> Result<Self::Summary>;
+
+    /// The summary from this machine's CPUs.
+    fn on_cpu(&self, pair: &Pair) -> Self::Summary
+    where
+        Self: Sized,
+    {
+        pair.scan(self)
+    }
 
     /// The summary from a device's kernels. With `None`, the CPU fetches the elements instead.
     fn on_device(&self, _: &Resident) -> Option<Result<Self::Summary>> {
@@ -47,13 +55,14 @@ pub(crate) use sent_as_it_is;
 pub(crate) enum RemotePass<R> {
     Verdict(R),
     Report(R),
-    Rejections { rules: R, most: usize },
     ElementVerdicts(R),
     Picture(R, CellGrid),
-    Lines(Reduction),
-    FindLive { mask_ceiling: f64 },
+    Rows(Reduction),
+    Columns(Reduction),
+    LargeLines(LineScaling),
+    FindLive(Fills),
     MaxDiffAfter(usize),
-    AxisCounts { wrongness: Wrongness, mask_ceiling: f64 },
+    AxisCounts { wrongness: Wrongness, fills: Fills },
 }
 
 /// What makes an element wrong, for diagnosis.

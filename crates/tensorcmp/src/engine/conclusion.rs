@@ -1,26 +1,30 @@
 //! From a summary of both tensors to their report, wherever the summary was made.
 
-use super::{appeal, report::ReportPass, summary::Summary, verdict::skips_the_update};
+use std::slice;
+
+use super::{
+    device::OnDevice, offers::stricter_than_zeros, report::ReportPass, summary::Summary,
+    verdict::skips_the_update, worst::TopK,
+};
 use crate::{
     Criterion, CriterionReport, Fields, Role, TensorReport, Value, Verdict, Warning, WorstElement,
     criteria::{
         Allclose, Rule, TwoDigitStep,
-        parts::{Conclusion, share},
+        parts::{Conclusion, Depth, Ruling, share},
     },
-    measure::Measures,
-    scan::{Entry, Pair},
+    dispatch::Resident,
+    measure::{Measures, severity},
+    scan::{Entry, Pair, Working},
 };
 
-/// Fills in a report, but for its diagnosis. It also gives the rules, if an appeal has amended them.
-pub(crate) fn report(pair: &Pair, rules: &[Rule], report: &mut TensorReport) -> Option<Vec<Rule>> {
+/// Fills in a report, but for its diagnosis.
+pub(crate) fn report(pair: &Pair, rules: &[Rule], report: &mut TensorReport) {
     let pass = &ReportPass::new(pair, rules);
     let (summary, _) = &pair.run(pass);
-    let witnesses = summary.rules.iter().map(|own| &own.first_rejected[..]).enumerate();
-    if let Some(amended) = appeal::hear(pair, rules, witnesses) {
-        return self::report(pair, &amended, report).or(Some(amended));
-    }
     // The summary of a pass that broke down is none to conclude from.
-    pair.check_reads().ok()?;
+    if pair.check_reads().is_err() {
+        return;
+    }
     let scanned = Scanned { pair, pass, summary };
     report.criteria = rules.iter().enumerate().map(|(k, rule)| scanned.conclude(k, rule)).collect();
     let passed = report.criteria.iter().all(|criterion| criterion.passed);
@@ -38,9 +42,21 @@ pub(crate) fn report(pair: &Pair, rules: &[Rule], report: &mut TensorReport) -> 
             expected,
             error: actual.distance(expected),
         };
-        report.worst = scanned.worst().into_iter().map(element).collect();
+        report.worst = scanned
+            .worst_in_line()
+            .unwrap_or_else(|| scanned.worst())
+            .into_iter()
+            .map(element)
+            .collect();
     }
     report.warnings = report.criteria.iter_mut().flat_map(|c| c.warnings.drain(..)).collect();
+    if passed {
+        let rulings = summary.rules.iter().filter_map(|own| own.ruling.get());
+        for warning in rulings.flat_map(|ruling| &ruling.warnings) {
+            let is_new = report.warnings.iter().all(|known| known.code != warning.code);
+            report.warnings.extend(is_new.then(|| warning.clone()));
+        }
+    }
     if summary.compared == 0 {
         let cause = if pair.len() == 0 {
             "the tensors have no elements"
@@ -51,7 +67,6 @@ pub(crate) fn report(pair: &Pair, rules: &[Rule], report: &mut TensorReport) -> 
             .warnings
             .push(Warning { code: "empty", message: format!("{cause}, so nothing was compared") });
     }
-    None
 }
 
 struct Scanned<'a> {
@@ -66,9 +81,22 @@ impl Scanned<'_> {
         self.pair.gather(&self.summary.worst.indices(self.pair))
     }
 
+    /// If only lines fail, the largest errors in one of them. Those of all may lie in lines that pass.
+    fn worst_in_line(&self) -> Option<Vec<Entry>> {
+        let mut rulings = self.summary.rules.iter().filter_map(|own| own.ruling.get());
+        let ruling =
+            rulings.find(|own| !own.focus.is_empty()).filter(|_| self.summary.mismatches == 0)?;
+        let (mut top, working) = (TopK::default(), Working::holding(self.pair.dtypes()));
+        let entries = self.pair.gather(&ruling.focus);
+        let severities = entries.iter().map(|x| (severity(x.actual, x.expected, working), x.index));
+        severities.filter(|(own, _)| *own > 0.0).for_each(|(own, index)| top.offer(own, index));
+        let find = |index| entries.iter().find(|entry| entry.index == index).copied();
+        top.indices().into_iter().map(find).collect()
+    }
+
     fn conclude(&self, k: usize, rule: &Rule) -> CriterionReport {
         let Self { pair, summary, .. } = *self;
-        let holds = summary.holds(k, rule, pair);
+        let holds = summary.holds(k, rule, pair, Depth::Report);
         let is_skipped = holds && skips_the_update(pair, rule);
         let mut report = rule.criterion.report(holds && !is_skipped, rule.parts.traits);
         let (own, view) = (&summary.rules[k], &rule.view(pair));
@@ -78,10 +106,9 @@ impl Scanned<'_> {
             rule.enforced().map(|elements| {
                 self.for_elements(k, rule, elements.conclude(evidence, &mut report))
             }),
-            rule.parts
-                .lines
-                .as_ref()
-                .map(|lines| lines.conclude(&own.lines, evidence, &mut report)),
+            summary
+                .ruling(k, rule, pair, Depth::Report)
+                .map(|ruling| take_in(ruling, rule, &mut report)),
             tensor.map(|(tensor, tally)| tensor.conclude(tally, evidence, &mut report)),
         ];
         let conclusions = conclusions.iter().flatten();
@@ -108,8 +135,9 @@ impl Scanned<'_> {
                 .push("actual is still before in every element, although expected is not".into());
         } else if !report.passed {
             let changes: Option<Vec<_>> = conclusions.map(|part| part.relaxed.as_ref()).collect();
-            report.tightest =
-                self.tightest(k, rule, changes).iter().map(Criterion::to_string).collect();
+            let tightest = self.tightest(k, rule, changes);
+            report.tightest = tightest.iter().map(Criterion::to_string).collect();
+            report.offered = stricter_than_zeros(tightest, summary.measures.metrics().rel_l2, pair);
         }
         report
     }
@@ -167,12 +195,29 @@ impl Scanned<'_> {
         if self.summary.device.is_some() {
             let witnesses = self.worst();
             for search in searches {
-                search.admit_by(pair, |rule| witnesses.iter().all(|entry| rule.accepts(entry)));
-                search.admit_by(pair, |rule| appeal::rejections(pair, rule, 0).is_empty());
+                search.admit_by(pair, |rule| rule.rejected(&witnesses, pair).is_empty());
+                search.admit_by(pair, |rule| !rejects_any_on_device(pair, rule));
             }
         }
         searches.iter().filter_map(|search| search.result(relaxed)).collect()
     }
+}
+
+fn rejects_any_on_device(pair: &Pair, rule: &Rule) -> bool {
+    let ask = |resident| {
+        pair.noting_failure(OnDevice::new(&resident, slice::from_ref(rule))?.rejects_any())
+    };
+    Resident::of(pair).and_then(ask).unwrap_or(true)
+}
+
+fn take_in(ruling: &Ruling, rule: &Rule, report: &mut CriterionReport) -> Conclusion {
+    ruling.figures.iter().for_each(|(key, value)| report.figures.set(key, value.clone()));
+    report.notes.extend_from_slice(&ruling.notes);
+    report.headline = ruling.headline.clone();
+    if let Some(lines) = rule.parts.lines.as_ref().filter(|_| !report.passed) {
+        report.formula = Some(lines.formula(&report.formula()).into());
+    }
+    ruling.conclusion.clone()
 }
 
 fn plain_atol(measures: &Measures) -> Option<Criterion> {

@@ -7,7 +7,7 @@ use std::{
 
 use serde::Serialize;
 
-use super::{appeal, device::OnDevice, summary::criteria};
+use super::{device::OnDevice, summary::criteria};
 use crate::{
     Error, ErrorCode, Result,
     criteria::Rule,
@@ -24,8 +24,6 @@ pub(crate) fn element_verdicts(pair: &Pair, rules: &[Rule]) -> Result<Option<Vec
             format!("{} judges the whole tensor, and has no element verdicts", rule.criterion);
         return Err(Error::new(ErrorCode::InvalidCriterion, message));
     }
-    let amended = appeal::hear_first(pair, rules);
-    let rules = amended.as_deref().unwrap_or(rules);
     if let Some(deferred) = pair.defer(VerdictsPass { rules, close: &[] }.remote()) {
         return deferred.map(|()| None);
     }

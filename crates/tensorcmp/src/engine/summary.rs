@@ -1,5 +1,7 @@
 //! What the verdict pass and the report pass gather, wherever they run.
 
+use std::cell::OnceCell;
+
 use serde::{Deserialize, Serialize};
 
 use super::worst::Worst;
@@ -7,9 +9,9 @@ use crate::{
     Criterion, Result,
     criteria::{
         Rule,
-        parts::{AnyTally, Depth, Evidence},
+        parts::{AnyTally, Depth, Evidence, Ruling},
     },
-    lines::LineTotals,
+    lines::RowTotals,
     measure::Measures,
     scan::{Block, Pair, sweep},
     simd::*,
@@ -40,9 +42,12 @@ pub(super) struct RuleSummary {
     pub rejected_non_finite: u64,
     pub first_rejected: Vec<usize>,
     pub largest_share: f64,
-    pub lines: LineTotals,
+    pub lines: RowTotals,
     #[serde(skip)]
     pub tally: Option<AnyTally>,
+    /// Made when it is first asked for, once the summary is of all the elements.
+    #[serde(skip)]
+    pub ruling: OnceCell<Box<Ruling>>,
 }
 
 /// The bound criteria, as a worker is sent them.
@@ -53,7 +58,7 @@ pub(crate) fn criteria(rules: &[Rule]) -> Vec<&Criterion> {
 impl Summary {
     pub(super) fn new(rules: &[Rule], depth: Depth) -> Self {
         let start = |rule: &Rule| RuleSummary {
-            lines: LineTotals::new(depth == Depth::Report),
+            lines: RowTotals::new(depth == Depth::Report),
             tally: rule.parts.tensor.as_ref().map(|tensor| tensor.start()),
             ..RuleSummary::default()
         };
@@ -106,14 +111,28 @@ impl Summary {
         }
     }
 
+    /// That of the `k`-th rule's part for lines. The summary must be of all the elements.
+    pub(super) fn ruling(
+        &self,
+        k: usize,
+        rule: &Rule,
+        pair: &Pair,
+        depth: Depth,
+    ) -> Option<&Ruling> {
+        let (own, lines) = (&self.rules[k], rule.parts.lines.as_ref()?);
+        let judge =
+            || Box::new(lines.judge(&own.lines, &self.evidence(k, &rule.view(pair)), depth));
+        Some(own.ruling.get_or_init(judge))
+    }
+
     /// Whether every part of the `k`-th rule holds. The summary must be of all the elements.
-    pub(super) fn holds(&self, k: usize, rule: &Rule, pair: &Pair) -> bool {
-        let (own, pair) = (&self.rules[k], &rule.view(pair));
-        let evidence = &self.evidence(k, pair);
+    pub(super) fn holds(&self, k: usize, rule: &Rule, pair: &Pair, depth: Depth) -> bool {
+        let (own, view) = (&self.rules[k], &rule.view(pair));
+        let evidence = &self.evidence(k, view);
         let tensor = rule.parts.tensor.as_ref().zip(own.tally.as_ref());
         self.compared == 0
             || !own.has_failed(rule, self.compared)
-                && rule.parts.lines.as_ref().is_none_or(|lines| lines.holds(&own.lines, evidence))
+                && self.ruling(k, rule, pair, depth).is_none_or(|ruling| !ruling.fails)
                 && tensor.is_none_or(|(tensor, tally)| tensor.holds(tally, evidence))
     }
 }

@@ -1,11 +1,10 @@
 //! The verdict pass, which stops as soon as the answer is certain.
 
-use std::{ops::ControlFlow, slice};
+use std::ops::ControlFlow;
 
 use serde::Serialize;
 
 use super::{
-    appeal,
     device::OnDevice,
     summary::{Summary, criteria},
 };
@@ -20,21 +19,24 @@ use crate::{
 };
 
 pub(crate) fn verdict(pair: &Pair, rules: &[Rule]) -> bool {
+    passes(pair, rules, Depth::Verdict)
+}
+
+/// It is also false if a rule has a warning of its own.
+pub(crate) fn passes_beyond_doubt(pair: &Pair, rules: &[Rule]) -> bool {
+    passes(pair, rules, Depth::Assertion)
+}
+
+fn passes(pair: &Pair, rules: &[Rule], depth: Depth) -> bool {
     let summary = pair.run(&VerdictPass::new(pair, rules));
     let numbered = || rules.iter().enumerate();
-    // After a certain failure, the summary lacks some elements.
-    let failed = numbered().find(|(k, rule)| summary.rules[*k].has_failed(rule, pair.len() as u64));
-    let failed = failed.or_else(|| numbered().find(|(k, rule)| !summary.holds(*k, rule, pair)));
-    let Some((k, rule)) = failed else {
-        return !rules.iter().any(|rule| skips_the_update(pair, rule));
-    };
-    let amended = match &summary.rules[k].first_rejected[..] {
-        [] => None,
-        // Which few were met first depends on the threads, and one that stands may yet be allowed.
-        _ if rule.parts.allow > 0.0 => appeal::hear_first(pair, rules),
-        [first, ..] => appeal::hear(pair, rules, [(k, slice::from_ref(first))]),
-    };
-    amended.is_some_and(|rules| verdict(pair, &rules))
+    let has_warning =
+        |k: usize| summary.rules[k].ruling.get().is_some_and(|own| !own.warnings.is_empty());
+    // After a certain failure, or a failed read, the summary lacks some elements.
+    pair.check_reads().is_ok()
+        && !numbered().any(|(k, rule)| summary.rules[k].has_failed(rule, pair.len() as u64))
+        && numbered().all(|(k, rule)| summary.holds(k, rule, pair, depth) && !has_warning(k))
+        && !rules.iter().any(|rule| skips_the_update(pair, rule))
 }
 
 /// Whether actual is still `before` throughout, although expected, in actual's type, is not.

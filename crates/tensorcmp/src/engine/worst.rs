@@ -100,7 +100,7 @@ impl Worst {
                 break;
             }
             let among = among(block);
-            let mut groups = pair.scan_block(&GroupMaxima(&among), block.range.clone());
+            let mut groups = pair.scan_ranges(&GroupMaxima(&among), [block.range.clone()]);
             groups.sort_by(|x, y| y.1.total_cmp(&x.1));
             for (group, severity) in groups {
                 if !top.has_place_for(severity, block.range.start + group * GROUP) {

@@ -1,63 +1,188 @@
-//! Adding blocks to columns.
+//! The sums of columns, over the sampled rows.
 
-use super::LineTotals;
+use std::{
+    collections::BTreeMap,
+    ops::{ControlFlow, Range},
+};
+
+use serde::{Deserialize, Serialize};
+
+use super::LineRms;
 use crate::{
-    backend::{LineSums, Reduction},
-    scan::{Block, Working},
+    Result,
+    backend::{Job, LineSums, Reduction},
+    dispatch::{Pass, RemotePass, Resident, sent_as_it_is},
+    scan::{Block, Fold, Pair, Working},
     simd::{BLOCK, dispatch},
 };
 
-/// The columns in one page of sums.
-const PAGE_LEN: usize = BLOCK;
+/// The columns in one page of sums, which stays in cache.
+const PAGE_LEN: usize = BLOCK / 2;
 
 impl Reduction {
-    pub(super) fn add_to_columns(&self, totals: &mut LineTotals, block: &mut Block) {
-        let (start, len, cpu, selected) =
-            (block.start(), block.len(), block.cpu(), block.selected());
-        let terms = self.terms_of(block);
-        let mut done = 0;
-        while done < len {
-            let column = (start + done) % self.lines.count;
-            let sums = &mut self.page(totals, column)[column % PAGE_LEN..];
-            let taken = sums.len().min(len - done);
-            dispatch!(cpu, _simd => for (k, (sums, [error, size])) in (done..).zip(sums.iter_mut().zip(&terms[done..])) {
-                let compared = selected.is_none_or(|selected| selected.contains(k)).into();
-                sums.merge(&LineSums { len: 1.0, compared, error: error * error, size: size * size });
-            });
-            done += taken;
+    /// Every column of a reduction along columns, in order.
+    pub(crate) fn of_each_column(self, pair: &Pair) -> Vec<LineRms> {
+        let (pages, len) = (pair.run(&ColumnPass::new(self)), self.lines.sampled().count as f64);
+        let sums = pages.values().flat_map(|Page { errors, sizes, unselected }| {
+            errors.iter().zip(sizes).zip(unselected).map(move |((&error, &size), &unselected)| {
+                LineSums { len, compared: len - f64::from(unselected), error, size, peak: 0.0 }
+            })
+        });
+        sums.enumerate().map(|(number, sums)| self.finite_rms(number, &sums, pair)).collect()
+    }
+}
+
+/// The sums of some neighbouring columns.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Page {
+    errors: Vec<f64>,
+    sizes: Vec<f64>,
+    unselected: Vec<u8>,
+}
+
+/// By their first column, so that a partition holds only those that it touches.
+type Pages = BTreeMap<usize, Page>;
+
+pub(crate) struct ColumnPass {
+    reduction: Reduction,
+    /// In rising order.
+    rows: Vec<usize>,
+}
+
+impl ColumnPass {
+    pub(crate) fn new(reduction: Reduction) -> Self {
+        Self { reduction, rows: reduction.lines.sampled().sorted() }
+    }
+
+    fn columns_of(&self, first: usize) -> Range<usize> {
+        first..self.reduction.lines.count.min(first + PAGE_LEN)
+    }
+
+    fn page<'p>(&self, pages: &'p mut Pages, column: usize) -> &'p mut Page {
+        let columns = self.columns_of(column / PAGE_LEN * PAGE_LEN);
+        let len = columns.len();
+        let blank =
+            || Page { errors: vec![0.0; len], sizes: vec![0.0; len], unselected: vec![0; len] };
+        pages.entry(columns.start).or_insert_with(blank)
+    }
+
+    /// Adds some places of a block to a page, from its `first` column on.
+    fn add_run(
+        &self,
+        page: &mut Page,
+        first: usize,
+        block: &mut Block,
+        places: Range<usize>,
+        may_sweep: bool,
+    ) {
+        let Reduction { fills, floor, gain, .. } = self.reduction;
+        let len = places.len();
+        let (errors, sizes) = (&mut page.errors[first..][..len], &mut page.sizes[first..][..len]);
+        if block.selected().is_some() {
+            let counts = page.unselected[first..].iter_mut().zip(places.clone());
+            counts.for_each(|(count, k)| *count += u8::from(!block.is_selected(k)));
         }
-    }
-
-    /// Takes in the sums of some columns of one page, from `first` on.
-    pub(super) fn merge_columns(&self, totals: &mut LineTotals, first: usize, other: &[LineSums]) {
-        let own = &mut self.page(totals, first)[first % PAGE_LEN..];
-        own.iter_mut().zip(other).for_each(|(own, other)| own.merge(other));
-    }
-
-    fn page<'t>(&self, totals: &'t mut LineTotals, column: usize) -> &'t mut [LineSums] {
-        let first = column / PAGE_LEN * PAGE_LEN;
-        let blank = || vec![LineSums::default(); PAGE_LEN.min(self.lines.count - first)];
-        totals.columns.entry(first).or_insert_with(blank)
-    }
-
-    /// Each element's terms, times the gain.
-    fn terms_of(&self, block: &mut Block) -> Vec<[f64; 2]> {
-        let (len, cpu) = (block.len(), block.cpu());
-        if block.exact_lanes().is_none() {
-            return block
-                .all_values()
-                .map(|(a, e)| self.terms(a, e).map(|x| x * self.gain))
-                .collect();
+        if !may_sweep || block.exact_lanes().is_none() {
+            for (k, (a, e)) in places.map(|k| block.values(k)).enumerate() {
+                let [error, size] = self.reduction.terms(a, e).map(|term| (term * gain).powi(2));
+                (errors[k], sizes[k]) = (errors[k] + error, sizes[k] + size);
+            }
+            return;
         }
+        let cpu = block.cpu();
         let [actual, expected] =
-            block.lanes(Working::Double).0.map(|side| &side.as_chunks().0[..len]);
-        let mut terms = vec![[0.0; 2]; len];
+            block.lanes(Working::Double).0.map(|side| &side.as_chunks().0[places.start..][..len]);
+        let mut has_fills = false;
         dispatch!(cpu, _simd => for k in 0..len {
             let [a, e] = [actual[k], expected[k]].map(f64::from_le_bytes);
-            let (error, is_finite) = ((a - e).abs(), a.is_finite() & e.is_finite());
-            let own = if e > self.mask_ceiling { [error, e.abs()] } else { [error / -e * self.floor, 0.0] };
-            terms[k] = if is_finite { [own[0] * self.gain, own[1] * self.gain] } else { [0.0; 2] };
+            let (is_finite, is_fill) = (a.is_finite() & e.is_finite(), fills.contain(e));
+            let [error, size] = if is_finite & !is_fill { [(a - e) * gain, e * gain] } else { [0.0; 2] };
+            (errors[k], sizes[k]) = (errors[k] + error * error, sizes[k] + size * size);
+            has_fills |= is_finite & is_fill & (a != e);
         });
-        terms
+        // These take a division.
+        for k in (0..len).take_while(|_| has_fills) {
+            let [a, e] = [actual[k], expected[k]].map(f64::from_le_bytes);
+            if a.is_finite() && e.is_finite() && fills.contain(e) {
+                errors[k] += ((a - e) / e * floor * gain).powi(2);
+            }
+        }
+    }
+}
+
+impl Fold for ColumnPass {
+    type Summary = Pages;
+
+    fn start(&self) -> Pages {
+        Pages::new()
+    }
+
+    fn add(&self, pages: &mut Pages, block: &mut Block) -> ControlFlow<()> {
+        let (width, start, end) =
+            (self.reduction.lines.count, block.start(), block.start() + block.len());
+        let rows = &self.rows[self.rows.partition_point(|row| (row + 1) * width <= start)..];
+        for row_start in rows.iter().map(|row| row * width).take_while(|&at| at < end) {
+            self.reduction.without_excused(block, |block, may_sweep| {
+                let mut column = start.saturating_sub(row_start);
+                while column < width.min(end - row_start) {
+                    let next =
+                        (column + 1).next_multiple_of(PAGE_LEN).min(width).min(end - row_start);
+                    let places = row_start + column - start..row_start + next - start;
+                    self.add_run(
+                        self.page(pages, column),
+                        column % PAGE_LEN,
+                        block,
+                        places,
+                        may_sweep,
+                    );
+                    column = next;
+                }
+            });
+        }
+        ControlFlow::Continue(())
+    }
+
+    fn merge(&self, pages: &mut Pages, others: Pages) {
+        for (first, other) in others {
+            let own = self.page(pages, first);
+            own.errors.iter_mut().zip(other.errors).for_each(|(sum, more)| *sum += more);
+            own.sizes.iter_mut().zip(other.sizes).for_each(|(sum, more)| *sum += more);
+            own.unselected
+                .iter_mut()
+                .zip(other.unselected)
+                .for_each(|(count, more)| *count += more);
+        }
+    }
+}
+
+impl Pass for ColumnPass {
+    sent_as_it_is!();
+
+    fn remote(&self) -> RemotePass<impl Serialize> {
+        RemotePass::<()>::Columns(self.reduction)
+    }
+
+    /// It reads the sampled rows alone, a page's width at a time.
+    fn on_cpu(&self, pair: &Pair) -> Pages {
+        let width = self.reduction.lines.count;
+        let strips = (0..width).step_by(PAGE_LEN).map(|first| self.columns_of(first));
+        let runs = strips.flat_map(|Range { start, end }| {
+            self.rows.iter().map(move |row| row * width + start..row * width + end)
+        });
+        pair.scan_ranges(self, runs)
+    }
+
+    fn on_device(&self, resident: &Resident) -> Option<Result<Pages>> {
+        let page = |sums: &[LineSums]| Page {
+            errors: sums.iter().map(|own| own.error).collect(),
+            sizes: sums.iter().map(|own| own.size).collect(),
+            unselected: sums.iter().map(|own| (own.len - own.compared) as u8).collect(),
+        };
+        let sums = resident
+            .device
+            .sum_lines(&Job { reduction: Some(self.reduction), ..resident.job(&[]) });
+        Some(
+            sums.map(|sums| (0..).step_by(PAGE_LEN).zip(sums.chunks(PAGE_LEN).map(page)).collect()),
+        )
     }
 }

@@ -1,9 +1,9 @@
-//! The lines of tensors that are on a device.
+//! The rows of tensors that are on a device.
 
-use super::{Judged, LineTotals};
+use super::RowTotals;
 use crate::{
     Result,
-    backend::{Direction, Job, LineSummary, Reduction},
+    backend::{Job, LineSummary, Reduction},
     dispatch::Resident,
     scan::Pair,
 };
@@ -12,25 +12,20 @@ impl Reduction {
     /// Adds every element of `pair`, whose operands are those that are resident.
     pub(crate) fn add_on_device(
         &self,
-        totals: &mut LineTotals,
+        totals: &mut RowTotals,
         resident: &Resident,
         pair: &Pair,
     ) -> Result<()> {
         let job = &Job { reduction: Some(*self), change: pair.rounding(), ..resident.job(&[]) };
-        if self.limit.is_none() {
-            for (line, sums) in resident.device.sum_lines(job)?.into_iter().enumerate() {
-                match self.lines.direction {
-                    Direction::Rows => self.add_part(totals, line, sums, pair),
-                    Direction::Columns => self.merge_columns(totals, line, &[sums]),
-                }
+        let tiles = self.limit.map(|_| resident.device.judge_lines(job)).transpose()?;
+        let Some(tiles) = tiles.filter(|tiles| tiles.iter().all(|tile| tile.doubts == 0.0)) else {
+            for (row, sums) in resident.device.sum_lines(job)?.into_iter().enumerate() {
+                self.add_part(totals, row, sums, pair);
             }
             return Ok(());
-        }
-        for LineSummary { failed, first_failed, excess, margin, pooled, parts } in
-            resident.device.judge_lines(job)?
-        {
-            let first_failed = (failed > 0.0).then(|| self.lines.count - first_failed as usize);
-            totals.judged.merge(&Judged { failed: failed as u64, first_failed, excess, margin });
+        };
+        for LineSummary { margin, pooled, parts, .. } in tiles {
+            totals.margin = totals.margin.max(margin);
             totals.pooled.merge(&pooled);
             let parts = parts.into_iter().filter(|part| part.sums.len > 0.0);
             parts.for_each(|part| self.add_part(totals, part.line as usize, part.sums, pair));

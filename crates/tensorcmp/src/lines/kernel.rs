@@ -1,5 +1,7 @@
 //! The sums of a block's share of each row, in vectors.
 
+use std::ops::Range;
+
 use crate::{
     backend::{LineSums, Reduction},
     dtype::pow2,
@@ -11,13 +13,51 @@ fn in_range(parts: &[LineSums]) -> bool {
     parts.iter().all(|part| (part.error + part.size).is_finite())
 }
 
+/// The most by which the error of a finite pair in `places` exceeds this share of `|e|`.
+pub(super) fn peak(
+    block: &mut Block,
+    working: Option<Working>,
+    places: Range<usize>,
+    share: f64,
+) -> f64 {
+    let plainly = |block: &Block| {
+        let pairs =
+            places.clone().map(|k| block.values(k)).filter(|(a, e)| a.is_finite() && e.is_finite());
+        pairs.map(|(a, e)| a.distance(e).real() - share * e.magnitude()).fold(0.0, f64::max)
+    };
+    let swept = working.map(
+        |working| sweep!(block, working, pairs => peak_of_lanes(pairs, places.clone(), share)),
+    );
+    swept.filter(|peak| peak.is_finite()).unwrap_or_else(|| plainly(block))
+}
+
+#[inline(always)]
+fn peak_of_lanes<S: Simd, V: Lanes<S>>(
+    pairs: Pairs<S, V>,
+    places: Range<usize>,
+    share: f64,
+) -> f64 {
+    let (simd, share) = (pairs.simd, V::all(pairs.simd, share));
+    let mut peak = V::all(simd, 0.0);
+    for first in (places.start / V::LEN * V::LEN..places.end).step_by(V::LEN) {
+        let (a, e) = pairs.load(first);
+        let mut counts = a.finite() & e.finite();
+        if first < places.start || first + V::LEN > places.end {
+            counts &= V::first_lanes(simd, places.end - first)
+                & !V::first_lanes(simd, places.start.saturating_sub(first));
+        }
+        peak = peak.raised_to(((a - e).abs() - e.abs() * share).or_zero(counts));
+    }
+    peak.largest()
+}
+
 impl Reduction {
     /// Above this gain, the squares of errors that matter would underflow without it.
     fn can_do_without_gain(&self, working: Working) -> bool {
         self.gain <= pow2(working.format().bias / 2 - 53)
     }
 
-    /// Returns whether the sums are good. Complex numbers are never masks.
+    /// Returns whether the sums are good. Complex numbers are never fills.
     pub(super) fn sweep_complex(&self, block: &mut Block, parts: &mut [LineSums]) -> bool {
         let mut imaginary = parts.to_vec();
         for (k, sums) in [&mut *parts, &mut imaginary].into_iter().enumerate() {
@@ -40,10 +80,10 @@ impl Reduction {
         parts: &mut [LineSums],
         is_unusual: &mut bool,
     ) {
-        if !*is_unusual && self.can_do_without_gain(working) {
+        if !*is_unusual && self.can_do_without_gain(working) && self.fills.high.is_infinite() {
             let lowest =
                 sweep!(hot block, working, pairs => self.sum_lanes::<_, _, false>(pairs, parts));
-            if lowest > self.mask_ceiling && in_range(parts) {
+            if lowest > self.fills.low && in_range(parts) {
                 return;
             }
             *is_unusual = true;
@@ -64,7 +104,8 @@ impl Reduction {
         parts: &mut [LineSums],
     ) -> f64 {
         let simd = pairs.simd;
-        let (gain, mask_ceiling) = (V::all(simd, self.gain), V::all(simd, self.mask_ceiling));
+        let gain = V::all(simd, self.gain);
+        let (low, high) = (V::all(simd, self.fills.low), V::all(simd, self.fills.high));
         let floor = V::all(simd, self.floor * self.gain);
         let gain_left = if CAREFUL { 1.0 } else { self.gain };
         let (mut at, zero) = (0, V::all(simd, 0.0));
@@ -76,7 +117,8 @@ impl Reduction {
             let mut add = inlined!(|a: V, e: V| {
                 let (mut error, mut size) = (a - e, e);
                 if CAREFUL {
-                    let (finite, live) = (a.finite() & e.finite(), e.simd_gt(mask_ceiling));
+                    let (finite, live) =
+                        (a.finite() & e.finite(), e.simd_gt(low) & e.simd_lt(high));
                     error = live.select(error * gain, error / e * floor).or_zero(finite);
                     size = (e * gain).or_zero(finite & live);
                 }

@@ -1,20 +1,31 @@
-//! Adding blocks to rows, and settling each row once it is whole.
-//!
-//! Sums from the kernel decide a row only when its verdict is clear. A borderline row is summed
-//! again, plainly and in order, so that every tier and layout gives it the same verdict.
+//! Adding blocks to rows, and sorting each row out once it is whole.
 
-use super::{Judged, LineRms, LineTotals};
+use super::{LineRms, RowTotals, kernel::peak, totals::Dropped};
 use crate::{
     backend::{LineLimit, LineSums, Lines, Reduction},
-    dtype::{exponent_of, pow2},
     scan::{Block, Pair},
     simd::dispatch,
 };
 
-const UNCERTAINTY: f64 = LineLimit::UNCERTAINTY;
+const CERTAINTY: f64 = 1.0 - LineLimit::UNCERTAINTY;
+
+/// The rows that a limit leaves in doubt, each kind in rising order.
+pub(crate) struct Doubted {
+    /// They may be over the limit.
+    pub over: Vec<LineRms>,
+    /// They are within it, although their error is half their size.
+    pub small: Vec<LineRms>,
+    pub dropped: Dropped,
+    /// Those in which a mask selects few, as one row.
+    pub pooled: Option<LineRms>,
+}
 
 impl Reduction {
-    pub(super) fn add_to_rows(&self, totals: &mut LineTotals, block: &mut Block) {
+    pub(crate) fn add(&self, totals: &mut RowTotals, block: &mut Block) {
+        self.without_excused(block, |block, may_sweep| self.add_to_rows(totals, block, may_sweep));
+    }
+
+    fn add_to_rows(&self, totals: &mut RowTotals, block: &mut Block, may_sweep: bool) {
         let (lines, start, end) = (&self.lines, block.start(), block.start() + block.len());
         let rows = lines.row_of(start)..lines.row_of(end - 1) + 1;
         let places = || {
@@ -31,7 +42,8 @@ impl Reduction {
                 part.compared = selected.count_in(place) as f64;
             });
         }
-        match block.exact_lanes() {
+        let working = block.exact_lanes().filter(|_| may_sweep);
+        match working {
             Some(working) => self.sweep(block, working, &mut parts, &mut totals.is_unusual),
             None if block.has_parts() && self.sweep_complex(block, &mut parts) => {}
             None => {
@@ -39,6 +51,11 @@ impl Reduction {
                     [part.error, part.size] =
                         self.squares(place.map(|k| block.values(k)), [self.gain; 2]);
                 }
+            }
+        }
+        if let Some(share) = self.peak_beyond {
+            for (part, place) in parts.iter_mut().zip(places()) {
+                part.peak = peak(block, working, place, share);
             }
         }
         rows.clone()
@@ -50,7 +67,7 @@ impl Reduction {
     #[inline]
     pub(super) fn add_part(
         &self,
-        totals: &mut LineTotals,
+        totals: &mut RowTotals,
         row: usize,
         mut sums: LineSums,
         pair: &Pair,
@@ -65,71 +82,92 @@ impl Reduction {
             sums = *open;
             totals.open.remove(&row);
         }
-        let share = if totals.finds_margin { totals.judged.margin.min(1.0) } else { 1.0 };
-        match &self.limit {
-            None => totals.kept.push(self.keep(row, &sums, pair)),
-            Some(_) if sums.is_short() => totals.pooled.merge(&sums),
-            Some(limit) if self.is_clearly_within(limit, share, &sums) => {}
-            Some(limit) => totals.judged.merge(&self.judge_row(limit, row, &sums, pair)),
+        let Some(limit) = &self.limit else {
+            return totals.kept.push(self.finite_rms(row, &sums, pair));
+        };
+        let share = if totals.finds_margin { totals.margin } else { 1.0 };
+        if self.is_short(&sums) {
+            totals.pooled.merge(&sums);
+        } else if !self.is_clearly_within(limit, share, &sums) {
+            self.sort_out(totals, limit, self.finite_rms(row, &sums, pair));
         }
-    }
-
-    fn keep(&self, row: usize, sums: &LineSums, pair: &Pair) -> LineRms {
-        let rms = self.rms(sums);
-        let [error, size] =
-            if (rms[0] + rms[1]).is_finite() { rms } else { self.exact_rms(row, sums, pair) };
-        LineRms { number: row, compared: sums.compared, is_short: sums.is_short(), error, size }
     }
 
     /// A test with no square roots, which is a little stricter than this share of the limit.
     #[inline]
     fn is_clearly_within(&self, limit: &LineLimit, share: f64, sums: &LineSums) -> bool {
-        let absolute = (limit.rtol * self.floor + limit.tiny) * self.gain;
-        let bound = limit.rtol * limit.rtol * sums.size + absolute * absolute * sums.compared;
-        sums.error <= bound * share * share * (1.0 - UNCERTAINTY) && bound.is_finite()
+        let squared = |absolute: f64| (absolute * self.gain).powi(2) * sums.compared;
+        let bound = limit.rtol * limit.rtol * sums.size + squared(self.bound(limit, 0.0));
+        let half = sums.size / 4.0 + squared(limit.negligible);
+        sums.error <= (bound * share * share).min(half) * CERTAINTY * CERTAINTY && bound.is_finite()
     }
 
-    fn bound(&self, limit: &LineLimit, size: f64) -> f64 {
-        limit.rtol * (size + self.floor) + limit.tiny
-    }
-
-    fn judge_row(&self, limit: &LineLimit, row: usize, sums: &LineSums, pair: &Pair) -> Judged {
-        let rms @ [error, size] = self.rms(sums);
-        let is_clear = (error - self.bound(limit, size)).abs() > UNCERTAINTY * error
-            && (error + size).is_finite();
-        let judged =
-            self.judge(limit, if is_clear { rms } else { self.exact_rms(row, sums, pair) });
-        Judged { first_failed: (judged.failed > 0).then_some(row), ..judged }
-    }
-
-    fn judge(&self, limit: &LineLimit, [error, size]: [f64; 2]) -> Judged {
-        let bound = self.bound(limit, size);
-        let passed = Judged { margin: (error / bound).max(0.0), ..Judged::default() };
-        let excess =
-            (error * (1.0 + UNCERTAINTY) - limit.tiny) / (limit.rtol * (size + self.floor));
-        if error > bound { Judged { failed: 1, excess, ..passed } } else { passed }
-    }
-
-    /// The outcome for all rows, in which `compared` elements are selected. Those that were pooled
-    /// count as one row, if they are enough for that or are all that there is.
-    pub(crate) fn judged(&self, totals: &LineTotals, compared: u64) -> Judged {
-        let (mut judged, pooled) = (totals.judged, &totals.pooled);
-        let is_row = pooled.compared >= (compared as f64).clamp(1.0, Lines::MIN_LEN as f64);
-        if let Some(limit) = self.limit.as_ref().filter(|_| is_row) {
-            judged.merge(&self.judge(limit, self.rms(pooled)));
+    fn sort_out(&self, totals: &mut RowTotals, limit: &LineLimit, row: LineRms) {
+        let bound = self.bound(limit, row.size);
+        if row.error > bound * CERTAINTY {
+            totals.kept.push(row);
+        } else {
+            totals.margin = totals.margin.max(row.error / bound);
+            totals.small.extend(row.may_be_lost(limit.negligible).then_some(row));
         }
-        judged
+        self.thin(totals, 2 * RowTotals::MOST_DOUBTED);
     }
 
-    /// The RMS of the error and of expected, at any magnitude.
-    fn exact_rms(&self, row: usize, sums: &LineSums, pair: &Pair) -> [f64; 2] {
-        let values =
-            || pair.entries(self.lines.row(row)).map(|entry| (entry.actual, entry.expected));
-        let largest = values()
-            .map(|(a, e)| self.terms(a, e))
-            .fold([0.0; 2], |[x, y], [error, size]| [error.max(x), size.max(y)]);
-        let gains = largest.map(|x| pow2((-exponent_of(x)).clamp(-1022, 1022)));
-        let squares = self.squares(values(), gains);
-        [0, 1].map(|k| (squares[k] / sums.compared.max(1.0)).sqrt() / gains[k])
+    /// Keeps the first doubted rows of each kind, if there are more than `room`.
+    fn thin(&self, totals: &mut RowTotals, room: usize) {
+        let Some(limit) = &self.limit else { return };
+        let surplus = |rows: &mut Vec<LineRms>| match rows.len() > room {
+            true => {
+                rows.select_nth_unstable_by_key(RowTotals::MOST_DOUBTED, |row| row.number);
+                rows.split_off(RowTotals::MOST_DOUBTED)
+            }
+            false => Vec::new(),
+        };
+        surplus(&mut totals.small);
+        for row in surplus(&mut totals.kept) {
+            let worst = Some((row.error / self.bound(limit, row.size), row));
+            totals.dropped.merge(Dropped { count: 1, worst });
+        }
     }
+
+    pub(crate) fn merge(&self, totals: &mut RowTotals, other: RowTotals, pair: &Pair) {
+        totals.margin = totals.margin.max(other.margin);
+        totals.pooled.merge(&other.pooled);
+        totals.kept.extend(other.kept);
+        totals.small.extend(other.small);
+        totals.dropped.merge(other.dropped);
+        self.thin(totals, 2 * RowTotals::MOST_DOUBTED);
+        other.open.into_iter().for_each(|(row, part)| self.add_part(totals, row, part, pair));
+    }
+
+    /// Every row of a reduction with no limit, in order.
+    pub(crate) fn kept(&self, totals: &RowTotals) -> Vec<LineRms> {
+        in_order(totals.kept.clone())
+    }
+
+    /// For a tensor in which `compared` elements are selected. The pooled rows count if they are
+    /// enough for a row, or are all that there is.
+    pub(crate) fn doubted(&self, totals: &RowTotals, compared: u64) -> Doubted {
+        let RowTotals { kept, small, dropped, pooled, .. } = totals;
+        let mut own = RowTotals {
+            kept: kept.clone(),
+            small: small.clone(),
+            dropped: *dropped,
+            ..RowTotals::default()
+        };
+        self.thin(&mut own, RowTotals::MOST_DOUBTED);
+        let is_row = pooled.compared >= (compared as f64).clamp(1.0, Lines::MIN_LEN as f64);
+        let pooled = is_row.then(|| self.rms(0, pooled));
+        Doubted {
+            over: in_order(own.kept),
+            small: in_order(own.small),
+            dropped: own.dropped,
+            pooled,
+        }
+    }
+}
+
+fn in_order(mut rows: Vec<LineRms>) -> Vec<LineRms> {
+    rows.sort_unstable_by_key(|row| row.number);
+    rows
 }

@@ -1,4 +1,4 @@
-//! What a reduction has gathered so far.
+//! What a reduction along rows has gathered so far.
 
 use std::collections::BTreeMap;
 
@@ -7,18 +7,21 @@ use serde::{Deserialize, Serialize};
 use crate::backend::LineSums;
 
 #[derive(Default, Serialize, Deserialize)]
-pub(crate) struct LineTotals {
-    /// Without this, a line that plainly passes adds nothing to the margin.
+pub(crate) struct RowTotals {
+    /// Without this, a row that plainly passes adds nothing to the margin.
     pub(super) finds_margin: bool,
     /// Rows of which only a part has been seen.
     pub(super) open: BTreeMap<usize, LineSums>,
-    /// The columns' sums, in pages by their first column, so that a tile holds only those that it touches.
-    pub(super) columns: BTreeMap<usize, Vec<LineSums>>,
-    pub(super) judged: Judged,
-    /// The lines in which too few elements are selected to judge each by itself.
+    /// The largest share of its limit that a row uses, of those that are within it.
+    pub margin: f64,
+    /// The rows in which too few elements are selected to judge each by itself.
     pub(super) pooled: LineSums,
-    /// The whole lines of a reduction that has no limit.
+    /// The rows that may be over the limit or, with no limit, all rows.
     pub(super) kept: Vec<LineRms>,
+    /// Those that are over it, and for which there was no room.
+    pub(super) dropped: Dropped,
+    /// Rows that are within it only because they are small: their error is half their size.
+    pub(super) small: Vec<LineRms>,
     /// Set at the first block that is not ordinary, as such blocks come in long stretches.
     #[serde(skip)]
     pub(super) is_unusual: bool,
@@ -36,34 +39,33 @@ pub(crate) struct LineRms {
     pub is_short: bool,
     pub error: f64,
     pub size: f64,
+    pub peak: f64,
 }
 
-/// What came of holding lines to a limit.
+/// Rows that fail with no closer look.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
-pub(crate) struct Judged {
-    pub failed: u64,
-    pub first_failed: Option<usize>,
-    /// The factor by which `rtol` would have to grow for every line to pass.
-    pub excess: f64,
-    /// The largest share of its limit that a line uses.
-    pub margin: f64,
+pub(crate) struct Dropped {
+    pub count: u64,
+    /// The one that is furthest over its limit, with the share of it that it uses.
+    pub worst: Option<(f64, LineRms)>,
 }
 
-impl Judged {
-    pub(super) fn merge(&mut self, other: &Self) {
-        self.failed += other.failed;
-        self.first_failed = self.first_failed.into_iter().chain(other.first_failed).min();
-        self.excess = self.excess.max(other.excess);
-        self.margin = self.margin.max(other.margin);
+impl Dropped {
+    pub(super) fn merge(&mut self, other: Self) {
+        self.count += other.count;
+        self.worst = self.worst.into_iter().chain(other.worst).max_by(|x, y| x.0.total_cmp(&y.0));
     }
 }
 
-impl LineTotals {
+impl RowTotals {
+    /// The most rows of each kind that get a closer look. They are the first ones.
+    pub(super) const MOST_DOUBTED: usize = 1 << 16;
+
     pub(crate) fn new(finds_margin: bool) -> Self {
         Self { finds_margin, ..Self::default() }
     }
 
     pub(crate) fn has_failed(&self) -> bool {
-        self.judged.failed > 0
+        self.dropped.count > 0
     }
 }

@@ -8,6 +8,7 @@ mod extras;
 mod model_inputs;
 mod pairing;
 mod plan;
+mod pools;
 mod progress;
 mod suggest;
 mod tensors;

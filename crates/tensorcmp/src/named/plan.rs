@@ -8,11 +8,12 @@ use super::{
     divergence,
     extras::Extras,
     pairing::{Pairing, Pairings, pair_up},
+    pools::Pools,
     progress::{Meter, metered},
     suggest::suggest,
 };
 use crate::{
-    Detail, Error, Operands, Report, Result, Role, TensorReport, TensorView, Verdict,
+    Criterion, Detail, Error, Operands, Report, Result, Role, TensorReport, TensorView, Verdict,
     case::{Case, Look, Reported},
     choice::{Choice, Hints, Quantised, unused},
     diagnosis,
@@ -33,6 +34,7 @@ pub(crate) struct Plan<'a> {
     pub(super) inputs: Operands<&'a NamedTensors<'a>>,
     pub(super) pairings: &'a Pairings<'a>,
     extras: &'a Extras<'a>,
+    pools: &'a Pools<'a>,
     meter: &'a Meter,
     hardware: Hardware<'a>,
     is_brief: bool,
@@ -54,9 +56,10 @@ pub(crate) fn with_plan<T>(
     let extras = &Extras::new(options, inputs, &pairings.selected)?;
     let (hooks, meter) =
         metered(hooks, pairings.selected.iter().map(bytes).fold(0, u64::saturating_add));
+    let pools = &Pools::of(&pairings.selected);
     let is_brief = pairings.selected.len() > MOST_IN_FULL;
     hooks.with_hardware(options, |hardware| {
-        work(&Plan { options, inputs, pairings, extras, meter: &meter, hardware, is_brief })
+        work(&Plan { options, inputs, pairings, extras, pools, meter: &meter, hardware, is_brief })
     })
 }
 
@@ -175,7 +178,7 @@ impl<'a> Plan<'a> {
             TensorReport { verdict, message: Some(message), ..blank(pairing) }.into()
         };
         let reported = self.case(pairing).and_then(|case| match (case, pairing.actual) {
-            (Some(case), _) => case.report(hardware),
+            (Some(case), _) => self.in_its_run(case, pairing, hardware).report(hardware),
             (None, None) => Ok(unpaired(
                 Verdict::Missing,
                 format!("missing from {}", self.inputs.actual.source),
@@ -224,7 +227,7 @@ impl<'a> Plan<'a> {
             if agree.load(Relaxed)
                 && let Ok(Some(case)) = self.case(pairing)
             {
-                let passes = case.passes(hardware, goal);
+                let passes = self.in_its_run(case, pairing, hardware).passes(hardware, goal);
                 agree.fetch_and(passes == Ok(true), Relaxed);
                 *error = passes.err().map(|error| self.locate(error, pairing));
             }
@@ -305,6 +308,16 @@ impl<'a> Plan<'a> {
             operands = operands.with(role, view?);
         }
         Ok(Some(Case { name: &pairing.name, operands, choice, options: self.options }))
+    }
+
+    /// Tells the criteria that care of a recorded run, and of the other calls of the same module.
+    fn in_its_run(&self, mut case: Case<'a>, pairing: &Pairing, hardware: Hardware) -> Case<'a> {
+        if pairing.is_recorded() && case.choice.criteria.iter().any(Criterion::pools) {
+            let figure = |call| self.case(call).ok()??.figure_to_pool(hardware);
+            let pooled = self.pools.median(&pairing.name, figure);
+            case.choice.criteria.to_mut().iter_mut().for_each(|own| own.enter_recorded_run(pooled));
+        }
+        case
     }
 
     /// A reader's error already says where it arose.

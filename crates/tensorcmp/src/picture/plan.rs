@@ -185,7 +185,11 @@ pub(crate) fn rejecting<'a>(
 }
 
 fn probe(pair: &Pair, rules: &[Rule], indices: &[usize]) -> Vec<Probe> {
+    let entries = pair.gather(indices);
+    let mut rejected: Vec<_> =
+        rules.iter().flat_map(|rule| rule.rejected(&entries, pair)).collect();
+    rejected.sort_unstable();
     let probe =
-        |entry| Probe { is_rejected: rules.iter().any(|rule| !rule.accepts(&entry)), entry };
-    pair.gather(indices).into_iter().map(probe).collect()
+        |entry: Entry| Probe { is_rejected: rejected.binary_search(&entry.index).is_ok(), entry };
+    entries.into_iter().map(probe).collect()
 }

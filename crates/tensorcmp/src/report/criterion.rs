@@ -33,6 +33,9 @@ pub struct CriterionReport {
     pub figures: Fields,
     /// After a failure, criteria in the text form that would just pass, to two digits.
     pub tightest: Vec<String>,
+    /// Those among them that zeros would not pass.
+    #[serde(skip)]
+    pub(crate) offered: Vec<String>,
     #[serde(skip)]
     pub(crate) traits: Traits,
     /// The documentation of the criterion's formula.

@@ -176,6 +176,7 @@ impl TensorReport {
             criterion.params.shrink_to_fit();
             criterion.figures.shrink_to_fit();
             criterion.tightest.shrink_to_fit();
+            criterion.offered.shrink_to_fit();
             criterion.notes.shrink_to_fit();
         }
         self

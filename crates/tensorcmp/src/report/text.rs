@@ -138,7 +138,7 @@ impl Page {
 /// A fault with a cause calls for a fix, and not for a looser tolerance.
 pub(super) fn tightest(tensor: &TensorReport) -> impl Iterator<Item = &String> {
     let has_cause = tensor.findings.first().is_some_and(|finding| finding.code != "noise");
-    tensor.criteria.iter().flat_map(|criterion| &criterion.tightest).filter(move |_| !has_cause)
+    tensor.criteria.iter().flat_map(|criterion| &criterion.offered).filter(move |_| !has_cause)
 }
 
 /// A sentence in lines that fit beside a label. Those after the first are indented.

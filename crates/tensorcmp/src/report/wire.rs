@@ -54,6 +54,7 @@ struct CriterionFields {
     state: Option<Word>,
     figures: Fields,
     tightest: Vec<String>,
+    offered: Vec<String>,
     traits: Traits,
     #[serde(deserialize_with = "word")]
     usual_formula: Word,

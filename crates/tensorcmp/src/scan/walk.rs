@@ -46,12 +46,25 @@ impl Pair<'_> {
         }
     }
 
-    /// A second look at one block of an earlier scan. It does not count as progress.
-    pub(crate) fn scan_block<F: Fold>(&self, fold: &F, range: Range<usize>) -> F::Summary {
+    /// A look at a few ranges, in their order and on this thread. It does not count as progress.
+    pub(crate) fn scan_ranges<F: Fold>(
+        &self,
+        fold: &F,
+        ranges: impl IntoIterator<Item = Range<usize>>,
+    ) -> F::Summary {
         let mut pair = *self;
         pair.hardware.scanned = None;
-        let tile = Tile { rows: 0..1, columns: range, row_len: self.len() };
-        Workspace::with(|space| Scan::new(&pair, fold, true).tile(&tile, space))
+        let (scan, mut summary) = (Scan::new(&pair, fold, true), fold.start());
+        Workspace::with(|space| {
+            for columns in ranges {
+                scan.add_tile(
+                    &Tile { rows: 0..1, columns, row_len: self.len() },
+                    space,
+                    &mut summary,
+                );
+            }
+        });
+        summary
     }
 }
 
@@ -102,6 +115,12 @@ impl<'a, F: Fold> Scan<'a, F> {
     }
 
     pub(super) fn tile(&self, tile: &Tile, space: &mut Workspace) -> F::Summary {
+        let mut summary = self.fold.start();
+        self.add_tile(tile, space, &mut summary);
+        summary
+    }
+
+    fn add_tile(&self, tile: &Tile, space: &mut Workspace, summary: &mut F::Summary) {
         let hardware = self.pair.hardware;
         let extras = self.extras.iter().zip(&mut space.extras);
         let extras = extras.filter_map(|(reader, (space, _))| Some((reader.as_ref()?, space)));
@@ -111,13 +130,12 @@ impl<'a, F: Fold> Scan<'a, F> {
         self.selection
             .iter()
             .for_each(|selection| selection.fill_panel(tile, &mut space.selection));
-        let mut summary = self.fold.start();
         let mut sweeps = 1;
         let mut blocks = tile.blocks().peekable();
         while let Some(range) = blocks.next() {
             let next = blocks.peek().map_or(range.end, |next| next.start);
             let ahead = Ahead::new(self.sides.each_ref().map(|s| s.upcoming(tile, next)), sweeps);
-            match self.block(tile, range, ahead, space, &mut summary) {
+            match self.block(tile, range, ahead, space, summary) {
                 ControlFlow::Continue(done) => sweeps = done,
                 ControlFlow::Break(()) => {
                     self.stopped.store(true, Relaxed);
@@ -128,7 +146,6 @@ impl<'a, F: Fold> Scan<'a, F> {
         if let Some(scanned) = hardware.scanned {
             scanned.fetch_add((tile.rows.len() * tile.columns.len()) as u64, Relaxed);
         }
-        summary
     }
 
     /// Reads a block and adds it to `summary`. It gives the number of sweeps that this took.

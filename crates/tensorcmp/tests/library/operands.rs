@@ -63,7 +63,7 @@ fn an_update_is_judged_by_its_change() {
         };
         assert_eq!(judge(Tensor::from_values(dtype, step(1.0))).verdict, Verdict::Pass);
         let uncorrected = Tensor::from_values(dtype, step(0.1 / 0.001_f64.sqrt()));
-        for (actual, words) in [(before.clone(), "did nothing"), (uncorrected, "3.2 times")] {
+        for (actual, words) in [(before.clone(), "did nothing"), (uncorrected, "actual is 3.")] {
             let report = judge(actual);
             assert_eq!(report.verdict, Verdict::Fail);
             assert!(report.findings[0].message.contains(words), "{:?}", report.findings);

@@ -62,7 +62,7 @@ impl Norms {
     pub(super) fn of(block: &mut Block, conversion: &Conversion, depth: Depth) -> Self {
         if block.has_lanes() {
             return match depth {
-                Depth::Verdict => {
+                Depth::Verdict | Depth::Assertion => {
                     sweep!(block, f32, pairs => conversion.specialised(#[inline(always)] |conversion| Self::for_verdict(pairs, conversion)))
                 }
                 Depth::Report => {

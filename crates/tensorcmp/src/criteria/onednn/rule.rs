@@ -123,7 +123,7 @@ impl TensorRule for OnednnRule {
         let kind = match (self.params.norm, depth) {
             (true, _) => TallyKind::OnednnNorms,
             (false, Depth::Report) => TallyKind::OnednnPoints,
-            (false, Depth::Verdict) => return None,
+            (false, Depth::Verdict | Depth::Assertion) => return None,
         };
         Some((kind, self.points.on_device()))
     }

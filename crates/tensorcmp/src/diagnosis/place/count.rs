@@ -10,6 +10,7 @@ use super::{
     axis_counts::{AxisCounts, FOLD, Profile, joined},
 };
 use crate::{
+    backend::Fills,
     dispatch::{Pass, RemotePass, Task, sent_as_it_is},
     scan::{Block, Fold},
     simd::{BLOCK, BitSet, GROUP, dispatch, inlined},
@@ -207,12 +208,12 @@ impl Pass for Scan<'_> {
     sent_as_it_is!();
 
     fn remote(&self) -> RemotePass<impl Serialize> {
-        RemotePass::<()>::AxisCounts { wrongness: self.test, mask_ceiling: self.input.mask_ceiling }
+        RemotePass::<()>::AxisCounts { wrongness: self.test, fills: self.input.fills }
     }
 }
 
-pub(crate) fn count_on_worker(task: &Task, test: Wrongness, mask_ceiling: f64) -> Vec<u8> {
-    task.run(&Scan::new(&DiagnosisInput { mask_ceiling, ..DiagnosisInput::new(task.pair) }, test))
+pub(crate) fn count_on_worker(task: &Task, test: Wrongness, fills: Fills) -> Vec<u8> {
+    task.run(&Scan::new(&DiagnosisInput { fills, ..DiagnosisInput::new(task.pair) }, test))
 }
 
 #[cfg(test)]
@@ -240,7 +241,8 @@ mod tests {
             let [actual, expected] =
                 &[&actual, &expected].map(|x| TensorView::from_slice(x, shape).unwrap());
             let check = |pair: &Pair| {
-                let input = &DiagnosisInput { mask_ceiling: -5000.0, ..DiagnosisInput::new(pair) };
+                let input =
+                    &DiagnosisInput { fills: (-5000.0).into(), ..DiagnosisInput::new(pair) };
                 let value = |view: &TensorView, k| view.value(k).real();
                 for test in [beyond(None), beyond(Some(0.0)), Wrongness::NonFinite] {
                     let holds =

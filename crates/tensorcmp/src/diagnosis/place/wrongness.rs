@@ -24,7 +24,7 @@ impl Wrongness {
     /// The elements for which it holds, as far as the block's working type can tell.
     pub(super) fn flag(self, input: &DiagnosisInput, block: &mut Block) -> BitSet {
         let working = Working::holding(block.dtypes());
-        let mut wrong = sweep!(block, working, pairs => self.flag_lanes(input.mask_ceiling, pairs));
+        let mut wrong = sweep!(block, working, pairs => self.flag_lanes(input.fills.low, pairs));
         block.selected().inspect(|selected| wrong.intersect(selected));
         wrong
     }

@@ -2,8 +2,8 @@
 
 use crate::{
     DType, Value,
+    backend::Fills,
     criteria::Rule,
-    live::mask_ceiling,
     scan::{Entry, Pair},
 };
 
@@ -42,8 +42,8 @@ pub(super) fn could_pass(
 
 /// Whether, of these entries, only the attention masks tell zeros from a right answer.
 pub(super) fn masks_hide_zeros(pair: &Pair, rules: &[Rule], sample: &[Entry]) -> bool {
-    let ceiling = mask_ceiling(pair.dtypes());
-    let is_mask = |entry: &&Entry| !entry.expected.is_complex() && entry.expected.real() <= ceiling;
+    let masks = Fills::masks(pair.dtypes());
+    let is_mask = |entry: &&Entry| masks.cover(entry.expected) && entry.expected.real() < 0.0;
     let live = || sample.iter().filter(|entry| !is_mask(entry));
     judge_elements_alone(rules)
         && live().all(|entry| accepts(rules, Value::Int(0), entry))

@@ -22,35 +22,28 @@ impl OnDevice<'_> {
         for piece in pieces(job.range.clone()) {
             let mut rejected = self.rejected_in(job, piece)?;
             if rechecks {
-                let stands = |entry: &Entry| self.rules.iter().any(|rule| !rule.accepts(entry));
-                rejected = self
-                    .resident
-                    .pair
-                    .gather(&rejected)
-                    .into_iter()
-                    .filter(stands)
-                    .map(|entry| entry.index)
-                    .collect();
+                let (pair, entries) = (self.resident.pair, self.resident.pair.gather(&rejected));
+                rejected =
+                    self.rules.iter().flat_map(|rule| rule.rejected(&entries, pair)).collect();
             }
             rejected.into_iter().for_each(&mut reject);
         }
         Ok(())
     }
 
-    /// The one rule's rejections or, if there are more than `most`, any list that is longer.
-    pub(in crate::engine) fn rejections(&self, most: usize) -> Result<Vec<usize>> {
-        let (forms, mut indices) = (&self.forms(|_| true), Vec::new());
-        let (job, rechecks) = (&self.resident.job(forms), forms[0].needs_host_recheck);
-        let scanned = self
-            .scan(job, if most == 0 && !rechecks { ScanKind::Verdict } else { ScanKind::Count })?;
-        if !rechecks && scanned.total().rejected > most as f64 {
-            return Ok(vec![0; most + 1]);
+    /// Whether the one rule rejects any element, whatever it allows.
+    pub(in crate::engine) fn rejects_any(&self) -> Result<bool> {
+        let (forms, pair) = (&self.forms(|_| true), self.resident.pair);
+        let job = &self.resident.job(forms);
+        if !forms[0].needs_host_recheck {
+            return Ok(self.scan(job, ScanKind::Verdict)?.total().rejected > 0.0);
         }
-        self.visit_rejected(job, &scanned, |entry| {
-            indices.extend((!rechecks || !self.rules[0].accepts(entry)).then_some(entry.index));
-            if indices.len() > most { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        let mut stands = false;
+        self.visit_rejected(job, &self.scan(job, ScanKind::Count)?, |entry| {
+            stands = !self.rules[0].rejected(&[*entry], pair).is_empty();
+            if stands { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
         })?;
-        Ok(indices)
+        Ok(stands)
     }
 
     /// Fetches the elements that the device rejected, and no others, in rising order.

@@ -15,7 +15,7 @@ use crate::{
         worst::TopK,
     },
     measure::{largest_severity, severity},
-    scan::{Entry, Working},
+    scan::{Entry, Pair, Working},
 };
 
 impl OnDevice<'_> {
@@ -27,7 +27,7 @@ impl OnDevice<'_> {
             let job = &scan.job(rule, self.resident);
             // A rejection that may yet be allowed or overruled must not stop the scan.
             let may_stop = rule.parts.allow == 0.0 && !scan.needs_host_recheck();
-            let mut scanned;
+            let scanned;
             if rule.parts.scope == Scope::Metrics {
                 (summary.measures, scanned) = self.measure(job)?;
             } else {
@@ -36,7 +36,7 @@ impl OnDevice<'_> {
             }
             if scan.needs_host_recheck() {
                 self.visit_rejected(job, &scanned, |entry| {
-                    own.recheck(rule, entry);
+                    own.recheck(rule, entry, self.resident.pair);
                     if own.has_failed(rule, len) {
                         ControlFlow::Break(())
                     } else {
@@ -44,11 +44,7 @@ impl OnDevice<'_> {
                     }
                 })?;
             } else if scanned.total().rejected > 0.0 {
-                // A scan that stopped early does not say in which tile there is a rejection.
-                if may_stop && rule.parts.may_reconsider {
-                    scanned = self.scan(job, ScanKind::Count)?;
-                }
-                self.take_rejections(own, job, &scanned, !may_stop || rule.parts.may_reconsider)?;
+                self.take_rejections(own, job, &scanned, !may_stop)?;
             }
             summary.compared = scanned.total().compared as u64;
             if !own.has_failed(rule, len) {
@@ -105,7 +101,7 @@ impl OnDevice<'_> {
         let is_plain_pass = |(k, rule): (usize, &Rule)| {
             rule.counts_mismatches()
                 && rule.change.is_none()
-                && summary.holds(k, rule, self.resident.pair)
+                && summary.holds(k, rule, self.resident.pair, Depth::Report)
         };
         if worst.is_empty() && !self.rules.iter().enumerate().all(is_plain_pass) {
             let dtypes = self.resident.pair.dtypes();
@@ -169,7 +165,9 @@ impl OnDevice<'_> {
                 .iter()
                 .zip(&mut summary.rules)
                 .filter(|(rule, _)| rule.counts_mismatches());
-            if counting.fold(false, |stands, (rule, own)| own.recheck(rule, entry) | stands) {
+            if counting.fold(false, |stands, (rule, own)| {
+                own.recheck(rule, entry, self.resident.pair) | stands
+            }) {
                 summary.mismatches += 1;
                 top.offer(severity(entry.actual, entry.expected, working), entry.index);
             }
@@ -181,8 +179,8 @@ impl OnDevice<'_> {
 
 impl RuleSummary {
     /// Counts an element if the rule rejects it, and says whether it does.
-    fn recheck(&mut self, rule: &Rule, entry: &Entry) -> bool {
-        let is_rejected = !rule.accepts(entry);
+    fn recheck(&mut self, rule: &Rule, entry: &Entry, pair: &Pair) -> bool {
+        let is_rejected = !rule.rejected(&[*entry], pair).is_empty();
         if is_rejected {
             self.rejected += 1;
             self.rejected_non_finite +=

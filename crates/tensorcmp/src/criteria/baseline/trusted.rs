@@ -1,0 +1,144 @@
+//! What the baseline's own errors are.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    DType, Role, TensorView,
+    backend::{Lines, Reduction},
+    criteria::{precision::usual_rtol, profile::Profile},
+    lines::LineRms,
+    scan::Pair,
+};
+
+/// A baseline with more relative error than this is no measure of anything.
+const FAR_OFF: f64 = 1.0 / 3.0;
+
+/// A line is never excused by larger lines for more than this many times the usual relative error.
+const MOST_BORROWED: f64 = 8.0;
+
+const LEAST_COLUMN_LEN: usize = 8;
+
+/// A worker concludes nothing, and so is not sent the lists.
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Trusted {
+    pub profile: Profile,
+    pub rows: LineErrors,
+    pub columns: LineErrors,
+    /// What all its errors count for: 0 if it is far off, and above 1 if other calls show that it was lucky.
+    pub weight: f64,
+    /// Some live elements.
+    #[serde(skip)]
+    pub sampled: Vec<usize>,
+    /// The median error there, and the median magnitude.
+    pub medians: [f64; 2],
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub(super) struct LineErrors {
+    #[serde(skip)]
+    pub each: Vec<LineRms>,
+    /// The median of the lines' relative errors.
+    pub usual: f64,
+    /// The error, and the peak, that nine lines in ten stay within.
+    high: f64,
+    pub high_peak: f64,
+}
+
+pub(super) fn operand<'a>(pair: &Pair<'a>) -> &'a TensorView<'a> {
+    pair.extra(Role::Baseline).expect("the criterion needs that operand")
+}
+
+/// With the baseline in actual's place.
+pub(super) fn as_pair<'a>(pair: &Pair<'a>) -> Pair<'a> {
+    pair.with_sides([operand(pair), pair.operands().expected])
+}
+
+pub(super) fn columns(pair: &Pair) -> Option<Lines> {
+    Lines::columns(pair, LEAST_COLUMN_LEN, Lines::MOST_COLUMNS)
+}
+
+pub(super) fn quantile(values: impl Iterator<Item = f64>, share: f64) -> Option<f64> {
+    let mut values: Vec<_> = values.collect();
+    let rank = (values.len().checked_sub(1)? as f64 * share) as usize;
+    Some(*values.select_nth_unstable_by(rank, f64::total_cmp).1)
+}
+
+/// Over all elements of some lines, at any magnitude.
+pub(super) fn overall(lines: &[LineRms], of: impl Fn(&LineRms) -> f64) -> f64 {
+    let largest = lines.iter().map(&of).fold(0.0, f64::max);
+    if largest == 0.0 || largest.is_infinite() {
+        return largest;
+    }
+    let squares: f64 = lines.iter().map(|line| (of(line) / largest).powi(2) * line.compared).sum();
+    largest * (squares / lines.iter().map(|line| line.compared).sum::<f64>()).sqrt()
+}
+
+/// The median error and the median magnitude at some indices. A pair that is not finite has no error.
+pub(super) fn medians(pair: &Pair, indices: &[usize], reduction: &Reduction) -> [f64; 2] {
+    let terms =
+        Vec::from_iter(pair.gather(indices).iter().map(|x| reduction.terms(x.actual, x.expected)));
+    [0, 1].map(|k| quantile(terms.iter().map(|terms| terms[k]), 0.5).unwrap_or(0.0))
+}
+
+impl LineErrors {
+    fn new(each: Vec<LineRms>) -> Self {
+        let live = |of: fn(&LineRms) -> f64, share| {
+            quantile(each.iter().filter(|line| line.size > 0.0).map(of), share).unwrap_or(0.0)
+        };
+        let usual = live(|line| line.error / line.size, 0.5);
+        Self {
+            usual,
+            high: live(|line| line.error, 0.9),
+            high_peak: live(|line| line.peak, 0.9),
+            each,
+        }
+    }
+
+    /// Where a few channels make most of the error, the baseline gets some lines nearly right by
+    /// luck. So a line may also have the error that the baseline has elsewhere.
+    pub(super) fn error_for(&self, line: &LineRms) -> f64 {
+        let usual = self.usual * line.size;
+        self.each[line.number].error.max(self.high.min(MOST_BORROWED * usual)).max(usual)
+    }
+}
+
+impl Trusted {
+    /// No more than its rows.
+    pub(super) fn of_rows(pair: &Pair, dtypes: [DType; 2]) -> Self {
+        let (profile, pair) = (Profile::measure(pair, dtypes), &as_pair(pair));
+        let plain = Reduction::keeping(pair, profile.scale, profile.fills);
+        let rows = LineErrors::new(
+            Reduction { peak_beyond: Some(usual_rtol(dtypes)), ..plain }.of_each_row(pair),
+        );
+        Self {
+            profile,
+            rows,
+            columns: LineErrors::default(),
+            weight: 1.0,
+            sampled: Vec::new(),
+            medians: [0.0; 2],
+        }
+    }
+
+    pub(super) fn measure(pair: &Pair, dtypes: [DType; 2], pooled: Option<f64>) -> Self {
+        const SAMPLE_LEN: usize = 4096;
+        let (own, pair) = (Self::of_rows(pair, dtypes), &as_pair(pair));
+        let reduction = Reduction::keeping(pair, own.profile.scale, own.profile.fills);
+        let columns = columns(pair).map(|lines| reduction.along(lines).of_each_column(pair));
+        let entries = pair.expected_alone().sample(SAMPLE_LEN).into_iter();
+        let live = entries.filter(|entry| reduction.fills.live(entry.expected).is_some());
+        let sampled: Vec<_> = live.map(|entry| entry.index).collect();
+        let lift = pooled.map(|pooled| pooled / own.rows.usual).filter(|lift| lift.is_finite());
+        Self {
+            columns: LineErrors::new(columns.unwrap_or_default()),
+            weight: if own.relative_error() > FAR_OFF { 0.0 } else { lift.unwrap_or(1.0).max(1.0) },
+            medians: medians(pair, &sampled, &reduction),
+            sampled,
+            ..own
+        }
+    }
+
+    pub(super) fn relative_error(&self) -> f64 {
+        overall(&self.rows.each, |row| row.error) / overall(&self.rows.each, |row| row.size)
+    }
+}
