@@ -44,6 +44,8 @@ impl From<TensorReport> for Reported {
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub(crate) struct Look {
     pub diagnoses: bool,
+    /// Whether earlier tensors of a run may have added their rounding.
+    pub is_recorded: bool,
     /// The size of a failure's picture, in bytes.
     pub picture: Option<usize>,
 }
@@ -92,7 +94,7 @@ impl<'a> Case<'a> {
             self.look_at(
                 pair,
                 &mut reported,
-                Look { diagnoses, picture: draws.then_some(picture::FULL_DETAIL) },
+                Look { diagnoses, is_recorded: false, picture: draws.then_some(picture::FULL_DETAIL) },
             );
             Ok(Outcome::Report(Box::new(Report::new(vec![reported.report]))))
         })
@@ -110,7 +112,7 @@ impl<'a> Case<'a> {
         self.with_pair(hardware, |pair| {
             let mut reported = self.report_under(pair, self.bind(pair)?.as_deref());
             let diagnoses = !reported.report.differs() && self.options.detail >= Detail::Findings;
-            self.look_at(pair, &mut reported, Look { diagnoses, picture: None });
+            self.look_at(pair, &mut reported, Look { diagnoses, is_recorded: false, picture: None });
             Ok(reported)
         })
     }
@@ -229,7 +231,7 @@ impl<'a> Case<'a> {
         }
         let plan = look.picture.and_then(|bytes| PicturePlan::new(pair, rejecting, report, bytes));
         if look.diagnoses {
-            diagnosis::diagnose(pair, report, plan.as_ref());
+            diagnosis::diagnose(pair, report, plan.as_ref(), look.is_recorded);
         }
         report.picture = plan.map(|plan| plan.finish(pair, report));
     }

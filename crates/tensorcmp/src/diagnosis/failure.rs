@@ -4,14 +4,16 @@ use super::{
     cause::Cause,
     grid::Grid,
     input::DiagnosisInput,
-    place::{Located, masked, non_finite, region, unwritten},
+    place::{Located, masked, non_finite, region, rows, trend, unwritten},
     rounding_model::RoundingModel,
     sample::{Fit, Point, Sample},
+    unexplained,
     values::{
         self,
         affine::Affine,
-        carry, low_rank,
+        carry, casts, low_rank,
         rounding::{self, Texture},
+        smooth::Curve,
         truncated,
     },
 };
@@ -19,7 +21,7 @@ use crate::{CriterionReport, Field, Fields, Finding, TensorReport};
 
 const SAMPLE_LEN: usize = 1 << 14;
 
-pub(super) fn findings(mut input: DiagnosisInput, report: &TensorReport) -> Vec<Finding> {
+pub(super) fn findings(mut input: DiagnosisInput, report: &TensorReport, is_recorded: bool) -> Vec<Finding> {
     if let Some(claimed) = report.criteria.iter().find_map(|criterion| criterion.traits.precision) {
         input.model = RoundingModel::of_one(claimed);
     }
@@ -31,7 +33,8 @@ pub(super) fn findings(mut input: DiagnosisInput, report: &TensorReport) -> Vec<
     let sample = Sample::of(&input, grid.dims(), &indices, &expected);
 
     // Values that have been through a narrow type have its noise, whatever else is wrong.
-    let narrowed = rounding::narrowed_side(&sample);
+    let is_quantised = report.actual_format.is_some() || report.expected_format.is_some();
+    let narrowed = rounding::narrowed_side(&sample).filter(|_| !is_quantised);
     let coarse;
     let sample = match narrowed {
         Some((_, dtype)) => {
@@ -40,8 +43,11 @@ pub(super) fn findings(mut input: DiagnosisInput, report: &TensorReport) -> Vec<
         }
         None => sample,
     };
-    let mut search = Search { report, narrowed, model: *sample.model(), findings: Vec::new() };
-    search.run(sample);
+    let mut search = Search { report, narrowed, is_quantised, is_recorded, model: *sample.model(), findings: Vec::new() };
+    search.run(sample.clone());
+    if search.findings.is_empty() {
+        unexplained::describe(&sample, report).into_iter().for_each(|cause| search.tell(cause, ""));
+    }
     search.findings
 }
 
@@ -64,6 +70,10 @@ struct Search<'a> {
     report: &'a TensorReport,
     /// A side whose values are those of a narrower type.
     narrowed: Option<(usize, crate::DType)>,
+    /// Then the types say nothing about how much rounding there is.
+    is_quantised: bool,
+    /// Then rounding may have built up through earlier tensors.
+    is_recorded: bool,
     model: RoundingModel,
     findings: Vec<Finding>,
 }
@@ -75,7 +85,11 @@ impl Search<'_> {
 
     fn run(&mut self, mut sample: Sample) {
         let counts = self.report.non_finite.unwrap_or_default();
-        // This comes first, as misread bytes and moved masks look like every other fault.
+        if let Some(cause) = (counts.unmatched == 0).then(|| casts::find(&sample)).flatten() {
+            let lead = if cause.code == "signed_zero" { "" } else { "without that" };
+            return self.tell(cause, lead);
+        }
+        // This comes early, as misread bytes and moved masks look like every other fault.
         let misplaced = values::misplaced(&sample);
         if let Some(cause) = misplaced.clone().filter(|cause| !cause.piecemeal) {
             return self.tell_misplaced(&sample, cause);
@@ -84,7 +98,11 @@ impl Search<'_> {
         let has_strays =
             sample.points.iter().any(|p| !p.a.is_finite() && p.a != p.e && !p.e.is_nan());
         let fill = (!has_strays).then(|| unwritten::likely_fill(&sample)).flatten();
-        if let Some((found, cause)) = fill.and_then(|fill| unwritten::find(&sample, fill)) {
+        let sparse = (counts.unmatched == 0).then(|| rows::one_per_row(&sample, self.report)).flatten();
+        if let Some(cause) = sparse {
+            return self.tell(cause, "elsewhere");
+        }
+        if let Some((found, cause)) = fill.and_then(|fill| unwritten::find(&sample, fill, self.report)) {
             let rest = cause.fit;
             self.tell(cause, if rest.freedom > 0.0 { "elsewhere" } else { "" });
             if found.place.is_periodic() {
@@ -178,14 +196,27 @@ impl Search<'_> {
                 .as_ref()
                 .is_some_and(|cause| !cause.piecemeal && cause.fit.left <= self.model.rounding);
         let located = (!is_settled).then(|| region::find(sample)).flatten();
+        // Among the noise of a narrow type, an element or two may stray a little.
+        let is_stray = |(found, _): &(Located, Fit)| {
+            self.narrowed.is_some() && found.place.len(sample.input) <= 16 && found.inside.largest_error() <= 4.0 * self.model.limit
+        };
+        let located = located.filter(|located| !is_stray(located));
         let is_plain = |(found, _): &(Located, Fit)| !found.place.is_vague(sample.input);
         let has_plain_place = located.as_ref().is_some_and(is_plain);
+        let has_many_rows = |(found, _): &(Located, Fit)| found.place.spans_rows(sample.input);
+        let may_cancel = !is_settled && (!has_plain_place || !located.as_ref().is_some_and(has_many_rows));
+        if let Some(cause) = may_cancel.then(|| rows::cancellation(sample, self.report)).flatten() {
+            self.tell(cause, "");
+            return located.into_iter().for_each(|(found, rest)| self.tell(region::cause(&found, rest), "elsewhere"));
+        }
         let may_be_masks = !is_second && !has_plain_place && !is_settled;
         if let Some(cause) = may_be_masks.then(|| masked::anywhere(sample)).flatten() {
             return self.tell(cause, "elsewhere");
         }
         let whole = if has_plain_place { whole } else { self.or_low_rank(sample, whole) };
         let found_before = self.findings.len();
+        let is_large = |(found, _): &(Located, Fit)| found.place.share(sample.input) > 0.25 && !found.place.is_periodic();
+        let may_have_trend = !is_settled && whole.is_none() && located.as_ref().is_none_or(is_large);
         match (located, whole) {
             (Some((found, rest)), whole) => self.tell_place(&found, rest, whole),
             (None, Some(cause)) => self.tell(cause, "without that"),
@@ -199,14 +230,36 @@ impl Search<'_> {
         let lead = if is_explained { "" } else { "allowing for that" };
         let has_own_cause = is_explained || truncated.is_some() || narrowed.is_some();
         truncated.into_iter().chain(narrowed).for_each(|cause| self.tell(cause, lead));
-        if !has_own_cause {
-            let texture = Texture::of(sample, &affine, best.as_ref());
-            let noise = texture.noise(sample).filter(|_| !is_second && self.is_all_noise(sample));
-            noise
-                .or_else(|| texture.low_precision(sample))
-                .into_iter()
-                .for_each(|cause| self.tell(cause, ""));
+        let trend = may_have_trend.then(|| trend::find(sample)).flatten();
+        match has_own_cause {
+            true => trend.into_iter().for_each(|cause| self.tell(cause, "")),
+            false => self.without_a_model(sample, &affine, best, trend, is_second),
         }
+    }
+
+    /// What the errors are like, if no cause predicts them.
+    fn without_a_model(&mut self, sample: &Sample, affine: &Affine, best: Option<Cause>, trend: Option<Cause>, is_second: bool) {
+        // A bias can be far below the rounding of each element, and still be certain.
+        let has_bias = self.report.criteria.iter().any(|own| own.figures.get("bias").is_some());
+        let (curve, affine_share) = (Curve::of(sample), best.as_ref().map_or(0.0, |own| 1.0 - own.fit.share_left().powi(2)));
+        let smooth = curve.cause(sample, affine_share);
+        if let Some(cause) = best.filter(|own| has_bias && smooth.is_none() && own.fit.left <= self.model.rounding) {
+            return self.tell(cause, "without that");
+        }
+        let texture = (!self.is_quantised).then(|| Texture::of(sample, affine, affine_share, curve.smooth_share()));
+        let may_be_noise = !is_second && !has_bias && !self.rules_out_noise() && self.is_all_noise(sample);
+        let noise = texture.as_ref().filter(|_| may_be_noise).and_then(|own| own.noise(sample));
+        let cause = noise.or(smooth).or(trend).or_else(|| texture?.low_precision(sample));
+        cause.into_iter().for_each(|cause| self.tell(cause, ""));
+    }
+
+    /// Whether a criterion that knows how much rounding to expect has found more than that throughout.
+    fn rules_out_noise(&self) -> bool {
+        self.report.criteria.iter().filter(|own| !own.passed).any(|own| {
+            let number = |key| own.figures.get(key).and_then(Field::as_f64);
+            let is_widespread = number("failed_rows").map(|failed| 16.0 * failed) > number("rows");
+            own.traits.allows_for_build_up || own.traits.allows_for_rounding && is_widespread && !self.is_recorded
+        })
     }
 
     /// Whether the whole tensor bears out a sample that shows only noise.

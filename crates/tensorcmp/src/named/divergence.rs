@@ -10,10 +10,11 @@ const JUMP: f64 = 10.0;
 const GROWTH: f64 = 3.0;
 
 /// Marks each of the tensors that differ, given in the order of execution. Names the first at which
-/// an error enters or, if there is none, the first that differs.
+/// an error enters or, if there is none, the first that differs. It heeds findings, if there are any yet.
 pub(super) fn trace<'a>(tensors: impl Iterator<Item = &'a mut TensorReport>) -> Option<String> {
     let (mut first_failure, mut first_entry) = (None, None);
     let (mut previous, mut largest) = ([0.0; 2], 0.0_f64);
+    let mut follows_rounding = false;
     for tensor in tensors {
         let errors @ [error, _] = relative_errors(tensor);
         if !tensor.differs() {
@@ -21,8 +22,9 @@ pub(super) fn trace<'a>(tensors: impl Iterator<Item = &'a mut TensorReport>) -> 
             continue;
         }
         let enters = match first_failure {
+            _ if tensor.is_put_down_to_rounding() => false,
             Some(_) if first_entry.is_some() => error > JUMP * largest,
-            Some(_) => error > GROWTH * largest.max(previous[0]),
+            Some(_) => error > GROWTH * largest.max(previous[0]) || follows_rounding && is_faulty(tensor),
             None if tensor.criteria.iter().any(|c| c.traits.allows_for_build_up && !c.passed) => {
                 true
             }
@@ -32,8 +34,15 @@ pub(super) fn trace<'a>(tensors: impl Iterator<Item = &'a mut TensorReport>) -> 
         first_failure.get_or_insert_with(|| tensor.name.clone());
         first_entry = first_entry.or_else(|| enters.then(|| tensor.name.clone()));
         largest = largest.max(error);
+        follows_rounding |= tensor.is_put_down_to_rounding();
     }
     first_entry.or(first_failure)
+}
+
+/// Whether its cause is one that no build-up of rounding can look like.
+fn is_faulty(tensor: &TensorReport) -> bool {
+    let codes = ["unwritten", "non_finite", "transposed", "shifted", "permuted", "reinterpreted", "periodic"];
+    tensor.findings.first().is_some_and(|first| codes.contains(&first.code))
 }
 
 /// The RMS error and the largest error, over the RMS of expected.

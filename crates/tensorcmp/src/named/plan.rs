@@ -123,24 +123,38 @@ impl<'a> Plan<'a> {
     pub(super) fn conclude(
         &self,
         mut all: Vec<Reported>,
-        look_closer: impl FnOnce(Vec<Failed>) -> Result<()>,
+        look_closer: impl Fn(Vec<Failed>) -> Result<()>,
     ) -> Result<Report> {
+        /// How often a new first divergence is diagnosed, after the last was put down to rounding.
+        const MOST_ROUNDS: usize = 4;
         let pairings = &self.pairings.selected;
-        let recorded = all.iter_mut().zip(pairings).filter(|(_, pairing)| pairing.is_recorded());
-        let first_divergence = divergence::trace(recorded.map(|(own, _)| &mut own.report));
+        let trace = |all: &mut [Reported]| {
+            let recorded = all.iter_mut().zip(pairings).filter(|(_, pairing)| pairing.is_recorded());
+            divergence::trace(recorded.map(|(own, _)| &mut own.report))
+        };
+        let mut first_divergence = trace(&mut all);
         let tensors = &Vec::from_iter(all.iter().map(|own| &own.report));
-        let (chosen, undiagnosed) = match self.options.detail {
+        let (mut chosen, mut undiagnosed) = match self.options.detail {
             Detail::Metrics => (Vec::new(), tensors.iter().filter(|t| t.differs()).count()),
             _ => diagnosis::choose(tensors),
         };
         let sizes = picture::allot(tensors, self.options.detail.most_pictures());
-        let failed = |(place, (picture, own))| {
-            (place, Look { diagnoses: chosen.contains(&place), picture }, own)
-        };
+        let look = |place: usize, diagnoses, picture| Look { diagnoses, is_recorded: pairings[place].is_recorded(), picture };
+        let failed = |(place, (picture, own))| (place, look(place, chosen.contains(&place), picture), own);
         let looks = sizes.into_iter().zip(&mut all).enumerate().map(failed);
         look_closer(
             looks.filter(|(_, look, _)| look.diagnoses || look.picture.is_some()).collect(),
         )?;
+        for _ in (0..MOST_ROUNDS).take_while(|_| self.options.detail > Detail::Metrics) {
+            first_divergence = trace(&mut all);
+            let place = all.iter().position(|own| Some(&own.report.name) == first_divergence.as_ref());
+            let Some(place) = place.filter(|place| !chosen.contains(place)) else { break };
+            chosen.push(place);
+            undiagnosed -= 1;
+            let picture = all[place].report.picture.take();
+            look_closer(vec![(place, look(place, true, None), &mut all[place])])?;
+            all[place].report.picture = picture;
+        }
 
         let accounts = self.accounts()?;
         let unknown = accounts.first_error();
@@ -189,7 +203,11 @@ impl<'a> Plan<'a> {
             )),
         });
         match reported {
-            Ok(own) => Reported { report: own.report.compacted(self.is_brief), ..own },
+            Ok(own) => {
+                let [actual_format, expected_format] = formats(pairing);
+                let report = TensorReport { actual_format, expected_format, ..own.report };
+                Reported { report: report.compacted(self.is_brief), ..own }
+            }
             Err(error) => TensorReport { error: Some(error), ..blank(pairing) }.into(),
         }
     }
@@ -336,7 +354,12 @@ fn unreadable<'a>(pairing: &Pairing<'a>) -> Option<&'a Error> {
 
 fn blank(pairing: &Pairing) -> TensorReport {
     let [actual, expected] = pairing.views();
-    TensorReport::new(&pairing.name, actual, expected)
+    let [actual_format, expected_format] = formats(pairing);
+    TensorReport { actual_format, expected_format, ..TensorReport::new(&pairing.name, actual, expected) }
+}
+
+fn formats(pairing: &Pairing) -> [Option<String>; 2] {
+    [pairing.actual, pairing.expected].map(|member| Some(member?.quantised.as_ref()?.format.clone()))
 }
 
 fn len(pairing: &Pairing) -> usize {

@@ -76,6 +76,8 @@ pub(crate) struct Traits {
     pub rejects_shared_infinity: bool,
     /// It has a caller's check, which must not be asked about an element twice.
     pub asks_caller: bool,
+    /// It already allows for the rounding of a sound kernel.
+    pub allows_for_rounding: bool,
     /// It already allows for the error that builds up through a model.
     pub allows_for_build_up: bool,
     /// It judges the change from `before`.

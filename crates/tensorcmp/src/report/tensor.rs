@@ -35,6 +35,12 @@ pub struct TensorReport {
     pub actual_dtype: Option<DType>,
     /// Expected's element type.
     pub expected_dtype: Option<DType>,
+    /// The block-quantised format that actual was decoded from, such as `Q4_0`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub actual_format: Option<String>,
+    /// The same for expected.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub expected_format: Option<String>,
     /// Where the elements were compared: `cpu`, or a GPU such as `cuda:0`.
     pub device: Option<&'static str>,
     /// One entry for each criterion, in the order given.
@@ -123,6 +129,16 @@ impl TensorReport {
         self.verdict == Verdict::ShapeMismatch || self.has_failed_criterion()
     }
 
+    /// Whether its likeliest cause is one that a sound computation has too.
+    pub(crate) fn is_put_down_to_rounding(&self) -> bool {
+        self.findings.first().is_some_and(|first| matches!(first.code, "noise" | "cancellation"))
+    }
+
+    /// Whether diagnosis has found a fault, and knows what it is.
+    pub(crate) fn has_cause(&self) -> bool {
+        !self.is_put_down_to_rounding() && self.findings.first().is_some_and(|first| first.code != "unexplained")
+    }
+
     /// Only then is there anything to draw.
     pub(crate) fn has_failed_criterion(&self) -> bool {
         self.criteria.iter().any(|criterion| !criterion.passed)
@@ -148,6 +164,8 @@ impl TensorReport {
                 .map(Vec::from),
             actual_dtype: actual.map(TensorView::dtype),
             expected_dtype: expected.map(TensorView::dtype),
+            actual_format: None,
+            expected_format: None,
             device: None,
             criteria: Vec::new(),
             elements: len as u64,

@@ -137,8 +137,7 @@ impl Page {
 
 /// A fault with a cause calls for a fix, and not for a looser tolerance.
 pub(super) fn tightest(tensor: &TensorReport) -> impl Iterator<Item = &String> {
-    let has_cause = tensor.findings.first().is_some_and(|finding| finding.code != "noise");
-    tensor.criteria.iter().flat_map(|criterion| &criterion.offered).filter(move |_| !has_cause)
+    tensor.criteria.iter().flat_map(|criterion| &criterion.offered).filter(|_| !tensor.has_cause())
 }
 
 /// A sentence in lines that fit beside a label. Those after the first are indented.
@@ -171,11 +170,8 @@ pub(super) fn title(tensor: &TensorReport) -> String {
 }
 
 pub(super) fn types(tensor: &TensorReport) -> String {
-    let mut dtypes: Vec<_> = [tensor.actual_dtype, tensor.expected_dtype]
-        .into_iter()
-        .flatten()
-        .map(DType::name)
-        .collect();
+    let sides = [(&tensor.actual_format, tensor.actual_dtype), (&tensor.expected_format, tensor.expected_dtype)];
+    let mut dtypes: Vec<_> = sides.iter().filter_map(|(format, dtype)| format.as_deref().or(dtype.map(DType::name))).collect();
     dtypes.dedup();
     dtypes.join(" against ")
 }

@@ -24,6 +24,8 @@ pub(crate) struct SentReport {
     expected_shape: Option<Vec<usize>>,
     actual_dtype: Option<DType>,
     expected_dtype: Option<DType>,
+    actual_format: Option<String>,
+    expected_format: Option<String>,
     #[serde(deserialize_with = "optional_word")]
     device: Option<Word>,
     #[serde(serialize_with = "send_criteria", deserialize_with = "receive_criteria")]

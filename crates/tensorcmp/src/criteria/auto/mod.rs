@@ -80,7 +80,7 @@ impl Bind for Auto {
         let tiny = if usual > 0.0 { subnormal_error(dtypes) } else { 0.0 };
         let plain = |atol| Allclose::new().rtol(rtol).atol(atol).equal_nan(self.equal_nan);
         let traits =
-            Traits { precision: self.precision, demands_change: true, ..Traits::default() };
+            Traits { precision: self.precision, demands_change: true, allows_for_rounding: rtol >= usual, ..Traits::default() };
         // With no relative tolerance, the rule for elements implies all the rest.
         if rtol == 0.0 {
             let elements = AutoRule { plain: plain(tiny), scales: None };

@@ -5,7 +5,9 @@ mod count;
 pub(super) mod masked;
 pub(super) mod non_finite;
 pub(super) mod region;
+pub(super) mod rows;
 mod span;
+pub(super) mod trend;
 pub(super) mod unwritten;
 mod words;
 mod wrongness;
@@ -264,6 +266,18 @@ impl Place {
 
     pub(super) fn is_periodic(&self) -> bool {
         self.spans().iter().any(|span| matches!(span, Span::Periodic { .. }))
+    }
+
+    /// Whether it has a shape of its own, and is more than a row or two.
+    pub(super) fn spans_rows(&self, input: &DiagnosisInput) -> bool {
+        let row_len = input.shape[input.rank() - 1];
+        match self {
+            Self::Box(spans) if !self.is_periodic() => {
+                let is_solid = spans.iter().all(|span| matches!(span, Span::Solid(_)));
+                is_solid && self.len(input) >= 4 * spans.last().map_or(row_len, Span::len)
+            }
+            _ => true,
+        }
     }
 
     /// Whether it is too large or too ragged to be a cause in itself.

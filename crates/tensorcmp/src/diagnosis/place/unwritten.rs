@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{TensorReport, report::Shown};
 
-pub(crate) fn find<'a>(sample: &Sample<'a>, fill: f64) -> Option<(Located<'a>, Cause)> {
+pub(crate) fn find<'a>(sample: &Sample<'a>, fill: f64, report: &TensorReport) -> Option<(Located<'a>, Cause)> {
     let (input, model) = (sample.input, sample.model());
     let atol = model.limit * input.scale / 64.0 + 2.0 * model.slack;
     let test = Wrongness::Beyond { rtol: model.limit.min(0.5), atol, fill: Some(fill) };
@@ -38,10 +38,19 @@ pub(crate) fn find<'a>(sample: &Sample<'a>, fill: f64) -> Option<(Located<'a>, C
     let rest = sample.without(|point| found.place.contains(input, point.index)).as_is();
 
     let value = name_of(fill, sample);
+    let is_whole = found.place.len(input) == input.len;
+    let is_constant = report.metrics.is_some_and(|own| own.pearson.is_none());
+    let is_certain = found.inside.points.len() >= found.place.len(input) || is_whole && is_constant;
+    if is_whole && !is_certain {
+        let text = format!("nearly all of actual is {value}: most of it was not written, or a term is missing");
+        found.complete = false;
+        let cause = found.attach(Cause::new("unwritten", text, rest).with("fill", fill));
+        return Some((found, cause));
+    }
     let is_plain = found.place.is_periodic() || [1, input.len].contains(&found.place.len(input));
     let all = if is_plain { "" } else { "all " };
     let meaning = match found.place.tiling(input) {
-        _ if found.place.len(input) == input.len => "nothing was written".into(),
+        _ if is_whole => "nothing was written".into(),
         Some(tiling @ Tiling::Partial(_)) => format!("{} was not written", tiling.words()),
         _ if is_tail(&found) => "the writing stopped early".into(),
         Some(tiling) => format!("a part {} was not written", tiling.words()),
@@ -49,7 +58,8 @@ pub(crate) fn find<'a>(sample: &Sample<'a>, fill: f64) -> Option<(Located<'a>, C
         None if rest.left > model.rounding => "that part may not have been written".into(),
         None => "that part was not written".to_string(),
     };
-    let text = format!("{} {} {all}{value} in actual: {meaning}", found.words(), found.verb());
+    let basis = if is_certain || !found.complete { "" } else { " (a sample of it was read)" };
+    let text = format!("{} {} {all}{value} in actual: {meaning}{basis}", found.words(), found.verb());
     let cause = found.attach(Cause::new("unwritten", text, rest).with("fill", fill));
     Some((found, cause))
 }

@@ -3,6 +3,7 @@
 pub(super) mod affine;
 mod basis;
 pub(super) mod carry;
+pub(super) mod casts;
 mod constants;
 pub(super) mod low_rank;
 mod matrix;
@@ -15,6 +16,8 @@ pub(super) mod reinterpreted;
 pub(super) mod rounding;
 pub(super) mod shapes;
 mod shifts;
+pub(super) mod smooth;
+mod swizzle;
 pub(super) mod truncated;
 
 use super::{cause::Cause, sample::Sample};
@@ -26,7 +29,7 @@ pub(super) fn misplaced(sample: &Sample) -> Option<Cause> {
     if probes.iter().all(|probe| probe.a == 0.0) {
         return None;
     }
-    let causes = [moved::find, reinterpreted::find, permuted::find];
+    let causes = [moved::find, reinterpreted::find, swizzle::find, permuted::find];
     let mut best: Option<Cause> = None;
     for find in causes {
         let found = find(sample, &probes).filter(|cause| cause.fit.explains(sample.model()));

@@ -2,7 +2,7 @@
 
 use super::{
     super::{cause::Cause, input::DiagnosisInput, place::axis_noun, sample::Fit},
-    moves::Move,
+    moves::{Move, Xor},
 };
 
 /// "axes 0 and 1 swapped", or the whole order.
@@ -75,6 +75,17 @@ impl Move {
                 permuted(axis, block, "the two halves are swapped".into())
             }
             Self::Reversed { axis, block } => permuted(axis, block, "they are reversed".into()),
+            Self::Digits(ref digits) => swizzled(digits, fit),
+            Self::Xor(Xor { bits, base, shift }) => {
+                let text = format!(
+                    "actual has the right values in a swizzled order: runs of {} change places by an XOR with the \
+                     index of each stretch of {}, modulo {}, which is CuTe's Swizzle<{bits}, {base}, {shift}>",
+                    1 << base,
+                    1 << (base + shift),
+                    1 << bits
+                );
+                Cause::new("permuted", text, fit).with("swizzle", [bits, base, shift].map(|n| n as usize).to_vec())
+            }
             Self::Flipped(ref axes) => {
                 let names: Vec<_> = axes.iter().map(usize::to_string).collect();
                 let (others, last) = names.split_at(names.len() - 1);
@@ -87,6 +98,19 @@ impl Move {
             }
         }
     }
+}
+
+/// In the words of a reshape and a permute.
+fn swizzled(digits: &[(usize, usize)], fit: Fit) -> Cause {
+    let mut in_expected = digits.to_vec();
+    in_expected.sort_by_key(|&(_, stride)| std::cmp::Reverse(stride));
+    let view: Vec<_> = in_expected.iter().map(|&(radix, _)| radix).collect();
+    let order: Vec<_> = digits.iter().filter_map(|own| in_expected.iter().position(|other| other == own)).collect();
+    let text = format!(
+        "actual has the right values in a tiled or swizzled order: it is expected reshaped to {view:?}, \
+         permuted by {order:?} and reshaped back"
+    );
+    Cause::new("permuted", text, fit).with("view", view).with("order", order)
 }
 
 fn is_nibbles(input: &DiagnosisInput, axis: usize) -> bool {

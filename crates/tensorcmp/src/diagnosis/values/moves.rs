@@ -35,6 +35,18 @@ pub(super) enum Move {
     },
     /// Several whole axes are reversed.
     Flipped(Vec<usize>),
+    /// The digits of the row-major index, most significant first, each with its radix and its stride in expected.
+    Digits(Vec<(usize, usize)>),
+    Xor(Xor),
+}
+
+/// In the row-major index, the `bits` from `base` up are flipped by those `shift` higher, as they
+/// are in shared memory to spread its banks.
+#[derive(Clone, Copy)]
+pub(super) struct Xor {
+    pub bits: u32,
+    pub base: u32,
+    pub shift: u32,
 }
 
 /// From an index of actual to the index of expected whose value it has.
@@ -44,6 +56,7 @@ pub(super) enum Map {
     /// The digits of the index, most significant first, each with its radix and its new stride.
     /// A negative stride counts from the far end.
     Digits(Vec<(usize, isize)>),
+    Xor(Xor),
 }
 
 impl Map {
@@ -65,6 +78,7 @@ impl Map {
                 let moved = (index as isize + step).rem_euclid(extent as isize) as usize;
                 flat - index * stride + moved * stride
             }),
+            Self::Xor(Xor { bits, base, shift }) => flat ^ flat >> shift & ((1 << bits) - 1) << base,
             Self::Digits(digits) => {
                 let (mut rest, mut source) = (flat, 0);
                 for &(radix, stride) in digits.iter().rev() {
@@ -169,6 +183,11 @@ impl Move {
         if axes.len() > 1 {
             moves.extend(steps(input.len).map(|step| Self::shift(None, step)));
         }
+        let whole_bits = input.len.trailing_zeros();
+        for (bits, base) in (1..=3).flat_map(|bits| (0..=4).map(move |base| (bits, base))) {
+            let shifts = (bits..=10).filter(|shift| bits + base <= whole_bits && input.len >> (base + shift) > 1);
+            moves.extend(shifts.map(|shift| Self::Xor(Xor { bits, base, shift })));
+        }
         moves
     }
 
@@ -220,6 +239,8 @@ impl Move {
             Self::Reversed { axis, block } => {
                 within(block * strides[axis], strides[axis], &[(block, -1)])
             }
+            Self::Digits(ref digits) => Map::Digits(digits.iter().map(|&(radix, stride)| (radix, stride as isize)).collect()),
+            Self::Xor(xor) => Map::Xor(xor),
             Self::Flipped(ref axes) => {
                 let sign = |axis| if axes.contains(&axis) { -1 } else { 1 };
                 let digit = |axis: usize| (shape[axis], sign(axis) * strides[axis] as isize);

@@ -127,7 +127,8 @@ fn accounts_for(sample: &Sample, probes: &[Point], reading: Reading, side: usize
     let floor = median(sizes.filter(|size| !sample.input.is_mask(-size)).collect()).unwrap_or(0.0);
     let is_mended = |point: &&Point| {
         mended(reading, side, point).is_some_and(|[x, y]| {
-            x == y || (x - y).abs() <= model.limit.min(0.25) * (y.abs() + floor) + model.slack
+            // Most bytes read as nearly zero in some wrong way.
+            x == y || y != 0.0 && (x - y).abs() <= model.limit.min(0.25) * (y.abs() + floor) + model.slack
         })
     };
     probes.iter().filter(is_mended).count() * 5 >= probes.len() * 4 && probes.len() >= 2

@@ -8,11 +8,12 @@ use super::{
         codes::holds,
         input::median,
         rounding_model::RoundingModel,
-        sample::{Fit, Point, Sample},
+        sample::{Fit, Sample},
+        unexplained::Lean,
     },
     affine::{Affine, near_one},
 };
-use crate::{DType, scan::spread};
+use crate::DType;
 
 /// Narrowest first.
 const NARROW_TYPES: [DType; 6] =
@@ -81,6 +82,8 @@ pub(crate) struct Texture {
     affine_share: f64,
     /// The share that is a smooth function of expected, as an approximation's error is.
     smooth_share: f64,
+    /// Most errors have one sign, or point one way from zero.
+    leans: bool,
     /// Most elements have a fair part of it.
     is_widespread: bool,
     largest: f64,
@@ -91,13 +94,14 @@ pub(crate) struct Texture {
 }
 
 impl Texture {
-    pub(crate) fn of(sample: &Sample, affine: &Affine, best: Option<&Cause>) -> Self {
+    pub(crate) fn of(sample: &Sample, affine: &Affine, affine_share: f64, smooth_share: f64) -> Self {
         let fit = sample.as_is();
         let errors = sample.live().map(|p| (p.a - p.e).abs() / p.a.abs().max(p.e.abs()));
         Self {
             fit,
-            affine_share: best.map_or(0.0, |cause| 1.0 - cause.fit.share_left().powi(2)),
-            smooth_share: smooth_share(sample),
+            affine_share,
+            smooth_share,
+            leans: Lean::of(sample).is_some(),
             is_widespread: median(errors.collect())
                 .is_some_and(|typical| typical * 8.0 >= fit.before)
                 && is_even(sample, fit.before),
@@ -112,6 +116,10 @@ impl Texture {
         let (model, Fit { before, rel_l2, .. }) = (sample.model(), self.fit);
         let is_shapeless =
             before <= model.faint || self.affine_share < 0.5 && self.smooth_share < 0.25;
+        let is_summed_narrowly = model.dtype.bits() == 16 && self.growth >= SUMS_GROWTH && before > 0.75 * model.rounding;
+        if self.leans && before > model.epsilon / 2.0 || is_summed_narrowly {
+            return None;
+        }
         // Long sums, and values rounded on the way, wander further than `auto` allows.
         let [room, room_for_one] = match self.is_widespread {
             true if model.is_wide() => [3.0, 3.0],
@@ -157,7 +165,8 @@ impl Texture {
             && 1.0 - self.affine_share > 0.6 * unbiased.share_left().powi(2);
         let is_shapeless =
             is_shrunk && model.is_wide() || self.affine_share < 0.8 && self.smooth_share < 0.25;
-        if !(is_shapeless && self.is_widespread && freedom >= 32.0 && before > model.rounding)
+        if !(is_shapeless && self.is_widespread && freedom >= 32.0 && before > 0.75 * model.rounding)
+            || self.leans && !is_shrunk
             || model.dtype.is_integer()
         {
             return None;
@@ -190,7 +199,7 @@ impl Texture {
             false => String::new(),
         };
         let text = format!(
-            "the errors are {story}: they are everywhere and show no pattern, but rel_l2 is {}, \
+            "the errors are {story}: they are all over the sample, but rel_l2 is {}, \
              where one rounding to {} leaves {}{bias}",
             figure(rel_l2, 2),
             model.dtype,
@@ -241,19 +250,3 @@ fn is_even(sample: &Sample, rms: f64) -> bool {
     })
 }
 
-fn smooth_share(sample: &Sample) -> f64 {
-    const BINS: usize = 24;
-    let live: Vec<_> = sample.live().collect();
-    let mut points: Vec<&Point> =
-        spread(live.len(), 2048, 0).into_iter().map(|k| live[k]).collect();
-    if points.len() < 8 * BINS {
-        return 0.0;
-    }
-    points.sort_unstable_by(|x, y| x.e.total_cmp(&y.e));
-    let explained = |bin: &[&Point]| {
-        bin.iter().map(|point| point.error).sum::<f64>().powi(2) / bin.len() as f64
-    };
-    let total: f64 = points.iter().map(|point| point.error.powi(2)).sum();
-    let share = points.chunks(points.len().div_ceil(BINS)).map(explained).sum::<f64>() / total;
-    if total > 0.0 { share - BINS as f64 / points.len() as f64 } else { 0.0 }
-}
