@@ -205,6 +205,8 @@ class TensorReport:
         expected_shape: If it differs.
         actual_dtype: Such as ``bf16``.
         expected_dtype: Likewise.
+        actual_format: The block-quantised format that actual was decoded from, such as ``Q4_0``.
+        expected_format: Likewise.
         device: Where the elements were compared, such as ``cuda:0``.
         criteria: Each criterion that applied.
         elements: How many the shape holds.
@@ -226,6 +228,8 @@ class TensorReport:
     expected_shape: tuple[int, ...] | None
     actual_dtype: str | None
     expected_dtype: str | None
+    actual_format: str | None
+    expected_format: str | None
     device: str | None
     criteria: tuple[CriterionReport, ...]
     elements: int

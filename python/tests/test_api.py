@@ -61,7 +61,7 @@ def test_a_file_of_one_tensor_pairs_with_an_array(tmp_path):
 
 
 def test_tolerances_combine_as_the_flags_do():
-    assert spec(equal_nan=True) == "auto:rtol=1e-10,scale=1,equal_nan=true"
+    assert spec(equal_nan=True) == "auto:rtol=1e-10,scale=1,equal_nan=true,adaptive=true"
     assert spec(atol=np.float32(0.1)) == "allclose:rtol=0,atol=0.10000000149011612"
     assert spec(criterion="numpy:equal_nan=true", rtol=1) == "numpy:rtol=1,atol=1e-8,equal_nan=true"
     assert spec(criterion=criteria.Xla(tolerance=np.float32(0.5))) == "xla:tolerance=0.5"

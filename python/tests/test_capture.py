@@ -87,6 +87,40 @@ def test_a_fault_is_located_and_fused_attention_raises_no_alarm(tmp_path, dtype,
     assert marks[:1] == ["enters"] * bool(place) and set(marks[1:]) <= {"inherited"}
 
 
+def replay(path, outputs):
+    """A capture in which the module of each name gives these outputs, one for each call."""
+    model = nn.ModuleDict({name: nn.Identity() for name in outputs})
+    with capture(model, path):
+        for call in zip(*outputs.values(), strict=True):
+            for name, output in zip(outputs, call, strict=True):
+                model[name](output)
+    return path
+
+
+def test_noise_is_not_the_first_divergence_when_a_fault_follows(tmp_path):
+    torch.manual_seed(0)
+    exact, noise = torch.randn(2, 3, 1, 64, 256)
+    sizes = {"clean": 0, "noisy": 0.012, "faulty": 0.012}
+    outputs = {name: exact[k] + size * noise[k] for k, (name, size) in enumerate(sizes.items())}
+    outputs["faulty"] *= 1.05
+    actual = replay(tmp_path / "a.safetensors", {name: x.bfloat16() for name, x in outputs.items()})
+    report = compare(
+        actual, replay(tmp_path / "e.safetensors", dict(zip(sizes, exact, strict=True)))
+    )
+    assert report["noisy"].findings[0].code == "noise" and report.first_divergence == "faulty"
+
+
+@pytest.mark.parametrize(("usual_error", "passes"), [(0.01, True), (0.0002, False)])
+def test_the_calls_of_a_module_share_the_baselines_error(tmp_path, usual_error, passes):
+    torch.manual_seed(0)
+    exact, noise, trusted_noise = torch.randn(3, 5, 1, 256)
+    errors = torch.tensor([usual_error] * 4 + [0.0002]).view(5, 1, 1)
+    ours = exact + noise * errors.index_fill(0, torch.tensor(4), 0.01)
+    runs = {"a": ours, "e": exact, "b": exact + errors * trusted_noise}
+    a, e, b = (replay(tmp_path / f"{name}.safetensors", {"step": x}) for name, x in runs.items())
+    assert compare(a, e, baseline=b).passed == tensorcmp.allclose(a, e, baseline=b) == passes
+
+
 class Mixed(nn.Module):
     def __init__(self):
         super().__init__()

@@ -71,17 +71,26 @@ def test_every_criterion_gives_the_same_report_to_the_last_bit(criterion):
     assert check(expected.copy(), expected, criterion=criterion)
 
 
-def test_a_large_row_has_its_own_scale_although_chunks_cut_it():
+def test_large_lines_have_their_own_scales_although_chunks_cut_them():
     rng = np.random.default_rng(1)
     expected, noise = rng.standard_normal((2, *SHAPE), np.float32)
     actual = expected + np.float32(3e-6) * noise
-    actual[1, 100] *= 100
-    expected[1, 100] *= 100
+    for side in actual, expected:
+        side[1, 100] *= 100
+        side[..., 500] *= 100
     assert not tensorcmp.allclose(actual, expected, criterion="auto:per_row=false")
     assert check(actual, expected)
     assert tensorcmp.isclose(da.from_array(actual, (1, 300, 333)), expected).all().compute()
     actual[2, 7, 7] += 1e-3
     assert not check(actual, expected)
+
+
+def test_a_lost_column_and_a_bias_fail_as_they_do_on_one_machine():
+    expected = np.random.default_rng(2).standard_normal(SHAPE, np.float32)
+    expected[..., 17] *= 1e-4
+    assert check(expected.astype(np.float16), expected)
+    assert not check((expected * (np.arange(SHAPE[-1]) != 17)).astype(np.float16), expected)
+    assert not check((expected * np.float32(1.0003)).astype(np.float16), expected)
 
 
 def test_no_criterion_is_left_out():

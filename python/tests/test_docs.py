@@ -16,7 +16,7 @@ from safetensors.numpy import save_file
 import tensorcmp
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", ROOT / "ARCHITECTURE.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "ARCHITECTURE.md", *sorted(ROOT.glob("docs/**/*.md"))]
 CANNOT_RUN = {"gpu", "network", "slow"}
 
 pytestmark = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)

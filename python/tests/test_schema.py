@@ -48,6 +48,9 @@ def outputs(tmp_path_factory):
         tensorcmp.compare(holed, ramp, where=ramp[:, 0] > 100, allow=0.01),
         tensorcmp.compare(ramp, ramp + 1, before=ramp.copy()),
         tensorcmp.compare(holed, ramp, atol=ramp[0]),
+        tensorcmp.compare((ramp * 1.0004).astype(np.float16), ramp),
+        tensorcmp.compare(np.where(ramp % 32 == 0, 1.0001, 1).astype(np.float32), ramp**0 + 1e-5),
+        tensorcmp.compare(FIXTURES / "quantised.gguf", FIXTURES / "quantised.gguf"),
         tensorcmp.compare(actual, expected, config=folder / "rules.toml"),
         tensorcmp.compare({"z": 1.0, "a": 1.0}, capture),
     ]

@@ -64,8 +64,8 @@ RELEASED = {
 
 PARAMETERS = {
     "Allclose": "rtol atol equal_nan allow",
-    "Auto": "rtol scale per_row equal_nan allow precision",
-    "Baseline": "factor floor equal_nan precision",
+    "Auto": "rtol scale per_row equal_nan allow precision adaptive",
+    "Baseline": "factor floor equal_nan precision luck",
     "Cutlass": "epsilon nonzero_floor",
     "Exact": "equal_nan bits allow",
     "Metric": "max_abs_error max_rel_error max_ulp max_mean_abs_error max_rms_error max_rel_l2 "

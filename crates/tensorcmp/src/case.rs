@@ -94,7 +94,11 @@ impl<'a> Case<'a> {
             self.look_at(
                 pair,
                 &mut reported,
-                Look { diagnoses, is_recorded: false, picture: draws.then_some(picture::FULL_DETAIL) },
+                Look {
+                    diagnoses,
+                    is_recorded: false,
+                    picture: draws.then_some(picture::FULL_DETAIL),
+                },
             );
             Ok(Outcome::Report(Box::new(Report::new(vec![reported.report]))))
         })
@@ -112,7 +116,11 @@ impl<'a> Case<'a> {
         self.with_pair(hardware, |pair| {
             let mut reported = self.report_under(pair, self.bind(pair)?.as_deref());
             let diagnoses = !reported.report.differs() && self.options.detail >= Detail::Findings;
-            self.look_at(pair, &mut reported, Look { diagnoses, is_recorded: false, picture: None });
+            self.look_at(
+                pair,
+                &mut reported,
+                Look { diagnoses, is_recorded: false, picture: None },
+            );
             Ok(reported)
         })
     }

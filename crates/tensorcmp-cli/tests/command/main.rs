@@ -171,7 +171,7 @@ fn tolerance_flags_set_the_one_criterion() {
     let spec = |code, flags| {
         folder.expect(code, &format!("a.safetensors e.safetensors {flags}"))["tensors"][0]["criteria"][0]["spec"].take()
     };
-    assert_eq!(spec(1, "--equal-nan"), "auto:rtol=5e-5,scale=1,equal_nan=true");
+    assert_eq!(spec(1, "--equal-nan"), "auto:rtol=5e-5,scale=1,equal_nan=true,adaptive=true");
     assert_eq!(spec(1, "--atol 0.5"), "allclose:rtol=0,atol=0.5");
     assert_eq!(spec(0, "--atol 0.5 --equal-nan"), "allclose:rtol=0,atol=0.5,equal_nan=true");
     assert_eq!(

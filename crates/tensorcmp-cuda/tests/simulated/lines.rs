@@ -94,3 +94,30 @@ fn rows_with_attention_masks_and_infinities_have_the_margin_of_the_cpu() {
     let report = check(&Caller::specialising(), &a, &e, "auto").unwrap();
     assert!(report.passed() && report.tensors[0].criteria[0].margin.unwrap() > 0.01, "{report}");
 }
+
+#[test]
+fn small_lines_and_fills_get_the_verdicts_of_the_cpu() {
+    let (values, noise) = (normals(70 * 96, 3), normals(70 * 96, 4));
+    let row_or_column: [fn(usize) -> bool; 2] = [|k| k / 96 == 40, |k| k % 96 == 5];
+    for (is_small, caller) in
+        row_or_column.into_iter().flat_map(|line| callers().map(|x| (line, x)))
+    {
+        let side = |dtype, small: &dyn Fn(usize) -> f64| {
+            let value = |k: usize| {
+                if k % 96 >= 80 {
+                    700.0
+                } else if is_small(k) {
+                    small(k)
+                } else {
+                    values[k]
+                }
+            };
+            tensor(dtype, &Vec::from_iter((0..values.len()).map(value))).reshaped(&[70, 96])
+        };
+        let e = side(DType::F32, &|k| 1e-4 * values[k]);
+        let passes =
+            |small| check(&caller, &side(DType::Bf16, small), &e, "auto").unwrap().passed();
+        let cancelled = |k: usize| 1e-4 * values[k] + 0.002 * noise[k];
+        assert!(passes(&cancelled) && !passes(&|_| 0.0));
+    }
+}

@@ -122,7 +122,8 @@ fn ordinary_errors_clear_the_rows_in_one_reading_and_a_faint_row_still_fails() {
         let (on_a, on_e) = (caller.upload(&a.bytes), caller.upload(&e.bytes));
         let before = stand_in().counters().launches;
         assert_eq!(auto.allclose(on_a.view(&a), on_e.view(&e)), Ok(true));
-        assert_eq!(stand_in().counters().launches - before, 2, "the sample and one scan");
+        let samples = 3 + u64::from(rows >= 32);
+        assert_eq!(stand_in().counters().launches - before, 1 + samples, "one scan, and samples");
         for row in [0, rows / 2, rows - 1] {
             let mut faint = sound.clone();
             faint[row * len..][..len].iter_mut().for_each(|x| *x *= 1.009);
@@ -245,24 +246,30 @@ fn a_pass_costs_one_launch_and_copies_nothing() {
         [after.launches - before.launches, after.synchronisations - before.synchronisations]
     };
     assert_eq!(cost(&|| under("allclose:rtol=0.01").allclose(&a, &e).unwrap()), [1, 1]);
-    // One more gathers the sample.
-    assert_eq!(cost(&|| under("auto").allclose(&a, &e).unwrap()), [2, 2]);
+    // The others gather samples: one for the scale, and one of each side for the bias.
+    assert_eq!(cost(&|| under("auto").allclose(&a, &e).unwrap()), [4, 4]);
     let loaded = stand_in().counters().modules_loaded;
     assert!(under("allclose:rtol=0.02,atol=3").allclose(&a, &e).unwrap());
     assert_eq!(stand_in().counters().modules_loaded, loaded, "a tolerance is only an argument");
 }
 
 #[test]
-fn a_large_row_has_its_own_scale() {
-    let gain = |k: usize| if k / 64 == 70 { 100.0 } else { 1.0 };
+fn large_lines_have_their_own_scales() {
+    let gain = |k: usize| [k / 64 == 70, k % 64 == 9].map(|is| if is { 100.0 } else { 1.0 });
+    let gain = |k: usize| gain(k).iter().product::<f64>();
     let scaled = |seed| normals(80 * 64, seed).into_iter().enumerate().map(|(k, x)| x * gain(k));
     let expected: Vec<_> = scaled(1).collect();
     let mut actual: Vec<_> = expected.iter().zip(scaled(2)).map(|(e, x)| e + 3e-6 * x).collect();
-    let (caller, matrix) = (Caller::new(), |x: &[f64]| tensor(DType::F32, x).reshaped(&[80, 64]));
+    let matrix = |x: &[f64]| tensor(DType::F32, x).reshaped(&[80, 64]);
     for mismatches in [0, 1] {
-        let report = check(&caller, &matrix(&actual), &matrix(&expected), "auto").unwrap();
-        assert!(report.tensors[0].criteria[0].spec.contains("per_row=true"));
-        assert_eq!(report.tensors[0].mismatches, Some(mismatches));
+        for caller in [Caller::new(), Caller::specialising()] {
+            let count = |criterion| {
+                check(&caller, &matrix(&actual), &matrix(&expected), criterion).unwrap().tensors[0]
+                    .mismatches
+            };
+            assert_eq!(count("auto"), Some(mismatches));
+            assert!(count("auto:per_row=false") > Some(mismatches));
+        }
         actual[79 * 64] += 3e-4;
     }
 }

@@ -14,14 +14,18 @@ use super::{
         carry, casts, low_rank,
         rounding::{self, Texture},
         smooth::Curve,
-        truncated,
+        truncated, zeros,
     },
 };
 use crate::{CriterionReport, Field, Fields, Finding, TensorReport};
 
 const SAMPLE_LEN: usize = 1 << 14;
 
-pub(super) fn findings(mut input: DiagnosisInput, report: &TensorReport, is_recorded: bool) -> Vec<Finding> {
+pub(super) fn findings(
+    mut input: DiagnosisInput,
+    report: &TensorReport,
+    is_recorded: bool,
+) -> Vec<Finding> {
     if let Some(claimed) = report.criteria.iter().find_map(|criterion| criterion.traits.precision) {
         input.model = RoundingModel::of_one(claimed);
     }
@@ -43,7 +47,14 @@ pub(super) fn findings(mut input: DiagnosisInput, report: &TensorReport, is_reco
         }
         None => sample,
     };
-    let mut search = Search { report, narrowed, is_quantised, is_recorded, model: *sample.model(), findings: Vec::new() };
+    let mut search = Search {
+        report,
+        narrowed,
+        is_quantised,
+        is_recorded,
+        model: *sample.model(),
+        findings: Vec::new(),
+    };
     search.run(sample.clone());
     if search.findings.is_empty() {
         unexplained::describe(&sample, report).into_iter().for_each(|cause| search.tell(cause, ""));
@@ -98,11 +109,14 @@ impl Search<'_> {
         let has_strays =
             sample.points.iter().any(|p| !p.a.is_finite() && p.a != p.e && !p.e.is_nan());
         let fill = (!has_strays).then(|| unwritten::likely_fill(&sample)).flatten();
-        let sparse = (counts.unmatched == 0).then(|| rows::one_per_row(&sample, self.report)).flatten();
+        let sparse =
+            (counts.unmatched == 0).then(|| rows::one_per_row(&sample, self.report)).flatten();
         if let Some(cause) = sparse {
             return self.tell(cause, "elsewhere");
         }
-        if let Some((found, cause)) = fill.and_then(|fill| unwritten::find(&sample, fill, self.report)) {
+        if let Some((found, cause)) =
+            fill.and_then(|fill| unwritten::find(&sample, fill, self.report))
+        {
             let rest = cause.fit;
             self.tell(cause, if rest.freedom > 0.0 { "elsewhere" } else { "" });
             if found.place.is_periodic() {
@@ -198,16 +212,21 @@ impl Search<'_> {
         let located = (!is_settled).then(|| region::find(sample)).flatten();
         // Among the noise of a narrow type, an element or two may stray a little.
         let is_stray = |(found, _): &(Located, Fit)| {
-            self.narrowed.is_some() && found.place.len(sample.input) <= 16 && found.inside.largest_error() <= 4.0 * self.model.limit
+            self.narrowed.is_some()
+                && found.place.len(sample.input) <= 16
+                && found.inside.largest_error() <= 4.0 * self.model.limit
         };
         let located = located.filter(|located| !is_stray(located));
         let is_plain = |(found, _): &(Located, Fit)| !found.place.is_vague(sample.input);
         let has_plain_place = located.as_ref().is_some_and(is_plain);
         let has_many_rows = |(found, _): &(Located, Fit)| found.place.spans_rows(sample.input);
-        let may_cancel = !is_settled && (!has_plain_place || !located.as_ref().is_some_and(has_many_rows));
+        let may_cancel =
+            !is_settled && (!has_plain_place || !located.as_ref().is_some_and(has_many_rows));
         if let Some(cause) = may_cancel.then(|| rows::cancellation(sample, self.report)).flatten() {
             self.tell(cause, "");
-            return located.into_iter().for_each(|(found, rest)| self.tell(region::cause(&found, rest), "elsewhere"));
+            return located
+                .into_iter()
+                .for_each(|(found, rest)| self.tell(region::cause(&found, rest), "elsewhere"));
         }
         let may_be_masks = !is_second && !has_plain_place && !is_settled;
         if let Some(cause) = may_be_masks.then(|| masked::anywhere(sample)).flatten() {
@@ -215,8 +234,11 @@ impl Search<'_> {
         }
         let whole = if has_plain_place { whole } else { self.or_low_rank(sample, whole) };
         let found_before = self.findings.len();
-        let is_large = |(found, _): &(Located, Fit)| found.place.share(sample.input) > 0.25 && !found.place.is_periodic();
-        let may_have_trend = !is_settled && whole.is_none() && located.as_ref().is_none_or(is_large);
+        let is_large = |(found, _): &(Located, Fit)| {
+            found.place.share(sample.input) > 0.25 && !found.place.is_periodic()
+        };
+        let may_have_trend =
+            !is_settled && whole.is_none() && located.as_ref().is_none_or(is_large);
         match (located, whole) {
             (Some((found, rest)), whole) => self.tell_place(&found, rest, whole),
             (None, Some(cause)) => self.tell(cause, "without that"),
@@ -238,16 +260,33 @@ impl Search<'_> {
     }
 
     /// What the errors are like, if no cause predicts them.
-    fn without_a_model(&mut self, sample: &Sample, affine: &Affine, best: Option<Cause>, trend: Option<Cause>, is_second: bool) {
+    fn without_a_model(
+        &mut self,
+        sample: &Sample,
+        affine: &Affine,
+        best: Option<Cause>,
+        trend: Option<Cause>,
+        is_second: bool,
+    ) {
         // A bias can be far below the rounding of each element, and still be certain.
         let has_bias = self.report.criteria.iter().any(|own| own.figures.get("bias").is_some());
-        let (curve, affine_share) = (Curve::of(sample), best.as_ref().map_or(0.0, |own| 1.0 - own.fit.share_left().powi(2)));
+        let (curve, affine_share) = (
+            Curve::of(sample),
+            best.as_ref().map_or(0.0, |own| 1.0 - own.fit.share_left().powi(2)),
+        );
         let smooth = curve.cause(sample, affine_share);
-        if let Some(cause) = best.filter(|own| has_bias && smooth.is_none() && own.fit.left <= self.model.rounding) {
+        if let Some(cause) =
+            best.filter(|own| has_bias && smooth.is_none() && own.fit.left <= self.model.rounding)
+        {
             return self.tell(cause, "without that");
         }
-        let texture = (!self.is_quantised).then(|| Texture::of(sample, affine, affine_share, curve.smooth_share()));
-        let may_be_noise = !is_second && !has_bias && !self.rules_out_noise() && self.is_all_noise(sample);
+        if let Some(cause) = zeros::find(sample) {
+            return self.tell(cause, "elsewhere");
+        }
+        let texture = (!self.is_quantised)
+            .then(|| Texture::of(sample, affine, affine_share, curve.smooth_share()));
+        let may_be_noise =
+            !is_second && !has_bias && !self.rules_out_noise() && self.is_all_noise(sample);
         let noise = texture.as_ref().filter(|_| may_be_noise).and_then(|own| own.noise(sample));
         let cause = noise.or(smooth).or(trend).or_else(|| texture?.low_precision(sample));
         cause.into_iter().for_each(|cause| self.tell(cause, ""));
@@ -258,7 +297,8 @@ impl Search<'_> {
         self.report.criteria.iter().filter(|own| !own.passed).any(|own| {
             let number = |key| own.figures.get(key).and_then(Field::as_f64);
             let is_widespread = number("failed_rows").map(|failed| 16.0 * failed) > number("rows");
-            own.traits.allows_for_build_up || own.traits.allows_for_rounding && is_widespread && !self.is_recorded
+            own.traits.allows_for_build_up
+                || own.traits.allows_for_rounding && is_widespread && !self.is_recorded
         })
     }
 

@@ -8,6 +8,7 @@ mod codes;
 mod failure;
 mod grid;
 mod input;
+mod lean;
 mod place;
 mod rounding_model;
 mod sample;
@@ -29,10 +30,20 @@ use crate::{
 };
 
 /// Adds the findings to a report that has all else. If they take a scan, it serves `picture` too.
-pub(crate) fn diagnose(pair: &Pair, report: &mut TensorReport, picture: Option<&PicturePlan>, is_recorded: bool) {
+pub(crate) fn diagnose(
+    pair: &Pair,
+    report: &mut TensorReport,
+    picture: Option<&PicturePlan>,
+    is_recorded: bool,
+) {
     let Operands { actual, expected, .. } = *pair.operands();
-    let failures =
-        || failure::findings(DiagnosisInput { picture, ..DiagnosisInput::new(pair) }, report, is_recorded);
+    let failures = || {
+        failure::findings(
+            DiagnosisInput { picture, ..DiagnosisInput::new(pair) },
+            report,
+            is_recorded,
+        )
+    };
     let is_update = report.criteria.iter().any(|own| !own.passed && own.traits.judges_change);
     report.findings = match report.verdict {
         _ if pair.len() == 0 || report.compared == Some(0) => Vec::new(),

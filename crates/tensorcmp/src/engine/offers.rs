@@ -9,7 +9,7 @@ use crate::{
     scan::{Entry, Pair},
 };
 
-/// Those among some bound criteria that zeros in actual's place would not pass, judging by a sample.
+/// Those among some bound criteria under which zeros in actual's place would be far from passing.
 pub(super) fn stricter_than_zeros(
     criteria: Vec<Criterion>,
     rel_l2: Option<f64>,
@@ -22,7 +22,7 @@ pub(super) fn stricter_than_zeros(
             let live = sample.iter().filter(|entry| fills.live(entry.expected).is_some());
             let rejects =
                 |entry: &&Entry| rule.rejects(&Entry { actual: Value::Int(0), ..**entry });
-            let allowed = rule.parts.allow * sample.len() as f64;
+            let allowed = (rule.parts.allow + 0.25) * live.clone().count() as f64;
             // Where zeros are the right answer, nothing is wrong with their passing.
             live.clone().next().is_none() || live.filter(rejects).count() as f64 > allowed
         }

@@ -41,23 +41,48 @@ impl Reduction {
     }
 
     fn nature(&self, line: &[Entry], rtol: f64) -> Nature {
-        let (mut signs, mut directions) = ([0_u32; 2], [0_u32; 2]);
-        for &Entry { actual, expected, .. } in line {
-            let Some(e) = self.fills.live(expected).filter(|_| self.counts(actual, expected))
-            else {
-                continue;
-            };
-            signs[usize::from(e < 0.0)] += 1;
-            if actual.distance(expected).real() > rtol * e.abs() {
-                directions[usize::from((actual.minus(expected) < 0.0) == (e < 0.0))] += 1;
+        let [mut signs, mut of_errors, mut directions] = [[0_u32; 2]; 3];
+        for &Entry { actual, expected, .. } in
+            line.iter().filter(|x| self.counts(x.actual, x.expected))
+        {
+            let (e, error) = (expected.real(), actual.minus(expected));
+            signs[usize::from(e < 0.0)] += u32::from(e != 0.0);
+            of_errors[usize::from(error < 0.0)] += u32::from(error != 0.0);
+            if self
+                .fills
+                .live(expected)
+                .is_some_and(|e| actual.distance(expected).real() > rtol * e.abs())
+            {
+                directions[usize::from((error < 0.0) == (e < 0.0))] += 1;
             }
         }
+        // Sums that cancel exactly leave their signs in the errors alone.
+        let signs = if signs == [0; 2] { of_errors } else { signs };
         let (votes, lead) = (directions[0] + directions[1], directions[0].abs_diff(directions[1]));
         Nature {
-            has_both_signs: 8 * signs[0].min(signs[1]) >= signs[0] + signs[1],
+            has_both_signs: 8 * signs[0].min(signs[1]) >= (signs[0] + signs[1]).max(1),
             // Nine in ten agree, and that is 4.5 standard deviations from chance.
             errors_follow_values: 5 * lead >= 4 * votes && lead * lead > 20 * votes,
         }
+    }
+
+    /// For each of some lines, the part of its RMS error that lies at these places.
+    pub(crate) fn errors_at(&self, lines: &[LineRms], places: &[usize], pair: &Pair) -> Vec<f64> {
+        let mut errors = Vec::new();
+        for batch in
+            lines.chunks(BATCH).take_while(|_| !places.is_empty() && pair.hardware.go_on().is_ok())
+        {
+            let indices = batch
+                .iter()
+                .flat_map(|line| places.iter().map(|&place| self.lines.index(line.number, place)));
+            let entries = pair.gather(&Vec::from_iter(indices));
+            let error = |(line, own): (&LineRms, &[Entry])| {
+                self.plain_rms(|| own.iter().copied(), line.compared)[0]
+            };
+            errors.extend(batch.iter().zip(entries.chunks(places.len())).map(error));
+        }
+        errors.resize(lines.len(), 0.0);
+        errors
     }
 
     /// The median RMS of expected over a few lines.

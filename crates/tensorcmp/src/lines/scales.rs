@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::large::LargeLines;
 use crate::{
-    backend::{LineScaling, Lines},
+    backend::{Direction, LineScaling, Lines},
     scan::{Block, Pair, Working},
     simd::BitSet,
 };
@@ -54,6 +54,35 @@ impl LineScales {
             .iter()
             .map(|&k| of_rows.factor(rows.row_of(k)) * of_columns.factor(k % width))
             .collect()
+    }
+
+    /// The places at which large lines cross each of `lines`, if there are few enough for one of them
+    /// to dominate a line's error.
+    pub(crate) fn crossings(&self, lines: &Lines, pair: &Pair) -> Vec<usize> {
+        const MOST_CROSSINGS: usize = 64;
+        let (rows, Some(columns)) = (&self.scaling.rows, &self.scaling.columns) else {
+            return Vec::new();
+        };
+        let (width, mut places) = (columns.count, Vec::new());
+        if lines.direction == Direction::Columns {
+            let sampled = lines.sampled().sorted();
+            let mut numbers: Vec<_> = sampled.iter().map(|row| rows.row_of(row * width)).collect();
+            numbers.dedup();
+            let large = self.scaling.large(rows, &numbers, pair);
+            places.extend(
+                sampled.into_iter().filter(|row| large.factor(rows.row_of(row * width)) > 1.0),
+            );
+        } else {
+            let is_large = |column: usize| {
+                self.strip(columns, column / STRIP_WIDTH, pair).factor(column) > 1.0
+            };
+            places.extend((0..lines.sampled().len).filter(|place| is_large(place % width)));
+        }
+        let most = match lines.direction {
+            Direction::Rows => (lines.sampled().len / 4).min(MOST_CROSSINGS),
+            Direction::Columns => lines.sampled().count / 4,
+        };
+        if places.len() <= most { places } else { Vec::new() }
     }
 
     /// Takes out of `suspects` those in a large line that `passes`, given its place and its factor.

@@ -24,7 +24,9 @@ pub(super) fn trace<'a>(tensors: impl Iterator<Item = &'a mut TensorReport>) -> 
         let enters = match first_failure {
             _ if tensor.is_put_down_to_rounding() => false,
             Some(_) if first_entry.is_some() => error > JUMP * largest,
-            Some(_) => error > GROWTH * largest.max(previous[0]) || follows_rounding && is_faulty(tensor),
+            Some(_) => {
+                error > GROWTH * largest.max(previous[0]) || follows_rounding && is_faulty(tensor)
+            }
             None if tensor.criteria.iter().any(|c| c.traits.allows_for_build_up && !c.passed) => {
                 true
             }
@@ -41,7 +43,15 @@ pub(super) fn trace<'a>(tensors: impl Iterator<Item = &'a mut TensorReport>) -> 
 
 /// Whether its cause is one that no build-up of rounding can look like.
 fn is_faulty(tensor: &TensorReport) -> bool {
-    let codes = ["unwritten", "non_finite", "transposed", "shifted", "permuted", "reinterpreted", "periodic"];
+    let codes = [
+        "unwritten",
+        "non_finite",
+        "transposed",
+        "shifted",
+        "permuted",
+        "reinterpreted",
+        "periodic",
+    ];
     tensor.findings.first().is_some_and(|first| codes.contains(&first.code))
 }
 

@@ -129,7 +129,8 @@ impl<'a> Plan<'a> {
         const MOST_ROUNDS: usize = 4;
         let pairings = &self.pairings.selected;
         let trace = |all: &mut [Reported]| {
-            let recorded = all.iter_mut().zip(pairings).filter(|(_, pairing)| pairing.is_recorded());
+            let recorded =
+                all.iter_mut().zip(pairings).filter(|(_, pairing)| pairing.is_recorded());
             divergence::trace(recorded.map(|(own, _)| &mut own.report))
         };
         let mut first_divergence = trace(&mut all);
@@ -139,15 +140,21 @@ impl<'a> Plan<'a> {
             _ => diagnosis::choose(tensors),
         };
         let sizes = picture::allot(tensors, self.options.detail.most_pictures());
-        let look = |place: usize, diagnoses, picture| Look { diagnoses, is_recorded: pairings[place].is_recorded(), picture };
-        let failed = |(place, (picture, own))| (place, look(place, chosen.contains(&place), picture), own);
+        let look = |place: usize, diagnoses, picture| Look {
+            diagnoses,
+            is_recorded: pairings[place].is_recorded(),
+            picture,
+        };
+        let failed =
+            |(place, (picture, own))| (place, look(place, chosen.contains(&place), picture), own);
         let looks = sizes.into_iter().zip(&mut all).enumerate().map(failed);
         look_closer(
             looks.filter(|(_, look, _)| look.diagnoses || look.picture.is_some()).collect(),
         )?;
         for _ in (0..MOST_ROUNDS).take_while(|_| self.options.detail > Detail::Metrics) {
             first_divergence = trace(&mut all);
-            let place = all.iter().position(|own| Some(&own.report.name) == first_divergence.as_ref());
+            let place =
+                all.iter().position(|own| Some(&own.report.name) == first_divergence.as_ref());
             let Some(place) = place.filter(|place| !chosen.contains(place)) else { break };
             chosen.push(place);
             undiagnosed -= 1;
@@ -355,11 +362,16 @@ fn unreadable<'a>(pairing: &Pairing<'a>) -> Option<&'a Error> {
 fn blank(pairing: &Pairing) -> TensorReport {
     let [actual, expected] = pairing.views();
     let [actual_format, expected_format] = formats(pairing);
-    TensorReport { actual_format, expected_format, ..TensorReport::new(&pairing.name, actual, expected) }
+    TensorReport {
+        actual_format,
+        expected_format,
+        ..TensorReport::new(&pairing.name, actual, expected)
+    }
 }
 
 fn formats(pairing: &Pairing) -> [Option<String>; 2] {
-    [pairing.actual, pairing.expected].map(|member| Some(member?.quantised.as_ref()?.format.clone()))
+    [pairing.actual, pairing.expected]
+        .map(|member| Some(member?.quantised.as_ref()?.format.clone()))
 }
 
 fn len(pairing: &Pairing) -> usize {

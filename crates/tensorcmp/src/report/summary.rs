@@ -66,7 +66,8 @@ impl Page {
                 Divergence::Enters => "enters",
                 Divergence::Inherited => "inherited",
             });
-            let cause = tensor.findings.first().map(|finding| format!("{}: ", finding.code));
+            let cause = tensor.findings.first().filter(|finding| finding.code != "unexplained");
+            let cause = cause.map(|finding| format!("{}: ", finding.code));
             let line = cause.unwrap_or_default() + &one_line(tensor);
             table.row([&tensor.name[..]].into_iter().chain(origin).chain([&line[..]]));
         }

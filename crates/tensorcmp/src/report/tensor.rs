@@ -136,7 +136,8 @@ impl TensorReport {
 
     /// Whether diagnosis has found a fault, and knows what it is.
     pub(crate) fn has_cause(&self) -> bool {
-        !self.is_put_down_to_rounding() && self.findings.first().is_some_and(|first| first.code != "unexplained")
+        !self.is_put_down_to_rounding()
+            && self.findings.first().is_some_and(|first| first.code != "unexplained")
     }
 
     /// Only then is there anything to draw.

@@ -170,8 +170,14 @@ pub(super) fn title(tensor: &TensorReport) -> String {
 }
 
 pub(super) fn types(tensor: &TensorReport) -> String {
-    let sides = [(&tensor.actual_format, tensor.actual_dtype), (&tensor.expected_format, tensor.expected_dtype)];
-    let mut dtypes: Vec<_> = sides.iter().filter_map(|(format, dtype)| format.as_deref().or(dtype.map(DType::name))).collect();
+    let sides = [
+        (&tensor.actual_format, tensor.actual_dtype),
+        (&tensor.expected_format, tensor.expected_dtype),
+    ];
+    let mut dtypes: Vec<_> = sides
+        .iter()
+        .filter_map(|(format, dtype)| format.as_deref().or(dtype.map(DType::name)))
+        .collect();
     dtypes.dedup();
     dtypes.join(" against ")
 }

@@ -22,7 +22,7 @@ fn the_assertion_borrows_whatever_it_is_given() {
 }
 
 #[test]
-#[should_panic(expected = "`output` is not close to `[1.0, 2.0]`\nFAIL f64 [2]\n  rule      auto:")]
+#[should_panic(expected = "`output` is not close to `[1.0, 2.0]`\nFAIL f64 [2]\n  finding   ")]
 fn the_assertion_shows_the_report() {
     let output = [1.0, 2.5];
     assert_close!(output, [1.0, 2.0]);

@@ -1,4 +1,4 @@
-//! The numbers that `auto` chooses, and its test of rows.
+//! The numbers that `auto` chooses, and its tests of elements and rows.
 
 use tensorcmp::{DType, Field, TensorReport};
 
@@ -249,8 +249,10 @@ fn a_large_row_has_its_own_scale() {
     assert!(!tensorcmp::isclose(&actual, &expected, "auto").unwrap().contains(&false));
 
     let spec = &first.criteria[0].spec;
-    assert!(spec.contains(",per_row=true") && passes(&actual, &expected, spec));
-    for strict in [&spec.replace(",per_row=true", ""), "auto:per_row=false"] {
+    assert!(spec.ends_with(",adaptive=true") && passes(&actual, &expected, spec));
+    // This is the text that release 0.1.0 printed here.
+    assert!(passes(&actual, &expected, &spec.replace("adaptive", "per_row")));
+    for strict in [&spec.replace(",adaptive=true", ""), "auto:per_row=false"] {
         assert!(report(&actual, &expected, strict).mismatches > Some(0), "{strict}");
     }
 }

@@ -93,22 +93,99 @@ fn one_channel_that_makes_most_of_the_error_raises_no_alarm() {
 }
 
 #[test]
-fn an_exact_baseline_admits_rounding_noise_and_no_more() {
+fn a_rounded_baseline_admits_rounding_and_no_more() {
     let exact = normals(LEN, 1);
     let e = matrix(DType::F64, &exact);
     for (dtype, fault) in
-        [(DType::F32, 2e-6), (DType::F16, 2e-3), (DType::Bf16, 0.01), (DType::F8E4M3Fn, 0.1)]
+        [(DType::F32, 2e-6), (DType::F16, 5e-4), (DType::Bf16, 0.004), (DType::F8E4M3Fn, 0.06)]
     {
-        assert!(judged("baseline", [&matrix(dtype, &exact), &e, &e]).passed, "{dtype}");
-        assert!(!judged("baseline:floor=0", [&matrix(dtype, &exact), &e, &e]).passed);
+        let cast = matrix(dtype, &exact);
+        assert!(judged("baseline:factor=1", [&cast, &e, &cast]).passed, "{dtype}");
+        // Against a reference that is rounded too, only the floor is left.
+        let neighbours = matrix(dtype, &run(&exact, fault / 16.0, 5));
+        assert!(judged("baseline", [&neighbours, &cast, &cast]).passed, "{dtype}");
+        assert!(!judged("baseline:floor=0", [&neighbours, &cast, &cast]).passed);
         let scaled: Vec<_> = exact.iter().map(|x| x * (1.0 + fault)).collect();
-        assert!(!judged("baseline", [&matrix(dtype, &scaled), &e, &e]).passed, "{dtype}");
+        assert!(!judged("baseline", [&matrix(dtype, &scaled), &e, &cast]).passed, "{dtype}");
+        assert!(!judged("baseline", [&cast, &e, &e]).passed, "{dtype} beside a finer baseline");
     }
     let empty = matrix(DType::F32, &[]);
     assert!(judged("baseline", [&empty; 3]).passed);
     let [zeros, ones] = [0.0, 1.0].map(|x| matrix(DType::I32, &[x; ROW]));
     assert!(judged("baseline", [&zeros; 3]).passed);
     assert!(!judged("baseline", [&ones, &zeros, &zeros]).passed);
+}
+
+#[test]
+fn the_floor_follows_the_factor() {
+    let exact = normals(LEN, 1);
+    let [e, b] = [DType::F64, DType::Bf16].map(|dtype| matrix(dtype, &exact));
+    let a = matrix(DType::Bf16, &run(&exact, 0.002, 2));
+    assert!(judged("baseline", [&a, &e, &b]).passed);
+    assert!(!judged("baseline:factor=1.3", [&a, &e, &b]).passed);
+    assert!(judged("baseline:factor=1.3,floor=0.0078125", [&a, &e, &b]).passed);
+}
+
+#[test]
+fn one_element_or_column_fails_although_its_rows_hardly_notice() {
+    const WIDTH: usize = 8192;
+    let mut exact = normals(40 * WIDTH, 1);
+    exact.iter_mut().skip(9).step_by(WIDTH).for_each(|x| *x *= 1e-5);
+    let wide = |values: &[f64]| matrix_of(values, WIDTH);
+    let noisy = |seed| Vec::from_iter(run(&exact, 0.01, seed));
+    let (e, b) = (wide(&exact), wide(&noisy(2)));
+    assert!(judged("baseline", [&wide(&noisy(3)), &e, &b]).passed);
+    let (mut element, mut column) = (noisy(3), noisy(3));
+    element[5 * WIDTH + 77] += 1.0;
+    column.iter_mut().skip(9).step_by(WIDTH).for_each(|x| *x = 0.0);
+    for (actual, key) in [(element, "rows_with_failed_elements"), (column, "failed_columns")] {
+        let report = judged("baseline", [&wide(&actual), &e, &b]);
+        assert_eq!([key, "failed_rows"].map(|key| figure(&report, key)), [1.0, 0.0]);
+        assert!(!report.passed);
+    }
+}
+
+fn matrix_of(values: &[f64], width: usize) -> Tensor {
+    Tensor::from_values(DType::F32, values.iter().copied()).reshaped(&[values.len() / width, width])
+}
+
+#[test]
+fn a_huge_element_hides_no_error_in_the_rest() {
+    let mut exact = normals(4096, 1);
+    exact[3] = 30_011.0;
+    let scaled = exact.iter().map(|&x| if x > 100.0 { x } else { 1.02 * x });
+    let [a, b] =
+        [Vec::from_iter(scaled), exact.clone()].map(|x| Tensor::from_values(DType::Bf16, x));
+    let report = judged("baseline", [&a, &Tensor::from_values(DType::F64, exact), &b]);
+    assert!(
+        !report.passed && figure(&report, "ratio") < 1.1 && figure(&report, "median_ratio") > 5.0
+    );
+}
+
+#[test]
+fn a_baseline_that_is_wrong_excuses_nothing() {
+    let exact = normals(LEN, 1);
+    let e = matrix(DType::F32, &exact);
+    let far_off = matrix(DType::F32, &run(&exact, 0.5, 2));
+    assert!(!judged("baseline", [&far_off, &e, &far_off]).passed);
+    let mut shared = run(&exact, 0.01, 2);
+    shared[..ROW].fill(0.0);
+    let shared = matrix(DType::F32, &shared);
+    assert_eq!(figure(&judged("baseline", [&shared, &e, &shared]), "failed_rows"), 1.0);
+}
+
+#[test]
+fn luck_excuses_one_row_but_not_all_and_not_a_lost_one() {
+    let exact = normals(LEN, 1);
+    let [e, b] = [&exact, &run(&exact, 0.02, 2)].map(|values| matrix(DType::F32, values));
+    let mut unlucky = run(&exact, 0.02, 3);
+    unlucky[..ROW].copy_from_slice(&run(&exact[..ROW], 0.2, 4));
+    let passes =
+        |criterion, values: &[f64]| judged(criterion, [&matrix(DType::F32, values), &e, &b]).passed;
+    assert!(!passes("baseline", &unlucky) && passes("baseline:luck=8", &unlucky));
+    assert!(!passes("baseline:luck=8", &run(&exact, 0.06, 3)));
+    unlucky[..ROW].fill(0.0);
+    assert!(!passes("baseline:luck=100", &unlucky));
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! The library through its public interface. One binary, as linking is slow.
 
+mod adaptive;
 mod api;
 mod assertion;
 mod auto;

@@ -120,6 +120,9 @@ fn the_text_of_a_failure() {
     let report = under("allclose:rtol=0.01").compare(actual, expected).unwrap();
     let text = "\
 FAIL f32 against f64 [2, 2]
+  finding   unexplained: no known cause fits: the sampled errors lean to neither side by more than
+              chance; the worst is 3 at [1, 0]; rel_l2 is 0.56, which is 22,000,000 times one
+              rounding to f32
   rule      allclose:rtol=0.01,atol=0
             |a - e| <= atol + rtol |e| with both finite, or a = e
   failed    2 of 4 elements (50%)
@@ -128,9 +131,10 @@ FAIL f32 against f64 [2, 2]
             [1, 1]  4.5     4         0.5
   metrics   max_abs_error 3       max_rel_error 1    max_ulp 1077936128
             mean_abs_error 0.875  rms_error 1.52     rel_l2 0.555
-            cosine 0.8356733      pearson 0.5682473  snr_db 5.11
-  passes at allclose:rtol=0.01,atol=3
-            allclose:rtol=1,atol=0";
+            cosine 0.8356733      pearson 0.5682473  snr_db 5.11";
+    // Zeros would all but pass with these, so the text does not offer them.
+    let tightest = ["allclose:rtol=0.01,atol=3", "allclose:rtol=1,atol=0"];
+    assert_eq!(report.tensors[0].criteria[0].tightest, tightest);
     assert_eq!(report.to_string(), text);
     assert!(report.to_ansi().starts_with("\x1b[1m\x1b[31mFAIL"));
 }

@@ -72,6 +72,15 @@ functions! {
     Comparison::allclose_named(this: &Comparison, a: &NamedTensors, e: &NamedTensors) -> Result<bool>;
     Comparison::inspect(this: &Comparison, tensors: &NamedTensors) -> Result<Inspection>;
 
+    Comparison::allow(this: Comparison, share: f64) -> Comparison;
+    Comparison::precision(this: Comparison, dtype: DType) -> Comparison;
+    Comparison::where_named(this: Comparison, name: &str) -> Comparison;
+    Comparison::compare_operands(this: &Comparison, operands: Operands<&dyn AsTensor>) -> Result<Report>;
+    Comparison::allclose_operands(this: &Comparison, operands: Operands<&NamedTensors>) -> Result<bool>;
+    Comparison::isclose_operands(this: &Comparison, operands: Operands<&dyn AsTensor>) -> Result<Vec<bool>>;
+    Operands::new(a: &'a dyn AsTensor, e: &'a dyn AsTensor) -> Operands<&'a dyn AsTensor>;
+    Operands::with(this: Operands<&'a dyn AsTensor>, role: Role, x: &'a dyn AsTensor) -> Operands<&'a dyn AsTensor>;
+
     Criterion::all() -> impl Iterator<Item = Criterion>;
     Criterion::name(this: &Criterion) -> &'static str;
     Criterion::rule(this: &Criterion) -> String;
@@ -139,6 +148,9 @@ const _: (&str, usize, usize) = (DType::F32.name(), DType::F32.bits(), DType::F3
 const _: fn(Result<()>) -> std::result::Result<(), Error> = |result| result;
 
 fields! {
+    TensorReport { compared: Option<u64>, actual_format: Option<String>, expected_format: Option<String> }
+    CriterionReport { margin: Option<f64> }
+    Report { differing_inputs: Vec<String> }
     Report {
         verdict: Verdict, error: Option<Error>, first_divergence: Option<String>, summary: Summary,
         suggestions: Vec<Suggestion>, not_compared: Vec<NotCompared>, tensors: Vec<TensorReport>
@@ -182,6 +194,7 @@ fields! {
 }
 
 variants! {
+    Role { Where, Atol, Before, Baseline }
     Detail { Metrics, Findings, Map, Full }
     Value { Int(i128), Real(f64), Complex(f64, f64) }
     Field { Null, Bool(bool), Number(Value), Text(String), List(Vec<Field>), Record(Fields) }
@@ -274,6 +287,8 @@ macro_rules! criteria {
 fn criteria_keep_their_parameters_and_defaults() {
     criteria! {
         Auto { rtol: f64, scale: f64, per_row: bool, equal_nan: bool = "false" }
+        Auto { allow: f64, precision: DType, adaptive: bool }
+        Baseline { precision: DType, luck: f64 }
         Allclose { rtol: f64 = "0", atol: f64 = "0", equal_nan: bool = "false" }
         Exact { equal_nan: bool = "false", bits: bool = "false" }
         Ulp { max: u64 = "0", equal_nan: bool = "false" }

@@ -5,7 +5,8 @@ use std::cell::LazyCell;
 use crate::{
     backend::{LineLimit, Reduction},
     criteria::parts::share,
-    lines::{LineRms, Nature},
+    dtype::hypot,
+    lines::{LineRms, LineScales, Nature},
     scan::Pair,
 };
 
@@ -15,6 +16,7 @@ pub(super) struct LineTest<'a> {
     pub scale: f64,
     /// Whether a small line's nature may change its bound.
     pub is_adaptive: bool,
+    pub scales: Option<&'a LineScales>,
     pub pair: &'a Pair<'a>,
 }
 
@@ -30,63 +32,91 @@ pub(super) struct Judged {
 }
 
 impl Judged {
-    /// `tiny` is the part of the bound that does not grow with `rtol`.
-    pub(super) fn add(&mut self, line: LineRms, bound: f64, tiny: f64) {
+    /// `usual` is the bound that the line would have with no closer look.
+    pub(super) fn add(&mut self, line: LineRms, bound: f64, usual: f64, limit: &LineLimit) {
         self.margin = self.margin.max(share(line.error, bound));
         if line.error > bound {
             self.failed += 1;
             self.first_failed =
                 self.first_failed.into_iter().chain([line]).min_by_key(|own| own.number);
-            let excess = (line.error * (1.0 + LineLimit::UNCERTAINTY) - tiny) / (bound - tiny);
+            let excess =
+                (line.error * (1.0 + LineLimit::UNCERTAINTY) - limit.tiny) / (usual - limit.tiny);
             self.excess = self.excess.max(excess);
         }
     }
 }
 
+/// A line whose error is more than this many times a typical line's bound gets no closer look.
+const HOPELESS: f64 = 8.0;
+
 impl LineTest<'_> {
     pub(super) fn judge(&self, lines: impl IntoIterator<Item = LineRms>) -> Judged {
         let Self { reduction, limit, pair, .. } = self;
         let typical = LazyCell::new(|| reduction.typical_size(pair).max(self.scale));
-        let bound = |line: &LineRms, nature: Nature| {
-            let usual = reduction.bound(limit, line.size);
-            match nature {
-                Nature { errors_follow_values: true, .. } => {
-                    usual.min(line.size / 2.0 + limit.negligible)
-                }
-                Nature { has_both_signs: true, .. } => {
-                    usual.max(limit.rtol * *typical + limit.tiny)
-                }
-                _ => usual,
-            }
-        };
-        let nearly = |line: &LineRms| line.error * (1.0 + LineLimit::UNCERTAINTY);
-        let cancelled = Nature { has_both_signs: true, errors_follow_values: false };
-        let depends_on_nature = |line: &LineRms| match nearly(line) > bound(line, Nature::default())
-        {
-            true if line.error <= bound(line, cancelled) * (1.0 + LineLimit::UNCERTAINTY) => true,
-            true => false,
-            false => line.may_be_lost(limit.negligible),
-        };
         let (mut judged, mut open) = (Judged::default(), Vec::new());
-        let mut settle = |mut line: LineRms, nature| {
-            if (line.error - bound(&line, nature)).abs() < LineLimit::UNCERTAINTY * line.error {
-                line = reduction.summed_again(line, pair);
-            }
-            judged.add(line, bound(&line, nature), limit.tiny);
-            // No tolerance is a remedy for a line that is lost.
-            if nature.errors_follow_values && line.may_be_lost(limit.negligible) {
-                judged.excess = f64::INFINITY;
-            }
-        };
         for line in lines {
-            match self.is_adaptive && depends_on_nature(&line) {
+            let bound = reduction.bound(limit, line.size);
+            let needs_a_look = match line.error * (1.0 + LineLimit::UNCERTAINTY) > bound {
+                true if self.is_adaptive => {
+                    line.error <= HOPELESS * bound.max(limit.rtol * *typical)
+                }
+                true => false,
+                false => line.may_be_lost(limit.negligible),
+            };
+            match needs_a_look {
                 true => open.push(line),
-                false => settle(line, Nature::default()),
+                false => self.settle(&mut judged, line, Nature::default(), 0.0, 0.0),
             }
         }
-        let numbers: Vec<_> = open.iter().map(|line| line.number).collect();
-        let natures = reduction.natures(&numbers, limit.rtol, pair);
-        open.into_iter().zip(natures).for_each(|(line, nature)| settle(line, nature));
+        if open.is_empty() {
+            return judged;
+        }
+        let crossings =
+            self.scales.map(|own| own.crossings(&reduction.lines, pair)).unwrap_or_default();
+        let in_large_lines = reduction.errors_at(&open, &crossings, pair);
+        // Nature matters to the small lines alone.
+        let is_small = |line: &LineRms| 1.99 * line.size < *typical;
+        let small =
+            Vec::from_iter(open.iter().filter(|line| is_small(line)).map(|line| line.number));
+        let mut natures = reduction.natures(&small, limit.rtol, pair).into_iter();
+        for (line, excused) in open.into_iter().zip(in_large_lines) {
+            let nature = is_small(&line).then(|| natures.next()).flatten().unwrap_or_default();
+            self.settle(&mut judged, line, nature, excused, *typical);
+        }
         judged
+    }
+
+    /// `excused` is the part of its error that lies in large lines, which have their own tests.
+    /// `typical` is the size of a typical line.
+    fn settle(
+        &self,
+        judged: &mut Judged,
+        mut line: LineRms,
+        nature: Nature,
+        excused: f64,
+        typical: f64,
+    ) {
+        let Self { reduction, limit, pair, .. } = self;
+        let bound = |line: &LineRms| {
+            let usual = reduction.bound(limit, line.size);
+            let own = match nature {
+                _ if 2.0 * line.size >= typical => usual,
+                Nature { errors_follow_values: true, .. } => {
+                    return usual.min(line.size / 2.0 + limit.negligible);
+                }
+                Nature { has_both_signs: true, .. } => usual.max(limit.rtol * typical + limit.tiny),
+                _ => usual,
+            };
+            if excused > 0.0 { hypot(own, excused) } else { own }
+        };
+        let is_near = |x: f64, y: f64| (x - y).abs() < LineLimit::UNCERTAINTY * x;
+        if is_near(line.error, bound(&line)) || is_near(typical, 2.0 * line.size) {
+            line = reduction.summed_again(line, pair);
+        }
+        judged.add(line, bound(&line), reduction.bound(limit, line.size), limit);
+        // No tolerance is a remedy for a line that is lost.
+        if nature.errors_follow_values && line.may_be_lost(limit.negligible) {
+            judged.excess = f64::INFINITY;
+        }
     }
 }

@@ -79,8 +79,12 @@ impl Bind for Auto {
         let rtol = *self.rtol.get_or_insert(usual);
         let tiny = if usual > 0.0 { subnormal_error(dtypes) } else { 0.0 };
         let plain = |atol| Allclose::new().rtol(rtol).atol(atol).equal_nan(self.equal_nan);
-        let traits =
-            Traits { precision: self.precision, demands_change: true, allows_for_rounding: rtol >= usual, ..Traits::default() };
+        let traits = Traits {
+            precision: self.precision,
+            demands_change: true,
+            allows_for_rounding: rtol >= usual,
+            ..Traits::default()
+        };
         // With no relative tolerance, the rule for elements implies all the rest.
         if rtol == 0.0 {
             let elements = AutoRule { plain: plain(tiny), scales: None };
@@ -92,7 +96,7 @@ impl Bind for Auto {
         self.measured = Some(Measured { profile, scales: scales.clone() });
         profile.residue *= (rtol / usual).min(1.0);
         let atol = (rtol * profile.scale).max(profile.residue).clamp(tiny, f64::MAX);
-        let elements = AutoRule { plain: plain(atol), scales };
+        let elements = AutoRule { plain: plain(atol), scales: scales.clone() };
         (self.scale, self.adaptive) =
             (Some(profile.scale), self.adaptive.or(is_adaptive.then_some(true)));
 
@@ -109,7 +113,8 @@ impl Bind for Auto {
             excused_beyond: (self.allow > Some(0.0)).then(|| Tolerance::plain(rtol, atol)),
             ..Reduction::judging(pair, profile.scale, profile.fills, limit)
         };
-        let sums = SumsRule { reduction, limit, rtol, dtypes, profile, is_halved, is_adaptive };
+        let sums =
+            SumsRule { reduction, limit, rtol, dtypes, profile, scales, is_halved, is_adaptive };
         Parts {
             lines: Some(Box::new(sums)),
             traits,

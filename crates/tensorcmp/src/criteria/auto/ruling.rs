@@ -1,5 +1,7 @@
 //! The tests of many elements together: rows, columns and bias.
 
+use std::sync::Arc;
+
 use super::lines::{Judged, LineTest};
 use crate::{
     DType, Fields, Role,
@@ -11,7 +13,7 @@ use crate::{
         profile::Profile,
         sampled::ErrorSample,
     },
-    lines::{Doubted, LineRms, RowTotals},
+    lines::{Doubted, LineRms, LineScales, RowTotals},
     report::{Brief, Count},
     scan::Pair,
 };
@@ -27,6 +29,7 @@ pub(super) struct SumsRule {
     /// Those whose rounding is allowed for.
     pub dtypes: [DType; 2],
     pub profile: Profile,
+    pub scales: Option<Arc<LineScales>>,
     /// Whether a row gets half of `rtol`, and not a quarter.
     pub is_halved: bool,
     pub is_adaptive: bool,
@@ -56,7 +59,7 @@ impl LineRule for SumsRule {
         let of_columns = columns.filter(|_| self.is_adaptive).map(judge).unwrap_or_default();
         ruling.fails = rows.failed + of_columns.failed > 0;
         if is_report {
-            self.describe_rows(&rows, pair, &mut ruling);
+            self.describe_rows(&rows, evidence, &mut ruling);
             if rows.failed > 0 && evidence.rejected == 0 {
                 describe_worst_column(&all, &mut ruling);
             }
@@ -93,12 +96,18 @@ impl LineRule for SumsRule {
 }
 
 impl SumsRule {
-    fn test<'a>(&self, reduction: Reduction, limit: LineLimit, pair: &'a Pair<'a>) -> LineTest<'a> {
+    fn test<'a>(
+        &'a self,
+        reduction: Reduction,
+        limit: LineLimit,
+        pair: &'a Pair<'a>,
+    ) -> LineTest<'a> {
         LineTest {
             reduction,
             limit,
             scale: self.profile.scale,
             is_adaptive: self.is_adaptive,
+            scales: self.scales.as_deref(),
             pair,
         }
     }
@@ -112,7 +121,8 @@ impl SumsRule {
         let first_failed = judged.first_failed;
         let worst = dropped.worst.map(|(_, row)| row);
         for row in pooled.into_iter().chain(worst) {
-            judged.add(row, self.reduction.bound(&self.limit, row.size), self.limit.tiny);
+            let bound = self.reduction.bound(&self.limit, row.size);
+            judged.add(row, bound, bound, &self.limit);
         }
         judged.failed += dropped.count.saturating_sub(1);
         Judged {
@@ -156,8 +166,8 @@ impl SumsRule {
         used
     }
 
-    fn describe_rows(&self, judged: &Judged, pair: &Pair, ruling: &mut Ruling) {
-        let rows = &self.reduction.lines;
+    fn describe_rows(&self, judged: &Judged, evidence: &Evidence, ruling: &mut Ruling) {
+        let (rows, pair) = (&self.reduction.lines, evidence.pair);
         let first = judged.first_failed.map(|row| rows.row(row.number));
         ruling.figures.set("rows", rows.count);
         ruling.figures.set("failed_rows", judged.failed);
@@ -179,7 +189,7 @@ impl SumsRule {
             Count(first.len() as u64),
             pair.unravel(first.start)
         ));
-        ruling.notes.push(sizes_of("row", &row));
+        ruling.notes.extend((evidence.rejected == 0).then(|| sizes_of("row", &row)));
         ruling.focus = rows.indices_to_show(row.number);
     }
 }

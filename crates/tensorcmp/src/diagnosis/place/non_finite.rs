@@ -56,7 +56,9 @@ pub(crate) fn find(sample: &Sample, counts: &NonFinite) -> Cause {
                 ": {other} has a finite mask there, so the two only spell their masks differently"
             )
         }
-        _ if all(|own, other| own == -other) => format!(": {other} is infinite there too, with the other sign"),
+        _ if all(|own, other| own == -other) => {
+            format!(": {other} is infinite there too, with the other sign")
+        }
         Some(overflow) => format!(": {overflow}"),
         None if kind == "-Inf" => format!(": {side} masks what {other} does not, or takes log 0"),
         None if all(|_, other| other == f64::NEG_INFINITY) => {

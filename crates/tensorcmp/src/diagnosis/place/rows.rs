@@ -14,26 +14,41 @@ pub(crate) fn one_per_row(sample: &Sample, report: &TensorReport) -> Option<Caus
     let (row_len, limit) = (*input.shape.last()?, sample.threshold());
     let row_count = input.len / row_len;
     let is_wrong = |point: &&Point| point.error.abs() > limit;
-    let is_sparse = sample.points.iter().filter(is_wrong).count() * row_len <= 8 * sample.points.len() + 16 * row_len;
+    let is_sparse = sample.points.iter().filter(is_wrong).count() * row_len
+        <= 8 * sample.points.len() + 16 * row_len;
     let is_few = report.mismatches.is_none_or(|count| (3..=2 * row_count as u64).contains(&count));
-    (row_len >= 8 && 3 * row_len <= MOST_READ && is_sparse && is_few && sample.largest_error() > limit).then_some(())?;
+    (row_len >= 8
+        && 3 * row_len <= MOST_READ
+        && is_sparse
+        && is_few
+        && sample.largest_error() > limit)
+        .then_some(())?;
     let rows = spread(row_count, (MOST_READ / row_len).min(16), 0);
     let (mut columns, mut most, mut are_largest) = (Vec::new(), 0, true);
+    let (mut diagonals, height) = (Vec::new(), input.shape[input.rank().max(2) - 2]);
     let indices: Vec<_> = rows.iter().flat_map(|row| row * row_len..(row + 1) * row_len).collect();
     let whole = Sample::of(input, vec![indices.len()], &indices, &input.expected(&indices));
     for row in whole.points.chunks(row_len) {
         let worst = row.iter().map(|point| point.error.abs()).fold(limit, f64::max);
-        let wrong: Vec<_> = row.iter().filter(is_wrong).filter(|point| 8.0 * point.error.abs() > worst).collect();
-        most = most.max(wrong.len());
+        let wrong: Vec<_> =
+            row.iter().filter(is_wrong).filter(|point| 8.0 * point.error.abs() > worst).collect();
+        // Where little is live, that little may well be all wrong.
+        let is_sparse = row.iter().filter(|point| point.live).count() < 4 * wrong.len();
+        most = most.max(if is_sparse { row_len } else { wrong.len() });
         if let Some(first) = wrong.first() {
             columns.push(first.index % row_len);
-            are_largest &= wrong.iter().any(|own| row.iter().all(|other| other.e.abs() <= own.e.abs() || other.e < own.e && own.e > 0.0));
+            diagonals.push((first.index % row_len).wrapping_sub(first.index / row_len % height));
+            are_largest &= wrong.iter().any(|own| {
+                row.iter()
+                    .all(|other| other.e.abs() <= own.e.abs() || other.e < own.e && own.e > 0.0)
+            });
         }
     }
     let hit = columns.len();
     columns.sort_unstable();
     columns.dedup();
-    (most <= 2 && 2 * hit >= rows.len() && columns.len() >= 3).then_some(())?;
+    diagonals.dedup();
+    (most <= 2 && 2 * hit >= rows.len() && columns.len().min(diagonals.len()) >= 3).then_some(())?;
     let elements = if most == 1 { "one element is" } else { "one or two elements are" };
     let which = if are_largest { ", the row's largest among them" } else { "" };
     let text = format!(
@@ -56,9 +71,11 @@ struct Row {
 
 impl Row {
     fn of(points: &[Point], unit: f64) -> Option<Self> {
-        let live = || points.iter().filter(|point| point.live).map(|p| ((p.a - p.e) / unit, p.e / unit));
+        let live =
+            || points.iter().filter(|point| point.live).map(|p| ((p.a - p.e) / unit, p.e / unit));
         let count = Some(live().count() as f64).filter(|&count| count >= 8.0)?;
-        let mean = |of: fn(f64, f64) -> f64| live().map(|(error, e)| of(error, e)).sum::<f64>() / count;
+        let mean =
+            |of: fn(f64, f64) -> f64| live().map(|(error, e)| of(error, e)).sum::<f64>() / count;
         let (error, size) = (mean(|error, _| error * error).sqrt(), mean(|_, e| e * e).sqrt());
         let has_both_signs = size == 0.0 || mean(|_, e| e.signum()).abs() <= 0.75;
         let may_cancel = has_both_signs && mean(|error, e| error * e).abs() <= 0.97 * error * size;
@@ -72,15 +89,21 @@ pub(crate) fn cancellation(sample: &Sample, report: &TensorReport) -> Option<Cau
     let (input, model, metrics) = (sample.input, sample.model(), report.metrics?);
     (model.dtype.bits() >= 16 && !model.dtype.is_integer() && input.parts == 1).then_some(())?;
     (metrics.rel_l2? <= 1.5 * model.rounding).then_some(())?;
-    let rows: Vec<_> = sample.points.chunks(*sample.dims.last()?).filter_map(|row| Row::of(row, input.scale)).collect();
+    let rows: Vec<_> = sample
+        .points
+        .chunks(*sample.dims.last()?)
+        .filter_map(|row| Row::of(row, input.scale))
+        .collect();
     let large = rows.iter().map(|row| row.size).reduce(f64::max).filter(|_| rows.len() >= 8)?;
     let relative = |row: &Row| row.error / (row.size + 1.0 / 16.0);
     let usual = median(rows.iter().map(relative).collect())?;
-    let odd: Vec<_> = rows.iter().filter(|row| relative(row) > (3.0 * usual).max(1.5 * model.rounding)).collect();
+    let odd: Vec<_> =
+        rows.iter().filter(|row| relative(row) > (3.0 * usual).max(1.5 * model.rounding)).collect();
     let worst = odd.iter().max_by(|x, y| relative(x).total_cmp(&relative(y)))?;
     let is_within = odd.iter().all(|row| row.error <= 4.0 * model.rounding * large)
         && metrics.max_abs_error?.real() <= 2.0 * model.limit * large * input.scale;
-    (is_within && 4 * odd.iter().filter(|row| row.may_cancel).count() >= 3 * odd.len()).then_some(())?;
+    (is_within && 4 * odd.iter().filter(|row| row.may_cancel).count() >= 3 * odd.len())
+        .then_some(())?;
     let mut index = input.pair.unravel(worst.start);
     index.pop();
     let text = format!(

@@ -38,12 +38,19 @@ fn ends(sample: &Sample, axis: usize) -> Option<[f64; 2]> {
         levels.reverse();
     }
     let (low, high) = (levels[0], levels[STRETCHES - 1]);
-    let highest = levels.iter().scan(0.0, |highest: &mut f64, &level| Some(std::mem::replace(highest, highest.max(level))));
+    let highest = levels.iter().scan(0.0, |highest: &mut f64, &level| {
+        Some(std::mem::replace(highest, highest.max(level)))
+    });
     let is_steady = levels.iter().zip(highest).all(|(&level, before)| level >= 0.7 * before);
     // A fault in the last stretch alone is a place, and no trend.
     let is_gradual = levels[STRETCHES - 2] > 1.4 * low;
     let has_points = sample.live().count() >= 32 * STRETCHES;
-    (is_steady && is_gradual && has_points && high > 2.0 * low && high > sample.model().rounding / 2.0).then_some(ends)
+    (is_steady
+        && is_gradual
+        && has_points
+        && high > 2.0 * low
+        && high > sample.model().rounding / 2.0)
+        .then_some(ends)
 }
 
 /// The first index at which the error is above `level`, from ever closer samples.
@@ -56,13 +63,18 @@ fn start(sample: &Sample, axis: usize, level: f64) -> Option<usize> {
     let is_above = |&(_, error): &(usize, f64)| error > level;
     let mut range = 0..profile(sample, axis).into_iter().find(is_above)?.0 + 1;
     while range.len() > 1 {
-        let mut indices: Vec<_> = spread(range.len(), LINES, 0).iter().map(|k| range.start + k).collect();
+        let mut indices: Vec<_> =
+            spread(range.len(), LINES, 0).iter().map(|k| range.start + k).collect();
         indices.push(range.end - 1);
         grid.0[axis] = indices.iter().map(|index| index * input.strides[axis]).collect();
         let lines = profile(&Sample::read(input, &grid), axis);
         let Some(first) = lines.iter().position(is_above) else { break };
         // A fault may skip some indices, so the last few that look right prove little.
-        let from = if range.len() <= LINES { lines[first].0 } else { first.checked_sub(8).map_or(range.start, |k| lines[k].0) };
+        let from = if range.len() <= LINES {
+            lines[first].0
+        } else {
+            first.checked_sub(8).map_or(range.start, |k| lines[k].0)
+        };
         range = from..lines[first].0 + 1;
     }
     Some(range.end - 1)
@@ -75,18 +87,28 @@ pub(crate) fn find(sample: &Sample) -> Option<Cause> {
     let (axis, [first, last]) = trends.max_by(|x, y| steepness(x.1).total_cmp(&steepness(y.1)))?;
     let (noun, suffix) = axis_noun(input, axis);
     let rounding = sample.model().rounding;
-    let level = if first < last && first < rounding { (3.0 * first).min(rounding).min(last) } else { rounding / 2.0 };
+    let level = if first < last && first < rounding {
+        (3.0 * first).min(rounding).min(last)
+    } else {
+        rounding / 2.0
+    };
     let start = start(sample, axis, level);
-    let from = start.map(|index| format!(", and is more than rounding from {noun} {index} on")).unwrap_or_default();
+    let from = start
+        .map(|index| format!(", and is more than rounding from {noun} {index} on"))
+        .unwrap_or_default();
     let (direction, like) = match first < last {
-        true => ("grows", "positions or a running sum are kept in too narrow a type"),
-        false => ("falls", "a mask is off by one, which matters less where more is seen"),
+        true => (
+            "grows",
+            ", as when positions or sums are kept in too narrow a type, or a carry is wrong",
+        ),
+        false if axis + 1 == input.rank() => ("falls", ""),
+        false => ("falls", ", as when a mask is off by one, which matters less where more is seen"),
     };
     let change = match steepness([first, last]) {
         ratio if ratio.is_finite() => format!(", {} times from end to end", figure(ratio, 2)),
         _ => String::new(),
     };
-    let text = format!("the error {direction} along the {noun}s{suffix}{change}{from}, as when {like}");
+    let text = format!("the error {direction} along the {noun}s{suffix}{change}{from}{like}");
     let cause = Cause::new("trend", text, sample.as_is()).with("axis", axis).with("start", start);
     Some(cause.with("direction", direction.to_string()))
 }

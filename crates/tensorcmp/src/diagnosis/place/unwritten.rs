@@ -11,7 +11,11 @@ use super::{
 };
 use crate::{TensorReport, report::Shown};
 
-pub(crate) fn find<'a>(sample: &Sample<'a>, fill: f64, report: &TensorReport) -> Option<(Located<'a>, Cause)> {
+pub(crate) fn find<'a>(
+    sample: &Sample<'a>,
+    fill: f64,
+    report: &TensorReport,
+) -> Option<(Located<'a>, Cause)> {
     let (input, model) = (sample.input, sample.model());
     let atol = model.limit * input.scale / 64.0 + 2.0 * model.slack;
     let test = Wrongness::Beyond { rtol: model.limit.min(0.5), atol, fill: Some(fill) };
@@ -42,7 +46,9 @@ pub(crate) fn find<'a>(sample: &Sample<'a>, fill: f64, report: &TensorReport) ->
     let is_constant = report.metrics.is_some_and(|own| own.pearson.is_none());
     let is_certain = found.inside.points.len() >= found.place.len(input) || is_whole && is_constant;
     if is_whole && !is_certain {
-        let text = format!("nearly all of actual is {value}: most of it was not written, or a term is missing");
+        let text = format!(
+            "nearly all of actual is {value}: most of it was not written, or a term is missing"
+        );
         found.complete = false;
         let cause = found.attach(Cause::new("unwritten", text, rest).with("fill", fill));
         return Some((found, cause));
@@ -59,7 +65,8 @@ pub(crate) fn find<'a>(sample: &Sample<'a>, fill: f64, report: &TensorReport) ->
         None => "that part was not written".to_string(),
     };
     let basis = if is_certain || !found.complete { "" } else { " (a sample of it was read)" };
-    let text = format!("{} {} {all}{value} in actual: {meaning}{basis}", found.words(), found.verb());
+    let text =
+        format!("{} {} {all}{value} in actual: {meaning}{basis}", found.words(), found.verb());
     let cause = found.attach(Cause::new("unwritten", text, rest).with("fill", fill));
     Some((found, cause))
 }

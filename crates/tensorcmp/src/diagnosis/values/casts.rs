@@ -14,7 +14,10 @@ pub(crate) fn find(sample: &Sample) -> Option<Cause> {
         return signed_zero(sample);
     }
     let on_side = |side| flushed(sample, side).or_else(|| wrapped(sample, differing, side));
-    on_side(0).or_else(|| on_side(1)).or_else(|| ties(sample, differing)).or_else(|| clamped(sample))
+    on_side(0)
+        .or_else(|| on_side(1))
+        .or_else(|| ties(sample, differing))
+        .or_else(|| clamped(sample))
 }
 
 /// One side's value, and then the other's.
@@ -23,7 +26,8 @@ fn seen_from(side: usize, point: &Point) -> (f64, f64) {
 }
 
 fn signed_zero(sample: &Sample) -> Option<Cause> {
-    let differs = |p: &&Point| p.a == 0.0 && p.e == 0.0 && p.a.is_sign_negative() != p.e.is_sign_negative();
+    let differs =
+        |p: &&Point| p.a == 0.0 && p.e == 0.0 && p.a.is_sign_negative() != p.e.is_sign_negative();
     let first = sample.selected().find(differs)?;
     let [own, other] = [first.a, first.e].map(|x| if x.is_sign_negative() { "-0" } else { "+0" });
     let text = format!(
@@ -91,22 +95,34 @@ fn wrapped(sample: &Sample, differing: &[&Point], side: usize) -> Option<Cause> 
 /// Actual stops at a limit that expected goes beyond.
 fn clamped(sample: &Sample) -> Option<Cause> {
     let plain = || sample.live().filter(|point| !sample.input.is_mask(point.a));
-    let limit = plain().map(|point| point.a.abs()).reduce(f64::max).filter(|&limit| limit > 0.0)?;
-    let is_held = |point: &Point| point.a.abs() == limit && point.e * point.a.signum() > limit;
-    let held = || plain().filter(|point| is_held(point) && point.error.abs() > sample.model().epsilon);
+    let ends = [f64::min, f64::max].map(|end| plain().map(|point| point.a).reduce(end));
+    let [low, high] = [ends[0]?, ends[1]?];
+    // Zeros have causes of their own.
+    let is_held = |p: &Point| p.a != 0.0 && (p.a == low && p.e < low || p.a == high && p.e > high);
+    let held =
+        || plain().filter(|point| is_held(point) && point.error.abs() > sample.model().epsilon);
     let first = held().next()?;
     let rest = sample.without(is_held);
-    let is_all = rest.as_is().left <= sample.model().rounding && rest.largest_error() <= 2.0 * sample.model().limit;
-    (is_all && held().count() >= 3 && held().any(|point| point.e != first.e) && rest.live().count() >= 8).then_some(())?;
+    let is_all = rest.as_is().left <= sample.model().rounding
+        && rest.largest_error() <= 2.0 * sample.model().limit;
+    (is_all
+        && held().count() >= 3
+        && held().any(|point| point.e != first.e)
+        && rest.live().count() >= 8)
+        .then_some(())?;
+    let limit = held().map(|point| point.a).reduce(f64::max)?;
     let shown = Shown(limit.into(), sample.input.pair.dtypes()[0]);
-    let text = format!("actual stops at a magnitude of {shown} where expected goes beyond it: it was clamped, or it saturated");
+    let text = format!(
+        "actual stops at {shown} where expected goes beyond it: it was clamped, or it saturated"
+    );
     Some(Cause::new("clamped", text, rest.as_is()).with("limit", limit))
 }
 
 /// The place of a value on its type's number line, in steps. It is half-way between two for a tie.
 fn steps(x: f64, format: Option<FloatFormat>) -> f64 {
     let Some(format) = format else { return x };
-    let [below, above] = [f64::floor, f64::ceil].map(|to_integer| format.round_with(x.abs(), to_integer));
+    let [below, above] =
+        [f64::floor, f64::ceil].map(|to_integer| format.round_with(x.abs(), to_integer));
     let part = if above > below { (x.abs() - below) / (above - below) } else { 0.0 };
     (format.ordinal(below.min(format.max())) as f64 + part).copysign(x)
 }
@@ -129,7 +145,8 @@ fn ties(sample: &Sample, differing: &[&Point]) -> Option<Cause> {
         }
     }
     let is_odd = |x: f64| x.rem_euclid(2.0) == 1.0;
-    let side = (0..2).find(|&side| ties.len() >= LEAST_TIES && ties.iter().all(|tie| is_odd(tie[side])))?;
+    let side = (0..2)
+        .find(|&side| ties.len() >= LEAST_TIES && ties.iter().all(|tie| is_odd(tie[side])))?;
     let all = |holds: fn(f64, f64) -> bool| ties.iter().all(|tie| holds(tie[side], tie[1 - side]));
     let rule = match () {
         () if all(|own, even| own.abs() > even.abs()) => "away from zero",
@@ -144,5 +161,9 @@ fn ties(sample: &Sample, differing: &[&Point]) -> Option<Cause> {
         SIDES[1 - side]
     );
     let fit = sample.fit(|_, point| point.live.then_some(point.a));
-    Some(Cause::new("ties", text, fit).with("side", SIDES[side].to_string()).with("rule", rule.to_string()))
+    Some(
+        Cause::new("ties", text, fit)
+            .with("side", SIDES[side].to_string())
+            .with("rule", rule.to_string()),
+    )
 }

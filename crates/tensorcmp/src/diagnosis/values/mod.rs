@@ -19,6 +19,7 @@ mod shifts;
 pub(super) mod smooth;
 mod swizzle;
 pub(super) mod truncated;
+pub(super) mod zeros;
 
 use super::{cause::Cause, sample::Sample};
 use probes::probes;

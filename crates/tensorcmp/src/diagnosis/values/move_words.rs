@@ -84,7 +84,8 @@ impl Move {
                     1 << (base + shift),
                     1 << bits
                 );
-                Cause::new("permuted", text, fit).with("swizzle", [bits, base, shift].map(|n| n as usize).to_vec())
+                Cause::new("permuted", text, fit)
+                    .with("swizzle", [bits, base, shift].map(|n| n as usize).to_vec())
             }
             Self::Flipped(ref axes) => {
                 let names: Vec<_> = axes.iter().map(usize::to_string).collect();
@@ -105,7 +106,8 @@ fn swizzled(digits: &[(usize, usize)], fit: Fit) -> Cause {
     let mut in_expected = digits.to_vec();
     in_expected.sort_by_key(|&(_, stride)| std::cmp::Reverse(stride));
     let view: Vec<_> = in_expected.iter().map(|&(radix, _)| radix).collect();
-    let order: Vec<_> = digits.iter().filter_map(|own| in_expected.iter().position(|other| other == own)).collect();
+    let order: Vec<_> =
+        digits.iter().filter_map(|own| in_expected.iter().position(|other| other == own)).collect();
     let text = format!(
         "actual has the right values in a tiled or swizzled order: it is expected reshaped to {view:?}, \
          permuted by {order:?} and reshaped back"

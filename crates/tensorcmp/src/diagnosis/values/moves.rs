@@ -78,7 +78,9 @@ impl Map {
                 let moved = (index as isize + step).rem_euclid(extent as isize) as usize;
                 flat - index * stride + moved * stride
             }),
-            Self::Xor(Xor { bits, base, shift }) => flat ^ flat >> shift & ((1 << bits) - 1) << base,
+            Self::Xor(Xor { bits, base, shift }) => {
+                flat ^ flat >> shift & ((1 << bits) - 1) << base
+            }
             Self::Digits(digits) => {
                 let (mut rest, mut source) = (flat, 0);
                 for &(radix, stride) in digits.iter().rev() {
@@ -185,7 +187,8 @@ impl Move {
         }
         let whole_bits = input.len.trailing_zeros();
         for (bits, base) in (1..=3).flat_map(|bits| (0..=4).map(move |base| (bits, base))) {
-            let shifts = (bits..=10).filter(|shift| bits + base <= whole_bits && input.len >> (base + shift) > 1);
+            let shifts = (bits..=10)
+                .filter(|shift| bits + base <= whole_bits && input.len >> (base + shift) > 1);
             moves.extend(shifts.map(|shift| Self::Xor(Xor { bits, base, shift })));
         }
         moves
@@ -239,7 +242,9 @@ impl Move {
             Self::Reversed { axis, block } => {
                 within(block * strides[axis], strides[axis], &[(block, -1)])
             }
-            Self::Digits(ref digits) => Map::Digits(digits.iter().map(|&(radix, stride)| (radix, stride as isize)).collect()),
+            Self::Digits(ref digits) => Map::Digits(
+                digits.iter().map(|&(radix, stride)| (radix, stride as isize)).collect(),
+            ),
             Self::Xor(xor) => Map::Xor(xor),
             Self::Flipped(ref axes) => {
                 let sign = |axis| if axes.contains(&axis) { -1 } else { 1 };

@@ -128,7 +128,9 @@ fn accounts_for(sample: &Sample, probes: &[Point], reading: Reading, side: usize
     let is_mended = |point: &&Point| {
         mended(reading, side, point).is_some_and(|[x, y]| {
             // Most bytes read as nearly zero in some wrong way.
-            x == y || y != 0.0 && (x - y).abs() <= model.limit.min(0.25) * (y.abs() + floor) + model.slack
+            x == y
+                || y != 0.0
+                    && (x - y).abs() <= model.limit.min(0.25) * (y.abs() + floor) + model.slack
         })
     };
     probes.iter().filter(is_mended).count() * 5 >= probes.len() * 4 && probes.len() >= 2

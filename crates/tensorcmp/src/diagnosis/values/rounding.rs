@@ -7,9 +7,9 @@ use super::{
         cause::{Cause, figure},
         codes::holds,
         input::median,
+        lean::Lean,
         rounding_model::RoundingModel,
         sample::{Fit, Sample},
-        unexplained::Lean,
     },
     affine::{Affine, near_one},
 };
@@ -94,7 +94,12 @@ pub(crate) struct Texture {
 }
 
 impl Texture {
-    pub(crate) fn of(sample: &Sample, affine: &Affine, affine_share: f64, smooth_share: f64) -> Self {
+    pub(crate) fn of(
+        sample: &Sample,
+        affine: &Affine,
+        affine_share: f64,
+        smooth_share: f64,
+    ) -> Self {
         let fit = sample.as_is();
         let errors = sample.live().map(|p| (p.a - p.e).abs() / p.a.abs().max(p.e.abs()));
         Self {
@@ -116,7 +121,9 @@ impl Texture {
         let (model, Fit { before, rel_l2, .. }) = (sample.model(), self.fit);
         let is_shapeless =
             before <= model.faint || self.affine_share < 0.5 && self.smooth_share < 0.25;
-        let is_summed_narrowly = model.dtype.bits() == 16 && self.growth >= SUMS_GROWTH && before > 0.75 * model.rounding;
+        let is_summed_narrowly = model.dtype.bits() == 16
+            && self.growth >= SUMS_GROWTH
+            && before > 0.75 * model.rounding;
         if self.leans && before > model.epsilon / 2.0 || is_summed_narrowly {
             return None;
         }
@@ -165,7 +172,10 @@ impl Texture {
             && 1.0 - self.affine_share > 0.6 * unbiased.share_left().powi(2);
         let is_shapeless =
             is_shrunk && model.is_wide() || self.affine_share < 0.8 && self.smooth_share < 0.25;
-        if !(is_shapeless && self.is_widespread && freedom >= 32.0 && before > 0.75 * model.rounding)
+        if !(is_shapeless
+            && self.is_widespread
+            && freedom >= 32.0
+            && before > 0.75 * model.rounding)
             || self.leans && !is_shrunk
             || model.dtype.is_integer()
         {
@@ -249,4 +259,3 @@ fn is_even(sample: &Sample, rms: f64) -> bool {
         median(means.collect()).is_none_or(|typical| 4.0 * typical >= rms * rms)
     })
 }
-

@@ -29,33 +29,35 @@ impl<'s> Curve<'s> {
 
     /// The share of the error's energy that its means over stretches of expected account for.
     pub(crate) fn smooth_share(&self) -> f64 {
-        let explained = |bin: &[&Point]| bin.iter().map(|point| point.error).sum::<f64>().powi(2) / bin.len() as f64;
+        let explained = |bin: &[&Point]| {
+            bin.iter().map(|point| point.error).sum::<f64>().powi(2) / bin.len() as f64
+        };
         let share = self.bins().map(explained).sum::<f64>() / self.energy();
         if share.is_finite() { share - BINS as f64 / self.0.len() as f64 } else { 0.0 }
     }
 
-    /// The same for the errors of the nearest other values. A function that turns, as GELU does, has
-    /// two errors for one value, so the nearer of two neighbours counts. That gives noise about a quarter.
-    fn neighbours_share(&self) -> f64 {
-        let distinct: Vec<_> = self.0.chunk_by(|x, y| x.e == y.e).map(|run| run[0]).collect();
-        let left = |near: &[&Point]| {
-            let gap = |other: &Point| ((near[1].a - near[1].e) - (other.a - other.e)) / near[1].weight();
-            gap(near[0]).powi(2).min(gap(near[2]).powi(2))
-        };
-        let energy: f64 = distinct.iter().map(|point| point.error.powi(2)).sum();
-        let share = 1.0 - distinct.windows(3).map(left).sum::<f64>() / energy;
-        if distinct.len() >= 4 * BINS && share.is_finite() { share } else { 0.0 }
-    }
-
     /// `affine_share` is what the best factors or terms account for.
     pub(crate) fn cause(&self, sample: &Sample, affine_share: f64) -> Option<Cause> {
+        // A function that turns, as GELU does below zero, has two errors for one value there.
+        let positive = &self.0[self.0.partition_point(|point| point.e <= 0.0)..];
+        let of_positive = || {
+            (positive.len() >= 8 * BINS)
+                .then(|| Self(positive.into()).as_it_is(sample, affine_share))?
+        };
+        self.as_it_is(sample, affine_share).or_else(of_positive)
+    }
+
+    fn as_it_is(&self, sample: &Sample, affine_share: f64) -> Option<Cause> {
         let (fit, smooth) = (sample.as_is(), self.smooth_share());
         // Values that have nothing to do with expected differ from it by a straight line and noise.
         let is_small = fit.before < 0.15;
-        let is_smooth = smooth > if is_small { 0.5 } else { 0.9 } && 1.0 - smooth < 0.7 * (1.0 - affine_share);
+        let is_smooth =
+            smooth > if is_small { 0.5 } else { 0.9 } && 1.0 - smooth < 0.7 * (1.0 - affine_share);
         let is_rounding = fit.before <= sample.model().faint || sample.model().dtype.is_integer();
-        (!is_rounding && (is_smooth || is_small && affine_share < 0.8 && self.neighbours_share() > 0.85)).then_some(())?;
-        let mean = |bin: &[&Point], of: fn(&Point) -> f64| bin.iter().map(|p| of(p) / bin.len() as f64).sum::<f64>();
+        (is_smooth && !is_rounding).then_some(())?;
+        let mean = |bin: &[&Point], of: fn(&Point) -> f64| {
+            bin.iter().map(|p| of(p) / bin.len() as f64).sum::<f64>()
+        };
         let means = self.bins().map(|bin| (mean(bin, |p| p.a - p.e), bin[bin.len() / 2].e));
         let (error, at) = means.max_by(|x, y| x.0.abs().total_cmp(&y.0.abs()))?;
         let (error, at) = (figure(error, 2), figure(at, 2));

@@ -39,8 +39,11 @@ pub(super) fn find(sample: &Sample, _: &[Point]) -> Option<Cause> {
 
 /// Whether much is wrong, although both sides are about equally large.
 fn has_the_same_values(sample: &Sample) -> bool {
-    let size = |of: fn(f64, f64) -> f64| sample.live().map(|p| of(p.a, p.e).abs() / sample.input.scale).sum::<f64>();
-    sample.as_is().before > 8.0 * sample.model().rounding && (0.7..1.4).contains(&(size(|a, _| a) / size(|_, e| e)))
+    let size = |of: fn(f64, f64) -> f64| {
+        sample.live().map(|p| of(p.a, p.e).abs() / sample.input.scale).sum::<f64>()
+    };
+    sample.as_is().before > 8.0 * sample.model().rounding
+        && (0.7..1.4).contains(&(size(|a, _| a) / size(|_, e| e)))
 }
 
 struct Search<'a> {
@@ -57,8 +60,16 @@ impl Search<'_> {
         if rest == 1 {
             return true;
         }
-        let is_prime = |&n: &usize| n > 1 && self.strides[1..].iter().take_while(|&&k| k < n).all(|&k| n % k != 0);
-        let radices: Vec<_> = self.strides.iter().copied().filter(|&n| rest.is_multiple_of(n)).filter(is_prime).collect();
+        let is_prime = |&n: &usize| {
+            n > 1 && self.strides[1..].iter().take_while(|&&k| k < n).all(|&k| n % k != 0)
+        };
+        let radices: Vec<_> = self
+            .strides
+            .iter()
+            .copied()
+            .filter(|&n| rest.is_multiple_of(n))
+            .filter(is_prime)
+            .collect();
         for radix in radices {
             for stride in self.fitting_strides(digits, known, radix) {
                 digits.push((radix, stride));
@@ -76,8 +87,11 @@ impl Search<'_> {
         let (input, model) = (self.sample.input, self.sample.model());
         self.guesses += 1;
         let is_free = |&stride: &usize| {
-            let is_apart = |&(own, at): &(usize, usize)| stride.is_multiple_of(own * at) || at.is_multiple_of(radix * stride);
-            stride.checked_mul(radix).is_some_and(|span| input.len.is_multiple_of(span)) && digits.iter().all(is_apart)
+            let is_apart = |&(own, at): &(usize, usize)| {
+                stride.is_multiple_of(own * at) || at.is_multiple_of(radix * stride)
+            };
+            stride.checked_mul(radix).is_some_and(|span| input.len.is_multiple_of(span))
+                && digits.iter().all(is_apart)
         };
         let mut strides: Vec<_> = self.strides.iter().copied().filter(is_free).collect();
         if self.guesses > MOST_GUESSES || strides.is_empty() {
@@ -88,11 +102,21 @@ impl Search<'_> {
         let lower = Map::Digits(digits.iter().rev().map(|&(own, at)| (own, at as isize)).collect());
         let mark = |k: usize| (radix - 1 - k * (radix - 1) / MARKS, scramble(k) as usize % known);
         let marks: Vec<_> = (0..MARKS).map(mark).collect();
-        let own = input.actual(&Vec::from_iter(marks.iter().map(|(digit, below)| digit * known + below)));
-        let sources = |&stride: &usize| Vec::from_iter(marks.iter().map(|&(digit, below)| digit * stride + lower.wrapped_source(below)));
+        let own =
+            input.actual(&Vec::from_iter(marks.iter().map(|(digit, below)| digit * known + below)));
+        let sources = |&stride: &usize| {
+            Vec::from_iter(
+                marks.iter().map(|&(digit, below)| digit * stride + lower.wrapped_source(below)),
+            )
+        };
         let values = input.expected(&Vec::from_iter(strides.iter().flat_map(sources)));
-        let is_near = |(&a, &e): (&f64, &f64)| a == e || (a - e).abs() <= model.limit * (e.abs() + input.scale) + model.slack;
-        let fitting = strides.into_iter().zip(values.chunks(MARKS)).filter(|(_, values)| own.iter().zip(*values).all(is_near));
+        let is_near = |(&a, &e): (&f64, &f64)| {
+            a == e || (a - e).abs() <= model.limit * (e.abs() + input.scale) + model.slack
+        };
+        let fitting = strides
+            .into_iter()
+            .zip(values.chunks(MARKS))
+            .filter(|(_, values)| own.iter().zip(*values).all(is_near));
         fitting.map(|(stride, _)| stride).collect()
     }
 }

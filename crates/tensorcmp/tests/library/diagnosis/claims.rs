@@ -21,7 +21,12 @@ fn a_constant_is_no_multiple_of_expected() {
 #[test]
 fn a_factor_must_follow_more_than_the_mean() {
     let unrelated = normals(333, 23).into_iter().map(|x| 0.3 * x - 3.5);
-    assert_eq!(findings(DType::F32, unrelated, &level(333)), []);
+    assert_first(
+        &findings(DType::F32, unrelated, &level(333)),
+        "unexplained",
+        "uncorrelated",
+        json!({}),
+    );
 }
 
 #[test]

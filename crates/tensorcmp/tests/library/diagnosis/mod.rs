@@ -1,7 +1,9 @@
 //! Each finding, on top of rounding noise; and faults that must get none.
 
+mod casts;
 mod claims;
 mod limits;
+mod shapes_of_error;
 
 use std::ops::Range;
 
@@ -283,7 +285,7 @@ fn a_dropped_tile_of_a_reduction() {
     let short = matrix(DType::F32, |i, j| sum(i, j, 0..48));
     let mixed =
         matrix(DType::Bf16, |i, j| sum(i, j, 0..48) + 0.3 * sum((i * 7 + 1) % ROWS, j, 0..48));
-    assert_eq!(report(mixed, short, "auto").findings, []);
+    assert_first(&report(mixed, short, "auto").findings, "unexplained", "", json!({}));
 }
 
 #[test]
@@ -297,8 +299,8 @@ fn sums_kept_in_bf16_are_told_from_inherited_rounding() {
     // A matmul spreads its inputs' errors evenly over its outputs.
     let noise = normals(ROWS * COLUMNS, 21);
     let noisy = |size: f64| findings_for(|e, i, j| e(i, j) + size * noise[i * COLUMNS + j]);
-    assert_first(&noisy(0.012), "noise", "several layers", json!({}));
-    assert_eq!(noisy(0.03), []);
+    assert_first(&noisy(0.012), "unexplained", "several layers", json!({}));
+    assert_first(&noisy(0.03), "unexplained", "lean to neither side", json!({"roundings": 18.0}));
 }
 
 #[test]
@@ -338,9 +340,10 @@ fn precision_and_noise() {
     let noisy = |size: f64| values.iter().zip(&noise).map(|(x, noise)| x + size * noise).collect();
     assert_first(&findings(noisy(3e-4), "auto"), "low_precision", "tf32", json!({}));
     assert_first(&findings(noisy(3e-7), "allclose:rtol=1e-6"), "noise", "too tight", json!({}));
-    assert_eq!(findings(noisy(0.2), "auto"), []);
+    assert_first(&findings(noisy(0.2), "auto"), "unexplained", "the worst is", json!({}));
     // An approximation's error has the size of tf32's, but is a function of the value.
-    assert_eq!(findings(values.iter().map(|x| x + 4e-4 * (3.0 * x).sin()).collect(), "auto"), []);
+    let wavy = findings(values.iter().map(|x| x + 4e-4 * (3.0 * x).sin()).collect(), "auto");
+    assert_first(&wavy, "approximation", "a smooth function of", json!({}));
 }
 
 #[test]
@@ -410,10 +413,15 @@ fn misread_bytes() {
 fn no_cause_is_better_than_a_wrong_one() {
     let other = normals(ROWS * COLUMNS, 14);
     let other = |i: usize, j: usize| other[i * COLUMNS + j];
-    assert_eq!(findings_for(|_, i, j| other(i, j)), []);
-    assert_eq!(findings_for(|e, i, j| e(i, j).max(0.0)), []);
-    assert_eq!(findings_for(|e, i, j| e(i, j).clamp(-1.0, 1.0)), []);
-    assert_eq!(findings_for(|e, i, j| e(i, j).tanh()), []);
-    assert_eq!(findings_for(|e, i, j| if other(i, j) > 1.3 { 0.0 } else { e(i, j) }), []);
-    assert_eq!(findings_for(|e, i, j| e(i, j) + f64::from(other(i, j) > 3.3)), []);
+    let codes = |findings: Vec<Finding>| Vec::from_iter(findings.iter().map(|own| own.code));
+    assert_eq!(codes(findings_for(|_, i, j| other(i, j))), ["unexplained"]);
+    assert_eq!(codes(findings_for(|e, i, j| e(i, j).max(0.0))), ["unexplained"]);
+    assert_eq!(codes(findings_for(|e, i, j| e(i, j).clamp(-1.0, 1.0))), ["clamped"]);
+    assert_eq!(codes(findings_for(|e, i, j| e(i, j).tanh())), ["approximation"]);
+    let dropped = findings_for(|e, i, j| if other(i, j) > 1.3 { 0.0 } else { e(i, j) });
+    assert_eq!(codes(dropped), ["unexplained"]);
+    assert_eq!(
+        codes(findings_for(|e, i, j| e(i, j) + f64::from(other(i, j) > 3.3))),
+        ["unexplained"]
+    );
 }
