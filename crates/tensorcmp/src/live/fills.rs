@@ -11,6 +11,9 @@ const NEAR: f64 = 0.75;
 /// Fewer values than this are outliers.
 const LEAST_REPEATS: usize = 4;
 
+/// The same for values that are only near each other, as those of a saturated function are.
+const LEAST_NEAR: usize = 32;
+
 /// The most fills and outliers that are looked beneath.
 const MOST_LAYERS: usize = 6;
 
@@ -67,7 +70,8 @@ impl Fills {
                 break;
             }
             let layer = || live.iter().filter(|x| (edge..=top).contains(&x.abs()));
-            if layer().count() >= LEAST_REPEATS {
+            let repeats = layer().filter(|x| x.abs() == top).count();
+ if repeats >= LEAST_REPEATS || layer().count() >= LEAST_NEAR {
                 let rest = || live.iter().filter(|x| x.abs() < edge);
                 if 10 * rest().filter(|x| FAR * x.abs() > top).count() > rest().count() {
                     break;

@@ -111,13 +111,14 @@ impl Bounds {
         self.test(if line.is_short { 0.0 } else { line.error }, line.size, of.error_for(line), 0.5)
     }
 
-    /// Neither luck nor a baseline that is wrong there excuses a row that is half wrong.
+    /// A baseline that is wrong there does not excuse a row that is half wrong, and luck does not
+    /// excuse an error that is half of expected's variation.
     pub(super) fn row(&self, row: &LineRms) -> Test {
-        let test = self.line(row, &self.trusted.rows).with_slack(self.allowed.luck.max(LINE_SLACK));
-        let gross = row.size.max(self.trusted.profile.scale) / 4.0;
+        let (Trusted { rows, profile, variation, .. }, Allowances { factor, luck, .. }) = (&*self.trusted, self.allowed);
+        let (own, gross) = (self.line(row, rows), row.size.max(profile.scale) / 4.0);
+        let unit = (luck * own.unit).min(variation * gross).max(LINE_SLACK * own.unit).min(gross);
         let least = LINE_SLACK * self.test(0.0, row.size, 0.0, 0.5).bound;
-        let most = (self.allowed.factor * gross * (1.0 + UNCERTAINTY)).max(least);
-        Test { unit: test.unit.min(gross), bound: test.bound.min(most), ..test }
+        Test { unit, bound: (factor * unit * (1.0 + UNCERTAINTY)).max(least), ..own }
     }
 
     /// The worst element of a row. It may be as much worse than the baseline's as the whole row is.

@@ -31,6 +31,8 @@ pub(super) struct Trusted {
     pub sampled: Vec<usize>,
     /// The median error there, and the median magnitude.
     pub medians: [f64; 2],
+    /// How much expected varies about its median, beside its size. It is 1 about a median of zero.
+    pub variation: f64,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -117,6 +119,7 @@ impl Trusted {
             weight: 1.0,
             sampled: Vec::new(),
             medians: [0.0; 2],
+ variation: 1.0,
         }
     }
 
@@ -125,14 +128,18 @@ impl Trusted {
         let (own, pair) = (Self::of_rows(pair, dtypes), &as_pair(pair));
         let reduction = Reduction::keeping(pair, own.profile.scale, own.profile.fills);
         let columns = columns(pair).map(|lines| reduction.along(lines).of_each_column(pair));
-        let entries = pair.expected_alone().sample(SAMPLE_LEN).into_iter();
-        let live = entries.filter(|entry| reduction.fills.live(entry.expected).is_some());
-        let sampled: Vec<_> = live.map(|entry| entry.index).collect();
+        let mut live = pair.expected_alone().sample(SAMPLE_LEN);
+        live.retain(|entry| reduction.fills.live(entry.expected).is_some());
+        let sampled: Vec<_> = live.iter().map(|entry| entry.index).collect();
+        let values = || live.iter().map(|entry| entry.expected.real());
+        let deviation = |from: f64| quantile(values().map(|e| (e - from).abs()), 0.5);
+        let variation = quantile(values(), 0.5).and_then(|middle| Some(deviation(middle)? / deviation(0.0)?));
         let lift = pooled.map(|pooled| pooled / own.rows.usual).filter(|lift| lift.is_finite());
         Self {
             columns: LineErrors::new(columns.unwrap_or_default()),
             weight: if own.relative_error() > FAR_OFF { 0.0 } else { lift.unwrap_or(1.0).max(1.0) },
             medians: medians(pair, &sampled, &reduction),
+            variation: variation.unwrap_or(1.0).min(1.0),
             sampled,
             ..own
         }
