@@ -297,7 +297,9 @@ impl Search<'_> {
         self.report.criteria.iter().filter(|own| !own.passed).any(|own| {
             let number = |key| own.figures.get(key).and_then(Field::as_f64);
             let is_widespread = number("failed_rows").map(|failed| 16.0 * failed) > number("rows");
-            own.traits.allows_for_build_up
+            // Beside the values, a wrong change may be no larger than rounding.
+            own.traits.judges_change
+                || own.traits.allows_for_build_up
                 || own.traits.allows_for_rounding && is_widespread && !self.is_recorded
         })
     }

@@ -48,8 +48,7 @@ pub(crate) fn diagnose(
     report.findings = match report.verdict {
         _ if pair.len() == 0 || report.compared == Some(0) => Vec::new(),
         Verdict::ShapeMismatch => Vec::from_iter(values::shapes::find(actual, expected)),
-        _ if is_update => update::find(pair, report)
-            .map_or_else(|| update::without_noise(failures()), |own| vec![own]),
+        _ if is_update => update::find(pair, report).map_or_else(failures, |own| vec![own]),
         _ if report.differs() => failures(),
         _ => on_a_pass(pair, report).unwrap_or_default(),
     };

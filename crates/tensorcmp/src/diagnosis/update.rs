@@ -76,9 +76,3 @@ fn common_factor(changes: &[Change]) -> Option<f64> {
     };
     (visible().count() >= MIN_VISIBLE && 4.5 * error(factor) < error(1.0)).then_some(factor)
 }
-
-/// Beside the values, a wrong change may be no larger than rounding. It is a fault all the same.
-pub(super) fn without_noise(mut findings: Vec<Finding>) -> Vec<Finding> {
-    findings.retain(|finding| finding.code != "noise");
-    findings
-}

@@ -71,7 +71,7 @@ impl Fills {
             }
             let layer = || live.iter().filter(|x| (edge..=top).contains(&x.abs()));
             let repeats = layer().filter(|x| x.abs() == top).count();
- if repeats >= LEAST_REPEATS || layer().count() >= LEAST_NEAR {
+            if repeats >= LEAST_REPEATS || layer().count() >= LEAST_NEAR {
                 let rest = || live.iter().filter(|x| x.abs() < edge);
                 if 10 * rest().filter(|x| FAR * x.abs() > top).count() > rest().count() {
                     break;

@@ -114,7 +114,8 @@ impl Bounds {
     /// A baseline that is wrong there does not excuse a row that is half wrong, and luck does not
     /// excuse an error that is half of expected's variation.
     pub(super) fn row(&self, row: &LineRms) -> Test {
-        let (Trusted { rows, profile, variation, .. }, Allowances { factor, luck, .. }) = (&*self.trusted, self.allowed);
+        let (Trusted { rows, profile, variation, .. }, Allowances { factor, luck, .. }) =
+            (&*self.trusted, self.allowed);
         let (own, gross) = (self.line(row, rows), row.size.max(profile.scale) / 4.0);
         let unit = (luck * own.unit).min(variation * gross).max(LINE_SLACK * own.unit).min(gross);
         let least = LINE_SLACK * self.test(0.0, row.size, 0.0, 0.5).bound;

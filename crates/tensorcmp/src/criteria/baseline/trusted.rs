@@ -119,7 +119,7 @@ impl Trusted {
             weight: 1.0,
             sampled: Vec::new(),
             medians: [0.0; 2],
- variation: 1.0,
+            variation: 1.0,
         }
     }
 
@@ -133,7 +133,8 @@ impl Trusted {
         let sampled: Vec<_> = live.iter().map(|entry| entry.index).collect();
         let values = || live.iter().map(|entry| entry.expected.real());
         let deviation = |from: f64| quantile(values().map(|e| (e - from).abs()), 0.5);
-        let variation = quantile(values(), 0.5).and_then(|middle| Some(deviation(middle)? / deviation(0.0)?));
+        let variation =
+            quantile(values(), 0.5).and_then(|middle| Some(deviation(middle)? / deviation(0.0)?));
         let lift = pooled.map(|pooled| pooled / own.rows.usual).filter(|lift| lift.is_finite());
         Self {
             columns: LineErrors::new(columns.unwrap_or_default()),
