@@ -40,7 +40,8 @@ impl Profile {
         let scale = to_four_digits(f64::from_bits(median));
         let terms = match () {
             () if pair.dtypes()[1].is_complex() => 128.0 * rms_of_spectrum(pair, scale),
-            () if has_both_signs => 32.0 * large_size(median, upper),
+            // Data that is spread over yet more binades has a heavy tail, and its small values are no noise.
+            () if has_both_signs => 32.0 * large_size(median, upper).min(2048.0 * scale),
             () => 0.0,
         };
         let roundoff = pow2(if coarser(dtypes) == DType::F64 { -53 } else { -24 });
@@ -49,7 +50,10 @@ impl Profile {
 
     /// An error below this does not show that a line is lost, however small the line is.
     pub(super) fn negligible(&self) -> f64 {
-        self.scale * pow2(-20) + self.residue / 4.0
+        // Typical values are worth keeping, unless they may be the reference's own noise.
+        let is_noise = self.scale < self.residue * pow2(-20);
+        let residue = if is_noise { self.residue } else { self.residue.min(self.scale / 4.0) };
+        self.scale * pow2(-20) + residue / 4.0
     }
 }
 

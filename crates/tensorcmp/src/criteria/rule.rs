@@ -8,7 +8,7 @@ use super::{
 use crate::{
     Role,
     backend::{DeviceRule, Rounding},
-    scan::{Block, Entry, Pair},
+    scan::{Block, Entry, Pair, SurveyPlan},
     screen::Screen,
     simd::BitSet,
 };
@@ -19,6 +19,8 @@ pub(crate) struct Rule {
     pub parts: Parts,
     /// Set if it judges the change from `before`.
     pub change: Option<Rounding>,
+    /// That of the rule for elements.
+    pub screen: Option<Screen>,
     tables: Tables,
 }
 
@@ -29,7 +31,8 @@ impl Rule {
         let change = judges_change.then(|| Rounding::of(pair.dtypes()));
         let mut parts = criterion.bind(&change.map_or(*pair, |rounding| pair.change(rounding)));
         parts.traits.judges_change = judges_change;
-        Self { criterion, parts, change, tables: Tables::default() }
+        let screen = parts.elements.as_deref().and_then(ElementRule::screen);
+        Self { criterion, parts, change, screen, tables: Tables::default() }
     }
 
     /// The pair as the parts read it.
@@ -50,6 +53,19 @@ impl Rule {
     pub(crate) fn enforced(&self) -> Option<&dyn ElementRule> {
         let is_advice = self.parts.scope == Scope::TensorBesideElements { enforced: false };
         self.parts.elements.as_deref().filter(|_| !is_advice)
+    }
+
+    /// A survey that would serve this rule, and the search for a larger share of its tolerance than `known`.
+    pub(crate) fn survey_plan(&self, known: Option<f64>) -> SurveyPlan {
+        let reduction = self.parts.lines.as_ref().map(|lines| lines.reduction());
+        let for_share = known.and_then(|known| self.enforced()?.tolerance()?.screen_at(known));
+        let screened =
+            self.screen.into_iter().chain(for_share).map(Screen::rtol_to_survey).reduce(f64::min);
+        SurveyPlan {
+            rtol: reduction.and_then(|own| own.peak_beyond).or(screened).unwrap_or(0.0),
+            row_len: reduction.map(|own| own.lines.row_len),
+            wants_moments: true,
+        }
     }
 
     /// Whether its rejections are the report's mismatches.
@@ -101,7 +117,7 @@ impl Rule {
         {
             return Some(selected(block, rejected)).filter(BitSet::any);
         }
-        let suspects = match rule.screen().filter(|_| block.has_lanes()) {
+        let suspects = match self.screen.filter(|_| block.has_lanes()) {
             Some(screen) => screen.suspects(block)?,
             None => BitSet::filled(block.len()),
         };
@@ -115,7 +131,7 @@ impl Rule {
     /// The rule for elements as a device's kernels take it.
     pub(crate) fn on_device(&self) -> Option<DeviceRule> {
         let rule = self.parts.elements.as_deref()?;
-        let screen = rule.screen().filter(|_| self.change.is_none()).map(Screen::lifted);
+        let screen = self.screen.filter(|_| self.change.is_none()).map(Screen::lifted);
         Some(DeviceRule {
             screen,
             tolerance: rule.tolerance(),

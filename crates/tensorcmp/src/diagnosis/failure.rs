@@ -57,7 +57,8 @@ pub(super) fn findings(
     };
     search.run(sample.clone());
     if search.findings.is_empty() {
-        unexplained::describe(&sample, report).into_iter().for_each(|cause| search.tell(cause, ""));
+        let last = rows::zeroed(&sample, report).or_else(|| unexplained::describe(&sample, report));
+        last.into_iter().for_each(|cause| search.tell(cause, ""));
     }
     search.findings
 }
@@ -199,7 +200,12 @@ impl Search<'_> {
         let truncated = truncated::find(sample, dtype);
         let fitting = fitting
             .filter(|cause| truncated.is_none() || cause.fit.before > 2.0 * self.model.rounding);
-        let whole = copies.or(fitting);
+        // A faint error is nearly gone after any fit, so a curve that is clearly better outranks one.
+        let is_curved = |cause: &Cause| {
+            let share = 1.0 - cause.fit.share_left().powi(2);
+            share < 0.95 && Curve::of(sample).cause(sample, share).is_some()
+        };
+        let whole = copies.or(fitting.filter(|cause| !is_curved(cause)));
         let whole = match whole {
             Some(cause) if !cause.piecemeal && cause.fit.left <= self.model.rounding => Some(cause),
             _ => carry::find(sample).or(whole),
@@ -313,10 +319,11 @@ impl Search<'_> {
                 || element.error.real() <= self.model.limit * size
         };
         // Noise does not fail one row while a typical row is far inside the same limit.
+        let times = if self.model.dtype.bits() == 8 { 5.0 } else { 10.0 };
         let singles_out_rows = |criterion: &CriterionReport| {
             let number = |fields: &Fields, key| fields.get(key).and_then(Field::as_f64);
             number(&criterion.figures, "failed_rows") > Some(0.0)
-                && number(&criterion.params, "rtol") > Some(10.0 * sample.as_is().before)
+                && number(&criterion.params, "rtol") > Some(times * sample.as_is().before)
         };
         // Rounding takes no value to zero that the type could hold, unless a sum cancels.
         let is_lost = |element: &crate::WorstElement| {

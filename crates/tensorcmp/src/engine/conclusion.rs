@@ -3,8 +3,12 @@
 use std::slice;
 
 use super::{
-    device::OnDevice, offers::stricter_than_zeros, report::ReportPass, summary::Summary,
-    verdict::skips_the_update, worst::TopK,
+    device::OnDevice,
+    offers::stricter_than_zeros,
+    report::ReportPass,
+    summary::Summary,
+    verdict::{skips_the_update, verdict},
+    worst::TopK,
 };
 use crate::{
     Criterion, CriterionReport, Fields, Role, TensorReport, Value, Verdict, Warning, WorstElement,
@@ -179,6 +183,10 @@ impl Scanned<'_> {
                     TwoDigitStep::round_up(own.rejected as f64 / self.summary.compared as f64);
                 own_kind.extend(changed(&[&Fields::default().with("allow", needed)]));
             }
+        }
+        // A looser rule excuses fewer elements, and those then count against their lines.
+        if rule.parts.allow > 0.0 && rule.parts.lines.is_some() {
+            own_kind.retain(|own| verdict(self.pair, &[Rule::bind(own.clone(), self.pair)]));
         }
         // An `atol` in the text would give way to those of the elements.
         if own_kind.is_empty() && self.pair.extra(Role::Atol).is_none() {

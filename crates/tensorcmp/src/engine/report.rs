@@ -73,7 +73,9 @@ impl Fold for ReportPass<'_> {
 
     fn add(&self, (summary, needs): &mut Self::Summary, block: &mut Block) -> ControlFlow<()> {
         summary.compared += block.compared() as u64;
-        let largest_error = summary.measures.add(block);
+        let known = self.shared.first().map(|own| f64::from_bits(own.largest_share.load(Relaxed)));
+        let plan = self.rules.first().map(|rule| rule.survey_plan(known));
+        let largest_error = summary.measures.add(block, plan.unwrap_or_default());
         let mut mismatches: Option<BitSet> = None;
         for (k, (rule, own)) in self.rules.iter().zip(&mut summary.rules).enumerate() {
             let rejected = rule.with_view(block, |block| {

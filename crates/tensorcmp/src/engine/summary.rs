@@ -142,7 +142,7 @@ impl RuleSummary {
     #[inline]
     pub(super) fn add(&mut self, rule: &Rule, block: &mut Block, depth: Depth) -> Option<BitSet> {
         if let Some(lines) = &rule.parts.lines {
-            lines.reduction().add(&mut self.lines, block);
+            lines.reduction().add(&mut self.lines, block, rule.screen);
         }
         if let (Some(tensor), Some(tally)) = (&rule.parts.tensor, &mut self.tally) {
             tensor.add(tally, block, depth);

@@ -15,7 +15,7 @@ use crate::{
         parts::{Depth, Scope},
     },
     dispatch::{Pass, RemotePass, Resident},
-    scan::{Block, Fold, Pair},
+    scan::{Block, Fold, Pair, SurveyPlan},
 };
 
 pub(crate) fn verdict(pair: &Pair, rules: &[Rule]) -> bool {
@@ -66,12 +66,15 @@ pub(crate) struct VerdictPass<'a> {
     pair: &'a Pair<'a>,
     rules: &'a [Rule],
     needs_metrics: bool,
+    /// A rule for lines asks of the metrics only which values are not finite.
+    needs_non_finite: bool,
 }
 
 impl<'a> VerdictPass<'a> {
     pub(crate) fn new(pair: &'a Pair<'a>, rules: &'a [Rule]) -> Self {
-        let needs_metrics = rules.iter().any(|rule| rule.parts.scope == Scope::Metrics);
-        Self { pair, rules, needs_metrics }
+        let mut measuring = rules.iter().filter(|rule| rule.parts.scope == Scope::Metrics);
+        let needs_metrics = measuring.clone().any(|rule| rule.parts.lines.is_none());
+        Self { pair, rules, needs_metrics, needs_non_finite: measuring.next().is_some() }
     }
 }
 
@@ -90,8 +93,8 @@ impl Fold for VerdictPass<'_> {
                 return ControlFlow::Break(());
             }
         }
-        if self.needs_metrics {
-            summary.measures.add(block);
+        if self.needs_metrics || self.needs_non_finite && block.survey().is_none() {
+            summary.measures.add(block, SurveyPlan::default());
         }
         ControlFlow::Continue(())
     }

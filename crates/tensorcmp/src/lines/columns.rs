@@ -7,13 +7,13 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use super::LineRms;
+use super::{LineRms, clearance::Clearance};
 use crate::{
     Result,
-    backend::{Job, LineSums, Reduction},
+    backend::{Job, LineLimit, LineSums, Reduction},
     dispatch::{Pass, RemotePass, Resident, sent_as_it_is},
     scan::{Block, Fold, Pair, Working},
-    simd::{BLOCK, dispatch},
+    simd::{BLOCK, Float, dispatch, inlined},
 };
 
 /// The columns in one page of sums, which stays in cache.
@@ -22,13 +22,31 @@ const PAGE_LEN: usize = BLOCK / 2;
 impl Reduction {
     /// Every column of a reduction along columns, in order.
     pub(crate) fn of_each_column(self, pair: &Pair) -> Vec<LineRms> {
-        let (pages, len) = (pair.run(&ColumnPass::new(self)), self.lines.sampled().count as f64);
-        let sums = pages.values().flat_map(|Page { errors, sizes, unselected }| {
-            errors.iter().zip(sizes).zip(unselected).map(move |((&error, &size), &unselected)| {
-                LineSums { len, compared: len - f64::from(unselected), error, size, peak: 0.0 }
-            })
-        });
-        sums.enumerate().map(|(number, sums)| self.finite_rms(number, &sums, pair)).collect()
+        self.columns_if(pair, |_| true)
+    }
+
+    /// Those that are long enough to judge, and may use more than this share of a limit.
+    pub(crate) fn columns_beyond(self, limit: &LineLimit, share: f64, pair: &Pair) -> Vec<LineRms> {
+        let clearance = Clearance::new(&self, limit, share);
+        self.columns_if(pair, |sums| {
+            !clearance.admits(sums.error, sums.size, sums.compared) && !self.is_short(sums)
+        })
+    }
+
+    fn columns_if(self, pair: &Pair, is_wanted: impl Fn(&LineSums) -> bool) -> Vec<LineRms> {
+        let (len, mut columns) = (self.lines.sampled().count as f64, Vec::new());
+        for (first, Page { errors, sizes, unselected }) in pair.run(&ColumnPass::new(self)) {
+            for (k, ((error, size), unselected)) in
+                errors.into_iter().zip(sizes).zip(unselected).enumerate()
+            {
+                let sums =
+                    LineSums { len, compared: len - f64::from(unselected), error, size, peak: 0.0 };
+                if is_wanted(&sums) {
+                    columns.push(self.finite_rms(first + k, &sums, pair));
+                }
+            }
+        }
+        columns
     }
 }
 
@@ -75,38 +93,63 @@ impl ColumnPass {
         places: Range<usize>,
         may_sweep: bool,
     ) {
-        let Reduction { fills, floor, gain, .. } = self.reduction;
         let len = places.len();
         let (errors, sizes) = (&mut page.errors[first..][..len], &mut page.sizes[first..][..len]);
         if block.selected().is_some() {
             let counts = page.unselected[first..].iter_mut().zip(places.clone());
             counts.for_each(|(count, k)| *count += u8::from(!block.is_selected(k)));
         }
-        if !may_sweep || block.exact_lanes().is_none() {
-            for (k, (a, e)) in places.map(|k| block.values(k)).enumerate() {
-                let [error, size] = self.reduction.terms(a, e).map(|term| (term * gain).powi(2));
-                (errors[k], sizes[k]) = (errors[k] + error, sizes[k] + size);
+        match block.exact_lanes().filter(|_| may_sweep) {
+            Some(Working::Single) => {
+                self.add_lanes(block, Working::Single, places, [errors, sizes], f32::from_le_bytes)
             }
-            return;
+            Some(Working::Double) => {
+                self.add_lanes(block, Working::Double, places, [errors, sizes], f64::from_le_bytes)
+            }
+            None => {
+                for (k, (a, e)) in places.map(|k| block.values(k)).enumerate() {
+                    let [error, size] =
+                        self.reduction.terms(a, e).map(|term| (term * self.reduction.gain).powi(2));
+                    (errors[k], sizes[k]) = (errors[k] + error, sizes[k] + size);
+                }
+            }
         }
-        let cpu = block.cpu();
+    }
+
+    fn add_lanes<T: Float + PartialOrd, const SIZE: usize>(
+        &self,
+        block: &mut Block,
+        working: Working,
+        places: Range<usize>,
+        [errors, sizes]: [&mut [f64]; 2],
+        decode: impl Fn([u8; SIZE]) -> T,
+    ) {
+        let (Reduction { fills, floor, gain, .. }, cpu, len) =
+            (self.reduction, block.cpu(), places.len());
         let [actual, expected] =
-            block.lanes(Working::Double).0.map(|side| &side.as_chunks().0[places.start..][..len]);
-        let mut has_fills = false;
-        dispatch!(cpu, _simd => for k in 0..len {
-            let [a, e] = [actual[k], expected[k]].map(f64::from_le_bytes);
-            let (is_finite, is_fill) = (a.is_finite() & e.is_finite(), fills.contain(e));
-            let [error, size] = if is_finite & !is_fill { [(a - e) * gain, e * gain] } else { [0.0; 2] };
-            (errors[k], sizes[k]) = (errors[k] + error * error, sizes[k] + size * size);
-            has_fills |= is_finite & is_fill & (a != e);
+            block.lanes(working).0.map(|side| &side.as_chunks().0[places.start..][..len]);
+        let pair = inlined!(|k: usize| [decode(actual[k]), decode(expected[k])]);
+        let (errors, sizes) = (&mut errors[..len], &mut sizes[..len]);
+        let mut add = inlined!(|k: usize, error: f64, size: f64| {
+            (errors[k], sizes[k]) =
+                (errors[k] + (error * gain).powi(2), sizes[k] + (size * gain).powi(2));
         });
-        // These take a division.
-        for k in (0..len).take_while(|_| has_fills) {
-            let [a, e] = [actual[k], expected[k]].map(f64::from_le_bytes);
-            if a.is_finite() && e.is_finite() && fills.contain(e) {
-                errors[k] += ((a - e) / e * floor * gain).powi(2);
-            }
+        let ([low, high], infinity) = ([fills.low, fills.high].map(T::of), T::INFINITY);
+        let negative = T::of(f64::NEG_INFINITY);
+        let is_plain =
+            inlined!(|[a, e]: [T; 2]| (negative < a) & (a < infinity) & (low < e) & (e < high));
+        if dispatch!(cpu, _simd => (0..len).fold(true, |all, k| all & is_plain(pair(k)))) {
+            return dispatch!(cpu, _simd => for k in 0..len {
+                let [a, e]: [f64; 2] = [pair(k)[0].into(), pair(k)[1].into()];
+                add(k, a - e, e);
+            });
         }
+        dispatch!(cpu, _simd => for k in 0..len {
+            let [a, e]: [f64; 2] = [pair(k)[0].into(), pair(k)[1].into()];
+            let [error, size] = if fills.contain(e) { [(a - e) / e * floor, 0.0] } else { [a - e, e] };
+            let [error, size] = if a.is_finite() & e.is_finite() { [error, size] } else { [0.0; 2] };
+            add(k, error, size);
+        });
     }
 }
 

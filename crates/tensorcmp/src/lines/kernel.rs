@@ -53,7 +53,7 @@ fn peak_of_lanes<S: Simd, V: Lanes<S>>(
 
 impl Reduction {
     /// Above this gain, the squares of errors that matter would underflow without it.
-    fn can_do_without_gain(&self, working: Working) -> bool {
+    pub(super) fn can_do_without_gain(&self, working: Working) -> bool {
         self.gain <= pow2(working.format().bias / 2 - 53)
     }
 
@@ -72,22 +72,8 @@ impl Reduction {
         self.can_do_without_gain(Working::Double) && in_range(parts)
     }
 
-    /// Fills in the sums of a block's parts, by the cheapest kernel that its values allow.
-    pub(super) fn sweep(
-        &self,
-        block: &mut Block,
-        working: Working,
-        parts: &mut [LineSums],
-        is_unusual: &mut bool,
-    ) {
-        if !*is_unusual && self.can_do_without_gain(working) && self.fills.high.is_infinite() {
-            let lowest =
-                sweep!(hot block, working, pairs => self.sum_lanes::<_, _, false>(pairs, parts));
-            if lowest > self.fills.low && in_range(parts) {
-                return;
-            }
-            *is_unusual = true;
-        }
+    /// Fills in the sums of a block's parts, whatever its values are.
+    pub(super) fn sweep(&self, block: &mut Block, working: Working, parts: &mut [LineSums]) {
         for working in [working, Working::Double] {
             sweep!(block, working, pairs => self.sum_lanes::<_, _, true>(pairs, parts));
             if in_range(parts) {
@@ -96,20 +82,20 @@ impl Reduction {
         }
     }
 
-    /// Unless `CAREFUL`, it takes every pair as it is, and returns the lowest of expected.
+    /// Unless `CAREFUL`, it takes every pair as it is.
     #[inline(always)]
     fn sum_lanes<S: Simd, V: Lanes<S>, const CAREFUL: bool>(
         &self,
-        pairs: Pairs<S, V, impl Encoding<S, V>>,
+        pairs: Pairs<S, V>,
         parts: &mut [LineSums],
-    ) -> f64 {
+    ) {
         let simd = pairs.simd;
         let gain = V::all(simd, self.gain);
         let (low, high) = (V::all(simd, self.fills.low), V::all(simd, self.fills.high));
         let floor = V::all(simd, self.floor * self.gain);
         let gain_left = if CAREFUL { 1.0 } else { self.gain };
         let (mut at, zero) = (0, V::all(simd, 0.0));
-        let mut lowest = zero;
+
         for part in parts {
             let end = at + part.len as usize;
             // Two pairs of error and size take turns, so that neither waits on itself.
@@ -122,7 +108,7 @@ impl Reduction {
                     error = live.select(error * gain, error / e * floor).or_zero(finite);
                     size = (e * gain).or_zero(finite & live);
                 }
-                lowest = lowest.min(e);
+
                 sums =
                     [sums[2], sums[3], error.mul_add(error, sums[0]), size.mul_add(size, sums[1])];
             });
@@ -144,6 +130,5 @@ impl Reduction {
             part.error = (sums[0] + sums[2]).reduce_sum().into() * gain_left * gain_left;
             part.size = (sums[1] + sums[3]).reduce_sum().into() * gain_left * gain_left;
         }
-        lowest.reduce_min().into()
     }
 }

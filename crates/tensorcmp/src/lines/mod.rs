@@ -4,6 +4,7 @@
 //! summed, and [`RowTotals`] gathers it from blocks in any order. Columns are summed over a sample
 //! of the rows, in a short pass of their own.
 
+mod clearance;
 mod closer;
 mod columns;
 mod device;

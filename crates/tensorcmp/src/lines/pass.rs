@@ -32,7 +32,7 @@ impl Fold for RowPass<'_> {
     }
 
     fn add(&self, totals: &mut RowTotals, block: &mut Block) -> ControlFlow<()> {
-        self.reduction.add(totals, block);
+        self.reduction.add(totals, block, None);
         ControlFlow::Continue(())
     }
 

@@ -1,13 +1,17 @@
 //! Adding blocks to rows, and sorting each row out once it is whole.
 
-use super::{LineRms, RowTotals, kernel::peak, totals::Dropped};
+use super::{
+    LineRms, RowTotals,
+    clearance::{CERTAINTY, Clearance},
+    kernel::peak,
+    totals::Dropped,
+};
 use crate::{
     backend::{LineLimit, LineSums, Lines, Reduction},
-    scan::{Block, Pair},
+    scan::{Block, Pair, Piece, SurveyPlan},
+    screen::Screen,
     simd::dispatch,
 };
-
-const CERTAINTY: f64 = 1.0 - LineLimit::UNCERTAINTY;
 
 /// The rows that a limit leaves in doubt, each kind in rising order.
 pub(crate) struct Doubted {
@@ -21,11 +25,74 @@ pub(crate) struct Doubted {
 }
 
 impl Reduction {
-    pub(crate) fn add(&self, totals: &mut RowTotals, block: &mut Block) {
-        self.without_excused(block, |block, may_sweep| self.add_to_rows(totals, block, may_sweep));
+    /// `screen` is one that the block is about to be put through.
+    pub(crate) fn add(&self, totals: &mut RowTotals, block: &mut Block, screen: Option<Screen>) {
+        self.without_excused(block, |block, may_sweep| {
+            if may_sweep && !totals.is_unusual && self.is_surveyed(block, screen) {
+                self.add_pieces(totals, block);
+            } else {
+                totals.is_unusual |= may_sweep;
+                self.add_carefully(totals, block, may_sweep);
+            }
+        });
     }
 
-    fn add_to_rows(&self, totals: &mut RowTotals, block: &mut Block, may_sweep: bool) {
+    /// Whether the block has a survey, or could be given one, that has the sums of these rows.
+    fn is_surveyed(&self, block: &mut Block, screen: Option<Screen>) -> bool {
+        let Some(working) = block.exact_lanes().filter(|&own| self.can_do_without_gain(own)) else {
+            return false;
+        };
+        let row_len = Some(self.lines.row_len);
+        let suits = |plan: SurveyPlan| {
+            plan.row_len == row_len && self.peak_beyond.is_none_or(|own| own == plan.rtol)
+        };
+        if !block.survey().is_some_and(|survey| suits(survey.plan)) {
+            let rtol = self.peak_beyond.or(screen.map(Screen::rtol_to_survey)).unwrap_or(0.0);
+            block.take_survey(working, SurveyPlan { rtol, row_len, wants_moments: false });
+        }
+        block
+            .survey()
+            .is_some_and(|survey| survey.largest_expected < self.fills.high.min(-self.fills.low))
+    }
+
+    fn add_pieces(&self, totals: &mut RowTotals, block: &Block) {
+        let (lines, start, squared_gain) = (&self.lines, block.start(), self.gain * self.gain);
+        let pieces = block.survey().map_or(&[][..], |survey| &survey.pieces);
+        // Nearly every row is whole and passes by far, and then this is all that it costs.
+        let quick = self.limit.filter(|_| block.selected().is_none());
+        let quick = quick.map(|limit| Clearance::new(self, &limit, totals.share_to_clear()));
+        let (mut row, mut from, mut sums) = (lines.row_of(start), 0, [0.0_f64; 3]);
+        let mut row_end = lines.row(row).end - start;
+        for Piece { places, error, size, excess } in pieces {
+            sums = [
+                sums[0] + error,
+                sums[1] + size,
+                if *excess > sums[2] { *excess } else { sums[2] },
+            ];
+            if places.end < row_end.min(block.len()) {
+                continue;
+            }
+            let (len, [error, size]) =
+                (places.end - from, [sums[0] * squared_gain, sums[1] * squared_gain]);
+            let is_whole = len == lines.row_len && row + 1 < lines.count;
+            if !(is_whole && quick.is_some_and(|own| own.admits(error, size, lines.row_len as f64)))
+            {
+                let compared =
+                    block.selected().map_or(len, |own| own.count_in(from..places.end)) as f64;
+                let peak = self.peak_beyond.map_or(0.0, |_| sums[2]);
+                self.add_part(
+                    totals,
+                    row,
+                    LineSums { len: len as f64, compared, error, size, peak },
+                    block.pair(),
+                );
+            }
+            (row, from, sums) = (row + 1, places.end, [0.0; 3]);
+            row_end = lines.row(row).end - start;
+        }
+    }
+
+    fn add_carefully(&self, totals: &mut RowTotals, block: &mut Block, may_sweep: bool) {
         let (lines, start, end) = (&self.lines, block.start(), block.start() + block.len());
         let rows = lines.row_of(start)..lines.row_of(end - 1) + 1;
         let places = || {
@@ -44,7 +111,7 @@ impl Reduction {
         }
         let working = block.exact_lanes().filter(|_| may_sweep);
         match working {
-            Some(working) => self.sweep(block, working, &mut parts, &mut totals.is_unusual),
+            Some(working) => self.sweep(block, working, &mut parts),
             None if block.has_parts() && self.sweep_complex(block, &mut parts) => {}
             None => {
                 for (part, place) in parts.iter_mut().zip(places()) {
@@ -85,21 +152,16 @@ impl Reduction {
         let Some(limit) = &self.limit else {
             return totals.kept.push(self.finite_rms(row, &sums, pair));
         };
-        let share = if totals.finds_margin { totals.margin } else { 1.0 };
+
         if self.is_short(&sums) {
             totals.pooled.merge(&sums);
-        } else if !self.is_clearly_within(limit, share, &sums) {
+        } else if !Clearance::new(self, limit, totals.share_to_clear()).admits(
+            sums.error,
+            sums.size,
+            sums.compared,
+        ) {
             self.sort_out(totals, limit, self.finite_rms(row, &sums, pair));
         }
-    }
-
-    /// A test with no square roots, which is a little stricter than this share of the limit.
-    #[inline]
-    fn is_clearly_within(&self, limit: &LineLimit, share: f64, sums: &LineSums) -> bool {
-        let squared = |absolute: f64| (absolute * self.gain).powi(2) * sums.compared;
-        let bound = limit.rtol * limit.rtol * sums.size + squared(self.bound(limit, 0.0));
-        let half = sums.size / 4.0 + squared(limit.negligible);
-        sums.error <= (bound * share * share).min(half) * CERTAINTY * CERTAINTY && bound.is_finite()
     }
 
     fn sort_out(&self, totals: &mut RowTotals, limit: &LineLimit, row: LineRms) {

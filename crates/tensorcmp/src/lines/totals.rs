@@ -65,6 +65,11 @@ impl RowTotals {
         Self { finds_margin, ..Self::default() }
     }
 
+    /// A row within this share of its limit changes nothing.
+    pub(super) fn share_to_clear(&self) -> f64 {
+        if self.finds_margin { self.margin } else { 1.0 }
+    }
+
     pub(crate) fn has_failed(&self) -> bool {
         self.dropped.count > 0
     }

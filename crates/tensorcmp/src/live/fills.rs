@@ -1,12 +1,19 @@
 //! Telling fills from data.
 
-use crate::{DType, Value, backend::Fills};
+use crate::{
+    DType, Value,
+    backend::Fills,
+    simd::{Cpu, dispatch, inlined},
+};
 
 /// A fill is at least this many times most of the data.
 pub(super) const FAR: f64 = 16.0;
 
 /// The values of one fill are at least this share of its largest, as a score may be added to a mask.
 const NEAR: f64 = 0.75;
+
+/// The next values below are at most this share, as two masks are of three.
+const APART: f64 = 0.68;
 
 /// Fewer values than this are outliers.
 const LEAST_REPEATS: usize = 4;
@@ -57,26 +64,30 @@ impl Fills {
     /// Finds the fills among some live values, and takes them out: values of one size that repeat,
     /// stand apart, and are far larger than nine tenths of the rest.
     pub(crate) fn take_from(live: &mut Vec<f64>) -> Self {
-        let largest_below = |live: &[f64], limit: f64| {
+        let cpu = Cpu::best();
+        let largest_below = inlined!(|live: &[f64], limit: f64| {
             // As integers, the sizes are in the same order and the loop vectorises.
             let sizes = live.iter().map(|x| x.abs().to_bits() as i64);
             let below = sizes.map(|size| if size < limit.to_bits() as i64 { size } else { 0 });
-            f64::from_bits(below.max().unwrap_or(0) as u64)
-        };
-        let (mut fills, mut top) = (Self::NONE, largest_below(live, f64::INFINITY));
+            f64::from_bits(below.fold(0, i64::max) as u64)
+        });
+        let (mut fills, mut pending) = (Self::NONE, Self::NONE);
+        let mut top = dispatch!(cpu, _simd => largest_below(live, f64::INFINITY));
         for _ in 0..MOST_LAYERS {
-            let (edge, next) = (NEAR * top, largest_below(live, NEAR * top));
-            if next == 0.0 || 2.0 * next > top {
+            let (edge, next) =
+                (NEAR * top, dispatch!(cpu, _simd => largest_below(live, NEAR * top)));
+            if next == 0.0 || next > APART * top {
                 break;
             }
             let layer = || live.iter().filter(|x| (edge..=top).contains(&x.abs()));
             let repeats = layer().filter(|x| x.abs() == top).count();
             if repeats >= LEAST_REPEATS || layer().count() >= LEAST_NEAR {
+                // The sum of two masks is a fill once the single mask beneath it proves to be one.
+                pending = layer().fold(pending, |own, x| own.and(Self::from(edge.copysign(*x))));
                 let rest = || live.iter().filter(|x| x.abs() < edge);
-                if 10 * rest().filter(|x| FAR * x.abs() > top).count() > rest().count() {
-                    break;
+                if 10 * rest().filter(|x| FAR * x.abs() > top).count() <= rest().count() {
+                    fills = pending;
                 }
-                fills = layer().fold(fills, |fills, x| fills.and(Self::from(edge.copysign(*x))));
             }
             top = next;
         }

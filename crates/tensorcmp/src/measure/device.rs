@@ -99,6 +99,7 @@ impl Plan {
             errors,
             spreads: [spread(0), spread(1)],
             is_unusual: false,
+            defies_survey: false,
         }
     }
 

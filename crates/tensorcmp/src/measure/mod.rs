@@ -18,7 +18,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     Metrics, NonFinite, Value,
     dtype::hypot,
-    scan::{Block, Working, sweep},
+    scan::{Block, SurveyPlan, Working, sweep},
     simd::BLOCK,
 };
 
@@ -34,6 +34,8 @@ pub(crate) struct Measures {
     spreads: [Spread; 2],
     /// Set at the first block that is not ordinary, as such blocks come in long stretches.
     is_unusual: bool,
+    /// Likewise, at the first whose survey would not do.
+    defies_survey: bool,
 }
 
 impl Default for Measures {
@@ -46,6 +48,7 @@ impl Default for Measures {
             errors: ErrorSums::default(),
             spreads: Default::default(),
             is_unusual: false,
+            defies_survey: false,
         }
     }
 }
@@ -66,15 +69,15 @@ fn as_swept(error: f64, working: Working) -> f64 {
 }
 
 impl Measures {
-    /// Adds a block, and returns the largest [`severity`] in it.
-    pub(crate) fn add(&mut self, block: &mut Block) -> f64 {
+    /// Adds a block, and returns the largest [`severity`] in it. `plan` is for those who come next.
+    pub(crate) fn add(&mut self, block: &mut Block, plan: SurveyPlan) -> f64 {
         if block.compared() == 0 {
             return 0.0;
         }
         let swept = block.exact_lanes().and_then(|narrowest| {
             // A tensor of one block can afford every digit.
             let working = if block.pair().len() <= BLOCK { Working::Double } else { narrowest };
-            Some(as_swept(self.add_lanes(block, working)?, narrowest))
+            Some(as_swept(self.add_lanes(block, working, plan)?, narrowest))
         });
         let swept = swept.or_else(|| block.has_parts().then(|| self.add_complex(block))?);
         swept.unwrap_or_else(|| self.add_values(block))
@@ -90,7 +93,7 @@ impl Measures {
         self.max_rel_error = self.max_rel_error.max(ratio);
         for (k, spread) in self.spreads.iter_mut().enumerate() {
             block.with_part(k, |part| {
-                let summed = sums::of_ordinary(part, DOUBLE, spread, false).unwrap_or_else(|| {
+                let summed = sums::of_ordinary(part, DOUBLE, spread).unwrap_or_else(|| {
                     let sizes = sweep!(part, DOUBLE, pairs => unusual::sizes(pairs, false));
                     sums::of_any(part, DOUBLE, spread, sizes, part.compared())
                 });
@@ -102,7 +105,7 @@ impl Measures {
     }
 
     /// `None`, with nothing added, if a difference overflows the lanes.
-    fn add_lanes(&mut self, block: &mut Block, working: Working) -> Option<f64> {
+    fn add_lanes(&mut self, block: &mut Block, working: Working, plan: SurveyPlan) -> Option<f64> {
         let needs_ratio = self.max_rel_error.is_finite();
         if (!needs_ratio || self.max_rel_error == 0.0)
             && let Some(sums) = bytes::sums(block)
@@ -116,8 +119,15 @@ impl Measures {
             );
             return Some(sums.largest[0]);
         }
+        if !self.defies_survey && block.pair().len() > BLOCK {
+            if let Some(summed) = sums::of_survey(block, working, plan) {
+                self.include(block, working, &summed, false);
+                return Some(summed.largest_error);
+            }
+            self.defies_survey = true;
+        }
         if !self.is_unusual
-            && let Some(summed) = sums::of_ordinary(block, working, &self.spreads[0], needs_ratio)
+            && let Some(summed) = sums::of_ordinary(block, working, &self.spreads[0])
         {
             self.include(block, working, &summed, false);
             return Some(summed.largest_error);

@@ -10,7 +10,7 @@ use super::{
 use crate::{
     Value,
     dtype::{FloatFormat, exponent_of, hypot, pow2},
-    scan::{Block, Working, sweep},
+    scan::{Block, Moments, SurveyPlan, Working, sweep},
     simd::*,
 };
 
@@ -104,14 +104,28 @@ impl Units {
     }
 }
 
+/// From a survey, which has no origins and no sums of actual. So this is `None` unless expected's
+/// spread is not much smaller than its mean, and the error is smaller than that spread.
+pub(super) fn of_survey(block: &mut Block, working: Working, plan: SurveyPlan) -> Option<Summed> {
+    let count = block.compared();
+    let survey = block.take_survey(working, SurveyPlan { wants_moments: true, ..plan })?;
+    let (Moments { e, d, de, abs_d, largest }, [dd, ee]) = (survey.moments, survey.squares);
+    let deviation = ee - e * e / count as f64;
+    let has_digits = 8.0 * deviation >= ee && 4.0 * dd <= deviation;
+    let is_zero = survey.largest_expected + largest[0] == 0.0;
+    let sums =
+        Sums { x: e + d, y: e, xx: ee + 2.0 * de + dd, yy: ee, xy: ee + de, d: abs_d, dd, largest };
+    (has_digits && (ee > pow2(-30) || is_zero) && has_normal_squares(largest[0], working))
+        .then(|| Units::PLAIN.summed(&sums, count))
+}
+
+fn has_normal_squares(largest_error: f64, working: Working) -> bool {
+    largest_error > pow2(-working.format().bias / 3) || largest_error == 0.0
+}
+
 /// Sums a block on the bet that its values are finite and of everyday size; `None` if they are
-/// not. `so_far` covers the tile's earlier blocks. Unless it `needs_ratio`, that may be infinite.
-pub(super) fn of_ordinary(
-    block: &mut Block,
-    working: Working,
-    so_far: &Spread,
-    needs_ratio: bool,
-) -> Option<Summed> {
+/// not. `so_far` covers the tile's earlier blocks.
+pub(super) fn of_ordinary(block: &mut Block, working: Working, so_far: &Spread) -> Option<Summed> {
     if block.padding() > 0 {
         return None;
     }
@@ -120,19 +134,14 @@ pub(super) fn of_ordinary(
         |origins| Units { units: [0; 2], ..Units::new(origins, [0.0; 2], 0.0, working.format()) };
     let (frame, sums) = centred(so_far, count, frame_at, |&Units { origins, .. }| {
         const PLAIN: Units = Units::PLAIN;
-        match (origins == PLAIN.origins, needs_ratio) {
-            (true, true) => {
-                sweep!(hot block, working, pairs => sum::<_, _, false, true>(pairs, &PLAIN, NONE))
-            }
-            (true, false) => {
-                sweep!(hot block, working, pairs => sum::<_, _, false, false>(pairs, &PLAIN, NONE))
-            }
+        match origins == PLAIN.origins {
+            true => sweep!(block, working, pairs => sum::<_, _, false>(pairs, &PLAIN, NONE)),
             // About any origin but zero, what is not selected would add to the sums.
-            (false, _) if let Some(selected) = selected => {
-                sweep!(block, working, pairs => sum::<_, _, true, true>(pairs, &Units { origins, ..PLAIN }, selected))
+            false if let Some(selected) = selected => {
+                sweep!(block, working, pairs => sum::<_, _, true>(pairs, &Units { origins, ..PLAIN }, selected))
             }
-            (false, _) => {
-                sweep!(block, working, pairs => sum::<_, _, false, true>(pairs, &Units { origins, ..PLAIN }, NONE))
+            false => {
+                sweep!(block, working, pairs => sum::<_, _, false>(pairs, &Units { origins, ..PLAIN }, NONE))
             }
         }
     });
@@ -145,7 +154,7 @@ pub(super) fn of_ordinary(
     let sound = (sums.xx + sums.yy + sums.dd).is_finite()
         && (large(sums.xx) || large(frame.origins[0]) || x_is_coarse)
         && (large(sums.yy) || large(frame.origins[1]) || y_is_coarse)
-        && (sums.largest[0] > pow2(-working.format().bias / 3) || sums.largest[0] == 0.0);
+        && has_normal_squares(sums.largest[0], working);
     sound.then(|| frame.summed(&sums, count))
 }
 
@@ -161,8 +170,8 @@ pub(super) fn of_any(
     let present = block.selected().copied().unwrap_or_else(|| BitSet::filled(block.len()));
     let frame_at = |origins| Units::new(origins, [actual, expected], error, working.format());
     let (frame, sums) = centred(so_far, count, frame_at, |frame| match has_gaps {
-        true => sweep!(block, working, pairs => sum::<_, _, true, true>(pairs, frame, &present)),
-        false => sweep!(block, working, pairs => sum::<_, _, false, true>(pairs, frame, NONE)),
+        true => sweep!(block, working, pairs => sum::<_, _, true>(pairs, frame, &present)),
+        false => sweep!(block, working, pairs => sum::<_, _, false>(pairs, frame, NONE)),
     });
     frame.summed(&sums, count)
 }
@@ -197,8 +206,8 @@ fn centred(
 
 /// The parts of `frame` that are constant at the call cost nothing.
 #[inline(always)]
-fn sum<S: Simd, V: Lanes<S>, const HAS_GAPS: bool, const RATIO: bool>(
-    pairs: Pairs<S, V, impl Encoding<S, V>>,
+fn sum<S: Simd, V: Lanes<S>, const HAS_GAPS: bool>(
+    pairs: Pairs<S, V>,
     frame: &Units,
     present: &BitSet,
 ) -> Sums {
@@ -227,9 +236,7 @@ fn sum<S: Simd, V: Lanes<S>, const HAS_GAPS: bool, const RATIO: bool>(
                     (x, y, d) = (x.or_zero(keep), y.or_zero(keep), d.or_zero(keep));
                 }
                 largest_error = largest_error.max(d);
-                if RATIO {
-                    largest_ratio = largest_ratio.raised_to(d / e.abs());
-                }
+                largest_ratio = largest_ratio.raised_to(d / e.abs());
                 let d = d * d_scale;
                 (sx, sy, sd) = (sx + x, sy + y, sd + d);
                 (xx, yy) = (x.mul_add(x, xx), y.mul_add(y, yy));
@@ -249,10 +256,7 @@ fn sum<S: Simd, V: Lanes<S>, const HAS_GAPS: bool, const RATIO: bool>(
         xy: xy.reduce_sum(),
         d: d.reduce_sum(),
         dd: dd.reduce_sum(),
-        largest: [
-            largest_error.largest(),
-            if RATIO { largest_ratio.largest() } else { f64::INFINITY },
-        ],
+        largest: [largest_error.largest(), largest_ratio.largest()],
     }
 }
 

@@ -5,9 +5,11 @@ use std::ops::Range;
 use super::{
     Entry, Pair, Working,
     blank::copy_kept,
-    buffer::{Buffer, Buffers, Workspace},
+    buffer::{Buffer, Derived, Workspace},
     decode,
     pair::zero_of,
+    survey::{Survey, SurveyPlan},
+    sweep::sweep_unordered,
 };
 use crate::{
     DType, Role, Value,
@@ -75,7 +77,7 @@ pub(crate) struct Block<'a> {
     codes: [&'a [u8]; 2],
     selected: Option<(&'a BitSet, usize)>,
     extras: [Option<Extra<'a>>; 2],
-    buffers: &'a mut [Buffers; 2],
+    derived: &'a mut Derived,
     /// By working type.
     decoded: [bool; 2],
     /// Whether f64 holds every value exactly, once known.
@@ -97,10 +99,11 @@ impl<'a> Block<'a> {
     pub(super) fn new(
         pair: &'a Pair<'a>,
         Contents { range, codes, selected, extras }: Contents<'a>,
-        buffers: &'a mut [Buffers; 2],
+        derived: &'a mut Derived,
         ahead: Ahead,
     ) -> Self {
         debug_assert!(range.len() <= BLOCK);
+        derived.survey.pieces.clear();
         Self {
             pair,
             dtypes: pair.dtypes(),
@@ -108,7 +111,7 @@ impl<'a> Block<'a> {
             codes,
             selected,
             extras,
-            buffers,
+            derived,
             decoded: [false; 2],
             exact: None,
             ordinary: None,
@@ -265,6 +268,28 @@ impl<'a> Block<'a> {
         self.ordinary.get_or_insert_with(is_ordinary).then_some(float)
     }
 
+    /// What the last [`Self::take_survey`] found, if every value was finite.
+    pub(crate) fn survey(&self) -> Option<&Survey> {
+        Some(&self.derived.survey).filter(|survey| survey.is_finite())
+    }
+
+    /// `working` must be that of [`Self::exact_lanes`].
+    pub(crate) fn take_survey(&mut self, working: Working, plan: SurveyPlan) -> Option<&Survey> {
+        let (mut survey, indices) = (std::mem::take(&mut self.derived.survey), self.range.clone());
+        survey.pieces.clear();
+        survey.plan = plan;
+        match plan.wants_moments {
+            true => {
+                sweep_unordered!(self, working, pairs => survey.take::<_, _, _, _, true>(pairs, indices))
+            }
+            false => {
+                sweep_unordered!(self, working, pairs => survey.take::<_, _, _, _, false>(pairs, indices))
+            }
+        }
+        self.derived.survey = survey;
+        self.survey()
+    }
+
     pub(super) fn sweeps_done(&self) -> usize {
         self.ahead.done
     }
@@ -349,7 +374,7 @@ impl<'a> Block<'a> {
         work: impl FnOnce(&mut Block) -> T,
         alter: impl for<'b> FnOnce(&mut Self, &'b mut [Buffer; 2]) -> [&'b mut [u8]; 2],
     ) -> T {
-        Workspace::with(|Workspace { altered, decoded, .. }| {
+        Workspace::with(|Workspace { altered, derived, .. }| {
             let codes = alter(self, altered).map(|side| &*side);
             let extras = [0, 1].map(|k| {
                 let doubles = self.extra(EXTRAS[k])?;
@@ -359,18 +384,18 @@ impl<'a> Block<'a> {
             let contents =
                 Contents { range: self.range.clone(), codes, selected: self.selected, extras };
             let idle = Ahead::new([(codes[0].as_ptr(), 0); 2], 1);
-            work(&mut Block::new(pair, contents, decoded, idle))
+            work(&mut Block::new(pair, contents, derived, idle))
         })
     }
 
-    /// Both sides rounded to a working type, for [`sweep`].
+    /// Both sides rounded to a working type, for a sweep.
     pub(crate) fn lanes(&mut self, working: Working) -> ([&[u8]; 2], Lookahead) {
         self.decode(working);
         let lookahead = self.lookahead();
         (self.decoded(working, self.part.unwrap_or(0)), lookahead)
     }
 
-    /// Both parts of both sides in f64, for [`sweep`].
+    /// Both parts of both sides in f64, for a sweep.
     pub(crate) fn parts(&mut self) -> ([[&[u8]; 2]; 2], Lookahead) {
         self.decode(Working::Double);
         let lookahead = self.lookahead();
@@ -386,7 +411,7 @@ impl<'a> Block<'a> {
         for side in (0..2).filter(|&side| dtypes[side] != target) {
             let (cpu, lookahead) = (self.cpu(), self.lookahead());
             let parts = 1 + usize::from(dtypes[side].is_complex());
-            let out = self.buffers[side][slot].take(parts * padded_len);
+            let out = self.derived.decoded[side][slot].take(parts * padded_len);
             decode::to(working, cpu, dtypes[side], self.codes[side], out, lookahead);
             // Not every type has a zero for its all-zero code.
             if len < padded_len {
@@ -399,7 +424,7 @@ impl<'a> Block<'a> {
         let len = (self.len() + self.padding()) * working.dtype().size();
         let side = |side: usize| match self.dtypes[side] {
             stored if stored == working.dtype() => self.codes[side],
-            _ => self.buffers[side][working as usize].get(part * len, len),
+            _ => self.derived.decoded[side][working as usize].get(part * len, len),
         };
         [side(0), side(1)]
     }
@@ -419,64 +444,3 @@ pub(super) fn blank<'b>(
         out
     })
 }
-
-/// Runs a kernel over a block: `sweep!(block, working, pairs => kernel(pairs))`.
-///
-/// The working type is a [`Working`], or `f32` or `f64` for a kernel that has only that form. With
-/// `complex`, the kernel is given [`ComplexPairs`](crate::simd::ComplexPairs). After `hot`, it is also compiled to read
-/// narrow floats in place, which spares the cache their decoded copies.
-macro_rules! sweep {
-    (hot $block:expr, $working:expr, $pairs:ident => $kernel:expr) => {
-        match ($working, $block.is_decoded(), $block.dtypes()) {
-            ($crate::scan::Working::Single, false, [$crate::DType::F16, $crate::DType::F16]) => {
-                $crate::scan::sweep!(@in_place $block, $crate::simd::F16Codes, $pairs => $kernel)
-            }
-            ($crate::scan::Working::Single, false, [$crate::DType::Bf16, $crate::DType::Bf16]) => {
-                $crate::scan::sweep!(@in_place $block, $crate::simd::Bf16Codes, $pairs => $kernel)
-            }
-            ($crate::scan::Working::Single, false, _) if let Some(float) = $block.ordinary_bytes() => {
-                $crate::scan::sweep!(@in_place $block, float.ordinary_codes(), $pairs => $kernel)
-            }
-            (working, ..) => $crate::scan::sweep!($block, working, $pairs => $kernel),
-        }
-    };
-    (@in_place $block:expr, $codes:expr, $pairs:ident => $kernel:expr) => {{
-        let (len, sides, lookahead) = ($block.len(), $block.bytes(), $block.lookahead());
-        $crate::simd::dispatch!($block.cpu(), simd => {
-            let $pairs = $crate::simd::Pairs::encoded($codes, simd, len, sides, lookahead);
-            $kernel
-        })
-    }};
-    ($block:expr, complex, $parts:ident => $kernel:expr) => {{
-        let (cpu, len) = ($block.cpu(), $block.len());
-        let ([real, imaginary], lookahead) = $block.parts();
-        $crate::simd::dispatch!(cpu, simd => {
-            let $parts = $crate::simd::ComplexPairs([
-                $crate::simd::Pairs::doubles(simd, len, real, lookahead),
-                $crate::simd::Pairs::doubles(simd, len, imaginary, lookahead),
-            ]);
-            $kernel
-        })
-    }};
-    ($block:expr, f32, $pairs:ident => $kernel:expr) => {
-        $crate::scan::sweep!(@run $block, Single, singles, $pairs => $kernel)
-    };
-    ($block:expr, f64, $pairs:ident => $kernel:expr) => {
-        $crate::scan::sweep!(@run $block, Double, doubles, $pairs => $kernel)
-    };
-    (@run $block:expr, $working:ident, $new:ident, $pairs:ident => $kernel:expr) => {{
-        let (cpu, len) = ($block.cpu(), $block.len());
-        let (sides, lookahead) = $block.lanes($crate::scan::Working::$working);
-        $crate::simd::dispatch!(cpu, simd => {
-            let $pairs = $crate::simd::Pairs::$new(simd, len, sides, lookahead);
-            $kernel
-        })
-    }};
-    ($block:expr, $working:expr, $pairs:ident => $kernel:expr) => {
-        match $working {
-            $crate::scan::Working::Single => $crate::scan::sweep!($block, f32, $pairs => $kernel),
-            $crate::scan::Working::Double => $crate::scan::sweep!($block, f64, $pairs => $kernel),
-        }
-    };
-}
-pub(crate) use sweep;

@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 
+use super::survey::Survey;
 use crate::simd::CACHE_LINE;
 
 /// Bytes that start on a cache line, so that no vector straddles two.
@@ -29,8 +30,13 @@ impl Buffer {
     }
 }
 
-/// One side's block in each working type.
-pub(super) type Buffers = [Buffer; 2];
+/// What is computed from a block's codes.
+#[derive(Default)]
+pub(super) struct Derived {
+    /// Each side in each working type.
+    pub decoded: [[Buffer; 2]; 2],
+    pub survey: Survey,
+}
 
 /// What reading one operand takes.
 #[derive(Default)]
@@ -47,7 +53,7 @@ pub(super) struct Workspace {
     pub sides: [Space; 2],
     /// For codes that were changed after they were read.
     pub altered: [Buffer; 2],
-    pub decoded: [Buffers; 2],
+    pub derived: Derived,
     pub selection: Space,
     /// For the tolerances and for `before`, each with room for its values in f64.
     pub extras: [(Space, Buffer); 2],

@@ -9,7 +9,7 @@ use crate::{Result, Tier, simd::Cpu};
 #[derive(Clone, Copy)]
 pub(crate) struct Hardware<'a> {
     pub(super) interrupt: &'a Interrupt<'a>,
-    pub(super) cpu: Cpu,
+    pub cpu: Cpu,
     /// Off in the scalar tier.
     pub(super) vectorised: bool,
     /// 0 for one per core.

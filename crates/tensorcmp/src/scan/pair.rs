@@ -147,14 +147,14 @@ impl<'a> Pair<'a> {
         &self,
         side: usize,
         indices: &[usize],
-        convert: impl Fn(Value) -> T,
+        convert: impl Fn(Value) -> T + Copy,
     ) -> Vec<T> {
         if self.change.is_some() {
             let value = |entry: Entry| convert([entry.actual, entry.expected][side]);
             return self.gather(indices).into_iter().map(value).collect();
         }
         let view = [self.operands.actual, self.operands.expected][side];
-        let mut values = view.gather_as(indices, &convert);
+        let mut values = view.gather_as(indices, convert);
         for (value, is_selected) in
             values.iter_mut().zip(self.selection(indices).unwrap_or_default())
         {

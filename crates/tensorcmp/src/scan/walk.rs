@@ -155,7 +155,7 @@ impl<'a, F: Fold> Scan<'a, F> {
         tile: &Tile,
         range: Range<usize>,
         mut ahead: Ahead,
-        Workspace { sides, altered, decoded, selection, extras }: &mut Workspace,
+        Workspace { sides, altered, derived, selection, extras }: &mut Workspace,
         summary: &mut F::Summary,
     ) -> ControlFlow<(), usize> {
         /// Enough for a block of the widest type.
@@ -189,7 +189,7 @@ impl<'a, F: Fold> Scan<'a, F> {
             Some(Extra { dtype: reader.dtype(), codes, room: Some(room), doubles: &[] })
         });
         let mut block =
-            Block::new(pair, Contents { range, codes, selected, extras }, decoded, ahead);
+            Block::new(pair, Contents { range, codes, selected, extras }, derived, ahead);
         match self.pair.rounding() {
             Some(rounding) => block.with_change(rounding, |block| self.fold.add(summary, block))?,
             None => self.fold.add(summary, &mut block)?,

@@ -1,7 +1,13 @@
 //! Putting a block through a screen.
 
 use super::{Screen, kernel};
-use crate::{scan::Block, simd::BitSet};
+use crate::{
+    scan::{Block, Piece, Survey},
+    simd::{BitSet, GROUP},
+};
+
+/// A survey does not lift its errors. Beside a tolerance of this size, what underflows is of no account.
+const LEAST_UNLIFTED: f64 = 1e-30;
 
 impl Screen {
     /// Every element of each group that has one outside the bound; `None` if there is no such group.
@@ -9,13 +15,33 @@ impl Screen {
         if self.is_known_to_hold(block) {
             return None;
         }
-        let working = block.exact_lanes();
-        let groups =
-            working.map_or(u64::MAX, |working| kernel::failing_groups(self, block, working));
+        let groups = block.survey().and_then(|survey| self.failing_in(survey)).or_else(|| {
+            block.exact_lanes().map(|working| kernel::failing_groups(self, block, working))
+        });
+        let groups = groups.unwrap_or(u64::MAX);
         if groups == 0 {
             block.known_within = Some([self.rtol, self.atol]);
         }
         (groups != 0).then(|| BitSet::of_groups(groups, block.len()))
+    }
+
+    /// The `rtol` of a survey that can stand in for this screen.
+    pub(crate) fn rtol_to_survey(self) -> f64 {
+        if self.rtol < LEAST_UNLIFTED { 0.0 } else { self.rtol }
+    }
+
+    /// The groups that a survey does not clear, unless the screen's own kernel could do much better.
+    fn failing_in(self, survey: &Survey) -> Option<u64> {
+        let rtol = survey.plan.rtol;
+        let is_normal = |x: f64| x >= LEAST_UNLIFTED || x == 0.0 && survey.is_coarse;
+        (rtol <= self.rtol && (rtol == 0.0 || is_normal(rtol)) && is_normal(self.atol))
+            .then_some(())?;
+        let failing = survey.pieces.iter().filter(|piece| piece.excess > self.atol);
+        let groups = failing.fold(0, |groups, Piece { places, .. }| {
+            let below = |group: usize| !u64::MAX.unbounded_shl(group as u32);
+            groups | below(places.end.div_ceil(GROUP)) & !below(places.start / GROUP)
+        });
+        (rtol == self.rtol || groups.count_ones() <= 16).then_some(groups)
     }
 
     /// From what earlier sweeps have found, or from the bytes alone.

@@ -54,8 +54,9 @@ impl Tolerance {
         };
         let Some(suspects) = suspects else { return known };
         if let Some(working) = block.exact_lanes() {
-            return known
-                .max(sweep!(block, working, pairs => self.largest_in(pairs, &suspects, atols)));
+            return known.max(
+                sweep!(hot block, working, pairs => self.largest_in(pairs, &suspects, atols)),
+            );
         }
         let share = |k: usize| {
             let atol = atols.map_or(self.atol, |atols| f64::from_le_bytes(atols.as_chunks().0[k]));
@@ -81,16 +82,26 @@ impl Tolerance {
         if allowed > self.least { allowed } else { self.least }
     }
 
-    /// All elements that use more than this share, among others.
-    fn suspects(&self, block: &mut Block, share: f64) -> Option<BitSet> {
+    /// An `[rtol, atol]` of a plain bound, inside which no element uses more than this share.
+    fn at_share(&self, share: f64) -> [f64; 2] {
         let (rtol, atol) = (self.rtol * share, self.atol * share);
         // `|a| + |e|` is at least `2|e| − |a − e|`.
-        let rtol = if self.magnitude == Magnitude::Sum { 2.0 * rtol / (1.0 + rtol) } else { rtol };
-        if let Some(screen) = Screen::new(rtol, atol).filter(|_| block.has_lanes()) {
+        [if self.magnitude == Magnitude::Sum { 2.0 * rtol / (1.0 + rtol) } else { rtol }, atol]
+    }
+
+    pub(crate) fn screen_at(&self, share: f64) -> Option<Screen> {
+        let [rtol, atol] = self.at_share(share);
+        Screen::new(rtol, atol)
+    }
+
+    /// All elements that use more than this share, among others.
+    fn suspects(&self, block: &mut Block, share: f64) -> Option<BitSet> {
+        if let Some(screen) = self.screen_at(share).filter(|_| block.has_lanes()) {
             return screen.suspects(block);
         }
         let mut suspects = BitSet::filled(block.len());
         if block.has_parts() {
+            let [rtol, atol] = self.at_share(share);
             Bound::Plain { rtol, atol }.clear(block, &mut suspects, |_, _| false);
         }
         Some(suspects)
@@ -120,7 +131,7 @@ impl Tolerance {
     #[inline(always)]
     fn largest_in<S: Simd, V: Lanes<S>>(
         &self,
-        pairs: Pairs<S, V>,
+        pairs: Pairs<S, V, impl Encoding<S, V>>,
         among: &BitSet,
         atols: Option<&[u8]>,
     ) -> f64 {

@@ -2,14 +2,34 @@
 
 use fearless_simd::prelude::*;
 
-use super::{Convert, Lanes, STEP};
+use super::{Convert, Lanes, STEP, inlined};
 
-pub(crate) trait Encoding<S: Simd, V>: Copy {
+pub(crate) trait Encoding<S: Simd, V: Lanes<S>>: Copy {
     /// The bytes of one element.
     const SIZE: usize;
 
+    /// Whether its values, and their differences, are far above the subnormals of the working type.
+    const IS_COARSE: bool = false;
+
     /// From the first bytes.
     fn load(self, simd: S, bytes: &[u8]) -> V;
+
+    /// Four vectors, in units of [`Self::unit`]. The order of the lanes is the encoding's own.
+    #[inline(always)]
+    fn load_unordered(self, simd: S, bytes: &[u8]) -> [V; 4] {
+        self.load_four(simd, bytes)
+    }
+
+    #[inline(always)]
+    fn load_four(self, simd: S, bytes: &[u8]) -> [V; 4] {
+        let load = inlined!(|k: usize| self.load(simd, &bytes[k * V::LEN * Self::SIZE..]));
+        [load(0), load(1), load(2), load(3)]
+    }
+
+    #[inline(always)]
+    fn unit(self) -> f64 {
+        1.0
+    }
 }
 
 /// The working type itself.
@@ -42,6 +62,7 @@ impl<S: Simd, V: Lanes<S>> Encoding<S, V> for Decoded {
 
 impl<S: Convert> Encoding<S, S::f32s> for F16Codes {
     const SIZE: usize = 2;
+    const IS_COARSE: bool = true;
 
     #[inline(always)]
     fn load(self, simd: S, bytes: &[u8]) -> S::f32s {
@@ -56,10 +77,22 @@ impl<S: Convert> Encoding<S, S::f32s> for Bf16Codes {
     fn load(self, simd: S, bytes: &[u8]) -> S::f32s {
         (simd.load_u16(bytes) << 16).bitcast()
     }
+
+    /// Even lanes and odd ones need no shuffle.
+    #[inline(always)]
+    fn load_unordered(self, simd: S, bytes: &[u8]) -> [S::f32s; 4] {
+        let split = inlined!(|bytes: &[u8]| {
+            let pairs: S::u32s = S::u8s::from_slice(simd, &bytes[..S::u8s::LEN]).bitcast();
+            [(pairs << 16).bitcast(), (pairs & 0xffff_0000).bitcast()]
+        });
+        let ([p, q], [r, s]) = (split(bytes), split(&bytes[S::u8s::LEN..]));
+        [p, q, r, s]
+    }
 }
 
 impl<S: Convert> Encoding<S, S::f32s> for ByteCodes {
     const SIZE: usize = 1;
+    const IS_COARSE: bool = true;
 
     #[inline(always)]
     fn load(self, simd: S, bytes: &[u8]) -> S::f32s {
@@ -70,5 +103,19 @@ impl<S: Convert> Encoding<S, S::f32s> for ByteCodes {
                 (i16::from(code.cast_signed()).wrapping_mul(self.factor) & self.mask).to_le_bytes();
         }
         simd.load_f16(halves.as_flattened()) * self.scale
+    }
+
+    #[inline(always)]
+    fn load_unordered(self, simd: S, bytes: &[u8]) -> [S::f32s; 4] {
+        let pairs: S::i16s = S::u8s::from_slice(simd, &bytes[..S::u8s::LEN]).bitcast();
+        let shift = 8 - self.factor.trailing_zeros();
+        let upper = inlined!(|pairs: S::i16s| simd.widen_f16((pairs >> shift) & self.mask));
+        let ([p, q], [r, s]) = (upper(pairs), upper(pairs << 8));
+        [p, q, r, s]
+    }
+
+    #[inline(always)]
+    fn unit(self) -> f64 {
+        self.scale.into()
     }
 }

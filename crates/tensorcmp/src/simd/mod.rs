@@ -16,6 +16,7 @@ mod pairs;
 mod prefetch;
 mod round;
 mod tier;
+mod unordered;
 
 pub(crate) use bit_set::{BLOCK, BitSet, GROUP};
 pub(crate) use byte_float::ByteFloat;
@@ -31,6 +32,7 @@ pub(crate) use prefetch::{CACHE_LINE, Lookahead, STEP, prefetch};
 pub(crate) use round::{Overflow, Rounder};
 pub use tier::Tier;
 pub(crate) use tier::{Cpu, dispatch};
+pub(crate) use unordered::Unordered;
 
 use crate::dtype::FloatFormat;
 

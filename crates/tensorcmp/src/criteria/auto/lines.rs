@@ -29,6 +29,10 @@ pub(super) struct Judged {
     pub margin: f64,
     /// The factor by which `rtol` would have to grow for every line to pass.
     pub excess: f64,
+    /// If none fails, the lines that pass only as sums that cancelled, with more error than value.
+    pub drowned: u64,
+    /// The first of those in which actual is about as large as expected, which is rare for such sums.
+    pub first_unrelated: Option<LineRms>,
 }
 
 impl Judged {
@@ -74,8 +78,11 @@ impl LineTest<'_> {
         let crossings =
             self.scales.map(|own| own.crossings(&reduction.lines, pair)).unwrap_or_default();
         let in_large_lines = reduction.errors_at(&open, &crossings, pair);
-        // Nature matters to the small lines alone.
-        let is_small = |line: &LineRms| 1.99 * line.size < *typical;
+        // Nature matters to the small lines alone, and to those that the accumulator's floor may hide.
+        let is_small = |line: &LineRms| {
+            1.99 * line.size < *typical
+                || line.may_be_lost(limit.negligible) && limit.tiny > limit.negligible
+        };
         let small =
             Vec::from_iter(open.iter().filter(|line| is_small(line)).map(|line| line.number));
         let mut natures = reduction.natures(&small, limit.rtol, pair).into_iter();
@@ -100,10 +107,12 @@ impl LineTest<'_> {
         let bound = |line: &LineRms| {
             let usual = reduction.bound(limit, line.size);
             let own = match nature {
-                _ if 2.0 * line.size >= typical => usual,
-                Nature { errors_follow_values: true, .. } => {
+                Nature { errors_follow_values: true, .. }
+                    if 2.0 * line.size < typical || limit.tiny > limit.negligible =>
+                {
                     return usual.min(line.size / 2.0 + limit.negligible);
                 }
+                _ if 2.0 * line.size >= typical => usual,
                 Nature { has_both_signs: true, .. } => usual.max(limit.rtol * typical + limit.tiny),
                 _ => usual,
             };
@@ -113,7 +122,13 @@ impl LineTest<'_> {
         if is_near(line.error, bound(&line)) || is_near(typical, 2.0 * line.size) {
             line = reduction.summed_again(line, pair);
         }
-        judged.add(line, bound(&line), reduction.bound(limit, line.size), limit);
+        let usual = reduction.bound(limit, line.size);
+        judged.add(line, bound(&line), usual, limit);
+        if line.error > hypot(usual, excused).max(line.size) {
+            judged.drowned += 1;
+            judged.first_unrelated =
+                judged.first_unrelated.or((line.error < 2.0 * line.size).then_some(line));
+        }
         // No tolerance is a remedy for a line that is lost.
         if nature.errors_follow_values && line.may_be_lost(limit.negligible) {
             judged.excess = f64::INFINITY;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::lines::{Judged, LineTest};
 use crate::{
-    DType, Fields, Role,
+    DType, Fields, Role, Warning,
     backend::{LineLimit, Lines, Reduction},
     criteria::{
         TwoDigitStep,
@@ -47,21 +47,19 @@ impl LineRule for SumsRule {
         if rows.failed > 0 && !is_report {
             return Ruling { fails: true, ..ruling };
         }
-        let wants_columns = self.is_adaptive || rows.failed > 0;
-        let columns =
-            Lines::columns(pair, Lines::MIN_LEN, Lines::MOST_COLUMNS).filter(|_| wants_columns);
+        let columns = Lines::columns(pair, Lines::MIN_LEN, Lines::MOST_COLUMNS);
         let columns = columns.map(|lines| self.reduction.along(lines));
-        let all = columns.map(|columns| columns.of_each_column(pair)).unwrap_or_default();
         let limit = LineLimit { rtol: COLUMN_SLACK * self.limit.rtol, ..self.limit };
-        let judge = |columns| {
-            self.test(columns, limit, pair).judge(all.iter().copied().filter(|x| !x.is_short))
+        let share = if is_report { rows.margin.min(1.0) } else { 1.0 };
+        let judge = |columns: Reduction| {
+            self.test(columns, limit, pair).judge(columns.columns_beyond(&limit, share, pair))
         };
         let of_columns = columns.filter(|_| self.is_adaptive).map(judge).unwrap_or_default();
         ruling.fails = rows.failed + of_columns.failed > 0;
         if is_report {
             self.describe_rows(&rows, evidence, &mut ruling);
-            if rows.failed > 0 && evidence.rejected == 0 {
-                describe_worst_column(&all, &mut ruling);
+            if let Some(columns) = columns.filter(|_| rows.failed > 0 && evidence.rejected == 0) {
+                describe_worst_column(&columns.of_each_column(pair), &mut ruling);
             }
             let columns = columns.filter(|_| self.is_adaptive);
             columns.inspect(|own| describe_columns(&own.lines, &of_columns, &mut ruling));
@@ -70,6 +68,9 @@ impl LineRule for SumsRule {
             true => self.judge_sample(pair, depth, &mut ruling),
             false => 0.0,
         };
+        if !ruling.fails && depth != Depth::Verdict {
+            ruling.warnings.extend(self.doubt_cancellation(&rows, pair));
+        }
         let excess = rows.excess.max(of_columns.excess).max(bias * (1.0 + LineLimit::UNCERTAINTY));
         let margin = rows.margin.max(of_columns.margin).max(bias);
         ruling.conclusion = match ruling.fails {
@@ -144,13 +145,15 @@ impl SumsRule {
             true => sample.roundoff() * (self.rtol / usual_rtol(self.dtypes)).max(1.0),
             false => self.rtol / 8.0,
         };
-        let notable = sample.biases().into_iter().filter(|bias| sample.is_notable(bias, roundoff));
+        let notable = sample.notable_biases(roundoff).into_iter();
         let largest = notable.max_by(|x, y| x.share.abs().total_cmp(&y.share.abs()));
         // No factor is ever kept in 8 bits, so there even one row's bias is no rounding.
         let failing = largest.filter(|bias| {
             can_fail && !bias.is_truncation && (bias.is_widespread || self.is_halved)
         });
-        let used = failing.map_or(0.0, |bias| 3.0 * bias.share.abs() / roundoff);
+        // In 16 bits one is, and a correctly rounded factor may be off by a whole rounding.
+        let limit = if self.is_halved { roundoff / 3.0 } else { roundoff };
+        let used = failing.map_or(0.0, |bias| bias.share.abs() / limit);
         if let Some(bias) = failing.filter(|_| used > 1.0) {
             ruling.figures.set("bias", bias.share);
             if !ruling.fails {
@@ -164,6 +167,22 @@ impl SumsRule {
             ruling.warnings = sample.doubts(largest, self.limit.rtol);
         }
         used
+    }
+
+    /// Rows that cancel look the same as padding that holds junk, but are seldom so many.
+    fn doubt_cancellation(&self, rows: &Judged, pair: &Pair) -> Option<Warning> {
+        let lines = &self.reduction.lines;
+        let which = match rows.first_unrelated {
+            _ if rows.drowned >= 2 && 8 * rows.drowned > lines.count as u64 => {
+                format!("{} of {} rows have", Count(rows.drowned), Count(lines.count as u64))
+            }
+            row => format!("the row at {:?} has", pair.unravel(lines.row(row?.number).start)),
+        };
+        let message = format!(
+            "{which} more error than value, which passes only because small rows may be sums that cancelled; \
+             a baseline can tell"
+        );
+        Some(Warning { code: "wide_tolerance", message })
     }
 
     fn describe_rows(&self, judged: &Judged, evidence: &Evidence, ruling: &mut Ruling) {

@@ -93,12 +93,13 @@ impl Bounds {
 
     /// No huge element can dominate this one, and no unlucky row unless there are few.
     pub(super) fn median(&self, pair: &Pair) -> Option<Test> {
-        let Trusted { sampled, medians: [trusted, size], rows, .. } = &*self.trusted;
-        let [error, _] = (sampled.len() >= 64).then(|| medians(pair, sampled, &self.reduction))?;
+        let Trusted { sampled, median: trusted, rows, .. } = &*self.trusted;
+        let [error, size] =
+            (sampled.len() >= 64).then(|| medians(pair, sampled, &self.reduction))?;
         let live_rows = rows.each.iter().filter(|row| row.size > 0.0).count().max(1) as f64;
         let luck = 1.0 + (self.allowed.luck - 1.0) / (2.0 * live_rows.sqrt());
         let test = self
-            .test(error, *size, *trusted, 0.25)
+            .test(error, size, *trusted, 0.25)
             .with_slack(luck + 2.0 / (sampled.len() as f64).sqrt());
         // Against a rounded reference, errors come in whole steps.
         let step =

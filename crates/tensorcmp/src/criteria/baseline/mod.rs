@@ -89,7 +89,7 @@ impl Bind for Baseline {
         let measure = || Arc::new(Trusted::measure(pair, dtypes, pooled));
         let trusted = self.measured.trusted.get_or_insert_with(measure).clone();
         // Only rounding that the baseline has too is allowed for, unless the caller claims a precision.
-        let own = trusted::operand(pair).dtype();
+        let own = trusted.dtype;
         let is_finer =
             self.precision.is_none() && !own.is_integer() && epsilon(own) < epsilon(dtypes[0]);
         let shared = if is_finer { [own, dtypes[1]] } else { dtypes };

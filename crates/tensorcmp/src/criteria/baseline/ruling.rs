@@ -113,11 +113,8 @@ impl BaselineRule {
         let sample = (allowed.luck == 1.0).then(|| read(pair))??;
         let roundoff =
             if is_wide(coarser(self.dtypes)) { allowed.rtol / 8.0 } else { sample.roundoff() };
-        let is_notable = |bias: &Bias| {
-            sample.is_notable(bias, roundoff)
-                && whole.relative(whole.trusted) < Some(8.0 * bias.share.abs())
-        };
-        let bias = sample.biases().into_iter().find(is_notable).filter(|own| {
+        let stands_out = |bias: &Bias| whole.relative(whole.trusted) < Some(8.0 * bias.share.abs());
+        let bias = sample.notable_biases(roundoff).into_iter().find(stands_out).filter(|own| {
             let others =
                 read(&trusted::as_pair(pair)).map(|other| other.biases()).unwrap_or_default();
             others.iter().all(|other| own.share.abs() > allowed.factor * other.share.abs())
@@ -204,6 +201,12 @@ impl BaselineRule {
         if self.bounds.trusted.weight == 0.0 {
             let error = Brief(self.bounds.trusted.relative_error().into(), 2);
             return Some(format!("the baseline's own rel_l2 is {error}, so it excuses nothing"));
+        }
+        if self.bounds.trusted.relative_error().is_nan() && self.bounds.trusted.profile.scale > 0.0
+        {
+            return Some(
+                "the baseline is not finite where expected is, so it excuses nothing".into(),
+            );
         }
         let (own, actual) = (self.finer?, pair.dtypes()[0]);
         Some(format!(

@@ -21,6 +21,7 @@ const LEAST_COLUMN_LEN: usize = 8;
 /// A worker concludes nothing, and so is not sent the lists.
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) struct Trusted {
+    pub dtype: DType,
     pub profile: Profile,
     pub rows: LineErrors,
     pub columns: LineErrors,
@@ -29,8 +30,8 @@ pub(super) struct Trusted {
     /// Some live elements.
     #[serde(skip)]
     pub sampled: Vec<usize>,
-    /// The median error there, and the median magnitude.
-    pub medians: [f64; 2],
+    /// The median error there.
+    pub median: f64,
     /// How much expected varies about its median, beside its size. It is 1 about a median of zero.
     pub variation: f64,
 }
@@ -46,7 +47,7 @@ pub(super) struct LineErrors {
     pub high_peak: f64,
 }
 
-pub(super) fn operand<'a>(pair: &Pair<'a>) -> &'a TensorView<'a> {
+fn operand<'a>(pair: &Pair<'a>) -> &'a TensorView<'a> {
     pair.extra(Role::Baseline).expect("the criterion needs that operand")
 }
 
@@ -113,12 +114,13 @@ impl Trusted {
             Reduction { peak_beyond: Some(usual_rtol(dtypes)), ..plain }.of_each_row(pair),
         );
         Self {
+            dtype: pair.dtypes()[0],
             profile,
             rows,
             columns: LineErrors::default(),
             weight: 1.0,
             sampled: Vec::new(),
-            medians: [0.0; 2],
+            median: 0.0,
             variation: 1.0,
         }
     }
@@ -139,7 +141,7 @@ impl Trusted {
         Self {
             columns: LineErrors::new(columns.unwrap_or_default()),
             weight: if own.relative_error() > FAR_OFF { 0.0 } else { lift.unwrap_or(1.0).max(1.0) },
-            medians: medians(pair, &sampled, &reduction),
+            median: medians(pair, &sampled, &reduction)[0],
             variation: variation.unwrap_or(1.0).min(1.0),
             sampled,
             ..own

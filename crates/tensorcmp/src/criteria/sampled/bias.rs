@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-use super::{ErrorSample, step_at};
-use crate::report::Brief;
+use super::{ErrorSample, Steps};
+use crate::{report::Brief, simd::*};
 
 /// A bias counts only if it is this many standard errors from zero.
 const STANDARD_ERRORS: f64 = 5.0;
@@ -28,7 +28,7 @@ pub(in crate::criteria) struct Bias {
 }
 
 impl Bias {
-    pub(in crate::criteria) fn is_certain(&self) -> bool {
+    fn is_certain(&self) -> bool {
         self.share.abs() > STANDARD_ERRORS * self.standard_error
     }
 }
@@ -51,11 +51,54 @@ impl fmt::Display for Bias {
 type Sums = [f64; 2];
 
 impl ErrorSample {
+    /// Those that deserve a warning, given the unit roundoff that the tolerance is made for.
+    pub(in crate::criteria) fn notable_biases(&self, roundoff: f64) -> Vec<Bias> {
+        let least = |is_widespread| {
+            roundoff
+                * match self.format.mantissa_bits {
+                    ..7 => 0.08,
+                    7..=10 if is_widespread => 0.04,
+                    _ => 1.0 / 3.0,
+                }
+        };
+        // The standard errors cost far more than the shares do.
+        let shares = dispatch!(self.cpu, simd => self.shares(simd));
+        if shares.iter().all(|share| share.abs() < 0.99 * least(true)) {
+            return Vec::new();
+        }
+        let is_notable =
+            |bias: &Bias| bias.is_certain() && bias.share.abs() > least(bias.is_widespread);
+        self.biases().into_iter().filter(is_notable).collect()
+    }
+
+    /// What is added to a value's size to weigh its error.
+    fn least_size(&self) -> f64 {
+        self.profile.scale
+            + (self.profile.residue + self.format.min_positive() / 2.0) / self.roundoff()
+    }
+
+    /// Those of [`Self::biases`], but for the order of the sums.
+    #[inline(always)]
+    fn shares<S: Simd>(&self, simd: S) -> [f64; 2] {
+        let (all, len) = (inlined!(|x: f64| S::f64s::splat(simd, x)), S::f64s::LEN);
+        let (least, scale, mut sums) =
+            (all(self.least_size()), all(self.profile.scale), [all(0.0); 4]);
+        let load = inlined!(|own: &[f64]| match own.len() == len {
+            true => S::f64s::from_slice(simd, own),
+            false => S::f64s::from_fn(simd, |lane| own.get(lane).copied().unwrap_or(0.0)),
+        });
+        for (e, excess) in self.expected.chunks(len).zip(self.excess.chunks(len)) {
+            let e = load(e);
+            let weight = (all(1.0) / (e.abs() + least)).or_zero(!e.simd_eq(0.0));
+            let (x, one, y) = (e * weight, scale * weight, load(excess) * weight);
+            sums = [sums[0] + x * y, sums[1] + x * x, sums[2] + one * y, sums[3] + one * one];
+        }
+        [sums[0].reduce_sum() / sums[1].reduce_sum(), sums[2].reduce_sum() / sums[3].reduce_sum()]
+    }
+
     /// The slope of the errors on expected, and their mean. Large values weigh no more than typical ones.
     pub(in crate::criteria) fn biases(&self) -> Vec<Bias> {
-        let scale = self.profile.scale;
-        let least =
-            scale + (self.profile.residue + self.format.min_positive() / 2.0) / self.roundoff();
+        let (scale, least) = (self.profile.scale, self.least_size());
         // For each kind of bias, each way of grouping, and each group.
         let (mut sums, mut points) = ([[[Sums::default(); GROUPS]; 3]; 2], 0);
         let rows = self.expected.chunks(self.width).zip(self.excess.chunks(self.width));
@@ -116,7 +159,7 @@ impl ErrorSample {
     fn is_truncated(&self) -> bool {
         let (mut count, mut cut, mut steps) = (0.0, 0.0, 0.0);
         for (a, e) in self.pairs().filter(|&(_, e)| e != 0.0) {
-            let short = (e - a) * e.signum() / step_at(e, self.format);
+            let short = (e - a) * e.signum() / Steps::of(self.format).at(e);
             (count, cut, steps) =
                 (count + 1.0, cut + f64::from((0.0..=1.0).contains(&short)), steps + short);
         }

@@ -1,6 +1,6 @@
 //! Reasons to doubt a pass that only a sample of both sides can show.
 
-use super::{Bias, ErrorSample};
+use super::{Bias, ErrorSample, Steps};
 use crate::{Warning, report::Brief};
 
 impl ErrorSample {
@@ -16,16 +16,6 @@ impl ErrorSample {
         all.into_iter()
             .filter_map(|(code, message)| Some(Warning { code, message: message? }))
             .collect()
-    }
-
-    /// Whether this bias deserves a warning, given the unit roundoff that the tolerance is made for.
-    pub(in crate::criteria) fn is_notable(&self, bias: &Bias, roundoff: f64) -> bool {
-        let least = match self.format.mantissa_bits {
-            ..7 => 0.08,
-            7..=10 if bias.is_widespread => 0.04,
-            _ => 1.0 / 3.0,
-        };
-        bias.is_certain() && bias.share.abs() > least * roundoff
     }
 
     /// Errors that only the allowance for subnormals can have let pass, if they are much of the values.
@@ -71,7 +61,7 @@ impl ErrorSample {
         let standard_error =
             ((dot(&excess, &excess) + lost * shared).max(0.0) / len as f64 / energy).sqrt();
         // The rounding of a narrow reference is no variation of the data.
-        let is_rounded = self.expected.iter().all(|&e| super::rounded(e, self.format) == e);
+        let is_rounded = self.expected.iter().all(|&e| Steps::of(self.format).rounded(e) == e);
         let least = if is_rounded { 0.8 * self.roundoff() } else { 0.0 };
         (least < relative && relative < 2.0 * rtol && lost > 0.5 && lost > 5.0 * standard_error).then(|| {
             format!(

@@ -9,8 +9,9 @@ use super::{precision::coarser, profile::Profile};
 use crate::{
     DType, Role, Value,
     backend::{Lattice, Reduction},
-    dtype::{FloatFormat, exponent_of, pow2},
+    dtype::{FloatFormat, pow2},
     scan::Pair,
+    simd::{Cpu, dispatch},
 };
 
 const LEN: usize = 4096;
@@ -26,6 +27,7 @@ pub(super) struct ErrorSample {
     is_grid: bool,
     format: FloatFormat,
     profile: Profile,
+    cpu: Cpu,
 }
 
 impl ErrorSample {
@@ -44,14 +46,19 @@ impl ErrorSample {
         let [mut actual, mut expected] =
             [0, 1].map(|side| pair.gather_side(side, &indices, Value::real));
         (actual != expected).then_some(())?;
-        for (a, e) in actual.iter_mut().zip(&mut expected) {
-            if reduction.fills.contain(*e) || !reduction.counts((*a).into(), (*e).into()) {
-                (*a, *e) = (0.0, 0.0);
-            }
+        if reduction.excused_beyond.is_some() {
+            let all = actual.iter_mut().zip(&expected);
+            all.filter(|(a, e)| !reduction.counts((**a).into(), (**e).into()))
+                .for_each(|(a, _)| *a = f64::NAN);
         }
-        let excess =
-            actual.iter().zip(&expected).map(|(&a, &e)| rounded(a, format) - rounded(e, format));
-        Some(Self { excess: excess.collect(), actual, expected, width, is_grid, format, profile })
+        let (fills, steps, cpu) = (reduction.fills, Steps::of(format), pair.hardware.cpu);
+        let mut excess = vec![0.0; actual.len()];
+        dispatch!(cpu, _simd => for ((a, e), excess) in actual.iter_mut().zip(&mut expected).zip(&mut excess) {
+            let counts = a.is_finite() & e.is_finite() & !fills.contain(*e);
+            (*a, *e) = if counts { (*a, *e) } else { (0.0, 0.0) };
+            *excess = steps.rounded(*a) - steps.rounded(*e);
+        });
+        Some(Self { actual, expected, excess, width, is_grid, format, profile, cpu })
     }
 
     /// Half a step of the coarser type, relative to a power of two.
@@ -70,8 +77,9 @@ fn places(pair: &Pair) -> (Vec<usize>, usize, bool) {
     let row_count = pair.len() / row_len;
     let columns = Lattice::new(row_len, LEN / row_count.clamp(1, Lattice::USUAL_COUNT));
     let mut indices = Vec::with_capacity(LEN.min(pair.len()));
+    let in_row = Vec::from_iter(columns.places());
     for row in Lattice::new(row_count, LEN / columns.count).sorted() {
-        indices.extend(columns.places().map(|column| row * row_len + column));
+        indices.extend(in_row.iter().map(|column| row * row_len + column));
     }
     let is_sparse = |flags: Vec<bool>| 4 * flags.iter().filter(|&&flag| flag).count() < flags.len();
     if pair.extra(Role::Where).is_some()
@@ -84,17 +92,31 @@ fn places(pair: &Pair) -> (Vec<usize>, usize, bool) {
     (indices, columns.count, true)
 }
 
-fn step_at(x: f64, format: FloatFormat) -> f64 {
-    pow2(exponent_of(x).clamp(-1022, 1023)).max(format.min_normal()) * format.epsilon()
+/// The spacing of a format's values, with no overflow.
+#[derive(Clone, Copy)]
+struct Steps {
+    min_normal: f64,
+    epsilon: f64,
+    /// Values beyond f32's range can only be those of an f64, which needs no rounding.
+    most_rounded: f64,
 }
 
-/// To nearest, with no overflow. Values beyond f32's range can only be those of an f64.
-#[inline]
-fn rounded(x: f64, format: FloatFormat) -> f64 {
-    if format == FloatFormat::F64 || x.abs() > f32::MAX.into() {
-        return x;
+impl Steps {
+    fn of(format: FloatFormat) -> Self {
+        let most_rounded = if format == FloatFormat::F64 { 0.0 } else { f32::MAX.into() };
+        Self { min_normal: format.min_normal(), epsilon: format.epsilon(), most_rounded }
     }
-    // The sum has no bits below the step.
-    let shift = step_at(x, format) * 1.5 * pow2(52);
-    (x + shift) - shift
+
+    #[inline(always)]
+    fn at(self, x: f64) -> f64 {
+        let binade = f64::from_bits(x.to_bits() & f64::INFINITY.to_bits());
+        self.epsilon * if binade > self.min_normal { binade } else { self.min_normal }
+    }
+
+    #[inline(always)]
+    fn rounded(self, x: f64) -> f64 {
+        // The sum has no bits below the step.
+        let shift = self.at(x) * const { 1.5 * pow2(52) };
+        if x.abs() < self.most_rounded { (x + shift) - shift } else { x }
+    }
 }

@@ -1,4 +1,4 @@
-//! `one_per_row` and `cancellation`: errors that make sense row by row.
+//! `one_per_row`, `cancellation` and a small row of zeros: errors that make sense row by row.
 
 use super::super::{
     cause::{Cause, figure},
@@ -59,6 +59,21 @@ pub(crate) fn one_per_row(sample: &Sample, report: &TensorReport) -> Option<Caus
     );
     let fit = sample.without(|point| is_wrong(&point)).as_is();
     Some(Cause::new("one_per_row", text, fit).with("elements", most))
+}
+
+/// A row that fails although it is too small for its zeros to stand out among the others' errors.
+pub(crate) fn zeroed(sample: &Sample, report: &TensorReport) -> Option<Cause> {
+    let (input, worst) = (sample.input, report.worst.first().filter(|_| sample.input.parts == 1)?);
+    let (_, row) = worst.index.split_last()?;
+    let start: usize = row.iter().zip(&input.strides).map(|(k, stride)| k * stride).sum();
+    let is_inside = |point: &Point| (start..start + input.shape[row.len()]).contains(&point.index);
+    let mut inside = sample.live().filter(|point| is_inside(point));
+    (inside.clone().count() >= 8 && inside.all(|point| point.a == 0.0)).then_some(())?;
+    let text = format!(
+        "actual is 0 wherever it was read in the row at {row:?}, whose values are small but not zero"
+    );
+    let cause = Cause::new("unwritten", text, sample.without(is_inside).as_is());
+    Some(cause.with("fill", 0.0).with("complete", false))
 }
 
 struct Row {

@@ -1,6 +1,6 @@
 //! `trend`: the error grows or falls along an axis.
 
-use std::collections::BTreeMap;
+use std::{borrow::Cow, collections::BTreeMap};
 
 use super::{
     super::{
@@ -53,21 +53,25 @@ fn ends(sample: &Sample, axis: usize) -> Option<[f64; 2]> {
         .then_some(ends)
 }
 
+/// Some indices of an axis, and a few places across it.
+fn grid_along(sample: &Sample, axis: usize, indices: Vec<usize>) -> Grid {
+    let (input, mut across) = (sample.input, sample.input.shape.clone());
+    across[axis] = 1;
+    let mut grid = Grid::over(&across, &input.strides, 64, &[]);
+    grid.0[axis] = indices.into_iter().map(|index| index * input.strides[axis]).collect();
+    grid
+}
+
 /// The first index at which the error is above `level`, from ever closer samples.
 fn start(sample: &Sample, axis: usize, level: f64) -> Option<usize> {
     const LINES: usize = 256;
-    let input = sample.input;
-    let mut across = input.shape.clone();
-    across[axis] = 1;
-    let mut grid = Grid::over(&across, &input.strides, 64, &[]);
     let is_above = |&(_, error): &(usize, f64)| error > level;
     let mut range = 0..profile(sample, axis).into_iter().find(is_above)?.0 + 1;
     while range.len() > 1 {
         let mut indices: Vec<_> =
             spread(range.len(), LINES, 0).iter().map(|k| range.start + k).collect();
         indices.push(range.end - 1);
-        grid.0[axis] = indices.iter().map(|index| index * input.strides[axis]).collect();
-        let lines = profile(&Sample::read(input, &grid), axis);
+        let lines = profile(&Sample::read(sample.input, &grid_along(sample, axis, indices)), axis);
         let Some(first) = lines.iter().position(is_above) else { break };
         // A fault may skip some indices, so the last few that look right prove little.
         let from = if range.len() <= LINES {
@@ -83,7 +87,17 @@ fn start(sample: &Sample, axis: usize, level: f64) -> Option<usize> {
 pub(crate) fn find(sample: &Sample) -> Option<Cause> {
     let input = sample.input;
     let steepness = |[first, last]: [f64; 2]| first.max(last) / first.min(last);
-    let trends = input.true_axes().filter_map(|axis| Some((axis, ends(sample, axis)?)));
+    // A tensor of many axes gives each too few places in the sample.
+    let along = |axis: usize| match sample.dims.len() == input.rank()
+        && sample.dims[axis] < input.shape[axis].min(4 * STRETCHES)
+    {
+        true => Cow::Owned(Sample::read(
+            input,
+            &grid_along(sample, axis, spread(input.shape[axis], 8 * STRETCHES, 0)),
+        )),
+        false => Cow::Borrowed(sample),
+    };
+    let trends = input.true_axes().filter_map(|axis| Some((axis, ends(&along(axis), axis)?)));
     let (axis, [first, last]) = trends.max_by(|x, y| steepness(x.1).total_cmp(&steepness(y.1)))?;
     let (noun, suffix) = axis_noun(input, axis);
     let rounding = sample.model().rounding;
@@ -92,7 +106,7 @@ pub(crate) fn find(sample: &Sample) -> Option<Cause> {
     } else {
         rounding / 2.0
     };
-    let start = start(sample, axis, level);
+    let start = start(&along(axis), axis, level);
     let from = start
         .map(|index| format!(", and is more than rounding from {noun} {index} on"))
         .unwrap_or_default();

@@ -64,7 +64,16 @@ fn flushed(sample: &Sample, side: usize) -> Option<Cause> {
 fn wrapped(sample: &Sample, differing: &[&Point], side: usize) -> Option<Cause> {
     let dtypes = sample.input.pair.dtypes();
     dtypes[side].is_integer().then_some(())?;
-    let narrow = [DType::I8, DType::U8, DType::I16, DType::U16, DType::I32, DType::U32];
+    let narrow = [
+        DType::I4,
+        DType::U4,
+        DType::I8,
+        DType::U8,
+        DType::I16,
+        DType::U16,
+        DType::I32,
+        DType::U32,
+    ];
     [dtypes[side]].into_iter().chain(narrow).filter(|t| (2..=32).contains(&t.bits())).find_map(|dtype| {
         let span = (1_u64 << dtype.bits()) as f64;
         let low = if dtype.decode(dtype.trim(u128::MAX)).real() < 0.0 { -span / 2.0 } else { 0.0 };
@@ -74,7 +83,8 @@ fn wrapped(sample: &Sample, differing: &[&Point], side: usize) -> Option<Cause> 
             let (own, other) = seen_from(side, p);
             let has_wrapped = ((other - own) / span).round() != 0.0 && (other - own + 1.0).rem_euclid(span) <= 2.0;
             // What has just left the range comes back at its far end.
-            let has_saturated = other == high && own < high - 1.0 || other == low && own > low + 1.0;
+            let is_lowest = other == low || other == -high;
+            let has_saturated = other == high && own < high - 1.0 || is_lowest && own > other + 1.0;
             (low..=high).contains(&own) && (has_wrapped || has_saturated)
         };
         let wrong: Vec<_> = differing.iter().filter(|p| (p.a - p.e).abs() > 1.0).collect();
@@ -131,8 +141,9 @@ fn steps(x: f64, format: Option<FloatFormat>) -> f64 {
 fn ties(sample: &Sample, differing: &[&Point]) -> Option<Cause> {
     const LEAST_TIES: usize = 10;
     let dtype = sample.input.pair.dtypes()[0].part();
-    let format = dtype.float_format();
-    (dtype.bits() <= 16 || dtype.is_integer()).then_some(())?;
+    // Codes are often kept in a wide float.
+    let format = dtype.float_format().filter(|_| dtype.bits() <= 16);
+    (format.is_some() || sample.live().all(|point| point.a.fract() == 0.0)).then_some(())?;
     let mut ties = Vec::new();
     for point in differing {
         let (a, e) = (steps(point.a, format), steps(point.e, format));

@@ -208,10 +208,13 @@ impl Texture {
             ),
             false => String::new(),
         };
+        // A few large values with little error can hide the others' from rel_l2.
+        let (measure, size) =
+            if rel_l2 > before { ("rel_l2", rel_l2) } else { ("a typical value's error", before) };
         let text = format!(
-            "the errors are {story}: they are all over the sample, but rel_l2 is {}, \
+            "the errors are {story}: they are all over the sample, but {measure} is {}, \
              where one rounding to {} leaves {}{bias}",
-            figure(rel_l2, 2),
+            figure(size, 2),
             model.dtype,
             figure(0.21 * model.epsilon, 2)
         );

@@ -35,7 +35,8 @@ pub(crate) fn may_warn(pair: &Pair, rules: &[Rule]) -> bool {
         || pair.extra(Role::Before).is_some()
             && could_pass(rules, glance, |entry| entry.before.unwrap_or(nan))
         || constants(glance).into_iter().any(would_pass)
-            && (varies(glance, &pair.dtypes()) || flattened(pair, glance).is_some())
+            && (varies(&sample(pair, 4 * SAMPLE_LEN), &pair.dtypes())
+                || flattened(pair, glance).is_some())
 }
 
 /// The warnings that a passing report still lacks.

@@ -191,7 +191,8 @@ impl<'a> Affine<'a> {
     /// Whether a factor and a term fit about as well as each other, and both leave only rounding.
     fn is_either(&self, sums: &Sums) -> bool {
         let [x, y] = [Form::Factor, Form::Term].map(|form| (sums.left(form) / sums.count).sqrt());
-        x.max(y) <= self.sample.model().rounding.min(CLEARLY_BETTER * x.min(y))
+        let hardly_varies = sums.e * sums.e > 0.8 * sums.ee * sums.one;
+        hardly_varies && x.max(y) <= self.sample.model().rounding.min(CLEARLY_BETTER * x.min(y))
     }
 
     fn cause(&self, model: &Model) -> Cause {
