@@ -214,3 +214,72 @@ def test_nothing_untrue_is_said():
     assert "every element" not in text(term.to(BF16), whole)
     for ids in torch.randint(64, (8, 2, 40, 8)):
         assert "passes at" not in text(*ids)
+
+
+@pytest.mark.parametrize("dtype", [BF16, F16])
+@pytest.mark.parametrize("prepare", [torch.clone, torch.relu])
+def test_one_correctly_rounded_factor_does_not_fail(dtype, prepare):
+    def dropout(x):
+        torch.manual_seed(1)
+        return F.dropout(x, 0.1)
+
+    x = prepare(torch.randn(256, 128)).to(dtype)
+    assert seen(dropout(x), dropout(x.double())) == ["bias"]
+    assert seen((x.double() * (1 + torch.finfo(dtype).eps)).to(dtype), x.double()) is None
+
+
+def test_a_peak_does_not_hide_a_spectrum_that_is_lost():
+    spectrum = torch.randn(128, 256, dtype=torch.complex128)
+    spectrum[0, 0] = 1e9
+    assert seen(spectrum.to(torch.complex64), spectrum) == []
+    assert seen(spectrum.where(spectrum.abs() > 1e3, 0).to(torch.complex64), spectrum) is None
+
+
+def test_masks_that_add_up_hide_nothing():
+    places = torch.arange(128)
+    masks = -1000.0 * (places > places[:, None]) - 1000 * (places >= 96)
+    scores, others = torch.randn(2, 4, 128, 128, dtype=F64) + masks
+    assert seen(scores.to(BF16), scores) == []
+    assert seen(others.to(BF16), scores) is None
+
+
+def test_rows_that_pass_only_as_sums_that_cancelled_are_doubted():
+    padded = F.pad(torch.randn(80, 256, dtype=F64), (0, 0, 48, 0))
+    junk = padded.where(padded != 0, torch.randn(128, 256) * 3e-3)
+    assert seen(junk.to(BF16), padded) == ["wide_tolerance"]
+    faint = torch.randn(128, 256, dtype=F64)
+    faint[5] *= 1e-3
+    wrong = faint.to(BF16)
+    wrong[5] = wrong[5].flip(0)
+    assert seen(wrong, faint) == ["wide_tolerance"]
+    wrong[5] = 0
+    assert findings(wrong, faint)[0].code == "unwritten"
+
+
+def test_an_assertion_warns_of_a_constant_where_the_report_does():
+    for _ in range(8):
+        narrow = 100 + torch.randn(16384, dtype=F64) / 2
+        assert seen(narrow[torch.randperm(16384)].to(BF16), narrow) == ["constant_would_pass"]
+
+
+def test_what_would_pass_does_pass_beside_an_allowance():
+    expected = torch.randn(128, 256, dtype=F64)
+    for gain in 1.05, 1.3, 3:
+        actual = torch.cat([expected[:1] * gain, expected[1:]]).to(BF16)
+        report = tensorcmp.compare(actual, expected, allow=0.005)
+        tightest = report.tensors[0].criteria[0].tightest
+        assert tightest and all(tensorcmp.allclose(actual, expected, criterion=x) for x in tightest)
+
+
+def test_casts_and_masks_are_named_however_they_are_stored():
+    wide = torch.randn(64, 256) * 70
+    wrapped = wide.round().int().to(torch.int8)
+    assert findings(wrapped, wide.round().clamp(-127, 127).to(torch.int8))[0].code == "wrapped"
+    codes = (wide / 16).round().int()
+    nibbles = ((codes + 8) % 16 - 8).to(torch.int8)
+    assert findings(nibbles, codes.clamp(-8, 7).to(torch.int8))[0].code == "wrapped"
+    halves = (wide * 2).round() / 2
+    assert findings((halves + 0.5).floor(), halves.round())[0].code == "ties"
+    qkv, ones = torch.randn(3, 12, 12, 200, 32), torch.ones(200, 200, dtype=torch.bool)
+    both = (F.scaled_dot_product_attention(*qkv, ones.tril(k)).transpose(1, 2) for k in (1, 0))
+    assert findings(*both)[0].code == "trend"

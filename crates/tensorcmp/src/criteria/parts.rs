@@ -203,6 +203,11 @@ pub(crate) trait LineRule: Send + Sync {
     /// It is asked once, after the pass, and may read a little more.
     fn judge(&self, totals: &RowTotals, evidence: &Evidence, depth: Depth) -> Ruling;
 
+    /// An `rel_l2` above which it is sure to fail, if it knows one before the pass.
+    fn most_relative_error(&self) -> Option<f64> {
+        None
+    }
+
     /// The criterion's formula, as it applies to this pair.
     fn formula(&self, usual: &str) -> String {
         usual.into()

@@ -19,12 +19,14 @@ pub(super) struct Profile {
     pub fills: Fills,
     /// The error that the accumulator's rounding can leave where large terms cancel.
     pub residue: f64,
+    /// The most of that by which a line may be zeroed, negated or doubled.
+    pub most_lost: f64,
 }
 
 impl Profile {
     /// With no more than the given scale, and attention masks. It reads nothing.
     pub(super) fn given(scale: f64, pair: &Pair) -> Self {
-        Self { scale, fills: Fills::masks(pair.dtypes()), residue: 0.0 }
+        Self { scale, fills: Fills::masks(pair.dtypes()), residue: 0.0, most_lost: 0.0 }
     }
 
     /// `dtypes` are those whose rounding is allowed for.
@@ -33,27 +35,26 @@ impl Profile {
         let has_both_signs = live.iter().any(|&x| x < 0.0) && live.iter().any(|&x| x > 0.0);
         let mut sizes: Vec<_> = live.into_iter().map(|x| x.abs().to_bits()).collect();
         let Some(last) = sizes.len().checked_sub(1) else {
-            return Self { scale: 0.0, fills, residue: 0.0 };
+            return Self { scale: 0.0, fills, residue: 0.0, most_lost: 0.0 };
         };
         // The lower of the two middle values is the stricter.
         let (_, &mut median, upper) = sizes.select_nth_unstable(last / 2);
         let scale = to_four_digits(f64::from_bits(median));
         let terms = match () {
             () if pair.dtypes()[1].is_complex() => 128.0 * rms_of_spectrum(pair, scale),
-            // Data that is spread over yet more binades has a heavy tail, and its small values are no noise.
-            () if has_both_signs => 32.0 * large_size(median, upper).min(2048.0 * scale),
+            () if has_both_signs => 32.0 * large_size(median, upper),
             () => 0.0,
         };
         let roundoff = pow2(if coarser(dtypes) == DType::F64 { -53 } else { -24 });
-        Self { scale, fills, residue: terms.min(f64::MAX) * roundoff }
+        let residue = terms.min(f64::MAX) * roundoff;
+        // One peak sets a spectrum's residue, but spreads only noise, which does not follow the values.
+        let is_spectrum = pair.dtypes()[1].is_complex() && scale > residue * pow2(-20);
+        Self { scale, fills, residue, most_lost: if is_spectrum { scale / 4.0 } else { residue } }
     }
 
     /// An error below this does not show that a line is lost, however small the line is.
     pub(super) fn negligible(&self) -> f64 {
-        // Typical values are worth keeping, unless they may be the reference's own noise.
-        let is_noise = self.scale < self.residue * pow2(-20);
-        let residue = if is_noise { self.residue } else { self.residue.min(self.scale / 4.0) };
-        self.scale * pow2(-20) + residue / 4.0
+        self.scale * pow2(-20) + self.residue.min(self.most_lost) / 4.0
     }
 }
 

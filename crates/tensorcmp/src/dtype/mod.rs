@@ -55,7 +55,8 @@ macro_rules! element_types {
                 match self { $(Self::$variant => $bits,)* }
             }
 
-            pub(crate) const fn kind(self) -> Kind {
+            #[inline]
+ pub(crate) const fn kind(self) -> Kind {
                 match self { $(Self::$variant => const { $kind },)* }
             }
 

@@ -26,6 +26,12 @@ impl Clearance {
         Self { share_of_limit, half: squared(0.5, limit.negligible), cross }
     }
 
+    /// The squared error that each unit of squared size surely allows, and that a line of `len` does.
+    pub(super) fn at_least(&self, len: f64) -> [f64; 2] {
+        let [by_size, each] = [0, 1].map(|k| self.share_of_limit[k].min(self.half[k]));
+        [by_size, (each * len).min(f64::MAX)]
+    }
+
     /// Takes a line's sums, and the number of its elements.
     #[inline]
     pub(super) fn admits(&self, error: f64, size: f64, compared: f64) -> bool {

@@ -12,8 +12,8 @@ use crate::{
     Result,
     backend::{Job, LineLimit, LineSums, Reduction},
     dispatch::{Pass, RemotePass, Resident, sent_as_it_is},
-    scan::{Block, Fold, Pair, Working},
-    simd::{BLOCK, Float, dispatch, inlined},
+    scan::{Block, Fold, Pair, sweep},
+    simd::BLOCK,
 };
 
 /// The columns in one page of sums, which stays in cache.
@@ -99,57 +99,15 @@ impl ColumnPass {
             let counts = page.unselected[first..].iter_mut().zip(places.clone());
             counts.for_each(|(count, k)| *count += u8::from(!block.is_selected(k)));
         }
-        match block.exact_lanes().filter(|_| may_sweep) {
-            Some(Working::Single) => {
-                self.add_lanes(block, Working::Single, places, [errors, sizes], f32::from_le_bytes)
-            }
-            Some(Working::Double) => {
-                self.add_lanes(block, Working::Double, places, [errors, sizes], f64::from_le_bytes)
-            }
-            None => {
-                for (k, (a, e)) in places.map(|k| block.values(k)).enumerate() {
-                    let [error, size] =
-                        self.reduction.terms(a, e).map(|term| (term * self.reduction.gain).powi(2));
-                    (errors[k], sizes[k]) = (errors[k] + error, sizes[k] + size);
-                }
-            }
-        }
-    }
-
-    fn add_lanes<T: Float + PartialOrd, const SIZE: usize>(
-        &self,
-        block: &mut Block,
-        working: Working,
-        places: Range<usize>,
-        [errors, sizes]: [&mut [f64]; 2],
-        decode: impl Fn([u8; SIZE]) -> T,
-    ) {
-        let (Reduction { fills, floor, gain, .. }, cpu, len) =
-            (self.reduction, block.cpu(), places.len());
-        let [actual, expected] =
-            block.lanes(working).0.map(|side| &side.as_chunks().0[places.start..][..len]);
-        let pair = inlined!(|k: usize| [decode(actual[k]), decode(expected[k])]);
-        let (errors, sizes) = (&mut errors[..len], &mut sizes[..len]);
-        let mut add = inlined!(|k: usize, error: f64, size: f64| {
-            (errors[k], sizes[k]) =
-                (errors[k] + (error * gain).powi(2), sizes[k] + (size * gain).powi(2));
+        let (reduction, sums) = (&self.reduction, [&mut *errors, &mut *sizes]);
+        let swept = block.exact_lanes().filter(|_| may_sweep).map_or(0, |working| {
+            sweep!(hot block, working, pairs => reduction.add_across(pairs, places.start, sums))
         });
-        let ([low, high], infinity) = ([fills.low, fills.high].map(T::of), T::INFINITY);
-        let negative = T::of(f64::NEG_INFINITY);
-        let is_plain =
-            inlined!(|[a, e]: [T; 2]| (negative < a) & (a < infinity) & (low < e) & (e < high));
-        if dispatch!(cpu, _simd => (0..len).fold(true, |all, k| all & is_plain(pair(k)))) {
-            return dispatch!(cpu, _simd => for k in 0..len {
-                let [a, e]: [f64; 2] = [pair(k)[0].into(), pair(k)[1].into()];
-                add(k, a - e, e);
-            });
+        for k in swept..len {
+            let (a, e) = block.values(places.start + k);
+            let [error, size] = reduction.terms(a, e).map(|term| (term * reduction.gain).powi(2));
+            (errors[k], sizes[k]) = (errors[k] + error, sizes[k] + size);
         }
-        dispatch!(cpu, _simd => for k in 0..len {
-            let [a, e]: [f64; 2] = [pair(k)[0].into(), pair(k)[1].into()];
-            let [error, size] = if fills.contain(e) { [(a - e) / e * floor, 0.0] } else { [a - e, e] };
-            let [error, size] = if a.is_finite() & e.is_finite() { [error, size] } else { [0.0; 2] };
-            add(k, error, size);
-        });
     }
 }
 

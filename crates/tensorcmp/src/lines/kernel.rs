@@ -1,4 +1,4 @@
-//! The sums of a block's share of each row, in vectors.
+//! The vector kernels for columns, and for the rows of a block that a survey does not suit.
 
 use std::ops::Range;
 
@@ -80,6 +80,48 @@ impl Reduction {
                 return;
             }
         }
+    }
+
+    /// Adds the elements from `first` on, each to sums of its own, and says how many made whole vectors.
+    #[inline(always)]
+    pub(super) fn add_across<S: Simd, V: Lanes<S>>(
+        &self,
+        pairs: Pairs<S, V, impl Encoding<S, V>>,
+        first: usize,
+        [errors, sizes]: [&mut [f64]; 2],
+    ) -> usize {
+        let (Self { fills, floor, gain, .. }, simd, half) = (*self, pairs.simd, S::f64s::LEN);
+        let (low, high) = (V::all(simd, fills.low), V::all(simd, fills.high));
+        let add = inlined!(|sums: &mut [f64], term: S::f64s| {
+            let (sums, term) = (&mut sums[..half], term * gain);
+            term.mul_add(term, S::f64s::from_slice(simd, sums)).store_slice(sums);
+        });
+        let wide = inlined!(|x: V| match V::IS_SINGLE {
+            true => x.bitcast::<S::f32s>().widen().into(),
+            false => [x.bitcast::<S::f64s>(); 2],
+        });
+        let vectors = errors.chunks_exact_mut(V::LEN).zip(sizes.chunks_exact_mut(V::LEN));
+        let len = vectors.len() * V::LEN;
+        for (k, (errors, sizes)) in vectors.enumerate() {
+            let (a, e) = pairs.load(first + k * V::LEN);
+            let is_plain = (a.finite() & e.simd_gt(low) & e.simd_lt(high)).all_true();
+            let (a, e) = (wide(a), wide(e));
+            for part in 0..V::LEN / half {
+                let (a, e) = (a[part], e[part]);
+                let (mut error, mut size) = (a - e, e);
+                if !is_plain {
+                    let (finite, live) =
+                        (a.finite() & e.finite(), e.simd_gt(fills.low) & e.simd_lt(fills.high));
+                    (error, size) = (
+                        live.select(error, error / e * floor).or_zero(finite),
+                        e.or_zero(finite & live),
+                    );
+                }
+                add(&mut errors[part * half..], error);
+                add(&mut sizes[part * half..], size);
+            }
+        }
+        len
     }
 
     /// Unless `CAREFUL`, it takes every pair as it is.

@@ -58,37 +58,42 @@ impl Reduction {
     fn add_pieces(&self, totals: &mut RowTotals, block: &Block) {
         let (lines, start, squared_gain) = (&self.lines, block.start(), self.gain * self.gain);
         let pieces = block.survey().map_or(&[][..], |survey| &survey.pieces);
-        // Nearly every row is whole and passes by far, and then this is all that it costs.
-        let quick = self.limit.filter(|_| block.selected().is_none());
-        let quick = quick.map(|limit| Clearance::new(self, &limit, totals.share_to_clear()));
+        // Nearly every short row is one piece and passes by far, and then this is all that it costs.
+        let is_regular =
+            block.selected().is_none() && start + block.len() <= lines.row(lines.count - 1).start;
+        let [by_size, granted] = match self.limit.filter(|_| is_regular) {
+            Some(limit) => {
+                Clearance::new(self, &limit, totals.share_to_clear()).at_least(lines.row_len as f64)
+            }
+            None => [0.0, f64::NEG_INFINITY],
+        };
+        let granted = granted / squared_gain;
         let (mut row, mut from, mut sums) = (lines.row_of(start), 0, [0.0_f64; 3]);
-        let mut row_end = lines.row(row).end - start;
         for Piece { places, error, size, excess } in pieces {
+            if places.end - places.start == lines.row_len && *error <= by_size * size + granted {
+                (row, from) = (row + 1, places.end);
+                continue;
+            }
             sums = [
                 sums[0] + error,
                 sums[1] + size,
                 if *excess > sums[2] { *excess } else { sums[2] },
             ];
-            if places.end < row_end.min(block.len()) {
+            if places.end < (lines.row(row).end - start).min(block.len()) {
                 continue;
             }
             let (len, [error, size]) =
                 (places.end - from, [sums[0] * squared_gain, sums[1] * squared_gain]);
-            let is_whole = len == lines.row_len && row + 1 < lines.count;
-            if !(is_whole && quick.is_some_and(|own| own.admits(error, size, lines.row_len as f64)))
-            {
-                let compared =
-                    block.selected().map_or(len, |own| own.count_in(from..places.end)) as f64;
-                let peak = self.peak_beyond.map_or(0.0, |_| sums[2]);
-                self.add_part(
-                    totals,
-                    row,
-                    LineSums { len: len as f64, compared, error, size, peak },
-                    block.pair(),
-                );
-            }
+            let compared =
+                block.selected().map_or(len, |own| own.count_in(from..places.end)) as f64;
+            let peak = self.peak_beyond.map_or(0.0, |_| sums[2]);
+            self.add_part(
+                totals,
+                row,
+                LineSums { len: len as f64, compared, error, size, peak },
+                block.pair(),
+            );
             (row, from, sums) = (row + 1, places.end, [0.0; 3]);
-            row_end = lines.row(row).end - start;
         }
     }
 

@@ -2,7 +2,7 @@
 
 use super::{fills::FAR, find::SAMPLE_LEN};
 use crate::{
-    Operands, Role,
+    Operands, Role, Value,
     backend::Fills,
     scan::{Entry, Pair, spread},
 };
@@ -27,8 +27,18 @@ impl Pair<'_> {
             false => Typical { fills: fills.and(Fills::take_from(&mut live)), live },
         };
         let indices = &spread(self.len(), SAMPLE_LEN, 0);
-        let mut live = alone.gather_side(1, indices, |e| masks.live(e).unwrap_or(0.0));
-        live.retain(|&value| value != 0.0);
+        let (mut live, skipped) = match self.dtypes()[1].is_complex() {
+            true => (alone.gather_side(1, indices, |e| masks.live(e).unwrap_or(0.0)), Fills::NONE),
+            false => (alone.gather_side(1, indices, Value::real), masks),
+        };
+        // A branch for each would be a coin's toss after a ReLU.
+        let mut kept = 0;
+        for k in 0..live.len() {
+            let value = live[k];
+            live[kept] = value;
+            kept += usize::from((value != 0.0) & (skipped.low < value) & (value < skipped.high));
+        }
+        live.truncate(kept);
         let first = typical(live, masks);
         // A sample of one value may have seen nothing but a fill.
         let only = first.live.first().filter(|&only| first.live.iter().all(|other| other == only));

@@ -278,14 +278,7 @@ impl<'a> Block<'a> {
         let (mut survey, indices) = (std::mem::take(&mut self.derived.survey), self.range.clone());
         survey.pieces.clear();
         survey.plan = plan;
-        match plan.wants_moments {
-            true => {
-                sweep_unordered!(self, working, pairs => survey.take::<_, _, _, _, true>(pairs, indices))
-            }
-            false => {
-                sweep_unordered!(self, working, pairs => survey.take::<_, _, _, _, false>(pairs, indices))
-            }
-        }
+        sweep_unordered!(self, working, pairs => survey.take(pairs, indices));
         self.derived.survey = survey;
         self.survey()
     }

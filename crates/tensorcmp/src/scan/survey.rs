@@ -45,6 +45,7 @@ pub(crate) struct Survey {
     pub pieces: Vec<Piece>,
     /// Σ d² and Σ e² over all of them. If these are finite, so is every value.
     pub squares: [f64; 2],
+    pub largest_excess: f64,
     pub largest_expected: f64,
     /// Whether no nonzero value or error can be anywhere near the working type's subnormals.
     pub is_coarse: bool,
@@ -58,13 +59,7 @@ impl Survey {
 
     /// The pairs are those of a block with these indices.
     #[inline(always)]
-    pub(super) fn take<
-        S: Simd,
-        V: Lanes<S>,
-        A: Encoding<S, V>,
-        E: Encoding<S, V>,
-        const MOMENTS: bool,
-    >(
+    pub(super) fn take<S: Simd, V: Lanes<S>, A: Encoding<S, V>, E: Encoding<S, V>>(
         &mut self,
         pairs: Unordered<S, V, A, E>,
         indices: Range<usize>,
@@ -73,66 +68,95 @@ impl Survey {
         let (zero, negated_rtol) = (V::all(simd, 0.0), V::all(simd, -self.plan.rtol));
         let row_len = self.plan.row_len.unwrap_or(usize::MAX);
         let (mut at, mut row_end) = (0, row_len - indices.start % row_len);
-        let [mut largest_expected, mut largest_error, mut largest_ratio] = [zero; 3];
-        let (mut moments, mut totals, mut flushed) = ([zero; 4], [S::f64s::splat(simd, 0.0); 4], 0);
-        let mut all = [0.0; 2];
+        let (mut all, mut largest_excess, mut largest_expected) = ([0.0; 2], 0.0, zero);
+        let (mut moments, mut measured) = (MomentLanes::<S, V>::new(simd), 0);
         while at < indices.len() {
             let end = row_end.min(at + longest).min(indices.len());
+            // Two pairs of sums take turns, so that neither waits on itself.
             let (mut squares, mut excess) = ([zero; 4], zero);
             pairs.for_each_in(
                 at..end,
                 #[inline(always)]
                 |a, e| {
                     let d = a - e;
-                    let (error, size) = (d.abs(), e.abs());
-                    let [dd, ee] = [d.mul_add(d, squares[0]), e.mul_add(e, squares[1])];
-                    excess = excess.max(size.mul_add(negated_rtol, error));
-                    largest_expected = largest_expected.max(size);
-                    if MOMENTS {
-                        (squares[0], squares[1]) = (dd, ee);
-                        moments = [
-                            moments[0] + e,
-                            moments[1] + d,
-                            d.mul_add(e, moments[2]),
-                            moments[3] + error,
-                        ];
-                        largest_error = largest_error.max(error);
-                        largest_ratio = largest_ratio.raised_to(error / size);
-                    } else {
-                        // With so little else to do, one pair of sums would wait on itself.
-                        squares = [squares[2], squares[3], dd, ee];
-                    }
+                    squares = [
+                        squares[2],
+                        squares[3],
+                        d.mul_add(d, squares[0]),
+                        e.mul_add(e, squares[1]),
+                    ];
+                    excess = excess.max(e.abs().mul_add(negated_rtol, d.abs()));
+                    largest_expected = largest_expected.max(e.abs());
                 },
             );
-            if !MOMENTS {
-                (squares[0], squares[1]) = (squares[0] + squares[2], squares[1] + squares[3]);
-            }
-            let error = squares[0].reduce_sum().into() * (unit * unit);
-            let size = squares[1].reduce_sum().into() * (unit * unit);
-            self.pieces.push(Piece {
-                places: at..end,
-                error,
-                size,
-                excess: excess.largest() * unit,
-            });
+            let error = (squares[0] + squares[2]).reduce_sum().into() * (unit * unit);
+            let size = (squares[1] + squares[3]).reduce_sum().into() * (unit * unit);
+            let excess = excess.largest() * unit;
+            self.pieces.push(Piece { places: at..end, error, size, excess });
             all = [all[0] + error, all[1] + size];
-            if MOMENTS && (end - flushed >= longest * 3 / 4 || end == indices.len()) {
-                for k in 0..4 {
-                    totals[k] += moments[k].widened_sum();
-                }
-                (moments, flushed) = ([zero; 4], end);
+            largest_excess = if excess > largest_excess { excess } else { largest_excess };
+            // These get a loop of their own, as 16 registers cannot hold the sums of both.
+            while self.plan.wants_moments
+                && (measured + longest <= end || end == indices.len() && measured < end)
+            {
+                moments.add(pairs.again(), measured..end.min(measured + longest));
+                measured += longest;
             }
             (at, row_end) =
                 (end, if end == row_end { end.saturating_add(row_len) } else { row_end });
         }
-        (self.squares, self.largest_expected) = (all, largest_expected.largest() * unit);
+        (self.squares, self.largest_excess) = (all, largest_excess);
+        self.largest_expected = largest_expected.largest() * unit;
         self.is_coarse = A::IS_COARSE && E::IS_COARSE;
-        self.moments = Moments {
-            e: totals[0].reduce_sum() * unit,
-            d: totals[1].reduce_sum() * unit,
-            de: totals[2].reduce_sum() * (unit * unit),
-            abs_d: totals[3].reduce_sum() * unit,
-            largest: [largest_error.largest() * unit, largest_ratio.largest()],
-        };
+        if self.plan.wants_moments {
+            self.moments = moments.total(unit);
+        }
+    }
+}
+
+/// [`Moments`], before their lanes are added up.
+struct MomentLanes<S: Simd, V> {
+    sums: [S::f64s; 4],
+    largest: [V; 2],
+}
+
+impl<S: Simd, V: Lanes<S>> MomentLanes<S, V> {
+    #[inline(always)]
+    fn new(simd: S) -> Self {
+        Self { sums: [S::f64s::splat(simd, 0.0); 4], largest: [V::all(simd, 0.0); 2] }
+    }
+
+    #[inline(always)]
+    fn add(
+        &mut self,
+        pairs: Unordered<S, V, impl Encoding<S, V>, impl Encoding<S, V>>,
+        places: Range<usize>,
+    ) {
+        let (mut sums, [mut error, mut ratio]) = ([V::all(pairs.simd, 0.0); 4], self.largest);
+        pairs.for_each_in(
+            places,
+            #[inline(always)]
+            |a, e| {
+                let d = a - e;
+                sums = [sums[0] + e, sums[1] + d, d.mul_add(e, sums[2]), sums[3] + d.abs()];
+                (error, ratio) = (error.max(d.abs()), ratio.raised_to((d / e).abs()));
+            },
+        );
+        self.largest = [error, ratio];
+        for (total, sum) in self.sums.iter_mut().zip(sums) {
+            *total += sum.widened_sum();
+        }
+    }
+
+    #[inline(always)]
+    fn total(&self, unit: f64) -> Moments {
+        let ([e, d, de, abs_d], [error, ratio]) = (self.sums, self.largest);
+        Moments {
+            e: e.reduce_sum() * unit,
+            d: d.reduce_sum() * unit,
+            de: de.reduce_sum() * (unit * unit),
+            abs_d: abs_d.reduce_sum() * unit,
+            largest: [error.largest() * unit, ratio.largest()],
+        }
     }
 }

@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     Role,
-    simd::{BLOCK, GROUP},
+    simd::{BLOCK, CACHE_LINE, GROUP, prefetch},
 };
 
 /// What a scan computes. Blocks and summaries may come in any order of index.
@@ -56,12 +56,11 @@ impl Pair<'_> {
         pair.hardware.scanned = None;
         let (scan, mut summary) = (Scan::new(&pair, fold, true), fold.start());
         Workspace::with(|space| {
-            for columns in ranges {
-                scan.add_tile(
-                    &Tile { rows: 0..1, columns, row_len: self.len() },
-                    space,
-                    &mut summary,
-                );
+            let tile = |columns| Tile { rows: 0..1, columns, row_len: self.len() };
+            let mut tiles = ranges.into_iter().map(tile).peekable();
+            while let Some(own) = tiles.next() {
+                tiles.peek().inspect(|next| scan.prefetch(next));
+                scan.add_tile(&own, space, &mut summary);
             }
         });
         summary
@@ -118,6 +117,16 @@ impl<'a, F: Fold> Scan<'a, F> {
         let mut summary = self.fold.start();
         self.add_tile(tile, space, &mut summary);
         summary
+    }
+
+    /// The first block of a tile that does not follow on from the last.
+    fn prefetch(&self, tile: &Tile) {
+        for (start, bits) in
+            self.sides.each_ref().map(|side| side.upcoming(tile, tile.columns.start))
+        {
+            let bytes = 0..tile.columns.len().min(BLOCK) * bits / 8;
+            bytes.step_by(CACHE_LINE).for_each(|offset| prefetch(start.wrapping_add(offset)));
+        }
     }
 
     fn add_tile(&self, tile: &Tile, space: &mut Workspace, summary: &mut F::Summary) {

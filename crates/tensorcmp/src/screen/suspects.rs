@@ -36,6 +36,9 @@ impl Screen {
         let is_normal = |x: f64| x >= LEAST_UNLIFTED || x == 0.0 && survey.is_coarse;
         (rtol <= self.rtol && (rtol == 0.0 || is_normal(rtol)) && is_normal(self.atol))
             .then_some(())?;
+        if survey.largest_excess <= self.atol {
+            return Some(0);
+        }
         let failing = survey.pieces.iter().filter(|piece| piece.excess > self.atol);
         let groups = failing.fold(0, |groups, Piece { places, .. }| {
             let below = |group: usize| !u64::MAX.unbounded_shl(group as u32);

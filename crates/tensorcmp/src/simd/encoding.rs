@@ -2,7 +2,7 @@
 
 use fearless_simd::prelude::*;
 
-use super::{Convert, Lanes, STEP, inlined};
+use super::{Convert, Lanes, STEP};
 
 pub(crate) trait Encoding<S: Simd, V: Lanes<S>>: Copy {
     /// The bytes of one element.
@@ -14,16 +14,10 @@ pub(crate) trait Encoding<S: Simd, V: Lanes<S>>: Copy {
     /// From the first bytes.
     fn load(self, simd: S, bytes: &[u8]) -> V;
 
-    /// Four vectors, in units of [`Self::unit`]. The order of the lanes is the encoding's own.
+    /// One of four vectors, in units of [`Self::unit`]. The order of the lanes is the encoding's own.
     #[inline(always)]
-    fn load_unordered(self, simd: S, bytes: &[u8]) -> [V; 4] {
-        self.load_four(simd, bytes)
-    }
-
-    #[inline(always)]
-    fn load_four(self, simd: S, bytes: &[u8]) -> [V; 4] {
-        let load = inlined!(|k: usize| self.load(simd, &bytes[k * V::LEN * Self::SIZE..]));
-        [load(0), load(1), load(2), load(3)]
+    fn load_unordered(self, simd: S, bytes: &[u8], vector: usize) -> V {
+        self.load(simd, &bytes[vector * V::LEN * Self::SIZE..])
     }
 
     #[inline(always)]
@@ -80,13 +74,10 @@ impl<S: Convert> Encoding<S, S::f32s> for Bf16Codes {
 
     /// Even lanes and odd ones need no shuffle.
     #[inline(always)]
-    fn load_unordered(self, simd: S, bytes: &[u8]) -> [S::f32s; 4] {
-        let split = inlined!(|bytes: &[u8]| {
-            let pairs: S::u32s = S::u8s::from_slice(simd, &bytes[..S::u8s::LEN]).bitcast();
-            [(pairs << 16).bitcast(), (pairs & 0xffff_0000).bitcast()]
-        });
-        let ([p, q], [r, s]) = (split(bytes), split(&bytes[S::u8s::LEN..]));
-        [p, q, r, s]
+    fn load_unordered(self, simd: S, bytes: &[u8], vector: usize) -> S::f32s {
+        let pairs: S::u32s =
+            S::u8s::from_slice(simd, &bytes[vector / 2 * S::u8s::LEN..][..S::u8s::LEN]).bitcast();
+        if vector.is_multiple_of(2) { pairs << 16 } else { pairs & 0xffff_0000 }.bitcast()
     }
 }
 
@@ -106,12 +97,10 @@ impl<S: Convert> Encoding<S, S::f32s> for ByteCodes {
     }
 
     #[inline(always)]
-    fn load_unordered(self, simd: S, bytes: &[u8]) -> [S::f32s; 4] {
+    fn load_unordered(self, simd: S, bytes: &[u8], vector: usize) -> S::f32s {
         let pairs: S::i16s = S::u8s::from_slice(simd, &bytes[..S::u8s::LEN]).bitcast();
-        let shift = 8 - self.factor.trailing_zeros();
-        let upper = inlined!(|pairs: S::i16s| simd.widen_f16((pairs >> shift) & self.mask));
-        let ([p, q], [r, s]) = (upper(pairs), upper(pairs << 8));
-        [p, q, r, s]
+        let upper = if vector < 2 { pairs } else { pairs << 8 };
+        simd.widen_f16((upper >> (8 - self.factor.trailing_zeros())) & self.mask)[vector % 2]
     }
 
     #[inline(always)]

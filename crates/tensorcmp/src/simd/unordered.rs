@@ -18,7 +18,7 @@ pub(crate) struct Unordered<'a, S, V, A, E> {
     pub simd: S,
     sides: [&'a [u8]; 2],
     encodings: (A, E),
-    lookahead: Lookahead,
+    lookahead: Option<Lookahead>,
     vector: PhantomData<V>,
 }
 
@@ -30,7 +30,7 @@ impl<'a, S: Simd, A, E> Unordered<'a, S, S::f32s, A, E> {
         sides: [&'a [u8]; 2],
         lookahead: Lookahead,
     ) -> Self {
-        Self { simd, sides, encodings, lookahead, vector: PhantomData }
+        Self { simd, sides, encodings, lookahead: Some(lookahead), vector: PhantomData }
     }
 }
 
@@ -42,13 +42,19 @@ impl<'a, S: Simd, A, E> Unordered<'a, S, S::f64s, A, E> {
         sides: [&'a [u8]; 2],
         lookahead: Lookahead,
     ) -> Self {
-        Self { simd, sides, encodings, lookahead, vector: PhantomData }
+        Self { simd, sides, encodings, lookahead: Some(lookahead), vector: PhantomData }
     }
 }
 
 impl<S: Simd, V: Lanes<S>, A: Encoding<S, V>, E: Encoding<S, V>> Unordered<'_, S, V, A, E> {
     /// The elements that are loaded together. It divides a group.
     const STEP: usize = 4 * V::LEN;
+
+    /// For a second look, which leaves the prefetching to the first.
+    #[inline(always)]
+    pub(crate) fn again(self) -> Self {
+        Self { lookahead: None, ..self }
+    }
 
     /// What a lane that holds 1 stands for. It is a power of two.
     #[inline(always)]
@@ -85,23 +91,28 @@ impl<S: Simd, V: Lanes<S>, A: Encoding<S, V>, E: Encoding<S, V>> Unordered<'_, S
 
     #[inline(always)]
     fn prefetch(&self, element: usize) {
+        let Some(lookahead) = &self.lookahead else { return };
         let lines = (Self::STEP * E::SIZE).div_ceil(CACHE_LINE);
         for line in 0..lines {
-            self.lookahead.advance_by_element(element + line * Self::STEP / lines);
+            lookahead.advance_by_element(element + line * Self::STEP / lines);
         }
     }
 
     #[inline(always)]
     fn step(&self, actual: &[u8], expected: &[u8], visit: &mut impl FnMut(V, V)) {
         let (simd, (own, other)) = (self.simd, self.encodings);
-        let (a, e) = match A::SIZE == E::SIZE {
-            true => (own.load_unordered(simd, actual), other.load_unordered(simd, expected)),
-            false => (own.load_four(simd, actual), other.load_four(simd, expected)),
-        };
-        visit(a[0], e[0]);
-        visit(a[1], e[1]);
-        visit(a[2], e[2]);
-        visit(a[3], e[3]);
+        // Each is loaded only as it is wanted, or a busy kernel would spill its sums.
+        let load = inlined!(|k: usize| match A::SIZE == E::SIZE {
+            true => (own.load_unordered(simd, actual, k), other.load_unordered(simd, expected, k)),
+            false => (
+                own.load(simd, &actual[k * V::LEN * A::SIZE..]),
+                other.load(simd, &expected[k * V::LEN * E::SIZE..])
+            ),
+        });
+        for k in 0..4 {
+            let (a, e) = load(k);
+            visit(a, e);
+        }
     }
 
     /// Less than a step of elements, among zeros. The step starts with them, or else ends the block.

@@ -11,7 +11,7 @@ use crate::{
         parts::*,
         precision::{coarser, is_wide, usual_rtol},
         profile::Profile,
-        sampled::ErrorSample,
+        sampled::{Bias, ErrorSample},
     },
     lines::{Doubted, LineRms, LineScales, RowTotals},
     report::{Brief, Count},
@@ -146,14 +146,16 @@ impl SumsRule {
             false => self.rtol / 8.0,
         };
         let notable = sample.notable_biases(roundoff).into_iter();
+        let notable = notable.filter(|bias| !(bias.is_factor && bias.is_offset));
         let largest = notable.max_by(|x, y| x.share.abs().total_cmp(&y.share.abs()));
         // No factor is ever kept in 8 bits, so there even one row's bias is no rounding.
         let failing = largest.filter(|bias| {
             can_fail && !bias.is_truncation && (bias.is_widespread || self.is_halved)
         });
-        // In 16 bits one is, and a correctly rounded factor may be off by a whole rounding.
-        let limit = if self.is_halved { roundoff / 3.0 } else { roundoff };
-        let used = failing.map_or(0.0, |bias| bias.share.abs() / limit);
+        // In 16 bits one often is, as dropout's is, and may then be off by a whole rounding.
+        let limit =
+            |bias: &Bias| if bias.is_factor && !self.is_halved { roundoff } else { roundoff / 3.0 };
+        let used = failing.map_or(0.0, |bias| bias.share.abs() / limit(&bias));
         if let Some(bias) = failing.filter(|_| used > 1.0) {
             ruling.figures.set("bias", bias.share);
             if !ruling.fails {

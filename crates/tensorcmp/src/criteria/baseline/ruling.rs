@@ -52,6 +52,11 @@ impl LineRule for BaselineRule {
         &self.bounds.reduction
     }
 
+    fn most_relative_error(&self) -> Option<f64> {
+        let whole = self.bounds.whole(&self.bounds.trusted.rows.each);
+        whole.relative(whole.bound)
+    }
+
     fn judge(&self, totals: &RowTotals, evidence: &Evidence, depth: Depth) -> Ruling {
         let (pair, mut ruling) = (evidence.pair, Ruling::default());
         let tests = self.tests(&self.reduction().kept(totals), pair);

@@ -21,7 +21,11 @@ pub(in crate::criteria) struct Bias {
     /// A share of each value or, for an offset, of the scale.
     pub share: f64,
     pub standard_error: f64,
-    is_offset: bool,
+    pub is_offset: bool,
+    /// The errors' energy that it accounts for.
+    explained: f64,
+    /// Whether a factor accounts for the errors clearly better than a term does.
+    pub is_factor: bool,
     /// Whether there are enough rows and columns that one rounded factor or term cannot explain it.
     pub is_widespread: bool,
     pub is_truncation: bool,
@@ -126,7 +130,11 @@ impl ErrorSample {
             is_offset: true,
             ..own
         });
-        let mut biases = Vec::from_iter(slope.into_iter().chain(offset));
+        let is_factor = slope
+            .zip(offset)
+            .is_some_and(|(slope, offset)| slope.explained > 1.1 * offset.explained);
+        let mut biases =
+            Vec::from_iter(slope.into_iter().chain(offset).map(|own| Bias { is_factor, ..own }));
         if biases.iter().any(Bias::is_certain) && self.is_truncated() {
             biases.iter_mut().for_each(|bias| bias.is_truncation = true);
         }
@@ -150,6 +158,8 @@ impl ErrorSample {
             share,
             standard_error,
             is_offset: false,
+            explained: share * xy,
+            is_factor: false,
             is_widespread,
             is_truncation: false,
         })

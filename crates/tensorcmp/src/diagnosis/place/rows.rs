@@ -70,7 +70,7 @@ pub(crate) fn zeroed(sample: &Sample, report: &TensorReport) -> Option<Cause> {
     let mut inside = sample.live().filter(|point| is_inside(point));
     (inside.clone().count() >= 8 && inside.all(|point| point.a == 0.0)).then_some(())?;
     let text = format!(
-        "actual is 0 wherever it was read in the row at {row:?}, whose values are small but not zero"
+        "actual is 0 wherever it was read in the row at {row:?}, where expected is small but not zero"
     );
     let cause = Cause::new("unwritten", text, sample.without(is_inside).as_is());
     Some(cause.with("fill", 0.0).with("complete", false))

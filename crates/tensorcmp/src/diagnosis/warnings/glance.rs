@@ -40,6 +40,14 @@ pub(super) fn could_pass(
     })
 }
 
+/// Whether a constant has no more than this `rel_l2` in a sample.
+pub(super) fn is_within(sample: &[Entry], constant: Value, rel_l2: f64) -> bool {
+    let norm = |origin| {
+        sample.iter().map(|entry| entry.expected.distance(origin).real()).fold(0.0, f64::hypot)
+    };
+    norm(constant) <= rel_l2 * norm(Value::Int(0))
+}
+
 /// Whether, of these entries, only the attention masks tell zeros from a right answer.
 pub(super) fn masks_hide_zeros(pair: &Pair, rules: &[Rule], sample: &[Entry]) -> bool {
     let masks = Fills::masks(pair.dtypes());

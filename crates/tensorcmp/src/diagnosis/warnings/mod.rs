@@ -25,7 +25,11 @@ pub(crate) fn may_warn(pair: &Pair, rules: &[Rule]) -> bool {
     let nan = Value::Real(f64::NAN);
     let is_lenient = rules.iter().any(|rule| rule.parts.traits.is_upstream)
         || accepts(rules, nan, &Entry { expected: nan, ..*first });
-    let would_pass = |constant: Value| could_pass(rules, glance, |_| constant);
+    let limit = rules.iter().find_map(|rule| rule.parts.lines.as_ref()?.most_relative_error());
+    let would_pass = |constant: Value| {
+        could_pass(rules, glance, |_| constant)
+            && limit.is_none_or(|limit| is_within(glance, constant, 4.0 * limit))
+    };
     same_buffer(pair).is_some()
         || is_lenient && pair.len() <= SHORT_LEN
         || glance.iter().any(is_suspect)

@@ -50,10 +50,7 @@ impl<'a> Trial<'a> {
     fn passes_as_a_whole(&self, constant: Value, code: &[u8]) -> Option<bool> {
         let values = self.glance.iter().map(|entry| entry.expected);
         if let Some(limit) = self.rel_l2_limit {
-            let norm = |origin: Value| {
-                values.clone().map(|e| e.distance(origin).real()).fold(0.0, f64::hypot)
-            };
-            return Some(norm(constant) <= 2.0 * limit * norm(Value::Int(0)));
+            return Some(is_within(&self.glance, constant, 2.0 * limit));
         }
         let [own, other] = self.pair.dtypes();
         let sampled = (self.glance.len() == SAMPLE_LEN)
