@@ -32,11 +32,13 @@ pub(crate) struct Reported {
     pub report: TensorReport,
     /// The bound criteria that are behind its mismatches.
     pub rejecting: Vec<Criterion>,
+    /// The indices of them all, in rising order, if they are few and the tensor is large.
+    pub mismatches: Vec<usize>,
 }
 
 impl From<TensorReport> for Reported {
     fn from(report: TensorReport) -> Self {
-        Self { report, rejecting: Vec::new() }
+        Self { report, rejecting: Vec::new(), mismatches: Vec::new() }
     }
 }
 
@@ -213,7 +215,7 @@ impl<'a> Case<'a> {
             let message = Some(self.shape_mismatch());
             return TensorReport { verdict: Verdict::ShapeMismatch, message, ..report }.into();
         };
-        engine::report(pair, rules, &mut report);
+        let mismatches = engine::report(pair, rules, &mut report);
         if !self.choice.warns {
             report.warnings.clear();
         } else if report.verdict == Verdict::Pass {
@@ -229,17 +231,20 @@ impl<'a> Case<'a> {
         }
         let failed = rules.iter().zip(&report.criteria).filter(|(_, own)| !own.passed);
         let rejecting = picture::rejecting(failed.map(|(rule, _)| rule), &report);
-        Reported { report, rejecting }
+        Reported { report, rejecting, mismatches }
     }
 
-    fn look_at(&self, pair: &Pair, Reported { report, rejecting }: &mut Reported, look: Look) {
+    fn look_at(&self, pair: &Pair, reported: &mut Reported, look: Look) {
+        let Reported { report, rejecting, mismatches } = reported;
         // A mask cannot be laid over both of two shapes.
         if pair.check_reads().is_err() || !self.has_one_shape() && self.operands.has(Role::Where) {
             return;
         }
-        let plan = look.picture.and_then(|bytes| PicturePlan::new(pair, rejecting, report, bytes));
+        let plan = look
+            .picture
+            .and_then(|bytes| PicturePlan::new(pair, rejecting, mismatches, report, bytes));
         if look.diagnoses {
-            diagnosis::diagnose(pair, report, plan.as_ref(), look.is_recorded);
+            diagnosis::diagnose(pair, report, mismatches, plan.as_ref(), look.is_recorded);
         }
         report.picture = plan.map(|plan| plan.finish(pair, report));
     }

@@ -115,6 +115,11 @@ impl Watcher for Mapping {
         }
     }
 
+    #[cfg(unix)]
+    fn copy(&self, bytes: &[u8], out: &mut [u8]) -> bool {
+        matches!(&self.contents, Contents::Mapped(pages) if pages.copy(bytes, out))
+    }
+
     fn check(&self) -> Result<()> {
         match &self.contents {
             Contents::Mapped(pages) if !pages.are_whole() => {

@@ -41,6 +41,9 @@ pub(super) struct Pages {
     #[cfg(unix)]
     guard: super::guard::Guard,
     map: Mmap,
+    /// Kept only if it is large, as a folder may have more files than a process may have open.
+    #[cfg(unix)]
+    file: Option<File>,
     /// For each region, whether it is in [`RESIDENT`].
     listed: Box<[AtomicBool]>,
     /// The place and value of a byte that any cut which matters would take away. A cut inside the
@@ -56,6 +59,8 @@ impl Pages {
         let mut pages = Self {
             #[cfg(unix)]
             guard: super::guard::Guard::new(&map)?,
+            #[cfg(unix)]
+            file: (map.len() >= MAX_RESIDENT_LEN / 3).then(|| file.try_clone().ok()).flatten(),
             listed: (0..map.len() / REGION_LEN + 2).map(|_| AtomicBool::new(false)).collect(),
             map,
             witness: None,
@@ -97,6 +102,14 @@ impl Pages {
                 self.list(number);
             }
         }
+    }
+
+    /// Reads some of the mapped bytes from the file, which brings no page into this process.
+    #[cfg(unix)]
+    pub(super) fn copy(&self, bytes: &[u8], out: &mut [u8]) -> bool {
+        use std::os::unix::fs::FileExt;
+        let offset = (bytes.as_ptr().addr() - self.map.as_ptr().addr()) as u64;
+        self.file.as_ref().is_some_and(|file| file.read_exact_at(out, offset).is_ok())
     }
 
     #[cold]

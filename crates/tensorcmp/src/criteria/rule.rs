@@ -64,7 +64,6 @@ impl Rule {
         SurveyPlan {
             rtol: reduction.and_then(|own| own.peak_beyond).or(screened).unwrap_or(0.0),
             row_len: reduction.map(|own| own.lines.row_len),
-            wants_moments: true,
         }
     }
 

@@ -16,6 +16,8 @@ pub(super) struct DiagnosisInput<'a> {
     /// The typical magnitude of expected, or 0 before [`Self::calibrate`].
     pub scale: f64,
     pub fills: Fills,
+    /// The indices of all the mismatches, in rising order, or else none.
+    pub mismatches: &'a [usize],
     /// A picture that is waiting for a pass over the pair.
     pub picture: Option<&'a PicturePlan>,
 }
@@ -37,6 +39,7 @@ impl<'a> DiagnosisInput<'a> {
             model: RoundingModel::of(dtypes),
             scale: 0.0,
             fills: Fills::NONE,
+            mismatches: &[],
             picture: None,
         }
     }

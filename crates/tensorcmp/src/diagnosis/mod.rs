@@ -33,13 +33,14 @@ use crate::{
 pub(crate) fn diagnose(
     pair: &Pair,
     report: &mut TensorReport,
+    mismatches: &[usize],
     picture: Option<&PicturePlan>,
     is_recorded: bool,
 ) {
     let Operands { actual, expected, .. } = *pair.operands();
     let failures = || {
         failure::findings(
-            DiagnosisInput { picture, ..DiagnosisInput::new(pair) },
+            DiagnosisInput { mismatches, picture, ..DiagnosisInput::new(pair) },
             report,
             is_recorded,
         )

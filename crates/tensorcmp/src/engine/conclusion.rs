@@ -21,13 +21,14 @@ use crate::{
     scan::{Entry, Pair, Working},
 };
 
-/// Fills in a report, but for its diagnosis.
-pub(crate) fn report(pair: &Pair, rules: &[Rule], report: &mut TensorReport) {
+/// Fills in a report, but for its diagnosis. If a large tensor has only a few mismatches, it gives
+/// their indices, in rising order.
+pub(crate) fn report(pair: &Pair, rules: &[Rule], report: &mut TensorReport) -> Vec<usize> {
     let pass = &ReportPass::new(pair, rules);
     let (summary, _) = &pair.run(pass);
     // The summary of a pass that broke down is none to conclude from.
     if pair.check_reads().is_err() {
-        return;
+        return Vec::new();
     }
     let scanned = Scanned { pair, pass, summary };
     report.criteria = rules.iter().enumerate().map(|(k, rule)| scanned.conclude(k, rule)).collect();
@@ -71,6 +72,10 @@ pub(crate) fn report(pair: &Pair, rules: &[Rule], report: &mut TensorReport) {
             .warnings
             .push(Warning { code: "empty", message: format!("{cause}, so nothing was compared") });
     }
+    let mut few = summary.few_mismatches.clone();
+    few.retain(|_| summary.few_mismatches.len() as u64 == summary.mismatches);
+    few.sort_unstable();
+    few
 }
 
 struct Scanned<'a> {

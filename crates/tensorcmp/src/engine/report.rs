@@ -12,7 +12,7 @@ use serde::Serialize;
 
 use super::{
     device::OnDevice,
-    summary::{RuleSummary, Summary, criteria},
+    summary::{FEW_MISMATCHES, RuleSummary, Summary, criteria},
     tightest::{Need, Search},
 };
 use crate::{
@@ -28,6 +28,8 @@ pub(crate) struct ReportPass<'a> {
     pair: &'a Pair<'a>,
     rules: &'a [Rule],
     shared: Vec<Shared>,
+    /// Whether reading it all again would take long, although it is in local memory.
+    is_large: bool,
 }
 
 /// What the tiles tell each other about one rule, which saves them work and changes no result.
@@ -41,7 +43,8 @@ struct Shared {
 
 impl<'a> ReportPass<'a> {
     pub(crate) fn new(pair: &'a Pair<'a>, rules: &'a [Rule]) -> Self {
-        Self { pair, rules, shared: rules.iter().map(|_| Shared::default()).collect() }
+        let is_large = pair.len() > 1 << 24 && !pair.is_remote();
+        Self { pair, rules, is_large, shared: rules.iter().map(|_| Shared::default()).collect() }
     }
 
     pub(super) fn searches(&self, k: usize) -> &[Search] {
@@ -95,6 +98,12 @@ impl Fold for ReportPass<'_> {
             }
         }
         summary.mismatches += mismatches.as_ref().map_or(0, BitSet::count) as u64;
+        if let Some(found) = mismatches
+            .as_ref()
+            .filter(|_| self.is_large && summary.mismatches <= FEW_MISMATCHES as u64)
+        {
+            summary.few_mismatches.extend(found.iter().map(|k| block.start() + k));
+        }
         summary.worst.add(block, mismatches.as_ref(), largest_error);
         ControlFlow::Continue(())
     }

@@ -21,6 +21,9 @@ use crate::{
 /// How many of each rule's first rejections are kept. XLA and oneDNN both print this many.
 pub(super) const FIRST_KEPT: usize = 10;
 
+/// With no more than this, a closer look at a large tensor need not read all of it again.
+pub(super) const FEW_MISMATCHES: usize = 1 << 14;
+
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Summary {
     /// The selected elements.
@@ -28,6 +31,9 @@ pub(crate) struct Summary {
     pub(super) rules: Vec<RuleSummary>,
     /// The elements that are rejected by a rule that counts mismatches. Only in a report.
     pub(super) mismatches: u64,
+    /// Their indices in a large tensor in local memory, as long as they are few.
+    #[serde(skip)]
+    pub(super) few_mismatches: Vec<usize>,
     pub(super) measures: Measures,
     pub(super) worst: Worst,
     /// The device that made it.
@@ -64,12 +70,22 @@ impl Summary {
         };
         let (rules, measures, worst) =
             (rules.iter().map(start).collect(), Measures::default(), Worst::default());
-        Self { compared: 0, rules, mismatches: 0, measures, worst, device: None }
+        Self {
+            compared: 0,
+            rules,
+            mismatches: 0,
+            few_mismatches: Vec::new(),
+            measures,
+            worst,
+            device: None,
+        }
     }
 
     pub(super) fn merge(&mut self, other: Self, rules: &[Rule], pair: &Pair) {
         self.compared += other.compared;
         self.mismatches += other.mismatches;
+        self.few_mismatches.extend(other.few_mismatches);
+        self.few_mismatches.truncate(FEW_MISMATCHES);
         self.measures.merge(&other.measures);
         self.worst.merge(other.worst);
         for ((rule, own), other) in rules.iter().zip(&mut self.rules).zip(other.rules) {

@@ -48,7 +48,7 @@ impl Reduction {
         };
         if !block.survey().is_some_and(|survey| suits(survey.plan)) {
             let rtol = self.peak_beyond.or(screen.map(Screen::rtol_to_survey)).unwrap_or(0.0);
-            block.take_survey(working, SurveyPlan { rtol, row_len, wants_moments: false });
+            block.take_survey(working, SurveyPlan { rtol, row_len });
         }
         block
             .survey()

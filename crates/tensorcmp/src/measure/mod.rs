@@ -6,6 +6,7 @@ mod moduli;
 mod moments;
 mod steps;
 mod sums;
+mod surveyed;
 mod unusual;
 mod wide;
 
@@ -120,7 +121,7 @@ impl Measures {
             return Some(sums.largest[0]);
         }
         if !self.defies_survey && block.pair().len() > BLOCK {
-            if let Some(summed) = sums::of_survey(block, working, plan) {
+            if let Some(summed) = surveyed::sums(block, working, plan) {
                 self.include(block, working, &summed, false);
                 return Some(summed.largest_error);
             }

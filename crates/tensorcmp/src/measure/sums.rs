@@ -10,7 +10,7 @@ use super::{
 use crate::{
     Value,
     dtype::{FloatFormat, exponent_of, hypot, pow2},
-    scan::{Block, Moments, SurveyPlan, Working, sweep},
+    scan::{Block, Working, sweep},
     simd::*,
 };
 
@@ -104,22 +104,7 @@ impl Units {
     }
 }
 
-/// From a survey, which has no origins and no sums of actual. So this is `None` unless expected's
-/// spread is not much smaller than its mean, and the error is smaller than that spread.
-pub(super) fn of_survey(block: &mut Block, working: Working, plan: SurveyPlan) -> Option<Summed> {
-    let count = block.compared();
-    let survey = block.take_survey(working, SurveyPlan { wants_moments: true, ..plan })?;
-    let (Moments { e, d, de, abs_d, largest }, [dd, ee]) = (survey.moments, survey.squares);
-    let deviation = ee - e * e / count as f64;
-    let has_digits = 8.0 * deviation >= ee && 4.0 * dd <= deviation;
-    let is_zero = survey.largest_expected + largest[0] == 0.0;
-    let sums =
-        Sums { x: e + d, y: e, xx: ee + 2.0 * de + dd, yy: ee, xy: ee + de, d: abs_d, dd, largest };
-    (has_digits && (ee > pow2(-30) || is_zero) && has_normal_squares(largest[0], working))
-        .then(|| Units::PLAIN.summed(&sums, count))
-}
-
-fn has_normal_squares(largest_error: f64, working: Working) -> bool {
+pub(super) fn has_normal_squares(largest_error: f64, working: Working) -> bool {
     largest_error > pow2(-working.format().bias / 3) || largest_error == 0.0
 }
 

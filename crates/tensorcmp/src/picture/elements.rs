@@ -57,6 +57,7 @@ fn dtypes(pair: &Pair) -> [DType; 4] {
     [indices, DType::U8, actual, expected]
 }
 
+#[inline]
 fn push(bytes: &mut Vec<u8>, dtype: DType, value: Value) {
     match (dtype, value) {
         (DType::C64 | DType::C128, _) => {
@@ -66,6 +67,8 @@ fn push(bytes: &mut Vec<u8>, dtype: DType, value: Value) {
         (DType::F64, _) | (_, Value::Real(_) | Value::Complex(..)) => {
             bytes.extend(value.real().to_le_bytes());
         }
-        (_, Value::Int(x)) => bytes.extend(&x.to_le_bytes()[..dtype.size()]),
+        (DType::U8, Value::Int(x)) => bytes.push(x as u8),
+        (DType::U32, Value::Int(x)) => bytes.extend((x as u32).to_le_bytes()),
+        (_, Value::Int(x)) => bytes.extend((x as u64).to_le_bytes()),
     }
 }

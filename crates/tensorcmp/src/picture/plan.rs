@@ -48,14 +48,17 @@ pub(crate) struct PicturePlan {
     rules: Vec<Rule>,
     grid: CellGrid,
     sample_len: usize,
+    /// Set if it is made from a sample. It has the mismatches, if they are all known.
+    probed: Option<Vec<usize>>,
     pooled: OnceLock<Pooled>,
 }
 
 impl PicturePlan {
-    /// The picture will take about `bytes`. `None` if the pair passes.
+    /// The picture will take about `bytes`. `None` if the pair passes. `mismatches` are all or none.
     pub(crate) fn new(
         pair: &Pair,
         rejecting: &[Criterion],
+        mismatches: &[usize],
         report: &TensorReport,
         bytes: usize,
     ) -> Option<Self> {
@@ -64,7 +67,9 @@ impl PicturePlan {
         }
         let room = bytes / Elements::size_of_one(pair);
         let mut most_cells = room / 5 * 4;
-        if is_probed(pair) && pair.len() > DEVICE_SAMPLE {
+        // A device's elements are not ours to scan.
+        let is_probed = pair.is_remote() && !pair.is_distributed() || !mismatches.is_empty();
+        if is_probed && pair.len() > DEVICE_SAMPLE {
             most_cells = most_cells.min(DEVICE_SAMPLE / 8);
         }
         let grid = CellGrid::new(pair.shape(), most_cells);
@@ -72,13 +77,14 @@ impl PicturePlan {
             rules: rejecting.iter().map(|criterion| Rule::bind(criterion.clone(), pair)).collect(),
             grid,
             sample_len: if grid.cell_count() < pair.len() { room / 5 } else { 0 },
+            probed: is_probed.then(|| mismatches.into()),
             pooled: OnceLock::new(),
         })
     }
 
     /// Runs a pass that never breaks off. In local memory, the picture's own goes with the first.
     pub(crate) fn scan_with<F: Pass>(&self, pair: &Pair, pass: &F) -> F::Summary {
-        if pair.is_remote() || self.pooled.get().is_some() {
+        if pair.is_remote() || self.probed.is_some() || self.pooled.get().is_some() {
             return pair.run(pass);
         }
         let (pooled, summary) = pass::pool_beside(pair, &self.rules, &self.grid, pass);
@@ -87,20 +93,15 @@ impl PicturePlan {
     }
 
     pub(crate) fn finish(self, pair: &Pair, report: &TensorReport) -> Box<Picture> {
-        let Self { rules, grid, sample_len, pooled } = self;
-        let picture = if is_probed(pair) {
-            Picture::from_probes(pair, &rules, grid, sample_len, report)
+        let Self { rules, grid, sample_len, probed, pooled } = self;
+        let picture = if let Some(mismatches) = probed {
+            Picture::from_probes(pair, &rules, grid, sample_len, mismatches, report)
         } else {
             let pooled = pooled.into_inner().unwrap_or_else(|| pass::pool_all(pair, &rules, &grid));
             Picture::from_pooled(pair, &rules, grid, &spread(pair.len(), sample_len, 0), pooled)
         };
         Box::new(picture)
     }
-}
-
-/// A device's elements are not ours to scan.
-fn is_probed(pair: &Pair) -> bool {
-    pair.is_remote() && !pair.is_distributed()
 }
 
 impl Picture {
@@ -124,12 +125,13 @@ impl Picture {
         }
     }
 
-    /// One fetch: a few elements of each cell, and the report's worst.
+    /// One fetch: a few elements of each cell, the known mismatches, and the report's worst.
     fn from_probes(
         pair: &Pair,
         rules: &[Rule],
         grid: CellGrid,
         sample_len: usize,
+        mismatches: Vec<usize>,
         report: &TensorReport,
     ) -> Self {
         let is_sampled = pair.len() > DEVICE_SAMPLE;
@@ -142,7 +144,8 @@ impl Picture {
             index.iter().zip(pair.shape()).fold(0, |flat, (k, extent)| flat * extent + k)
         };
         let worst = report.worst.iter().map(|element| flat(&element.index));
-        let mut indices: Vec<_> = (0..grid.cell_count()).flat_map(in_cell).chain(worst).collect();
+        let mut indices: Vec<_> =
+            (0..grid.cell_count()).flat_map(in_cell).chain(mismatches).chain(worst).collect();
         indices.sort_unstable();
         indices.dedup();
 

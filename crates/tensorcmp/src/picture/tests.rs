@@ -137,7 +137,9 @@ fn a_device_gives_up_only_a_sample_and_the_worst_elements() {
         let again = Hooks::default().with_hardware(&Options::default(), |hardware| {
             let failure = &Failure::default();
             let pair = &Pair::new(Operands::of(actual, expected), hardware, failure);
-            Ok(PicturePlan::new(pair, &criteria, report, FULL_DETAIL).unwrap().finish(pair, report))
+            Ok(PicturePlan::new(pair, &criteria, &[], report, FULL_DETAIL)
+                .unwrap()
+                .finish(pair, report))
         });
         let (picture, fetched) = (again.unwrap(), source.fetched.load(Relaxed));
         assert!(fetched <= DEVICE_SAMPLE + report.worst.len());

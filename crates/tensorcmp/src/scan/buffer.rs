@@ -47,7 +47,8 @@ pub(super) struct Space {
     pub gathered: Buffer,
 }
 
-/// One thread's buffers. Each grows on first use, and those of a pair to under 1 MiB together.
+/// One thread's buffers. Each grows on first use, and those of a pair to under 1 MiB together,
+/// or to 4 MiB for each side that is transposed in a large file.
 #[derive(Default)]
 pub(super) struct Workspace {
     pub sides: [Space; 2],

@@ -2,12 +2,18 @@
 
 use std::ops::Range;
 
-use super::{buffer::Buffer, tile::Tile, transpose};
+use super::{
+    buffer::{Buffer, Space},
+    tile::Tile,
+    transpose,
+};
 use crate::{
     DType, TensorView,
     simd::{CACHE_LINE, Cpu, GROUP},
     tensor::{Transposed, copy_codes, copy_runs},
 };
+
+const MIN_FAR_BYTES: usize = 128 << 20;
 
 /// Reads one operand of a scan.
 pub(super) struct Reader<'a> {
@@ -29,6 +35,17 @@ impl<'a> Reader<'a> {
         self.view.dtype().size()
     }
 
+    /// Whether it is transposed in a mapped file that is too large to stay in memory. A page fault
+    /// for each short piece of a column would cost far more than the piece does.
+    pub(super) fn is_far(&self) -> bool {
+        let (view, bits) = (self.view, self.view.element_bits);
+        let has_dense_columns = |matrix: &Transposed| matches!(matrix.rows.run_at(0), run if run.stride == bits as isize && run.len * matrix.row_len == view.len());
+        view.memory.is_watched()
+            && bits >= 8
+            && view.len() >= MIN_FAR_BYTES / self.element_size()
+            && self.transposed.as_ref().is_some_and(has_dense_columns)
+    }
+
     pub(super) fn transposed_row_len(&self) -> Option<usize> {
         self.transposed.as_ref().map(|matrix| matrix.row_len)
     }
@@ -45,21 +62,16 @@ impl<'a> Reader<'a> {
         tile.columns.len() * self.element_size() + if tile.is_contiguous() { 0 } else { CACHE_LINE }
     }
 
-    pub(super) fn fill_panel(&self, tile: &Tile, panel: &mut Buffer, cpu: Cpu) {
+    pub(super) fn fill_panel(&self, tile: &Tile, Space { panel, gathered }: &mut Space, cpu: Cpu) {
         if self.view.is_remote() {
             // One round trip fetches the whole tile.
             let codes = panel.take(tile.columns.len() * self.element_size());
             copy_codes(self.view, tile.columns.clone(), codes);
         } else if let Some(matrix) = self.matrix(tile) {
             let pitch = self.pitch(tile);
-            transpose::fill(
-                self.view,
-                matrix,
-                tile,
-                panel.take(tile.rows.len() * pitch),
-                pitch,
-                cpu,
-            );
+            let (panel, copies) =
+                (panel.take(tile.rows.len() * pitch), self.is_far().then_some(gathered));
+            transpose::fill(self.view, matrix, tile, panel, pitch, copies, cpu);
         }
     }
 

@@ -1,4 +1,4 @@
-//! One sweep over an ordinary block that serves the screen, the rows and the metrics.
+//! One sweep over an ordinary block that serves the screen, the rows, and the metrics in part.
 //!
 //! It bets that every value is finite and of everyday size. Each user checks that the bet held as
 //! far as it needs, and otherwise runs its own, more careful kernel.
@@ -8,7 +8,7 @@ use std::ops::Range;
 use crate::simd::*;
 
 /// A lane adds about this many terms before moving to f64, which bounds its error by about 1e-6.
-const TERMS_PER_LANE: usize = 32;
+pub(crate) const TERMS_PER_LANE: usize = 32;
 
 #[derive(Clone, Copy, Default)]
 pub(crate) struct SurveyPlan {
@@ -16,7 +16,6 @@ pub(crate) struct SurveyPlan {
     pub rtol: f64,
     /// No piece crosses a multiple of this index.
     pub row_len: Option<usize>,
-    pub wants_moments: bool,
 }
 
 /// Some neighbouring elements. With d for `a − e`, it has Σ d², Σ e² and the largest `|d| − rtol |e|`.
@@ -25,17 +24,6 @@ pub(crate) struct Piece {
     pub error: f64,
     pub size: f64,
     pub excess: f64,
-}
-
-/// What the metrics need beside the sums of the pieces.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Moments {
-    pub e: f64,
-    pub d: f64,
-    pub de: f64,
-    pub abs_d: f64,
-    /// The largest `|d|` and `|d| / |e|`.
-    pub largest: [f64; 2],
 }
 
 #[derive(Default)]
@@ -49,7 +37,6 @@ pub(crate) struct Survey {
     pub largest_expected: f64,
     /// Whether no nonzero value or error can be anywhere near the working type's subnormals.
     pub is_coarse: bool,
-    pub moments: Moments,
 }
 
 impl Survey {
@@ -69,7 +56,7 @@ impl Survey {
         let row_len = self.plan.row_len.unwrap_or(usize::MAX);
         let (mut at, mut row_end) = (0, row_len - indices.start % row_len);
         let (mut all, mut largest_excess, mut largest_expected) = ([0.0; 2], 0.0, zero);
-        let (mut moments, mut measured) = (MomentLanes::<S, V>::new(simd), 0);
+
         while at < indices.len() {
             let end = row_end.min(at + longest).min(indices.len());
             // Two pairs of sums take turns, so that neither waits on itself.
@@ -95,68 +82,11 @@ impl Survey {
             self.pieces.push(Piece { places: at..end, error, size, excess });
             all = [all[0] + error, all[1] + size];
             largest_excess = if excess > largest_excess { excess } else { largest_excess };
-            // These get a loop of their own, as 16 registers cannot hold the sums of both.
-            while self.plan.wants_moments
-                && (measured + longest <= end || end == indices.len() && measured < end)
-            {
-                moments.add(pairs.again(), measured..end.min(measured + longest));
-                measured += longest;
-            }
             (at, row_end) =
                 (end, if end == row_end { end.saturating_add(row_len) } else { row_end });
         }
         (self.squares, self.largest_excess) = (all, largest_excess);
         self.largest_expected = largest_expected.largest() * unit;
         self.is_coarse = A::IS_COARSE && E::IS_COARSE;
-        if self.plan.wants_moments {
-            self.moments = moments.total(unit);
-        }
-    }
-}
-
-/// [`Moments`], before their lanes are added up.
-struct MomentLanes<S: Simd, V> {
-    sums: [S::f64s; 4],
-    largest: [V; 2],
-}
-
-impl<S: Simd, V: Lanes<S>> MomentLanes<S, V> {
-    #[inline(always)]
-    fn new(simd: S) -> Self {
-        Self { sums: [S::f64s::splat(simd, 0.0); 4], largest: [V::all(simd, 0.0); 2] }
-    }
-
-    #[inline(always)]
-    fn add(
-        &mut self,
-        pairs: Unordered<S, V, impl Encoding<S, V>, impl Encoding<S, V>>,
-        places: Range<usize>,
-    ) {
-        let (mut sums, [mut error, mut ratio]) = ([V::all(pairs.simd, 0.0); 4], self.largest);
-        pairs.for_each_in(
-            places,
-            #[inline(always)]
-            |a, e| {
-                let d = a - e;
-                sums = [sums[0] + e, sums[1] + d, d.mul_add(e, sums[2]), sums[3] + d.abs()];
-                (error, ratio) = (error.max(d.abs()), ratio.raised_to((d / e).abs()));
-            },
-        );
-        self.largest = [error, ratio];
-        for (total, sum) in self.sums.iter_mut().zip(sums) {
-            *total += sum.widened_sum();
-        }
-    }
-
-    #[inline(always)]
-    fn total(&self, unit: f64) -> Moments {
-        let ([e, d, de, abs_d], [error, ratio]) = (self.sums, self.largest);
-        Moments {
-            e: e.reduce_sum() * unit,
-            d: d.reduce_sum() * unit,
-            de: de.reduce_sum() * (unit * unit),
-            abs_d: abs_d.reduce_sum() * unit,
-            largest: [error.largest() * unit, ratio.largest()],
-        }
     }
 }

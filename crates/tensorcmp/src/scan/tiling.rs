@@ -11,6 +11,9 @@ use crate::backend::Partition;
 
 const RECTANGLE_WIDTH: usize = 1024;
 
+/// Each column of a file takes a system call, which is worth making for this much.
+const FAR_COLUMN_BYTES: usize = 2048;
+
 /// Transposing pays only for tensors that overflow the cache.
 const MIN_TRANSPOSED_LEN: usize = 1 << 12;
 
@@ -31,7 +34,9 @@ impl Tiling {
         let in_panels = sides.iter().filter(|s| s.transposed_row_len() == Some(row_len));
         let widest = in_panels.map(Reader::element_size).max().unwrap_or(1);
         let width = row_len.min(RECTANGLE_WIDTH);
-        let height = COLUMN_BYTES / widest * (RECTANGLE_WIDTH / width);
+        let column_bytes =
+            if sides.iter().any(Reader::is_far) { FAR_COLUMN_BYTES } else { COLUMN_BYTES };
+        let height = column_bytes / widest * (RECTANGLE_WIDTH / width);
         Self { rows: len / row_len, row_len, height, width }
     }
 

@@ -5,7 +5,10 @@
 
 use fearless_simd::{prelude::*, u8x16, u16x8, u32x4, u64x2};
 
-use super::tile::{COLUMN_BYTES, Tile};
+use super::{
+    buffer::Buffer,
+    tile::{COLUMN_BYTES, Tile},
+};
 use crate::{
     TensorView,
     simd::{CACHE_LINE, Cpu, dispatch, prefetch},
@@ -18,17 +21,28 @@ const COLUMNS_AHEAD: usize = 8;
 /// A cache line's worth of columns, at most.
 type Stage = [[u8; COLUMN_BYTES]; CACHE_LINE];
 
+/// Given room for `copies`, it first copies the whole of the tile's columns, which must be dense.
 pub(super) fn fill(
     view: &TensorView,
     matrix: &Transposed,
     tile: &Tile,
     panel: &mut [u8],
     pitch: usize,
+    copies: Option<&mut Buffer>,
     cpu: Cpu,
 ) {
     let size = view.dtype().size();
     let offsets = |run: Run| (0..run.len as isize).map(move |k| run.offset + k * run.stride);
     let columns: Vec<isize> = matrix.columns.runs(tile.columns.clone()).flat_map(offsets).collect();
+    let column_len = tile.rows.len() * size;
+    let copies = copies.map(|room| {
+        let (copies, top) =
+            (room.take(columns.len() * column_len), matrix.rows.run_at(tile.rows.start).offset);
+        for (column, out) in columns.iter().zip(copies.chunks_mut(column_len)) {
+            view.memory.copy_apart((top + column) as usize / 8, out);
+        }
+        &*copies
+    });
     let mut stage: Stage = [[0; COLUMN_BYTES]; CACHE_LINE];
     let (height, width) = (COLUMN_BYTES / size, CACHE_LINE / size);
     let mut runs = Vec::new();
@@ -40,6 +54,11 @@ pub(super) fn fill(
         for first in (0..columns.len()).step_by(width) {
             let staged = &mut stage[..width.min(columns.len() - first)];
             for (column, out) in (first..).zip(staged.iter_mut()) {
+                if let Some(copies) = copies {
+                    let start = column * column_len + (first_row - tile.rows.start) * size;
+                    out[..rows * size].copy_from_slice(&copies[start..][..rows * size]);
+                    continue;
+                }
                 if let Some(ahead) = columns.get(column + COLUMNS_AHEAD) {
                     let start = view.memory.address((runs[0].offset + ahead) as usize / 8);
                     let lines = (0..=COLUMN_BYTES).step_by(CACHE_LINE);

@@ -134,7 +134,7 @@ impl<'a, F: Fold> Scan<'a, F> {
         let extras = self.extras.iter().zip(&mut space.extras);
         let extras = extras.filter_map(|(reader, (space, _))| Some((reader.as_ref()?, space)));
         for (reader, space) in self.sides.iter().zip(&mut space.sides).chain(extras) {
-            reader.fill_panel(tile, &mut space.panel, hardware.cpu);
+            reader.fill_panel(tile, space, hardware.cpu);
         }
         self.selection
             .iter()

@@ -18,7 +18,7 @@ pub(crate) struct Unordered<'a, S, V, A, E> {
     pub simd: S,
     sides: [&'a [u8]; 2],
     encodings: (A, E),
-    lookahead: Option<Lookahead>,
+    lookahead: Lookahead,
     vector: PhantomData<V>,
 }
 
@@ -30,7 +30,7 @@ impl<'a, S: Simd, A, E> Unordered<'a, S, S::f32s, A, E> {
         sides: [&'a [u8]; 2],
         lookahead: Lookahead,
     ) -> Self {
-        Self { simd, sides, encodings, lookahead: Some(lookahead), vector: PhantomData }
+        Self { simd, sides, encodings, lookahead, vector: PhantomData }
     }
 }
 
@@ -42,19 +42,13 @@ impl<'a, S: Simd, A, E> Unordered<'a, S, S::f64s, A, E> {
         sides: [&'a [u8]; 2],
         lookahead: Lookahead,
     ) -> Self {
-        Self { simd, sides, encodings, lookahead: Some(lookahead), vector: PhantomData }
+        Self { simd, sides, encodings, lookahead, vector: PhantomData }
     }
 }
 
 impl<S: Simd, V: Lanes<S>, A: Encoding<S, V>, E: Encoding<S, V>> Unordered<'_, S, V, A, E> {
     /// The elements that are loaded together. It divides a group.
     const STEP: usize = 4 * V::LEN;
-
-    /// For a second look, which leaves the prefetching to the first.
-    #[inline(always)]
-    pub(crate) fn again(self) -> Self {
-        Self { lookahead: None, ..self }
-    }
 
     /// What a lane that holds 1 stands for. It is a power of two.
     #[inline(always)]
@@ -91,10 +85,9 @@ impl<S: Simd, V: Lanes<S>, A: Encoding<S, V>, E: Encoding<S, V>> Unordered<'_, S
 
     #[inline(always)]
     fn prefetch(&self, element: usize) {
-        let Some(lookahead) = &self.lookahead else { return };
         let lines = (Self::STEP * E::SIZE).div_ceil(CACHE_LINE);
         for line in 0..lines {
-            lookahead.advance_by_element(element + line * Self::STEP / lines);
+            self.lookahead.advance_by_element(element + line * Self::STEP / lines);
         }
     }
 

@@ -74,6 +74,18 @@ impl<'a> Memory<'a> {
         bytes
     }
 
+    pub(crate) fn is_watched(self) -> bool {
+        self.watcher.is_some()
+    }
+
+    /// As [`Self::read`], for one of many stretches that lie far apart.
+    pub(crate) fn copy_apart(self, offset: usize, out: &mut [u8]) {
+        let bytes = Self { watcher: None, ..self }.read(offset, out.len());
+        if !self.watcher.is_some_and(|watcher| watcher.copy(bytes, out)) {
+            out.copy_from_slice(self.read(offset, out.len()));
+        }
+    }
+
     /// Copies elements that lie `stride` bytes apart, and reads nothing between them.
     #[inline]
     pub(crate) fn copy_strided<const SIZE: usize>(

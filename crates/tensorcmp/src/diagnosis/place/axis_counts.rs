@@ -75,6 +75,12 @@ impl AxisCounts {
         Self { profiles: (0..input.rank()).map(profile).collect(), span, complete: true }
     }
 
+    /// Only the sample speaks for the errors that are within the tolerance.
+    pub(super) fn of_mismatches(input: &DiagnosisInput, test: Wrongness) -> Self {
+        let wrong = Line { input, test, base: 0, stride: 1 }.wrong_among(input.mismatches.into());
+        Self { complete: false, ..Self::of_indices(input, &wrong) }
+    }
+
     /// Follows each axis from a few wrong elements.
     pub(super) fn of_lines(input: &DiagnosisInput, wrong: &[usize], test: Wrongness) -> Self {
         let anchors: Vec<_> = spread(wrong.len(), LINES, 0).into_iter().map(|k| wrong[k]).collect();

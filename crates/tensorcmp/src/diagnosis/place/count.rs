@@ -32,6 +32,9 @@ pub(super) fn axis_counts(sample: &Sample, wrong: &[usize], test: Wrongness) -> 
     if input.pair.is_remote() && !input.pair.is_distributed() || input.parts > 1 {
         return AxisCounts::of_lines(input, wrong, test);
     }
+    if wrong.iter().all(|index| input.mismatches.binary_search(index).is_ok()) {
+        return AxisCounts::of_mismatches(input, test);
+    }
     count(input, test)
 }
 
