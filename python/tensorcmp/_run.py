@@ -32,6 +32,7 @@ _PLAIN_KEYWORDS = frozenset({"criterion", "rtol", "atol", "equal_nan", "threads"
 _PLAIN_ATOL = frozenset({float, int, type(None)})
 _PLAIN_CRITERION = frozenset({str, type(None)})
 _ndarray, _from_buffer, _run = np.ndarray, Tensor._from_buffer, _native.run
+_run_briefly = _native.run_briefly
 
 
 def run(
@@ -42,12 +43,15 @@ def run(
     Any that is not an operand, a rule, a file's description or the client is one of `Options`.
     """
     # Test suites make millions of these calls, so the usual ones skip every other layer.
+    are_numpy = type(actual) is _ndarray is type(expected)
+    if are_numpy and (result := _run_briefly(actual, expected, keywords, goal)) is not None:
+        return result
     if not keywords or (
         _PLAIN_KEYWORDS.issuperset(keywords)
         and type(keywords.get("atol")) in _PLAIN_ATOL
         and type(keywords.get("criterion")) in _PLAIN_CRITERION
     ):
-        if type(actual) is _ndarray is type(expected):
+        if are_numpy:
             pair = (
                 _from_buffer(actual) or from_numpy(actual),
                 _from_buffer(expected) or from_numpy(expected),

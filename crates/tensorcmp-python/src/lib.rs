@@ -31,7 +31,7 @@ mod _native {
         pieces::tensor_in_pieces,
         recorder::Recorder,
         report::Report,
-        run::{Goal, run},
+        run::{Goal, run, run_briefly},
         tensor::Tensor,
         worker::Worker,
     };

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use pyo3::{
     IntoPyObjectExt,
     prelude::*,
-    types::{PyDict, PyTuple},
+    types::{PyDict, PyFloat, PyString, PyTuple},
 };
 use tensorcmp::{
     Detail, Error, ErrorCode, NamedTensors, Operands, Result, TensorView,
@@ -31,6 +31,17 @@ pub(crate) enum Goal {
     Assertion,
     Report,
     ElementVerdicts,
+}
+
+impl Goal {
+    fn core(&self) -> unstable::Goal {
+        match self {
+            Self::Verdict => unstable::Goal::Verdict,
+            Self::Assertion => unstable::Goal::Assertion,
+            Self::Report => unstable::Goal::Report,
+            Self::ElementVerdicts => unstable::Goal::ElementVerdicts,
+        }
+    }
 }
 
 enum Operand {
@@ -79,12 +90,7 @@ pub(crate) fn run<'py>(
     link: Option<&Link>,
 ) -> PyResult<Bound<'py, PyAny>> {
     let (py, operands) = (given.py(), operands(given, Operand::new)?);
-    let goal = match goal {
-        Goal::Verdict => unstable::Goal::Verdict,
-        Goal::Assertion => unstable::Goal::Assertion,
-        Goal::Report => unstable::Goal::Report,
-        Goal::ElementVerdicts => unstable::Goal::ElementVerdicts,
-    };
+    let goal = goal.core();
     let outcome = match operands.try_map(|operand| operand.if_brief().ok_or(())) {
         Ok(views) if options.checks.functions.is_empty() => contained(|| {
             unstable::run(&options.core, &Hooks::default(), Inputs::Tensors(views), goal)
@@ -99,7 +105,40 @@ pub(crate) fn run<'py>(
             link.map_or(Ok(()), Link::check).and(outcome)
         }
     };
-    match outcome? {
+    to_python(py, outcome?)
+}
+
+/// As [`run`], with no Python object in between, for two small arrays of NumPy's own types and no
+/// keywords but tolerances that are floats. For any other call it does nothing, and gives `None`.
+#[pyfunction]
+#[pyo3(signature = (actual, expected, keywords, goal, /))]
+pub(crate) fn run_briefly<'py>(
+    actual: &Bound<'py, PyAny>,
+    expected: &Bound<'py, PyAny>,
+    keywords: &Bound<'py, PyDict>,
+    goal: &Goal,
+) -> PyResult<Option<Bound<'py, PyAny>>> {
+    let mut options = unstable::Options::default();
+    for (key, value) in keywords {
+        match (key.cast::<PyString>()?.to_str()?, value.cast_exact::<PyFloat>()) {
+            ("rtol", Ok(rtol)) => options.rtol = Some(rtol.value()),
+            ("atol", Ok(atol)) => options.atol = Some(atol.value()),
+            _ => return Ok(None),
+        }
+    }
+    let brief = |array| {
+        Tensor::of_buffer(array, None, false)
+            .map(|own| own.filter(|own| own.view().len() <= BRIEF_LEN))
+    };
+    let Some(first) = brief(actual)? else { return Ok(None) };
+    let Some(second) = brief(expected)? else { return Ok(None) };
+    let inputs = Inputs::Tensors(Operands::of(first.view(), second.view()));
+    let outcome = contained(|| unstable::run(&options, &Hooks::default(), inputs, goal.core()))?;
+    to_python(actual.py(), outcome).map(Some)
+}
+
+fn to_python(py: Python<'_>, outcome: Outcome) -> PyResult<Bound<'_, PyAny>> {
+    match outcome {
         Outcome::Verdict(agree) => agree.into_bound_py_any(py),
         Outcome::Report(report) => Report(*report).into_bound_py_any(py),
         Outcome::ElementVerdicts(shape, close) => Verdicts { close, shape }.into_bound_py_any(py),

@@ -185,8 +185,8 @@ impl Tensor {
     /// From the buffer protocol, or `None` if that fails or gives no numbers that we know. `dtype`
     /// overrides a type of the same size. With `scalar`, a buffer of one element has no dimensions.
     #[staticmethod]
-    #[pyo3(signature = (array, dtype = None, scalar = false))]
-    fn _from_buffer(
+    #[pyo3(name = "_from_buffer", signature = (array, dtype = None, scalar = false))]
+    pub(crate) fn of_buffer(
         array: &Bound<PyAny>,
         dtype: Option<&str>,
         scalar: bool,

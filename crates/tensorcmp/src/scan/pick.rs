@@ -28,7 +28,7 @@ pub(crate) fn spread(extent: usize, count: usize, seed: usize) -> Vec<usize> {
     }
     let (width, longer) = (extent / count, extent % count);
     let (mut end, mut owed) = (0, 0);
-    let next = |k: usize| {
+    let next = move |k: usize| {
         // The longer stretches are dealt out evenly. A division would cost more than all the rest.
         let is_longer = owed + longer >= count;
         owed = owed + longer - if is_longer { count } else { 0 };

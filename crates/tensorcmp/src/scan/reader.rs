@@ -69,9 +69,18 @@ impl<'a> Reader<'a> {
             copy_codes(self.view, tile.columns.clone(), codes);
         } else if let Some(matrix) = self.matrix(tile) {
             let pitch = self.pitch(tile);
-            let (panel, copies) =
-                (panel.take(tile.rows.len() * pitch), self.is_far().then_some(gathered));
-            transpose::fill(self.view, matrix, tile, panel, pitch, copies, cpu);
+            let panel = panel.take(tile.rows.len() * pitch);
+            match self.is_far() {
+                true => transpose::fill_from_afar(
+                    self.view,
+                    matrix,
+                    tile,
+                    (panel, pitch),
+                    gathered,
+                    cpu,
+                ),
+                false => transpose::fill(self.view, matrix, tile, panel, pitch, cpu),
+            }
         }
     }
 

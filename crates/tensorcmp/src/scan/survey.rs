@@ -51,7 +51,7 @@ impl Survey {
         pairs: Unordered<S, V, A, E>,
         indices: Range<usize>,
     ) {
-        let (simd, unit, longest) = (pairs.simd, pairs.unit(), TERMS_PER_LANE * V::LEN);
+        let (simd, unit, longest) = (pairs.simd, pairs.unit(), 2 * TERMS_PER_LANE * V::LEN);
         let (zero, negated_rtol) = (V::all(simd, 0.0), V::all(simd, -self.plan.rtol));
         let row_len = self.plan.row_len.unwrap_or(usize::MAX);
         let (mut at, mut row_end) = (0, row_len - indices.start % row_len);

@@ -12,7 +12,7 @@ use crate::backend::Partition;
 const RECTANGLE_WIDTH: usize = 1024;
 
 /// Each column of a file takes a system call, which is worth making for this much.
-const FAR_COLUMN_BYTES: usize = 2048;
+const FAR_COLUMN_BYTES: usize = 4096;
 
 /// Transposing pays only for tensors that overflow the cache.
 const MIN_TRANSPOSED_LEN: usize = 1 << 12;

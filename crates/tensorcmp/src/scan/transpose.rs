@@ -21,28 +21,16 @@ const COLUMNS_AHEAD: usize = 8;
 /// A cache line's worth of columns, at most.
 type Stage = [[u8; COLUMN_BYTES]; CACHE_LINE];
 
-/// Given room for `copies`, it first copies the whole of the tile's columns, which must be dense.
 pub(super) fn fill(
     view: &TensorView,
     matrix: &Transposed,
     tile: &Tile,
     panel: &mut [u8],
     pitch: usize,
-    copies: Option<&mut Buffer>,
+
     cpu: Cpu,
 ) {
-    let size = view.dtype().size();
-    let offsets = |run: Run| (0..run.len as isize).map(move |k| run.offset + k * run.stride);
-    let columns: Vec<isize> = matrix.columns.runs(tile.columns.clone()).flat_map(offsets).collect();
-    let column_len = tile.rows.len() * size;
-    let copies = copies.map(|room| {
-        let (copies, top) =
-            (room.take(columns.len() * column_len), matrix.rows.run_at(tile.rows.start).offset);
-        for (column, out) in columns.iter().zip(copies.chunks_mut(column_len)) {
-            view.memory.copy_apart((top + column) as usize / 8, out);
-        }
-        &*copies
-    });
+    let (size, columns) = (view.dtype().size(), column_offsets(matrix, tile));
     let mut stage: Stage = [[0; COLUMN_BYTES]; CACHE_LINE];
     let (height, width) = (COLUMN_BYTES / size, CACHE_LINE / size);
     let mut runs = Vec::new();
@@ -54,11 +42,6 @@ pub(super) fn fill(
         for first in (0..columns.len()).step_by(width) {
             let staged = &mut stage[..width.min(columns.len() - first)];
             for (column, out) in (first..).zip(staged.iter_mut()) {
-                if let Some(copies) = copies {
-                    let start = column * column_len + (first_row - tile.rows.start) * size;
-                    out[..rows * size].copy_from_slice(&copies[start..][..rows * size]);
-                    continue;
-                }
                 if let Some(ahead) = columns.get(column + COLUMNS_AHEAD) {
                     let start = view.memory.address((runs[0].offset + ahead) as usize / 8);
                     let lines = (0..=COLUMN_BYTES).step_by(CACHE_LINE);
@@ -70,6 +53,39 @@ pub(super) fn fill(
             for_size!(size, transpose(cpu, staged, rows, &mut band[first * size..], pitch));
         }
     }
+}
+
+/// As [`fill`], for dense columns in a file. It copies the tile's whole piece of each into `room`.
+pub(super) fn fill_from_afar(
+    view: &TensorView,
+    matrix: &Transposed,
+    tile: &Tile,
+    (panel, pitch): (&mut [u8], usize),
+    room: &mut Buffer,
+    cpu: Cpu,
+) {
+    let (size, top) = (view.dtype().size(), matrix.rows.run_at(tile.rows.start).offset);
+    let (height, width, column_len) =
+        (COLUMN_BYTES / size, CACHE_LINE / size, tile.rows.len() * size);
+    let mut stage: Stage = [[0; COLUMN_BYTES]; CACHE_LINE];
+    for (strip, columns) in column_offsets(matrix, tile).chunks(width).enumerate() {
+        let (copies, staged) = (room.take(columns.len() * column_len), &mut stage[..columns.len()]);
+        for (column, out) in columns.iter().zip(copies.chunks_mut(column_len)) {
+            view.memory.copy_apart((top + column) as usize / 8, out);
+        }
+        for (start, band) in (0..).step_by(COLUMN_BYTES).zip(panel.chunks_mut(height * pitch)) {
+            let rows = band.len() / pitch;
+            for (out, copy) in staged.iter_mut().zip(copies.chunks(column_len)) {
+                out[..rows * size].copy_from_slice(&copy[start..][..rows * size]);
+            }
+            for_size!(size, transpose(cpu, staged, rows, &mut band[strip * CACHE_LINE..], pitch));
+        }
+    }
+}
+
+fn column_offsets(matrix: &Transposed, tile: &Tile) -> Vec<isize> {
+    let offsets = |run: Run| (0..run.len as isize).map(move |k| run.offset + k * run.stride);
+    matrix.columns.runs(tile.columns.clone()).flat_map(offsets).collect()
 }
 
 fn transpose<const SIZE: usize>(
