@@ -1,6 +1,7 @@
 """Writes `tensorcmp/criteria.py` from the core's definitions of the criteria.
 
-Run it after changing a criterion's parameters or their help, with the new native module installed.
+Run it with `python -P` after changing a criterion's parameters or their help, with the new native
+module installed.
 """
 
 import textwrap

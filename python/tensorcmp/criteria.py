@@ -35,7 +35,7 @@ __all__ = [
 
 class Auto(Criterion):
     """Passes if |a - e| <= rtol (|e| + scale), and in each row rms(a - e) <= rtol/4 (rms(e) +
-    scale/16).
+    scale/16); if adaptive, likewise in each column, and the errors have no bias.
     """
 
     rtol: float | None = None
@@ -43,13 +43,17 @@ class Auto(Criterion):
     scale: float | None = None
     """The typical magnitude of expected. By default, the median of its non-zero finite values."""
     per_row: bool | None = None
-    """A row that is far larger than scale has its own. By default, true unless scale is given."""
+    """A row that is far larger than scale has its own. By default, true if adaptive is."""
     equal_nan: bool | None = None
     """NaN matches NaN."""
     allow: float | None = None
     """The share of the elements that may fail. It never excuses a NaN or an infinity."""
     precision: object = None
     """The precision that the computation claims. By default, the coarser of the two types."""
+    adaptive: bool | None = None
+    """Allows for fills and for sums that cancel, and tests columns and bias. By default, true
+    unless scale is given.
+    """
 
 
 class Allclose(Criterion):
@@ -135,18 +139,20 @@ class Metric(Criterion):
 
 
 class Baseline(Criterion):
-    """Passes if rms(a - e) <= factor rms(baseline - e), and within twice that in each row,
-    unless rms(a - e) <= floor rms(e).
+    """Passes if rms(a - e) <= factor rms(baseline - e), unless rms(a - e) <= floor rms(e);
+    likewise for the median error, and with more room for each row, column and element.
     """
 
     factor: float | None = None
     """How many times the baseline's error actual's may be."""
     floor: float | None = None
-    """A relative error that always passes. By default, the rounding noise of the coarser type."""
+    """A relative error that always passes. By default, factor times that of a correct cast."""
     equal_nan: bool | None = None
     """NaN matches NaN."""
     precision: object = None
     """The precision that the computation claims. By default, the coarser of the two types."""
+    luck: float | None = None
+    """How many times factor one row may reach by chance. By default 1, and 8 in a capture."""
 
 
 class Xla(Criterion):

@@ -92,7 +92,7 @@ def test_chunks_are_computed_once_if_there_is_room(client, has_room, tmp_path, m
         monkeypatch.setattr("tensorcmp._dask.arrays._MOST_KEPT", 0)
     ones = da.ones(9000, chunks=3000)
     assert tensorcmp.allclose(ones, ones.map_blocks(logged, meta=np.empty(0)), client=client)
-    assert (tmp_path / "log").read_text() == "..." * (1 if has_room else 2)
+    assert (tmp_path / "log").read_text() == "..." * (1 if has_room else 3)
 
 
 def test_the_default_client_a_check_and_a_mask(client):

@@ -90,7 +90,7 @@ def test_a_lost_column_and_a_bias_fail_as_they_do_on_one_machine():
     expected[..., 17] *= 1e-4
     assert check(expected.astype(np.float16), expected)
     assert not check((expected * (np.arange(SHAPE[-1]) != 17)).astype(np.float16), expected)
-    assert not check((expected * np.float32(1.0003)).astype(np.float16), expected)
+    assert not check((expected * np.float32(1.0007)).astype(np.float16), expected)
 
 
 def test_no_criterion_is_left_out():

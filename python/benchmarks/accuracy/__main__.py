@@ -118,9 +118,9 @@ class Score:
         if case.cause is None:
             self.remarks += bool(said)
         else:
-            self.named[
-                case.cause, "none" if not codes else "true" if codes[0] == case.cause else "other"
-            ] += 1
+            first = codes[0] if codes else "unexplained"
+            how = "none" if first == "unexplained" else "true" if first == case.cause else "other"
+            self.named[case.cause, how] += 1
         if right and (not said if correct else codes[:1] == [case.cause]):
             return None
         return (
@@ -144,7 +144,7 @@ class Score:
         for name in [OURS, *(PEERS if peers else ())]:
             print_row([name, *(self.wrong[name, *column] for column in columns)])
         print()
-        print_row(["True cause", "Named first", "Another first", "No finding"], heading=True)
+        print_row(["True cause", "Named first", "Another first", "`unexplained`"], heading=True)
         for cause in sorted({cause for cause, _ in self.named}):
             print_row(
                 [f"`{cause}`", *(self.named[cause, how] for how in ("true", "other", "none"))]

@@ -12,7 +12,7 @@ import tensorcmp
 
 SOUND, BUGGY = "Sound", "Buggy"
 FALSE_ALARM, NEEDLESS_WARNING = "False alarms", "Needless warnings"
-SILENT_MISS, NOISE, NO_FINDING = "Silent misses", "Bugs called noise", "Failures with no finding"
+SILENT_MISS, NOISE, NO_FINDING = "Silent misses", "Bugs called noise", "Failures with no cause"
 VERDICT_COLUMNS = (SOUND, FALSE_ALARM, BUGGY, SILENT_MISS)
 COLUMNS = (SOUND, FALSE_ALARM, NEEDLESS_WARNING, BUGGY, SILENT_MISS, NOISE, NO_FINDING)
 
@@ -31,7 +31,7 @@ class Verdict:
             NEEDLESS_WARNING: sound and self.passed and not quiet_pass,
             SILENT_MISS: not sound and quiet_pass,
             NOISE: not sound and self.findings[:1] == ("noise",),
-            NO_FINDING: not sound and not self.passed and not self.findings,
+            NO_FINDING: not sound and not self.passed and self.findings in ((), ("unexplained",)),
         }
         return [mistake for mistake in made if made[mistake]]
 

@@ -3,6 +3,7 @@
 mod cluster;
 mod device;
 mod lines;
+mod reduction;
 mod rule;
 mod source;
 mod summaries;
@@ -10,7 +11,8 @@ mod watcher;
 
 pub use cluster::{BatchRunner, Cluster, DistributedArray, Location, Partition, Request};
 pub use device::{Device, Job, Operand, Placement, ScanKind};
-pub use lines::{Direction, Fills, Lattice, LineLimit, LineSums, Lines, Reduction};
+pub use lines::{Direction, Fills, Lattice, Lines};
+pub use reduction::{LineLimit, LineSums, Reduction};
 pub use rule::{
     DeviceFormat, DeviceRule, DeviceType, LineScaling, Magnitude, Rounding, RuleKind, TallyKind,
     Tolerance,

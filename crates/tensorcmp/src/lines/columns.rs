@@ -11,9 +11,10 @@ use super::{LineRms, clearance::Clearance};
 use crate::{
     Result,
     backend::{Job, LineLimit, LineSums, Reduction},
-    dispatch::{Pass, RemotePass, Resident, sent_as_it_is},
+    dispatch::{Pass, RemotePass, Resident},
     scan::{Block, Fold, Pair, sweep},
     simd::BLOCK,
+    wire::{decode, encode},
 };
 
 /// The columns in one page of sums, which stays in cache.
@@ -39,6 +40,7 @@ impl Reduction {
             for (k, ((error, size), unselected)) in
                 errors.into_iter().zip(sizes).zip(unselected).enumerate()
             {
+                let [error, size] = [error, size].map(without_last_digits);
                 let sums =
                     LineSums { len, compared: len - f64::from(unselected), error, size, peak: 0.0 };
                 if is_wanted(&sums) {
@@ -48,6 +50,12 @@ impl Reduction {
         }
         columns
     }
+}
+
+/// Those that depend on the order in which partitions were added up.
+fn without_last_digits(sum: f64) -> f64 {
+    const DROPPED: u64 = (1 << 26) - 1;
+    if sum.is_finite() { f64::from_bits((sum.to_bits() + DROPPED / 2) & !DROPPED) } else { sum }
 }
 
 /// The sums of some neighbouring columns.
@@ -157,7 +165,22 @@ impl Fold for ColumnPass {
 }
 
 impl Pass for ColumnPass {
-    sent_as_it_is!();
+    /// Most partitions have no mask, and many no error.
+    fn pack(&self, mut pages: Pages) -> Vec<u8> {
+        for Page { errors, unselected, .. } in pages.values_mut() {
+            errors.truncate(errors.iter().rposition(|&sum| sum != 0.0).map_or(0, |last| last + 1));
+            unselected.truncate(
+                unselected.iter().rposition(|&count| count != 0).map_or(0, |last| last + 1),
+            );
+        }
+        encode(&pages)
+    }
+
+    fn unpack(&self, bytes: &[u8]) -> Result<Pages> {
+        let mut pages = Pages::new();
+        self.merge(&mut pages, decode(bytes)?);
+        Ok(pages)
+    }
 
     fn remote(&self) -> RemotePass<impl Serialize> {
         RemotePass::<()>::Columns(self.reduction)

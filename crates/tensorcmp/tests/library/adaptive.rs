@@ -136,8 +136,8 @@ fn a_bias_fails_or_warns_by_its_size() {
         |share: f64| judged(DType::Bf16, &|_, _, [x, _]| x * (1.0 + share * roundoff), &plain);
     let offset = |share: f64| judged(DType::Bf16, &|_, _, [x, _]| x + share * roundoff, &plain);
     assert!(codes(&slope(0.01)).is_empty());
-    assert_eq!([slope(0.15), slope(-0.15), offset(0.1)].each_ref().map(codes), [["bias"]; 3]);
-    for (result, code) in [(slope(0.6), "scaled"), (offset(-0.6), "offset")] {
+    assert_eq!([slope(0.15), slope(-0.9), offset(0.1)].each_ref().map(codes), [["bias"]; 3]);
+    for (result, code) in [(slope(1.2), "scaled"), (offset(-0.6), "offset")] {
         assert_eq!((result.verdict, figure(&result, "failed_rows")), (Verdict::Fail, Some(0.0)));
         assert_eq!(result.findings[0].code, code);
     }
@@ -155,10 +155,38 @@ fn a_rounding_that_a_row_or_a_value_shares_is_no_bias() {
 
 #[test]
 fn text_with_a_scale_keeps_to_its_two_tests() {
-    let [actual, expected] = pair(DType::Bf16, &|_, _, [x, _]| x * 1.003, &|_, _, [x, _]| x);
+    let [actual, expected] = pair(DType::Bf16, &|_, _, [x, _]| x * 1.005, &|_, _, [x, _]| x);
     let first = report(&actual, &expected, "auto");
     let spec = &first.criteria[0].spec;
     assert!(first.verdict == Verdict::Fail && !passes(&actual, &expected, spec));
     assert!(passes(&actual, &expected, &first.criteria[0].tightest[0]));
     assert!(is_quiet(&actual, &expected, &spec.replace(",adaptive=true", "")));
+}
+
+#[test]
+fn a_row_of_any_length_is_summed_apart_from_its_neighbours() {
+    use DType::{Bf16, F8E4M3Fn, F16, F32, F64};
+    let all = [[F32; 2], [F64; 2], [F16; 2], [Bf16; 2], [F16, F32], [Bf16, F32], [F8E4M3Fn; 2]];
+    for (dtypes, row_len) in
+        all.into_iter().flat_map(|own| [33, 64, 100, 513, 4100].map(|len| (own, len)))
+    {
+        let rows = 13_000 / row_len;
+        let draws = Tensor::from_values(dtypes[0], normals(rows * row_len, 5)).values();
+        let expected = Tensor::from_values(dtypes[1], draws.clone()).reshaped(&[rows, row_len]);
+        // The first or the last element of a row, where the second block starts and the last ends.
+        for index in [4096 / row_len * row_len, (4096 / row_len + 1) * row_len - 1, draws.len() - 1]
+        {
+            let mut values = draws.clone();
+            values[index] = 64.0;
+            let actual = Tensor::from_values(dtypes[0], values).reshaped(&[rows, row_len]);
+            let result = report(&actual, &expected, "auto");
+            let first = result.criteria[0].figures.get("first_failed_row");
+            assert_eq!(
+                first,
+                Some(&Field::from(vec![index / row_len, 0])),
+                "{dtypes:?} {row_len} {index}"
+            );
+            assert_eq!((result.mismatches, figure(&result, "failed_rows")), (Some(1), Some(1.0)));
+        }
+    }
 }

@@ -107,8 +107,11 @@ fn clamped(sample: &Sample) -> Option<Cause> {
     let plain = || sample.live().filter(|point| !sample.input.is_mask(point.a));
     let ends = [f64::min, f64::max].map(|end| plain().map(|point| point.a).reduce(end));
     let [low, high] = [ends[0]?, ends[1]?];
-    // Zeros have causes of their own.
-    let is_held = |p: &Point| p.a != 0.0 && (p.a == low && p.e < low || p.a == high && p.e > high);
+    // Zeros in place of masks have a cause of their own.
+    let is_held = |p: &Point| {
+        (p.a != 0.0 || !sample.input.is_mask(p.e))
+            && (p.a == low && p.e < low || p.a == high && p.e > high)
+    };
     let held =
         || plain().filter(|point| is_held(point) && point.error.abs() > sample.model().epsilon);
     let first = held().next()?;

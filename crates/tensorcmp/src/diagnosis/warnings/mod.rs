@@ -30,6 +30,11 @@ pub(crate) fn may_warn(pair: &Pair, rules: &[Rule]) -> bool {
         could_pass(rules, glance, |_| constant)
             && limit.is_none_or(|limit| is_within(glance, constant, 4.0 * limit))
     };
+    // A glance sees only part of the range.
+    let may_vary = || {
+        glance.iter().any(|entry| entry.expected != first.expected)
+            && varies(&sample(pair, 4 * SAMPLE_LEN), &pair.dtypes())
+    };
     same_buffer(pair).is_some()
         || is_lenient && pair.len() <= SHORT_LEN
         || glance.iter().any(is_suspect)
@@ -39,8 +44,7 @@ pub(crate) fn may_warn(pair: &Pair, rules: &[Rule]) -> bool {
         || pair.extra(Role::Before).is_some()
             && could_pass(rules, glance, |entry| entry.before.unwrap_or(nan))
         || constants(glance).into_iter().any(would_pass)
-            && (varies(&sample(pair, 4 * SAMPLE_LEN), &pair.dtypes())
-                || flattened(pair, glance).is_some())
+            && (may_vary() || flattened(pair, glance).is_some())
 }
 
 /// The warnings that a passing report still lacks.

@@ -415,7 +415,7 @@ fn no_cause_is_better_than_a_wrong_one() {
     let other = |i: usize, j: usize| other[i * COLUMNS + j];
     let codes = |findings: Vec<Finding>| Vec::from_iter(findings.iter().map(|own| own.code));
     assert_eq!(codes(findings_for(|_, i, j| other(i, j))), ["unexplained"]);
-    assert_eq!(codes(findings_for(|e, i, j| e(i, j).max(0.0))), ["unexplained"]);
+    assert_eq!(codes(findings_for(|e, i, j| e(i, j).max(0.0))), ["clamped"]);
     assert_eq!(codes(findings_for(|e, i, j| e(i, j).clamp(-1.0, 1.0))), ["clamped"]);
     assert_eq!(codes(findings_for(|e, i, j| e(i, j).tanh())), ["approximation"]);
     let dropped = findings_for(|e, i, j| if other(i, j) > 1.3 { 0.0 } else { e(i, j) });

@@ -1,7 +1,8 @@
-"""tensorcmp beside its peers: speed on large and small tensors, and extra memory.
+"""tensorcmp beside its peers and the read limit, on a real kernel's errors.
 
-Run it in the environment that scripts/test makes. It needs Linux and a C compiler. The cases of a
-table take turns, and each figure is a best time.
+Run it in the environment that scripts/test makes, with a release build. It needs Linux, a C
+compiler and 8 GiB in the temporary folder. The cases of a table take turns, and each figure is a
+best time. Name some tables to run only those.
 """
 
 import ctypes
@@ -9,6 +10,7 @@ import gc
 import os
 import re
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -23,6 +25,7 @@ import ml_dtypes
 import numpy as np
 import paddle
 import torch
+from safetensors.torch import save_file
 
 import tensorcmp
 import tensorcmp.numpy
@@ -31,7 +34,8 @@ import tensorcmp.torch
 Cases = dict[str, Callable[[], object]]
 
 THREADS = len(os.sched_getaffinity(0))
-TYPES = {"float32": 1e-6, "bfloat16": 8e-3, "float16": 1e-3, "float8_e4m3fn": 0.04}
+# Each with a tolerance that its kernel passes.
+TYPES = {"float32": 1e-5, "float16": 4e-3, "bfloat16": 0.03, "float8_e4m3fn": 0.2}
 READ_LOOP = """
 unsigned long read_both(const unsigned long *x, const unsigned long *y, long words) {
     unsigned long seen = 0;
@@ -57,12 +61,12 @@ def read_limit(x: torch.Tensor, y: torch.Tensor) -> Callable[[], object]:
     return lambda: list(pool.map(part, range(THREADS)))
 
 
-def best_times(cases: Cases, rounds: int, calls: int = 1) -> dict[str, float]:
-    """Seconds a call. Slow cases sit out the later rounds."""
+def best_times(cases: Cases, rounds: int, calls: int = 1, slow: float = 0.1) -> dict[str, float]:
+    """Seconds a call. Cases that take `slow` seconds sit out the later rounds."""
     best = dict.fromkeys(cases, 0.0)
     for turn in range(rounds):
         for name, case in cases.items():
-            if turn < 2 or best[name] < 0.1:
+            if turn < 2 or best[name] < slow:
                 # Long enough for the last case's threads to stop spinning.
                 time.sleep(0.05)
                 start = time.perf_counter()
@@ -96,17 +100,34 @@ def as_numpy(tensor: torch.Tensor) -> np.ndarray:
     return array
 
 
-def large(name: str, noise: float) -> None:
-    dtype = getattr(torch, name)
-    values = torch.randn(1 << 26, generator=torch.manual_seed(0))
-    a, e = (values * (1 + noise * (2 * torch.rand(len(values)) - 1))).to(dtype), values.to(dtype)
-    # One element in a thousand is wrong, starting half-way.
-    values = values.clone()
-    values[len(values) // 2 :: 500] += 10
-    wrong = values.to(dtype)
-    x, y = as_numpy(a), as_numpy(e)
-    is_byte = dtype.itemsize == 1
-    within: dict[str, Any] = {"rtol": 8 * noise, "atol": 4e-3 if is_byte else 1e-5}
+def outputs(dtype: torch.dtype, *shape: int) -> list[torch.Tensor]:
+    """Of an MLP's second matmul: a kernel's, the reference and a second kernel's, repeated to fit."""
+    random = torch.manual_seed(0)
+    hidden = torch.nn.functional.gelu(torch.randn(1024, 256, generator=random))
+    weights = torch.randn(256, 4096, generator=random) / 16
+    rounded = hidden.to(dtype if dtype.itemsize > 1 else torch.bfloat16).float()
+    in_halves = rounded[:, :128] @ weights[:128] + rounded[:, 128:] @ weights[128:]
+    results = rounded @ weights, hidden.double() @ weights.double(), in_halves
+    count = torch.Size(shape).numel()
+    repeated = (x.to(dtype).flatten().repeat(-(-count // x.numel())) for x in results)
+    return [x[:count].view(shape) for x in repeated]
+
+
+def print_table(title: str, times: dict[str, float], unit: str | None = None) -> None:
+    print(f"\n{title}" + (f": time ÷ {unit}" if unit else ""))
+    for case, seconds in times.items():
+        ratio = f"{seconds / times[unit]:8.2f}" if unit else ""
+        time_taken = f"{seconds * 1e3:10.1f} ms" if seconds > 1e-3 else f"{seconds * 1e6:10.1f} µs"
+        print(f"  {case:40}{ratio}{time_taken}", flush=True)
+
+
+def large_of(name: str, tolerance: float) -> None:
+    a, e, baseline = outputs(getattr(torch, name), 8192, 8192)
+    is_byte = a.itemsize == 1
+    wrong = a.clone()
+    wrong[4096:, ::500] = 10
+    x, y, short = as_numpy(a), as_numpy(e), (a.view(-1, 64), e.view(-1, 64))
+    within: dict[str, Any] = {"rtol": tolerance, "atol": tolerance}
 
     # torch has no arithmetic on 8-bit floats, so its users widen them.
     def widened(check: Callable[..., Any]) -> Callable[..., Any]:
@@ -116,30 +137,87 @@ def large(name: str, noise: float) -> None:
     jitted = jax.jit(partial(jax.numpy.allclose, **within))
     cases: Cases = {
         "read limit": read_limit(a, e),
-        "tensorcmp.allclose": passing(tensorcmp.allclose, a, e, **within),
-        "tensorcmp.allclose, auto": passing(tensorcmp.allclose, a, e),
-        "tensorcmp.compare": passing(tensorcmp.compare, a, e, **within),
+        "assert_close, rows of 8,192": passing(tensorcmp.assert_close, a, e),
+        "assert_close, rows of 64": passing(tensorcmp.assert_close, *short),
+        "compare, rows of 8,192": passing(tensorcmp.compare, a, e),
+        "compare, rows of 64": passing(tensorcmp.compare, *short),
+        "assert_close with a baseline": passing(tensorcmp.assert_close, a, e, baseline=baseline),
+        "allclose with tolerances": passing(tensorcmp.allclose, a, e, **within),
+        "compare with tolerances": passing(tensorcmp.compare, a, e, **within),
+        "failing assert_close": failing(tensorcmp.assert_close, wrong, e),
         "torch.compile": passing(fused, a, e),
         "jax.jit": passing(jitted, jax.numpy.asarray(x), jax.numpy.asarray(y)),
         "torch.allclose": passing(widened(torch.allclose), a, e),
         "numpy.allclose": passing(np.allclose, x, y, **within),
         "torch.testing.assert_close": passing(widened(torch.testing.assert_close), a, e),
-        "numpy.testing.assert_allclose": passing(np.testing.assert_allclose, x, y, **within),
-        "failing tensorcmp.assert_close": failing(tensorcmp.assert_close, wrong, e, **within),
         "failing torch assert_close": failing(widened(torch.testing.assert_close), wrong, e),
     }
     if name == "float32":
         pair = paddle.to_tensor(x), paddle.to_tensor(y)
         cases["paddle.allclose"] = passing(paddle.allclose, *pair, **within)
-    times = best_times(cases, rounds=15)
-    print(f"\n2^26 elements of {name}, {THREADS} threads: time ÷ read limit")
-    for case, seconds in times.items():
-        print(f"  {case:34}{seconds / times['read limit']:8.2f}{seconds * 1e3:10.1f} ms")
+    print_table(f"2^26 elements of {name}", best_times(cases, rounds=15), "read limit")
+
+
+def large() -> None:
+    for name, tolerance in TYPES.items():
+        large_of(name, tolerance)
+
+
+def medium() -> None:
+    for side in 64, 256:
+        a, e, _ = outputs(torch.bfloat16, side, side)
+        unwritten, stray = a.clone(), a.clone()
+        unwritten[-3:] = 0
+        stray[5, 7] += 1
+        cases: Cases = {
+            "assert_close with tolerances": passing(
+                tensorcmp.assert_close, a, e, rtol=0.03, atol=0.03
+            ),
+            "assert_close": passing(tensorcmp.assert_close, a, e),
+            "torch assert_close": passing(torch.testing.assert_close, a, e, rtol=0.03, atol=0.03),
+            "failing, three rows unwritten": failing(tensorcmp.assert_close, unwritten, e),
+            "failing, one element wrong": failing(tensorcmp.assert_close, stray, e),
+            "failing torch assert_close": failing(torch.testing.assert_close, unwritten, e),
+        }
+        print_table(f"{side} x {side} of bfloat16", best_times(cases, rounds=15, calls=20))
+
+
+def files() -> None:
+    def command(*words: object) -> Callable[[], object]:
+        return lambda: subprocess.run(list(map(str, words)), stdout=subprocess.DEVNULL, check=True)
+
+    program = Path(sys.executable).with_name("tensorcmp")
+    with tempfile.TemporaryDirectory() as folder:
+        a, e = outputs(torch.float32, 1 << 17, 4096)[:2]
+        paths = [Path(folder, f"{name}.npy") for name in ("e", "a", "transposed", "wrong")]
+        np.save(paths[0], e)
+        np.save(paths[1], a)
+        np.save(paths[2], a.T.contiguous().T.numpy())
+        a[len(a) // 2, 777] += 1
+        np.save(paths[3], a)
+        del a, e
+        os.sync()
+        cases: Cases = {
+            "a pass": passing(tensorcmp.compare, paths[1], paths[0]),
+            "transposed": passing(tensorcmp.compare, paths[2], paths[0]),
+            "one wrong element": partial(tensorcmp.compare, paths[3], paths[0]),
+            "cat": command("cat", *paths[:2]),
+        }
+        print_table("Two files of 2 GiB", best_times(cases, rounds=5, slow=5), "a pass")
+    for count in 128, 100_000:
+        with tempfile.TemporaryDirectory() as folder:
+            paths = [Path(folder, f"{name}.safetensors") for name in "ae"]
+            for path, whole in zip(paths, outputs(torch.float32, 1 << 30), strict=False):
+                parts = whole[: len(whole) // count * count].view(count, -1)
+                save_file({f"h.{k}.weight": part.clone() for k, part in enumerate(parts)}, path)
+            del whole, parts
+            os.sync()
+            cases = {"cat": command("cat", *paths), "the command": command(program, *paths)}
+            print_table(f"4 GiB in {count:,} tensors", best_times(cases, rounds=2), "cat")
 
 
 def masked() -> None:
-    values = torch.randn(64, 1024, 1024, generator=torch.manual_seed(0))
-    a, e = values * (1 + 1e-6), values
+    a, e, _ = outputs(torch.float32, 64, 1024, 1024)
     tokens = torch.arange(1024) >= torch.arange(0, 512, 8)[:, None]
     elements = torch.rand(e.shape) < 0.75
     tolerances, before = torch.full((1024,), 1e-4), e + torch.randn(e.shape)
@@ -147,14 +225,12 @@ def masked() -> None:
     for name, mask in {"tokens": tokens, "elements": elements}.items():
         cases[f"where, {name}"] = passing(tensorcmp.allclose, a, e, where=mask)
         cases[f"torch.allclose of x[{name}]"] = passing(
-            lambda mask: torch.allclose(a[mask], e[mask]), mask
+            lambda mask: torch.allclose(a[mask], e[mask], atol=1e-5), mask
         )
     cases["atol for each column"] = passing(tensorcmp.allclose, a, e, atol=tolerances)
     cases["before"] = passing(tensorcmp.allclose, a, e, before=before)
-    times = best_times(cases, rounds=15)
-    print(f"\n2^26 elements of float32 with further operands, {THREADS} threads: time ÷ plain call")
-    for case, seconds in times.items():
-        print(f"  {case:34}{seconds / times['tensorcmp.allclose']:8.2f}{seconds * 1e3:10.1f} ms")
+    title = "2^26 elements of float32 with further operands"
+    print_table(title, best_times(cases, rounds=15), "tensorcmp.allclose")
 
 
 def small() -> None:
@@ -174,9 +250,7 @@ def small() -> None:
         "torch.testing.assert_close": lambda: torch.testing.assert_close(a, e),
         "tensorcmp.torch.assert_close": lambda: tensorcmp.torch.assert_close(a, e),
     }
-    print("\n64 elements of float32")
-    for case, seconds in best_times(cases, rounds=50, calls=1000).items():
-        print(f"  {case:34}{seconds * 1e6:8.2f} µs")
+    print_table("64 elements of float32", best_times(cases, rounds=20, calls=1000))
 
 
 def peak_mib() -> float:
@@ -207,8 +281,7 @@ def memory() -> None:
 
 
 if __name__ == "__main__":
-    small()
-    memory()
-    masked()
-    for type_name, type_noise in TYPES.items():
-        large(type_name, type_noise)
+    tables = {table.__name__: table for table in (small, medium, memory, masked, large, files)}
+    print(f"{THREADS} threads")
+    for table_name in sys.argv[1:] or tables:
+        tables[table_name]()
