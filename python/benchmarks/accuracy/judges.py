@@ -90,7 +90,7 @@ def report(cases: Iterable[Case], verbose: bool) -> None:
     counts: dict[Judge, dict[str, Counter[str]]] = {judge: {} for judge in JUDGES}
     for case in cases:
         for judge in JUDGES:
-            if judge.needs_baseline and case.baseline is None:
+            if judge.needs_baseline and (case.baseline is None or "before" in case.options):
                 continue
             verdict, sound = judge.verdict(case), case.bug is None
             mistakes = [each for each in verdict.mistakes(sound) if each in judge.columns]
@@ -109,7 +109,9 @@ def report(cases: Iterable[Case], verbose: bool) -> None:
     for judge, by_family in counts.items():
         total = sum(by_family.values(), Counter[str]())
         print_row([judge.name, *(total[each] if each in judge.columns else "" for each in COLUMNS)])
-    print("\nA rule that needs a baseline is judged only on the cases that have one.")
+    print(
+        "\nA rule that needs a baseline is judged only on the cases that have one, and are no update."
+    )
 
 
 def print_row(cells: list[object], heading: bool = False) -> None:

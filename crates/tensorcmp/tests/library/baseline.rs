@@ -184,6 +184,10 @@ fn luck_excuses_one_row_but_not_all_and_not_a_lost_one() {
         |criterion, values: &[f64]| judged(criterion, [&matrix(DType::F32, values), &e, &b]).passed;
     assert!(!passes("baseline", &unlucky) && passes("baseline:luck=8", &unlucky));
     assert!(!passes("baseline:luck=8", &run(&exact, 0.06, 3)));
+    let scaled = |gain: f64| Vec::from_iter(run(&exact, 0.02, 3).iter().map(|x| x * gain));
+    assert!(
+        passes("baseline:luck=16", &scaled(1.01)) && !passes("baseline:luck=16", &scaled(1.045))
+    );
     unlucky[..ROW].fill(0.0);
     assert!(!passes("baseline:luck=100", &unlucky));
 }

@@ -107,6 +107,15 @@ impl Bounds {
         Some(Test { bound: test.bound + step, ..test })
     }
 
+    /// The error of a typical element, if actual is off by this share of each value.
+    pub(super) fn common_factor(&self, share: f64) -> Test {
+        let Trusted { profile, rows, .. } = &*self.trusted;
+        let test =
+            self.test(share * profile.scale, profile.scale, rows.usual * profile.scale, 0.25);
+        // Rows that repeat share a few rounded factors.
+        Test { bound: test.bound.max(self.allowed.rtol / 2.0 * profile.scale), ..test }
+    }
+
     /// A few elements are too noisy to judge, and count only toward the whole.
     fn line(&self, line: &LineRms, of: &LineErrors) -> Test {
         self.test(if line.is_short { 0.0 } else { line.error }, line.size, of.error_for(line), 0.5)

@@ -31,6 +31,7 @@ pub(super) struct BaselineRule {
 struct Tests {
     whole: Test,
     median: Option<Test>,
+    common_factor: Option<Test>,
     rows: Vec<Test>,
     elements: Vec<Test>,
     columns: Vec<Test>,
@@ -41,6 +42,7 @@ impl Tests {
         [&self.whole]
             .into_iter()
             .chain(&self.median)
+            .chain(&self.common_factor)
             .chain(&self.rows)
             .chain(&self.elements)
             .chain(&self.columns)
@@ -105,10 +107,20 @@ impl BaselineRule {
         Tests {
             whole,
             median: self.bounds.median(pair),
+            common_factor: self.common_factor(pair),
             rows: with_lost(of_rows, reduction, rows, &trusted.rows),
             elements: rows.iter().map(|row| self.bounds.element(row)).collect(),
             columns: columns.unwrap_or_default(),
         }
+    }
+
+    /// Luck is a matter of single rows, so it does not excuse a factor that they all share.
+    fn common_factor(&self, pair: &Pair) -> Option<Test> {
+        let Bounds { trusted, reduction, allowed } = &self.bounds;
+        let read = || ErrorSample::read(pair, self.dtypes, trusted.profile, reduction);
+        let biases = (allowed.luck > 1.0).then(read)??.notable_biases(trusted.rows.usual);
+        let slope = biases.into_iter().find(|bias| bias.is_widespread && !bias.is_offset)?;
+        Some(self.bounds.common_factor(slope.share.abs()))
     }
 
     /// Only a bias that the baseline lacks is any. In a model, a few unlucky rows can make one.
@@ -130,7 +142,7 @@ impl BaselineRule {
     }
 
     fn describe(&self, tests: &Tests, pair: &Pair, ruling: &mut Ruling) {
-        let (Tests { whole, median, rows, elements, columns }, lines) =
+        let (Tests { whole, median, common_factor, rows, elements, columns }, lines) =
             (tests, &self.reduction().lines);
         let start = |row: usize| pair.unravel(lines.row(row).start);
         let of_median = median
@@ -169,7 +181,11 @@ impl BaselineRule {
                 Count(tests.len() as u64)
             )
         };
-        let overall = [(Some(*whole), "the whole"), (*median, "the median element")];
+        let overall = [
+            (Some(*whole), "the whole"),
+            (*median, "the median element"),
+            (*common_factor, "a factor that the rows share"),
+        ];
         let overall =
             overall.into_iter().find_map(|(test, noun)| Some((test.filter(Test::fails)?, noun)));
         if let Some((test, noun)) = overall {
