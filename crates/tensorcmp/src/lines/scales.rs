@@ -128,7 +128,17 @@ impl LineScales {
                 }
                 None if block.exact_lanes() == Some(Working::Single) => {
                     let expected = block.lanes(Working::Single).0[1].as_chunks().0;
-                    self.scaling.factor(at_hand.map(|k| f32::from_le_bytes(expected[k]).into()))
+                    let (value, scale) =
+                        (|k: usize| f64::from(f32::from_le_bytes(expected[k])), self.scaling.scale);
+                    // Nearly every row has too many small values, and counting them takes no branch.
+                    let is_small = |&k: &usize| (value(k) != 0.0) & (value(k).abs() <= scale);
+                    let small = match places.count == places.len {
+                        true => (own.start..own.start + places.len).filter(is_small).count(),
+                        false => at_hand.clone().filter(is_small).count(),
+                    };
+                    (4 * small < places.count)
+                        .then(|| self.scaling.factor(at_hand.map(|k| value(k).into())))
+                        .flatten()
                 }
                 None => self.scaling.factor(at_hand.map(|k| block.values(k).1)),
             };

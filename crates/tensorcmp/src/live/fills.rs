@@ -56,6 +56,13 @@ impl Fills {
     /// A live value's magnitude, with the sign of its real part.
     #[inline]
     pub(crate) fn live(self, value: Value) -> Option<f64> {
+        match value {
+            Value::Real(x) => ((x != 0.0) & (self.low < x) & (x < self.high)).then_some(x),
+            other => self.live_unless_real(other),
+        }
+    }
+
+    fn live_unless_real(self, value: Value) -> Option<f64> {
         let magnitude = value.magnitude().min(f64::MAX);
         (value.is_finite() && magnitude != 0.0 && !self.cover(value))
             .then(|| magnitude.copysign(value.real()))

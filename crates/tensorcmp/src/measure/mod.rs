@@ -57,6 +57,11 @@ impl Default for Measures {
 /// How bad a pair is, for choosing the worst: its absolute error, and infinite if a NaN or an
 /// infinity is on one side only. It is rounded as a sweep would round it, so all tiers agree.
 pub(crate) fn severity(actual: Value, expected: Value, working: Working) -> f64 {
+    if let (Value::Real(a), Value::Real(e)) = (actual, expected)
+        && (a - e).is_finite()
+    {
+        return as_swept((a - e).abs(), working);
+    }
     if !(actual.is_finite() && expected.is_finite()) {
         let shared = actual.equals(expected) || actual.is_nan() && expected.is_nan();
         return if shared { 0.0 } else { f64::INFINITY };
