@@ -10,7 +10,7 @@ use crate::{
     backend::{LineLimit, LineSums, Lines, Reduction},
     scan::{Block, Pair, Piece, SurveyPlan},
     screen::Screen,
-    simd::dispatch,
+    simd::{BitSet, dispatch},
 };
 
 /// The rows that a limit leaves in doubt, each kind in rising order.
@@ -84,8 +84,8 @@ impl Reduction {
             }
             let (len, [error, size]) =
                 (places.end - from, [sums[0] * squared_gain, sums[1] * squared_gain]);
-            let compared =
-                block.selected().map_or(len, |own| own.count_in(from..places.end)) as f64;
+            let count = |selected: &BitSet| dispatch!(block.cpu(), _simd => selected.count_in(from..places.end));
+            let compared = block.selected().map_or(len, count) as f64;
             let peak = self.peak_beyond.map_or(0.0, |_| sums[2]);
             self.add_part(
                 totals,

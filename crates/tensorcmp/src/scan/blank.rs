@@ -2,58 +2,66 @@
 
 use crate::simd::*;
 
-/// Both are padded to whole groups, and an element has `size` bytes.
-pub(super) fn copy_kept(
-    codes: &[u8],
+/// One side's codes, and room for their copy. Both are padded to whole groups.
+pub(super) type Side<'a> = (&'a [u8], &'a mut [u8]);
+
+/// An element has `size` bytes on each of the sides, which share the work of spreading out `kept`.
+pub(super) fn copy_kept<const N: usize>(
+    sides: [Side; N],
     size: usize,
     kept: &BitSet,
-    out: &mut [u8],
     cpu: Cpu,
     ahead: Lookahead,
 ) {
     if size > 8 {
-        out.fill(0);
-        return kept
-            .iter()
-            .for_each(|k| out[k * size..][..size].copy_from_slice(&codes[k * size..][..size]));
+        for (codes, out) in sides {
+            out.fill(0);
+            kept.iter()
+                .for_each(|k| out[k * size..][..size].copy_from_slice(&codes[k * size..][..size]));
+        }
+        return;
     }
-    dispatch!(cpu, simd => by_size(simd, codes, size, kept, out, ahead));
+    dispatch!(cpu, simd => by_size(simd, sides, size, kept, ahead));
 }
 
 #[inline(always)]
-fn by_size<S: Simd>(
+fn by_size<S: Simd, const N: usize>(
     simd: S,
-    codes: &[u8],
+    sides: [Side; N],
     size: usize,
     kept: &BitSet,
-    out: &mut [u8],
     ahead: Lookahead,
 ) {
     match size {
-        1 => in_lanes::<S, S::u8s>(simd, codes, kept, out, ahead),
-        2 => in_lanes::<S, S::u16s>(simd, codes, kept, out, ahead),
-        4 => in_lanes::<S, S::u32s>(simd, codes, kept, out, ahead),
-        _ => in_lanes::<S, S::u64s>(simd, codes, kept, out, ahead),
+        1 => in_lanes::<S, S::u8s, N>(simd, sides, kept, ahead),
+        2 => in_lanes::<S, S::u16s, N>(simd, sides, kept, ahead),
+        4 => in_lanes::<S, S::u32s, N>(simd, sides, kept, ahead),
+        _ => in_lanes::<S, S::u64s, N>(simd, sides, kept, ahead),
     }
 }
 
 #[inline(always)]
-fn in_lanes<S: Simd, V: SimdInt<S, ByteVector = S::u8s>>(
+fn in_lanes<S: Simd, V: SimdInt<S, ByteVector = S::u8s>, const N: usize>(
     simd: S,
-    codes: &[u8],
+    mut sides: [Side; N],
     kept: &BitSet,
-    out: &mut [u8],
     ahead: Lookahead,
 ) {
     let (size, zero) = (S::u8s::LEN / V::LEN, V::from_bytes(S::u8s::splat(simd, 0)));
-    let groups = codes.chunks_exact(GROUP * size).zip(out.chunks_exact_mut(GROUP * size));
-    for (group, ((codes, out), word)) in groups.zip(kept.words).enumerate() {
+    let group_len = GROUP * size;
+    for (group, &word) in kept.words[..sides[0].0.len() / group_len].iter().enumerate() {
         (0..size).for_each(|line| ahead.advance_by_element(group * GROUP + line * GROUP / size));
-        for lane in (0..GROUP).step_by(V::LEN) {
-            let bytes = lane * size..lane * size + S::u8s::LEN;
-            let values = V::from_bytes(S::u8s::from_slice(simd, &codes[bytes.clone()]));
-            let keep = V::Mask::from_bitmask(simd, word >> lane);
-            keep.select(values, zero).to_bytes().store_slice(&mut out[bytes]);
+        for (codes, out) in &mut sides {
+            let (codes, out) = (
+                &codes[group * group_len..][..group_len],
+                &mut out[group * group_len..][..group_len],
+            );
+            for lane in (0..GROUP).step_by(V::LEN) {
+                let bytes = lane * size..lane * size + S::u8s::LEN;
+                let values = V::from_bytes(S::u8s::from_slice(simd, &codes[bytes.clone()]));
+                let keep = V::Mask::from_bitmask(simd, word >> lane);
+                keep.select(values, zero).to_bytes().store_slice(&mut out[bytes]);
+            }
         }
     }
 }

@@ -431,9 +431,13 @@ pub(super) fn blank<'b>(
     [actual, expected]: &'b mut [Buffer; 2],
     mut lookahead: impl FnMut() -> Lookahead,
 ) -> [&'b mut [u8]; 2] {
-    [(0, actual), (1, expected)].map(|(side, buffer)| {
-        let (out, size) = (buffer.take(codes[side].len()), pair.dtypes()[side].size());
-        copy_kept(codes[side], size, kept, out, pair.hardware.cpu, lookahead());
-        out
-    })
+    let (sizes, cpu) = (pair.dtypes().map(DType::size), pair.hardware.cpu);
+    let [actual, expected] = [actual.take(codes[0].len()), expected.take(codes[1].len())];
+    if sizes[0] == sizes[1] {
+        copy_kept([(codes[0], actual), (codes[1], expected)], sizes[0], kept, cpu, lookahead());
+    } else {
+        copy_kept([(codes[0], actual)], sizes[0], kept, cpu, lookahead());
+        copy_kept([(codes[1], expected)], sizes[1], kept, cpu, lookahead());
+    }
+    [actual, expected]
 }
