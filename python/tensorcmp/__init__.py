@@ -11,6 +11,7 @@ True
 from tensorcmp import criteria
 from tensorcmp._api import allclose, assert_close, compare, isclose
 from tensorcmp._capture import capture
+from tensorcmp._check import check
 from tensorcmp._errors import MismatchError, WeakPassWarning
 from tensorcmp._native import VERSION as _VERSION
 from tensorcmp._native import Tensor
@@ -26,6 +27,7 @@ __all__ = [
     "allclose",
     "assert_close",
     "capture",
+    "check",
     "compare",
     "criteria",
     "isclose",

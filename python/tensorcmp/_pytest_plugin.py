@@ -1,8 +1,9 @@
-"""The ``tensor_snapshot`` fixture. pytest finds it through the package's entry point."""
+"""The ``tensor_snapshot`` fixture and our flags. pytest finds them through the package's entry point."""
 
 # Older versions of pytest lack some of the names in the annotations.
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Generator
 from typing import Any
 
@@ -24,7 +25,25 @@ _REPORTS = "_tensorcmp_reports"
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     help_text = "write the snapshots of each test that passes, and do not compare with the old ones"
-    parser.getgroup("tensorcmp").addoption(UPDATE, action="store_true", help=help_text)
+    flags = {
+        UPDATE: help_text,
+        "--tensorcmp-patch": "add a diagnosis to each failure of torch's and NumPy's assertions",
+        "--tensorcmp-audit": "list the passes of those assertions that prove little",
+    }
+    for flag, text in flags.items():
+        parser.getgroup("tensorcmp").addoption(flag, action="store_true", help=text)
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    diagnoses, audits = (config.getoption(f"--tensorcmp-{name}") for name in ("patch", "audit"))
+    if diagnoses or audits:
+        from tensorcmp._assertions import watching
+        from tensorcmp._pytest_watch import Watcher
+
+        watcher, stack = Watcher(diagnoses, audits), contextlib.ExitStack()
+        config.pluginmanager.register(watcher)
+        config.add_cleanup(stack.close)
+        stack.enter_context(watching(watcher.tell))
 
 
 @pytest.fixture

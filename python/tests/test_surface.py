@@ -26,6 +26,8 @@ RELEASED = {
         "compare": COMPARING,
         "isclose": f"(actual, expected, *, {RULE}, threads=None, {OPERANDS}, **files)",
         "capture": "(model, path, *, gradients=False)",
+        "check": "(kernel, reference, inputs, *, sizes=None, vary=True, gradients=False, "
+        "mutates=(), precision=None, seed=0)",
         "criteria": None,
         "MismatchError": AssertionError,
         "WeakPassWarning": UserWarning,

@@ -68,7 +68,10 @@ fn locate<'a>(
     }
     let counts = count::axis_counts(sample, &wrong, test);
     // Where expected is all zeros or masks there is nothing to get wrong, so it bounds nothing.
-    let right: Vec<_> = sample.live().filter(|p| !is_wrong(p)).map(|p| p.index).collect();
+    // But a NaN can be anywhere.
+    let can_be_wrong = |p: &&Point| p.live || matches!(test, Wrongness::NonFinite) && p.a == 0.0;
+    let right: Vec<_> =
+        sample.selected().filter(can_be_wrong).filter(|p| !is_wrong(p)).map(|p| p.index).collect();
     let places = candidates(input, &counts, &wrong, &right);
     let strays =
         |place: &Place| wrong.iter().filter(|&&index| !place.contains(input, index)).count();

@@ -1,0 +1,100 @@
+"""One call of a kernel or of its reference, and all that it gave and changed."""
+
+import numbers
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from tensorcmp._api import allclose
+from tensorcmp._check.frameworks import framework_of, is_dense, is_float, ops, poisoning, seeded
+from tensorcmp._check.trees import flatten, mapped
+
+#: The arrays among some arguments, by path.
+Arrays = dict[str, Any]
+
+
+class Arguments:
+    """The caller's, which are never handed to a kernel themselves."""
+
+    def __init__(self, values: tuple[Any, ...]) -> None:
+        self._values = values
+        # An array that is given twice stays one array.
+        self._paths: dict[int, str] = {}
+        self.arrays: Arrays = {}
+        for path, leaf in flatten(values, "inputs"):
+            if framework_of(leaf) and self._paths.setdefault(id(leaf), path) == path:
+                self.arrays[path] = leaf
+
+    def holding(self, arrays: Arrays) -> Any:
+        """The same arguments, with other arrays in place of their own."""
+        return mapped(lambda _, x: arrays.get(self._paths.get(id(x), ""), x), self._values, "")
+
+
+def copies(arrays: Arrays) -> Arrays:
+    return {path: ops(array).copy(array) for path, array in arrays.items()}
+
+
+def are_equal(first: Any, second: Any) -> bool:
+    return allclose(*map(_readable, (first, second)), criterion="exact", equal_nan=True)
+
+
+def _readable(array: Any) -> Any:
+    return array if is_dense(array) else ops(array).on_host(array)
+
+
+@dataclass
+class Result:
+    # Copies on the host of the outputs, the gradients and the inputs that are meant to change.
+    arrays: Arrays = field(default_factory=dict)
+    devices: dict[str, str] = field(default_factory=dict)
+    # Outputs that are no numbers.
+    others: dict[str, Any] = field(default_factory=dict)
+    # For each output that shares the memory of an input, that input.
+    aliases: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Caller:
+    arguments: Arguments
+    gradients: bool
+    seed: int
+
+    def call(self, function: Callable[..., Any], arrays: Arrays, kept: Collection[str]) -> Result:
+        """`function` gets `arrays` themselves. Those that are `kept` are part of the result."""
+        with seeded(self.seed), poisoning(), np.errstate(all="ignore"):
+            outputs = self._outputs(function, arrays)
+        result = Result()
+        for path, value in (outputs | {path: arrays[path] for path in kept}).items():
+            if isinstance(value, numbers.Number | np.generic):
+                value = np.asarray(value)
+            elif path in outputs and not path.startswith("the gradient") and framework_of(value):
+                for name, array in arrays.items():
+                    if ops(array) is ops(value) and ops(value).overlap(value, array):
+                        result.aliases[path] = name
+            if framework := framework_of(value):
+                result.arrays[path] = framework.on_host(value)
+                result.devices[path] = framework.device(value)
+            elif value is not None:
+                result.others[path] = value
+        return result
+
+    def _outputs(self, function: Callable[..., Any], arrays: Arrays) -> dict[str, Any]:
+        if not self.gradients:
+            return dict(flatten(function(*self.arguments.holding(arrays)), "output"))
+        varied = {path: array for path, array in arrays.items() if is_float(array)}
+        if not varied:
+            raise TypeError("gradients=True needs an input of floats")
+        outputs: dict[str, Any] = {}
+
+        def of_floats(*floats: Any) -> list[Any]:
+            arguments = self.arguments.holding(arrays | dict(zip(varied, floats, strict=True)))
+            outputs.update(flatten(function(*arguments), "output"))
+            return [value for value in outputs.values() if framework_of(value)]
+
+        framework = ops(next(iter(varied.values())))
+        results, gradients = framework.differentiate(of_floats, list(varied.values()))
+        paths = [path for path, value in outputs.items() if framework_of(value)]
+        paths += [f"the gradient of {path}" for path in varied]
+        return outputs | dict(zip(paths, [*results, *gradients], strict=True))

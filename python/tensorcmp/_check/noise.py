@@ -1,0 +1,147 @@
+"""Runs torch code in f64, with or without the noise of a narrower type's rounding."""
+
+from typing import Any
+
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves, tree_map
+
+from tensorcmp._check.precision import F32, Precision, precision_of
+
+# Operators that only move or choose values, by the first word of their names.
+_EXACT_WORDS = (
+    "abs amax amin aminmax argmax argmin cat ceil clamp clone constant copy detach embedding empty "
+    "eq fill flip floor full gather ge gt index isinf isnan kthvalue le lift local lt masked max "
+    "maximum median min minimum ne neg new ones relu repeat roll round scalar scatter select sign "
+    "slice sort split stack take threshold topk tril triu trunc unsafe where zero zeros"
+)
+_EXACT = frozenset(_EXACT_WORDS.split())
+_MOVED_AND_ADDED = ("add", "reduce", "backward", "put")
+
+
+def _wide(dtype: Any) -> Any:
+    if not isinstance(dtype, torch.dtype) or precision_of(dtype) is None:
+        return dtype
+    return torch.complex128 if dtype.is_complex else torch.float64
+
+
+def _is_float(value: Any) -> bool:
+    is_dense = isinstance(value, torch.Tensor) and value.layout is torch.strided
+    return is_dense and precision_of(value.dtype) is not None
+
+
+def _storage(x: Any) -> int:
+    return int(x.untyped_storage().data_ptr())
+
+
+def _widened(value: Any) -> Any:
+    return value.to(_wide(value.dtype)) if _is_float(value) else _wide(value)
+
+
+class Wide(TorchDispatchMode):
+    """Every cast to a float, and every tensor that the code has captured, becomes f64.
+
+    Given a precision, each arithmetic operator's result moves at random by as much as a rounding
+    would. So do the operands of one that is more than pointwise, as its inner steps are not seen.
+    """
+
+    def __init__(self, precision: Precision | None = None, seed: int = 0) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        self._precision = precision
+        self._generator = torch.Generator().manual_seed(seed)
+        self._draws = torch.empty(0)
+        # The storages of floats that owe nothing to an input, such as a table of positions.
+        self._constants: set[int] = set()
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        if self._precision is None or func.is_view:
+            return self._run(func, args, kwargs, self._precision)
+        is_constant = all(map(self._is_constant, filter(_is_float, tree_leaves((args, kwargs)))))
+        precision = min(self._precision, F32) if is_constant else self._precision
+        results = self._run(func, args, kwargs, precision)
+        for result in filter(_is_float, tree_leaves(results)):
+            (self._constants.add if is_constant else self._constants.discard)(_storage(result))
+        return results
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        # Otherwise the first use imports torch's compiler, which takes a second.
+        return False
+
+    def _is_constant(self, x: Any) -> bool:
+        return _storage(x) in self._constants
+
+    def _run(self, func: Any, args: Any, kwargs: Any, precision: Precision | None) -> Any:
+        if func.is_view or torch.Tag.inplace_view in func.tags:
+            return func(*args, **kwargs)
+        if func.overloadpacket.__name__ in ("rand", "randn"):
+            # Another type would draw other numbers.
+            return tree_map(_widened, func(*args, **kwargs))
+        name = func.overloadpacket.__name__.strip("_")
+        if name == "to_copy":
+            target = precision_of(kwargs.get("dtype"))
+            result = func(*args, **tree_map(_wide, kwargs))
+            is_rounded = precision and target and _is_float(result)
+            return self._rounded(result, target, 0) if is_rounded and target else result
+        if func._schema.is_mutable:
+            result = func(*args, **kwargs)
+            if self._is_noisy(name) and _is_float(result) and precision:
+                result.copy_(self._rounded(result, precision, precision.of_sums(1)))
+            return result
+        args, kwargs = tree_map(_widened, (args, kwargs))
+        if precision is None or not self._is_noisy(name):
+            return tree_map(_widened, func(*args, **kwargs))
+        return self._noisily(precision, func, args, kwargs)
+
+    @staticmethod
+    def _is_noisy(name: str) -> bool:
+        return name.partition("_")[0] not in _EXACT or name.endswith(_MOVED_AND_ADDED)
+
+    def _noisily(self, precision: Precision, func: Any, args: Any, kwargs: Any) -> Any:
+        operands = [x for x in tree_leaves((args, kwargs)) if _is_float(x)]
+        if not operands:
+            return tree_map(_widened, func(*args, **kwargs))
+        largest = max(x.numel() for x in operands)
+        is_pointwise = torch.Tag.pointwise in func.tags
+        terms = 1 if is_pointwise else max(max(x.shape, default=1) for x in operands)
+        of_sums = precision.of_sums(terms)
+
+        def operand(x: Any) -> Any:
+            if not _is_float(x):
+                return x
+            # The small ones are statistics, which kernels keep as they keep their sums.
+            is_rounded = self._is_constant(x) if is_pointwise else 8 * x.numel() > largest
+            return self._moved(x, max(of_sums, precision.roundoff * is_rounded))
+
+        args, kwargs = tree_map(operand, (args, kwargs))
+        results = func(*args, **kwargs)
+        first = tree_leaves(results)[:1]
+
+        def result(x: Any) -> Any:
+            if not _is_float(x):
+                return x
+            own = precision.of_sums(max(terms, largest // max(x.numel(), 1)))
+            is_rounded = x is first[0] or 8 * x.numel() > largest
+            return self._rounded(x, precision, own) if is_rounded else self._moved(x, own)
+
+        return tree_map(result, results)
+
+    def _rounded(self, x: Any, precision: Precision, least: float) -> Any:
+        moved = self._moved(x, max(precision.roundoff, least))
+        if precision.underflow > 1e-30:
+            moved += self._uniform(x) * (x != 0) * precision.underflow
+        return moved
+
+    def _moved(self, x: Any, share: float) -> Any:
+        return x * torch.add(1.0, self._uniform(x), alpha=share)
+
+    def _uniform(self, like: Any) -> Any:
+        """Between -1 and 1. Windows of one long draw cost far less than new draws do."""
+        spare = 1 << 12
+        if len(self._draws) < like.numel() + spare:
+            draws = torch.rand(like.numel() + spare, generator=self._generator, device="cpu")
+            self._draws = 2 * draws.double() - 1
+        self._draws = self._draws.to(like.device)
+        start = int(torch.randint(spare, (), generator=self._generator, device="cpu"))
+        return self._draws[start : start + like.numel()].view(like.shape)
