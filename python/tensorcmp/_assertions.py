@@ -120,6 +120,8 @@ def watching(tell: Callable[[Call], None]) -> Iterator[None]:
             # It is built in, and so has no code to change.
             original = torch.allclose
             watched = _watched("torch.allclose", original, _allclose, tell)
+            # So that it pickles by name, as the original does.
+            watched.__module__, watched.__qualname__ = "torch", "allclose"
             _rebind(original, watched)
             stack.callback(_rebind, watched, original)
         for name, function in functions.items():

@@ -24,8 +24,9 @@ class Watcher:
     def __init__(self, diagnoses: bool, audits: bool) -> None:
         self._diagnoses, self._audits = diagnoses, audits
         self._item: pytest.Item | None = None
-        # Of the last `allclose` that was false, as a test may well expect that.
+        # Of the last failure. It waits for the test to fail, which may expect it and read its words.
         self._diagnosis = ""
+        self._error: AssertionError | None = None
         self._counts: Counter[str] = Counter()
         self._weak: list[str] = []
 
@@ -36,11 +37,8 @@ class Watcher:
             self._audit(call, self._item)
         elif not call.passed and self._diagnoses and (report := call.report()) is not None:
             # What the library rejected may be a type or a device, on which we have nothing to add.
-            text = "" if report.passed else full_text(report)
-            if call.error is None:
-                self._diagnosis = text
-            elif text:
-                call.error.add_note(f"\ntensorcmp:\n{text}")
+            self._diagnosis = "" if report.passed else full_text(report)
+            self._error = call.error
 
     def _audit(self, call: Call, item: pytest.Item) -> None:
         report = call.report()
@@ -58,17 +56,22 @@ class Watcher:
         self._item = None
 
     @pytest.hookimpl(hookwrapper=True)
-    def pytest_runtest_makereport(self) -> Generator[None, Any, None]:
+    def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> Generator[None, Any, None]:
+        if self._diagnosis and call.excinfo and call.excinfo.value is self._error:
+            call.excinfo.value.add_note(f"\ntensorcmp:\n{self._diagnosis}")
+            self._diagnosis = ""
         outcome = yield
         if outcome.excinfo is not None:
             return
         report = outcome.get_result()
         if report.failed and self._diagnosis:
-            report.sections.append(("tensorcmp, on the last false allclose", self._diagnosis))
+            report.sections.append(
+                ("tensorcmp, on the last comparison that failed", self._diagnosis)
+            )
         if report.when == "teardown" and self._counts:
             setattr(report, _AUDITED, {"weak": list(dict.fromkeys(self._weak)), **self._counts})
             self._weak, self._counts = [], Counter()
-        self._diagnosis = ""
+        self._diagnosis, self._error = "", None
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
         if not self._audits:

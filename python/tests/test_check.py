@@ -6,6 +6,7 @@ import random
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import jax
 import jax.numpy as jnp
@@ -212,10 +213,10 @@ def test_numpy_and_jax(x):
 
 def test_what_16_bits_hide_is_doubted(x):
     def kernel(x):
-        return (x.float() * 1.0003).exp().to(x.dtype)
+        return (x.float() * 1.0001).tanh().to(x.dtype)
 
     with pytest.warns(tensorcmp.WeakPassWarning, match="differs_in_f32"):
-        check(kernel, torch.exp, (x.to(BF16),))
+        check(kernel, torch.tanh, (x.to(BF16),))
 
 
 def test_truncation_fails(x):
@@ -277,3 +278,57 @@ def test_whose_exception_it_is(x):
         check(softmax, softmax, (x,), mutates=[2])
     with pytest.raises(ValueError, match="returns nothing"):
         check(lambda x: None, lambda x: None, (x,))
+
+
+@pytest.mark.parametrize("prepare", [softmax, lambda x: x.to(torch.float8_e4m3fn)])
+def test_a_cached_result_shows_on_inputs_that_are_not_varied(x, prepare):
+    def doubled(x):
+        return x.float() * 2
+
+    cache = {}
+    assert "cached" in failure(lambda x: cache.setdefault(0, doubled(x)), doubled, (prepare(x),))
+
+
+def test_ones_and_zeros_hide_nothing(x):
+    message = failure(lambda x, _: x + 0, torch.mul, (x, torch.ones(128)))
+    assert "inputs[1]" in message and "ignores an input" in message
+    adding, copying = (lambda x, out: out.add_(x)), (lambda x, out: out.copy_(x))
+    assert "other values in inputs[1]" in failure(adding, copying, (x, x * 0), mutates=[1])
+
+
+def test_the_answer_that_the_reference_left_is_not_the_kernels(x):
+    out = torch.zeros(x.shape)
+    assert "left its answer" in failure(lambda x: out, lambda x: out.copy_(x * 2), (x,))
+
+
+def test_a_maximum_that_starts_at_zero_shows_beside_masks(x):
+    def kernel(x):
+        terms = (x - x.amax(-1, keepdim=True).clamp(min=0)).exp()
+        return terms / terms.sum(-1, keepdim=True)
+
+    x[:, 100:] = -np.inf
+    assert "lowered, times 40" in failure(kernel, softmax, (x,))
+
+
+@pytest.mark.parametrize("dtype", [F32, BF16])
+def test_ties_may_be_broken_either_way(x, dtype):
+    def from_the_end(x):
+        values, places = x.flip(-1).sort(stable=True, descending=True)
+        return values[:, :4], x.shape[1] - 1 - places[:, :4]
+
+    assert check(from_the_end, lambda x: x.topk(4), (x.to(dtype),)).passed
+
+
+def test_records_and_generators_are_copied(x):
+    def reference(record, generator):
+        return SimpleNamespace(y=record.x * 2 + torch.rand((), generator=generator))
+
+    def kernel(record, generator):
+        return SimpleNamespace(y=record.x.mul_(2) + torch.rand((), generator=generator))
+
+    inputs, kept = (SimpleNamespace(x=x), torch.Generator()), x.clone()
+    assert check(reference, reference, inputs)["output.y"]
+    assert "changed inputs[0].x" in failure(kernel, reference, inputs)
+    assert torch.equal(x, kept) and torch.equal(
+        inputs[1].get_state(), torch.Generator().get_state()
+    )

@@ -42,6 +42,8 @@ def test_offset():
 def test_type():
     with pytest.raises(AssertionError, match="dtype.*do not match.*[.]$"):
         assert_close(x.double(), x)
+    with pytest.raises(AssertionError, match="^words$"):
+        assert_close(x * 2, x, msg="words")
 """
 
 

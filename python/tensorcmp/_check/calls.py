@@ -1,5 +1,6 @@
 """One call of a kernel or of its reference, and all that it gave and changed."""
 
+import copy
 import numbers
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
@@ -13,6 +14,10 @@ from tensorcmp._check.trees import flatten, mapped
 
 #: The arrays among some arguments, by path.
 Arrays = dict[str, Any]
+
+
+# Those of torch, NumPy and Python.
+_GENERATORS = ("Generator", "RandomState", "Random")
 
 
 class Arguments:
@@ -29,7 +34,13 @@ class Arguments:
 
     def holding(self, arrays: Arrays) -> Any:
         """The same arguments, with other arrays in place of their own."""
-        return mapped(lambda _, x: arrays.get(self._paths.get(id(x), ""), x), self._values, "")
+
+        def leaf(value: Any) -> Any:
+            if id(value) in self._paths:
+                return arrays[self._paths[id(value)]]
+            return copy.deepcopy(value) if type(value).__name__ in _GENERATORS else value
+
+        return mapped(leaf, self._values)
 
 
 def copies(arrays: Arrays) -> Arrays:
@@ -38,6 +49,10 @@ def copies(arrays: Arrays) -> Arrays:
 
 def are_equal(first: Any, second: Any) -> bool:
     return allclose(*map(_readable, (first, second)), criterion="exact", equal_nan=True)
+
+
+def overlap(first: Any, second: Any) -> bool:
+    return ops(first) is ops(second) and ops(first).overlap(first, second)
 
 
 def _readable(array: Any) -> Any:
@@ -53,6 +68,8 @@ class Result:
     others: dict[str, Any] = field(default_factory=dict)
     # For each output that shares the memory of an input, that input.
     aliases: dict[str, str] = field(default_factory=dict)
+    # The outputs themselves.
+    memory: list[Any] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -70,8 +87,9 @@ class Caller:
             if isinstance(value, numbers.Number | np.generic):
                 value = np.asarray(value)
             elif path in outputs and not path.startswith("the gradient") and framework_of(value):
+                result.memory.append(value)
                 for name, array in arrays.items():
-                    if ops(array) is ops(value) and ops(value).overlap(value, array):
+                    if overlap(value, array):
                         result.aliases[path] = name
             if framework := framework_of(value):
                 result.arrays[path] = framework.on_host(value)

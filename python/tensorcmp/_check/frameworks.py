@@ -109,6 +109,8 @@ class Torch(NumPy):
             live = [(x, self.weights(x, k).detach()) for k, x in enumerate(results) if x.grad_fn]
             if not live:
                 return results, [torch.zeros_like(leaf) for leaf in leaves]
+            if not all(is_dense(array) and array.is_contiguous() for array in arrays):
+                live = [(x, self.strided(own) if own.ndim else own) for x, own in live]
             outputs, weights = zip(*live, strict=True)
             return results, torch.autograd.grad(outputs, leaves, weights, materialize_grads=True)
 

@@ -177,7 +177,9 @@ def _of_codes(path: str, actual: Any, expected: Any, errors: list[Any], largest:
     share = max(float((error != 0).mean()) if error.size else 0 for error in errors)
     atol = np.asarray(max(error.max(initial=0) for error in errors))
     if not atol and largest.any():
-        atol, share = np.asarray(largest.max()), 1 / largest.size
+        atol, share = np.asarray(largest[largest > 0].min()), 1 / largest.size
+    # A code moves to its neighbour, but a choice may go anywhere.
+    atol = atol if atol <= 1 else np.full((), np.inf)
     allow = min(1, 2 * share + 2 / largest.size) if share else 0
     failure = _failure(path, actual, expected, criterion="exact", allow=allow)
     return Verdict(

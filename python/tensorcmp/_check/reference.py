@@ -79,12 +79,16 @@ class Reference:
             mode = Wide(precision, seed)
         terms = max((max(x.shape, default=1) for x in self._arrays.values()), default=1)
 
-        # The steps of other frameworks are not seen, so all of the reference is one operator.
         def moved(array: Any) -> Any:
-            if is_torch or precision is None or not is_dense(array):
+            if precision is None or not is_dense(array):
                 return widened(array)
-            share = max(precision.roundoff, precision.of_sums(terms))
-            factors = 1 + share * random.uniform(-1, 1, array.shape)
+            if is_torch:
+                # Just enough to break ties, which a kernel may break as it likes.
+                factors = 1 + min(2.0**-40, 8 * precision.roundoff) * random.random(array.shape)
+            else:
+                # The steps of other frameworks are not seen, so all of the reference is one operator.
+                share = max(precision.roundoff, precision.of_sums(terms))
+                factors = 1 + share * random.uniform(-1, 1, array.shape)
             return widened(array, ops(array).values(array) * factors)
 
         def prepared(arrays: Arrays) -> Arrays:

@@ -9,7 +9,7 @@ from tensorcmp._check.calls import Arguments, Arrays, Caller, are_equal, copies
 from tensorcmp._check.frameworks import ops
 from tensorcmp._check.precision import Precision
 from tensorcmp._check.reference import Reference
-from tensorcmp._check.trial import Fault, Passed, Refusal, Trial
+from tensorcmp._check.trial import Fault, Passed, Refusal, Stale, Trial
 
 GIVEN = "the given inputs"
 
@@ -74,20 +74,16 @@ class Session:
 
     def vary(self, given: Passed, log: Log) -> Iterator[Passed]:
         """Gives each trial that passes on other values."""
-        for log.current, inputs in [] if self._has_unread() else variations.of_values(self._inputs):
+        is_tied = self._change_each_alone(given, log)
+        for description, inputs in [] if is_tied else variations.of_values(self._inputs):
+            log.current = description
             if (trial := self._trial_if_possible(inputs)) is None:
-                log.dropped.append(log.current)
+                log.dropped.append(description)
                 continue
-            # The same memory, so that a result cached by address shows too.
-            buffers = {
-                path: ops(x).overwritten(self._buffers[path], x)
-                if path in varied
-                else ops(x).copy(x)
-                for varied in [variations.floats(inputs)]
-                for path, x in inputs.items()
-            }
-            yield trial.run(buffers, given.outputs)
-            log.passed.append(log.current)
+            yield trial.run(self._in_the_same_memory(inputs), given.outputs)
+            log.passed.append(description)
+        if is_tied:
+            log.dropped.append("other values, as an input follows from the rest")
         log.current = "strided views of the inputs"
         if variations.floats(self._inputs) and self._takes_strides():
             try:
@@ -101,12 +97,13 @@ class Session:
                     raise
         log.dropped.append(log.current)
 
-    def _gives_the_same(self, arrays: Arrays) -> bool:
-        try:
-            other = self._caller.call(self._settings.reference, arrays, self.reference.mutated)
-        except Exception:  # noqa: BLE001
-            return False
-        return all(are_equal(other.arrays[k], x) for k, x in self.reference.narrow.arrays.items())
+    def _in_the_same_memory(self, inputs: Arrays) -> Arrays:
+        """So that a result that is cached by address shows too."""
+        varied = variations.floats(inputs)
+        return {
+            path: ops(x).overwritten(self._buffers[path], x) if path in varied else ops(x).copy(x)
+            for path, x in inputs.items()
+        }
 
     def _takes_strides(self) -> bool:
         try:
@@ -115,22 +112,26 @@ class Session:
             return False
         return True
 
-    def _has_unread(self) -> bool:
-        """Whether the kernel reads an input that the reference does not, such as a saved statistic.
+    def _change_each_alone(self, given: Passed, log: Log) -> bool:
+        """These inputs may break a rule that the kernel relies on, so only a stale result fails.
 
-        It then follows from the others in a way that we cannot keep up.
+        It returns whether the kernel reads an input that the reference does not, such as a saved
+        statistic. That follows from the others in a way that we cannot keep up.
         """
-        varied = variations.floats(self._inputs)
-        for path, x in varied.items() if len(varied) > 1 else ():
-            other = {path: ops(x).like(x, ops(x).values(x) * -3 + 1)}
-            if path not in self._mutated and self._gives_the_same(copies(self._inputs | other)):
-                try:
-                    self._trial(self._inputs | other, self.reference).run(
-                        copies(self._inputs | other)
-                    )
-                except Fault:
-                    return True
-        return False
+        is_tied = False
+        for path, inputs in variations.each_alone(self._inputs):
+            log.current = f"other values in {path}"
+            if (trial := self._trial_if_possible(inputs)) is None:
+                continue
+            try:
+                trial.run(self._in_the_same_memory(inputs), given.outputs)
+            except Fault as fault:
+                own, first = trial.reference.narrow.arrays, self.reference.narrow.arrays
+                is_unread = all(are_equal(own[k], x) for k, x in first.items())
+                if isinstance(fault, Stale) or (is_unread and path in self._mutated):
+                    raise
+                is_tied |= is_unread
+        return is_tied
 
     def doubt_in_f32(self) -> str | None:
         """A slip of logic that 16 bits hide. A kernel may cast inside, so this is no failure."""

@@ -1,7 +1,17 @@
 """Arguments and results that nest."""
 
+import copy
+import dataclasses
 from collections.abc import Callable, Iterator, Mapping
+from types import SimpleNamespace
 from typing import Any
+
+
+def _attributes(value: Any) -> list[str] | None:
+    """Those of a plain record."""
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return [field.name for field in dataclasses.fields(value)]
+    return list(vars(value)) if isinstance(value, SimpleNamespace) else None
 
 
 def flatten(value: Any, path: str) -> Iterator[tuple[str, Any]]:
@@ -9,16 +19,27 @@ def flatten(value: Any, path: str) -> Iterator[tuple[str, Any]]:
     if isinstance(value, Mapping | list | tuple):
         for key, item in value.items() if isinstance(value, Mapping) else enumerate(value):
             yield from flatten(item, f"{path}[{key!r}]")
+    elif (names := _attributes(value)) is not None:
+        for name in names:
+            yield from flatten(getattr(value, name), f"{path}.{name}")
     else:
         yield path, value
 
 
-def mapped(change: Callable[[str, Any], Any], value: Any, path: str) -> Any:
+def mapped(change: Callable[[Any], Any], value: Any) -> Any:
     """The same containers, with each leaf changed."""
     if isinstance(value, Mapping):
-        return {key: mapped(change, item, f"{path}[{key!r}]") for key, item in value.items()}
-    if not isinstance(value, list | tuple):
-        return change(path, value)
-    items = [mapped(change, item, f"{path}[{k}]") for k, item in enumerate(value)]
-    kind: Any = type(value)
-    return kind(*items) if hasattr(kind, "_fields") else kind(items)
+        mapping = copy.copy(value) if isinstance(value, dict) else {}
+        for key, item in value.items():
+            mapping[key] = mapped(change, item)
+        return mapping
+    if isinstance(value, list | tuple):
+        kind: Any = type(value)
+        items = [mapped(change, item) for item in value]
+        return kind(*items) if hasattr(kind, "_fields") else kind(items)
+    if (names := _attributes(value)) is None:
+        return change(value)
+    record = copy.copy(value)
+    for name in names:
+        object.__setattr__(record, name, mapped(change, getattr(value, name)))
+    return record

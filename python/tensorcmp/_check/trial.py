@@ -1,5 +1,6 @@
 """One trial: the reference and then the kernel, on one set of inputs."""
 
+import re
 import traceback
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -8,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from tensorcmp._api import compare
-from tensorcmp._check.calls import Arrays, Caller, Result, are_equal
+from tensorcmp._check.calls import Arrays, Caller, Result, are_equal, overlap
 from tensorcmp._check.frameworks import JAX, ops
 from tensorcmp._check.judge import Judge, Verdict
 from tensorcmp._check.precision import Precision, precision_of
@@ -26,15 +27,23 @@ class Fault(Exception):
         self.report = compare({}, {"output": np.zeros(1)}) if report is None else report
 
 
+class Stale(Fault):
+    """The result has not moved with the inputs."""
+
+
 class Refusal(Fault):
     """The kernel raised."""
 
     def __init__(self, error: Exception) -> None:
         super().__init__(f"the kernel raised {type(error).__name__}: {error}")
         self.__cause__ = error
-        line = traceback.extract_tb(error.__traceback__)[-1].line or ""
-        #: Whether it says, in so many words, that it takes only contiguous inputs.
-        self.wants_contiguous = "contiguous" in f"{error} {line}" and "view size" not in str(error)
+        words = str(error)
+        if isinstance(error, AssertionError):
+            words += traceback.extract_tb(error.__traceback__)[-1].line or ""
+        #: Whether it says, in so many words, that it does not take such strides.
+        self.wants_contiguous = (
+            bool(re.search("contiguous|stride", words)) and "view size" not in words
+        )
 
 
 @dataclass
@@ -71,8 +80,10 @@ class Trial:
             return self._judged(result.arrays)
         except Fault as fault:
             if earlier and all(are_equal(result.arrays[k], x) for k, x in earlier.items()):
-                summary = "the result is that of an earlier call, although the inputs differ"
-                raise Fault(summary, fault.report) from None
+                summary = (
+                    "the result is that of an earlier call, so it is cached or ignores an input"
+                )
+                raise Stale(summary, fault.report) from None
             raise
 
     def run_again(self, buffers: Arrays, first: Passed) -> None:
@@ -102,6 +113,8 @@ class Trial:
 
     def _check_form(self, result: Result) -> None:
         wanted = self.reference.narrow
+        if any(overlap(own, other) for own in result.memory for other in wanted.memory):
+            raise Fault("the kernel returns memory in which the reference has left its answer")
         if result.arrays.keys() != wanted.arrays.keys():
             own, other = (", ".join(x.arrays) or "no array" for x in (result, wanted))
             raise Fault(f"the kernel gives {own}, and the reference {other}")
@@ -137,6 +150,6 @@ class Trial:
             if verdict.failure is not None:
                 counts = verdict.failure.tensors[0].non_finite
                 has_nan = counts is not None and counts.actual_nan > counts.expected_nan
-                hint = "; a NaN may be memory that was never written" if has_nan else ""
+                hint = "; a NaN may come from memory that was never written" if has_nan else ""
                 raise Fault(f"{path} is wrong{hint}", verdict.failure)
         return Passed(outputs, verdicts)

@@ -10,6 +10,8 @@ from tensorcmp._check.calls import Arrays
 from tensorcmp._check.frameworks import is_dense, is_float, ops
 from tensorcmp._check.precision import BF16, F32, precision_of
 
+_MOST_ALONE = 8
+
 
 def floats(arrays: Arrays) -> Arrays:
     """Those that can be varied. Narrower floats are codes, which go with their scales."""
@@ -22,18 +24,45 @@ def floats(arrays: Arrays) -> Arrays:
     return {path: array for path, array in arrays.items() if is_varied(array)}
 
 
-def _data(arrays: Arrays) -> Arrays:
-    """The large inputs, but for masks and probabilities."""
+def _is_live(values: Any) -> Any:
+    """Where they are no attention mask."""
+    return np.isfinite(values) & (values.real > -1e4)
+
+
+def _changed(array: Any, change: Callable[[Any], Any]) -> Any:
+    values = np.array(ops(array).values(array))
+    is_live = _is_live(values)
+    values[is_live] = change(values[is_live])
+    return ops(array).like(array, values)
+
+
+def _data(arrays: Arrays) -> dict[str, Any]:
+    """The live values of the large inputs, but for masks and probabilities."""
     sizes = {path: math.prod(array.shape) for path, array in floats(arrays).items()}
     data = {}
     for path, size in sizes.items():
         values = ops(arrays[path]).values(arrays[path])
-        is_mask = not np.isfinite(values).all() or values.real.min() <= -1e4
+        live = values[_is_live(values)]
         is_shares = values.real.min() >= 0 and np.abs(values.sum(-1) - 1).max() < 0.01
-        is_large = values.ndim > 1 or size == max(sizes.values())
-        if is_large and values.any() and not (is_mask or is_shares):
-            data[path] = arrays[path]
+        if (values.ndim > 1 or size == max(sizes.values())) and live.any() and not is_shares:
+            data[path] = live
     return data
+
+
+def each_alone(arrays: Arrays) -> Iterator[tuple[str, Arrays]]:
+    """With one float input changed, whatever it is. Its values keep their signs and their range."""
+    random = np.random.default_rng(0)
+
+    def change(x: Any) -> Any:
+        return (x if x.any() else 1) * random.uniform(0.25, 0.75, x.shape)
+
+    paths = [path for path, x in arrays.items() if is_float(x) and is_dense(x)]
+    for path in paths[:_MOST_ALONE]:
+        values = ops(arrays[path]).values(arrays[path])
+        is_live = _is_live(values)
+        # A kernel may know a mask's pattern without reading it.
+        if is_live.any() and (is_live.all() or values[is_live].any()):
+            yield path, arrays | {path: _changed(arrays[path], change)}
 
 
 def _rms(values: Any) -> float:
@@ -50,10 +79,9 @@ def of_values(arrays: Arrays) -> Iterator[tuple[str, Arrays]]:
     data = _data(arrays)
 
     def changed(change: Callable[[Any], Any], *paths: str) -> Arrays:
-        own = {path: data[path] for path in paths}
-        return arrays | {k: ops(x).like(x, change(ops(x).values(x))) for k, x in own.items()}
+        return arrays | {path: _changed(arrays[path], change) for path in paths}
 
-    positive = [path for path, x in data.items() if ops(x).values(x).real.min() >= 0]
+    positive = [path for path, live in data.items() if live.real.min() >= 0]
     if positive:
         yield f"{' and '.join(positive)} centred", changed(lambda x: x - x.mean(), *positive)
     for path in list(data)[:2]:
@@ -62,6 +90,7 @@ def of_values(arrays: Arrays) -> Iterator[tuple[str, Arrays]]:
         yield f"{path} times 40", changed(lambda x: x * 40, path)
         yield f"{path} raised by 3 times its RMS", changed(lambda x: x + 3 * _rms(x), path)
         yield f"{path} lowered by 6 times its RMS", changed(lambda x: x - 6 * _rms(x), path)
+        yield f"{path} lowered, times 40", changed(lambda x: 40 * (x - 6 * _rms(x)), path)
         yield f"{path} rounded to have ties", changed(_tied, path)
 
 
