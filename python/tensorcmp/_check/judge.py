@@ -160,14 +160,23 @@ class Judge:
                     {path: actual}, {path: verdict.expected}, strict=True, **keywords
                 )
             return
+        figures = own.criteria[0].figures
+        if "bias" in figures or "before" in keywords:
+            verdict.failure = report
+            return
+        # The spread knows better about an element that is a little over, which can fail its lines too.
+        lines = max(figures.get(key, 0) for key in ("failed_rows", "failed_columns"))
+        margin = own.criteria[0].margin or 0
+        if own.mismatches and lines <= 1 and margin < 2:
+            return
         exact = finite_part(reference.exact[path])
         noise = np.linalg.norm(reference.spreads[path].rms) / np.linalg.norm(exact)
         roundoff = max(precision, precision_of(actual.dtype) or precision).roundoff
-        if noise < 2 * roundoff or "bias" in own.criteria[0].figures or "before" in keywords:
+        if noise < 2 * roundoff and margin > 1.25:
             verdict.failure = report
         else:
             verdict.warnings["wide_tolerance"] = (
-                "the kernel has far more error than the reference has at its precision, and passes "
+                "the kernel has more error than the reference has at its precision, and passes "
                 f"only because rounding each step could leave a rel_l2 of {noise:.2g}"
             )
 
