@@ -5,13 +5,16 @@ use crate::simd::*;
 /// One side's codes, and room for their copy. Both are padded to whole groups.
 pub(super) type Side<'a> = (&'a [u8], &'a mut [u8]);
 
+/// The next block's share to prefetch, and where its flags start.
+pub(super) type Ahead = (Lookahead, Option<*const u8>);
+
 /// An element has `size` bytes on each of the sides, which share the work of spreading out `kept`.
 pub(super) fn copy_kept<const N: usize>(
     sides: [Side; N],
     size: usize,
     kept: &BitSet,
     cpu: Cpu,
-    ahead: Lookahead,
+    ahead: Ahead,
 ) {
     if size > 8 {
         for (codes, out) in sides {
@@ -30,7 +33,7 @@ fn by_size<S: Simd, const N: usize>(
     sides: [Side; N],
     size: usize,
     kept: &BitSet,
-    ahead: Lookahead,
+    ahead: Ahead,
 ) {
     match size {
         1 => in_lanes::<S, S::u8s, N>(simd, sides, kept, ahead),
@@ -45,12 +48,13 @@ fn in_lanes<S: Simd, V: SimdInt<S, ByteVector = S::u8s>, const N: usize>(
     simd: S,
     mut sides: [Side; N],
     kept: &BitSet,
-    ahead: Lookahead,
+    ahead: Ahead,
 ) {
     let (size, zero) = (S::u8s::LEN / V::LEN, V::from_bytes(S::u8s::splat(simd, 0)));
-    let group_len = GROUP * size;
+    let (group_len, (ahead, flags)) = (GROUP * size, ahead);
     for (group, &word) in kept.words[..sides[0].0.len() / group_len].iter().enumerate() {
         (0..size).for_each(|line| ahead.advance_by_element(group * GROUP + line * GROUP / size));
+        flags.inspect(|flags| prefetch(flags.wrapping_add(group * GROUP)));
         for (codes, out) in &mut sides {
             let (codes, out) = (
                 &codes[group * group_len..][..group_len],

@@ -357,7 +357,7 @@ impl<'a> Block<'a> {
         kept.exclude(blanked);
         self.with_altered(self.pair, work, |block, buffers| {
             let (pair, len) = (block.pair, block.len());
-            blank(pair, block.codes, &kept, buffers, || block.ahead.take(len))
+            blank(pair, block.codes, &kept, buffers, || (block.ahead.take(len), None))
         })
     }
 
@@ -429,7 +429,7 @@ pub(super) fn blank<'b>(
     codes: [&[u8]; 2],
     kept: &BitSet,
     [actual, expected]: &'b mut [Buffer; 2],
-    mut lookahead: impl FnMut() -> Lookahead,
+    mut lookahead: impl FnMut() -> (Lookahead, Option<*const u8>),
 ) -> [&'b mut [u8]; 2] {
     let (sizes, cpu) = (pair.dtypes().map(DType::size), pair.hardware.cpu);
     let [actual, expected] = [actual.take(codes[0].len()), expected.take(codes[1].len())];

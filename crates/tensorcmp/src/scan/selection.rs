@@ -35,6 +35,14 @@ impl<'a> Selection<'a> {
         }
     }
 
+    /// Where the flags from an element on lie, if it has a byte for each in local memory.
+    pub(super) fn upcoming(&self, index: usize) -> Option<*const u8> {
+        let flags = &self.flags;
+        let is_local = self.repeats == 1 && flags.storage.is_none() && index < flags.len();
+        let run = is_local.then(|| flags.layout.run_at(index)).filter(|run| run.stride == 8)?;
+        Some(flags.memory.address(run.offset as usize / 8))
+    }
+
     /// The selected elements, and how many they are.
     pub(super) fn read(
         &self,
@@ -92,7 +100,7 @@ fn non_zero<const SIZE: usize>(codes: &[u8], cpu: Cpu) -> BitSet {
     });
     dispatch!(cpu, simd => for (word, flags) in set.words.iter_mut().zip(groups) {
         let bytes = flags.as_flattened();
-        (0..SIZE).for_each(|line| prefetch(bytes.as_ptr().wrapping_add(codes.len() + line * CACHE_LINE)));
+
         *word = if SIZE == 1 { non_zero_bytes(simd, bytes) } else { bits(flags) };
     });
     if !rest.is_empty() {

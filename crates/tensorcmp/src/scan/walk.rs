@@ -187,7 +187,8 @@ impl<'a, F: Fold> Scan<'a, F> {
         };
         let codes = match selected {
             Some((kept, 1..)) => {
-                blank(pair, codes, kept, altered, || ahead.take(len)).map(|side| &*side)
+                let flags = self.selection.as_ref().and_then(|own| own.upcoming(range.end));
+                blank(pair, codes, kept, altered, || (ahead.take(len), flags)).map(|side| &*side)
             }
             _ => codes,
         };
