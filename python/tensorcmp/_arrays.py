@@ -25,11 +25,11 @@ def as_tensor(value: Any) -> Tensor | None:
         return Tensor.from_bytes(*value._made_from) if value._made_from else value
     if isinstance(value, np.ndarray | np.generic):
         return from_numpy(value)
-    if _is_instance(value, "torch", "Tensor"):
+    if is_instance(value, "torch", "Tensor"):
         return from_torch(value)
-    if _is_instance(value, "jax", "Array"):
+    if is_instance(value, "jax", "Array"):
         return _from_jax(value)
-    if _is_instance(value, "scipy.sparse", "sparray", "spmatrix"):
+    if is_instance(value, "scipy.sparse", "sparray", "spmatrix"):
         raise TypeError("a sparse array cannot be compared; pass .toarray()")
     if hasattr(value, "__dlpack__"):
         return _from_dlpack(value)
@@ -38,18 +38,18 @@ def as_tensor(value: Any) -> Tensor | None:
     return None
 
 
-def _is_instance(value: Any, module: str, *classes: str) -> bool:
+def is_instance(value: Any, module: str, *classes: str) -> bool:
     loaded = sys.modules.get(module)
     return isinstance(value, tuple(getattr(loaded, name, ()) for name in classes))
 
 
 def is_dask(value: Any) -> bool:
-    return "dask.array" in sys.modules and _is_instance(value, "dask.array", "Array")
+    return "dask.array" in sys.modules and is_instance(value, "dask.array", "Array")
 
 
 def from_numpy(array: Any) -> Tensor:
     if type(array) is not np.ndarray:
-        if _is_instance(array, "numpy.ma", "MaskedArray"):
+        if is_instance(array, "numpy.ma", "MaskedArray"):
             raise TypeError(
                 "a masked array cannot be compared; pass its .data, "
                 "with where=~np.ma.getmaskarray(array)"
@@ -163,7 +163,7 @@ def _device_type(producer: Any) -> int | None:
 
 
 def _from_dlpack(producer: Any) -> Tensor:
-    if _is_instance(producer, "paddle", "Tensor"):
+    if is_instance(producer, "paddle", "Tensor"):
         if producer.is_sparse():
             raise TypeError("a sparse tensor cannot be compared; pass .to_dense()")
         producer = producer.detach()

@@ -8,8 +8,8 @@ from dataclasses import replace
 from typing import Any
 
 import torch
-from families import GROUPS
-from families.common import Draw, Kernel, Trial
+from families import trials
+from families.common import Kernel, Trial
 from judges import print_row
 from torch import Tensor
 
@@ -17,11 +17,6 @@ import tensorcmp
 
 GRADERS_TRIALS = 5
 OURS, GRADER = "**`check`**", "Five random trials at rtol = atol = 1e-2"
-
-
-def trials(seed: int) -> list[Trial]:
-    draws = (Draw(seed * len(GROUPS) + index) for index in range(len(GROUPS)))
-    return [x for group, draw in zip(GROUPS, draws, strict=True) for x in group.trials(draw)]
 
 
 def variants(trial: Trial) -> Iterator[Kernel]:

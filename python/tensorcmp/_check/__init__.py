@@ -122,12 +122,12 @@ class _Run:
                 }
         if doubt := session.doubt_in_f32():
             doubts["", "differs_in_f32"] = f"differs_in_f32: {doubt}"
-        is_finite = not session.reference.non_finite()
+        is_finite = not session.non_finite
         del session, given
         for name, sizes in variations.of_sizes(self._given_sizes):
             self._varied, self._sizes, log.current = name, sizes, f"{name}={sizes[name]}"
             other = self._session_if_possible(self._sizes)
-            if other is None or (is_finite and other.reference.non_finite()):
+            if other is None or (is_finite and other.non_finite):
                 log.dropped.append(log.current)
             else:
                 other.once()

@@ -51,6 +51,10 @@ def are_equal(first: Any, second: Any) -> bool:
     return allclose(*map(_readable, (first, second)), criterion="exact", equal_nan=True)
 
 
+def all_equal(first: Arrays, second: Arrays) -> bool:
+    return all(are_equal(first[path], array) for path, array in second.items())
+
+
 def overlap(first: Any, second: Any) -> bool:
     return ops(first) is ops(second) and ops(first).overlap(first, second)
 

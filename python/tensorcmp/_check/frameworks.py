@@ -7,10 +7,10 @@ import sys
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
-from unittest import mock
 
 import numpy as np
 
+from tensorcmp._arrays import is_instance
 from tensorcmp._check.precision import precision_of
 
 
@@ -164,9 +164,9 @@ def framework_of(value: Any) -> NumPy | None:
     """`None` for anything but an array of numbers."""
     if isinstance(value, np.ndarray):
         return NUMPY if value.dtype.kind not in "OSUMm" and not value.dtype.names else None
-    if isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ())):
+    if is_instance(value, "torch", "Tensor"):
         return TORCH
-    is_jax = isinstance(value, getattr(sys.modules.get("jax"), "Array", ()))
+    is_jax = is_instance(value, "jax", "Array")
     return JAX if is_jax and not str(value.dtype).startswith("key") else None
 
 
@@ -238,7 +238,8 @@ def poisoning() -> Iterator[None]:
 
     with contextlib.ExitStack() as stack:
         for name in ("empty", "empty_like"):
-            stack.enter_context(mock.patch.object(np, name, poisoned(getattr(np, name))))
+            stack.callback(setattr, np, name, allocate := getattr(np, name))
+            setattr(np, name, poisoned(allocate))
         torch = sys.modules.get("torch")
         if torch and not torch.are_deterministic_algorithms_enabled():
             # In this mode torch fills new memory itself, for C++ extensions too.

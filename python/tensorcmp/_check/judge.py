@@ -92,18 +92,18 @@ class Judge:
         reference = self._reference
         exact, spread, narrow = reference.exact[path], reference.spreads[path], reference.narrow
         witnessed = np.abs(finite_part(ops(x := narrow.arrays[path]).values(x) - exact))
-        stored = precision_of(actual.dtype)
+        stored, rms = precision_of(actual.dtype), spread.rms
         if stored is None:
             errors = [np.abs(spread.first), np.abs(spread.last), witnessed]
-            return _of_codes(path, actual, expected, errors, spread.rms * np.sqrt(spread.runs))
+            return _of_codes(path, actual, expected, errors, rms * np.sqrt(spread.runs))
         roundoff = max(stored.roundoff, precision.of_sums(1))
         rounding = roundoff * np.abs(finite_part(exact)) + stored.underflow
-        typical = np.maximum(spread.rms, witnessed)
+        typical = np.maximum(rms, witnessed)
         # A few runs can all but miss one element, so it shares a little of its row's spread.
         shared = typical.mean(-1, keepdims=True) / 4 if typical.ndim and typical.size else 0
         # Another algorithm's sums may cancel in rows where the reference's do not.
-        shared += spread.rms.mean() * (0.2 if self._is_given else 0.5) if exact.size else 0
-        atol = _OF_AN_ELEMENT * (spread.rms + shared) + 2 * (witnessed + rounding)
+        shared += rms.mean() * (0.2 if self._is_given else 0.5) if exact.size else 0
+        atol = _OF_AN_ELEMENT * (rms + shared) + 2 * (witnessed + rounding)
         keywords: dict[str, Any] = {"rtol": 0.0, "equal_nan": True}
         strays = int((np.abs(spread.last) > atol).sum())
         if strays and spread.runs == _FULL_RUNS:

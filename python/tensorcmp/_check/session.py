@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from tensorcmp._check import variations
-from tensorcmp._check.calls import Arguments, Arrays, Caller, are_equal, copies
+from tensorcmp._check.calls import Arguments, Arrays, Caller, all_equal, copies
 from tensorcmp._check.frameworks import ops
 from tensorcmp._check.precision import Precision
 from tensorcmp._check.reference import Reference
@@ -43,7 +43,7 @@ class Session:
         starts = tuple(f"inputs[{k % len(values)}]" for k in settings.mutates)
         self._mutated = [path for path in self._inputs if path.startswith(starts)]
         self.reference = self._reference_on(self._inputs)
-        self._non_finite = self.reference.non_finite()
+        self.non_finite = self.reference.non_finite()
 
     def _reference_on(self, inputs: Arrays) -> Reference:
         return Reference(self._settings.reference, self._caller, inputs, self._mutated)
@@ -57,7 +57,7 @@ class Session:
             reference = self._reference_on(inputs)
         except Exception:  # noqa: BLE001
             return None
-        is_sound = reference.non_finite() <= self._non_finite
+        is_sound = reference.non_finite() <= self.non_finite
         return self._trial(inputs, reference) if is_sound else None
 
     def once(self) -> Passed:
@@ -87,9 +87,7 @@ class Session:
         log.current = "strided views of the inputs"
         if variations.floats(self._inputs) and self._takes_strides():
             try:
-                self._trial(self._inputs, self._reference_on(self._inputs)).run(
-                    variations.strided(self._inputs)
-                )
+                self._trial(self._inputs, self.reference).run(variations.strided(self._inputs))
                 log.passed.append(log.current)
                 return
             except Refusal as refusal:
@@ -126,8 +124,7 @@ class Session:
             try:
                 trial.run(self._in_the_same_memory(inputs), given.outputs)
             except Fault as fault:
-                own, first = trial.reference.narrow.arrays, self.reference.narrow.arrays
-                is_unread = all(are_equal(own[k], x) for k, x in first.items())
+                is_unread = all_equal(trial.reference.narrow.arrays, self.reference.narrow.arrays)
                 if isinstance(fault, Stale) or (is_unread and path in self._mutated):
                     raise
                 is_tied |= is_unread

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from tensorcmp._api import compare
-from tensorcmp._check.calls import Arrays, Caller, Result, are_equal, overlap
+from tensorcmp._check.calls import Arrays, Caller, Result, all_equal, are_equal, overlap
 from tensorcmp._check.frameworks import JAX, ops
 from tensorcmp._check.judge import Judge, Verdict
 from tensorcmp._check.precision import Precision, precision_of
@@ -79,7 +79,7 @@ class Trial:
         try:
             return self._judged(result.arrays)
         except Fault as fault:
-            if earlier and all(are_equal(result.arrays[k], x) for k, x in earlier.items()):
+            if earlier and all_equal(result.arrays, earlier):
                 summary = (
                     "the result is that of an earlier call, so it is cached or ignores an input"
                 )
@@ -89,7 +89,7 @@ class Trial:
     def run_again(self, buffers: Arrays, first: Passed) -> None:
         result = self._call(buffers)
         self._check_form(result)
-        if not all(are_equal(result.arrays[path], x) for path, x in first.outputs.items()):
+        if not all_equal(result.arrays, first.outputs):
             try:
                 self._judged(result.arrays)
             except Fault as fault:

@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from tensorcmp._arrays import _is_instance
+from tensorcmp._arrays import is_instance
 
 __tracebackhide__ = True
 
 
 def is_client(value: Any) -> bool:
-    return _is_instance(value, "distributed", "Client")
+    return is_instance(value, "distributed", "Client")
 
 
 def check_client(client: Any) -> None:

@@ -31,11 +31,15 @@ class Case:
     options: dict[str, Any] = field(default_factory=dict)
 
 
-def cases(seed: int = 0) -> Iterator[Case]:
+def trials(seed: int) -> Iterator[Trial]:
     """Every seed gives the same names and labels, on other inputs."""
     for index, group in enumerate(GROUPS):
-        for trial in group.trials(Draw(seed * len(GROUPS) + index)):
-            yield from cases_of(trial)
+        yield from group.trials(Draw(seed * len(GROUPS) + index))
+
+
+def cases(seed: int = 0) -> Iterator[Case]:
+    for trial in trials(seed):
+        yield from cases_of(trial)
 
 
 def cases_of(trial: Trial) -> Iterator[Case]:
