@@ -332,3 +332,15 @@ def test_records_and_generators_are_copied(x):
     assert torch.equal(x, kept) and torch.equal(
         inputs[1].get_state(), torch.Generator().get_state()
     )
+
+
+def test_the_kernel_never_gets_the_memory_of_an_expanded_input():
+    x, w = torch.linspace(-2, 2, 512).reshape(8, 64), torch.linspace(1, 3, 64).expand(8, 64)
+    addresses = set()
+
+    def kernel(x, w):
+        addresses.add(w.data_ptr())
+        return x * w
+
+    tensorcmp.check(kernel, torch.mul, (x, w))
+    assert w.data_ptr() not in addresses

@@ -82,7 +82,7 @@ class Torch(NumPy):
 
     def overwritten(self, array: Any, other: Any) -> Any:
         if 0 in array.stride():
-            return other
+            return self.copy(other)
         array.detach().copy_(other.detach())
         return array
 
