@@ -5,6 +5,7 @@ import pickle
 import random
 import subprocess
 import sys
+import tracemalloc
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -344,3 +345,194 @@ def test_the_kernel_never_gets_the_memory_of_an_expanded_input():
 
     tensorcmp.check(kernel, torch.mul, (x, w))
     assert w.data_ptr() not in addresses
+
+
+def layer_norm(x):
+    return torch.nn.functional.layer_norm(x, x.shape[-1:])
+
+
+def test_a_variance_that_cancels_is_doubted(x):
+    def two_pass(x):
+        centred = x - x.mean(-1, keepdim=True)
+        return centred * (centred.square().mean(-1, keepdim=True) + 1e-5).rsqrt()
+
+    def one_pass(x):
+        mean, square = x.mean(-1, keepdim=True), (x * x).mean(-1, keepdim=True)
+        return (x - mean) * (square - mean * mean + 1e-5).rsqrt()
+
+    assert check(two_pass, layer_norm, (x,)).passed
+    with pytest.warns(tensorcmp.WeakPassWarning, match="cancels: on inputs.0. raised by 4,096"):
+        check(one_pass, layer_norm, (x,))
+    assert "the given inputs" in failure(one_pass, layer_norm, (x + 1000,))
+
+
+def test_an_epsilon_that_shows_only_if_all_inputs_are_small(x):
+    def norm(eps):
+        return lambda x, residual: torch.rms_norm(x + residual, x.shape[-1:], eps=eps)
+
+    inputs = x.to(BF16), x.flip(0).to(BF16)
+    assert "inputs[0] and inputs[1] times 0.001" in failure(norm(1e-5), norm(1e-6), inputs)
+
+
+def test_outliers_show_a_maximum_of_the_first_tile(x):
+    def kernel(x):
+        terms = (x - x[:, :16].amax(-1, keepdim=True)).exp()
+        return terms / terms.sum(-1, keepdim=True)
+
+    assert "with outliers" in failure(kernel, softmax, (x * 0.6,))
+
+
+def test_a_cast_inside_is_no_slip_in_f32(x):
+    def kernel(x):
+        return (softmax(x.float()).to(BF16).float() @ x.float().T).to(x.dtype)
+
+    assert check(kernel, lambda x: softmax(x) @ x.T, (x.to(BF16),)).passed
+
+
+def test_an_error_that_only_the_reference_excuses_is_doubted():
+    def in_16_bits(step):
+        return lambda x: sum(part.sum(0) for part in x.split(step))
+
+    def narrow_only(x):
+        return x.sum(0) if x.dtype == torch.float64 else in_16_bits(4)(x)
+
+    inputs = (torch.randn(1024, 128, generator=torch.manual_seed(0)).to(BF16),)
+    for own, other in (8, 32), (4, 16):
+        with pytest.warns(tensorcmp.WeakPassWarning, match="times the error that the reference"):
+            check(in_16_bits(own), in_16_bits(other), inputs, vary=False)
+    with pytest.warns(tensorcmp.WeakPassWarning, match="the reference is as inaccurate"):
+        check(in_16_bits(8), narrow_only, inputs, vary=False)
+
+
+def test_one_huge_value_does_not_widen_the_tolerance_of_the_rest(x):
+    mask = torch.zeros(4, 8).index_fill(1, torch.tensor([5, 6]), -1e30)
+    assert "given inputs" in failure(lambda x, m: x * 2 + m, torch.add, (x[:4, :8], mask))
+    assert "given inputs" in failure(lambda x: x.relu().exp(), torch.exp, (x[0, :32] * 20,))
+
+
+def test_inputs_that_require_a_gradient_are_the_only_ones_to_get_one(x):
+    def kernel(x, table):
+        return x * table.detach()
+
+    table = x.cos()
+    assert "gradient of inputs[1]" in failure(kernel, torch.mul, (x, table), gradients=True)
+    report = check(kernel, torch.mul, (x.requires_grad_(), table), gradients=True)
+    assert {own.name for own in report} == {"output", "the gradient of inputs[0]"}
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+@pytest.mark.parametrize("dtype", [F16, BF16])
+def test_a_maximum_that_is_not_detached_only_warns(x, dtype, axis):
+    def shifted(x, leak=0):
+        top = x.amax(axis, keepdim=True)
+        terms = (x - top).exp()
+        return terms / terms.sum(axis, keepdim=True) + leak * (top - top.detach())
+
+    arguments = lambda x: x.softmax(axis), (x.to(dtype),)
+    with pytest.warns(tensorcmp.WeakPassWarning, match="is not detached"):
+        check(shifted, *arguments, gradients=True)
+    assert "gradient" in failure(lambda x: shifted(x, 0.01), *arguments, gradients=True)
+
+
+class Affine(torch.nn.Module):
+    """With `slope`, its values are the same, and its bias has that share of its gradient."""
+
+    def __init__(self, slope=1.0):
+        super().__init__()
+        self.slope = slope
+        self.weight = torch.nn.Parameter(torch.linspace(1, 2, 128))
+        self.bias = torch.nn.Parameter(torch.zeros(128))
+        self.other = torch.nn.Parameter(torch.zeros(128))
+
+    def forward(self, x):
+        bias = self.bias * self.slope if self.slope else self.bias.detach()
+        return x * (self.weight + self.other) + bias
+
+
+@pytest.mark.parametrize("dtype", [F32, BF16])
+def test_the_weights_of_modules_have_their_gradients_compared(x, dtype):
+    reference, inputs = Affine().to(dtype), (x.to(dtype),)
+    addresses = [own.data_ptr() for own in reference.parameters()]
+    report = check(Affine().to(dtype), reference, inputs, gradients=True)
+    assert {f"the gradient of {name}" for name in ("weight", "bias", "other")} < {
+        own.name for own in report
+    }
+    for slope in 0.5, 0:
+        message = failure(Affine(slope).to(dtype), reference, inputs, gradients=True)
+        assert "the gradient of bias is wrong" in message
+    assert addresses == [own.data_ptr() for own in reference.parameters()]
+    assert all(own.grad is None and own.dtype == dtype for own in reference.parameters())
+
+
+def test_a_weight_in_a_closure_has_its_gradient_compared():
+    table, ids = torch.randn(50, 64, requires_grad=True), torch.arange(80) % 50
+
+    def reference(ids):
+        return torch.nn.functional.embedding(ids, table)
+
+    assert check(lambda ids: table[ids], reference, (ids,), gradients=True).passed
+    message = failure(lambda ids: table.detach()[ids], reference, (ids,), gradients=True)
+    assert "the gradient of table is wrong" in message
+
+
+def test_a_weight_that_cannot_be_paired_is_named(x):
+    weight = torch.randn(128, 64, requires_grad=True)
+    packed, derived = weight.detach().T.clone().requires_grad_(), weight * 1
+    with pytest.warns(tensorcmp.WeakPassWarning, match="unchecked_gradient.* for weight"):
+        check(lambda x: x @ packed.T, lambda x: x @ weight, (x,), gradients=True)
+    with pytest.warns(tensorcmp.WeakPassWarning, match="unchecked_gradient.*no leaf"):
+        check(lambda x: x @ derived, lambda x: x @ derived, (x,), gradients=True)
+
+
+def test_a_module_among_the_inputs_is_copied_and_judged(x):
+    def reference(module, x):
+        return module(x)
+
+    def writing(module, x):
+        result = module(x)
+        module.weight.data.zero_()
+        return result
+
+    def without_bias(module, x):
+        return x * (module.weight + module.other)
+
+    def halved(module, x):
+        module.slope = 0.5
+        return module(x)
+
+    inputs = Affine(), x
+    assert check(reference, reference, inputs, gradients=True)["the gradient of inputs[0].bias"]
+    assert "changed inputs[0].weight" in failure(writing, reference, inputs)
+    assert "other values in inputs[0].bias" in failure(without_bias, reference, inputs)
+    assert "of inputs[0].bias is wrong" in failure(halved, reference, inputs, gradients=True)
+    assert inputs[0].slope == 1 and inputs[0].weight.all()
+
+
+def test_running_statistics_are_judged_and_left_as_they_were(x):
+    def with_momentum(momentum):
+        def function(norm, x):
+            norm.momentum = momentum
+            return norm(x)
+
+        return function
+
+    norm = torch.nn.BatchNorm1d(128)
+    assert check(norm, lambda x: norm(x), (x,), gradients=True).passed
+    assert check(with_momentum(0.1), with_momentum(0.1), (norm, x), gradients=True).passed
+    assert "running_mean is wrong" in failure(with_momentum(0.11), with_momentum(0.1), (norm, x))
+    assert not norm.running_mean.any() and norm.num_batches_tracked == 0
+
+
+def test_memory_stays_within_a_few_copies():
+    x = np.random.default_rng(0).standard_normal((1024, 1024)).astype(np.float16)
+
+    def kernel(x):
+        return np.stack([(row.astype(np.float32) / 3 * 5).astype(row.dtype) for row in x])
+
+    tracemalloc.start()
+    try:
+        assert check(kernel, lambda x: x / 3 * 5, (x,)).passed
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < 5 * 2 * x.astype(float).nbytes

@@ -3,6 +3,7 @@
 import functools
 import numbers
 import warnings
+from collections import deque
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
@@ -12,6 +13,7 @@ from tensorcmp._check.precision import precision_of
 from tensorcmp._check.session import GIVEN, Log, Session, Settings
 from tensorcmp._check.shrinking import Sizes
 from tensorcmp._check.trial import Fault, Passed
+from tensorcmp._check.weights import keeping_buffers
 from tensorcmp._errors import MismatchError, WeakPassWarning
 from tensorcmp._report import Report
 
@@ -45,7 +47,8 @@ def check(
             that makes one.
         sizes: The keywords for ``inputs``. Each is also tried at 1, and at an odd extent.
         vary: Also try scaled, offset, centred, tied and strided inputs, and other sizes.
-        gradients: Also compare the gradient of each float input.
+        gradients: Also compare the gradients of the float inputs, or of those that require one if
+            any does, and of the torch weights that the functions have captured.
         mutates: The positions of the arguments that the kernel is meant to write.
         precision: The precision that the kernel claims, such as ``"tf32"``. By default, that of
             the inputs.
@@ -66,10 +69,11 @@ def check(
             raise ValueError(f"the size {name} must be an integer of at least 1, not {extent!r}")
     settings = Settings(kernel, reference, gradients, tuple(mutates), claimed, seed)
     run = _Run(settings, inputs, {name: int(extent) for name, extent in (sizes or {}).items()})
-    try:
-        report, doubts = run.all_trials(vary)
-    except Fault as fault:
-        raise run.error(fault, vary) from fault.__cause__
+    with keeping_buffers([kernel, reference]):
+        try:
+            report, doubts = run.all_trials(vary)
+        except Fault as fault:
+            raise run.error(fault, vary) from fault.__cause__
     for doubt in doubts:
         warnings.warn(doubt, WeakPassWarning, stacklevel=2)
     return report
@@ -112,18 +116,28 @@ class _Run:
         log.passed.append(GIVEN)
         report = given.report()
         doubts = _doubts(given, report)
+        if names := ", ".join(session.weights.unpaired):
+            doubts["", "unchecked_gradient"] = (
+                f"unchecked_gradient: the kernel's gradient was not compared for {names}; "
+                "pass such a weight as an input"
+            )
         if not vary:
             return report, list(doubts.values())
-        for passed in session.vary(given, log):
+        outputs = given.outputs
+        del given
+        for passed in session.vary(outputs, log):
             if any(code in _OF_INPUTS for _, code in doubts):
                 others = passed.doubts_of_inputs()
                 doubts = {
                     k: x for k, x in doubts.items() if k[1] not in _OF_INPUTS or k[0] in others
                 }
+            del passed
+        if doubt := session.doubt_far_from_zero():
+            doubts["", "cancels"] = f"cancels: {doubt}"
         if doubt := session.doubt_in_f32():
             doubts["", "differs_in_f32"] = f"differs_in_f32: {doubt}"
         is_finite = not session.non_finite
-        del session, given
+        del session, outputs
         for name, sizes in variations.of_sizes(self._given_sizes):
             self._varied, self._sizes, log.current = name, sizes, f"{name}={sizes[name]}"
             other = self._session_if_possible(self._sizes)
@@ -139,9 +153,9 @@ class _Run:
         if (session := self._session_if_possible(sizes)) is None:
             return None
         try:
-            given = session.given()
+            outputs = session.given().outputs
             if not self._varied and self._log.current != GIVEN:
-                list(session.vary(given, Log()))
+                deque(session.vary(outputs, Log()), maxlen=0)
         except Fault as fault:
             return fault
         return False

@@ -10,11 +10,13 @@ import numpy as np
 
 from tensorcmp._api import allclose
 from tensorcmp._check.frameworks import framework_of, is_dense, is_float, ops, poisoning, seeded
-from tensorcmp._check.trees import flatten, mapped
+from tensorcmp._check.trees import flatten, is_module, mapped, tensors_of
 
 #: The arrays among some arguments, by path.
 Arrays = dict[str, Any]
 
+#: How the path of a gradient starts.
+GRADIENT = "the gradient of "
 
 # Those of torch, NumPy and Python.
 _GENERATORS = ("Generator", "RandomState", "Random")
@@ -28,17 +30,36 @@ class Arguments:
         # An array that is given twice stays one array.
         self._paths: dict[int, str] = {}
         self.arrays: Arrays = {}
-        for path, leaf in flatten(values, "inputs"):
+        leaves = dict(flatten(values, "inputs"))
+        self._add(leaves)
+        plain = set(self.arrays)
+        for path, module in leaves.items():
+            if is_module(module):
+                self._add({f"{path}.{name}": x for name, x in tensors_of(module)})
+        #: The paths of the arrays that belong to modules.
+        self.in_modules = self.arrays.keys() - plain
+
+    def _add(self, leaves: dict[str, Any]) -> None:
+        for path, leaf in leaves.items():
             if framework_of(leaf) and self._paths.setdefault(id(leaf), path) == path:
                 self.arrays[path] = leaf
 
+    def with_gradients(self) -> list[str]:
+        """The floats that require one. If no argument says that it does, all those do."""
+        floats = [path for path, array in self.arrays.items() if is_float(array)]
+        marked = [path for path in floats if getattr(self.arrays[path], "requires_grad", False)]
+        if self.in_modules.issuperset(marked):
+            return [path for path in floats if path in marked or path not in self.in_modules]
+        return marked
+
     def holding(self, arrays: Arrays) -> Any:
         """The same arguments, with other arrays in place of their own."""
+        replaced = {key: arrays[path] for key, path in self._paths.items()}
 
         def leaf(value: Any) -> Any:
-            if id(value) in self._paths:
-                return arrays[self._paths[id(value)]]
-            return copy.deepcopy(value) if type(value).__name__ in _GENERATORS else value
+            if is_module(value) or type(value).__name__ in _GENERATORS:
+                return copy.deepcopy(value, replaced)
+            return replaced.get(id(value), value)
 
         return mapped(leaf, self._values)
 
@@ -81,6 +102,8 @@ class Caller:
     arguments: Arguments
     gradients: bool
     seed: int
+    # Those that the function has captured, whose gradients are wanted too.
+    weights: Arrays = field(default_factory=dict)
 
     def call(self, function: Callable[..., Any], arrays: Arrays, kept: Collection[str]) -> Result:
         """`function` gets `arrays` themselves. Those that are `kept` are part of the result."""
@@ -90,7 +113,7 @@ class Caller:
         for path, value in (outputs | {path: arrays[path] for path in kept}).items():
             if isinstance(value, numbers.Number | np.generic):
                 value = np.asarray(value)
-            elif path in outputs and not path.startswith("the gradient") and framework_of(value):
+            elif path in outputs and not path.startswith(GRADIENT) and framework_of(value):
                 result.memory.append(value)
                 for name, array in arrays.items():
                     if overlap(value, array):
@@ -105,8 +128,8 @@ class Caller:
     def _outputs(self, function: Callable[..., Any], arrays: Arrays) -> dict[str, Any]:
         if not self.gradients:
             return dict(flatten(function(*self.arguments.holding(arrays)), "output"))
-        varied = {path: array for path, array in arrays.items() if is_float(array)}
-        if not varied:
+        varied = {path: arrays[path] for path in self.arguments.with_gradients()}
+        if not (varied or self.weights):
             raise TypeError("gradients=True needs an input of floats")
         outputs: dict[str, Any] = {}
 
@@ -115,8 +138,8 @@ class Caller:
             outputs.update(flatten(function(*arguments), "output"))
             return [value for value in outputs.values() if framework_of(value)]
 
-        framework = ops(next(iter(varied.values())))
-        results, gradients = framework.differentiate(of_floats, list(varied.values()))
+        floats, captured = list(varied.values()), list(self.weights.values())
+        results, gradients = ops([*floats, *captured][0]).differentiate(of_floats, floats, captured)
         paths = [path for path, value in outputs.items() if framework_of(value)]
-        paths += [f"the gradient of {path}" for path in varied]
+        paths += [GRADIENT + path for path in (*varied, *self.weights)]
         return outputs | dict(zip(paths, [*results, *gradients], strict=True))

@@ -5,7 +5,7 @@ import copy
 import random
 import sys
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -25,12 +25,16 @@ class NumPy:
         return np.array(array)
 
     def values(self, array: Any) -> Any:
-        """As a NumPy array of f64 or c128."""
-        return np.asarray(array).astype(complex if np.iscomplexobj(array) else float)
+        """As a NumPy array of f64 or c128, which may share its memory."""
+        return np.asarray(array, complex if np.iscomplexobj(array) else float)
 
-    def like(self, array: Any, values: Any, dtype: str | None = None) -> Any:
-        """`values` where `array` is, and in its type unless another is named."""
-        return np.asarray(values).astype(dtype or array.dtype)
+    def like(self, array: Any, values: Any) -> Any:
+        """`values` where `array` is, and in its type."""
+        return np.asarray(values).astype(array.dtype)
+
+    def cast(self, array: Any, dtype: str) -> Any:
+        """A copy in the type of that name."""
+        return array.astype(dtype)
 
     def overwritten(self, array: Any, other: Any) -> Any:
         """The contents of `other`, in the memory of `array` if that can be done."""
@@ -50,9 +54,9 @@ class NumPy:
         return "cpu"
 
     def differentiate(
-        self, function: Callable[..., Sequence[Any]], arrays: Sequence[Any]
+        self, function: Callable[..., Sequence[Any]], arrays: Sequence[Any], captured: Sequence[Any]
     ) -> tuple[Sequence[Any], Sequence[Any]]:
-        """Its results, and the gradient for each array of their sum with fixed weights."""
+        """Its results, and the gradient of their weighted sum for each array, given or captured."""
         raise TypeError("gradients=True needs torch or JAX inputs")
 
     def weights(self, result: Any, number: int) -> Any:
@@ -75,10 +79,13 @@ class Torch(NumPy):
         host = array.detach().to_dense().cpu()
         return (host.cdouble() if host.is_complex() else host.double()).numpy(force=True)
 
-    def like(self, array: Any, values: Any, dtype: str | None = None) -> Any:
-        torch = sys.modules["torch"]
-        made = torch.tensor(values, dtype=getattr(torch, dtype) if dtype else array.dtype)
+    def like(self, array: Any, values: Any) -> Any:
+        made = sys.modules["torch"].tensor(values, dtype=array.dtype)
         return made.to(array.device).requires_grad_(array.requires_grad)
+
+    def cast(self, array: Any, dtype: str) -> Any:
+        made = array.detach().to(getattr(sys.modules["torch"], dtype), copy=True)
+        return made.requires_grad_(array.requires_grad)
 
     def overwritten(self, array: Any, other: Any) -> Any:
         if 0 in array.stride():
@@ -99,13 +106,14 @@ class Torch(NumPy):
         return str(array.device)
 
     def differentiate(
-        self, function: Callable[..., Sequence[Any]], arrays: Sequence[Any]
+        self, function: Callable[..., Sequence[Any]], arrays: Sequence[Any], captured: Sequence[Any]
     ) -> tuple[Sequence[Any], Sequence[Any]]:
         torch = sys.modules["torch"]
         leaves = [array.detach().requires_grad_() for array in arrays]
         with torch.enable_grad():
             # Autograd lets no leaf be written, and whether an input may be is judged elsewhere.
             results = function(*map(_as_result(), leaves))
+            leaves += captured
             live = [(x, self.weights(x, k).detach()) for k, x in enumerate(results) if x.grad_fn]
             if not live:
                 return results, [torch.zeros_like(leaf) for leaf in leaves]
@@ -130,8 +138,11 @@ class Jax(NumPy):
         # A kernel may donate its argument.
         return array.copy()
 
-    def like(self, array: Any, values: Any, dtype: str | None = None) -> Any:
-        return sys.modules["jax"].device_put(super().like(array, values, dtype), array.sharding)
+    def like(self, array: Any, values: Any) -> Any:
+        return sys.modules["jax"].device_put(super().like(array, values), array.sharding)
+
+    def cast(self, array: Any, dtype: str) -> Any:
+        return array.astype(dtype, copy=True)
 
     def overwritten(self, array: Any, other: Any) -> Any:
         return other.copy()
@@ -146,7 +157,7 @@ class Jax(NumPy):
         return ", ".join(sorted(map(str, array.devices()))).replace("TFRT_CPU_0", "cpu")
 
     def differentiate(
-        self, function: Callable[..., Sequence[Any]], arrays: Sequence[Any]
+        self, function: Callable[..., Sequence[Any]], arrays: Sequence[Any], captured: Sequence[Any]
     ) -> tuple[Sequence[Any], Sequence[Any]]:
         jax = sys.modules["jax"]
         results, backward = jax.vjp(lambda *own: list(function(*own)), *arrays)
@@ -184,13 +195,19 @@ def is_float(value: Any) -> bool:
     return framework_of(value) is not None and precision_of(value.dtype) is not None
 
 
-def widened(array: Any, values: Any = None) -> Any:
-    """In f64 or c128, and perhaps with other values."""
-    name = "complex128" if "complex" in str(array.dtype) else "float64"
-    if values is None and ops(array) is TORCH:
-        wide = array.detach().to(getattr(sys.modules["torch"], name), copy=True)
-        return wide.requires_grad_(array.requires_grad)
-    return ops(array).like(array, ops(array).values(array) if values is None else values, name)
+def widened(array: Any) -> Any:
+    """A copy in f64 or c128."""
+    return ops(array).cast(array, "complex128" if "complex" in str(array.dtype) else "float64")
+
+
+@contextlib.contextmanager
+def widening(weights: Iterable[Any]) -> Iterator[None]:
+    """Autograd gives a captured weight's gradient in the weight's own type, so that must be f64."""
+    with contextlib.ExitStack() as stack:
+        for weight in weights:
+            stack.callback(setattr, weight, "data", weight.data)
+            weight.data = widened(weight.data)
+        yield
 
 
 def allowing_f64() -> contextlib.AbstractContextManager[Any]:

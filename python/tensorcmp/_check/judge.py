@@ -7,20 +7,27 @@ from typing import Any
 import numpy as np
 
 from tensorcmp._api import allclose, compare
-from tensorcmp._check.calls import Arrays, are_equal
+from tensorcmp._check.blocks import blockwise, count_non_finite, finite_part, norm
+from tensorcmp._check.calls import GRADIENT, Arrays, are_equal
 from tensorcmp._check.frameworks import ops
 from tensorcmp._check.precision import BF16, F32, Precision, precision_of
-from tensorcmp._check.reference import Reference, finite_part
+from tensorcmp._check.reference import Reference
 from tensorcmp._report import Report
 
 # A few runs are enough to pass. Only more may fail an output.
 _QUICK_RUNS, _FULL_RUNS = 3, 12
 
-# How many times its spread an element may be off, and how many times the whole may be.
-_OF_AN_ELEMENT, _OF_THE_WHOLE = 10, 1.5
+# How many times its spread the whole may be off.
+_OF_THE_WHOLE = 1.5
 
 # With fewer elements, the whole says no more than each of them does.
 _LEAST_LEN = 64
+
+# In a shorter line, too many of the elements are maxima.
+_LEAST_LINE = 8
+
+# How many times the reference's own error the kernel may have without a doubt.
+_EXCESS = 1.75
 
 
 @dataclass
@@ -48,7 +55,34 @@ class Judge:
         computed = [each for each in own if each and each <= BF16]
         precision = self._claimed or max(computed, default=F32)
         with np.errstate(all="ignore"):
-            return {path: self._verdict(path, x, precision) for path, x in outputs.items()}
+            verdicts = {path: self._verdict(path, x, precision) for path, x in outputs.items()}
+            for path, verdict in verdicts.items():
+                if verdict.failure is not None and path.startswith(GRADIENT):
+                    verdicts[path] = self._but_for_maxima(path, outputs[path], precision) or verdict
+        return verdicts
+
+    def _but_for_maxima(self, path: str, actual: Any, precision: Precision) -> Verdict | None:
+        """A pass for a gradient that is off only by what a subtracted maximum collects.
+
+        That shift changes no value, so its gradient is the sum of a line, which should cancel.
+        """
+        reference, source = self._reference, self._inputs.get(path.removeprefix(GRADIENT))
+        if source is None or path not in reference.spreads or "complex" in str(source.dtype):
+            return None
+        spread, values = reference.spreads[path], ops(source).values(source)
+        for axis in (k for k, extent in enumerate(values.shape) if extent >= _LEAST_LINE):
+            atol = spread.at_maxima(values, axis)
+            is_excused = np.abs(ops(actual).values(actual) - reference.exact[path]) < atol
+            rest = np.where(is_excused, reference.exact[path], ops(actual).values(actual))
+            verdict = self._verdict(path, ops(actual).like(actual, rest), precision)
+            if verdict.failure is None:
+                verdict.atol = verdict.atol + atol
+                verdict.warnings["wide_tolerance"] = (
+                    f"at each maximum along axis {axis} it is off by the rounding of a whole line, "
+                    "as when the maximum that is subtracted is not detached"
+                )
+                return verdict
+        return None
 
     def _verdict(self, path: str, actual: Any, precision: Precision) -> Verdict:
         narrow = self._reference.narrow.arrays[path]
@@ -80,37 +114,33 @@ class Judge:
         exact, narrow = self._reference.exact[path], self._reference.narrow.arrays[path]
         if not precision_of(narrow.dtype) and np.abs(exact).max(initial=0) >= 2**53:
             return narrow
-        narrow = ops(narrow).values(narrow)
-        is_odd = ~np.isfinite(narrow) | ~np.isfinite(exact)
-        if not is_odd.any():
+        if not (count_non_finite(narrow) or count_non_finite(exact)):
             return exact
-        values = ops(actual).values(actual)
-        is_same = (values == narrow) | (np.isnan(values) & np.isnan(narrow))
-        return np.where(is_odd & is_same, narrow, exact)
+
+        def either(actual: Any, narrow: Any, exact: Any) -> Any:
+            is_odd = ~np.isfinite(narrow) | ~np.isfinite(exact)
+            is_same = (actual == narrow) | (np.isnan(actual) & np.isnan(narrow))
+            return np.where(is_odd & is_same, narrow, exact)
+
+        return blockwise(either, actual, narrow, exact, out=np.empty_like(exact))
 
     def _by_spread(self, path: str, actual: Any, expected: Any, precision: Precision) -> Verdict:
         reference = self._reference
         exact, spread, narrow = reference.exact[path], reference.spreads[path], reference.narrow
-        witnessed = np.abs(finite_part(ops(x := narrow.arrays[path]).values(x) - exact))
-        stored, rms = precision_of(actual.dtype), spread.rms
+        stored = precision_of(actual.dtype)
         if stored is None:
-            errors = [np.abs(spread.first), np.abs(spread.last), witnessed]
-            return _of_codes(path, actual, expected, errors, rms * np.sqrt(spread.runs))
-        roundoff = max(stored.roundoff, precision.of_sums(1))
-        rounding = roundoff * np.abs(finite_part(exact)) + stored.underflow
-        typical = np.maximum(rms, witnessed)
-        # A few runs can all but miss one element, so it shares a little of its row's spread.
-        shared = typical.mean(-1, keepdims=True) / 4 if typical.ndim and typical.size else 0
-        # Another algorithm's sums may cancel in rows where the reference's do not.
-        shared += rms.mean() * (0.2 if self._is_given else 0.5) if exact.size else 0
-        atol = _OF_AN_ELEMENT * (rms + shared) + 2 * (witnessed + rounding)
+            errors = [
+                np.abs(x) for x in (spread.first, spread.last, spread.errors(narrow.arrays[path]))
+            ]
+            return _of_codes(path, actual, expected, errors, spread.rms * np.sqrt(spread.runs))
+        atol = spread.tolerance(stored, precision, 0.2 if self._is_given else 0.5)
         keywords: dict[str, Any] = {"rtol": 0.0, "equal_nan": True}
         strays = int((np.abs(spread.last) > atol).sum())
         if strays and spread.runs == _FULL_RUNS:
             # Rounding can move a choice, such as a top-k, and a few elements then jump.
             allow = min(1, (4 * strays + 4) / exact.size)
             few = _failure(path, actual, expected, atol=atol, allow=allow, **keywords)
-            jump = max(np.abs(spread.last).max(), np.sqrt(spread.squares.max()))
+            jump = max(np.abs(spread.last).max(), spread.rms.max() * spread.runs**0.5)
             return Verdict(
                 expected,
                 atol + 2 * jump,
@@ -120,16 +150,18 @@ class Judge:
             return Verdict(expected, atol, failure)
         verdict = Verdict(expected, atol)
         if exact.size >= _LEAST_LEN:
-            errors = np.maximum(np.maximum(typical, np.abs(spread.first)), 0.4 * rounding)
-            baseline = exact + np.where(spread.first.real < 0, -errors, errors)
             factor = _OF_THE_WHOLE if self._is_given else 2 * _OF_THE_WHOLE
             rule = f"baseline:factor={factor},equal_nan=true,precision={stored.name}"
-            keywords = {"criterion": rule, "baseline": baseline}
+            keywords = {
+                "criterion": rule,
+                "baseline": spread.baseline(stored, precision, 0 if self._is_given else 0.5),
+            }
             failure = _failure(path, actual, expected, **keywords)
             # A test that the reference's own runs fail is not one for this output.
-            sound = (exact + spread.last, narrow.arrays[path])
-            if failure is not None and all(allclose(x, exact, **keywords) for x in sound):
-                verdict.failure = failure
+            if failure is not None:
+                sound = (exact + spread.last, narrow.arrays[path])
+                if all(allclose(x, exact, **keywords) for x in sound):
+                    verdict.failure = failure
         return verdict
 
     def _for_auto(self, path: str, actual: Any) -> dict[str, Any]:
@@ -148,8 +180,10 @@ class Judge:
         if report.passed and not own.warnings:
             return
         narrow = compare(reference.narrow.arrays[path], reference.exact[path], **keywords)
-        shared = {warning.code for warning in narrow.tensors[0].warnings} & {"bias"}
-        if not narrow.passed:
+        witness = narrow.tensors[0]
+        shared = {"bias"} & {*witness.criteria[0].figures, *(w.code for w in witness.warnings)}
+        if not (narrow.passed or report.passed):
+            self._doubt_excess(path, actual, verdict)
             return
         verdict.warnings = {w.code: w.message for w in own.warnings if w.code not in shared}
         if report.passed:
@@ -168,16 +202,35 @@ class Judge:
         lines = max(figures.get(key, 0) for key in ("failed_rows", "failed_columns"))
         margin = own.criteria[0].margin or 0
         if own.mismatches and lines <= 1 and margin < 2:
+            self._doubt_excess(path, actual, verdict)
             return
-        exact = finite_part(reference.exact[path])
-        noise = np.linalg.norm(reference.spreads[path].rms) / np.linalg.norm(exact)
+        noise = np.divide(norm(reference.spreads[path].rms), norm(reference.exact[path]))
         roundoff = max(precision, precision_of(actual.dtype) or precision).roundoff
-        if noise < 2 * roundoff and margin > 1.25:
+        # The error that `auto` allows a row, in roundings.
+        allowed = 2 if roundoff > F32.roundoff else 200
+        if noise < allowed * roundoff and margin > 1.25:
             verdict.failure = report
         else:
             verdict.warnings["wide_tolerance"] = (
                 "the kernel has more error than the reference has at its precision, and passes "
                 f"only because rounding each step could leave a rel_l2 of {noise:.2g}"
+            )
+
+    def _doubt_excess(self, path: str, actual: Any, verdict: Verdict) -> None:
+        """For an output that fails `auto`, where that alone does not condemn it."""
+        spread, narrow = self._reference.spreads[path], self._reference.narrow.arrays[path]
+        if spread.rms.size < _LEAST_LEN:
+            return
+        own, witnessed = (norm(spread.errors(x)) for x in (actual, narrow))
+        if own > _EXCESS * witnessed > 0:
+            verdict.warnings["wide_tolerance"] = (
+                f"the kernel has {own / witnessed:.2g} times the error that the reference has at "
+                "its precision, and passes only because rounding each step could leave as much"
+            )
+        elif own > 2 * _EXCESS * (noise := norm(spread.rms)) > 0:
+            verdict.warnings["wide_tolerance"] = (
+                f"the kernel has {own / noise:.2g} times the error that rounding each step leaves, "
+                "and passes only because the reference is as inaccurate at its precision"
             )
 
 
@@ -197,7 +250,9 @@ def _of_codes(path: str, actual: Any, expected: Any, errors: list[Any], largest:
 
 
 def _within(path: str, actual: Any, expected: Any, atol: Any) -> Report | None:
-    return _failure(path, actual, expected, rtol=0.0, atol=np.minimum(atol, 1e300), equal_nan=True)
+    if np.isinf(atol).any():
+        atol = np.minimum(atol, 1e300, dtype=float)
+    return _failure(path, actual, expected, rtol=0.0, atol=atol, equal_nan=True)
 
 
 def _failure(path: str, actual: Any, expected: Any, **keywords: Any) -> Report | None:

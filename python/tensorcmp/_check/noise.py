@@ -83,11 +83,11 @@ class Wide(TorchDispatchMode):
             target = precision_of(kwargs.get("dtype"))
             result = func(*args, **tree_map(_wide, kwargs))
             is_rounded = precision and target and _is_float(result)
-            return self._rounded(result, target, 0) if is_rounded and target else result
+            return self._round(result, target, 0) if is_rounded and target else result
         if func._schema.is_mutable:
             result = func(*args, **kwargs)
             if self._is_noisy(name) and _is_float(result) and precision:
-                result.copy_(self._rounded(result, precision, precision.of_sums(1)))
+                result.copy_(self._round(result.clone(), precision, precision.of_sums(1)))
             return result
         args, kwargs = tree_map(_widened, (args, kwargs))
         if precision is None or not self._is_noisy(name):
@@ -108,11 +108,12 @@ class Wide(TorchDispatchMode):
         of_sums = precision.of_sums(terms)
 
         def operand(x: Any) -> Any:
-            if not _is_float(x):
+            # A batch norm writes its running statistics, though its schema does not say so.
+            if not _is_float(x) or (x.ndim == 1 and "batch_norm" in func.__name__):
                 return x
             # The small ones are statistics, which kernels keep as they keep their sums.
             is_rounded = self._is_constant(x) if is_pointwise else 8 * x.numel() > largest
-            return self._moved(x, max(of_sums, precision.roundoff * is_rounded))
+            return self._move(x.clone(), max(of_sums, precision.roundoff * is_rounded))
 
         args, kwargs = tree_map(operand, (args, kwargs))
         results = func(*args, **kwargs)
@@ -123,25 +124,29 @@ class Wide(TorchDispatchMode):
                 return x
             own = precision.of_sums(max(terms, largest // max(x.numel(), 1)))
             is_rounded = x is first[0] or 8 * x.numel() > largest
-            return self._rounded(x, precision, own) if is_rounded else self._moved(x, own)
+            return self._round(x, precision, own) if is_rounded else self._move(x, own)
 
         return tree_map(result, results)
 
-    def _rounded(self, x: Any, precision: Precision, least: float) -> Any:
-        moved = self._moved(x, max(precision.roundoff, least))
-        if precision.underflow > 1e-30:
-            moved += self._uniform(x) * (x != 0) * precision.underflow
-        return moved
+    def _round(self, x: Any, precision: Precision, least: float) -> Any:
+        underflow = precision.underflow if precision.underflow > 1e-30 else 0
+        return self._move(x, max(precision.roundoff, least), underflow)
 
-    def _moved(self, x: Any, share: float) -> Any:
-        return x * torch.add(1.0, self._uniform(x), alpha=share)
+    def _move(self, x: Any, share: float, underflow: float = 0) -> Any:
+        """In place if it is contiguous, and a part at a time, to save memory."""
+        moved = x.contiguous()
+        for part in moved.view(-1).split(max(1 << 16, x.numel() // 16)):
+            part *= torch.add(1.0, self._uniform(len(part), x.device), alpha=share)
+            if underflow:
+                part += self._uniform(len(part), x.device) * (part != 0) * underflow
+        return x if moved is x else torch.empty_like(x).copy_(moved)
 
-    def _uniform(self, like: Any) -> Any:
+    def _uniform(self, count: int, device: Any) -> Any:
         """Between -1 and 1. Windows of one long draw cost far less than new draws do."""
         spare = 1 << 12
-        if len(self._draws) < like.numel() + spare:
-            draws = torch.rand(like.numel() + spare, generator=self._generator, device="cpu")
+        if len(self._draws) < count + spare:
+            draws = torch.rand(count + spare, generator=self._generator, device="cpu")
             self._draws = 2 * draws.double() - 1
-        self._draws = self._draws.to(like.device)
+        self._draws = self._draws.to(device)
         start = int(torch.randint(spare, (), generator=self._generator, device="cpu"))
-        return self._draws[start : start + like.numel()].view(like.shape)
+        return self._draws[start : start + count]

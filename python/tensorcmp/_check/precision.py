@@ -38,6 +38,9 @@ PRECISIONS = dict(
 )
 F32, BF16 = PRECISIONS["f32"], PRECISIONS["bf16"]
 
+#: Values at or below this are taken for an attention mask.
+MASK = -1e4
+
 _SPELLINGS = {
     "float64": "f64",
     "complex128": "f64",

@@ -2,29 +2,23 @@
 
 import contextlib
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from tensorcmp._check.blocks import blockwise, count_non_finite
 from tensorcmp._check.calls import Arrays, Caller, Result, are_equal, copies
-from tensorcmp._check.frameworks import TORCH, allowing_f64, is_dense, is_float, ops, widened
+from tensorcmp._check.frameworks import (
+    TORCH,
+    allowing_f64,
+    is_dense,
+    is_float,
+    ops,
+    widened,
+    widening,
+)
 from tensorcmp._check.precision import Precision, precision_of
-
-
-@dataclass
-class Spread:
-    """Of one output's elements, over some runs with noise."""
-
-    squares: Any
-    # The errors of the first run, and of the last, which is not among the squares.
-    first: Any
-    last: Any
-    runs: int = 0
-
-    @property
-    def rms(self) -> Any:
-        return np.sqrt(self.squares / self.runs)
+from tensorcmp._check.spread import Spread
 
 
 class Reference:
@@ -48,25 +42,26 @@ class Reference:
         #: Code that works on bits, or calls a kernel itself, has no run in f64.
         self.is_wide = wide is not None
         self.exact = {path: ops(x).values(x) for path, x in (wide or self.narrow).arrays.items()}
-        self.forget_noise()
-
-    def forget_noise(self) -> None:
         self.spreads: dict[str, Spread] = {}
         self._runs = 0
+
+    def forget_wide_runs(self) -> None:
+        """They take most of the memory. Only `narrow` is of use afterwards."""
+        del self.exact, self.spreads
 
     def add_noisy_runs(self, precision: Precision, total: int) -> None:
         """Until `total` of them are in the spreads."""
         while self._runs <= total:
             self._runs += 1
-            noisy = self._wide(precision, self._runs)
-            for path, exact in self.exact.items():
-                values = ops(x := noisy.arrays[path]).values(x) if noisy else exact
-                error = finite_part(values - exact)
-                if spread := self.spreads.get(path):
-                    spread.squares += np.abs(spread.last) ** 2
-                    spread.last, spread.runs = error, spread.runs + 1
-                else:
-                    self.spreads[path] = Spread(np.zeros(exact.shape), error, error)
+            self._add(self._wide(precision, self._runs))
+
+    def _add(self, noisy: Result | None) -> None:
+        for path, exact in self.exact.items():
+            values = noisy.arrays[path] if noisy else exact
+            if path in self.spreads:
+                self.spreads[path].add(values)
+            else:
+                self.spreads[path] = Spread(exact, self.narrow.arrays[path], values)
 
     def _wide(self, precision: Precision | None, run: int) -> Result | None:
         seed = self._caller.seed * 1000 + run
@@ -79,23 +74,27 @@ class Reference:
             mode = Wide(precision, seed)
         terms = max((max(x.shape, default=1) for x in self._arrays.values()), default=1)
 
-        def moved(array: Any) -> Any:
-            if precision is None or not is_dense(array):
-                return widened(array)
+        def factors(precision: Precision, shape: tuple[int, ...]) -> Any:
             if is_torch:
                 # Just enough to break ties, which a kernel may break as it likes.
-                factors = 1 + min(2.0**-40, 8 * precision.roundoff) * random.random(array.shape)
-            else:
-                # The steps of other frameworks are not seen, so all of the reference is one operator.
-                share = max(precision.roundoff, precision.of_sums(terms))
-                factors = 1 + share * random.uniform(-1, 1, array.shape)
-            return widened(array, ops(array).values(array) * factors)
+                return 1 + min(2.0**-40, 8 * precision.roundoff) * random.random(shape)
+            # The steps of other frameworks are not seen, so all of the reference is one operator.
+            share = max(precision.roundoff, precision.of_sums(terms))
+            return 1 + share * random.uniform(-1, 1, shape)
+
+        def moved(array: Any) -> Any:
+            wide = widened(array)
+            if precision is None or not is_dense(array):
+                return wide
+            values = np.empty(wide.shape, complex if "complex" in str(wide.dtype) else float)
+            blockwise(lambda x: x * factors(precision, x.shape), wide, out=values)
+            return ops(wide).like(wide, values)
 
         def prepared(arrays: Arrays) -> Arrays:
             return {k: moved(x) if is_float(x) else ops(x).copy(x) for k, x in arrays.items()}
 
         try:
-            with allowing_f64():
+            with allowing_f64(), widening(self._caller.weights.values()):
                 arrays = prepared(self._arrays)
                 with mode:
                     result = self._caller.call(self._function, arrays, self.mutated)
@@ -108,19 +107,13 @@ class Reference:
 
     def non_finite(self) -> int:
         """How many of its results are not finite, at either precision."""
-        narrow = (ops(x).values(x) for x in self.narrow.arrays.values())
-        return sum(int((~np.isfinite(x)).sum()) for x in (*narrow, *self.exact.values()))
+        return sum(map(count_non_finite, (*self.narrow.arrays.values(), *self.exact.values())))
 
     def coarsest(self, path: str) -> Precision | None:
         """Of the float inputs and this output, or `None` if the output is no float."""
         own = precision_of(self.narrow.arrays[path].dtype)
         inputs = filter(None, (precision_of(x.dtype) for x in self._arrays.values()))
         return own and max([own, *inputs])
-
-
-def finite_part(values: Any) -> Any:
-    is_finite = np.isfinite(values)
-    return np.asarray(values) if is_finite.all() else np.where(is_finite, values, 0)
 
 
 def _shapes(result: Result) -> dict[str, tuple[int, ...]]:

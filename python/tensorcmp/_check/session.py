@@ -1,15 +1,18 @@
 """The trials on one set of given inputs, in their order."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from tensorcmp._check import variations
+import numpy as np
+
+from tensorcmp._check import variations, weights
+from tensorcmp._check.blocks import blockwise, norm
 from tensorcmp._check.calls import Arguments, Arrays, Caller, all_equal, copies
 from tensorcmp._check.frameworks import ops
 from tensorcmp._check.precision import Precision
 from tensorcmp._check.reference import Reference
-from tensorcmp._check.trial import Fault, Passed, Refusal, Stale, Trial
+from tensorcmp._check.trial import Fault, Passed, Refusal, Stale, Trial, Wrong
 
 GIVEN = "the given inputs"
 
@@ -38,19 +41,24 @@ class Session:
 
     def __init__(self, settings: Settings, values: tuple[Any, ...]) -> None:
         self._settings = settings
-        self._caller = Caller(Arguments(values), settings.gradients, settings.seed)
-        self._inputs = self._caller.arguments.arrays
+        caller = Caller(Arguments(values), settings.gradients, settings.seed)
+        self.weights = weights.paired(settings.kernel, settings.reference, caller)
+        self._of_reference = replace(caller, weights=self.weights.of_reference)
+        self._of_kernel = replace(caller, weights=self.weights.of_kernel)
+        self._inputs = caller.arguments.arrays
+        in_modules = caller.arguments.in_modules
+        self._data = {path: x for path, x in self._inputs.items() if path not in in_modules}
         starts = tuple(f"inputs[{k % len(values)}]" for k in settings.mutates)
         self._mutated = [path for path in self._inputs if path.startswith(starts)]
         self.reference = self._reference_on(self._inputs)
         self.non_finite = self.reference.non_finite()
 
     def _reference_on(self, inputs: Arrays) -> Reference:
-        return Reference(self._settings.reference, self._caller, inputs, self._mutated)
+        return Reference(self._settings.reference, self._of_reference, inputs, self._mutated)
 
     def _trial(self, inputs: Arrays, reference: Reference, is_given: bool = False) -> Trial:
         kernel, precision = self._settings.kernel, self._settings.precision
-        return Trial(kernel, self._caller, inputs, reference, precision, is_given)
+        return Trial(kernel, self._of_kernel, inputs, reference, precision, is_given)
 
     def _trial_if_possible(self, inputs: Arrays) -> Trial | None:
         try:
@@ -69,31 +77,41 @@ class Session:
         self._buffers = copies(self._inputs)
         passed = trial.run(self._buffers)
         trial.run_again(copies(self._inputs), passed)
-        self.reference.forget_noise()
+        self.reference.forget_wide_runs()
         return passed
 
-    def vary(self, given: Passed, log: Log) -> Iterator[Passed]:
-        """Gives each trial that passes on other values."""
-        is_tied = self._change_each_alone(given, log)
-        for description, inputs in [] if is_tied else variations.of_values(self._inputs):
-            log.current = description
+    def vary(self, given: Arrays, log: Log) -> Iterator[Passed]:
+        """Gives each trial that passes on other values. `given` is the kernel's first result."""
+        self._is_tied = self._change_each_alone(given, log)
+        for log.current, changed in [] if self._is_tied else variations.of_values(self._data):
+            inputs = self._inputs | changed
             if (trial := self._trial_if_possible(inputs)) is None:
-                log.dropped.append(description)
+                log.dropped.append(log.current)
                 continue
-            yield trial.run(self._in_the_same_memory(inputs), given.outputs)
-            log.passed.append(description)
-        if is_tied:
+            yield trial.run(self._in_the_same_memory(inputs), given)
+            log.passed.append(log.current)
+            del trial
+        if self._is_tied:
             log.dropped.append("other values, as an input follows from the rest")
+        del self._buffers
         log.current = "strided views of the inputs"
-        if variations.floats(self._inputs) and self._takes_strides():
-            try:
-                self._trial(self._inputs, self.reference).run(variations.strided(self._inputs))
-                log.passed.append(log.current)
-                return
-            except Refusal as refusal:
-                if not refusal.wants_contiguous:
-                    raise
-        log.dropped.append(log.current)
+        (log.passed if self._passes_with_strides() else log.dropped).append(log.current)
+
+    def _passes_with_strides(self) -> bool:
+        """`False` if either function refuses them."""
+        if not variations.floats(self._data):
+            return False
+        if (
+            trial := self._trial_if_possible(self._inputs | variations.strided(self._data))
+        ) is None:
+            return False
+        try:
+            trial.run(copies(self._inputs) | variations.strided(self._data))
+        except Refusal as refusal:
+            if not refusal.wants_contiguous:
+                raise
+            return False
+        return True
 
     def _in_the_same_memory(self, inputs: Arrays) -> Arrays:
         """So that a result that is cached by address shows too."""
@@ -103,14 +121,7 @@ class Session:
             for path, x in inputs.items()
         }
 
-    def _takes_strides(self) -> bool:
-        try:
-            self._caller.call(self._settings.reference, variations.strided(self._inputs), ())
-        except Exception:  # noqa: BLE001
-            return False
-        return True
-
-    def _change_each_alone(self, given: Passed, log: Log) -> bool:
+    def _change_each_alone(self, given: Arrays, log: Log) -> bool:
         """These inputs may break a rule that the kernel relies on, so only a stale result fails.
 
         It returns whether the kernel reads an input that the reference does not, such as a saved
@@ -122,24 +133,55 @@ class Session:
             if (trial := self._trial_if_possible(inputs)) is None:
                 continue
             try:
-                trial.run(self._in_the_same_memory(inputs), given.outputs)
+                trial.run(self._in_the_same_memory(inputs), given)
             except Fault as fault:
                 is_unread = all_equal(trial.reference.narrow.arrays, self.reference.narrow.arrays)
                 if isinstance(fault, Stale) or (is_unread and path in self._mutated):
                     raise
                 is_tied |= is_unread
+            del trial
         return is_tied
+
+    def doubt_far_from_zero(self) -> str | None:
+        """Such a kernel is right on all but extreme inputs, so this is no failure."""
+        if self._is_tied or not (far := variations.far_from_zero(self._data)):
+            return None
+        description, inputs = far[0], self._inputs | far[1]
+        try:
+            if trial := self._trial_if_possible(inputs):
+                trial.run(copies(inputs))
+        except Fault as fault:
+            return (
+                f"on {description}, {fault}: the kernel loses digits that the reference keeps, "
+                "as a variance does that is the mean square less the squared mean"
+            )
+        return None
 
     def doubt_in_f32(self) -> str | None:
         """A slip of logic that 16 bits hide. A kernel may cast inside, so this is no failure."""
-        inputs = None if self._settings.precision else variations.in_f32(self._inputs)
-        trial = inputs and self._trial_if_possible(inputs)
-        if not trial:
+        if self._settings.precision or not (first := self._errors_in_f32(self._inputs)):
+            return None
+        fault, errors = first
+        # The errors of a cast change with the last digits of the inputs, and those of a slip stay.
+        second = self._errors_in_f32(variations.nudged(self._inputs))
+        if not second or second[0].report.tensors[0].name != fault.report.tensors[0].name:
+            return None
+        if norm(errors - second[1]) > norm(errors) / 2:
+            return None
+        findings = [finding.message for finding in fault.report.tensors[0].findings]
+        return ": ".join([f"on the same values in f32, {fault}", *findings[:1]])
+
+    def _errors_in_f32(self, narrow: Arrays) -> tuple[Fault, Any] | None:
+        """Those of the first output that is wrong."""
+        inputs = variations.in_f32(narrow)
+        if not (trial := inputs and self._trial_if_possible(inputs)):
             return None
         try:
             trial.run(copies(trial.inputs))
-        except Fault as fault:
-            findings = fault.report.tensors[0].findings if fault.details else ()
-            if findings and findings[0].code not in ("low_precision", "noise", "truncated"):
-                return f"on the same values in f32, {fault}: {findings[0].message}"
+        except Wrong as fault:
+            exact = trial.reference.exact[fault.path]
+            errors = blockwise(np.subtract, fault.actual, exact, out=np.empty_like(exact))
+            return Fault(str(fault), fault.report), errors
+        except Fault:
+            return None
         return None

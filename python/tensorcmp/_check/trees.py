@@ -6,6 +6,22 @@ from collections.abc import Callable, Iterator, Mapping
 from types import SimpleNamespace
 from typing import Any
 
+from tensorcmp._arrays import is_instance
+
+
+def is_module(value: Any) -> bool:
+    return is_instance(value, "torch.nn", "Module")
+
+
+def tensors_of(module: Any) -> Iterator[tuple[str, Any]]:
+    """Its parameters, buffers and other tensors, by name."""
+    yield from module.named_parameters()
+    yield from module.named_buffers()
+    for prefix, owner in module.named_modules():
+        for name, value in vars(owner).items():
+            if is_instance(value, "torch", "Tensor"):
+                yield f"{prefix}.{name}".lstrip("."), value
+
 
 def _attributes(value: Any) -> list[str] | None:
     """Those of a plain record."""

@@ -27,6 +27,17 @@ class Fault(Exception):
         self.report = compare({}, {"output": np.zeros(1)}) if report is None else report
 
 
+class Wrong(Fault):
+    """An output has wrong values."""
+
+    def __init__(self, path: str, actual: Any, report: Report) -> None:
+        counts = report.tensors[0].non_finite
+        has_nan = counts is not None and counts.actual_nan > counts.expected_nan
+        hint = "; a NaN may come from memory that was never written" if has_nan else ""
+        super().__init__(f"{path} is wrong{hint}", report)
+        self.path, self.actual = path, actual
+
+
 class Stale(Fault):
     """The result has not moved with the inputs."""
 
@@ -148,8 +159,5 @@ class Trial:
         verdicts = Judge(self.reference, self.inputs, self.claimed, self.is_given).verdicts(outputs)
         for path, verdict in verdicts.items():
             if verdict.failure is not None:
-                counts = verdict.failure.tensors[0].non_finite
-                has_nan = counts is not None and counts.actual_nan > counts.expected_nan
-                hint = "; a NaN may come from memory that was never written" if has_nan else ""
-                raise Fault(f"{path} is wrong{hint}", verdict.failure)
+                raise Wrong(path, outputs[path], verdict.failure)
         return Passed(outputs, verdicts)
