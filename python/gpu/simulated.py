@@ -80,6 +80,6 @@ def upload(data):
 
 
 def bytes_to_host():
-    counters = (c.c_uint64 * 8)()
+    counters = (c.c_uint64 * 10)()
     driver.stand_in_counters(counters)
     return counters[2]

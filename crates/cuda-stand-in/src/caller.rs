@@ -24,6 +24,10 @@ pub struct Counters {
     pub modules_loaded: u64,
     /// The interpreter's steps: about one for each PTX instruction that a thread ran.
     pub steps: u64,
+    /// Bytes that kernels loaded from global memory.
+    pub bytes_loaded: u64,
+    /// Those of them that came by loads of 128 bits or more.
+    pub bytes_loaded_as_vectors: u64,
 }
 
 /// Numbers the host threads.

@@ -172,8 +172,11 @@ impl Driver {
             Work::Launch(_) if self.caller_by_id(id).sticky.is_some() => {}
             Work::Launch(launch) => {
                 let run = |memory: &mut Memory| self.processor.run(&launch, memory);
-                let steps = recording::launched(&launch, &mut self.memory, run)?;
-                self.caller_by_id(id).counters.steps += steps;
+                let effort = recording::launched(&launch, &mut self.memory, run)?;
+                let counters = &mut self.caller_by_id(id).counters;
+                counters.steps += effort.steps;
+                counters.bytes_loaded += effort.bytes_loaded;
+                counters.bytes_loaded_as_vectors += effort.bytes_loaded_as_vectors;
             }
             Work::Write { to, bytes } => {
                 self.memory.bytes(to, bytes.len(), None)?.copy_from_slice(&bytes)

@@ -164,6 +164,13 @@ pub(crate) enum Step {
         vote: Operand,
         tally: Function,
     },
+    /// Takes `value` from the thread whose number differs in the bits of `reach`. The whole block
+    /// must come here together, which is more than a GPU asks. It orders no memory.
+    Shuffle {
+        to: Register,
+        value: Operand,
+        reach: Operand,
+    },
     Exit,
     Trap,
 }

@@ -1,24 +1,58 @@
-// The fast path: GROUP neighbouring pairs at once, by 128-bit loads and in f32.
+// The fast path: GROUP neighbouring pairs at once, in f32.
 //
-// It serves dense, aligned tensors of floats that fit in an f32. It deals with a group only if
-// every pair is inside the rule's screen and of everyday size. Any other group it leaves untouched,
-// for the element path, so it never decides a borderline pair.
+// It deals with a group only if every pair is plainly close and of everyday size. Any other group
+// it leaves untouched, for the element path, so it never decides a borderline pair.
 #pragma once
-#include "measures.h"
-#include "tally.h"
+#include "group_mask.h"
 
-// A tolerance in f32, times LIFT.
 typedef struct {
-  float rtol, atol, least, unused;
-} LiftedTolerance;
+  // A bit for each lane. The other lanes hold zeros, so that what was in them changes nothing.
+  u32 selected;
+  Lanes a, e;
+} Group;
 
-#ifdef GROUP
+// Loads the lanes `from..to` of the group that starts at `first`. Returns where it had to stop,
+// which is at the end of a side's innermost axis if that comes sooner.
+FN u32 load_group(Group* group, MaskRun* run, Pair pair, u64 first, u32 from, u32 to) {
+  const Job* job = pair.job;
+  Type a_type = actual_type(job), e_type = expected_type(job);
+#if !IS_DENSE
+  Run a = run_at(&job->actual, first + from), e = run_at(&job->expected, first + from);
+  to = (u32)lesser(to, from + lesser(a.len, e.len));
+#endif
+  u32 selected = group->selected = selected_lanes(run, pair, first, from, to);
+  // To wait for a dense mask would halve the loads in flight.
+  if (has_mask(job) && !HAS_DENSE_MASK && selected == 0) return to;
+#if IS_DENSE
+  load_aligned(group->a.words, a_type, pair.actual + first * size_of(a_type));
+  load_aligned(group->e.words, e_type, pair.expected + first * size_of(e_type));
+#else
+  i64 a_offset = (a.offset - from * job->actual.levels[0].stride) >> 3;
+  i64 e_offset = (e.offset - from * job->expected.levels[0].stride) >> 3;
+  load_strided(group->a.words, a_type, pair.actual, &job->actual, a_offset, selected);
+  load_strided(group->e.words, e_type, pair.expected, &job->expected, e_offset, selected);
+#endif
+  if (HAS_DENSE_MASK || selected != ALL_LANES) {
+    KEEP_AS_BRANCH();
+    keep_lanes(group->a.words, a_type, selected);
+    keep_lanes(group->e.words, e_type, selected);
+  }
+  decode_lanes(&group->a, a_type);
+  decode_lanes(&group->e, e_type);
+  return to;
+}
 
-#include "lanes.h"
+FN float error_in(const Group* group, u32 k) { return group->a.values[k] - group->e.values[k]; }
+
+// `screen.atol` must be finite. An infinity or a NaN is then outside.
+FN bool is_lane_inside(Screen screen, const Group* group, u32 k) {
+  return fma(fabs(group->e.values[k]), -screen.rtol, fabs(error_in(group, k)) * LIFT) <=
+         screen.atol;
+}
 
 FN bool is_inside(Screen screen, const Group* group) {
   bool inside = true;
-  EACH_LANE(k) inside &= is_lane_inside(screen, group->a.values[k], group->e.values[k]);
+  EACH_LANE(k) inside &= is_lane_inside(screen, group, k);
   return inside;
 }
 
@@ -45,12 +79,23 @@ FN float place_of_code(Format format, u32 code) {
   return float_of(extended & (0x80000000u | (u32)magnitude_mask(format)));
 }
 
-// The most steps of actual's type in a group; more than any type has if expected overflows it.
-FN u32 most_steps(Format format, Format other, const Lanes* a, const Lanes* e) {
+#define TOO_MANY_STEPS (~0u)
+
+// The most steps of actual's type in a group of finite values.
+FN u32 most_steps(const Job* job, const Group* group) {
+  const Lanes *a = &group->a, *e = &group->e;
+  float distance = 0;
+  if (is_integer(actual_type(job))) {
+    EACH_LANE(k) {
+      float whole = is_integer(expected_type(job)) ? e->values[k] : rint(e->values[k]);
+      distance = fmax(distance, fabs(a->values[k] - whole));
+    }
+    return distance < 2 * LANE_INTEGERS ? (u32)distance : TOO_MANY_STEPS;
+  }
+  Format format = actual_type(job).format, other = expected_type(job).format;
   bool alike = format.mantissa_bits == other.mantissa_bits && format.bias == other.bias &&
                format.exponent_bits == other.exponent_bits && format.specials == other.specials;
   u32 mask = (u32)magnitude_mask(format), steps = 0, furthest = 0;
-  float distance = 0;
   EACH_LANE(k) {
     u32 from = a->codes[k] & mask;
     u32 to = alike ? e->codes[k] & mask : nearest_magnitude(format, e->values[k]);
@@ -65,108 +110,24 @@ FN u32 most_steps(Format format, Format other, const Lanes* a, const Lanes* e) {
     }
     if (!alike) furthest = max(furthest, to);
   }
-  return furthest > largest_code(format) ? ~0u : max(steps, bits_of_float(distance));
+  return furthest > largest_code(format) ? TOO_MANY_STEPS : max(steps, bits_of_float(distance));
 }
 
-// What a thread has gathered from its groups. It is kept apart from the element path's summary,
-// which is rarely used and can then stay out of the registers.
-typedef struct {
-  float origins[2];
-  double x, y, xx, yy, xy, d, dd;
-  float max_abs_error, max_rel_error, margin;
-  // The elements in them, which `add_tile` counts even with no measures.
-  u32 count;
-  u32 max_ulp;
-} Groups;
-
-// Division is dear and a new maximum is rare, so this looks before it divides.
-FN float raised_ratio(float ratio, const Lanes* a, const Lanes* e) {
-  float lifted = fmin(ratio * LIFT, F32_MAX);
-  bool is_raised = false;
-  EACH_LANE(k) {
-    is_raised |= fma(fabs(e->values[k]), -lifted, fabs(a->values[k] - e->values[k]) * LIFT) > 0;
-  }
-  if (is_raised) {
-    EACH_LANE(k) ratio = fmax(ratio, fabs((a->values[k] - e->values[k]) / e->values[k]));
-  }
-  return ratio;
+// Whether both sides have the same integers, which need not fit in a lane.
+FN bool has_equal_integers(const Job* job, const Group* group) {
+  Type type = actual_type(job), other = expected_type(job);
+  if (!is_integer(type) || type.kind != other.kind || type.bits != other.bits) return false;
+  u32 differing = 0;
+  EACH(k, word_count(type)) differing |= group->a.words[k] ^ group->e.words[k];
+  return differing == 0;
 }
 
-// `sum` plus `factor` times the pair's magnitude, which on its own could overflow.
-FN float plus_relative(const Job* job, float sum, float factor, float a, float e) {
-  if (margin_magnitude(job) == MAGNITUDE_SUM) sum = fma(fabs(a), factor, sum);
-  float size = margin_magnitude(job) == MAGNITUDE_LARGER ? fmax(fabs(a), fabs(e)) : fabs(e);
-  return fma(size, factor, sum);
+// Whether the job's one rule, if it has any, is sure to accept every pair.
+FN bool is_plainly_close(Screen screen, const Job* job, const Group* group) {
+  if (rule_count(job) == 0 || has_equal_integers(job, group)) return true;
+  if (rule_kind(job, 0) != RULE_ULP) return is_inside(screen, group);
+  Screen finite = {0, F32_MAX};
+  u32 steps = most_steps(job, group);
+  return is_inside(finite, group) && steps != TOO_MANY_STEPS &&
+         steps <= job->rules[0].as.ulp.most_steps;
 }
-
-// As `raised_ratio`, but NaN if an f32 cannot be trusted with it.
-FN float raised_margin(float margin, LiftedTolerance tolerance, const Job* job, const Lanes* a,
-                       const Lanes* e) {
-  float rtol = margin * tolerance.rtol, atol = margin * tolerance.atol;
-  float least = margin * tolerance.least, widest = 0;
-  bool is_raised = false;
-  EACH_LANE(k) {
-    float error = fabs(a->values[k] - e->values[k]) * LIFT;
-    float rest = plus_relative(job, error, -rtol, a->values[k], e->values[k]);
-    is_raised |= !(rest <= atol || error <= least);
-  }
-  if (!is_raised) return margin;
-  EACH_LANE(k) {
-    float bound = plus_relative(job, tolerance.atol, tolerance.rtol, a->values[k], e->values[k]);
-    bound = fmax(bound, tolerance.least), widest = fmax(widest, bound);
-    margin = fmax(margin, fabs(a->values[k] - e->values[k]) * LIFT / bound);
-  }
-  return widest <= F32_MAX && margin >= F32_MIN_NORMAL && margin < 1 ? margin : (float)NOT_A_NUMBER;
-}
-
-// Adds the group, or else changes nothing and returns false. `known` is the element path's.
-FN bool measure_group(Groups* groups, const Measures* known, LiftedTolerance tolerance,
-                      const Job* job, const Group* group) {
-  const Lanes *a = &group->a, *e = &group->e;
-  u32 steps = most_steps(actual_type(job).format, expected_type(job).format, a, e);
-  if (steps == ~0u) return false;
-  float sx = 0, sy = 0, xx = 0, yy = 0, xy = 0, sd = 0, dd = 0, abs_error = groups->max_abs_error;
-  EACH_LANE(k) {
-    float x = a->values[k] - groups->origins[0], y = e->values[k] - groups->origins[1];
-    if (!has_lane(group->selected, k)) x = y = 0;
-    float d = a->values[k] - e->values[k];
-    sx += x, sy += y, sd += fabs(d);
-    xx = fma(x, x, xx), yy = fma(y, y, yy), xy = fma(x, y, xy), dd = fma(d, d, dd);
-    abs_error = fmax(abs_error, fabs(d));
-  }
-  if (!(xx + yy + dd <= F32_MAX)) return false;
-  float rel_error = raised_ratio(groups->max_rel_error, a, e);
-  // Only the element path can tell a missed zero from a ratio that is too large for an f32.
-  if (rel_error > F32_MAX && groups->max_rel_error <= F32_MAX && known->max_rel_error != INF) {
-    return false;
-  }
-  float margin = has_margin(job) ? raised_margin(groups->margin, tolerance, job, a, e) : 0;
-  if (margin != margin) return false;
-
-  groups->margin = margin;
-  groups->x += sx, groups->y += sy, groups->xx += xx, groups->yy += yy, groups->xy += xy;
-  groups->d += sd, groups->dd += dd;
-  groups->max_abs_error = abs_error;
-  groups->max_rel_error = rel_error;
-  groups->max_ulp = max(groups->max_ulp, steps);
-  return true;
-}
-
-// Both paths sum about the same origins, so an f32 must hold them.
-FN void share_origins(Groups* groups, Measures* m) {
-  m->re.origins[0] = groups->origins[0] = (float)m->re.origins[0];
-  m->re.origins[1] = groups->origins[1] = (float)m->re.origins[1];
-}
-
-FN void include_groups(Measures* m, const Groups* groups) {
-  m->has_singles = 1;
-  m->finite_pairs += groups->count;
-  m->re.x += groups->x, m->re.y += groups->y;
-  m->re.xx += groups->xx, m->re.yy += groups->yy, m->re.xy += groups->xy;
-  m->d += groups->d, m->dd += groups->dd;
-  m->max_abs_error = larger(m->max_abs_error, exactly(groups->max_abs_error));
-  m->max_rel_error = fmax(m->max_rel_error, (double)groups->max_rel_error);
-  m->max_ulp = larger(m->max_ulp, exactly(groups->max_ulp));
-}
-
-#endif

@@ -16,7 +16,12 @@ typedef struct {
 typedef struct {
   // They all have one shape.
   Tensor actual, expected, mask, atol, before;
-  u8 has_mask, has_atol, has_before, unused[5];
+  u8 has_mask, has_atol, has_before, unused;
+  // How many neighbouring threads share a line, and how many such teams a tile has. Both are
+  // powers of two.
+  u16 team, teams;
+  // The elements in each tensor.
+  u64 len;
   // The mask has one value from each multiple of this to the next.
   u64 mask_run;
   // The logical indices to cover. Each block of threads takes one tile of them.
@@ -58,6 +63,9 @@ typedef struct {
 #define MAGNITUDE job->tolerance.magnitude
 #define HAS_SCALING 1
 #define HAS_EXCUSES job->reduction.excused_beyond.is_set
+#define HAS_PEAKS (job->reduction.peak_beyond < INF)
+// Whether actual and expected are each one aligned run of codes.
+#define IS_DENSE 0
 #endif
 #ifndef RULE_KIND
 #define RULE_KIND job->rules[k].kind
@@ -79,17 +87,16 @@ FN Type expected_type(const Job* job) {
 FN bool has_mask(const Job* job) { return HAS_MASK; }
 FN bool has_margin(const Job* job) { return HAS_MARGIN; }
 FN bool has_excuses(const Job* job) { return HAS_EXCUSES; }
+FN bool has_peaks(const Job* job) { return HAS_PEAKS; }
+FN bool has_rows(const Job* job) { return TALLY == TALLY_ROWS; }
+FN u64 rule_kind(const Job* job, u32 k) { return RULE_KIND; }
 FN u64 rule_count(const Job* job) { return RULE_COUNT; }
 FN u64 tally_kind(const Job* job) { return TALLY; }
 FN u32 margin_magnitude(const Job* job) { return MAGNITUDE; }
 
 FN Value side_at(const GLOBAL u8* first, const Tensor* tensor, Type type, u64 index) {
-#ifdef GROUP
-  // Groups are only for dense tensors, and knowing that spares many registers.
-  return decode(type, load_plain(first + index * size_of(type), size_of(type)));
-#else
+  if (IS_DENSE) return decode(type, load_plain(first + index * size_of(type), size_of(type)));
   return decode(type, load(first, tensor, type, index));
-#endif
 }
 
 FN Values values_at(Pair pair, u64 index) {
@@ -172,7 +179,7 @@ FN bool is_rejected(Pair pair, u64 index, Values stored) {
     Values x = seen_with(rule->change, pair, index, stored);
     bool is_close = takes_tolerances(job, k)
                         ? accepts_within(rule->as.allclose, atol_at(pair, index), x.a, x.e)
-                        : accepts(RULE_KIND, rule, x.a, x.e);
+                        : accepts(rule_kind(job, k), rule, x.a, x.e);
     if (!is_close && HAS_SCALING && rule->is_scaled) {
       is_close = passes_at_own_scale(pair, rule, index, x);
     }

@@ -1,26 +1,74 @@
-// GROUP neighbouring pairs of dense, aligned tensors of narrow floats, by 128-bit loads.
+// One side of a group: GROUP neighbouring elements, by 128-bit loads, as f32.
 #pragma once
 #include "job.h"
 
-#define EACH_LANE(k) _Pragma("unroll") for (u32 k = 0; k < GROUP; k++)
+#define EACH(k, count) _Pragma("unroll") for (u32 k = 0; k < (count); k++)
+#define EACH_LANE(k) EACH(k, GROUP)
 #define ALL_LANES ((1u << GROUP) - 1)
 
+// Integers below this are exact in an f32, and so are their differences.
+#define LANE_INTEGERS (1 << 23)
+
 typedef struct {
+  // The stored bytes, with room for the widest type and one vector more.
+  u32 words[2 * GROUP + 4];
   u32 codes[GROUP];
-  // Not finite wherever the element is not, though it may be NaN for an infinity.
+  // Not finite wherever the element is not, or is an integer that is too large.
   float values[GROUP];
 } Lanes;
 
-typedef struct {
-  // A bit for each lane. The other lanes hold zeros, so that what was in them changes nothing.
-  u32 selected;
-  Lanes a, e;
-} Group;
-
 FN bool has_lane(u32 lanes, u32 k) { return (lanes >> k & 1) != 0; }
-FN u32 count_of(u32 lanes) { return lanes == ALL_LANES ? GROUP : COUNT_ONES(lanes); }
+FN u32 lanes_between(u32 from, u32 to) { return (1u << to) - (1u << from); }
+FN u32 word_count(Type type) { return GROUP * size_of(type) / 4; }
 
-FN float lane_value(Format format, u32 code) {
+FN void load_vector(u32* words, const GLOBAL u8* at) {
+  uint4 vector = *(const GLOBAL uint4*)at;
+  words[0] = vector.x, words[1] = vector.y, words[2] = vector.z, words[3] = vector.w;
+}
+
+FN void load_aligned(u32* words, Type type, const GLOBAL u8* at) {
+  EACH(k, word_count(type) / 4) load_vector(words + 4 * k, at + 16 * k);
+}
+
+// It reads up to 15 bytes more at each end.
+FN void load_unaligned(u32* words, Type type, const GLOBAL u8* at) {
+  u32 skew = (u32)(u64)at % 16, count = word_count(type);
+  load_aligned(words, type, at - skew);
+  if (skew == 0) return;
+  load_vector(words + count, at - skew + 4 * count);
+  EACH(k, count + 2) words[k] = skew & 8 ? words[k + 2] : words[k];
+  EACH(k, count + 1) words[k] = skew & 4 ? words[k + 1] : words[k];
+  EACH(k, count) words[k] = (u32)(((u64)words[k + 1] << 32 | words[k]) >> (skew % 4 * 8));
+}
+
+// `offset` is lane 0's, in bytes from the tensor's first element. Only `lanes` need to exist.
+FN void load_strided(u32* words, Type type, const GLOBAL u8* first, const Tensor* tensor,
+                     i64 offset, u32 lanes) {
+  u32 size = size_of(type);
+  i64 stride = tensor->levels[0].stride >> 3;
+  if (stride == size && offset - 16 >= tensor->low && offset + GROUP * size + 16 <= tensor->high) {
+    load_unaligned(words, type, first + offset);
+    return;
+  }
+  Code codes[GROUP], none = {0, 0};
+  EACH_LANE(k) codes[k] = has_lane(lanes, k) ? load_plain(first + offset + k * stride, size) : none;
+  EACH(k, word_count(type)) words[k] = 0;
+  EACH_LANE(k) {
+    words[k * size / 4] |= (u32)codes[k].low << (k * size % 4 * 8);
+    if (size == 8) words[2 * k + 1] = (u32)(codes[k].low >> 32);
+  }
+}
+
+FN void keep_lanes(u32* words, Type type, u32 lanes) {
+  u32 size = size_of(type), bits = size < 4 ? (1u << 8 * size) - 1 : ~0u;
+  EACH_LANE(k) {
+    if (has_lane(lanes, k)) continue;
+    words[k * size / 4] &= ~(bits << (k * size % 4 * 8));
+    if (size == 8) words[2 * k + 1] = 0;
+  }
+}
+
+FN float float_lane(Format format, u32 code) {
   if (format.exponent_bits == 8) return float_of(code << (23 - format.mantissa_bits));
 #ifdef __CUDA_ARCH__
   if (is_f16(format)) {
@@ -37,69 +85,28 @@ FN float lane_value(Format format, u32 code) {
   return is_special ? (float)NOT_A_NUMBER : unbiased * (float)pow2(127 - format.bias);
 }
 
-FN void load_lanes(Lanes* lanes, const GLOBAL u8* tensor, Type type, u64 first, u32 selected) {
-  u32 size = size_of(type), words[GROUP];
-  const GLOBAL uint4* vectors = (const GLOBAL uint4*)(tensor + first * size);
+// `high` is the upper half of a 64-bit code.
+FN float integer_lane(Type type, u32 code, u32 high) {
+  if (type.kind == BOOL_TYPE) return code != 0;
+  u32 spare_bits = type.bits < 32 ? 32 - type.bits : 0;
+  i32 x = type.kind == SIGNED_TYPE ? (i32)(code << spare_bits) >> spare_bits : (i32)code;
+  bool fits = x > (type.kind == SIGNED_TYPE ? -LANE_INTEGERS : -1) && x < LANE_INTEGERS;
+  if (type.bits == 64) fits &= high == (u32)(x >> 31);
+  return type.bits <= 16 || fits ? (float)x : (float)NOT_A_NUMBER;
+}
+
+FN void decode_lanes(Lanes* lanes, Type type) {
+  u32 size = size_of(type);
   EACH_LANE(k) {
-    if (k % 4 == 0 && k < GROUP * size / 4) {
-      uint4 vector = vectors[k / 4];
-      words[k] = vector.x, words[k + 1] = vector.y;
-      words[k + 2] = vector.z, words[k + 3] = vector.w;
+    u32 word = lanes->words[k * size / 4], place = k * size % 4 * 8;
+    u32 code = type.bits < 32 ? word >> place & ((1u << type.bits) - 1) : word;
+    lanes->codes[k] = is_tf32(type.format) ? code >> 13 : code;
+    if (is_integer(type)) {
+      lanes->values[k] = integer_lane(type, code, size == 8 ? lanes->words[2 * k + 1] : 0);
+    } else if (is_bf16(type.format) && place == 16) {
+      lanes->values[k] = float_of(word & 0xffff0000u);
+    } else {
+      lanes->values[k] = float_lane(type.format, lanes->codes[k]);
     }
   }
-  EACH_LANE(k) {
-    u32 word = has_lane(selected, k) ? words[k * size / 4] : 0, place = k * size % 4 * 8;
-    u32 code = word >> place & (~0u >> (32 - type.bits));
-    lanes->codes[k] = is_tf32(type.format) ? code >> 13 : code;
-    // A bf16 in a word's upper half needs only a mask.
-    bool is_in_place = is_bf16(type.format) && place == 16;
-    lanes->values[k] =
-        is_in_place ? float_of(word & 0xffff0000u) : lane_value(type.format, lanes->codes[k]);
-  }
-}
-
-FN void load_group(Group* group, Pair pair, u64 first, u32 selected) {
-  group->selected = selected;
-  load_lanes(&group->a, pair.actual, actual_type(pair.job), first, selected);
-  load_lanes(&group->e, pair.expected, expected_type(pair.job), first, selected);
-}
-
-#if HAS_DENSE_MASK
-// A bit for each byte that is not zero.
-FN u32 nonzero_bytes(u32 word) {
-  u32 tops = (word | ((word & 0x7f7f7f7fu) + 0x7f7f7f7fu)) & 0x80808080u;
-  return tops * 0x00204081u >> 28;
-}
-
-// The mask has a byte for each lane, and they are aligned neighbours.
-FN u32 selected_lanes(Pair pair, u64 first) {
-  const GLOBAL u8* bytes = pair.mask + (bit_offset(&pair.job->mask, first) >> 3);
-#if GROUP == 8
-  uint2 words = *(const GLOBAL uint2*)bytes;
-  return nonzero_bytes(words.x) | nonzero_bytes(words.y) << 4;
-#else
-  uint4 words = *(const GLOBAL uint4*)bytes;
-  return nonzero_bytes(words.x) | nonzero_bytes(words.y) << 4 | nonzero_bytes(words.z) << 8 |
-         nonzero_bytes(words.w) << 12;
-#endif
-}
-#else
-// It reads the mask once for each run, so most often just once if that is broadcast along rows.
-FN u32 selected_lanes(Pair pair, u64 first) {
-  if (!has_mask(pair.job)) return ALL_LANES;
-  u64 run = pair.job->mask_run, end = run - first % run;
-  u32 selected = 0;
-#pragma unroll 1
-  for (u32 k = 0; k < GROUP; end += run) {
-    u32 next = (u32)lesser(end, GROUP);
-    if (is_selected(pair, first + k)) selected |= (1u << next) - (1u << k);
-    k = next;
-  }
-  return selected;
-}
-#endif
-
-// `screen.atol` must be finite. An infinity or a NaN is then outside.
-FN bool is_lane_inside(Screen screen, float a, float e) {
-  return fma(fabs(e), -screen.rtol, fabs(a - e) * LIFT) <= screen.atol;
 }

@@ -1,87 +1,46 @@
-// Where a job's rows lie, and the sums of a stretch of one.
+// Summing a line with a team of threads, and handing it to the host.
 #pragma once
 #include "job.h"
+#include "reduce.h"
 
-FN u64 row_of(const Reduction* lines, u64 index) {
-  return lesser(index / lines->row_len, lines->count - 1);
-}
+// A line, or one tile's part of it, from the element at `start` on.
+typedef struct {
+  u64 start;
+  LineSums sums;
+} LinePart;
 
-// The last row takes in any elements left over.
-FN Range row_range(const Reduction* lines, u64 row) {
-  u64 start = row * lines->row_len;
-  Range range = {start, row + 1 == lines->count ? lines->tensor_len : start + lines->row_len};
-  return range;
-}
+// The parameters of a kernel that lists lines. `count` starts at zero, and goes on counting when
+// `listed` is full. `lists_any` is in the host's memory, so that it need not ask for an empty list.
+#define LIST_PARAMETERS GLOBAL LinePart *listed, GLOBAL u64 *count, volatile GLOBAL u8 *lists_any
+#define LINE_LIST {listed, count, lists_any}
 
-FN LineTerms terms_of(Pair pair, u64 index, Values stored) {
-  Values x = seen_with(pair.job->change, pair, index, stored);
-  return line_terms(&pair.job->reduction, has_excuses(pair.job), x.a, x.e);
-}
+typedef struct {
+  GLOBAL LinePart* listed;
+  GLOBAL u64* count;
+  volatile GLOBAL u8* lists_any;
+} LineList;
 
-FN LineTerms terms_at(Pair pair, u64 index) {
-  return terms_of(pair, index, values_at(pair, index));
-}
-
-// Of every `step`-th element of the range.
-FN void add_elements_to_line(LineSums* sums, Pair pair, Range range, u64 step) {
-  double gain = pair.job->reduction.gain;
-#pragma unroll 1
-  for (u64 index = range.start; index < range.end; index += step) {
-    if (is_selected(pair, index)) add_squares(sums, terms_at(pair, index), gain);
+// With no limit every line is listed, each at its own `place`. Otherwise the few take turns.
+FN void list_line(LineList list, const Reduction* lines, u64 place, LinePart part) {
+  if (lines->has_limit) {
+    place = TAKE_TICKET(list.count);
+    if (place == 0) *list.lists_any = 1;
   }
+  if (place < lines->most_listed) list.listed[place] = part;
 }
 
-#ifdef GROUP
-#include "lanes.h"
-
-// Adds these lanes in f32, or else changes nothing and returns false.
-FN bool add_group_to_line(LineSums* sums, Pair pair, u64 first, u32 wanted) {
+FN void add_element_to_line(LineSums* sums, Pair pair, u64 index, Values stored) {
   const Job* job = pair.job;
-  Group group;
-  load_group(&group, pair, first, wanted & selected_lanes(pair, first));
-  const Reduction* lines = &job->reduction;
-  float gain = (float)lines->gain, low = (float)lines->fills.low, high = (float)lines->fills.high;
-  float errors = 0, sizes = 0, peak = 0, peak_beyond = (float)lines->peak_beyond;
-  bool differs = false, is_plain = true;
-  EACH_LANE(k) {
-    float a = group.a.values[k], e = group.e.values[k];
-    if (!(fabs(a) <= F32_MAX && fabs(e) <= F32_MAX)) continue;
-    bool is_data = e > low && e < high;
-    float error = (a - e) * gain, size = is_data ? e * gain : 0;
-    peak = fmax(peak, fabs(a - e) - peak_beyond * fabs(e));
-    errors = fma(error, error, errors), sizes = fma(size, size, sizes);
-    differs |= a != e;
-    is_plain &= is_data || a == e;
-    if (has_excuses(job)) is_plain &= is_lane_inside(lines->never_excused, a, e);
-  }
-  // Below this, squares that underflowed could matter.
-  if (!is_plain || (differs && errors < 0x1p-100f) || !(errors + sizes <= F32_MAX)) return false;
-  sums->compared += COUNT_ONES(group.selected), sums->error += errors, sums->size += sizes;
-  sums->peak = fmax(sums->peak, (double)peak);
-  return true;
+  Values x = seen_with(job->change, pair, index, stored);
+  add_squares(sums, line_terms(&job->reduction, has_excuses(job), x.a, x.e), job->reduction.gain);
 }
 
-// One member's share of a stretch of a row: every `team`-th group. It leaves `len` to the caller.
-FN LineSums sum_stretch(Pair pair, Range stretch, u32 member, u32 team) {
-  LineSums sums = {0};
-  u64 first = (stretch.start / GROUP + member) * GROUP;
-#pragma unroll 1
-  for (; first < stretch.end; first += team * GROUP) {
-    u32 from = (u32)(greater(first, stretch.start) - first);
-    u32 to = (u32)lesser(stretch.end - first, GROUP);
-    bool is_whole = first + GROUP <= pair.job->reduction.tensor_len;
-    if (is_whole && add_group_to_line(&sums, pair, first, (1u << to) - (1u << from))) continue;
-    Range own = {first + from, first + to};
-    add_elements_to_line(&sums, pair, own, 1);
-  }
+// Of a team of neighbouring threads, whose sums are of `len` elements in all.
+FN LineSums team_sums(Slots slots, const Job* job, u32 team, double len, LineSums own) {
+  LineSums sums = {len, len};
+  if (has_mask(job)) sums.compared = team_reduce(slots, team, own.compared, false);
+  sums.error = team_reduce(slots, team, own.error, false);
+  sums.size = team_reduce(slots, team, own.size, false);
+  if (has_peaks(job)) sums.peak = team_reduce(slots, team, own.peak, true);
   return sums;
 }
-#else
-// One member's share of a stretch of a row: every `team`-th element. It leaves `len` to the caller.
-FN LineSums sum_stretch(Pair pair, Range stretch, u32 member, u32 team) {
-  LineSums sums = {0};
-  stretch.start += member;
-  add_elements_to_line(&sums, pair, stretch, team);
-  return sums;
-}
-#endif

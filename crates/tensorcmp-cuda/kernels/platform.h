@@ -28,6 +28,7 @@ typedef long i64;
 #define BARRIER() barrier(CLK_LOCAL_MEM_FENCE)
 #define TAKE_TICKET(counter) atom_inc(counter)
 #define COUNT_ONES(bits) popcount(bits)
+#define KEEP_AS_BRANCH()
 #define double_of as_double
 #define float_of as_float
 #define bits_of_double as_ulong
@@ -55,11 +56,26 @@ typedef long long i64;
 #define BARRIER() __syncthreads()
 #define TAKE_TICKET(counter) atomicAdd(counter, 1ull)
 #define COUNT_ONES(bits) ((u32)__popc(bits))
+// In a block that is rarely run, this stops the compiler from running it always and selecting.
+#define KEEP_AS_BRANCH() asm volatile("")
 #define double_of(bits) __longlong_as_double((i64)(bits))
 #define float_of(bits) __uint_as_float(bits)
 #define bits_of_double(x) ((u64)__double_as_longlong(x))
 #define bits_of_float(x) __float_as_uint(x)
 
+#endif
+
+// `SWAP_WITH` gives the `x` of the thread whose number differs in the bit `reach`, which is below
+// NEAR_THREADS. No warp or wavefront is narrower than that.
+#define NEAR_THREADS 32
+#if defined(__CUDA_ARCH__)
+#define SWAP_WITH(x, reach) __shfl_xor_sync(~0u, x, reach)
+#define PREFETCH(address) asm volatile("prefetch.global.L2 [%0];" ::"l"(address))
+#elif defined(__HIP_DEVICE_COMPILE__)
+#define SWAP_WITH(x, reach) __shfl_xor(x, reach)
+#endif
+#ifndef PREFETCH
+#define PREFETCH(address)
 #endif
 
 // For a product that a rule adds to. In users' kernels, whose options we do not choose,

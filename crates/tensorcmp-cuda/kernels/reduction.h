@@ -13,7 +13,9 @@ typedef struct {
 } Lattice;
 
 typedef struct {
-  u64 has_columns, row_len, count, tensor_len;
+  u64 row_len, count, tensor_len;
+  // The room in the list of lines.
+  u64 most_listed;
   // The rows over which a column is summed.
   Lattice sampled;
   // A row in which a mask selects fewer is pooled with its like.
@@ -21,16 +23,21 @@ typedef struct {
   double floor;
   Fills fills;
   // Sums are of values times this power of two, which keeps their squares in range.
-  double gain;
+  double gain, squared_gain;
   Tolerance excused_beyond;
   Screen never_excused;
+  // No value of a smaller size is a fill. It is 0 if squares in f32 need the gain.
+  float ordinary_below;
+  u32 has_limit;
   // A row's peak is of its errors less this share of |e|.
   double peak_beyond;
   // A row is beyond doubt if rms(a - e) is within rtol (rms(e) + floor) + tiny, and within
   // rms(e) / 2 + negligible.
   double rtol, tiny, negligible;
-  // Sums decide a row only if they clear its bound by this share.
-  double uncertainty;
+  // Sums decide a line only if they are within this share of its bound.
+  double certainty;
+  // The squares of rtol, of rtol floor + tiny and of negligible, as the sums have them.
+  double squared_rtol, squared_allowance, squared_negligible;
 } Reduction;
 
 // |a - e| and |e| as a line counts them.
@@ -78,16 +85,14 @@ FN void add_squares(LineSums* sums, LineTerms terms, double gain) {
   sums->peak = fmax(sums->peak, terms.peak);
 }
 
-// Whether the RMS error is surely within this share of the first bound, and within the second. If
-// that holds for every piece of a row, it holds for the row, and for any rows that are pooled.
+// Whether the RMS error is surely within this share of the first bound, and within the second.
+// The twin of `lines/clearance.rs`.
 FN bool is_surely_within(const Reduction* lines, LineSums sums, double share) {
-  double allowed = (lines->rtol * lines->floor + lines->tiny) * lines->gain;
-  double negligible = lines->negligible * lines->gain, certain = 1 - 2 * lines->uncertainty;
-  double bound = lines->rtol * lines->rtol * sums.size + allowed * allowed * sums.compared;
-  double half = sums.size / 4 + negligible * negligible * sums.compared;
-  return sums.error <= fmin(bound * share * share, half) * certain && is_finite(bound);
-}
-
-FN bool clearly_passes(const Reduction* lines, LineSums sums) {
-  return is_surely_within(lines, sums, 1);
+  double squared_share = share * share * lines->certainty;
+  double by_size = lines->squared_rtol * sums.size * squared_share;
+  double granted = lines->squared_allowance * sums.compared * squared_share;
+  double over = sums.error - (by_size + granted), cross = 4 * by_size * granted;
+  double half = sums.size / 4 + lines->squared_negligible * sums.compared;
+  bool is_within = over <= 0 || (over * over <= cross && cross >= 0x1p-1000 && cross < INF);
+  return is_within && is_finite(over) && sums.error <= half * lines->certainty;
 }

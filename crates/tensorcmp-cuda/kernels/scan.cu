@@ -1,150 +1,127 @@
 // The verdict pass and, with MEASURES, the report pass. Each tile yields one summary.
-#include "group.h"
-
-typedef struct {
-  // The elements that are selected, those rejected, and those of them that are not finite.
-  double compared, rejected, rejected_non_finite;
-  // Only with MEASURES: the largest severity of a rejected element, and the rule's margin.
-  double worst, margin;
-  Tally tally;
-} Judgement;
-
-typedef struct {
-  Frame frame;
-  Screen screen;
-  LiftedTolerance tolerance;
-  // Whether a thread may stop at its first rejection.
-  u64 stops_early;
-} ScanOptions;
+//
+// Teams of neighbouring threads take the tile's rows in turn, so the rows are summed in the same
+// reading. With no rows to sum, all threads are one team and the tile is its only row.
+#include "piece.h"
+#include "rows.h"
 
 // Looking at `agree` is a trip to memory, so a thread makes it once in this many rounds.
 #define ROUNDS_PER_LOOK 16
 
-// A thread keeps its counts in a register each, until they are summed into the judgement.
-typedef struct {
-  u32 compared, rejected, rejected_non_finite;
-  Judgement judgement;
-  Measures measures;
-} Summary;
+// How far ahead of its team a thread asks for memory.
+#ifndef ROUNDS_AHEAD
+#define ROUNDS_AHEAD (PIECE_LEN == 1 ? 8 : MEASURES)
+#endif
 
-// Returns whether the element is rejected.
-FN bool add_element(Summary* summary, Pair pair, const ScanOptions* options, u64 index) {
-  if (!is_selected(pair, index)) return false;
-  Values x = values_at(pair, index);
-  Judgement* judgement = &summary->judgement;
-  if (has_mask(pair.job)) summary->compared++;
-  tally_element(&judgement->tally, pair, index, x);
-  if (MEASURES) measure_element(&summary->measures, &options->frame, x.a, x.e);
-  if (MEASURES && has_margin(pair.job)) raise_to(&judgement->margin, margin_at(pair, index, x));
-  if (!is_rejected(pair, index, x)) return false;
-  summary->rejected++;
-  if (!both_finite(x.a, x.e)) summary->rejected_non_finite++;
-  if (MEASURES) raise_to(&judgement->worst, severity(x.a, x.e));
-  return true;
+// What all threads of a tile know about it.
+typedef struct {
+  // The index from which places count, and the row in which the tile starts.
+  u64 origin, first_row;
+  // The places of its elements, and the rows that it has a part of.
+  u32 start, end, row_count;
+} Tile;
+
+FN u32 team_of(const Job* job) { return has_rows(job) ? job->team : THREADS; }
+
+FN bool has_stopped(const Walk* walk, const ScanOptions* options) {
+  return !MEASURES && walk->has_rejected && options->stops_early;
 }
 
-// Whether another tile has found a rejection, so that this one may stop.
-FN bool is_called_off(Summary* summary, volatile GLOBAL u8* agree, u32 rounds) {
-  if (MEASURES || !agree || rounds % ROUNDS_PER_LOOK != 0 || *agree) return false;
+// Tells the other tiles of a rejection that settles the verdict, and now and then asks for theirs.
+FN void share_rejection(Walk* walk, Summary* summary, const ScanOptions* options,
+                        volatile GLOBAL u8* agree) {
+  if (MEASURES || !agree) return;
+  if (has_stopped(walk, options)) *agree = 0;
+  if (++walk->rounds % ROUNDS_PER_LOOK != 0 || *agree) return;
+  walk->has_rejected = true;
   // So that a tile that was cut short can never read as one that passed.
   summary->rejected = 1;
-  return true;
 }
 
-FN bool stops_after(bool rejects, const ScanOptions* options, volatile GLOBAL u8* agree) {
-  if (MEASURES || !rejects || !options->stops_early) return false;
-  if (agree) *agree = 0;
-  return true;
-}
-
-#ifdef GROUP
-#include "line_doubt.h"
-
-// Returns whether any is rejected. Out of line, its many sums leave the registers to the groups.
-#if MEASURES
-OUTLINED_FN
-#else
-FN
-#endif
-bool add_elements(Summary* summary, Pair pair, const ScanOptions* options, Range range) {
-  bool rejects = false;
-#pragma unroll 1
-  for (u64 index = range.start; index < range.end; index++) {
-    rejects |= add_element(summary, pair, options, index);
-  }
-  return rejects;
-}
-
-// A thread takes every THREADS-th group of its tile.
-FN void add_tile(Summary* summary, Pair pair, const ScanOptions* options, Range tile,
-                 volatile GLOBAL u8* agree) {
+FN void prefetch(const Walk* walk, const Tile* tile, Pair pair) {
   const Job* job = pair.job;
-  u64 first = tile.start + THREAD * GROUP;
-  Screen screen = {options->screen.rtol, fmin(options->screen.atol, F32_MAX)};
-  bool has_rows = tally_kind(job) == TALLY_LINE_DOUBT;
-  RowWatch watch = {{0}};
-  if (has_rows) watch = watch_rows(job, first);
-  Groups groups = {{0}};
-  if (MEASURES) share_origins(&groups, &summary->measures);
-#pragma unroll 1
-  for (u32 rounds = 1; first < tile.end; first += THREADS * GROUP, rounds++) {
-    if (is_called_off(summary, agree, rounds)) break;
-    bool is_added = first + GROUP <= tile.end, is_clear = false;
-    if (is_added) {
-      Group group;
-      load_group(&group, pair, first, selected_lanes(pair, first));
-      is_clear = has_rows && group_clearly_passes(watch.limit, &group);
-      is_added = (rule_count(job) == 0 || is_inside(screen, &group)) &&
-                 (!MEASURES ||
-                  measure_group(&groups, &summary->measures, options->tolerance, job, &group));
-      if (is_added) groups.count += count_of(group.selected);
-    }
-    Range range = {first, lesser(first + GROUP, tile.end)};
-    if (has_rows) watch_group(&watch, pair, range, is_clear);
-    bool rejects = !is_added && add_elements(summary, pair, options, range);
-    if (stops_after(rejects, options, agree)) break;
-  }
-  if (watch.doubts) summary->judgement.tally.maxima[0] = 1;
-  if (has_mask(job)) summary->compared += groups.count;
-  if (!MEASURES) return;
-  summary->judgement.margin = fmax(summary->judgement.margin, (double)groups.margin);
-  include_groups(&summary->measures, &groups);
+  u32 ahead = walk->first + ROUNDS_AHEAD * team_of(job) * PIECE_LEN;
+  if (has_rows(job) && ahead >= walk->end) ahead += (job->teams - 1) * (u32)job->reduction.row_len;
+  if (ahead >= tile->end) return;
+  PREFETCH(pair.actual + (tile->origin + ahead) * size_of(actual_type(job)));
+  PREFETCH(pair.expected + (tile->origin + ahead) * size_of(expected_type(job)));
 }
-#else
-// A thread takes every THREADS-th element of its tile.
-FN void add_tile(Summary* summary, Pair pair, const ScanOptions* options, Range tile,
-                 volatile GLOBAL u8* agree) {
-  u64 first = tile.start + THREAD;
-#pragma unroll 1
-  for (u32 rounds = 1; first < tile.end; first += THREADS, rounds++) {
-    if (is_called_off(summary, agree, rounds)) break;
-    if (stops_after(add_element(summary, pair, options, first), options, agree)) break;
-  }
-}
-#endif
 
-FN void reduce_judgement(Slots slots, const Job* job, Summary* summary) {
-  Judgement* judgement = &summary->judgement;
-  Range tile = own_tile(job);
-  judgement->compared =
-      has_mask(job) ? tile_sum(slots, summary->compared) : (double)(tile.end - tile.start);
-  judgement->rejected = tile_sum(slots, summary->rejected);
-  if (judgement->rejected > 0) {
-    judgement->rejected_non_finite = tile_sum(slots, summary->rejected_non_finite);
-    if (MEASURES) judgement->worst = tile_max(slots, judgement->worst);
+// A thread's share of the stretch from `walk->start` to `walk->end`.
+FN void add_stretch(Walk* walk, Summary* summary, const Tile* tile, Pair pair,
+                    const ScanOptions* options, volatile GLOBAL u8* agree) {
+  u32 team = team_of(pair.job);
+  walk->first = (walk->start / PIECE_LEN + (THREAD & (team - 1))) * PIECE_LEN;
+#pragma unroll 1
+  for (; walk->first < walk->end && !has_stopped(walk, options); walk->first += team * PIECE_LEN) {
+    if (IS_DENSE && ROUNDS_AHEAD > 0) prefetch(walk, tile, pair);
+    add_piece(walk, summary, pair, options, tile->origin + walk->first);
+    share_rejection(walk, summary, options, agree);
   }
-  if (MEASURES && has_margin(job)) judgement->margin = tile_max(slots, judgement->margin);
-  reduce_tally(slots, job, &judgement->tally);
+}
+
+FN void start_row(Walk* walk, const Tile* tile, const Reduction* lines) {
+  Range row = row_range(lines, tile->first_row + walk->row);
+  bool exists = walk->row < tile->row_count;
+  walk->start = !exists ? 0 : walk->row == 0 ? tile->start : (u32)(row.start - tile->origin);
+  walk->end = !exists ? 0 : walk->row + 1 == tile->row_count ? tile->end : (u32)(row.end - tile->origin);
+  LineSums none = {0};
+  walk->sums = none;
+}
+
+// For one thread of the team, with the sums of all.
+FN void finish_row(Walk* walk, Tally* tally, const Tile* tile, const Job* job, LineList list) {
+  const Reduction* lines = &job->reduction;
+  u64 row = tile->first_row + walk->row;
+  Range whole = row_range(lines, row);
+  bool is_judged = lines->has_limit && whole.end - whole.start == walk->end - walk->start;
+  if (is_judged && settle_row(tally, &walk->row_margin, job, walk->sums)) return;
+  LinePart part = {tile->origin + walk->start, walk->sums};
+  // Each tile leaves a place for the rest of its last row.
+  list_line(list, lines, row - row_of(lines, job->range.start) + TILE, part);
+}
+
+FN void add_tile(Slots slots, Summary* summary, Pair pair, const ScanOptions* options,
+                 LineList list, volatile GLOBAL u8* agree) {
+  const Job* job = pair.job;
+  const Reduction* lines = &job->reduction;
+  Range range = own_tile(job);
+  u64 origin = range.start / PIECE_LEN * PIECE_LEN;
+  Tile tile = {origin, 0, (u32)(range.start - origin), (u32)(range.end - origin), 1};
+  Walk walk = {0, tile.start, tile.end};
+  // A verdict needs no margin.
+  walk.row_margin = MEASURES ? 0 : 1;
+  start_walk(&walk, summary);
+  if (has_rows(job)) {
+    tile.first_row = row_of(lines, range.start);
+    tile.row_count = (u32)(row_of(lines, range.end - 1) - tile.first_row) + 1;
+    walk.row = THREAD / job->team;
+  }
+  // Every thread goes round alike, even once it has stopped, since its team's sums wait for it.
+#pragma unroll 1
+  do {
+    if (has_rows(job)) start_row(&walk, &tile, lines);
+    add_stretch(&walk, summary, &tile, pair, options, agree);
+    if (!has_rows(job)) break;
+    walk.sums = team_sums(slots, job, job->team, walk.end - walk.start, walk.sums);
+    if ((THREAD & (job->team - 1)) == 0 && walk.end > 0 && !has_stopped(&walk, options)) {
+      finish_row(&walk, &summary->judgement.tally, &tile, job, list);
+    }
+    walk.row += job->teams;
+  } while ((walk.row & ~(job->teams - 1)) < tile.row_count);
+  if (MEASURES && has_rows(job)) summary->judgement.tally.maxima[0] = walk.row_margin;
+  finish_walk(&walk, summary, job);
 }
 
 // Any of the outputs may be null. `agree` starts as 1, and the first rejection clears it.
 KERNEL void scan(JOB_PARAMETERS, ARGUMENT ScanOptions options, GLOBAL Judgement* judgements,
-                 GLOBAL Measures* measures, volatile GLOBAL u8* agree) {
+                 GLOBAL Measures* measures, volatile GLOBAL u8* agree, LIST_PARAMETERS) {
   SHARED double slots[MAX_THREADS];
   Pair pair = JOB_PAIR;
-  Summary summary = {{0}};
+  LineList list = LINE_LIST;
+  Summary summary = {0};
   if (MEASURES) choose_origins(&summary.measures, &options.frame, pair, own_tile(&job));
-  add_tile(&summary, pair, &options, own_tile(&job), agree);
+  add_tile(slots, &summary, pair, &options, list, agree);
   if (!judgements) return;
 
   reduce_judgement(slots, &job, &summary);

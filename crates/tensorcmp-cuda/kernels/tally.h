@@ -1,7 +1,7 @@
 // What a rule gathers beyond element verdicts: a few sums and maxima, all from zero. The rule's
 // `tally_from_device` reads them in the same order.
 #pragma once
-#include "line.h"
+#include "job.h"
 #include "reduce.h"
 
 #define SUMS 6
@@ -13,11 +13,10 @@ typedef struct {
 
 FN void raise_to(double* largest, double x) { *largest = fmax(*largest, x); }
 
-// Whether some row may fail. Only then are the rows summed whole, by the `lines` kernel.
-FN void tally_line_doubt(Tally* tally, const Reduction* lines, LineTerms terms) {
-  LineSums sums = {0};
-  add_squares(&sums, terms, lines->gain);
-  if (!clearly_passes(lines, sums)) tally->maxima[0] = 1;
+// The rows in which the mask selects too few to judge. The first maximum is the rows' margin.
+FN void tally_pooled_row(Tally* tally, LineSums row) {
+  tally->sums[0] += row.len, tally->sums[1] += row.compared;
+  tally->sums[2] += row.error, tally->sums[3] += row.size;
 }
 
 FN void tally_onednn_points(Tally* tally, OnednnElement x) {
@@ -62,12 +61,6 @@ FN void tally_element(Tally* tally, Pair pair, u64 index, Values x) {
   const Job* job = pair.job;
   const OnednnRule* onednn = &job->rules[0].as.onednn;
   switch (tally_kind(job)) {
-#ifndef GROUP
-    // With groups, `line_doubt.h` sees to every element.
-    case TALLY_LINE_DOUBT:
-      tally_line_doubt(tally, &job->reduction, terms_of(pair, index, x));
-      break;
-#endif
     case TALLY_ONEDNN_POINTS: tally_onednn_points(tally, onednn_element(*onednn, x.a, x.e)); break;
     case TALLY_ONEDNN_NORMS: tally_onednn_norms(tally, *onednn, x.a, x.e); break;
     case TALLY_MIGRAPHX_FIGURES: tally_migraphx(tally, job->range, index, x.a, x.e); break;
@@ -77,9 +70,10 @@ FN void tally_element(Tally* tally, Pair pair, u64 index, Values x) {
 FN void reduce_tally(Slots slots, const Job* job, Tally* tally) {
   if (tally_kind(job) == TALLY_NONE) return;
   tally->maxima[0] = tile_max(slots, tally->maxima[0]);
-  if (tally_kind(job) == TALLY_LINE_DOUBT) return;
+  if (has_rows(job) && !has_mask(job)) return;
 #pragma unroll
   for (u32 k = 0; k < SUMS; k++) tally->sums[k] = tile_sum(slots, tally->sums[k]);
+  if (has_rows(job)) return;
 #pragma unroll
   for (u32 k = 1; k < MAXIMA; k++) tally->maxima[k] = tile_max(slots, tally->maxima[k]);
 }

@@ -18,6 +18,8 @@ typedef struct {
   u8 level_count;
   // A bit for each level that is a block.
   u64 blocks;
+  // The elements lie between these offsets, in bytes from the first.
+  i64 low, high;
   // Every element, if the tensor `is_constant`.
   Code only;
   // Innermost first. Each axis comes before its blocks.
@@ -42,6 +44,27 @@ FN i64 bit_offset(const Tensor* tensor, u64 index) {
     }
   }
   return offset + (i64)coordinate * stride;
+}
+
+// An element's offset in bits, and how many elements from it on are evenly spaced.
+typedef struct {
+  i64 offset;
+  u64 len;
+} Run;
+
+// For a tensor with no blocks.
+FN Run run_at(const Tensor* tensor, u64 index) {
+  Run run = {0, tensor->levels[0].size - index};
+  u32 k = 0;
+#pragma unroll 1
+  for (; k + 1 < tensor->level_count; k++) {
+    Level level = tensor->levels[k];
+    u64 outer = index / level.size, inner = index - outer * level.size;
+    if (k == 0) run.len = level.size - inner;
+    run.offset += (i64)inner * level.stride, index = outer;
+  }
+  run.offset += (i64)index * tensor->levels[k].stride;
+  return run;
 }
 
 FN Code load_plain(const GLOBAL u8* at, u32 size) {

@@ -6,10 +6,12 @@ use bytemuck::{Pod, Zeroable};
 use tensorcmp::{
     Error, ErrorCode, Result, Role,
     unstable::{
-        self, DeviceRule, DeviceType, Direction, Fills, Frame, Job, Lattice, LineLimit,
-        LineScaling, Lines, Operand, Placement, Rounding, ScanKind,
+        self, DeviceRule, DeviceType, Fills, Frame, Job, Lattice, LineLimit,
+        LineScaling, Lines, Magnitude, Operand, Placement, Rounding, ScanKind,
     },
 };
+
+use crate::{scratch::MOST_LISTED, tiling::Tiling};
 
 const MAX_LEVELS: usize = 24;
 
@@ -41,6 +43,7 @@ struct Tensor {
     negates: [u8; 2],
     level_count: u8,
     blocks: u64,
+    bounds: [i64; 2],
     only: [u64; 2],
     levels: [Level; MAX_LEVELS],
 }
@@ -66,22 +69,26 @@ struct Tolerance {
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 struct Reduction {
-    has_columns: u64,
     row_len: u64,
     count: u64,
     tensor_len: u64,
+    most_listed: u64,
     sampled: [u64; 3],
     min_len: f64,
     floor: f64,
     fills: Fills,
     gain: f64,
+    squared_gain: f64,
     excused_beyond: Tolerance,
     never_excused: [f32; 2],
+    ordinary_below: f32,
+    has_limit: u32,
     peak_beyond: f64,
     rtol: f64,
     tiny: f64,
     negligible: f64,
-    uncertainty: f64,
+    certainty: f64,
+    squares: [f64; 3],
 }
 
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -99,7 +106,9 @@ struct Rule {
 pub(crate) struct JobArgument {
     tensors: [Tensor; TENSORS],
     has_extras: [u8; EXTRAS.len()],
-    unused: [u8; 5],
+    unused: u8,
+    teams: [u16; 2],
+    len: u64,
     mask_run: u64,
     range: [u64; 2],
     tile_len: u64,
@@ -137,13 +146,19 @@ pub(crate) fn margin_tolerance(job: &Job) -> Option<unstable::Tolerance> {
 }
 
 impl JobArgument {
-    pub(crate) fn new(job: &Job, tile_len: usize) -> Result<Self> {
+    pub(crate) fn new(job: &Job, tiling: Tiling) -> Result<Self> {
         let Range { start, end } = job.range;
+        // Within a tile, the kernels count in 32 bits.
+        if tiling.tile_len > 1 << 31 {
+            return Err(Error::new(ErrorCode::InvalidLayout, "on a GPU, a tensor may have at most 2^40 elements"));
+        }
         let mut argument = Self {
             has_extras: EXTRAS.map(|role| job.operands.get(role).is_some().into()),
             mask_run: job.operands.get(Role::Where).map_or(1, run_len) as u64,
             range: [start as u64, end as u64],
-            tile_len: tile_len as u64,
+            tile_len: tiling.tile_len as u64,
+ teams: [tiling.team, tiling.threads / tiling.team].map(|n| n as u16),
+ len: job.operands.iter().map(len_of).max().unwrap_or(0) as u64,
             rule_count: judging(job).len() as u64,
             tally: job.tally as u64,
             tolerance: margin_tolerance(job).into(),
@@ -161,11 +176,18 @@ impl JobArgument {
 
 impl ScanOptions {
     pub(crate) fn new(job: &Job, kind: ScanKind) -> Self {
-        let Tolerance { rtol, atol, least, .. } = margin_tolerance(job).into();
+        let tolerance = Tolerance::from(margin_tolerance(job));
+        let [rtol, atol, least] = [tolerance.rtol, tolerance.atol, tolerance.least].map(lifted);
+        let screen = job.rules.first().and_then(|rule| rule.screen).unwrap_or_default();
+        // `min` passes over the NaN of a term that neither has. The factor covers the roundings.
+        let screened_share = match tolerance.magnitude == Magnitude::Expected as u32 {
+            true => (screen[0] / rtol).min(screen[1] / atol.max(least)).min(1.0) * (1.0 - 1e-5),
+            false => 0.0,
+        };
         Self {
             frame: if let ScanKind::Report { frame, .. } = kind { frame } else { Frame::default() },
-            screen: job.rules.first().and_then(|rule| rule.screen).unwrap_or_default(),
-            lifted_tolerance: [rtol, atol, least, 0.0].map(lifted),
+            screen,
+            lifted_tolerance: [rtol, atol, least, screened_share],
             stops_early: matches!(kind, ScanKind::Verdict).into(),
         }
     }
@@ -223,22 +245,29 @@ impl From<unstable::Reduction> for Reduction {
         // Lowered by more than the roundings of a test in f32, and finite.
         let lowered = |tolerance: f64| lifted(tolerance.min(1e25) * (1.0 - 1e-6));
         Self {
-            has_columns: (lines.direction == Direction::Columns).into(),
             row_len: lines.row_len as u64,
             count: lines.count as u64,
             tensor_len: lines.tensor_len as u64,
+            most_listed: MOST_LISTED as u64,
             sampled: [len, step, count].map(|n| n as u64),
             min_len: Lines::MIN_LEN as f64,
             floor,
             fills,
             gain,
+            squared_gain: gain * gain,
+            ordinary_below: match reduction.needs_gain_in_singles() {
+                true => 0.0,
+                false => fills.high.min(-fills.low) as f32,
+            },
+            has_limit: reduction.limit.is_some().into(),
             excused_beyond,
             never_excused: [excused_beyond.rtol, excused_beyond.atol].map(lowered),
             peak_beyond: reduction.peak_beyond.unwrap_or(f64::INFINITY),
             rtol,
             tiny,
             negligible,
-            uncertainty: LineLimit::UNCERTAINTY,
+            certainty: 1.0 - 2.0 * LineLimit::UNCERTAINTY,
+            squares: [rtol, (rtol * floor + tiny) * gain, negligible * gain].map(|x| x * x),
         }
     }
 }
@@ -257,6 +286,7 @@ impl Tensor {
             axis.blocks.iter().try_for_each(|&(size, stride)| tensor.push(size, stride, true))?;
         }
         Ok(Self {
+            bounds: bounds(place),
             first_bit: place.first_bit as u8,
             element_bits: place.element_bits as u8,
             is_plain: is_plain(place).into(),
@@ -275,6 +305,18 @@ impl Tensor {
         self.level_count += 1;
         Ok(())
     }
+}
+
+/// A constant has no length of its own.
+fn len_of(operand: &Operand) -> usize {
+    let Operand::Resident(place) = operand else { return 0 };
+    place.axes.iter().map(|axis| axis.extent).product()
+}
+
+/// The lowest byte of a tensor with no blocks, and the one after its highest, from its first element on.
+fn bounds(place: &Placement) -> [i64; 2] {
+    let reaches = place.axes.iter().map(|axis| (axis.extent as i64 - 1) * (axis.stride / 8) as i64);
+    reaches.fold([0, place.dtype.size() as i64], |[low, high], x| [low + x.min(0), high + x.max(0)])
 }
 
 /// How many neighbouring elements are one stored element.

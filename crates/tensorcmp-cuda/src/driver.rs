@@ -7,6 +7,7 @@ use std::{
     ffi::{CStr, c_void},
     marker::PhantomData,
     mem::MaybeUninit,
+    ops::Range,
     ptr,
     sync::OnceLock,
 };
@@ -135,16 +136,17 @@ impl RawStream {
 #[derive(Clone, Copy)]
 pub(crate) struct Function(usize);
 
-/// Host memory that kernels can reach, and a word of device memory. Neither is ever freed.
+/// Host memory that kernels can reach, and some device memory. Neither is ever freed.
 pub(crate) struct Scratch {
     host: usize,
     /// The address by which kernels know the host memory.
     pub address: u64,
-    pub word: u64,
+    pub device: u64,
 }
 
 impl Scratch {
     pub(crate) const LEN: usize = 1 << 20;
+    pub(crate) const DEVICE_LEN: usize = 4 << 20;
 
     /// Only while no queued work uses it.
     pub(crate) fn bytes(&mut self) -> &mut [u8] {
@@ -184,14 +186,14 @@ impl Current {
         const FLAGS: u32 = sys::CU_MEMHOSTALLOC_DEVICEMAP;
         // SAFETY: each call writes its result, and the host memory has the length that is zeroed.
         unsafe {
-            let word = output("allocate device memory", |out| sys::cuMemAlloc_v2(out, 8))?;
+            let device = output("allocate device memory", |out| sys::cuMemAlloc_v2(out, Scratch::DEVICE_LEN))?;
             let host =
                 output("pin host memory", |out| sys::cuMemHostAlloc(out, Scratch::LEN, FLAGS))
-                    .inspect_err(|_| _ = sys::cuMemFree_v2(word))?;
+                    .inspect_err(|_| _ = sys::cuMemFree_v2(device))?;
             host.cast::<u8>().write_bytes(0, Scratch::LEN);
             let address =
                 output("map host memory", |out| sys::cuMemHostGetDevicePointer_v2(out, host, 0))?;
-            Ok(Scratch { host: host.expose_provenance(), address, word })
+            Ok(Scratch { host: host.expose_provenance(), address, device })
         }
     }
 
@@ -249,15 +251,15 @@ impl Current {
         check(unsafe { sys::cuMemsetD8Async(address, byte, len, stream.handle()) }, "fill memory")
     }
 
-    /// Enqueues a copy into the end of `scratch`.
+    /// Enqueues a copy into these places of `scratch`.
     pub(crate) fn download(
         &self,
         stream: RawStream,
         address: u64,
-        len: usize,
+        places: Range<usize>,
         scratch: &mut Scratch,
     ) -> Result<()> {
-        let out = scratch.bytes()[Scratch::LEN - len..].as_mut_ptr();
+        let (len, out) = (places.len(), scratch.bytes()[places].as_mut_ptr());
         // SAFETY: there is room for `len` bytes, in memory that is never freed.
         let status =
             unsafe { sys::cuMemcpyDtoHAsync_v2(out.cast(), address, len, stream.handle()) };

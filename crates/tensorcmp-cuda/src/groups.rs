@@ -1,16 +1,19 @@
 //! Which jobs can take the fast path, on which a thread loads a group of neighbours together.
 
 use tensorcmp::{
-    Role,
-    unstable::{DeviceType, Direction, Job, Operand, Placement, Reduction, TallyKind},
+    DType, Role,
+    unstable::{DeviceType, Job, Operand, Placement, Reduction, RuleKind, TallyKind},
 };
 
-use crate::arguments::{is_aligned, is_dense, is_plain, judging};
+use crate::{
+    arguments::{is_aligned, is_dense, is_plain, judging},
+    tiling::knob,
+};
 
 /// The bytes of the widest load, and the most elements in a group.
 const VECTOR: usize = 16;
 
-/// How `lanes.h` is built for a job.
+/// How `group.h` is built for a job.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct Groups {
     /// The elements in one: at least 16 bytes of each side.
@@ -22,52 +25,59 @@ pub(crate) struct Groups {
 }
 
 impl Groups {
-    /// What `group.h` and `line_doubt.h` need.
     pub(crate) fn for_scan(job: &Job) -> Option<Self> {
+        let [actual, expected] = [&job.operands.actual, &job.operands.expected].map(lane_type);
+        let dtypes = [actual?, expected?];
+        let are_integers = dtypes.into_iter().all(is_integer);
+        let have_one_code = are_integers && dtypes[0] == dtypes[1] && dtypes[0] != DType::Bool;
         let is_screened = match judging(job) {
             [] => true,
-            [only] => only.screen.is_some(),
+            [only] if only.change.is_some() || only.takes_tolerances => false,
+            // With no screen, the kernels take one that admits only equal values.
+            [only] => only.screen.is_some() || only.kind == RuleKind::Ulp || only.kind == RuleKind::Exact && have_one_code,
             _ => false,
         };
         let suits_tally = match job.tally {
             TallyKind::None => true,
-            TallyKind::LineDoubt => {
-                sums_in_singles(job) && job.reduction.is_some_and(excuses_only_help)
-            }
+            TallyKind::Rows => job.change.is_none() && job.reduction.is_some_and(fits_singles),
             _ => false,
         };
-        Self::of(job).filter(|_| job.range.start == 0 && is_screened && suits_tally)
-    }
-
-    /// What `line.h` needs.
-    pub(crate) fn for_lines(job: &Job) -> Option<Self> {
-        Self::of(job).filter(|_| sums_in_singles(job))
-    }
-
-    fn of(job: &Job) -> Option<Self> {
-        let [actual, expected] = [&job.operands.actual, &job.operands.expected].map(lane_size);
-        let sizes = actual? + expected?;
+        // Beside a float, a wide integer's errors are measured in f64.
+        let suits_types = are_integers || dtypes.iter().all(|&x| !is_integer(x) || x.bits() <= 16);
         let mask = match job.operands.get(Role::Where) {
             None => None,
             Some(Operand::Resident(mask)) if is_plain(mask) && mask.dtype.bits() >= 8 => Some(mask),
             Some(_) => return None,
         };
-        // A mask takes registers, which a longer group of f32 would not leave.
-        let is_short = sizes == 8 || (sizes == 6 && mask.is_some());
-        Some(Self {
-            len: if is_short { VECTOR / 2 } else { VECTOR },
+        let [small, large] = [usize::min, usize::max].map(|pick| pick(dtypes[0].size(), dtypes[1].size()));
+        let len = if small == 1 { VECTOR } else if large == 2 { knob("TC_GROUP", VECTOR) } else { VECTOR / 2 };
+        (is_screened && suits_tally && suits_types && len * large <= 4 * VECTOR).then(|| Self {
+            len,
             mask_size: mask.map_or(0, |mask| mask.dtype.size()),
             has_dense_mask: mask.is_some_and(has_whole_vectors),
         })
     }
 }
 
-/// The bytes of an element, if the tensor is of narrow floats, dense and aligned.
-fn lane_size(operand: &Operand) -> Option<usize> {
+/// Whether actual and expected are each one run of codes that starts at a whole vector.
+pub(crate) fn has_dense_sides(job: &Job) -> bool {
+    [&job.operands.actual, &job.operands.expected].into_iter().all(|side| {
+        matches!(side, Operand::Resident(place) if is_dense(place) && is_aligned(place, 1, VECTOR))
+    })
+}
+
+/// The type, if it is an integer or a narrow float that ordinary loads can read.
+fn lane_type(operand: &Operand) -> Option<DType> {
     let Operand::Resident(place) = operand else { return None };
     let DeviceType { format, bits, .. } = place.dtype.into();
     let is_narrow_float = format.is_signed == 1 && bits <= 32;
-    (is_narrow_float && is_dense(place) && is_aligned(place, 1, VECTOR)).then(|| place.dtype.size())
+    let is_strided = place.axes.iter().all(|axis| axis.blocks.is_empty());
+    let is_readable = is_plain(place) && is_strided && place.negated == [false; 2];
+    (is_readable && (is_narrow_float || is_integer(place.dtype))).then_some(place.dtype)
+}
+
+fn is_integer(dtype: DType) -> bool {
+    DeviceType::from(dtype).format.exponent_bits == 0
 }
 
 /// Whether each group's part of a mask is a run of bytes that is aligned.
@@ -78,15 +88,6 @@ fn has_whole_vectors(mask: &Placement) -> bool {
     has_bytes && has_whole_rows && is_aligned(mask, 1, VECTOR)
 }
 
-/// Whether the job sums stored values along rows, with numbers that an f32 holds.
-fn sums_in_singles(job: &Job) -> bool {
-    let Some(Reduction { lines, gain, fills, .. }) = job.reduction else { return false };
-    let fits = [gain, fills.low, fills.high].into_iter().all(|x| f64::from(x as f32) == x);
-    lines.direction == Direction::Rows && job.change.is_none() && fits
-}
-
-/// Whether a piece of a row that passes with its excused pairs would also pass without them.
-fn excuses_only_help(reduction: Reduction) -> bool {
-    let both = reduction.excused_beyond.zip(reduction.limit);
-    both.is_none_or(|(excused, limit)| excused.rtol >= limit.rtol)
+fn fits_singles(Reduction { gain, fills, .. }: Reduction) -> bool {
+    [gain, fills.low, fills.high].into_iter().all(|x| f64::from(x as f32) == x)
 }

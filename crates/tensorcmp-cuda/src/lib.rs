@@ -34,6 +34,7 @@ mod passes;
 mod queue;
 mod scratch;
 mod stream;
+mod tiling;
 #[doc(hidden)]
 pub mod unstable;
 mod variant;

@@ -1,77 +1,120 @@
-//! Running the `lines` kernel, and adding up what its tiles send back.
+//! The list of lines that a kernel leaves in device memory, and the passes that only fill it.
 
-use std::collections::BTreeMap;
+use std::ops::Range;
 
 use bytemuck::bytes_of;
 use tensorcmp::{
     Result,
-    unstable::{Job, LinePart, LineSummary, LineSums, Lines},
+    unstable::{Job, LinePart, Lines, ScanKind, TallyKind},
 };
 
 use crate::{
-    driver::Scratch,
-    queue::Queue,
-    scratch::{SECOND_HALF, pieces, records},
+    arguments::ScanOptions,
+    driver::{Current, Scratch},
+    queue::{Launch, NULL, Queue},
+    scratch::{COUNT, LIST, LISTS_ANY, MOST_LISTED, pieces, records},
+    tiling::{MAX_TILES, Tiling},
     variant::Kernel,
 };
 
-/// The sums that one launch can send back, beside the summaries of its tiles.
-const MOST_ROWS: usize = SECOND_HALF / size_of::<LineSums>();
-
-/// The same where there are no summaries.
-const MOST_COLUMNS: usize = Scratch::LEN / size_of::<LineSums>();
-
-/// Few, so that a narrow tensor's columns are still spread over the device.
-const COLUMNS_PER_TILE: usize = 32;
+type Visit<'a> = &'a mut dyn FnMut(&[LinePart]);
 
 impl Queue {
-    /// The summary of each tile. Whole rows are judged if `kept` is empty, and otherwise go there.
-    pub(crate) fn run_rows(&self, job: &Job, kept: &mut [LineSums]) -> Result<Vec<LineSummary>> {
-        let current = self.enter_to_wait()?;
-        let launch = self.prepare(&current, Kernel::Lines, job, true)?;
-        let keeps = !kept.is_empty();
-        let enqueue = |scratch: &mut Scratch| {
-            let kept = if keeps { scratch.address + SECOND_HALF as u64 } else { 0 };
-            let more = [bytes_of(&[0_u64; 2]), bytes_of(&kept), bytes_of(&scratch.address)];
-            self.enqueue(&current, &launch, &more)
-        };
-        self.round_trip(&current, enqueue, |bytes| {
-            kept.copy_from_slice(records(&bytes[SECOND_HALF..], kept.len()));
-            records(bytes, launch.tiles).into()
-        })
+    /// Enqueues a kernel whose last parameters are `LIST_PARAMETERS`, and empties the list before it.
+    /// `places` is how many it may leave unwritten, which only a job with no limit does.
+    pub(crate) fn enqueue_listing(
+        &self,
+        current: &Current,
+        launch: &Launch,
+        more: &[&[u8]],
+        places: usize,
+        scratch: &mut Scratch,
+    ) -> Result<()> {
+        scratch.bytes()[LISTS_ANY] = 0;
+        let emptied = (LIST - COUNT) as usize + places * size_of::<LinePart>();
+        current.fill(self.stream, scratch.device + COUNT, 0, emptied)?;
+        let list = [scratch.device + LIST, scratch.device + COUNT, scratch.address + LISTS_ANY as u64];
+        self.enqueue(current, launch, &[more, &list.each_ref().map(bytes_of)].concat())
     }
 
-    pub(crate) fn sum_rows(&self, job: &Job, lines: Lines) -> Result<Vec<LineSums>> {
-        let mut sums = vec![LineSums::default(); lines.count];
-        for rows in pieces(0..lines.count, MOST_ROWS) {
-            let range = lines.row(rows.start).start..lines.row(rows.end - 1).end;
-            let tiles = self.run_rows(&Job { range, ..job.clone() }, &mut sums[rows])?;
-            let mut split = BTreeMap::<usize, LineSums>::new();
-            let parts = tiles.iter().flat_map(|tile| tile.parts);
-            for LinePart { line, sums } in parts.filter(|part| part.sums.len > 0.0) {
-                split.entry(line as usize).or_default().merge(&sums);
+    /// What a finished kernel with a limit has listed, in order. `None` if there was no room for it all.
+    pub(crate) fn take_doubted(
+        &self,
+        current: &Current,
+        scratch: &mut Scratch,
+    ) -> Result<Option<Vec<LinePart>>> {
+        let mut parts = Vec::new();
+        if scratch.bytes()[LISTS_ANY] != 0 {
+            let count = self.download::<u64>(current, scratch.device + COUNT, 1, scratch)?[0] as usize;
+            if count > MOST_LISTED {
+                return Ok(None);
             }
-            split.into_iter().for_each(|(row, whole)| sums[row] = whole);
+            self.visit_list(current, count, scratch, &mut |more| parts.extend(more))?;
+            parts.sort_unstable_by_key(|part: &LinePart| part.start);
         }
-        Ok(sums)
+        Ok(Some(parts))
     }
 
-    pub(crate) fn sum_columns(&self, job: &Job, lines: Lines) -> Result<Vec<LineSums>> {
+    fn visit_list(
+        &self,
+        current: &Current,
+        count: usize,
+        scratch: &mut Scratch,
+        visit: Visit,
+    ) -> Result<()> {
+        for places in pieces(0..count, Scratch::LEN / size_of::<LinePart>()) {
+            let address = scratch.device + LIST + (places.start * size_of::<LinePart>()) as u64;
+            let parts = self.download::<LinePart>(current, address, places.len(), scratch)?;
+            parts.split(|part| part.sums.len == 0.0).for_each(&mut *visit);
+        }
+        Ok(())
+    }
+
+    fn download<'s, T: bytemuck::Pod>(
+        &self,
+        current: &Current,
+        address: u64,
+        count: usize,
+        scratch: &'s mut Scratch,
+    ) -> Result<&'s [T]> {
+        current.download(self.stream, address, 0..count * size_of::<T>(), scratch)?;
+        current.finish(self.stream)?;
+        Ok(records(scratch.bytes(), count))
+    }
+
+    pub(crate) fn sum_rows(&self, job: &Job, lines: Lines, visit: Visit) -> Result<()> {
         let current = self.enter_to_wait()?;
-        let mut launch = self.prepare(&current, Kernel::Lines, job, false)?;
-        launch.threads = COLUMNS_PER_TILE;
-        let mut sums = Vec::with_capacity(lines.count);
-        for columns in pieces(0..lines.count, MOST_COLUMNS) {
-            launch.tiles = columns.len().div_ceil(COLUMNS_PER_TILE);
-            let ends = [columns.start as u64, columns.end as u64];
-            let enqueue = |scratch: &mut Scratch| {
-                let more = [bytes_of(&ends), bytes_of(&scratch.address), bytes_of(&0_u64)];
-                self.enqueue(&current, &launch, &more)
-            };
-            self.round_trip(&current, enqueue, |bytes| {
-                sums.extend_from_slice(records(bytes, columns.len()))
+        for rows in pieces(0..lines.count, MOST_LISTED - MAX_TILES) {
+            let range = lines.row(rows.start).start..lines.row(rows.end - 1).end;
+            let job = &Job { range, tally: TallyKind::Rows, ..job.clone() };
+            let launch = self.prepare(&current, Kernel::Scan { measures: false }, job, true)?;
+            let options = ScanOptions::new(job, ScanKind::Count);
+            let (more, places) = ([bytes_of(&options), NULL, NULL, NULL], rows.len() + launch.tiling.tiles);
+            self.gpu.with_scratch(&current, |scratch| {
+                self.enqueue_listing(&current, &launch, &more, places, scratch)?;
+                self.visit_list(&current, places, scratch, visit)
             })?;
         }
-        Ok(sums)
+        Ok(())
+    }
+
+    pub(crate) fn sum_columns(&self, job: &Job, lines: Lines, visit: Visit) -> Result<()> {
+        let current = self.enter_to_wait()?;
+        let has_limit = job.reduction.is_some_and(|reduction| reduction.limit.is_some());
+        for Range { start, end } in pieces(0..lines.count, MOST_LISTED) {
+            let variant = self.variant(Kernel::Columns, job, false);
+            let launch = self.prepare_as(&current, variant, Tiling::of_columns(end - start), job)?;
+            let numbers = [start as u64, end as u64];
+            self.gpu.with_scratch(&current, |scratch| {
+                self.enqueue_listing(&current, &launch, &[bytes_of(&numbers)], 0, scratch)?;
+                if !has_limit {
+                    return self.visit_list(&current, end - start, scratch, visit);
+                }
+                current.finish(self.stream)?;
+                visit(&self.take_doubted(&current, scratch)?.expect("there is room for every column"));
+                Ok(())
+            })?;
+        }
+        Ok(())
     }
 }

@@ -6,7 +6,7 @@ use bytemuck::{bytes_of, cast_slice};
 use tensorcmp::{
     Error, ErrorCode, Operands, Result,
     unstable::{
-        Device, Direction, Job, Judgement, LineSummary, LineSums, Live, LiveQuery, Operand,
+        Device, Direction, Job, LinePart, Live, LiveQuery, Operand,
         Placement, Ranked, ScanKind, Scanned, TallyKind,
     },
 };
@@ -14,12 +14,11 @@ use tensorcmp::{
 use crate::{
     arguments::{ScanOptions, is_dense},
     driver::{Current, Scratch},
-    queue::Queue,
-    scratch::{SECOND_HALF, pieces, records},
+    queue::{NULL, Queue},
+    scratch::{AGREE, COUNT, SECOND_HALF, pieces, records},
+    tiling::Tiling,
     variant::Kernel,
 };
-
-const NULL: &[u8] = &[0; 8];
 
 /// `KEPT` in `rank.cu`.
 const RANKED_PER_TILE: usize = 10;
@@ -44,8 +43,8 @@ impl Device for Queue {
             let (address, len) = (tensor.address + (piece.start * size) as u64, codes.len());
             self.round_trip(
                 &current,
-                |scratch| current.download(self.stream, address, len, scratch),
-                |bytes| codes.copy_from_slice(&bytes[Scratch::LEN - len..]),
+                |scratch| current.download(self.stream, address, 0..len, scratch),
+                |bytes| codes.copy_from_slice(&bytes[..len]),
             )?;
         }
         Ok(())
@@ -61,41 +60,64 @@ impl Device for Queue {
         })
     }
 
+    fn read_if_small(&self, tensors: &[Placement]) -> Result<Option<Vec<Vec<u8>>>> {
+        let mut places: Vec<Range<usize>> = Vec::new();
+        for tensor in tensors {
+            let start = places.last().map_or(0, |last| last.end);
+            let end = start + tensor.axes[0].extent * tensor.dtype.size();
+            if !is_dense(tensor) || end > self.most_copied {
+                return Ok(None);
+            }
+            places.push(start..end);
+        }
+        let current = self.enter_to_wait()?;
+        let enqueue = |scratch: &mut Scratch| {
+            tensors.iter().zip(&places).try_for_each(|(tensor, place)| {
+                self.await_producer(&current, tensor)?;
+                current.download(self.stream, tensor.address, place.clone(), scratch)
+            })
+        };
+        self.round_trip(&current, enqueue, |bytes| {
+            Some(places.iter().map(|place| bytes[place.clone()].into()).collect())
+        })
+    }
+
     fn scan(&self, job: &Job, kind: ScanKind) -> Result<Scanned> {
         let current = self.enter_to_wait()?;
         let measures = matches!(kind, ScanKind::Report { .. });
         let allows_groups = !matches!(kind, ScanKind::Report { allows_singles: false, .. });
         let launch = self.prepare(&current, Kernel::Scan { measures }, job, allows_groups)?;
-        let options = ScanOptions::new(job, kind);
-        let enqueue = |scratch: &mut Scratch| {
-            let mut agree = 0;
+        let (options, has_rows) = (ScanOptions::new(job, kind), job.tally == TallyKind::Rows);
+        self.gpu.with_scratch(&current, |scratch| {
+            let mut outputs = [scratch.address, scratch.address + SECOND_HALF as u64, 0];
             if matches!(kind, ScanKind::Verdict) && job.range.len() >= SHARES_REJECTIONS_FROM {
-                agree = scratch.word;
-                current.fill(self.stream, agree, 1, 1)?;
+                outputs[2] = scratch.device + AGREE;
+                current.fill(self.stream, outputs[2], 1, 1)?;
             }
-            let [judgements, measures] = [scratch.address, scratch.address + SECOND_HALF as u64];
-            let more =
-                [bytes_of(&options), bytes_of(&judgements), bytes_of(&measures), bytes_of(&agree)];
-            self.enqueue(&current, &launch, &more)
-        };
-        self.round_trip(&current, enqueue, |bytes| Scanned {
-            range: job.range.clone(),
-            tile_len: launch.tile_len,
-            judgements: records::<Judgement>(bytes, launch.tiles).into(),
-            measures: records(&bytes[SECOND_HALF..], if measures { launch.tiles } else { 0 })
-                .into(),
+            let more = [&[bytes_of(&options)][..], &outputs.each_ref().map(bytes_of)].concat();
+            match has_rows {
+                true => self.enqueue_listing(&current, &launch, &more, 0, scratch)?,
+                false => self.enqueue(&current, &launch, &[&more[..], &[NULL; 3]].concat())?,
+            }
+            current.finish(self.stream)?;
+
+            let (Tiling { tiles, tile_len, .. }, bytes) = (launch.tiling, scratch.bytes());
+            let mut scanned = Scanned::new(job.range.clone(), tile_len, records(bytes, tiles));
+            if measures {
+                scanned.measures = records(&bytes[SECOND_HALF..], tiles).into();
+            }
+            if has_rows {
+                scanned.rows = self.take_doubted(&current, scratch)?;
+            }
+            Ok(scanned)
         })
     }
 
-    fn judge_lines(&self, job: &Job) -> Result<Vec<LineSummary>> {
-        self.run_rows(job, &mut [])
-    }
-
-    fn sum_lines(&self, job: &Job) -> Result<Vec<LineSums>> {
+    fn sum_lines(&self, job: &Job, visit: &mut dyn FnMut(&[LinePart])) -> Result<()> {
         let lines = job.reduction.expect("a job for lines has a reduction").lines;
         match lines.direction {
-            Direction::Rows => self.sum_rows(job, lines),
-            Direction::Columns => self.sum_columns(job, lines),
+            Direction::Rows => self.sum_rows(job, lines, visit),
+            Direction::Columns => self.sum_columns(job, lines, visit),
         }
     }
 
@@ -120,17 +142,17 @@ impl Device for Queue {
         let current = self.enter_to_wait()?;
         let launch = self.prepare(&current, Kernel::FindLive, job, false)?;
         let enqueue = |scratch: &mut Scratch| {
-            let (found, count) = (scratch.address, scratch.word);
+            let (found, count) = (scratch.address, scratch.device + COUNT);
             current.fill(self.stream, count, 0, size_of::<u64>())?;
             self.enqueue(
                 &current,
                 &launch,
                 &[bytes_of(&query), bytes_of(&found), bytes_of(&count)],
             )?;
-            current.download(self.stream, count, size_of::<u64>(), scratch)
+            current.download(self.stream, count, SECOND_HALF..SECOND_HALF + size_of::<u64>(), scratch)
         };
         self.round_trip(&current, enqueue, |bytes| {
-            let count = records::<u64>(&bytes[Scratch::LEN - size_of::<u64>()..], 1)[0];
+            let count = records::<u64>(&bytes[SECOND_HALF..], 1)[0];
             (count, records(bytes, count.min(query.capacity) as usize).into())
         })
     }
@@ -152,7 +174,7 @@ impl Queue {
         let launch = self.prepare(&current, Kernel::Scan { measures: false }, job, true)?;
         let options = ScanOptions::new(job, ScanKind::Verdict);
         current.fill(self.stream, answer, 1, 1)?;
-        self.enqueue(&current, &launch, &[bytes_of(&options), NULL, NULL, bytes_of(&answer)])
+        self.enqueue(&current, &launch, &[bytes_of(&options), NULL, NULL, bytes_of(&answer), NULL, NULL, NULL])
     }
 
     /// An answer that nobody computed must not read as a pass. This does what it can, after an error.
@@ -178,7 +200,7 @@ impl Queue {
             let more: Vec<_> = option.iter().chain([&scratch.address]).map(bytes_of).collect();
             self.enqueue(&current, &launch, &more)
         };
-        self.round_trip(&current, enqueue, |bytes| read(bytes, launch.tiles))
+        self.round_trip(&current, enqueue, |bytes| read(bytes, launch.tiling.tiles))
     }
 
     /// The codes of the elements at `indices` or, if there are none, of those in `range`.

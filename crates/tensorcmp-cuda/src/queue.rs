@@ -12,26 +12,24 @@ use crate::{
     arguments::{JobArgument, TENSORS, tensors},
     driver::{Current, Function, RawStream, Scratch},
     gpu::Gpu,
+    tiling::Tiling,
     variant::{Kernel, Variant},
 };
 
-/// `MAX_THREADS` in the kernels.
-pub(crate) const MAX_THREADS: usize = 256;
-
-/// Enough to fill any GPU, and few enough for the host to merge at once. It is the same for every
-/// GPU, so that sums round alike on all of them.
-const MAX_TILES: usize = 1024;
-
-/// Ranking looks at a sliver of the tensors, and each of its tiles sends back a list.
-const MAX_RANKING_TILES: usize = 64;
+/// A pointer argument that the kernel is not to use.
+pub(crate) const NULL: &[u8] = &[0; 8];
 
 /// Below this, the general kernels take about as long as a launch does.
 const SPECIALISES_FROM: usize = 1 << 18;
+
+/// Up to this many bytes, a copy to the host costs less than the samples of a rule that measures.
+const MOST_COPIED: usize = 1 << 19;
 
 pub(crate) struct Queue {
     pub gpu: &'static Gpu,
     pub stream: RawStream,
     pub specialises_from: usize,
+    pub most_copied: usize,
 }
 
 /// A kernel and its job, ready to be enqueued.
@@ -39,14 +37,12 @@ pub(crate) struct Launch {
     function: Function,
     addresses: [u64; TENSORS],
     job: JobArgument,
-    pub threads: usize,
-    pub tile_len: usize,
-    pub tiles: usize,
+    pub tiling: Tiling,
 }
 
 impl Queue {
     pub(crate) fn new(gpu: &'static Gpu, stream: RawStream) -> Self {
-        Self { gpu, stream, specialises_from: SPECIALISES_FROM }
+        Self { gpu, stream, specialises_from: SPECIALISES_FROM, most_copied: crate::tiling::knob("TC_COPIED", MOST_COPIED) }
     }
 
     /// `allows_groups` says that the kernel may take its fast path, if the job suits it.
@@ -57,16 +53,25 @@ impl Queue {
         job: &Job,
         allows_groups: bool,
     ) -> Result<Launch> {
-        let len = job.range.len();
-        let variant = match kernel {
+        let variant = self.variant(kernel, job, allows_groups);
+        self.prepare_as(current, variant, Tiling::of_elements(job, variant), job)
+    }
+
+    pub(crate) fn variant(&self, kernel: Kernel, job: &Job, allows_groups: bool) -> Variant {
+        match kernel {
             Kernel::Rank | Kernel::Fetch => Variant::general(kernel),
-            _ if len < self.specialises_from => Variant::general(kernel),
+            _ if job.range.len() < self.specialises_from => Variant::general(kernel),
             _ => Variant::specialised(kernel, job, allows_groups),
-        };
-        let most_tiles = if kernel == Kernel::Rank { MAX_RANKING_TILES } else { MAX_TILES };
-        let tile_len = len
-            .div_ceil(most_tiles)
-            .next_multiple_of(MAX_THREADS * variant.group_len().unwrap_or(4));
+        }
+    }
+
+    pub(crate) fn prepare_as(
+        &self,
+        current: &Current,
+        variant: Variant,
+        tiling: Tiling,
+        job: &Job,
+    ) -> Result<Launch> {
         let mut addresses = [0; TENSORS];
         for (address, operand) in addresses.iter_mut().zip(tensors(job)) {
             if let Some(Operand::Resident(place)) = operand {
@@ -75,15 +80,10 @@ impl Queue {
             }
         }
         Ok(Launch {
-            job: JobArgument::new(job, tile_len)?,
+            job: JobArgument::new(job, tiling)?,
             function: self.gpu.kernel(current, variant)?,
             addresses,
-            threads: len
-                .div_ceil(variant.group_len().unwrap_or(1))
-                .next_power_of_two()
-                .clamp(32, MAX_THREADS),
-            tile_len,
-            tiles: len.div_ceil(tile_len),
+            tiling,
         })
     }
 
@@ -105,7 +105,7 @@ impl Queue {
         current.launch(
             self.stream,
             launch.function,
-            [launch.tiles as u32, launch.threads as u32],
+            [launch.tiling.tiles as u32, launch.tiling.threads as u32],
             &arguments,
         )
     }

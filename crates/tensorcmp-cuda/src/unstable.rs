@@ -9,6 +9,12 @@ pub fn specialising_from(mut stream: Stream, len: usize) -> Stream {
     stream
 }
 
+/// Has even the smallest tensors compared on the device.
+pub fn never_copying(mut stream: Stream) -> Stream {
+    stream.0.most_copied = 0;
+    stream
+}
+
 /// Leaves 0 as the answer of a comparison that could not be enqueued.
 ///
 /// # Safety

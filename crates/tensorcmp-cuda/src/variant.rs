@@ -12,7 +12,7 @@ use tensorcmp::{
 
 use crate::{
     arguments::{EXTRAS, judging, margin_tolerance},
-    groups::Groups,
+    groups::{Groups, has_dense_sides}, tiling::knob,
 };
 
 macro_rules! files {
@@ -24,17 +24,17 @@ macro_rules! files {
 /// Each file's name and text.
 pub(crate) const FILES: &[(&str, &str)] = files! {
     "platform.h" "format.h" "value.h" "tensor.h" "lists.h" "change.h" "rule.h" "tolerance.h"
-    "reduction.h" "scaling.h" "job.h" "reduce.h" "tally.h" "measures.h" "lanes.h" "group.h"
-    "line.h" "line_doubt.h" "rows.h" "columns.h"
+    "reduction.h" "scaling.h" "job.h" "reduce.h" "tally.h" "measures.h" "line.h" "rows.h"
+    "summary.h" "piece.h" "lanes.h" "group.h" "group_mask.h" "group_line.h" "group_measures.h"
     "rules/allclose.h" "rules/cutlass.h" "rules/exact.h" "rules/migraphx.h" "rules/numpy.h"
     "rules/onednn.h" "rules/paddle.h" "rules/torch.h" "rules/ulp.h" "rules/xla.h"
-    "scan.cu" "lines.cu" "rank.cu" "element_verdicts.cu" "fetch.cu" "find_live.cu"
+    "scan.cu" "columns.cu" "rank.cu" "element_verdicts.cu" "fetch.cu" "find_live.cu"
 };
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum Kernel {
     Scan { measures: bool },
-    Lines,
+    Columns,
     Rank,
     ElementVerdicts,
     Fetch,
@@ -45,7 +45,7 @@ impl Kernel {
     pub(crate) fn name(self) -> &'static CStr {
         match self {
             Self::Scan { .. } => c"scan",
-            Self::Lines => c"lines",
+            Self::Columns => c"columns",
             Self::Rank => c"rank",
             Self::ElementVerdicts => c"element_verdicts",
             Self::Fetch => c"fetch",
@@ -72,6 +72,9 @@ struct Constants {
     /// If a margin is measured.
     magnitude: Option<Magnitude>,
     has_excuses: bool,
+    has_peaks: bool,
+    is_dense: bool,
+    knobs: [usize; 2],
     has_scaling: bool,
     groups: Option<Groups>,
 }
@@ -86,12 +89,11 @@ impl Variant {
         // What a kernel does not look at is left out, so that more jobs share it.
         let (rules, tally, groups) = match kernel {
             Kernel::Scan { .. } => (judging(job), job.tally, Groups::for_scan(job)),
-            Kernel::Lines => (&[][..], TallyKind::None, Groups::for_lines(job)),
             Kernel::Rank | Kernel::ElementVerdicts => (judging(job), TallyKind::None, None),
-            Kernel::Fetch | Kernel::FindLive => (&[][..], TallyKind::None, None),
+            Kernel::Columns | Kernel::Fetch | Kernel::FindLive => (&[][..], TallyKind::None, None),
         };
         let tolerance = margin_tolerance(job).filter(|_| kernel == Kernel::Scan { measures: true });
-        let has_lines = kernel == Kernel::Lines || tally == TallyKind::LineDoubt;
+        let lines = job.reduction.filter(|_| kernel == Kernel::Columns || tally == TallyKind::Rows);
         let constants = Constants {
             dtypes: [job.operands.actual.dtype(), job.operands.expected.dtype()],
             has_extras: EXTRAS.map(|role| job.operands.get(role).is_some()),
@@ -99,7 +101,9 @@ impl Variant {
             rule: if let [only] = rules { Some(only.kind) } else { None },
             tally,
             magnitude: tolerance.map(|tolerance| tolerance.magnitude),
-            has_excuses: has_lines && job.reduction.is_some_and(|x| x.excused_beyond.is_some()),
+            has_excuses: lines.is_some_and(|lines| lines.excused_beyond.is_some()),
+ has_peaks: lines.is_some_and(|lines| lines.peak_beyond.is_some()),
+ is_dense: has_dense_sides(job), knobs: [knob("TC_MIN", 0), knob("TC_AHEAD", 99)],
             has_scaling: rules.iter().any(|rule| rule.scaling.is_some()),
             groups: groups.filter(|_| allows_groups),
         };
@@ -107,8 +111,8 @@ impl Variant {
     }
 
     /// The neighbouring elements that a thread takes together.
-    pub(crate) fn group_len(self) -> Option<usize> {
-        Some(self.constants?.groups?.len)
+    pub(crate) fn piece_len(self) -> usize {
+        self.constants.and_then(|constants| constants.groups).map_or(1, |groups| groups.len)
     }
 
     pub(crate) fn source(self) -> String {
@@ -131,6 +135,9 @@ impl Variant {
             define("HAS_MARGIN", &u8::from(magnitude.is_some()));
             define("MAGNITUDE", &magnitude.map_or(0, |magnitude| magnitude as u8));
             define("HAS_EXCUSES", &u8::from(constants.has_excuses));
+            define("HAS_PEAKS", &u8::from(constants.has_peaks));
+            define("IS_DENSE", &u8::from(constants.is_dense));
+            if constants.knobs[1] != 99 { define("ROUNDS_AHEAD", &constants.knobs[1]); }
             define("HAS_SCALING", &u8::from(constants.has_scaling));
         }
         if let Some(groups) = self.constants.and_then(|constants| constants.groups) {
@@ -144,6 +151,7 @@ impl Variant {
                 Kernel::Scan { measures: false } => 3,
                 _ => 2,
             };
+            let min_tiles = match self.constants.unwrap().knobs[0] { 0 => min_tiles, n => n };
             define("MIN_TILES", &min_tiles);
         }
         format!("{source}#include \"{}.cu\"\n", self.kernel.name().to_string_lossy())

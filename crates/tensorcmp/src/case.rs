@@ -7,7 +7,7 @@ use crate::{
     Verdict,
     choice::{Choice, Hints, unused},
     criteria::Rule,
-    diagnosis, engine, extras,
+    diagnosis, dispatch, engine, extras,
     goal::{Goal, Outcome},
     options::Options,
     picture::{self, PicturePlan},
@@ -73,6 +73,12 @@ impl<'a> Case<'a> {
 
     /// For [`Self::alone`].
     pub(crate) fn run(&self, hardware: Hardware, goal: Goal) -> Result<Outcome> {
+        if matches!(goal, Goal::Verdict | Goal::Assertion)
+            && let Some(passes) = self.passes_as_copies(hardware, goal)?
+            && (passes || goal == Goal::Verdict)
+        {
+            return Ok(Outcome::Verdict(passes));
+        }
         self.with_pair(hardware, |pair| {
             let rules = self.bind(pair)?;
             if goal == Goal::ElementVerdicts {
@@ -108,9 +114,29 @@ impl<'a> Case<'a> {
 
     /// For an assertion, it is also false where the report could have a warning.
     pub(crate) fn passes(&self, hardware: Hardware, goal: Goal) -> Result<bool> {
+        if let Some(passes) = self.passes_as_copies(hardware, goal)? {
+            return Ok(passes);
+        }
         self.with_pair(hardware, |pair| {
             Ok(self.passes_under(pair, self.bind(pair)?.as_deref(), goal))
         })
+    }
+
+    /// A criterion that measures makes several trips to a device. For small tensors, one copy is quicker.
+    fn passes_as_copies(&self, hardware: Hardware, goal: Goal) -> Result<Option<bool>> {
+        let actual = self.operands.actual;
+        // Copies would hide that two operands are the same memory.
+        let is_worth_it = actual.is_remote()
+            && !self.options.strict
+            && self.choice.criteria.iter().any(Criterion::measures)
+            && self.operands.iter().skip(1).all(|view| !view.is_empty() && !actual.is_same_as(view));
+        if !is_worth_it {
+            return Ok(None);
+        }
+        let passes = |operands: Operands<&TensorView>| {
+            Case { operands, choice: self.choice.clone(), ..*self }.passes(hardware, goal)
+        };
+        dispatch::with_small_copies(&self.operands, passes)?.transpose()
     }
 
     /// All but the closer look at a failure.

@@ -10,6 +10,7 @@ use crate::{
 };
 
 /// The criteria for one pair.
+#[derive(Clone)]
 pub(crate) struct Choice<'a> {
     /// At least one.
     pub criteria: Cow<'a, [Criterion]>,

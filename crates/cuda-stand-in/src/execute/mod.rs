@@ -12,7 +12,7 @@ use self::shared::SharedMemory;
 use self::thread::Thread;
 use crate::error::{Code, Error, Result};
 use crate::memory::Memory;
-use crate::program::Step;
+use crate::program::{Operand, Register, Step};
 use crate::semantics::Mode;
 
 /// The buffers that launches reuse.
@@ -22,9 +22,23 @@ pub(crate) struct Processor {
     shared: SharedMemory,
 }
 
+/// What a launch took.
+#[derive(Default)]
+pub(crate) struct Effort {
+    pub(crate) steps: u64,
+    pub(crate) bytes_loaded: u64,
+    pub(crate) bytes_loaded_as_vectors: u64,
+}
+
+impl Effort {
+    fn count_load(&mut self, bytes: usize) {
+        self.bytes_loaded += bytes as u64;
+        self.bytes_loaded_as_vectors += if bytes >= 16 { bytes as u64 } else { 0 };
+    }
+}
+
 impl Processor {
-    /// Returns the number of steps taken.
-    pub(crate) fn run(&mut self, launch: &Launch, memory: &mut Memory) -> Result<u64> {
+    pub(crate) fn run(&mut self, launch: &Launch, memory: &mut Memory) -> Result<Effort> {
         if (black_box(f32::MIN_POSITIVE) / 2.0).to_bits() == 0 {
             return Err(Code::NotSupported
                 .because("this host thread flushes subnormals, so kernels would too"));
@@ -32,19 +46,20 @@ impl Processor {
         self.frames.resize_with(self.frames.len().max(launch.threads as usize), Frame::default);
         // The stride is a prime above any count, so it visits every block once.
         let count = launch.blocks.len() as u64;
-        let scrambled = (0..count)
+        let mut scrambled = (0..count)
             .map(|turn| launch.blocks.start + ((turn * 2_654_435_761 + count / 2) % count) as u32);
-        scrambled.map(|block| self.run_block(launch, block, memory)).sum()
+        let mut effort = Effort::default();
+        scrambled.try_for_each(|block| self.run_block(launch, block, memory, &mut effort))?;
+        Ok(effort)
     }
 
-    fn run_block(&mut self, launch: &Launch, block: u32, memory: &mut Memory) -> Result<u64> {
+    fn run_block(&mut self, launch: &Launch, block: u32, memory: &mut Memory, effort: &mut Effort) -> Result {
         self.shared.reset(launch.program.shared.size());
-        let mut steps = 0;
         let mut resume = |frame: &mut Frame, shared: &mut SharedMemory| {
-            let result = Thread { launch, frame, shared, memory }.run();
-            steps +=
+            let result = Thread { launch, frame, shared, memory, effort }.run();
+            effort.steps +=
                 result.map_err(|error| launch.blame(error, block, frame.thread(), frame.step))?;
-            Ok::<_, Error>(matches!(launch.program.steps[frame.step], Step::Barrier { .. }))
+            Ok::<_, Error>(!matches!(launch.program.steps[frame.step], Step::Exit))
         };
 
         // A thread that exits hands its frame, still in cache, to the next.
@@ -56,24 +71,39 @@ impl Processor {
         }
         let frames = &mut self.frames[..waiting];
         while waiting > 0 {
-            pass_barrier(launch, block, frames, waiting)?;
-            self.shared.pass_barrier();
+            match launch.program.steps[meeting_place(launch, block, frames, waiting)?] {
+                Step::Barrier { to, vote, tally } => {
+                    let yes = frames.iter().map(|frame| vote.read(&frame.registers) & 1).sum();
+                    let result = tally(&Mode::default(), yes, launch.threads.into(), 0);
+                    frames.iter_mut().for_each(|frame| frame.registers[to as usize] = result);
+                    self.shared.pass_barrier();
+                }
+                Step::Shuffle { to, value, reach } => shuffle(frames, to, value, reach),
+                _ => unreachable!("threads wait nowhere else"),
+            }
+            frames.iter_mut().for_each(|frame| frame.step += 1);
             waiting = 0;
             for frame in frames.iter_mut() {
                 waiting += usize::from(resume(frame, &mut self.shared)?);
             }
         }
-        Ok(steps)
+        Ok(())
     }
 }
 
-/// Checks that the whole block waits at one barrier, and moves it on.
-fn pass_barrier(launch: &Launch, block: u32, frames: &mut [Frame], waiting: usize) -> Result {
-    let at_barrier = frames.iter().find_map(|frame| match launch.program.steps[frame.step] {
-        Step::Barrier { to, vote, tally } => Some((frame, to, vote, tally)),
-        _ => None,
-    });
-    let (first, to, vote, tally) = at_barrier.expect("a thread is waiting");
+fn shuffle(frames: &mut [Frame], to: Register, value: Operand, reach: Operand) {
+    let mut values = vec![0; frames.len()];
+    frames.iter().for_each(|frame| values[frame.thread() as usize] = value.read(&frame.registers));
+    for frame in frames {
+        let partner = frame.thread() ^ (reach.read(&frame.registers) as u32 % 32);
+        frame.registers[to as usize] = values[partner as usize];
+    }
+}
+
+/// The one step at which the whole block waits.
+fn meeting_place(launch: &Launch, block: u32, frames: &[Frame], waiting: usize) -> Result<usize> {
+    let is_waiting = |frame: &&Frame| !matches!(launch.program.steps[frame.step], Step::Exit);
+    let first = frames.iter().find(is_waiting).expect("a thread is waiting");
     let arrived = frames.iter().filter(|frame| frame.step == first.step).count();
     if arrived != launch.threads as usize {
         let (elsewhere, exited) = (waiting - arrived, launch.threads as usize - waiting);
@@ -87,10 +117,5 @@ fn pass_barrier(launch: &Launch, block: u32, frames: &mut [Frame], waiting: usiz
             first.step,
         ));
     }
-    let yes = frames.iter().map(|frame| vote.read(&frame.registers) & 1).sum();
-    for frame in frames {
-        frame.registers[to as usize] = tally(&Mode::default(), yes, launch.threads.into(), 0);
-        frame.step += 1;
-    }
-    Ok(())
+    Ok(first.step)
 }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::shared::{SharedMemory, Touch};
-use super::{Frame, Launch};
+use super::{Effort, Frame, Launch};
 use crate::error::{Code, Result};
 use crate::memory::{Memory, out_of_bounds};
 use crate::program::{Access, Layout, Space, Step};
@@ -16,10 +16,11 @@ pub(super) struct Thread<'a> {
     pub(super) frame: &'a mut Frame,
     pub(super) shared: &'a mut SharedMemory,
     pub(super) memory: &'a mut Memory,
+    pub(super) effort: &'a mut Effort,
 }
 
 impl Thread<'_> {
-    /// Runs to a barrier, the exit or a fault, leaves the frame at that step, and returns the number of steps taken.
+    /// Runs to a barrier, a shuffle, the exit or a fault, leaves the frame at that step, and returns the number of steps taken.
     pub(super) fn run(&mut self) -> Result<u64> {
         let steps = &self.launch.program.steps[..];
         let mut registers = &mut self.frame.registers[..];
@@ -39,7 +40,7 @@ impl Thread<'_> {
                 next = target.read(registers) as usize;
             } else {
                 self.frame.step = at;
-                if matches!(step, Step::Barrier { .. } | Step::Exit) {
+                if matches!(step, Step::Barrier { .. } | Step::Shuffle { .. } | Step::Exit) {
                     return Ok(taken);
                 }
                 self.perform(step)?;
@@ -54,6 +55,9 @@ impl Thread<'_> {
             Step::Load { access, to } => {
                 let size = access.element.size();
                 let mut values = [0; 8];
+                if Space::of(access.address.read(&self.frame.registers)) == Space::Global {
+                    self.effort.count_load(size * to.len());
+                }
                 let bytes = self.read(access, size * to.len())?;
                 for (index, value) in values[..to.len()].iter_mut().enumerate() {
                     *value = access.element.extend(from_bytes(&bytes[index * size..][..size]));

@@ -104,6 +104,11 @@ impl Parser<'_> {
                     .then_some(());
             }
             (["bar" | "barrier", suffixes @ ..], _) => return self.barrier(suffixes, arguments),
+            (["prefetch", ..], [Argument::Address(_)]) => return Some(()),
+            (["shfl", "sync", "bfly", "b32"], [to, value, reach, _, _]) => {
+                let to = if let Argument::Pair(to, _) = to { writable(to) } else { to.destination() };
+                Step::Shuffle { to: to?, value: value.value()?, reach: reach.value()? }
+            }
             (["ld" | "ldu", suffixes @ ..], [to, Argument::Address(address)]) => {
                 let to: Box<[_]> = to.elements()?.iter().map(writable).collect::<Option<_>>()?;
                 Step::Load { access: plain_access(suffixes, *address, to.len())?, to }

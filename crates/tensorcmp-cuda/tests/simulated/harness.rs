@@ -54,7 +54,13 @@ impl Caller {
         Self::on(0)
     }
 
+    /// Its small tensors stay on the device, since they are here to test the kernels.
     pub(crate) fn on(device: usize) -> Self {
+        let caller = Self::as_shipped(device);
+        Self { stream: tensorcmp_cuda::unstable::never_copying(caller.stream), ..caller }
+    }
+
+    pub(crate) fn as_shipped(device: usize) -> Self {
         stand_in();
         let (mut raw, flags) = (ptr::null_mut(), sys::CUstream_flags::CU_STREAM_NON_BLOCKING);
         // SAFETY: the stream is never destroyed.

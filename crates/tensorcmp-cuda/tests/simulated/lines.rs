@@ -21,11 +21,16 @@ fn sum_lines(caller: &Caller, operands: Operands<&Tensor>, lines: Lines) -> Vec<
         peak_beyond: Some(0.25),
         limit: None,
     };
-    let (mut sums, exact) = (Vec::new(), "exact".into_criterion().unwrap());
+    let (mut sums, exact) = (vec![LineSums::default(); lines.count], "exact".into_criterion().unwrap());
     let sum = |job: Option<&Job>| {
         let job = Job { reduction: Some(reduction), ..job.unwrap().clone() };
         let Operand::Resident(place) = &job.operands.actual else { panic!("it was uploaded") };
-        place.device.sum_lines(&job).map(|all| sums = all)
+        let span = if lines.direction == Direction::Rows { lines.row_len } else { 1 };
+        place.device.sum_lines(&job, &mut |parts| {
+            for part in parts {
+                sums[(part.start as usize / span).min(lines.count - 1)].merge(&part.sums);
+            }
+        })
     };
     with_uploaded(caller, operands, |x| with_element_job(x.actual, x.expected, &exact, sum))
         .unwrap();
@@ -41,10 +46,10 @@ fn every_line_is_summed_whole() {
     let cases = [
         (&general, Columns, 3, 9000),
         (&general, Columns, 70, 70 * 300),
-        (&specialising, Columns, 33_000, 66_000),
+        (&specialising, Columns, 90_000, 180_000),
         (&general, Rows, 1500, 5000),
         (&specialising, Rows, 1500, 9001),
-        (&specialising, Rows, 3, 3 * 17_000 + 2),
+        (&specialising, Rows, 3, 3 * 90_000 + 2),
     ];
     for (caller, direction, row_len, tensor_len) in cases {
         let count = if direction == Rows { tensor_len / row_len } else { row_len };

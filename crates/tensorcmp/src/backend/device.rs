@@ -3,7 +3,7 @@
 use std::{any::Any, ops::Range, panic::RefUnwindSafe};
 
 use super::{
-    DeviceRule, Frame, LineSummary, LineSums, Live, LiveQuery, Ranked, Reduction, Rounding,
+    DeviceRule, Frame, LinePart, Live, LiveQuery, Ranked, Reduction, Rounding,
     Scanned, TallyKind,
 };
 use crate::{DType, Operands, Result, tensor::Axis};
@@ -20,14 +20,16 @@ pub trait Device: Any + Send + Sync + RefUnwindSafe {
     /// As [`Source::gather`](super::Source::gather), by row-major index.
     fn gather(&self, tensor: &Placement, indices: &[usize], codes: &mut [u8]) -> Result<()>;
 
+    /// All codes of some dense tensors, in one trip. `None` unless they are so small that this
+    /// costs less than the few kernels of a verdict.
+    fn read_if_small(&self, tensors: &[Placement]) -> Result<Option<Vec<Vec<u8>>>>;
+
     /// Cuts the job into tiles, and summarises each.
     fn scan(&self, job: &Job, kind: ScanKind) -> Result<Scanned>;
 
-    /// Holds the rows of the job's reduction to its limit, and summarises each tile.
-    fn judge_lines(&self, job: &Job) -> Result<Vec<LineSummary>>;
-
-    /// The sums of every line of the job's reduction, in order.
-    fn sum_lines(&self, job: &Job) -> Result<Vec<LineSums>>;
+    /// Visits the lines of the job's reduction in rising order, some at a time. A row may come in
+    /// parts. Only columns can have a limit here, and those that are surely within it are left out.
+    fn sum_lines(&self, job: &Job, visit: &mut dyn FnMut(&[LinePart])) -> Result<()>;
 
     /// The ten elements that rank highest, and perhaps others, in any order. They are among those
     /// rejected or, if no rule judges, among those that differ.
@@ -55,7 +57,7 @@ pub struct Job<'a> {
     pub judges: bool,
     /// What a scan gathers, for the first rule or for the reduction.
     pub tally: TallyKind,
-    /// For the lines, and for [`TallyKind::LineDoubt`].
+    /// For the lines, and for [`TallyKind::Rows`].
     pub reduction: Option<Reduction>,
     /// Set if the reduction, or the search for live values, is of the change from `before`.
     pub change: Option<Rounding>,

@@ -19,6 +19,6 @@ pub use rule::{
 };
 pub use source::Source;
 pub use summaries::{
-    Frame, Judgement, LinePart, LineSummary, Live, LiveQuery, Measured, Moments, Ranked, Scanned,
+    Frame, Judgement, LinePart, Live, LiveQuery, Measured, Moments, Ranked, Scanned,
 };
 pub use watcher::Watcher;

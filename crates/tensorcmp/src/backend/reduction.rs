@@ -23,7 +23,7 @@ pub struct Reduction {
     pub excused_beyond: Option<Tolerance>,
     /// If set, each row also finds its peak, beyond this share of `|e|`.
     pub peak_beyond: Option<f64>,
-    /// With a limit, which only rows can have, only the rows that may not be within it are kept.
+    /// With a limit, only the lines that may not be within it are kept.
     pub limit: Option<LineLimit>,
 }
 

@@ -83,7 +83,7 @@ shared_with_kernels! {
     /// The element rules that the kernels know.
     RuleKind { Allclose, Exact, Ulp, Xla, Onednn, Cutlass, Paddle, Migraphx, Numpy, Torch }
     /// What a scan can gather beyond element verdicts.
-    TallyKind { None, LineDoubt, OnednnPoints, OnednnNorms, MigraphxFigures }
+    TallyKind { None, Rows, OnednnPoints, OnednnNorms, MigraphxFigures }
     /// What a relative tolerance multiplies: `|e|`, `max(|a|, |e|)` or `|a| + |e|`.
     Magnitude { Expected, Larger, Sum }
 }

@@ -47,8 +47,7 @@ records! {
         sizes: [f64; 2],
         has_singles: f64,
     }
-    LinePart { line: f64, sums: LineSums }
-    LineSummary { doubts: f64, margin: f64, pooled: LineSums, parts: [LinePart; 2] }
+    LinePart { start: u64, sums: LineSums }
     Ranked { severity: f64, index: u64 }
     LiveQuery { fills: Fills, highest_key: u64, capacity: u64 }
     Live { index: u64, value: f64 }
@@ -56,14 +55,33 @@ records! {
 
 /// One entry for each tile of a job's range, in order.
 pub struct Scanned {
-    pub range: Range<usize>,
-    pub tile_len: usize,
-    pub judgements: Vec<Judgement>,
+    range: Range<usize>,
+    tile_len: usize,
+    pub(crate) judgements: Vec<Judgement>,
+    /// All tiles as one.
+    pub(crate) total: Judgement,
     /// Empty unless the scan was for a report.
     pub measures: Vec<Measured>,
+    /// The rows that a limit leaves in doubt, and the parts of those that span tiles, in rising
+    /// order. `None` if they were too many.
+    pub rows: Option<Vec<LinePart>>,
 }
 
 impl Scanned {
+    pub fn new(range: Range<usize>, tile_len: usize, judgements: &[Judgement]) -> Self {
+        let total = judgements.iter().fold(Judgement::default(), |total, tile| Judgement {
+            compared: total.compared + tile.compared,
+            rejected: total.rejected + tile.rejected,
+            rejected_non_finite: total.rejected_non_finite + tile.rejected_non_finite,
+            margin: total.margin.max(tile.margin),
+            worst: total.worst.max(tile.worst),
+            sums: std::array::from_fn(|k| total.sums[k] + tile.sums[k]),
+            maxima: std::array::from_fn(|k| total.maxima[k].max(tile.maxima[k])),
+        });
+        let judgements = judgements.into();
+        Self { range, tile_len, judgements, total, measures: Vec::new(), rows: None }
+    }
+
     pub(crate) fn tile(&self, number: usize) -> Range<usize> {
         let start = self.range.start + number * self.tile_len;
         start..self.range.end.min(start + self.tile_len)
@@ -73,18 +91,5 @@ impl Scanned {
     pub(crate) fn rejecting_tiles(&self) -> impl Iterator<Item = Range<usize>> {
         let tiles = self.judgements.iter().enumerate();
         tiles.filter(|(_, tile)| tile.rejected > 0.0).map(|(number, _)| self.tile(number))
-    }
-
-    /// All tiles as one.
-    pub(crate) fn total(&self) -> Judgement {
-        self.judgements.iter().fold(Judgement::default(), |total, tile| Judgement {
-            compared: total.compared + tile.compared,
-            rejected: total.rejected + tile.rejected,
-            rejected_non_finite: total.rejected_non_finite + tile.rejected_non_finite,
-            margin: total.margin.max(tile.margin),
-            worst: total.worst.max(tile.worst),
-            sums: std::array::from_fn(|k| total.sums[k] + tile.sums[k]),
-            maxima: std::array::from_fn(|k| total.maxima[k].max(tile.maxima[k])),
-        })
     }
 }

@@ -10,7 +10,7 @@ mod resident;
 mod task;
 
 pub(crate) use pass::{Pass, RemotePass, TaskRequest, Wrongness, sent_as_it_is};
-pub(crate) use resident::Resident;
+pub(crate) use resident::{Resident, with_small_copies};
 pub(crate) use task::Task;
 
 use crate::scan::Pair;

@@ -1,7 +1,7 @@
 //! Operands that one device can compare where they are.
 
 use crate::{
-    Operands, TensorView,
+    Operands, Result, TensorView,
     backend::{Device, DeviceRule, Job, Operand, TallyKind},
     scan::Pair,
 };
@@ -40,4 +40,24 @@ impl<'a> Resident<'a> {
             change: self.pair.rounding(),
         }
     }
+}
+
+/// Lends `work` copies on the host, if the operands are on one device and it finds them small.
+pub(crate) fn with_small_copies<T>(
+    operands: &Operands<&TensorView>,
+    work: impl FnOnce(Operands<&TensorView>) -> T,
+) -> Result<Option<T>> {
+    let places = operands.iter().map(|view| view.placement().filter(|_| !view.is_empty()));
+    let Some(places) = places.collect::<Option<Vec<_>>>() else { return Ok(None) };
+    let device = places[0].device;
+    if places.iter().any(|place| place.device.name() != device.name()) {
+        return Ok(None);
+    }
+    let Some(codes) = device.read_if_small(&places)? else { return Ok(None) };
+    let mut codes = codes.iter();
+    let copies = operands.try_map(|view| {
+        let own = codes.next().expect("each operand has its codes");
+        TensorView::builder(own, view.dtype(), view.shape()).build()
+    })?;
+    Ok(Some(work(copies.each_ref())))
 }

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::{LineRms, clearance::Clearance};
 use crate::{
     Result,
-    backend::{Job, LineLimit, LineSums, Reduction},
+    backend::{LineLimit, LinePart, LineSums, Reduction},
     dispatch::{Pass, RemotePass, Resident},
     scan::{Block, Fold, Pair, sweep},
     simd::BLOCK,
@@ -29,23 +29,34 @@ impl Reduction {
     /// Those that are long enough to judge, and may use more than this share of a limit.
     pub(crate) fn columns_beyond(self, limit: &LineLimit, share: f64, pair: &Pair) -> Vec<LineRms> {
         let clearance = Clearance::new(&self, limit, share);
-        self.columns_if(pair, |sums| {
+        let limit = LineLimit { rtol: share * limit.rtol, tiny: share * limit.tiny, ..*limit };
+        Self { limit: Some(limit), ..self }.columns_if(pair, |sums| {
             !clearance.admits(sums.error, sums.size, sums.compared) && !self.is_short(sums)
         })
     }
 
+    /// A device does not even send the columns that are within this reduction's limit.
     fn columns_if(self, pair: &Pair, is_wanted: impl Fn(&LineSums) -> bool) -> Vec<LineRms> {
         let (len, mut columns) = (self.lines.sampled().count as f64, Vec::new());
+        let mut add = |number: usize, compared: f64, sums: [f64; 2]| {
+            let [error, size] = sums.map(without_last_digits);
+            let sums = LineSums { len, compared, error, size, peak: 0.0 };
+            if is_wanted(&sums) {
+                columns.push(self.finite_rms(number, &sums, pair));
+            }
+        };
+        if let Some(resident) = Resident::of(pair).filter(|_| pair.check_reads().is_ok()) {
+            let parts = pair.noting_failure(self.columns_on_device(&resident));
+            for LinePart { start, sums } in parts.unwrap_or_default() {
+                add(start as usize, sums.compared, [sums.error, sums.size]);
+            }
+            return columns;
+        }
         for (first, Page { errors, sizes, unselected }) in pair.run(&ColumnPass::new(self)) {
             for (k, ((error, size), unselected)) in
                 errors.into_iter().zip(sizes).zip(unselected).enumerate()
             {
-                let [error, size] = [error, size].map(without_last_digits);
-                let sums =
-                    LineSums { len, compared: len - f64::from(unselected), error, size, peak: 0.0 };
-                if is_wanted(&sums) {
-                    columns.push(self.finite_rms(first + k, &sums, pair));
-                }
+                add(first + k, len - f64::from(unselected), [error, size]);
             }
         }
         columns
@@ -194,19 +205,5 @@ impl Pass for ColumnPass {
             self.rows.iter().map(move |row| row * width + start..row * width + end)
         });
         pair.scan_ranges(self, runs)
-    }
-
-    fn on_device(&self, resident: &Resident) -> Option<Result<Pages>> {
-        let page = |sums: &[LineSums]| Page {
-            errors: sums.iter().map(|own| own.error).collect(),
-            sizes: sums.iter().map(|own| own.size).collect(),
-            unselected: sums.iter().map(|own| (own.len - own.compared) as u8).collect(),
-        };
-        let sums = resident
-            .device
-            .sum_lines(&Job { reduction: Some(self.reduction), ..resident.job(&[]) });
-        Some(
-            sums.map(|sums| (0..).step_by(PAGE_LEN).zip(sums.chunks(PAGE_LEN).map(page)).collect()),
-        )
     }
 }

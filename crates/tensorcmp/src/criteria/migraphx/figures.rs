@@ -94,7 +94,7 @@ impl Landmarks {
             _ if past_nan == end => Some(f64::NAN),
             _ => {
                 let rest = Job { range: past_nan..end, ..job.clone() };
-                Some(device.scan(&rest, ScanKind::Count)?.total().maxima[0])
+                Some(device.scan(&rest, ScanKind::Count)?.total.maxima[0])
             }
         };
         Ok(Self {

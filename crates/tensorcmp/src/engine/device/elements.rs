@@ -36,7 +36,7 @@ impl OnDevice<'_> {
         let (forms, pair) = (&self.forms(|_| true), self.resident.pair);
         let job = &self.resident.job(forms);
         if !forms[0].needs_host_recheck {
-            return Ok(self.scan(job, ScanKind::Verdict)?.total().rejected > 0.0);
+            return Ok(self.scan(job, ScanKind::Verdict)?.total.rejected > 0.0);
         }
         let mut stands = false;
         self.visit_rejected(job, &self.scan(job, ScanKind::Count)?, |entry| {

@@ -26,12 +26,10 @@ impl OwnScan {
             rule.parts.tensor.as_ref().and_then(|tensor| tensor.on_device(depth)).unzip();
         let is_limited =
             rule.parts.lines.as_ref().is_some_and(|lines| lines.reduction().limit.is_some());
-        // A report wants the margin of the lines, which takes their whole sums in any case.
-        let doubt = (is_limited && depth == Depth::Verdict).then_some(TallyKind::LineDoubt);
         Self {
             form: rule.on_device().or(own_form),
             judges: rule.enforced().is_some(),
-            tally: tally.or(doubt).unwrap_or(TallyKind::None),
+            tally: tally.or(is_limited.then_some(TallyKind::Rows)).unwrap_or(TallyKind::None),
         }
     }
 
@@ -40,7 +38,7 @@ impl OwnScan {
     }
 
     pub(super) fn job<'j>(&'j self, rule: &Rule, resident: &'j Resident) -> Job<'j> {
-        let lines = rule.parts.lines.as_ref().filter(|_| self.tally == TallyKind::LineDoubt);
+        let lines = rule.parts.lines.as_ref().filter(|_| self.tally == TallyKind::Rows);
         Job {
             judges: self.judges,
             tally: self.tally,

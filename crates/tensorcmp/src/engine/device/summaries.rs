@@ -43,10 +43,10 @@ impl OnDevice<'_> {
                         ControlFlow::Continue(())
                     }
                 })?;
-            } else if scanned.total().rejected > 0.0 {
+            } else if scanned.total.rejected > 0.0 {
                 self.take_rejections(own, job, &scanned, !may_stop)?;
             }
-            summary.compared = scanned.total().compared as u64;
+            summary.compared = scanned.total.compared as u64;
             if !own.has_failed(rule, len) {
                 self.take_tallies(own, rule, job, &scanned)?;
             }
@@ -74,14 +74,14 @@ impl OnDevice<'_> {
         };
         let scanned;
         (summary.measures, scanned) = self.measure(lone.as_ref().unwrap_or(counted))?;
-        summary.compared = scanned.total().compared as u64;
+        summary.compared = scanned.total.compared as u64;
         for ((rule, scan), own) in self.rules.iter().zip(&scans).zip(&mut summary.rules) {
             let job = &scan.job(rule, self.resident);
             let needs_own_scan = lone.is_none() && rule.parts.scope != Scope::Metrics;
             let own_scan = needs_own_scan.then(|| self.measure(job)).transpose()?;
             let scanned = own_scan.as_ref().map_or(&scanned, |(_, own)| own);
             if job.judges {
-                own.largest_share = scanned.total().margin;
+                own.largest_share = scanned.total.margin;
                 if !(rechecks && rule.counts_mismatches()) {
                     self.take_rejections(own, job, scanned, true)?;
                 }
@@ -93,7 +93,7 @@ impl OnDevice<'_> {
         if rechecks {
             worst = self.recount(counted, &scanned, &mut summary)?;
         } else if counted.judges {
-            summary.mismatches = scanned.total().rejected as u64;
+            summary.mismatches = scanned.total.rejected as u64;
             let severities =
                 scanned.judgements.iter().map(|tile| (tile.rejected > 0.0).then_some(tile.worst));
             worst = self.worst_in(counted, &scanned, severities)?;
@@ -122,7 +122,7 @@ impl OnDevice<'_> {
         scanned: &Scanned,
         finds_first: bool,
     ) -> Result<()> {
-        let total = scanned.total();
+        let total = scanned.total;
         (own.rejected, own.rejected_non_finite) =
             (total.rejected as u64, total.rejected_non_finite as u64);
         if finds_first {
@@ -138,20 +138,18 @@ impl OnDevice<'_> {
         job: &Job,
         scanned: &Scanned,
     ) -> Result<()> {
-        let total = scanned.total();
+        let total = scanned.total;
         if let Some(tensor) = &rule.parts.tensor {
             let gathered = Gathered { total, device: self.resident.device, job: job.clone() };
             own.tally = Some(tensor.tally_from_device(&gathered)?);
         }
-        // The scan may have tested small pieces of the lines. Only if one left doubt are they summed whole.
-        let is_cleared = job.tally == TallyKind::LineDoubt && total.maxima[0] == 0.0;
-        match rule.parts.lines.as_ref().filter(|_| !is_cleared) {
-            Some(lines) => lines.reduction().add_on_device(
-                &mut own.lines,
-                self.resident,
-                &rule.view(self.resident.pair),
-            ),
-            None => Ok(()),
+        let Some(reduction) = rule.parts.lines.as_ref().map(|lines| lines.reduction()) else {
+            return Ok(());
+        };
+        let (pair, totals) = (&rule.view(self.resident.pair), &mut own.lines);
+        match job.tally {
+            TallyKind::Rows => reduction.add_scanned(totals, scanned, self.resident, pair),
+            _ => reduction.add_on_device(totals, self.resident, pair),
         }
     }
 

@@ -1,0 +1,61 @@
+// What a thread gathers in a scan, one element at a time, and how a tile's threads combine it.
+#pragma once
+#include "line.h"
+#include "measures.h"
+#include "tally.h"
+
+// A tolerance in f32, times LIFT. A pair within `screened_share` of it is inside the screen.
+typedef struct {
+  float rtol, atol, least, screened_share;
+} LiftedTolerance;
+
+typedef struct {
+  Frame frame;
+  Screen screen;
+  LiftedTolerance tolerance;
+  // Whether a thread may stop at its first rejection.
+  u64 stops_early;
+} ScanOptions;
+
+typedef struct {
+  // The elements that are selected, those rejected, and those of them that are not finite.
+  double compared, rejected, rejected_non_finite;
+  // Only with MEASURES: the largest severity of a rejected element, and the rule's margin.
+  double worst, margin;
+  Tally tally;
+} Judgement;
+
+// A thread keeps its counts in a register each, until they are summed into the judgement.
+typedef struct {
+  u32 compared, rejected, rejected_non_finite;
+  Judgement judgement;
+  Measures measures;
+} Summary;
+
+// Returns whether the element, which must be selected, is rejected.
+FN bool add_element(Summary* summary, Pair pair, const ScanOptions* options, u64 index, Values x) {
+  Judgement* judgement = &summary->judgement;
+  if (has_mask(pair.job)) summary->compared++;
+  tally_element(&judgement->tally, pair, index, x);
+  if (MEASURES) measure_element(&summary->measures, &options->frame, x.a, x.e);
+  if (MEASURES && has_margin(pair.job)) raise_to(&judgement->margin, margin_at(pair, index, x));
+  if (!is_rejected(pair, index, x)) return false;
+  summary->rejected++;
+  if (!both_finite(x.a, x.e)) summary->rejected_non_finite++;
+  if (MEASURES) raise_to(&judgement->worst, severity(x.a, x.e));
+  return true;
+}
+
+FN void reduce_judgement(Slots slots, const Job* job, Summary* summary) {
+  Judgement* judgement = &summary->judgement;
+  Range tile = own_tile(job);
+  judgement->compared =
+      has_mask(job) ? tile_sum(slots, summary->compared) : (double)(tile.end - tile.start);
+  judgement->rejected = tile_sum(slots, summary->rejected);
+  if (judgement->rejected > 0) {
+    judgement->rejected_non_finite = tile_sum(slots, summary->rejected_non_finite);
+    if (MEASURES) judgement->worst = tile_max(slots, judgement->worst);
+  }
+  if (MEASURES && has_margin(job)) judgement->margin = tile_max(slots, judgement->margin);
+  reduce_tally(slots, job, &judgement->tally);
+}

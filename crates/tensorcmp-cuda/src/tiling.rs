@@ -1,0 +1,84 @@
+//! How a job is cut into tiles, and a tile's threads into teams.
+
+use tensorcmp::unstable::{Job, Operand, TallyKind};
+
+use crate::variant::{Kernel, Variant};
+
+/// `MAX_THREADS` in the kernels.
+pub(crate) const MAX_THREADS: usize = 256;
+
+/// Enough to fill any GPU, and few enough for the host to merge at once. It is the same for every
+/// GPU, so that sums round alike on all of them.
+pub(crate) const MAX_TILES: usize = 1024;
+
+/// Ranking looks at a sliver of the tensors, and each of its tiles sends back a list.
+const MAX_RANKING_TILES: usize = 64;
+
+/// A tile's own sums cost about as much as this many rounds, in each of which a thread takes a piece.
+const MIN_ROUNDS_PER_TILE: usize = 4;
+
+/// With this many rounds in a row, adding up the team's sums is a small share of the work.
+const ROUNDS_PER_ROW: usize = 8;
+
+pub(crate) fn knob(name: &str, default: usize) -> usize {
+    std::env::var(name).map_or(default, |x| x.parse().unwrap())
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Tiling {
+    pub tiles: usize,
+    pub tile_len: usize,
+    pub threads: usize,
+    /// The neighbouring threads that share a line.
+    pub team: usize,
+}
+
+impl Tiling {
+    pub(crate) fn of_elements(job: &Job, variant: Variant) -> Self {
+        let (len, piece) = (job.range.len(), variant.piece_len());
+        let threads = len.div_ceil(piece).next_power_of_two().clamp(32, MAX_THREADS);
+        let (most_tiles, rounds) = match variant.kernel {
+            Kernel::Rank => (MAX_RANKING_TILES, MIN_ROUNDS_PER_TILE),
+            Kernel::Fetch => (MAX_TILES, 1),
+            _ => (knob("TC_TILES", MAX_TILES), knob("TC_TR", MIN_ROUNDS_PER_TILE)),
+        };
+        let round_len = threads * piece;
+        let mut tile_len = len.div_ceil(most_tiles).next_multiple_of(round_len).max(rounds * round_len);
+        let mut team = threads;
+        if let Some(reduction) = job.reduction.filter(|_| job.tally == TallyKind::Rows) {
+            let row_len = reduction.lines.row_len;
+            // No team may be left without a row.
+            let least = threads.div_ceil((tile_len / row_len).max(1)).next_power_of_two();
+            team = usual_team(job, row_len.div_ceil(piece)).max(least).min(threads);
+            // Then no row is split between tiles, and all teams finish together.
+            let rows_at_once = threads / team * row_len;
+            if rows_at_once <= tile_len {
+                tile_len = tile_len.next_multiple_of(rows_at_once);
+            }
+        }
+        Self { tiles: len.div_ceil(tile_len), tile_len, threads, team }
+    }
+
+    pub(crate) fn of_columns(count: usize) -> Self {
+        let team = if count > 1 << 14 { 8 } else { 32 };
+        let tile_len = MAX_THREADS / team;
+        Self { tiles: count.div_ceil(tile_len), tile_len, threads: MAX_THREADS, team }
+    }
+}
+
+/// For rows of so many pieces.
+fn usual_team(job: &Job, pieces: usize) -> usize {
+    let is_transposed = |operand: &Operand| match operand {
+        Operand::Resident(place) => match &place.axes[..] {
+            [inner, next, ..] => next.stride.abs() < inner.stride.abs() && next.stride != 0,
+            _ => false,
+        },
+        Operand::Constant(..) => false,
+    };
+    // There, neighbouring rows lie together in memory, so neighbouring threads should take them.
+    if is_transposed(&job.operands.actual) || is_transposed(&job.operands.expected) {
+        return 1;
+    }
+    let least = if pieces >= 32 { knob("TC_TEAM", 4) } else { knob("TC_SHORT", 2) };
+    (pieces / knob("TC_RR", ROUNDS_PER_ROW)).next_power_of_two().max(least)
+}
