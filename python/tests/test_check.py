@@ -212,6 +212,11 @@ def test_numpy_and_jax(x):
     assert not jax.config.jax_enable_x64
 
 
+def test_sums_that_cancel_inside_a_jax_reference_are_allowed_for():
+    x = jnp.asarray(np.random.default_rng(0).standard_normal((64, 128)), "float32")
+    assert check(lambda x: jnp.exp(jax.nn.log_softmax(x)), jax.nn.softmax, (x,), gradients=True)
+
+
 def test_what_16_bits_hide_is_doubted(x):
     def kernel(x):
         return (x.float() * 1.0001).tanh().to(x.dtype)

@@ -17,8 +17,11 @@ from tensorcmp._check.frameworks import (
     widened,
     widening,
 )
-from tensorcmp._check.precision import Precision, precision_of
+from tensorcmp._check.precision import F32, Precision, precision_of
 from tensorcmp._check.spread import Spread
+
+# In NumPy and JAX, this many runs with noise are in f64, and then only every second one.
+_WIDE_RUNS = 4
 
 
 class Reference:
@@ -96,6 +99,8 @@ class Reference:
         try:
             with allowing_f64(), widening(self._caller.weights.values()):
                 arrays = prepared(self._arrays)
+                if not is_torch and run > _WIDE_RUNS and run % 2:
+                    arrays = self._as_given(arrays)
                 with mode:
                     result = self._caller.call(self._function, arrays, self.mutated)
                 if precision and not is_torch:
@@ -104,6 +109,15 @@ class Reference:
             self.obstacle = f"{type(error).__name__}: {error}"
             return None
         return result if _shapes(result) == _shapes(self.narrow) else None
+
+    def _as_given(self, moved: Arrays) -> Arrays:
+        """In their own types, where a run shows the sums that cancel inside it.
+
+        Coarser floats than f32 would round back to the given values.
+        """
+        if any((precision_of(x.dtype) or F32) > F32 for x in self._arrays.values()):
+            return moved
+        return {k: ops(x).cast(x, str(self._arrays[k].dtype)) for k, x in moved.items()}
 
     def non_finite(self) -> int:
         """How many of its results are not finite, at either precision."""
