@@ -68,7 +68,7 @@ const char* tensorcmp_last_error_message(void);
  * Later releases only add fields at the end. A library takes the fields that your struct lacks as
  * zero, and refuses a struct that sets a field which it does not know. */
 
-enum { TENSORCMP_DEVICE_CPU = 0, TENSORCMP_DEVICE_CUDA = 1 };
+enum { TENSORCMP_DEVICE_CPU = 0, TENSORCMP_DEVICE_CUDA = 1, TENSORCMP_DEVICE_ROCM = 2 };
 
 /* A description of your memory. Nothing is copied. */
 typedef struct tensorcmp_tensor {
@@ -91,10 +91,10 @@ typedef struct tensorcmp_tensor {
   /* 1 if sub-byte elements follow each other with no gap, lowest bits first. With 0 they
    * have a byte each, and `bytes` must be given, so that packed data is not misread. */
   int64_t packed;
-  /* TENSORCMP_DEVICE_CPU or TENSORCMP_DEVICE_CUDA, and the GPU's ordinal. */
+  /* TENSORCMP_DEVICE_CPU, _CUDA or _ROCM, and the GPU's ordinal. */
   int32_t device_type;
   int32_t device_id;
-  /* The cudaStream_t on which the elements are written. NULL is the default stream. */
+  /* The cudaStream_t or hipStream_t that writes the elements. NULL is the default stream. */
   void* stream;
   /* A DLTensor, in place of every other field but struct_size and stream. Its sub-byte elements
    * are packed. If it is in host memory, no stream is waited for. */

@@ -113,11 +113,11 @@ class TensorView {
   }
 
   [[nodiscard]] TensorView on_cuda(int device, void* stream = nullptr) const {
-    return with([&](TensorView& view) {
-      view.fields_.device_type = TENSORCMP_DEVICE_CUDA;
-      view.fields_.device_id = device;
-      view.fields_.stream = stream;
-    });
+    return on_gpu(TENSORCMP_DEVICE_CUDA, device, stream);
+  }
+
+  [[nodiscard]] TensorView on_rocm(int device, void* stream = nullptr) const {
+    return on_gpu(TENSORCMP_DEVICE_ROCM, device, stream);
   }
 
   // For the C functions. It points into this view.
@@ -144,6 +144,14 @@ class TensorView {
     TensorView view = *this;
     change(view);
     return view;
+  }
+
+  TensorView on_gpu(int device_type, int device, void* stream) const {
+    return with([&](TensorView& view) {
+      view.fields_.device_type = device_type;
+      view.fields_.device_id = device;
+      view.fields_.stream = stream;
+    });
   }
 
   tensorcmp_tensor fields_ = {};

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-driver = c.CDLL(str(Path(__file__).parents[2] / "target/debug/deps/libcuda_stand_in.so"))
+LIBRARY = str(Path(__file__).parents[2] / "target/debug/deps/libcuda_stand_in.so")
+driver = c.CDLL(LIBRARY)
 new_capsule = c.PYFUNCTYPE(c.py_object, c.c_void_p, c.c_char_p, c.c_void_p)(
     ("PyCapsule_New", c.pythonapi)
 )
@@ -44,6 +45,8 @@ class DlTensor(c.Structure):
 class GpuArray:
     """`view` of a copy of `array`. The copy is queued on a stream of its own, and left pending."""
 
+    DEVICE, FORBIDDEN_STREAMS = (2, 0), (0,)
+
     def __init__(self, array, view=lambda whole: whole):
         self.stream = handle("cuStreamCreate", NON_BLOCKING)
         self.address = handle("cuMemAlloc_v2", c.c_size_t(max(array.nbytes, 1)))
@@ -51,7 +54,7 @@ class GpuArray:
         part, longs = view(array), c.c_int64 * view(array).ndim
         self.description = DlTensor(
             self.address.value + part.ctypes.data - array.ctypes.data,
-            (2, 0),
+            self.DEVICE,
             part.ndim,
             "iuf".index(part.dtype.kind),
             8 * part.itemsize,
@@ -65,14 +68,18 @@ class GpuArray:
         call("cuMemcpyHtoDAsync_v2", self.address, source, size, self.stream)
 
     def __dlpack_device__(self):
-        return 2, 0
+        return self.DEVICE
 
     def __dlpack__(self, *, stream):
-        assert stream != 0, "DLPack forbids it"
+        assert stream not in self.FORBIDDEN_STREAMS
         event = handle("cuEventCreate", 0)
         call("cuEventRecord", event, self.stream)
         call("cuStreamWaitEvent", c.c_void_p(stream), event, 0)
         return new_capsule(c.addressof(self.description), CAPSULE_NAME, None)
+
+
+class RocmArray(GpuArray):
+    DEVICE, FORBIDDEN_STREAMS = (10, 0), (1, 2)
 
 
 def upload(data):

@@ -1,13 +1,15 @@
 """CUDA arrays through the Python package, on the stand-in for the driver."""
 
 import ctypes
+import importlib.util
 import itertools
+from pathlib import Path
 
 import numpy as np
 import pytest
 import simulated
 import vectors
-from simulated import GpuArray, upload
+from simulated import GpuArray, RocmArray, upload
 
 import tensorcmp
 from tensorcmp.criteria import Onednn
@@ -115,3 +117,24 @@ def test_a_device_error_is_an_exception_and_leaves_the_context():
     simulated.call("cuCtxGetCurrent", ctypes.byref(after))
     assert after.value == before.value
     assert tensorcmp.allclose(GpuArray(VALUES), GpuArray(VALUES))
+
+
+def test_an_amd_gpu_is_used_only_if_it_works(monkeypatch):
+    class Unusable:
+        """On a card that is not there. Only its own library can copy it to the host."""
+
+        def __dlpack_device__(self):
+            return 10, 7
+
+        def __dlpack__(self, **options):
+            return VALUES.__dlpack__(**options)
+
+    [packages] = importlib.util.find_spec("nvidia").submodule_search_locations
+    monkeypatch.setenv("CUDA_STAND_IN_NVRTC", str(Path(packages, "cu13/lib/libnvrtc.so.13")))
+    monkeypatch.setenv("TENSORCMP_HIP", simulated.LIBRARY)
+    monkeypatch.setenv("TENSORCMP_HIPRTC", simulated.LIBRARY)
+    result = entry(RocmArray(VALUES + (VALUES == VALUES[7, 9])), RocmArray(VALUES))
+    assert (result["mismatches"], result["device"]) == (1, "rocm:0")
+    with pytest.warns(RuntimeWarning, match="rocm:7 is compared on the CPU"):
+        result = entry(Unusable(), VALUES)
+    assert (result["verdict"], result["device"]) == ("pass", "cpu")

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tensorcmp._devices import DEFAULT_STREAM, in_pieces, on_cuda
+from tensorcmp._devices import CUDA_STREAM, ROCM_STREAM, in_pieces, jax_in_pieces, on_gpu, rocm_works
 from tensorcmp._native import Tensor
 from tensorcmp._tables import exact_array
 
@@ -14,9 +14,10 @@ __tracebackhide__ = True
 
 _DLPACK_VERSION = (1, 3)
 _HOST = (1, 0)
-# DLPack's device types: the CPU and pinned memory; a CUDA GPU's own and managed memory.
+# DLPack's device types: the CPU and pinned memory; a CUDA GPU's own and managed memory; AMD's.
 _HOST_DEVICES = (1, 3, 11)
 _CUDA_DEVICES = (2, 13)
+_ROCM_DEVICE = 10
 
 
 def as_tensor(value: Any) -> Tensor | None:
@@ -44,7 +45,9 @@ def is_instance(value: Any, module: str, *classes: str) -> bool:
 
 
 def is_dask(value: Any) -> bool:
-    return "dask.array" in sys.modules and is_instance(value, "dask.array", "Array")
+    """The two classes differ if Dask plans its queries."""
+    modules = "dask.array", "dask.array.core"
+    return "dask.array" in sys.modules and any(is_instance(value, x, "Array") for x in modules)
 
 
 def from_numpy(array: Any) -> Tensor:
@@ -93,8 +96,9 @@ def from_torch(tensor: Any) -> Tensor:
     if tensor.is_quantized:
         tensor = tensor.dequantize()
     # A ROCm build calls its GPUs "cuda" too.
-    is_cuda = tensor.is_cuda and torch.version.hip is None
-    if not (is_cuda or tensor.is_cpu):
+    is_rocm = torch.version.hip is not None
+    is_on_gpu = tensor.is_cuda and (not is_rocm or rocm_works(tensor.get_device()))
+    if not (is_on_gpu or tensor.is_cpu):
         return in_pieces(tensor.detach(), lambda piece: from_torch(piece.cpu()))
     if _reaches_past_storage(tensor):
         raise ValueError("the tensor's storage has been freed or shrunk")
@@ -117,10 +121,10 @@ def from_torch(tensor: Any) -> Tensor:
         capsule = torch.utils.dlpack.to_dlpack(tensor)
     except (BufferError, RuntimeError) as error:
         raise TypeError(f"this tensor of {tensor.dtype} cannot be read: {error}") from None
-    if is_cuda:
+    if is_on_gpu:
         # As any of torch's own operations would, we run on its current stream.
         stream = torch._C._cuda_getCurrentRawStream(tensor.get_device())
-        return on_cuda(capsule, stream or DEFAULT_STREAM, negated, conjugated)
+        return on_gpu(capsule, stream if is_rocm else stream or CUDA_STREAM, negated, conjugated)
     return Tensor._from_dlpack(capsule, negated, conjugated)
 
 
@@ -149,17 +153,26 @@ def _from_jax(array: Any) -> Tensor:
         return to_host(array)
     # JAX exports neither a sharded array nor, reliably, one with elements of less than a byte.
     is_sub_byte = re.match(r"u?int[124]$|float[46]_", array.dtype.name)
-    if len(devices) == 1 and not is_sub_byte and _device_type(array) in _CUDA_DEVICES:
+    if len(devices) == 1 and not is_sub_byte and _gpu_stream(array) is not None:
         return _from_dlpack(array)
     # It narrows indices to 32 bits.
-    return in_pieces(array, to_host) if array.size < 2**31 else to_host(array)
+    return jax_in_pieces(array, to_host) if array.size < 2**31 else to_host(array)
 
 
-def _device_type(producer: Any) -> int | None:
+def _device(producer: Any) -> tuple[int, int]:
     try:
-        return int(producer.__dlpack_device__()[0])
+        kind, ordinal = producer.__dlpack_device__()
     except (AttributeError, BufferError):
-        return None
+        return _HOST
+    return int(kind), int(ordinal)
+
+
+def _gpu_stream(producer: Any) -> int | None:
+    """The stream to compare it on, if it is on a GPU that we can use."""
+    kind, ordinal = _device(producer)
+    if kind == _ROCM_DEVICE and rocm_works(ordinal):
+        return ROCM_STREAM
+    return CUDA_STREAM if kind in _CUDA_DEVICES else None
 
 
 def _from_dlpack(producer: Any) -> Tensor:
@@ -167,11 +180,10 @@ def _from_dlpack(producer: Any) -> Tensor:
         if producer.is_sparse():
             raise TypeError("a sparse tensor cannot be compared; pass .to_dense()")
         producer = producer.detach()
-    device_type = _device_type(producer)
-    if device_type in _CUDA_DEVICES:
+    if (stream := _gpu_stream(producer)) is not None:
         # The producer makes the stream that we name wait for its own work.
-        return on_cuda(_export(producer, stream=DEFAULT_STREAM), DEFAULT_STREAM)
-    if device_type in (None, *_HOST_DEVICES) or not hasattr(producer, "reshape"):
+        return on_gpu(_export(producer, stream=stream), stream)
+    if _device(producer)[0] in _HOST_DEVICES or not hasattr(producer, "reshape"):
         return _to_host(producer)
     return in_pieces(producer, _to_host)
 

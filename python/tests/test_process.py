@@ -103,3 +103,38 @@ def test_ctrl_c_is_answered_while_files_are_opened_and_the_reading_ends(tmp_path
             print(tensorcmp.allclose({str(tmp_path / "0.txt")!r}, np.full(100_000, 0.5)))
     """
     assert run(script) == "True"
+
+
+def test_a_jax_array_over_explicit_axes_is_read_in_pieces(monkeypatch):
+    script = """
+        import jax
+        from tensorcmp import _arrays, _devices
+
+        mesh = jax.make_mesh((2,), ("x",), (jax.sharding.AxisType.Explicit,))
+        values = np.arange(64 * 6, dtype=np.float32).reshape(64, 6)
+        with jax.set_mesh(mesh):
+            for spec in jax.P("x"), jax.P(None, "x"):
+                array = jax.device_put(values, jax.NamedSharding(mesh, spec))
+                tensor = _devices.jax_in_pieces(array, _arrays.from_numpy)
+                [entry] = tensorcmp.compare(tensor, values + (values == 200)).tensors
+                assert entry.mismatches == 1 and tuple(entry.worst[0].index) == (33, 2)
+    """
+    monkeypatch.setenv("XLA_FLAGS", "--xla_force_host_platform_device_count=2")
+    run(script)
+
+
+def test_dask_may_plan_its_queries(monkeypatch):
+    script = """
+        import dask.array as da
+
+        values = np.arange(600, dtype=np.float32).reshape(20, 30)
+        actual, expected = da.from_array(values, (7, 9)), da.from_array(values.T.copy(), 11).T
+        tensorcmp.assert_close(actual * 2, expected + expected, where=np.arange(20) > 2)
+        wrong = actual + (actual == 95)
+        assert tuple(tensorcmp.compare(wrong, expected).tensors[0].worst[0].index) == (3, 5)
+        assert tensorcmp.isclose(wrong, values).compute().sum() == 599
+        rules = {"version": 1, "rule": [{"match": "w", "transpose": True}]}
+        assert tensorcmp.allclose({"w": actual}, {"w": expected.T}, config=rules)
+    """
+    monkeypatch.setenv("DASK_ARRAY__QUERY_PLANNING", "true")
+    run(script)

@@ -2,13 +2,10 @@
 
 import re
 import subprocess
-import sysconfig
-from pathlib import Path
 
 from compiler import Compiler
-from recording import WORK, CheckError, Module, check_each, modules
+from recording import PACKAGES, WORK, CheckError, Module, check_each, modules
 
-PACKAGES = Path(sysconfig.get_path("purelib"))
 TOOLS = PACKAGES / "triton/backends/nvidia/bin"
 NVRTC = Compiler(PACKAGES / "nvidia/cu13/lib/libnvrtc.so.13", "nvrtc", "CUBIN")
 

@@ -48,7 +48,7 @@ def words(memory: bytes, kernel: str) -> list[bytes]:
     found = [memory[start : start + 8] for start in range(0, len(memory), 8)]
     if kernel == "find_live":
         return sorted(found)
-    if kernel not in ("scan", "lines"):
+    if kernel not in ("scan", "columns"):
         return found
     return [b"NaN" if len(x) == 8 and math.isnan(*struct.unpack("d", x)) else x for x in found]
 

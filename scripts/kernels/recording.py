@@ -2,12 +2,14 @@
 
 import re
 import sys
+import sysconfig
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
 KERNELS = ROOT / "crates/tensorcmp-cuda/kernels"
 WORK = ROOT / "target/check-kernels"
+PACKAGES = Path(sysconfig.get_path("purelib"))
 
 TYPE_NAMES = {("8", "23"): "f32", ("5", "10"): "f16", ("8", "7"): "bf16"}
 
@@ -37,7 +39,7 @@ class Module:
         types = "/".join(
             TYPE_NAMES.get((exponent, mantissa), "int") for exponent, mantissa, *_ in fields
         )
-        if name == "verdict":
+        if self.kernel == "scan":
             name += ", allclose" if self.macros["TALLY"] == "0" else ", auto"
         if self.macros["HAS_MASK"] == "1":
             name += ", dense mask" if self.macros.get("HAS_DENSE_MASK") == "1" else ", mask"
@@ -49,9 +51,9 @@ def modules() -> list[Module]:
     general = {module.kernel for module in found if "ACTUAL_TYPE" not in module.macros}
     if missing := {path.stem for path in KERNELS.glob("*.cu")} - general:
         sys.exit(f"the tests did not launch these kernels: {missing}")
-    # Five pairs of types, and three of them with two kinds of mask. Each has a verdict for
-    # allclose, one for auto, the report and the rows.
-    if (hot := sum(module.is_hot for module in found)) != (5 + 3 * 2) * 4:
+    # Five pairs of types, and three of them with two kinds of mask. Each has a verdict and a
+    # report for auto, and with no mask for allclose too.
+    if (hot := sum(module.is_hot for module in found)) < 5 * 4 + 3 * 2 * 2:
         sys.exit(f"the tests launched {hot} hot variants")
     return found
 

@@ -18,6 +18,7 @@
 //! non-blocking streams, and no other thread should synchronise the context.
 //!
 //! The library can also stand between a program and NVRTC, to plant faults or to record kernels: see [`variables`].
+//! And it serves as HIP and hiprtc, by a shim over the same driver.
 //!
 //! To add an instruction that computes one value, add a row to a table in `semantics`. Any other is lowered in `ptx`.
 

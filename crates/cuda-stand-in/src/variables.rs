@@ -1,6 +1,6 @@
 //! Environment variables that plant a fault in a whole process, or record its kernels.
 //!
-//! All but [`SKIP_WAITS`] need the program to load [`library_path`](crate::library_path) as its
+//! All but [`SKIP_WAITS`] and [`AMD_GPU`] need the program to load [`library_path`](crate::library_path) as its
 //! NVRTC, and to find no kernel in a cache.
 
 /// The path of the real NVRTC, unless it is installed system-wide.
@@ -18,3 +18,6 @@ pub const SKIP_WAITS: &str = "CUDA_STAND_IN_SKIP_WAITS";
 
 /// A folder in which to record each compile and launch, as `recording.rs` describes.
 pub const RECORD: &str = "CUDA_STAND_IN_RECORD";
+
+/// The architecture that the shim for HIP reports, in place of `gfx942`.
+pub const AMD_GPU: &str = "CUDA_STAND_IN_AMD_GPU";

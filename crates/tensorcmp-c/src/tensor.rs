@@ -8,14 +8,15 @@ use std::{
 
 use tensorcmp::{
     AsTensor, DType, Error, ErrorCode, Result, TensorView,
-    unstable::{BuilderExt, DlTensor},
+    unstable::{BuilderExt, DlGpu, DlTensor},
 };
-use tensorcmp_cuda::Stream;
+use tensorcmp_cuda::{Stream, unstable::borrow_on};
 
 use crate::foreign::{Growing, check_pointer, flag, misuse, optional_text, text};
 
 pub const TENSORCMP_DEVICE_CPU: i32 = 0;
 pub const TENSORCMP_DEVICE_CUDA: i32 = 1;
+pub const TENSORCMP_DEVICE_ROCM: i32 = 2;
 
 const MAX_RANK: i64 = 64;
 const MAX_BYTES: usize = 1 << 56;
@@ -150,15 +151,18 @@ impl Input<'_> {
 }
 
 impl Tensor {
-    fn gpu(&self) -> Result<Option<usize>> {
+    fn gpu(&self) -> Result<Option<DlGpu>> {
         match (self.device_type, self.device_id) {
             (TENSORCMP_DEVICE_CPU, 0) if self.stream.is_null() => Ok(None),
             // Otherwise a forgotten device_type would have the CPU read a GPU's address.
-            (TENSORCMP_DEVICE_CPU, _) => {
-                Err(misuse("a device_id or a stream needs the device_type TENSORCMP_DEVICE_CUDA"))
+            (TENSORCMP_DEVICE_CPU, _) => Err(misuse(
+                "a device_id or a stream needs the device_type TENSORCMP_DEVICE_CUDA or TENSORCMP_DEVICE_ROCM",
+            )),
+            (TENSORCMP_DEVICE_CUDA, ordinal @ 0..) => Ok(Some(DlGpu::Cuda(ordinal as usize))),
+            (TENSORCMP_DEVICE_ROCM, ordinal @ 0..) => Ok(Some(DlGpu::Rocm(ordinal as usize))),
+            (TENSORCMP_DEVICE_CUDA | TENSORCMP_DEVICE_ROCM, ordinal) => {
+                Err(misuse(format!("device_id is {ordinal}")))
             }
-            (TENSORCMP_DEVICE_CUDA, ordinal @ 0..) => Ok(Some(ordinal as usize)),
-            (TENSORCMP_DEVICE_CUDA, ordinal) => Err(misuse(format!("device_id is {ordinal}"))),
             (unknown, _) => Err(misuse(format!("device_type {unknown} is unknown"))),
         }
     }
@@ -182,9 +186,9 @@ impl AsTensor for Input<'_> {
     }
 }
 
-unsafe fn borrow(gpu: Option<usize>, stream: *mut c_void) -> Result<Option<Stream>> {
+unsafe fn borrow(gpu: Option<DlGpu>, stream: *mut c_void) -> Result<Option<Stream>> {
     // SAFETY: the caller's promise.
-    gpu.map(|gpu| unsafe { Stream::borrow(gpu, stream) }).transpose()
+    gpu.map(|gpu| unsafe { borrow_on(gpu, stream) }).transpose()
 }
 
 fn malformed(message: impl Into<String>) -> Error {

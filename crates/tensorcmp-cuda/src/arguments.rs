@@ -6,8 +6,8 @@ use bytemuck::{Pod, Zeroable};
 use tensorcmp::{
     Error, ErrorCode, Result, Role,
     unstable::{
-        self, DeviceRule, DeviceType, Fills, Frame, Job, Lattice, LineLimit,
-        LineScaling, Lines, Magnitude, Operand, Placement, Rounding, ScanKind,
+        self, DeviceRule, DeviceType, Fills, Frame, Job, Lattice, LineLimit, LineScaling, Lines,
+        Magnitude, Operand, Placement, Rounding, ScanKind,
     },
 };
 
@@ -150,15 +150,18 @@ impl JobArgument {
         let Range { start, end } = job.range;
         // Within a tile, the kernels count in 32 bits.
         if tiling.tile_len > 1 << 31 {
-            return Err(Error::new(ErrorCode::InvalidLayout, "on a GPU, a tensor may have at most 2^40 elements"));
+            return Err(Error::new(
+                ErrorCode::InvalidLayout,
+                "on a GPU, a tensor may have at most 2^40 elements",
+            ));
         }
         let mut argument = Self {
             has_extras: EXTRAS.map(|role| job.operands.get(role).is_some().into()),
             mask_run: job.operands.get(Role::Where).map_or(1, run_len) as u64,
             range: [start as u64, end as u64],
             tile_len: tiling.tile_len as u64,
- teams: [tiling.team, tiling.threads / tiling.team].map(|n| n as u16),
- len: job.operands.iter().map(len_of).max().unwrap_or(0) as u64,
+            teams: [tiling.team, tiling.threads / tiling.team].map(|n| n as u16),
+            len: job.operands.iter().map(len_of).max().unwrap_or(0) as u64,
             rule_count: judging(job).len() as u64,
             tally: job.tally as u64,
             tolerance: margin_tolerance(job).into(),

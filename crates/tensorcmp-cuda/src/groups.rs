@@ -34,7 +34,11 @@ impl Groups {
             [] => true,
             [only] if only.change.is_some() || only.takes_tolerances => false,
             // With no screen, the kernels take one that admits only equal values.
-            [only] => only.screen.is_some() || only.kind == RuleKind::Ulp || only.kind == RuleKind::Exact && have_one_code,
+            [only] => {
+                only.screen.is_some()
+                    || only.kind == RuleKind::Ulp
+                    || only.kind == RuleKind::Exact && have_one_code
+            }
             _ => false,
         };
         let suits_tally = match job.tally {
@@ -49,8 +53,15 @@ impl Groups {
             Some(Operand::Resident(mask)) if is_plain(mask) && mask.dtype.bits() >= 8 => Some(mask),
             Some(_) => return None,
         };
-        let [small, large] = [usize::min, usize::max].map(|pick| pick(dtypes[0].size(), dtypes[1].size()));
-        let len = if small == 1 { VECTOR } else if large == 2 { knob("TC_GROUP", VECTOR) } else { VECTOR / 2 };
+        let [small, large] =
+            [usize::min, usize::max].map(|pick| pick(dtypes[0].size(), dtypes[1].size()));
+        let len = if small == 1 {
+            VECTOR
+        } else if large == 2 {
+            knob("TC_GROUP", VECTOR)
+        } else {
+            VECTOR / 2
+        };
         (is_screened && suits_tally && suits_types && len * large <= 4 * VECTOR).then(|| Self {
             len,
             mask_size: mask.map_or(0, |mask| mask.dtype.size()),

@@ -1,4 +1,4 @@
-//! Compares tensors in CUDA device memory, on the caller's stream. Only the answer moves.
+//! Compares tensors in a GPU's memory, with CUDA or HIP, on the caller's stream. Only the answer moves.
 //!
 //! A [`Stream`] turns device pointers into ordinary [`TensorView`](tensorcmp::TensorView)s, which
 //! every function of [`tensorcmp`] takes:
@@ -18,20 +18,22 @@
 //! # Ok::<(), tensorcmp::Error>(())
 //! ```
 //!
-//! Building this crate needs no CUDA toolkit. The driver and NVRTC are loaded on first use, and
+//! Building this crate needs no toolkit. The run-time and its compiler are loaded on first use, and
 //! each kernel is compiled then and kept on disk.
 
 mod arguments;
 mod cache;
+mod copies;
 mod driver;
 mod error;
 mod gpu;
 mod groups;
+mod known_answers;
 mod lines;
 mod lock;
-mod nvrtc;
 mod passes;
 mod queue;
+mod runtime;
 mod scratch;
 mod stream;
 mod tiling;

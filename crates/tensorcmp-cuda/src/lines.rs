@@ -33,7 +33,8 @@ impl Queue {
         scratch.bytes()[LISTS_ANY] = 0;
         let emptied = (LIST - COUNT) as usize + places * size_of::<LinePart>();
         current.fill(self.stream, scratch.device + COUNT, 0, emptied)?;
-        let list = [scratch.device + LIST, scratch.device + COUNT, scratch.address + LISTS_ANY as u64];
+        let list =
+            [scratch.device + LIST, scratch.device + COUNT, scratch.address + LISTS_ANY as u64];
         self.enqueue(current, launch, &[more, &list.each_ref().map(bytes_of)].concat())
     }
 
@@ -45,7 +46,8 @@ impl Queue {
     ) -> Result<Option<Vec<LinePart>>> {
         let mut parts = Vec::new();
         if scratch.bytes()[LISTS_ANY] != 0 {
-            let count = self.download::<u64>(current, scratch.device + COUNT, 1, scratch)?[0] as usize;
+            let count =
+                self.download::<u64>(current, scratch.device + COUNT, 1, scratch)?[0] as usize;
             if count > MOST_LISTED {
                 return Ok(None);
             }
@@ -89,7 +91,8 @@ impl Queue {
             let job = &Job { range, tally: TallyKind::Rows, ..job.clone() };
             let launch = self.prepare(&current, Kernel::Scan { measures: false }, job, true)?;
             let options = ScanOptions::new(job, ScanKind::Count);
-            let (more, places) = ([bytes_of(&options), NULL, NULL, NULL], rows.len() + launch.tiling.tiles);
+            let (more, places) =
+                ([bytes_of(&options), NULL, NULL, NULL], rows.len() + launch.tiling.tiles);
             self.gpu.with_scratch(&current, |scratch| {
                 self.enqueue_listing(&current, &launch, &more, places, scratch)?;
                 self.visit_list(&current, places, scratch, visit)
@@ -103,7 +106,8 @@ impl Queue {
         let has_limit = job.reduction.is_some_and(|reduction| reduction.limit.is_some());
         for Range { start, end } in pieces(0..lines.count, MOST_LISTED) {
             let variant = self.variant(Kernel::Columns, job, false);
-            let launch = self.prepare_as(&current, variant, Tiling::of_columns(end - start), job)?;
+            let launch =
+                self.prepare_as(&current, variant, Tiling::of_columns(end - start), job)?;
             let numbers = [start as u64, end as u64];
             self.gpu.with_scratch(&current, |scratch| {
                 self.enqueue_listing(&current, &launch, &[bytes_of(&numbers)], 0, scratch)?;
@@ -111,7 +115,9 @@ impl Queue {
                     return self.visit_list(&current, end - start, scratch, visit);
                 }
                 current.finish(self.stream)?;
-                visit(&self.take_doubted(&current, scratch)?.expect("there is room for every column"));
+                visit(
+                    &self.take_doubted(&current, scratch)?.expect("there is room for every column"),
+                );
                 Ok(())
             })?;
         }

@@ -6,8 +6,8 @@ use bytemuck::{bytes_of, cast_slice};
 use tensorcmp::{
     Error, ErrorCode, Operands, Result,
     unstable::{
-        Device, Direction, Job, LinePart, Live, LiveQuery, Operand,
-        Placement, Ranked, ScanKind, Scanned, TallyKind,
+        Device, Direction, Job, LinePart, Live, LiveQuery, Operand, Placement, Ranked, ScanKind,
+        Scanned, TallyKind,
     },
 };
 
@@ -29,6 +29,10 @@ const SHARES_REJECTIONS_FROM: usize = 1 << 24;
 impl Device for Queue {
     fn name(&self) -> &'static str {
         &self.gpu.name
+    }
+
+    fn runs_kernels(&self) -> bool {
+        self.runs_kernels
     }
 
     fn read(&self, tensor: &Placement, range: Range<usize>, codes: &mut [u8]) -> Result<()> {
@@ -149,7 +153,12 @@ impl Device for Queue {
                 &launch,
                 &[bytes_of(&query), bytes_of(&found), bytes_of(&count)],
             )?;
-            current.download(self.stream, count, SECOND_HALF..SECOND_HALF + size_of::<u64>(), scratch)
+            current.download(
+                self.stream,
+                count,
+                SECOND_HALF..SECOND_HALF + size_of::<u64>(),
+                scratch,
+            )
         };
         self.round_trip(&current, enqueue, |bytes| {
             let count = records::<u64>(&bytes[SECOND_HALF..], 1)[0];
@@ -160,10 +169,9 @@ impl Device for Queue {
 
 impl Queue {
     /// Leaves a job's verdict in the device byte `answer`, and waits for nothing.
-    pub(crate) fn enqueue_verdict(&self, job: Option<&Job>, answer: u64) -> Result<()> {
+    pub(crate) fn enqueue_verdict(&self, job: &Job, answer: u64) -> Result<()> {
         let current = self.gpu.context.enter()?;
         current.check_address(answer)?;
-        let Some(job) = job else { return current.fill(self.stream, answer, 1, 1) };
         let is_elsewhere = |operand: &Operand| matches!(operand, Operand::Resident(place) if place.device.name() != self.name());
         if job.operands.iter().any(is_elsewhere) {
             return Err(Error::new(
@@ -174,15 +182,22 @@ impl Queue {
         let launch = self.prepare(&current, Kernel::Scan { measures: false }, job, true)?;
         let options = ScanOptions::new(job, ScanKind::Verdict);
         current.fill(self.stream, answer, 1, 1)?;
-        self.enqueue(&current, &launch, &[bytes_of(&options), NULL, NULL, bytes_of(&answer), NULL, NULL, NULL])
+        self.enqueue(
+            &current,
+            &launch,
+            &[bytes_of(&options), NULL, NULL, bytes_of(&answer), NULL, NULL, NULL],
+        )
+    }
+
+    pub(crate) fn enqueue_answer(&self, answer: u64, agree: bool) -> Result<()> {
+        let current = self.gpu.context.enter()?;
+        current.check_address(answer)?;
+        current.fill(self.stream, answer, agree.into(), 1)
     }
 
     /// An answer that nobody computed must not read as a pass. This does what it can, after an error.
     pub(crate) fn clear_answer(&self, answer: u64) {
-        let _ = self.gpu.context.enter().and_then(|current| {
-            current.check_address(answer)?;
-            current.fill(self.stream, answer, 0, 1)
-        });
+        let _ = self.enqueue_answer(answer, false);
     }
 
     /// Runs a kernel whose last argument is its output, in scratch. `option` is the one before
@@ -212,6 +227,10 @@ impl Queue {
         indices: &[usize],
         codes: &mut [u8],
     ) -> Result<()> {
+        if !self.runs_kernels {
+            let indices = range.map(|k| if indices.is_empty() { k } else { indices[k] });
+            return self.gather_by_copies(current, tensor, indices, codes);
+        }
         let operands =
             &Operands::of(Operand::Constant(tensor.dtype, 0), Operand::Resident(tensor.clone()));
         let job = Job {

@@ -30,6 +30,8 @@ pub(crate) struct Queue {
     pub stream: RawStream,
     pub specialises_from: usize,
     pub most_copied: usize,
+    /// Otherwise the CPU compares, and reads by plain copies.
+    pub runs_kernels: bool,
 }
 
 /// A kernel and its job, ready to be enqueued.
@@ -42,7 +44,13 @@ pub(crate) struct Launch {
 
 impl Queue {
     pub(crate) fn new(gpu: &'static Gpu, stream: RawStream) -> Self {
-        Self { gpu, stream, specialises_from: SPECIALISES_FROM, most_copied: crate::tiling::knob("TC_COPIED", MOST_COPIED) }
+        Self {
+            gpu,
+            stream,
+            specialises_from: SPECIALISES_FROM,
+            most_copied: crate::tiling::knob("TC_COPIED", MOST_COPIED),
+            runs_kernels: true,
+        }
     }
 
     /// `allows_groups` says that the kernel may take its fast path, if the job suits it.

@@ -4,13 +4,19 @@
 use std::{ffi::c_void, fmt};
 
 use tensorcmp::{
-    AsTensor, DType, IntoCriterion, Result, ViewBuilder,
+    AsTensor, Comparison, DType, IntoCriterion, Result, ViewBuilder,
     unstable::{builder_on_device, with_element_job},
 };
 
-use crate::{driver::RawStream, gpu::Gpu, queue::Queue};
+use crate::{
+    driver::RawStream,
+    gpu::Gpu,
+    known_answers::find_fault,
+    queue::Queue,
+    runtime::{Cuda, Hip},
+};
 
-/// A CUDA stream that belongs to the caller. Comparisons run on it, after the work already there.
+/// A CUDA or HIP stream that belongs to the caller. Comparisons run on it, after the work already there.
 ///
 /// The caller's current context is the same after every call as before it.
 pub struct Stream(pub(crate) Queue);
@@ -26,7 +32,40 @@ impl Stream {
     pub unsafe fn borrow(device: usize, stream: *mut c_void) -> Result<Self> {
         // SAFETY: the caller's promise.
         let stream = unsafe { RawStream::new(stream) };
-        Ok(Self(Queue::new(Gpu::get(device)?, stream)))
+        Ok(Self(Queue::new(Gpu::get(Cuda::get()?, device)?, stream)))
+    }
+
+    /// Borrows a `hipStream_t` of the AMD GPU with this ordinal. Null is the default stream.
+    ///
+    /// The first call for a device compiles some kernels, tries them on known answers and waits for
+    /// the stream. If that fails, it warns on standard error, and from then on the CPU does this
+    /// device's comparisons.
+    ///
+    /// # Safety
+    ///
+    /// The stream must belong to the device, and outlive the result.
+    pub unsafe fn borrow_hip(device: usize, stream: *mut c_void) -> Result<Self> {
+        // SAFETY: the caller's promise.
+        Self::on_hip(device, unsafe { RawStream::new(stream) }, |warning| {
+            eprintln!("tensorcmp: warning: {warning}");
+        })
+    }
+
+    pub(crate) fn on_hip(
+        device: usize,
+        stream: RawStream,
+        warn: impl FnOnce(&str),
+    ) -> Result<Self> {
+        let queue = Queue::new(Gpu::get(Hip::get()?, device)?, stream);
+        if queue.gpu.fault.get().is_none() {
+            // A graph that is being captured is no fault of the device.
+            queue.enter_to_wait()?;
+        }
+        let fault = queue.gpu.fault.get_or_init(|| {
+            let warning = |fault| format!("{} is compared on the CPU: {fault}", queue.gpu.name);
+            find_fault(&queue).map(warning).inspect(|warning| warn(warning))
+        });
+        Ok(Self(Queue { runs_kernels: fault.is_none(), ..queue }))
     }
 
     /// Starts to describe a tensor at a device address. It is row-major unless given strides or a
@@ -70,8 +109,13 @@ impl Stream {
         let enqueue = || {
             let (actual, expected) = (actual.as_tensor()?, expected.as_tensor()?);
             let criterion = criterion.into_criterion()?;
-            with_element_job(&actual, &expected, &criterion, |job| {
-                self.0.enqueue_verdict(job, answer)
+            with_element_job(&actual, &expected, &criterion, |job| match job {
+                Some(job) if self.0.runs_kernels => self.0.enqueue_verdict(job, answer),
+                Some(_) => {
+                    let on_host = Comparison::new().criterion(criterion.clone())?;
+                    self.0.enqueue_answer(answer, on_host.allclose(&actual, &expected)?)
+                }
+                None => self.0.enqueue_answer(answer, true),
             })
         };
         enqueue().inspect_err(|_| self.0.clear_answer(answer))

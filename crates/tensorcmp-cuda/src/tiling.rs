@@ -43,7 +43,8 @@ impl Tiling {
             _ => (knob("TC_TILES", MAX_TILES), knob("TC_TR", MIN_ROUNDS_PER_TILE)),
         };
         let round_len = threads * piece;
-        let mut tile_len = len.div_ceil(most_tiles).next_multiple_of(round_len).max(rounds * round_len);
+        let mut tile_len =
+            len.div_ceil(most_tiles).next_multiple_of(round_len).max(rounds * round_len);
         let mut team = threads;
         if let Some(reduction) = job.reduction.filter(|_| job.tally == TallyKind::Rows) {
             let row_len = reduction.lines.row_len;

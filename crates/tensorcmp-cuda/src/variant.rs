@@ -12,7 +12,8 @@ use tensorcmp::{
 
 use crate::{
     arguments::{EXTRAS, judging, margin_tolerance},
-    groups::{Groups, has_dense_sides}, tiling::knob,
+    groups::{Groups, has_dense_sides},
+    tiling::knob,
 };
 
 macro_rules! files {
@@ -102,8 +103,9 @@ impl Variant {
             tally,
             magnitude: tolerance.map(|tolerance| tolerance.magnitude),
             has_excuses: lines.is_some_and(|lines| lines.excused_beyond.is_some()),
- has_peaks: lines.is_some_and(|lines| lines.peak_beyond.is_some()),
- is_dense: has_dense_sides(job), knobs: [knob("TC_MIN", 0), knob("TC_AHEAD", 99)],
+            has_peaks: lines.is_some_and(|lines| lines.peak_beyond.is_some()),
+            is_dense: has_dense_sides(job),
+            knobs: [knob("TC_MIN", 0), knob("TC_AHEAD", 99)],
             has_scaling: rules.iter().any(|rule| rule.scaling.is_some()),
             groups: groups.filter(|_| allows_groups),
         };
@@ -137,7 +139,9 @@ impl Variant {
             define("HAS_EXCUSES", &u8::from(constants.has_excuses));
             define("HAS_PEAKS", &u8::from(constants.has_peaks));
             define("IS_DENSE", &u8::from(constants.is_dense));
-            if constants.knobs[1] != 99 { define("ROUNDS_AHEAD", &constants.knobs[1]); }
+            if constants.knobs[1] != 99 {
+                define("ROUNDS_AHEAD", &constants.knobs[1]);
+            }
             define("HAS_SCALING", &u8::from(constants.has_scaling));
         }
         if let Some(groups) = self.constants.and_then(|constants| constants.groups) {
@@ -151,7 +155,10 @@ impl Variant {
                 Kernel::Scan { measures: false } => 3,
                 _ => 2,
             };
-            let min_tiles = match self.constants.unwrap().knobs[0] { 0 => min_tiles, n => n };
+            let min_tiles = match self.constants.unwrap().knobs[0] {
+                0 => min_tiles,
+                n => n,
+            };
             define("MIN_TILES", &min_tiles);
         }
         format!("{source}#include \"{}.cu\"\n", self.kernel.name().to_string_lossy())

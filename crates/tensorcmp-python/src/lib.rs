@@ -44,6 +44,12 @@ mod _native {
         tensorcmp_cuda::unstable::look_for_nvrtc_in(folders);
     }
 
+    /// Why an AMD GPU cannot do its own comparisons, if it cannot.
+    #[pyfunction]
+    fn rocm_fault(py: Python, ordinal: usize) -> PyResult<Option<String>> {
+        py.detach(|| crate::errors::contained(|| Ok(tensorcmp_cuda::unstable::rocm_fault(ordinal))))
+    }
+
     /// Raises if a snapshot may not replace what is at `path`.
     #[pyfunction]
     fn check_snapshot_path(path: PathBuf) -> PyResult<()> {

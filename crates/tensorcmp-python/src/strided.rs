@@ -2,13 +2,13 @@
 
 use std::ops::Range;
 
-use tensorcmp::DType;
+use tensorcmp::{DType, unstable::DlGpu};
 
 pub(crate) struct Strided {
     pub first: *const u8,
-    /// The ordinal of the CUDA device, if `first` is an address there.
-    pub gpu: Option<usize>,
-    /// The CUDA stream on which the elements are ready.
+    /// Set if `first` is an address there.
+    pub gpu: Option<DlGpu>,
+    /// The stream on which the elements are ready.
     pub stream: usize,
     pub dtype: DType,
     pub shape: Vec<usize>,

@@ -10,7 +10,7 @@ use pyo3::{
     types::{PyCapsule, PyMemoryView, PyTuple},
 };
 use tensorcmp::{DType, TensorView, ViewBuilder, unstable::BuilderExt};
-use tensorcmp_cuda::Stream;
+use tensorcmp_cuda::{Stream, unstable::borrow_on};
 
 use crate::{dlpack, errors::raise, strided::Strided};
 
@@ -30,7 +30,7 @@ pub(crate) struct Tensor {
 enum Place {
     Host,
     /// The view refers to the stream. `bytes` are the addresses, if they are one row-major run.
-    Cuda {
+    Gpu {
         stream: Arc<Stream>,
         bytes: Option<Range<usize>>,
     },
@@ -61,7 +61,7 @@ impl Bytes {
         if memory.is_err() && data.hasattr("__dlpack__")? {
             let arrays = data.py().import("tensorcmp._arrays")?;
             let tensor = arrays.call_method1("as_tensor", (data,))?.cast_into::<Tensor>()?;
-            if let Place::Cuda { stream, bytes } = &tensor.get().place {
+            if let Place::Gpu { stream, bytes } = &tensor.get().place {
                 let (bytes, stream) =
                     (bytes.clone().ok_or_else(scattered)?, Some(Arc::clone(stream)));
                 let (first, owner) =
@@ -104,7 +104,7 @@ impl Tensor {
     fn new(array: Strided, owner: Owner) -> PyResult<Self> {
         // SAFETY: the frameworks' streams are in the primary context, and outlive a call.
         let borrow =
-            |gpu| unsafe { Stream::borrow(gpu, ptr::with_exposed_provenance_mut(array.stream)) };
+            |gpu| unsafe { borrow_on(gpu, ptr::with_exposed_provenance_mut(array.stream)) };
         let stream = array.gpu.map(borrow).transpose().map_err(raise)?.map(Arc::new);
         // SAFETY: the owner keeps the elements alive.
         let builder = unsafe { builder(array.first, stream.as_ref(), array.dtype, &array.shape) };
@@ -116,7 +116,7 @@ impl Tensor {
         let builder = builder.packed(array.packed).lanes(array.lanes).big_endian(array.big_endian);
         let view =
             builder.negated(array.negated).conjugated(array.conjugated).build().map_err(raise)?;
-        let place = stream.map_or(Place::Host, |stream| Place::Cuda { stream, bytes: array.run() });
+        let place = stream.map_or(Place::Host, |stream| Place::Gpu { stream, bytes: array.run() });
         Ok(Self { view, _owner: owner, place, _made_from: None })
     }
 
@@ -137,7 +137,7 @@ impl Tensor {
 
 #[pymethods]
 impl Tensor {
-    /// Views `data`, any contiguous bytes-like object or CUDA array, as a tensor. Nothing is copied.
+    /// Views `data`, any contiguous bytes-like object or GPU array, as a tensor. Nothing is copied.
     ///
     /// The data is little-endian. With no `shape`, it has one dimension. Sub-byte elements have a
     /// byte each, and need a shape, unless they are `packed`. `layout` is a oneDNN tag such as "nChw16c"; the shape
@@ -178,7 +178,7 @@ impl Tensor {
         let view = layout.map_or(builder, |tag| builder.layout(tag)).build().map_err(raise)?;
         let arguments = || (data, dtype.name(), &shape, packed, layout).into_pyobject(data.py());
         let _made_from = bytes.stream.as_ref().map(|_| arguments()).transpose()?.map(Bound::unbind);
-        let place = bytes.stream.map_or(Place::Host, |stream| Place::Cuda { stream, bytes: None });
+        let place = bytes.stream.map_or(Place::Host, |stream| Place::Gpu { stream, bytes: None });
         Ok(Self { view, _owner: bytes.owner, place, _made_from })
     }
 
@@ -214,9 +214,9 @@ impl Tensor {
     }
 
     /// From a DLPack capsule, with the signs that torch keeps apart from its data.
-    /// `stream` is the CUDA stream that was agreed with the producer, and by default the legacy one.
+    /// `stream` is the GPU's stream that was agreed with the producer.
     #[staticmethod]
-    #[pyo3(signature = (capsule, negated = false, conjugated = false, stream = 1))]
+    #[pyo3(signature = (capsule, negated = false, conjugated = false, stream = 0))]
     fn _from_dlpack(
         capsule: Bound<PyCapsule>,
         negated: bool,

@@ -38,7 +38,7 @@ pub fn with_element_job(
             let is_alone = rule.counts_mismatches() && rule.parts.allow == 0.0;
             let form = rule.on_device().filter(|form| is_alone && !form.needs_host_recheck);
             let form = form.ok_or_else(needs_the_host)?;
-            match Resident::of(pair) {
+            match Resident::together(pair) {
                 Some(resident) => enqueue(Some(&resident.job(slice::from_ref(&form)))),
                 None if pair.len() == 0 => enqueue(None),
                 None => Err(Error::new(ErrorCode::Usage, "both tensors must be on one device")),

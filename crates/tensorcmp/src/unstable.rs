@@ -24,7 +24,7 @@ pub use crate::{
     run::{Inputs, run},
     tensor::{
         Axis, Piece, Scaled, builder_on_device,
-        dlpack::{DlArray, DlTensor},
+        dlpack::{DlArray, DlGpu, DlTensor},
     },
     worker::Worker,
 };

@@ -8,8 +8,8 @@ from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
 
 import dask
-import dask.array as da
 import numpy as np
+from dask.array import core, wrap
 from dask.highlevelgraph import HighLevelGraph
 
 from tensorcmp._arrays import from_numpy, is_dask
@@ -62,7 +62,16 @@ def run_on_arrays(
     if not is_lazy:
         return outcome
     # The core answers by itself if it needs nothing from the workers.
-    return workers.deferred.pop() if outcome is None else da.from_array(np.asarray(outcome))
+    return workers.deferred.pop() if outcome is None else core.from_array(np.asarray(outcome))
+
+
+def with_graph(array: Any) -> Any:
+    """Under `array.query-planning` an array is an expression, whose chunks have no keys yet."""
+    if isinstance(array, core.Array):
+        return array
+    planned = array.optimize()
+    name = next(dask.core.flatten(planned.__dask_keys__()))[0]
+    return core.Array(planned.__dask_graph__(), name, planned.chunks, dtype=planned.dtype)
 
 
 class Graph:
@@ -84,7 +93,7 @@ class Graph:
         indices = np.ndindex(*map(len, chunks))
         self.layer |= {(self.name, *k): step for k, step in zip(indices, steps, strict=True)}
         graph = HighLevelGraph.from_collections(self.name, self.layer, self.inputs)
-        return da.Array(graph, self.name, chunks, meta=np.empty((0,) * len(chunks), dtype))
+        return core.Array(graph, self.name, chunks, meta=np.empty((0,) * len(chunks), dtype))
 
     def compute(self, steps: Sequence[Any], client: Any) -> list[bytes]:
         # As an array, the graph is pruned and fused as the user's own would be.
@@ -102,6 +111,7 @@ class Chunked:
 
     @classmethod
     def of(cls, array: Any, client: Any) -> "Chunked":
+        array = with_graph(array)
         if any(map(math.isnan, array.shape)):
             with dask.config.set({} if client is None else {"scheduler": client}):
                 array = array.copy().compute_chunk_sizes()
@@ -110,7 +120,7 @@ class Chunked:
     def arranged(self, walk: Walk, shape: Index) -> "Chunked":
         """As a rule has transposed and reshaped it, or as it is broadcast."""
         if 0 in shape and shape != self.grid.shape:
-            return Chunked(da.empty(shape, dtype=self.array.dtype, chunks=-1))
+            return Chunked(wrap.empty(shape, dtype=self.array.dtype, chunks=-1))
         array, moving = self.array, [axis for axis in walk if axis[0] > 1 and axis[1]]
         stored = sorted(range(len(moving)), key=lambda k: -moving[k][1])
         if stored != sorted(stored):
@@ -125,7 +135,7 @@ class Chunked:
         """Those that it would have if it filled `shape`."""
         axes = zip(self.array.chunks, self.repeats, strict=True)
         chunks = tuple("auto" if is_repeat else own for own, is_repeat in axes)
-        return da.core.normalize_chunks(chunks, shape, dtype=np.dtype(np.float64))
+        return core.normalize_chunks(chunks, shape, dtype=np.dtype(np.float64))
 
     def gather(self, indices: Sequence[int], client: Any) -> bytes:
         """The codes at some row-major indices, by one task for each chunk that has any."""

@@ -11,8 +11,8 @@ use libloading::Library;
 
 use crate::{recording, variables};
 
-type Program = *mut c_void;
-type Texts = *const *const c_char;
+pub(super) type Program = *mut c_void;
+pub(super) type Texts = *const *const c_char;
 
 thread_local! {
     /// Whether the fault is in the program that this thread is building.
@@ -54,7 +54,7 @@ macro_rules! pass_on {
 macro_rules! unchanged {
     ($($name:ident($($parameter:ident: $type:ty),*);)*) => {$(
         #[unsafe(no_mangle)]
-        unsafe extern "C" fn $name($($parameter: $type),*) -> c_int {
+        pub(super) unsafe extern "C" fn $name($($parameter: $type),*) -> c_int {
             // SAFETY: the signature is that of `nvrtc.h`, and the arguments are the caller's.
             unsafe { pass_on!($name($($parameter => $type),*)) }
         }
@@ -95,7 +95,7 @@ fn pointers(texts: &[CString]) -> Vec<*const c_char> {
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn nvrtcCreateProgram(
+pub(super) unsafe extern "C" fn nvrtcCreateProgram(
     program: *mut Program,
     source: *const c_char,
     name: *const c_char,
@@ -116,7 +116,11 @@ unsafe extern "C" fn nvrtcCreateProgram(
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn nvrtcCompileProgram(program: Program, count: c_int, options: Texts) -> c_int {
+pub(super) unsafe extern "C" fn nvrtcCompileProgram(
+    program: Program,
+    count: c_int,
+    options: Texts,
+) -> c_int {
     // SAFETY: the caller gives this many.
     let options = unsafe { with_fault(options, count) };
     if let Ok(old) = env::var(variables::REPLACE) {
@@ -133,7 +137,7 @@ unsafe extern "C" fn nvrtcCompileProgram(program: Program, count: c_int, options
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn nvrtcGetPTX(program: Program, ptx: *mut c_char) -> c_int {
+pub(super) unsafe extern "C" fn nvrtcGetPTX(program: Program, ptx: *mut c_char) -> c_int {
     // SAFETY: the caller has room for the PTX, which ends with a zero.
     unsafe {
         let status = pass_on!(nvrtcGetPTX(program => Program, ptx => *mut c_char));

@@ -11,7 +11,7 @@ const COMPUTE_CAPABILITY_MAJOR: u32 = 75;
 const COMPUTE_CAPABILITY_MINOR: u32 = 76;
 const MEMORY_POOLS_SUPPORTED: u32 = 115;
 
-fn ordinal(device: i32) -> Result<usize> {
+pub(super) fn ordinal(device: i32) -> Result<usize> {
     usize::try_from(device)
         .ok()
         .filter(|&device| device < DEVICES)
@@ -24,7 +24,7 @@ fn device_of(driver: &Driver, context: Handle) -> Result<usize> {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn cuInit(_flags: u32) -> Code {
+pub(super) extern "C" fn cuInit(_flags: u32) -> Code {
     Driver::lock().initialised = true;
     Code::Success
 }

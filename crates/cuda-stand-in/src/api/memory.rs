@@ -98,7 +98,7 @@ fn wait_for(driver: &mut Driver, stream: Handle) -> Result {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn cuMemAlloc_v2(address: Out<u64>, size: usize) -> Code {
+pub(super) extern "C" fn cuMemAlloc_v2(address: Out<u64>, size: usize) -> Code {
     call(|driver| address.set(allocate(driver, size, false)?.address))
 }
 
@@ -115,12 +115,16 @@ extern "C" fn cuMemAllocAsync(address: Out<u64>, size: usize, stream: Handle) ->
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn cuMemHostAlloc(address: Out<u64>, size: usize, _flags: u32) -> Code {
+pub(super) extern "C" fn cuMemHostAlloc(address: Out<u64>, size: usize, _flags: u32) -> Code {
     call(|driver| address.set(allocate(driver, size, true)?.address))
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn cuMemHostGetDevicePointer_v2(address: Out<u64>, host: u64, _flags: u32) -> Code {
+pub(super) extern "C" fn cuMemHostGetDevicePointer_v2(
+    address: Out<u64>,
+    host: u64,
+    _flags: u32,
+) -> Code {
     call(|driver| {
         driver.device()?;
         driver.memory.find(host).filter(|found| found.pinned).ok_or(Code::InvalidValue)?;
@@ -129,7 +133,7 @@ extern "C" fn cuMemHostGetDevicePointer_v2(address: Out<u64>, host: u64, _flags:
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn cuMemFree_v2(address: u64) -> Code {
+pub(super) extern "C" fn cuMemFree_v2(address: u64) -> Code {
     call(|driver| free(driver, address, false))
 }
 
@@ -150,7 +154,7 @@ extern "C" fn cuMemFreeAsync(address: u64, stream: Handle) -> Code {
 
 /// Pageable memory is read at once, and pinned memory when the copy runs.
 #[unsafe(no_mangle)]
-unsafe extern "C" fn cuMemcpyHtoDAsync_v2(
+pub(super) unsafe extern "C" fn cuMemcpyHtoDAsync_v2(
     to: u64,
     from: *const u8,
     size: usize,
@@ -196,7 +200,7 @@ unsafe fn download(
 
 /// A copy to pageable memory blocks, as it does with a real driver.
 #[unsafe(no_mangle)]
-unsafe extern "C" fn cuMemcpyDtoHAsync_v2(
+pub(super) unsafe extern "C" fn cuMemcpyDtoHAsync_v2(
     to: *mut u8,
     from: u64,
     size: usize,
@@ -230,7 +234,7 @@ extern "C" fn cuMemcpyDtoD_v2(to: u64, from: u64, size: usize) -> Code {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn cuMemsetD8Async(to: u64, value: u8, count: usize, stream: Handle) -> Code {
+pub(super) extern "C" fn cuMemsetD8Async(to: u64, value: u8, count: usize, stream: Handle) -> Code {
     call(|driver| fill(driver, stream, to, &[value], count))
 }
 
@@ -240,7 +244,7 @@ extern "C" fn cuMemsetD32Async(to: u64, value: u32, count: usize, stream: Handle
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn cuPointerGetAttribute(
+pub(super) unsafe extern "C" fn cuPointerGetAttribute(
     value: *mut c_void,
     attribute: u32,
     address: u64,

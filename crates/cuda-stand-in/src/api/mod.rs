@@ -6,6 +6,7 @@
 mod compiler;
 mod controls;
 mod devices;
+mod hip;
 mod memory;
 mod modules;
 mod streams;

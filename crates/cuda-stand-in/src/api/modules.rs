@@ -31,7 +31,10 @@ fn kernel_of(driver: &mut Driver, function: Handle) -> Result<(Arc<Program>, usi
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn cuModuleLoadData(module: Out<Handle>, image: *const c_char) -> Code {
+pub(super) unsafe extern "C" fn cuModuleLoadData(
+    module: Out<Handle>,
+    image: *const c_char,
+) -> Code {
     call(|driver| {
         let device = driver.device()?;
         // SAFETY: PTX ends with a zero, and an ELF header holds one.
@@ -58,7 +61,7 @@ extern "C" fn cuModuleUnload(module: Handle) -> Code {
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn cuModuleGetFunction(
+pub(super) unsafe extern "C" fn cuModuleGetFunction(
     function: Out<Handle>,
     module: Handle,
     name: *const c_char,
@@ -85,7 +88,7 @@ extern "C" fn cuOccupancyMaxActiveBlocksPerMultiprocessor(
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn cuLaunchKernel(
+pub(super) unsafe extern "C" fn cuLaunchKernel(
     function: Handle,
     blocks: u32,
     blocks_y: u32,

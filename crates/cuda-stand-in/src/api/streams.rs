@@ -41,7 +41,7 @@ extern "C" fn cuStreamDestroy_v2(stream: Handle) -> Code {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn cuStreamSynchronize(stream: Handle) -> Code {
+pub(super) extern "C" fn cuStreamSynchronize(stream: Handle) -> Code {
     call(|driver| {
         let id = driver.stream(stream)?;
         let is_legacy = driver.streams.all[id].kind == Kind::Legacy;
@@ -65,7 +65,7 @@ extern "C" fn cuStreamQuery(stream: Handle) -> Code {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn cuStreamWaitEvent(stream: Handle, handle: Handle, _flags: u32) -> Code {
+pub(super) extern "C" fn cuStreamWaitEvent(stream: Handle, handle: Handle, _flags: u32) -> Code {
     call(|driver| {
         let (id, recorded) = (driver.stream(stream)?, event(driver, handle)?.recorded);
         if std::env::var_os(variables::SKIP_WAITS).is_none() {
@@ -85,12 +85,12 @@ extern "C" fn cuStreamGetCtx(stream: Handle, context: Out<Handle>) -> Code {
 
 /// There are no graphs, so no stream is ever capturing.
 #[unsafe(no_mangle)]
-extern "C" fn cuStreamIsCapturing(stream: Handle, status: Out<u32>) -> Code {
+pub(super) extern "C" fn cuStreamIsCapturing(stream: Handle, status: Out<u32>) -> Code {
     call(|driver| driver.any_stream(stream).and_then(|_| status.set(0)))
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn cuEventCreate(handle: Out<Handle>, _flags: u32) -> Code {
+pub(super) extern "C" fn cuEventCreate(handle: Out<Handle>, _flags: u32) -> Code {
     call(|driver| {
         let device = driver.device()?;
         driver.events.push(Some(Event { device, recorded: None }));
@@ -99,7 +99,7 @@ extern "C" fn cuEventCreate(handle: Out<Handle>, _flags: u32) -> Code {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn cuEventRecord(handle: Handle, stream: Handle) -> Code {
+pub(super) extern "C" fn cuEventRecord(handle: Handle, stream: Handle) -> Code {
     call(|driver| {
         let (id, device) = (driver.stream(stream)?, event(driver, handle)?.device);
         driver.check_current(Object::Event, device)?;
@@ -117,6 +117,6 @@ extern "C" fn cuEventSynchronize(handle: Handle) -> Code {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn cuEventDestroy_v2(handle: Handle) -> Code {
+pub(super) extern "C" fn cuEventDestroy_v2(handle: Handle) -> Code {
     call(|driver| event_slot(driver, handle).map(|slot| *slot = None))
 }

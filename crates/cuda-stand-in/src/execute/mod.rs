@@ -53,7 +53,13 @@ impl Processor {
         Ok(effort)
     }
 
-    fn run_block(&mut self, launch: &Launch, block: u32, memory: &mut Memory, effort: &mut Effort) -> Result {
+    fn run_block(
+        &mut self,
+        launch: &Launch,
+        block: u32,
+        memory: &mut Memory,
+        effort: &mut Effort,
+    ) -> Result {
         self.shared.reset(launch.program.shared.size());
         let mut resume = |frame: &mut Frame, shared: &mut SharedMemory| {
             let result = Thread { launch, frame, shared, memory, effort }.run();

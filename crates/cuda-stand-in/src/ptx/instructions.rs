@@ -106,7 +106,8 @@ impl Parser<'_> {
             (["bar" | "barrier", suffixes @ ..], _) => return self.barrier(suffixes, arguments),
             (["prefetch", ..], [Argument::Address(_)]) => return Some(()),
             (["shfl", "sync", "bfly", "b32"], [to, value, reach, _, _]) => {
-                let to = if let Argument::Pair(to, _) = to { writable(to) } else { to.destination() };
+                let to =
+                    if let Argument::Pair(to, _) = to { writable(to) } else { to.destination() };
                 Step::Shuffle { to: to?, value: value.value()?, reach: reach.value()? }
             }
             (["ld" | "ldu", suffixes @ ..], [to, Argument::Address(address)]) => {

@@ -77,7 +77,7 @@ fn wrong_tensors() {
         (Tensor { bytes: 48, ..good }, LAYOUT, "takes 24 bytes, but there are 48"),
         (Tensor { bytes: usize::MAX, ..good }, LAYOUT, "bytes is 18446744073709551615"),
         (Tensor { packed: -1, ..good }, USAGE, "packed must be 0 or 1"),
-        (Tensor { device_type: 2, ..good }, USAGE, "device_type 2 is unknown"),
+        (Tensor { device_type: 3, ..good }, USAGE, "device_type 3 is unknown"),
         (Tensor { device_id: 1, ..good }, USAGE, "needs the device_type"),
         (Tensor { stream: ptr::dangling_mut(), ..good }, USAGE, "needs the device_type"),
         (Tensor { device_type: cuda, device_id: -1, ..good }, USAGE, "device_id is -1"),

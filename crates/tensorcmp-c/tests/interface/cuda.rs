@@ -140,6 +140,15 @@ fn a_dltensor_on_the_device() {
 }
 
 #[test]
+fn managed_memory_is_compared_on_the_device_that_has_it() {
+    let stream = Stream::on(1);
+    let exported = DlTensor { device: [13, 0], ..DlTensor::floats(stream.upload(&RIGHT), &SHAPE) };
+    let actual = Tensor { stream: stream.raw.cast(), ..exported.tensor() };
+    let Outcome { json, .. } = run(&actual, &stream.tensor(&RIGHT), Some(c"exact"), null());
+    assert_eq!([&json["verdict"], &json["tensors"][0]["device"]], ["pass", "cuda:1"]);
+}
+
+#[test]
 fn an_enqueued_comparison_does_not_wait() {
     let stream = Stream::on(0);
     let counters = || cuda_stand_in::install().counters();

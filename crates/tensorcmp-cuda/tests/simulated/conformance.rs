@@ -11,13 +11,13 @@ use crate::{
 /// The fast path takes up to this many neighbours together.
 const GROUP: usize = 16;
 
-fn check_with_general_kernels(file: &str) {
-    let caller = Caller::new();
+pub(crate) fn check_with_general_kernels(caller: &Caller, file: &str, device: &str) {
     for case in Case::all(file) {
         let (a, e) = (caller.upload(&case.actual.bytes), caller.upload(&case.expected.bytes));
         let comparison = bare(&case.criterion);
         let report =
-            case.check(&comparison, [a.view(&case.actual), e.view(&case.expected)], "cuda");
+            case.check(&comparison, [a.view(&case.actual), e.view(&case.expected)], device);
+        assert!(case.actual.bytes.is_empty() || report.tensors[0].device == Some(device));
         let reference = comparison.compare(&case.actual, &case.expected).unwrap();
         assert_same_summary(&report, &reference, &case.record["id"].to_string());
     }
@@ -54,7 +54,7 @@ macro_rules! files {
     ($($name:ident),*) => {$(
         #[test]
         fn $name() {
-            check_with_general_kernels(stringify!($name));
+            check_with_general_kernels(&Caller::new(), stringify!($name), "cuda:0");
             check_with_fast_kernels(stringify!($name));
         }
     )*};

@@ -48,6 +48,21 @@ fn no_driver() {
 }
 
 #[test]
+fn the_driver_is_preferred_to_the_stub_of_the_toolkit() {
+    let folder = tempfile::tempdir().unwrap();
+    for name in ["libcuda.so", "libcuda.so.1"] {
+        fs::copy(cuda_stand_in::library_path(), folder.path().join(name)).unwrap();
+    }
+    let environment = [("LD_LIBRARY_PATH", folder.path().to_str().unwrap())];
+    if in_fresh_process("the_driver_is_preferred_to_the_stub_of_the_toolkit", &environment) {
+        // SAFETY: the default stream lives for good.
+        unsafe { Stream::borrow(0, ptr::null_mut()) }.unwrap();
+        let loaded = fs::read_to_string("/proc/self/maps").unwrap();
+        assert!(loaded.contains("libcuda.so.1\n") && !loaded.contains("libcuda.so\n"));
+    }
+}
+
+#[test]
 fn no_such_device() {
     stand_in();
     // SAFETY: the default stream lives for good.

@@ -1,11 +1,13 @@
 //! A caller of the back end, with its own streams and buffers on the stand-in.
 #![expect(unsafe_code)]
 
-use std::ptr;
+use std::{ffi::c_void, ptr};
 
 use cuda_stand_in::StandIn;
 use cudarc::driver::sys;
-use tensorcmp::{AsTensor, Comparison, DType, Detail, Operands, Report, TensorView, ViewBuilder};
+use tensorcmp::{
+    AsTensor, Comparison, DType, Detail, Operands, Report, Result, TensorView, ViewBuilder,
+};
 use tensorcmp_cuda::Stream;
 
 use crate::support::{Tensor, assert_same, normals};
@@ -61,12 +63,22 @@ impl Caller {
     }
 
     pub(crate) fn as_shipped(device: usize) -> Self {
+        Self::borrowing(device, Stream::borrow)
+    }
+
+    /// The shim for HIP shares the driver's memory and streams.
+    pub(crate) fn on_hip(device: usize) -> Self {
+        let caller = Self::borrowing(device, Stream::borrow_hip);
+        Self { stream: tensorcmp_cuda::unstable::never_copying(caller.stream), ..caller }
+    }
+
+    fn borrowing(device: usize, borrow: unsafe fn(usize, *mut c_void) -> Result<Stream>) -> Self {
         stand_in();
         let (mut raw, flags) = (ptr::null_mut(), sys::CUstream_flags::CU_STREAM_NON_BLOCKING);
         // SAFETY: the stream is never destroyed.
         let stream = in_context(device, || unsafe {
             sys::cuStreamCreate(&mut raw, flags as u32).result().unwrap();
-            Stream::borrow(device, raw.cast()).unwrap()
+            borrow(device, raw.cast()).unwrap()
         });
         Self { stream, raw, device }
     }
@@ -126,11 +138,7 @@ impl<'a> Buffer<'a> {
     }
 
     /// Paddle's form, with this buffer for the answer.
-    pub(crate) fn receive_verdict(
-        &self,
-        sides: [&TensorView; 2],
-        criterion: &str,
-    ) -> tensorcmp::Result<()> {
+    pub(crate) fn receive_verdict(&self, sides: [&TensorView; 2], criterion: &str) -> Result<()> {
         // SAFETY: as in `builder`.
         unsafe { self.caller.stream.enqueue_allclose(sides[0], sides[1], criterion, self.address) }
     }
@@ -146,13 +154,12 @@ impl Drop for Buffer<'_> {
     }
 }
 
-/// The report is the CPU's, apart from where it ran and what was diagnosed from a sample.
+/// The report is the CPU's, apart from where it ran.
 #[track_caller]
 pub(crate) fn assert_same_summary(report: &Report, reference: &Report, context: &str) {
     let [report, reference] = [report, reference].map(|report| {
         let mut report = report.clone();
         report.tensors[0].device = None;
-        report.tensors[0].findings.clear();
         // One tensor on the host is two copies on the device.
         report.tensors[0].warnings.retain(|warning| warning.code != "same_buffer");
         report
@@ -168,7 +175,7 @@ fn check_both(
     on_host: Operands<&dyn AsTensor>,
     context: &str,
 ) -> Option<Report> {
-    let comparison = comparison.clone().detail(Detail::Metrics);
+    let comparison = comparison.clone().detail(Detail::Findings);
     let reference = match comparison.compare_operands(on_host) {
         Err(error) if error.code() == tensorcmp::ErrorCode::UnsupportedDtype => return None,
         result => result.unwrap(),

@@ -21,7 +21,8 @@ fn sum_lines(caller: &Caller, operands: Operands<&Tensor>, lines: Lines) -> Vec<
         peak_beyond: Some(0.25),
         limit: None,
     };
-    let (mut sums, exact) = (vec![LineSums::default(); lines.count], "exact".into_criterion().unwrap());
+    let (mut sums, exact) =
+        (vec![LineSums::default(); lines.count], "exact".into_criterion().unwrap());
     let sum = |job: Option<&Job>| {
         let job = Job { reduction: Some(reduction), ..job.unwrap().clone() };
         let Operand::Resident(place) = &job.operands.actual else { panic!("it was uploaded") };

@@ -30,9 +30,7 @@ fn a_missing_stream_wait() {
 
 #[test]
 fn a_read_out_of_bounds() {
-    Rerun::of(QUICK).replacing("first < tile.end", "first <= tile.end").assert_fails_with(&[
-        "kernel scan",
-        "out of bounds",
-        "CUDA_ERROR_ILLEGAL_ADDRESS",
-    ]);
+    Rerun::of(QUICK)
+        .replacing("walk->first < walk->end", "walk->first <= walk->end")
+        .assert_fails_with(&["kernel scan", "out of bounds", "CUDA_ERROR_ILLEGAL_ADDRESS"]);
 }

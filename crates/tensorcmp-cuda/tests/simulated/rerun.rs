@@ -15,7 +15,7 @@ pub(crate) struct Rerun {
 impl Rerun {
     pub(crate) fn of(test: &str) -> Self {
         let mut command = Command::new(env::current_exe().unwrap());
-        command.args(["--exact", test]).env(MARK, "1");
+        command.args(["--exact", test, "--include-ignored", "--nocapture"]).env(MARK, "1");
         Self { command, cache: None }
     }
 
@@ -24,11 +24,17 @@ impl Rerun {
         self
     }
 
+    /// Tells the stand-in where to pass its compiles on to.
+    pub(crate) fn with_real_nvrtc(mut self) -> Self {
+        let real = env::var_os("TENSORCMP_NVRTC").filter(|path| !path.is_empty());
+        self.command.envs(real.map(|path| (variables::NVRTC, path)));
+        self
+    }
+
     /// Changes some text in the kernels' source or in the compiler's options.
     pub(crate) fn replacing(mut self, old: &str, new: &str) -> Self {
-        let real = env::var_os("TENSORCMP_NVRTC").filter(|path| !path.is_empty());
+        self = self.with_real_nvrtc();
         self.command
-            .envs(real.map(|path| (variables::NVRTC, path)))
             .env("TENSORCMP_NVRTC", cuda_stand_in::library_path())
             .env("TENSORCMP_CACHE_DIR", self.cache.insert(TempDir::new().unwrap()).path());
         self.with(&[(variables::REPLACE, old), (variables::WITH, new)])
@@ -37,9 +43,15 @@ impl Rerun {
     /// For a test that reruns itself. In the first process, it asserts that the second passes.
     #[track_caller]
     pub(crate) fn runs_here(self) -> bool {
+        self.says_here("")
+    }
+
+    /// As `runs_here`, and the second process must print this.
+    #[track_caller]
+    pub(crate) fn says_here(self, text: &str) -> bool {
         let is_rerun = env::var_os(MARK).is_some();
         if !is_rerun {
-            self.assert_prints(&["ok. 1 passed"]);
+            self.assert_prints(&["ok. 1 passed", text]);
         }
         is_rerun
     }

@@ -6,6 +6,7 @@ use tensorcmp::{AsTensor, DType, IntoCriterion, Result, ViewBuilder};
 use tensorcmp_cuda::Stream;
 
 const _: unsafe fn(usize, *mut c_void) -> Result<Stream> = Stream::borrow;
+const _: unsafe fn(usize, *mut c_void) -> Result<Stream> = Stream::borrow_hip;
 const _: for<'a, 's> unsafe fn(&'a Stream, u64, DType, &'s [usize]) -> ViewBuilder<'a, 's> =
     Stream::tensor;
 

@@ -3,8 +3,7 @@
 use std::{any::Any, ops::Range, panic::RefUnwindSafe};
 
 use super::{
-    DeviceRule, Frame, LinePart, Live, LiveQuery, Ranked, Reduction, Rounding,
-    Scanned, TallyKind,
+    DeviceRule, Frame, LinePart, Live, LiveQuery, Ranked, Reduction, Rounding, Scanned, TallyKind,
 };
 use crate::{DType, Operands, Result, tensor::Axis};
 
@@ -13,6 +12,9 @@ use crate::{DType, Operands, Result, tensor::Axis};
 pub trait Device: Any + Send + Sync + RefUnwindSafe {
     /// Such as `cuda:0`. Queues of one name share their memory.
     fn name(&self) -> &'static str;
+
+    /// Otherwise it is only asked to read and to gather.
+    fn runs_kernels(&self) -> bool;
 
     /// As [`Source::read`](super::Source::read), by row-major index.
     fn read(&self, tensor: &Placement, range: Range<usize>, codes: &mut [u8]) -> Result<()>;
@@ -120,4 +122,15 @@ pub struct Placement<'a> {
     pub negated: [bool; 2],
     /// Innermost first. There is at least one.
     pub axes: Vec<Axis>,
+}
+
+impl Placement<'_> {
+    /// Where an element starts, in bits from `address`.
+    pub fn bit_offset(&self, mut index: usize) -> isize {
+        self.axes.iter().fold(self.first_bit as isize, |offset, axis| {
+            let coordinate = index % axis.extent;
+            index /= axis.extent;
+            offset + axis.offset(coordinate)
+        })
+    }
 }

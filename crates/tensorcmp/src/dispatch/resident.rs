@@ -13,8 +13,13 @@ pub(crate) struct Resident<'a> {
 }
 
 impl<'a> Resident<'a> {
-    /// `None` if the tensors are empty, or if any would have to move.
+    /// `None` if the CPU must compare them.
     pub(crate) fn of(pair: &'a Pair<'a>) -> Option<Self> {
+        Self::together(pair).filter(|resident| resident.device.runs_kernels())
+    }
+
+    /// `None` if the tensors are empty, or if any would have to move.
+    pub(crate) fn together(pair: &'a Pair<'a>) -> Option<Self> {
         let views = pair.scanned();
         let device =
             views.iter().find_map(|view| view.placement()).filter(|_| pair.len() > 0)?.device;

@@ -18,12 +18,26 @@ pub struct DlTensor {
     byte_offset: u64,
 }
 
+/// The GPU that a tensor is on.
+#[derive(Clone, Copy)]
+pub enum DlGpu {
+    /// NVIDIA's, by its ordinal.
+    Cuda(usize),
+    /// AMD's, by its ordinal.
+    Rocm(usize),
+    /// CUDA's managed memory, for which DLPack gives no ordinal.
+    Managed {
+        /// The driver knows whose it is.
+        address: u64,
+    },
+}
+
 /// The same in the terms of a [`ViewBuilder`](crate::ViewBuilder).
 pub struct DlArray {
     /// The first logical element.
     pub first: *const u8,
-    /// The ordinal of the CUDA device, if `first` is an address there.
-    pub gpu: Option<usize>,
+    /// Set if `first` is an address there.
+    pub gpu: Option<DlGpu>,
     /// The type of one lane.
     pub dtype: DType,
     /// The lanes are part of the last axis.
@@ -34,11 +48,12 @@ pub struct DlArray {
     pub lanes: usize,
 }
 
-/// The CPU, and the pinned host memory of CUDA and of ROCm.
-const HOST_DEVICES: [i32; 3] = [1, 3, 11];
-
-/// A GPU's own memory, and managed memory.
-const CUDA_DEVICES: [i32; 2] = [2, 13];
+const CPU: i32 = 1;
+const CUDA: i32 = 2;
+const CUDA_HOST: i32 = 3;
+const ROCM: i32 = 10;
+const ROCM_HOST: i32 = 11;
+const CUDA_MANAGED: i32 = 13;
 
 /// By type code.
 const FAMILIES: [&[DType]; 18] = {
@@ -77,14 +92,17 @@ impl DlTensor {
             let message = "the DLPack tensor's shape, strides or offset are malformed";
             Error::new(ErrorCode::InvalidLayout, message)
         };
-        let gpu = usize::try_from(self.device_id)
-            .ok()
-            .filter(|_| CUDA_DEVICES.contains(&self.device_type));
-        if gpu.is_none() && !HOST_DEVICES.contains(&self.device_type) {
-            return Err(misuse(
-                "the tensor is on a kind of device that cannot be read; copy it to the CPU first",
-            ));
-        }
+        let gpu = match (self.device_type, usize::try_from(self.device_id)) {
+            (CPU | CUDA_HOST | ROCM_HOST, _) => None,
+            (CUDA, Ok(ordinal)) => Some(DlGpu::Cuda(ordinal)),
+            (ROCM, Ok(ordinal)) => Some(DlGpu::Rocm(ordinal)),
+            (CUDA_MANAGED, _) => Some(DlGpu::Managed { address: self.data.addr() as u64 }),
+            _ => {
+                return Err(misuse(
+                    "the tensor is on a kind of device that cannot be read; copy it to the CPU first",
+                ));
+            }
+        };
         let (dtype, lanes) = (self.dtype()?, usize::from(self.lanes));
 
         let rank = usize::from(u8::try_from(self.ndim).map_err(|_| malformed())?);

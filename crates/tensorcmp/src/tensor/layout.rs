@@ -18,7 +18,7 @@ impl Axis {
         Self { extent, stride, blocks: Vec::new() }
     }
 
-    fn offset(&self, mut index: usize) -> isize {
+    pub(crate) fn offset(&self, mut index: usize) -> isize {
         let mut offset = 0;
         for &(size, stride) in &self.blocks {
             offset += (index % size) as isize * stride;

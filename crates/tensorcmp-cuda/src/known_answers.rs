@@ -1,0 +1,111 @@
+//! Trying a device's kernels on a few answers that the CPU knows, before any verdict rests on them.
+
+use tensorcmp::{
+    Comparison, DType, Detail, Report, Result, TensorView, unstable::builder_on_device,
+};
+
+use crate::queue::Queue;
+
+/// Rows that no group divides, in more than one tile.
+const SHAPE: [usize; 2] = [40, 1003];
+
+struct Trial {
+    what: &'static str,
+    criterion: &'static str,
+    dtype: DType,
+    /// Whether it takes the kernels of a large tensor.
+    is_specialised: bool,
+    /// Actual, from an element's index and its expected value.
+    actual: fn(usize, f32) -> f32,
+    /// Of the expected values.
+    scale: f32,
+}
+
+const TRIALS: [Trial; 4] = [
+    Trial {
+        what: "errors at the edge of a tolerance",
+        criterion: "paddle:rtol=0.001,atol=0.001",
+        dtype: DType::F32,
+        is_specialised: false,
+        actual: |_, e| e + (0.001 + 0.001 * e.abs()),
+        scale: 1.0,
+    },
+    Trial {
+        what: "subnormal numbers",
+        criterion: "allclose:rtol=0.1,atol=0",
+        dtype: DType::F32,
+        is_specialised: false,
+        actual: |k, e| if k % 1000 == 7 { 0.0 } else { e },
+        scale: 1e-40,
+    },
+    Trial {
+        what: "sound rounding",
+        criterion: "auto",
+        dtype: DType::Bf16,
+        is_specialised: true,
+        actual: |k, e| e * [0.998, 1.0, 1.002][k % 3],
+        scale: 1.0,
+    },
+    Trial {
+        what: "a wrong row",
+        criterion: "auto",
+        dtype: DType::Bf16,
+        is_specialised: true,
+        actual: |k, e| if k / SHAPE[1] == 29 { e * [0.96, 1.04][k % 2] } else { e },
+        scale: 1.0,
+    },
+];
+
+/// What the device gets wrong, or why it could not be tried.
+pub(crate) fn find_fault(queue: &Queue) -> Option<String> {
+    TRIALS.iter().find_map(|trial| match trial.agrees_on(queue) {
+        Ok(true) => None,
+        Ok(false) => Some(format!("its kernels disagree with the CPU on {}", trial.what)),
+        Err(error) => Some(error.to_string()),
+    })
+}
+
+impl Trial {
+    /// Actual's, and then expected's. Each starts at a whole vector.
+    fn bytes(&self) -> Vec<u8> {
+        let expected = |k: usize| (k as f32).sin() * self.scale;
+        let indices = 0..SHAPE[0] * SHAPE[1];
+        let actual = indices.clone().map(|k| (self.actual)(k, expected(k)));
+        // A bf16 is the upper half of an f32.
+        let code = |x: f32| x.to_le_bytes().into_iter().skip(4 - self.dtype.size());
+        actual.chain(indices.map(expected)).flat_map(code).collect()
+    }
+
+    fn agrees_on(&self, queue: &Queue) -> Result<bool> {
+        let specialises_from = if self.is_specialised { 0 } else { usize::MAX };
+        let queue = Queue { specialises_from, most_copied: 0, ..*queue };
+        let comparison = Comparison::new().criterion(self.criterion)?.detail(Detail::Metrics);
+        let (bytes, current) = (self.bytes(), queue.enter_to_wait()?);
+        let starts = [0, bytes.len() / 2];
+        let [actual, expected] = starts
+            .map(|at| TensorView::builder(&bytes[at..][..starts[1]], self.dtype, &SHAPE).build());
+        let known = comparison.compare(actual?, expected?)?;
+        queue.gpu.with_scratch(&current, |scratch| {
+            scratch.bytes()[..bytes.len()].copy_from_slice(&bytes);
+            current.upload(queue.stream, bytes.len(), scratch)?;
+            // SAFETY: the scratch holds both tensors, and is ours until this closure returns.
+            #[expect(unsafe_code)]
+            let [actual, expected] = starts.map(|at| unsafe {
+                builder_on_device(&queue, scratch.device + at as u64, self.dtype, &SHAPE).build()
+            });
+            let (actual, expected) = (actual?, expected?);
+            Ok(comparison.allclose(&actual, &expected)? == known.passed()
+                && are_alike(&comparison.compare(&actual, &expected)?, &known))
+        })
+    }
+}
+
+fn are_alike(report: &Report, known: &Report) -> bool {
+    let [(facts, sum), (known_facts, known_sum)] = [report, known].map(|report| {
+        let tensor = &report.tensors[0];
+        let worst = Vec::from_iter(tensor.worst.iter().map(|element| &element.index));
+        let sum = tensor.metrics.as_ref().and_then(|metrics| metrics.rel_l2);
+        ((tensor.verdict, tensor.mismatches, worst), sum.unwrap_or(f64::NAN))
+    });
+    facts == known_facts && (sum - known_sum).abs() <= 1e-4 * known_sum
+}
