@@ -3,6 +3,8 @@
 # Older versions of pytest lack some of the names in the annotations.
 from __future__ import annotations
 
+import contextlib
+import sys
 import traceback
 from collections import Counter
 from collections.abc import Generator
@@ -31,10 +33,15 @@ class Watcher:
         self._weak: list[str] = []
 
     def tell(self, call: Call) -> None:
-        if self._item is None:
-            return
+        torch = sys.modules.get("torch")
+        # A test's own modes and subclasses must not see us read its tensors.
+        with torch._C.DisableTorchFunction() if torch else contextlib.nullcontext():
+            if self._item is not None:
+                self._take(call, self._item)
+
+    def _take(self, call: Call, item: pytest.Item) -> None:
         if call.passed and self._audits:
-            self._audit(call, self._item)
+            self._audit(call, item)
         elif not call.passed and self._diagnoses and (report := call.report()) is not None:
             # What the library rejected may be a type or a device, on which we have nothing to add.
             self._diagnosis = "" if report.passed else full_text(report)

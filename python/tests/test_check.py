@@ -1,5 +1,6 @@
 """`check`, on small kernels with one fault each."""
 
+import functools
 import itertools
 import pickle
 import random
@@ -282,6 +283,10 @@ def test_whose_exception_it_is(x):
         check(softmax, softmax, x)
     with pytest.raises(ValueError, match="mutates has 2"):
         check(softmax, softmax, (x,), mutates=[2])
+    with pytest.raises(TypeError, match="mutates must list positions"):
+        check(softmax, softmax, (x,), mutates=0)
+    with pytest.raises(TypeError, match="seed must be an integer"):
+        check(softmax, softmax, (x,), seed=None)
     with pytest.raises(ValueError, match="returns nothing"):
         check(lambda x: None, lambda x: None, (x,))
 
@@ -541,3 +546,137 @@ def test_memory_stays_within_a_few_copies():
     finally:
         tracemalloc.stop()
     assert peak < 5 * 2 * x.astype(float).nbytes
+
+
+def test_a_scalar_result_is_doubted_too(x):
+    def kernel(x):
+        return (x.float().square().mean() * 1.0002).to(x.dtype)
+
+    with pytest.warns(tensorcmp.WeakPassWarning, match="differs_in_f32"):
+        check(kernel, lambda x: x.square().mean(), (x.to(BF16),))
+
+
+def test_padding_that_counts_shows_at_an_odd_extent_with_an_offset():
+    def kernel(x):
+        return torch.nn.functional.pad(x, (0, -x.shape[1] % 32)).amax(-1)
+
+    def inputs(n):
+        return (torch.rand(16, n),)
+
+    message = failure(kernel, lambda x: x.amax(-1), inputs, sizes={"n": 64})
+    assert "fails on n=65 and inputs[0] lowered" in message and "no multiple of 32" in message
+    assert "sizes={'n': 1}, seed=0)" in message
+
+
+def test_each_layout_shows_its_own_fault(x):
+    def dense_rows(x):
+        x = x if x.stride(1) == 1 else x.contiguous()
+        return x.as_strided(x.shape, (x.shape[1], 1)) * 2
+
+    def row_major_result(x):
+        out = torch.empty_like(x)
+        out.as_strided(x.shape, (x.shape[1], 1)).copy_(x * 2)
+        return out
+
+    assert "fails on padded rows" in failure(dense_rows, lambda x: x * 2, (x,))
+    assert "fails on transposed views" in failure(row_major_result, lambda x: x * 2, (x,))
+
+
+@pytest.mark.parametrize("dtype", [F32, BF16])
+def test_other_values_keep_the_given_order_of_axes(x, dtype):
+    strides = []
+
+    def kernel(x):
+        strides.append(x.stride())
+        if x.stride() != (1, 128):
+            raise ValueError("x must be column-major")
+        return softmax(x)
+
+    assert check(kernel, softmax, (x.to(dtype).T,)).passed
+    assert sum(own != (1, 128) for own in strides) == 2
+
+
+def test_later_inputs_are_made_large_too(x):
+    def kernel(up, gate):
+        return up * gate * gate.exp() / (1 + gate.exp())
+
+    message = failure(kernel, lambda up, gate: up * gate * gate.sigmoid(), (x, x.flip(0)))
+    assert "fails on inputs[1] times 40" in message
+
+
+def test_a_buffer_for_results_is_not_the_input_that_is_varied(x):
+    def writing(function):
+        return lambda out, x: out.copy_(function(x))
+
+    def from_zero(x):
+        terms = (x - x.amax(-1, keepdim=True).clamp(min=0)).exp()
+        return terms / terms.sum(-1, keepdim=True)
+
+    message = failure(writing(from_zero), writing(softmax), (torch.rand(x.shape), x), mutates=[0])
+    assert "fails on inputs[1] lowered, times 40" in message
+
+
+def test_a_row_of_zeros_shows_a_missing_guard(x):
+    def kernel(x):
+        return x / x.norm(dim=1, keepdim=True)
+
+    assert "a row of zeros" in failure(kernel, torch.nn.functional.normalize, (x,))
+
+
+@pytest.mark.parametrize("array", [torch.Tensor.bfloat16, lambda x: x.half().numpy()])
+def test_a_tie_excuses_only_the_indices_that_are_tied(x, array):
+    def with_first(row, index):
+        def kernel(x):
+            places = x.argmax(-1)
+            places[row] = index
+            return places
+
+        return kernel
+
+    x[::4, 20] = x[::4, 90] = 5
+    run = functools.partial(check, reference=lambda x: x.argmax(-1), inputs=(array(x),), vary=False)
+    assert run(with_first(0, 90)).passed
+    for row in 0, 1:
+        with pytest.raises(tensorcmp.MismatchError, match=r"failed +1 of 48"):
+            run(with_first(row, 21))
+
+
+def test_ties_of_zeros_may_be_broken_either_way(x):
+    def from_the_end(x):
+        return 127 - x.relu().flip(-1).argsort(stable=True)
+
+    assert check(from_the_end, lambda x: x.relu().argsort(stable=True), (x,)).passed
+    assert check(lambda x: 127 - x[:, ::-1].argsort(kind="stable"), np.argsort, (x.numpy(),))
+
+
+@pytest.mark.parametrize("dtype", [F16, BF16])
+def test_the_reference_may_leave_its_maximum_attached(x, dtype):
+    def eager(x):
+        terms = (x - x.amax(-1, keepdim=True)).exp()
+        return terms / terms.sum(-1, keepdim=True)
+
+    assert check(softmax, eager, (x[:16].to(dtype),), gradients=True).passed
+
+
+def test_a_kernel_may_work_in_place_where_its_reference_does_not(x):
+    assert check(lambda x: x.mul_(2), lambda x: x * 2, (x,), mutates=[0]).passed
+    assert "output is wrong" in failure(lambda x: x.mul_(3), lambda x: x * 2, (x,), mutates=[0])
+    message = failure(lambda x: x.mul_(2)[0], lambda x: x[0] * 2, (x,), mutates=[0])
+    assert "inputs[0] is wrong" in message
+
+
+def test_a_reference_may_add_a_captured_weight_in_place(x):
+    weight = x.T.clone()
+    assert check(
+        lambda y: y @ weight * 1.0000001, lambda y: torch.zeros(48, 48).addmm_(y, weight), (x,)
+    )
+
+
+def test_torchs_own_settings_hide_nothing(x, monkeypatch):
+    with torch.inference_mode():
+        assert "gradient" in failure(lambda x: x * x.detach(), torch.square, (x,), gradients=True)
+        report = check(lambda x: x * (1 / 3), lambda x: x.float() / 3, (x,))
+        assert report["output"].metrics.max_abs_error == (x * (1 / 3) - x.double() / 3).abs().max()
+    monkeypatch.setattr(torch.utils.deterministic, "fill_uninitialized_memory", False)
+    assert "6,144 of 6,144" in failure(torch.empty_like, torch.zeros_like, (x,))
+    assert not torch.utils.deterministic.fill_uninitialized_memory

@@ -44,6 +44,17 @@ def test_type():
         assert_close(x.double(), x)
     with pytest.raises(AssertionError, match="^words$"):
         assert_close(x * 2, x, msg="words")
+
+class Recording(torch.overrides.TorchFunctionMode):
+    def __torch_function__(self, func, types, args=(), kwargs=None):
+        self.seen.append(func)
+        return func(*args, **kwargs or {})
+
+def test_mode():
+    y, Recording.seen = x + 0, []
+    with Recording():
+        allclose(y, x)
+    assert len(Recording.seen) == 1
 """
 
 
@@ -55,7 +66,7 @@ def test_verdicts_stay_and_each_gets_its_remark(tmp_path, flags):
     output = subprocess.run(
         command, cwd=tmp_path, capture_output=True, text=True, check=False
     ).stdout
-    assert "3 failed, 4 passed" in output
+    assert "3 failed, 5 passed" in output
     assert "Tensor-likes are not close!" in output and "Not equal to tolerance" in output
     assert set(re.findall(r"finding +(\w+):", output)) == {"scaled", "transposed", "offset"}
     audit = re.findall(r"^test_suite.py::(\w+):(\d+)  (\w+)  slack ([\d.]+)x", output, re.MULTILINE)

@@ -6,6 +6,7 @@ It uses the samples of torch's own tests, which import `expecttest`.
 import argparse
 import importlib
 import itertools
+import random
 import warnings
 from collections import Counter
 from typing import Any
@@ -31,13 +32,14 @@ def outcome(operator: Any, sample: Any) -> tuple[str, str]:
     return ("warn", said[0]) if said else ("pass", "")
 
 
-def report(samples: int, verbose: bool) -> None:
+def report(samples: int, seed: int, verbose: bool) -> None:
     operators = importlib.import_module("torch.testing._internal.common_methods_invocations").op_db
-    counts = Counter[str]()
+    counts, draws = Counter[str](), random.Random(seed)
     for operator, dtype in itertools.product(operators, (torch.float32, torch.bfloat16)):
         if dtype not in operator.supported_dtypes("cpu"):
             continue
-        for sample in itertools.islice(operator.sample_inputs("cpu", dtype), samples):
+        own = list(operator.sample_inputs("cpu", dtype))
+        for sample in draws.sample(own, min(samples, len(own))):
             kind, said = outcome(operator, sample)
             counts[kind] += 1
             if verbose and kind != "pass":
@@ -48,7 +50,8 @@ def report(samples: int, verbose: bool) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--samples", type=int, default=10, help="for each operator and type")
+    parser.add_argument("--seed", type=int, default=0, help="for the choice of samples")
     parser.add_argument("--verbose", action="store_true", help="list each that does not pass")
     options = parser.parse_args()
     torch.set_num_threads(1)
-    report(options.samples, options.verbose)
+    report(options.samples, options.seed, options.verbose)

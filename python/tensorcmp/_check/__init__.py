@@ -1,5 +1,6 @@
 """`check`: a test of a kernel, given its reference as a function."""
 
+import contextlib
 import functools
 import numbers
 import warnings
@@ -8,7 +9,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from tensorcmp._check import shrinking, variations
-from tensorcmp._check.frameworks import seeded
+from tensorcmp._check.frameworks import allowing_gradients, seeded
 from tensorcmp._check.precision import precision_of
 from tensorcmp._check.session import GIVEN, Log, Session, Settings
 from tensorcmp._check.shrinking import Sizes
@@ -67,9 +68,14 @@ def check(
     for name, extent in (sizes or {}).items():
         if not isinstance(extent, numbers.Integral) or int(extent) < 1:
             raise ValueError(f"the size {name} must be an integer of at least 1, not {extent!r}")
-    settings = Settings(kernel, reference, gradients, tuple(mutates), claimed, seed)
+    if not isinstance(mutates, Iterable):
+        raise TypeError(f"mutates must list positions, such as [0], not {mutates!r}")
+    if not isinstance(seed, numbers.Integral):
+        raise TypeError(f"seed must be an integer, not {seed!r}")
+    settings = Settings(kernel, reference, gradients, tuple(mutates), claimed, int(seed))
     run = _Run(settings, inputs, {name: int(extent) for name, extent in (sizes or {}).items()})
-    with keeping_buffers([kernel, reference]):
+    mode = allowing_gradients() if gradients else contextlib.nullcontext()
+    with keeping_buffers([kernel, reference]), mode:
         try:
             report, doubts = run.all_trials(vary)
         except Fault as fault:
@@ -85,6 +91,8 @@ class _Run:
         self._log, self._sizes = Log(), sizes
         # The one size that differs from the given ones.
         self._varied: str | None = None
+        # Whether the current trial changes what `inputs` has made.
+        self._is_changed = False
 
     def _arguments(self, sizes: Sizes) -> tuple[Any, ...]:
         with seeded(self._settings.seed):
@@ -125,6 +133,7 @@ class _Run:
             return report, list(doubts.values())
         outputs = given.outputs
         del given
+        self._is_changed = True
         for passed in session.vary(outputs, log):
             if any(code in _OF_INPUTS for _, code in doubts):
                 others = passed.doubts_of_inputs()
@@ -136,16 +145,20 @@ class _Run:
             doubts["", "cancels"] = f"cancels: {doubt}"
         if doubt := session.doubt_in_f32():
             doubts["", "differs_in_f32"] = f"differs_in_f32: {doubt}"
-        is_finite = not session.non_finite
+        is_finite, fixed = not session.non_finite, session.fixed
         del session, outputs
         for name, sizes in variations.of_sizes(self._given_sizes):
             self._varied, self._sizes, log.current = name, sizes, f"{name}={sizes[name]}"
             other = self._session_if_possible(self._sizes)
             if other is None or (is_finite and other.non_finite):
                 log.dropped.append(log.current)
-            else:
-                other.once()
-                log.passed.append(log.current)
+                continue
+            self._is_changed = False
+            other.once()
+            log.passed.append(log.current)
+            if sizes[name] > 1:
+                self._is_changed = True
+                other.with_offsets(fixed, log)
         return report, list(doubts.values())
 
     def _fault_at(self, sizes: Sizes) -> Fault | bool | None:
@@ -154,7 +167,7 @@ class _Run:
             return None
         try:
             outputs = session.given().outputs
-            if not self._varied and self._log.current != GIVEN:
+            if self._is_changed:
                 deque(session.vary(outputs, Log()), maxlen=0)
         except Fault as fault:
             return fault
@@ -185,10 +198,10 @@ class _Run:
             lines.append(f"it passes on: {'; '.join(log.passed)}")
         if log.dropped:
             lines.append(f"not tried: {'; '.join(log.dropped)}")
-        lines += [f"to reproduce: {self._call(sizes, vary)}", fault.details]
+        lines += [f"to reproduce: {self._call(sizes)}", fault.details]
         return MismatchError("\n".join(lines).rstrip(), fault.report)
 
-    def _call(self, sizes: Sizes, vary: bool) -> str:
+    def _call(self, sizes: Sizes) -> str:
         settings = self._settings
         functions = {
             "kernel": settings.kernel,
@@ -199,7 +212,7 @@ class _Run:
         words = [name if name.isidentifier() else role for role, name in names.items()]
         keywords = {
             "sizes": sizes or None,
-            "vary": None if vary and not self._varied and self._log.current != GIVEN else False,
+            "vary": None if self._is_changed else False,
             "gradients": settings.gradients or None,
             "mutates": settings.mutates or None,
             "precision": settings.precision and settings.precision.name,

@@ -29,7 +29,7 @@ def _sliceable(array: Any) -> Any:
 
 def blocks(array: Any) -> Iterator[Any]:
     """The values of each, in f64 or c128."""
-    array = _sliceable(array)
+    array = _sliceable(np.asarray(array) if isinstance(array, np.generic) else array)
     return (ops(array).values(array[index]) for index in _indices(tuple(array.shape)))
 
 
@@ -53,3 +53,8 @@ def finite_part(values: Any) -> Any:
 def norm(array: Any) -> float:
     """Of its finite values."""
     return math.hypot(*(float(np.linalg.norm(finite_part(block))) for block in blocks(array)))
+
+
+def largest(array: Any) -> float:
+    """Of its finite magnitudes."""
+    return max(float(np.abs(finite_part(block)).max(initial=0)) for block in blocks(array))

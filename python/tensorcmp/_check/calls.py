@@ -73,7 +73,7 @@ def are_equal(first: Any, second: Any) -> bool:
 
 
 def all_equal(first: Arrays, second: Arrays) -> bool:
-    return all(are_equal(first[path], array) for path, array in second.items())
+    return all(path in first and are_equal(first[path], x) for path, x in second.items())
 
 
 def overlap(first: Any, second: Any) -> bool:

@@ -29,8 +29,10 @@ class NumPy:
         return np.asarray(array, complex if np.iscomplexobj(array) else float)
 
     def like(self, array: Any, values: Any) -> Any:
-        """`values` where `array` is, and in its type."""
-        return np.asarray(values).astype(array.dtype)
+        """`values` where `array` is, in its type and its order of axes."""
+        made = np.empty_like(array, subok=False)
+        made[...] = values
+        return made
 
     def cast(self, array: Any, dtype: str) -> Any:
         """A copy in the type of that name."""
@@ -41,11 +43,15 @@ class NumPy:
         array[...] = other
         return array
 
-    def strided(self, array: Any) -> Any:
-        """The same values in every second place of wider rows, with NaN in between."""
-        wider = np.full((*array.shape[:-1], 2 * array.shape[-1] + 2), np.nan, array.dtype)
-        wider[..., 2::2] = array
-        return wider[..., 2::2]
+    def strided(self, array: Any, start: int = 2, step: int = 2) -> Any:
+        """The same values in a slice of wider rows, whose other places hold NaN."""
+        wider = np.full((*array.shape[:-1], start + step * array.shape[-1]), np.nan, array.dtype)
+        wider[..., start::step] = array
+        return wider[..., start::step]
+
+    def transposed(self, array: Any) -> Any:
+        """The same values, with the last two axes in the other order in memory."""
+        return array.swapaxes(-1, -2).copy().swapaxes(-1, -2)
 
     def overlap(self, array: Any, other: Any) -> bool:
         return bool(np.may_share_memory(array, other))
@@ -80,8 +86,11 @@ class Torch(NumPy):
         return (host.cdouble() if host.is_complex() else host.double()).numpy(force=True)
 
     def like(self, array: Any, values: Any) -> Any:
-        made = sys.modules["torch"].tensor(values, dtype=array.dtype)
-        return made.to(array.device).requires_grad_(array.requires_grad)
+        torch = sys.modules["torch"]
+        made = torch.tensor(values, dtype=array.dtype, device=array.device)
+        if is_dense(array) and not array.is_contiguous():
+            made = torch.empty_like(array).copy_(made)
+        return made.requires_grad_(array.requires_grad)
 
     def cast(self, array: Any, dtype: str) -> Any:
         made = array.detach().to(getattr(sys.modules["torch"], dtype), copy=True)
@@ -93,9 +102,13 @@ class Torch(NumPy):
         array.detach().copy_(other.detach())
         return array
 
-    def strided(self, array: Any) -> Any:
-        wider = array.new_full((*array.shape[:-1], 2 * array.shape[-1] + 2), float("nan"))
-        return wider[..., 2::2].copy_(array.detach()).requires_grad_(array.requires_grad)
+    def strided(self, array: Any, start: int = 2, step: int = 2) -> Any:
+        wider = array.new_full((*array.shape[:-1], start + step * array.shape[-1]), float("nan"))
+        return wider[..., start::step].copy_(array.detach()).requires_grad_(array.requires_grad)
+
+    def transposed(self, array: Any) -> Any:
+        made = array.new_empty(array.mT.shape).mT
+        return made.copy_(array.detach()).requires_grad_(array.requires_grad)
 
     def overlap(self, array: Any, other: Any) -> bool:
         if not (is_dense(array) and is_dense(other) and array.numel()):
@@ -139,16 +152,13 @@ class Jax(NumPy):
         return array.copy()
 
     def like(self, array: Any, values: Any) -> Any:
-        return sys.modules["jax"].device_put(super().like(array, values), array.sharding)
+        return sys.modules["jax"].device_put(np.asarray(values, array.dtype), array.sharding)
 
     def cast(self, array: Any, dtype: str) -> Any:
         return array.astype(dtype, copy=True)
 
     def overwritten(self, array: Any, other: Any) -> Any:
         return other.copy()
-
-    def strided(self, array: Any) -> Any:
-        return array.copy()
 
     def overlap(self, array: Any, other: Any) -> bool:
         return False
@@ -210,6 +220,12 @@ def widening(weights: Iterable[Any]) -> Iterator[None]:
         yield
 
 
+def allowing_gradients() -> contextlib.AbstractContextManager[Any]:
+    """In torch's inference mode all of them would be zero."""
+    torch = sys.modules.get("torch")
+    return torch.inference_mode(False) if torch else contextlib.nullcontext()
+
+
 def allowing_f64() -> contextlib.AbstractContextManager[Any]:
     jax = sys.modules.get("jax")
     if jax is None:
@@ -229,7 +245,7 @@ def seeded(seed: int) -> Iterator[None]:
         random.seed(seed)
         np.random.seed(seed % 2**32)
         for generator in generators:
-            generator.manual_seed(seed)
+            generator.manual_seed(seed % 2**64)
         yield
     finally:
         random.setstate(states[0])
@@ -257,7 +273,10 @@ def poisoning() -> Iterator[None]:
         for name in ("empty", "empty_like"):
             stack.callback(setattr, np, name, allocate := getattr(np, name))
             setattr(np, name, poisoned(allocate))
-        torch = sys.modules.get("torch")
+        if torch := sys.modules.get("torch"):
+            settings, name = torch.utils.deterministic, "fill_uninitialized_memory"
+            stack.callback(setattr, settings, name, getattr(settings, name))
+            setattr(settings, name, True)
         if torch and not torch.are_deterministic_algorithms_enabled():
             # In this mode torch fills new memory itself, for C++ extensions too.
             stack.enter_context(warnings.catch_warnings())

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tensorcmp._api import allclose, compare
-from tensorcmp._check.blocks import blockwise, count_non_finite, finite_part, norm
+from tensorcmp._check.blocks import blockwise, count_non_finite, finite_part, largest, norm
 from tensorcmp._check.calls import GRADIENT, Arrays, are_equal
 from tensorcmp._check.frameworks import ops
 from tensorcmp._check.precision import BF16, F32, Precision, precision_of
@@ -65,13 +65,20 @@ class Judge:
         """A pass for a gradient that is off only by what a subtracted maximum collects.
 
         That shift changes no value, so its gradient is the sum of a line, which should cancel.
+        In the reference it hides the rounding of a saturated output, which varied inputs provoke.
         """
         reference, source = self._reference, self._inputs.get(path.removeprefix(GRADIENT))
         if source is None or path not in reference.spreads or "complex" in str(source.dtype):
             return None
         spread, values = reference.spreads[path], ops(source).values(source)
-        for axis in (k for k, extent in enumerate(values.shape) if extent >= _LEAST_LINE):
-            atol = spread.at_maxima(values, axis)
+        outputs = (x for own, x in reference.exact.items() if not own.startswith(GRADIENT))
+        hidden = (
+            0 if self._is_given else 4 * precision.roundoff * max(map(largest, outputs), default=0)
+        )
+        axes = [k for k, extent in enumerate(values.shape) if extent >= _LEAST_LINE]
+        # The longest lines have the fewest maxima, and so excuse the least.
+        for axis in sorted(axes, key=lambda k: -values.shape[k]):
+            atol = spread.at_maxima(values, axis, hidden)
             is_excused = np.abs(ops(actual).values(actual) - reference.exact[path]) < atol
             rest = np.where(is_excused, reference.exact[path], ops(actual).values(actual))
             verdict = self._verdict(path, ops(actual).like(actual, rest), precision)
@@ -98,9 +105,30 @@ class Judge:
             verdict = self._by_spread(path, actual, expected, precision)
             if verdict.failure is None:
                 break
-        if verdict.failure is None and self._is_given and precision_of(actual.dtype):
+        if verdict.failure is None and not precision_of(actual.dtype):
+            self._hold_choices(path, actual, verdict, precision)
+        elif verdict.failure is None and self._is_given:
             self._ask_auto(path, actual, verdict, precision)
         return verdict
+
+    def _hold_choices(self, path: str, actual: Any, verdict: Verdict, precision: Precision) -> None:
+        """An index must be one that noise brings to its place, unless noise brings many there."""
+        if np.isfinite(verdict.atol):
+            return
+        exact, values = self._reference.exact[path], ops(actual).values(actual)
+        is_wrong, rival = values != exact, exact
+        verdict.atol = np.abs(values - exact)
+        # Among very many, the runs may miss one.
+        spare = is_wrong.sum() // 200
+        for run in self._reference.loud_runs(precision):
+            if is_wrong.sum() <= spare:
+                return
+            chosen = ops(run[path]).values(run[path])
+            is_third = (chosen != exact) & (rival != exact) & (chosen != rival)
+            is_wrong &= (chosen != values) & ~is_third
+            rival = np.where(chosen != exact, chosen, rival)
+        if is_wrong.sum() > spare:
+            verdict.failure = _within(path, actual, exact, np.where(is_wrong, 0, np.inf))
 
     def _without_f64(self, path: str, actual: Any, expected: Any) -> Verdict:
         narrow = self._reference.narrow.arrays[path]
@@ -234,15 +262,15 @@ class Judge:
             )
 
 
-def _of_codes(path: str, actual: Any, expected: Any, errors: list[Any], largest: Any) -> Verdict:
+def _of_codes(path: str, actual: Any, expected: Any, errors: list[Any], jumps: Any) -> Verdict:
     """Integers may differ about as often as the reference's own do, and by as much."""
     share = max(float((error != 0).mean()) if error.size else 0 for error in errors)
     atol = np.asarray(max(error.max(initial=0) for error in errors))
-    if not atol and largest.any():
-        atol, share = np.asarray(largest[largest > 0].min()), 1 / largest.size
+    if not atol and jumps.any():
+        atol, share = np.asarray(jumps[jumps > 0].min()), 1 / jumps.size
     # A code moves to its neighbour, but a choice may go anywhere.
     atol = atol if atol <= 1 else np.full((), np.inf)
-    allow = min(1, 2 * share + 2 / largest.size) if share else 0
+    allow = min(1, 2 * share + 2 / jumps.size) if share else 0
     failure = _failure(path, actual, expected, criterion="exact", allow=allow)
     return Verdict(
         expected, atol, _within(path, actual, expected, atol) if failure is None else failure

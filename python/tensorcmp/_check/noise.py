@@ -18,6 +18,11 @@ _EXACT_WORDS = (
 _EXACT = frozenset(_EXACT_WORDS.split())
 _MOVED_AND_ADDED = ("add", "reduce", "backward", "put")
 
+# Those that give the places of values, and may break a tie either way.
+_CHOICES = ("argmax", "argmin", "kthvalue", "max", "median", "min", "sort", "topk")
+
+_COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
+
 
 def _wide(dtype: Any) -> Any:
     if not isinstance(dtype, torch.dtype) or precision_of(dtype) is None:
@@ -55,6 +60,10 @@ class Wide(TorchDispatchMode):
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
+        if torch.is_inference_mode_enabled() and func.has_kernel_for_dispatch_key(_COMPOSITE):
+            # In inference mode these come whole, and would hide their casts and their steps.
+            with self:
+                return func.decompose(*args, **kwargs)
         if self._precision is None or func.is_view:
             return self._run(func, args, kwargs, self._precision)
         is_constant = all(map(self._is_constant, filter(_is_float, tree_leaves((args, kwargs)))))
@@ -85,14 +94,28 @@ class Wide(TorchDispatchMode):
             is_rounded = precision and target and _is_float(result)
             return self._round(result, target, 0) if is_rounded and target else result
         if func._schema.is_mutable:
+            # The first operand and `out` are what it writes. The rest may have been captured.
+            is_plain = sum(own.is_write for own in func._schema.arguments) == 1
+            if is_plain and args and _is_float(args[0]) and args[0].dtype == _wide(args[0].dtype):
+                args = (args[0], *tree_map(_widened, args[1:]))
             result = func(*args, **kwargs)
             if self._is_noisy(name) and _is_float(result) and precision:
                 result.copy_(self._round(result.clone(), precision, precision.of_sums(1)))
             return result
         args, kwargs = tree_map(_widened, (args, kwargs))
+        if precision and name in _CHOICES and _is_float(args[0]):
+            return self._chosen(func, args, kwargs)
         if precision is None or not self._is_noisy(name):
             return tree_map(_widened, func(*args, **kwargs))
         return self._noisily(precision, func, args, kwargs)
+
+    def _chosen(self, func: Any, args: Any, kwargs: Any) -> Any:
+        """The true values, with their places after ties are broken, even those of zeros."""
+        x = args[0]
+        step = 2.0**-50 * x.abs().nan_to_num(posinf=0) + 1e-300
+        shaken = x + step * self._uniform(x.numel(), x.device).view(x.shape)
+        results = func(*args, **kwargs), func(shaken, *args[1:], **kwargs)
+        return tree_map(lambda plain, other: plain if _is_float(plain) else other, *results)
 
     @staticmethod
     def _is_noisy(name: str) -> bool:

@@ -1,7 +1,7 @@
 """What the reference gives on some inputs, and how far rounding can move that."""
 
 import contextlib
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 import numpy as np
@@ -23,6 +23,9 @@ from tensorcmp._check.spread import Spread
 # In NumPy and JAX, this many runs with noise are in f64, and then only every second one.
 _WIDE_RUNS = 4
 
+# Loud runs have this many times the noise, to reach every choice that a kernel's rounding can.
+_LOUDNESS, _LOUD_RUNS = 8, 24
+
 
 class Reference:
     """Making one raises whatever the reference raises at the inputs' own precision."""
@@ -33,9 +36,9 @@ class Reference:
         self._function, self._caller, self._arrays = function, caller, arrays
         own = copies(arrays)
         self.narrow = caller.call(function, own, ())
-        changed = [path for path in arrays if not are_equal(own[path], arrays[path])]
+        self.changed = [path for path in arrays if not are_equal(own[path], arrays[path])]
         #: The inputs that the kernel is meant to write.
-        self.mutated = [path for path in arrays if path in mutated or path in changed]
+        self.mutated = [path for path in arrays if path in mutated or path in self.changed]
         for path in self.mutated:
             self.narrow.arrays[path] = ops(own[path]).on_host(own[path])
             self.narrow.devices[path] = ops(own[path]).device(own[path])
@@ -58,6 +61,14 @@ class Reference:
             self._runs += 1
             self._add(self._wide(precision, self._runs))
 
+    def loud_runs(self, precision: Precision) -> Iterator[Arrays]:
+        """The run at the kernel's precision, and then some with far more noise than it has."""
+        yield self.narrow.arrays
+        loud = precision._replace(roundoff=_LOUDNESS * precision.roundoff)
+        for run in range(100, 100 + _LOUD_RUNS):
+            if result := self._wide(loud, run):
+                yield result.arrays
+
     def _add(self, noisy: Result | None) -> None:
         for path, exact in self.exact.items():
             values = noisy.arrays[path] if noisy else exact
@@ -67,8 +78,8 @@ class Reference:
                 self.spreads[path] = Spread(exact, self.narrow.arrays[path], values)
 
     def _wide(self, precision: Precision | None, run: int) -> Result | None:
-        seed = self._caller.seed * 1000 + run
-        random = np.random.default_rng(seed % 2**63)
+        seed = (self._caller.seed * 1000 + run) % 2**63
+        random = np.random.default_rng(seed)
         mode: Any = contextlib.nullcontext()
         is_torch = any(ops(array) is TORCH for array in self._arrays.values())
         if is_torch:
@@ -91,6 +102,9 @@ class Reference:
                 return wide
             values = np.empty(wide.shape, complex if "complex" in str(wide.dtype) else float)
             blockwise(lambda x: x * factors(precision, x.shape), wide, out=values)
+            if not is_torch and any("int" in str(x.dtype) for x in self.narrow.arrays.values()):
+                # Those may be indices, and no factor breaks a tie of zeros.
+                values += precision.underflow * random.uniform(-1, 1, values.shape)
             return ops(wide).like(wide, values)
 
         def prepared(arrays: Arrays) -> Arrays:

@@ -52,6 +52,8 @@ class Session:
         self._mutated = [path for path in self._inputs if path.startswith(starts)]
         self.reference = self._reference_on(self._inputs)
         self.non_finite = self.reference.non_finite()
+        #: The inputs whose values are not to be varied.
+        self.fixed: set[str] = set()
 
     def _reference_on(self, inputs: Arrays) -> Reference:
         return Reference(self._settings.reference, self._of_reference, inputs, self._mutated)
@@ -82,8 +84,8 @@ class Session:
 
     def vary(self, given: Arrays, log: Log) -> Iterator[Passed]:
         """Gives each trial that passes on other values. `given` is the kernel's first result."""
-        self._is_tied = self._change_each_alone(given, log)
-        for log.current, changed in [] if self._is_tied else variations.of_values(self._data):
+        self._change_each_alone(given, log)
+        for log.current, changed in variations.of_values(self._free()):
             inputs = self._inputs | changed
             if (trial := self._trial_if_possible(inputs)) is None:
                 log.dropped.append(log.current)
@@ -91,22 +93,28 @@ class Session:
             yield trial.run(self._in_the_same_memory(inputs), given)
             log.passed.append(log.current)
             del trial
-        if self._is_tied:
-            log.dropped.append("other values, as an input follows from the rest")
         del self._buffers
-        log.current = "strided views of the inputs"
-        (log.passed if self._passes_with_strides() else log.dropped).append(log.current)
+        for log.current, views in variations.of_layouts(self._data):
+            (log.passed if self._passes_with(views) else log.dropped).append(log.current)
 
-    def _passes_with_strides(self) -> bool:
+    def with_offsets(self, fixed: set[str], log: Log) -> None:
+        """For an odd extent, which `log` has just named. `fixed` comes from the given sizes."""
+        self.fixed, extent = fixed, log.current
+        for words, changed in variations.with_offsets(self._free()):
+            log.current = f"{extent} and {words}"
+            if trial := self._trial_if_possible(self._inputs | changed):
+                trial.run(copies(trial.inputs))
+            del trial
+
+    def _free(self) -> Arrays:
+        return {path: x for path, x in self._data.items() if path not in self.fixed}
+
+    def _passes_with(self, views: Callable[[], Arrays]) -> bool:
         """`False` if either function refuses them."""
-        if not variations.floats(self._data):
-            return False
-        if (
-            trial := self._trial_if_possible(self._inputs | variations.strided(self._data))
-        ) is None:
+        if (trial := self._trial_if_possible(self._inputs | views())) is None:
             return False
         try:
-            trial.run(copies(self._inputs) | variations.strided(self._data))
+            trial.run(copies(self._inputs) | views())
         except Refusal as refusal:
             if not refusal.wants_contiguous:
                 raise
@@ -121,35 +129,41 @@ class Session:
             for path, x in inputs.items()
         }
 
-    def _change_each_alone(self, given: Arrays, log: Log) -> bool:
+    def _change_each_alone(self, given: Arrays, log: Log) -> None:
         """These inputs may break a rule that the kernel relies on, so only a stale result fails.
 
-        It returns whether the kernel reads an input that the reference does not, such as a saved
-        statistic. That follows from the others in a way that we cannot keep up.
+        It finds the inputs that stay `fixed`. A buffer for results does. All do if the kernel reads
+        one that the reference does not, such as a saved statistic, as we cannot keep that true.
         """
         is_tied = False
         for path, inputs in variations.each_alone(self._inputs):
             log.current = f"other values in {path}"
             if (trial := self._trial_if_possible(inputs)) is None:
                 continue
+            is_unread = all_equal(trial.reference.narrow.arrays, self.reference.narrow.arrays)
+            if is_unread and path in self.reference.mutated:
+                self.fixed.add(path)
             try:
                 trial.run(self._in_the_same_memory(inputs), given)
             except Fault as fault:
-                is_unread = all_equal(trial.reference.narrow.arrays, self.reference.narrow.arrays)
-                if isinstance(fault, Stale) or (is_unread and path in self._mutated):
+                if isinstance(fault, Stale) or path in self.fixed:
                     raise
                 is_tied |= is_unread
             del trial
-        return is_tied
+        if is_tied:
+            self.fixed.update(self._inputs)
+            log.dropped.append("other values, as an input follows from the rest")
 
     def doubt_far_from_zero(self) -> str | None:
         """Such a kernel is right on all but extreme inputs, so this is no failure."""
-        if self._is_tied or not (far := variations.far_from_zero(self._data)):
+        if not (far := variations.far_from_zero(self._free())):
             return None
         description, inputs = far[0], self._inputs | far[1]
         try:
             if trial := self._trial_if_possible(inputs):
                 trial.run(copies(inputs))
+        except Refusal:
+            return None
         except Fault as fault:
             return (
                 f"on {description}, {fault}: the kernel loses digits that the reference keeps, "

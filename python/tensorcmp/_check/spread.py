@@ -60,11 +60,11 @@ class Spread:
         arrays = self._exact, self._narrow, self.rms, np.broadcast_to(shared, self.rms.shape)
         return blockwise(of_block, *arrays, out=np.empty_like(self.rms))
 
-    def at_maxima(self, values: Any, axis: int) -> Any:
+    def at_maxima(self, values: Any, axis: int, extra: float) -> Any:
         """The tolerance of each line's sum, shared among the places of its largest `values`."""
         # Roundings add up at random, or all one way if the values are nearly equal.
         of_line = _OF_AN_ELEMENT * np.linalg.norm(self.rms.astype(float), axis=axis, keepdims=True)
-        of_line += self.rms.sum(axis, float, keepdims=True)
+        of_line += self.rms.sum(axis, float, keepdims=True) + extra
         is_top = values == values.max(axis, keepdims=True)
         return is_top * (of_line / np.maximum(is_top.sum(axis, keepdims=True), 1))
 

@@ -53,7 +53,8 @@ class Refusal(Fault):
             words += traceback.extract_tb(error.__traceback__)[-1].line or ""
         #: Whether it says, in so many words, that it does not take such strides.
         self.wants_contiguous = (
-            bool(re.search("contiguous|stride", words)) and "view size" not in words
+            bool(re.search("(?i)contiguous|stride|layout|major", words))
+            and "view size" not in words
         )
 
 
@@ -85,8 +86,7 @@ class Trial:
 
     def run(self, buffers: Arrays, earlier: Arrays | None = None) -> Passed:
         """`buffers` hold the inputs for the kernel. `earlier` is what it gave on other inputs."""
-        result = self._call(buffers)
-        self._check_form(result)
+        result = self._checked_call(buffers)
         try:
             return self._judged(result.arrays)
         except Fault as fault:
@@ -98,14 +98,27 @@ class Trial:
             raise
 
     def run_again(self, buffers: Arrays, first: Passed) -> None:
-        result = self._call(buffers)
-        self._check_form(result)
+        result = self._checked_call(buffers)
         if not all_equal(result.arrays, first.outputs):
             try:
                 self._judged(result.arrays)
             except Fault as fault:
                 summary = "a second run on the same inputs differs by more than rounding"
                 raise Fault(summary, fault.report) from None
+
+    def _checked_call(self, buffers: Arrays) -> Result:
+        result = self._call(buffers)
+        self._check_form(result)
+        for path, source in result.aliases.items():
+            # A kernel may leave in an argument what its reference only returns.
+            is_left = source in self.reference.mutated and source not in self.reference.changed
+            if (
+                is_left
+                and source in result.arrays
+                and are_equal(buffers[source], result.arrays[path])
+            ):
+                del result.arrays[source]
+        return result
 
     def _call(self, buffers: Arrays) -> Result:
         try:

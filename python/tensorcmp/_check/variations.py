@@ -1,6 +1,7 @@
 """Other inputs, made from the given ones, that show what those may hide."""
 
 import functools
+import itertools
 import math
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -9,10 +10,16 @@ import numpy as np
 
 from tensorcmp._check.blocks import blocks, blockwise
 from tensorcmp._check.calls import Arrays
-from tensorcmp._check.frameworks import is_dense, is_float, ops
+from tensorcmp._check.frameworks import JAX, is_dense, is_float, ops
 from tensorcmp._check.precision import BF16, F32, MASK, precision_of
 
 _MOST_ALONE = 8
+
+# After the first input, this many more are made large.
+_MOST_OTHERS = 2
+
+# Rows that are longer by this many elements are as well aligned as before.
+_PADDING = 64
 
 
 def floats(arrays: Arrays) -> Arrays:
@@ -96,18 +103,35 @@ def of_values(arrays: Arrays) -> Iterator[tuple[str, Arrays]]:
     first, *rest = data
     for paths in [[first], rest[:1], [first, *rest]] if rest else [[first]]:
         yield f"{' and '.join(paths)} times 0.001", {k: _moved(arrays[k], 0, 1e-3) for k in paths}
+    for path in [first, *rest[:_MOST_OTHERS]]:
+        yield f"{path} times 40", {path: _moved(arrays[path], 0, 40)}
+    yield from with_offsets(arrays)
     rms, random = data[first].rms, np.random.default_rng(0)
     step = 2.0 ** math.floor(math.log2(rms))
     changes: dict[str, Callable[[Any], Any]] = {
-        " times 40": lambda x: x * 40,
-        " with outliers": lambda x: np.where(random.random(x.shape) < 0.01, x * 100, x),
-        " raised by 3 times its RMS": lambda x: x + 3 * rms,
-        " lowered by 6 times its RMS": lambda x: x - 6 * rms,
         " lowered, times 40": lambda x: 40 * (x - 6 * rms),
+        " with outliers": lambda x: np.where(random.random(x.shape) < 0.01, x * 100, x),
         " rounded to have ties": lambda x: np.round(x / step) * step,
     }
     for words, change in changes.items():
         yield first + words, {first: _changed(arrays[first], change)}
+    if math.prod(arrays[first].shape[:-1]) > 1:
+        yield f"{first} with a row of zeros", {first: _with_a_row_of_zeros(arrays[first])}
+
+
+def with_offsets(arrays: Arrays) -> Iterator[tuple[str, Arrays]]:
+    """Among values that are far from zero, a padding of zeros stands out."""
+    for path, live in itertools.islice(_data(arrays).items(), 1):
+        for words, times in ("raised", 3), ("lowered", -6):
+            moved = _moved(arrays[path], times * live.rms)
+            yield f"{path} {words} by {abs(times)} times its RMS", {path: moved}
+
+
+def _with_a_row_of_zeros(array: Any) -> Any:
+    values = ops(array).values(array).copy()
+    row = values[(0,) * (values.ndim - 1)]
+    row[_is_live(row)] = 0
+    return ops(array).like(array, values)
 
 
 def _moved(array: Any, offset: Any, factor: float = 1) -> Any:
@@ -127,10 +151,18 @@ def far_from_zero(arrays: Arrays) -> tuple[str, Arrays] | None:
     }
 
 
-def strided(arrays: Arrays) -> Arrays:
-    """Copies, of which the floats are views with gaps."""
-    varied = floats(arrays)
-    return {k: ops(x).strided(x) if k in varied else ops(x).copy(x) for k, x in arrays.items()}
+def of_layouts(arrays: Arrays) -> Iterator[tuple[str, Callable[[], Arrays]]]:
+    """Each function makes new copies of the inputs that it lays out otherwise."""
+    vectors = {path: x for path, x in floats(arrays).items() if ops(x) is not JAX}
+    matrices = {path: x for path, x in vectors.items() if x.ndim > 1}
+    if vectors:
+        yield "strided views", lambda: {k: ops(x).strided(x) for k, x in vectors.items()}
+    if matrices:
+        yield (
+            "padded rows",
+            lambda: {k: ops(x).strided(x, _PADDING, 1) for k, x in matrices.items()},
+        )
+        yield "transposed views", lambda: {k: ops(x).transposed(x) for k, x in matrices.items()}
 
 
 def in_f32(arrays: Arrays) -> Arrays | None:
