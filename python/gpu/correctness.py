@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 import torch
 import vectors
-from outputs import GPU, Pair, cast, mlp
+from outputs import DEVICE, GPU, Pair, cast, mlp
 
 import tensorcmp
+from tensorcmp._arrays import from_torch
 
 Faults = Iterator[str]
 
@@ -26,9 +27,9 @@ def upload(data: bytes) -> torch.Tensor:
 def conformance() -> Faults:
     """Every vector, and then those of the common floats again, repeated for the fast kernels."""
     for case in vectors.cases():
-        yield from vectors.faults(case, upload, GPU)
+        yield from vectors.faults(case, upload, DEVICE)
         if case["dtype"] in ("f32", "f16", "bf16") and case.get("close"):
-            yield from vectors.faults(case, upload, GPU, SPECIALISED_LEN)
+            yield from vectors.faults(case, upload, DEVICE, SPECIALISED_LEN)
 
 
 def differences(gpu: Any, cpu: Any, path: str) -> Faults:
@@ -50,7 +51,7 @@ def as_on_the_cpu(name: str, pair: Pair, **options: Any) -> Faults:
     }
     [gpu] = tensorcmp.compare(actual, expected, **options).to_dict()["tensors"]
     [cpu] = tensorcmp.compare(actual.cpu(), expected.cpu(), **on_host).to_dict()["tensors"]
-    if gpu["device"] != GPU:
+    if gpu["device"] != DEVICE:
         yield f"{name}: it was compared on {gpu['device']}"
     if tensorcmp.allclose(actual, expected, **options) != (cpu["verdict"] == "pass"):
         yield f"{name}: the verdict is not the report's"
@@ -167,7 +168,7 @@ def frameworks() -> Faults:
             actual, expected = library.asarray(wrong)[cut], library.asarray(values)[cut]
             [gpu] = tensorcmp.compare(actual, expected).to_dict()["tensors"]
             [cpu] = tensorcmp.compare(wrong[cut], values[cut]).to_dict()["tensors"]
-            if gpu["device"] != GPU:
+            if gpu["device"] != DEVICE:
                 yield f"{name} {cut}: it was compared on {gpu['device']}"
             yield from differences(gpu, cpu, f"{name} {cut}")
 
@@ -203,6 +204,27 @@ def stream_ordering() -> Faults:
         torch.cuda.synchronize()
 
 
+def enqueued() -> Faults:
+    """Paddle's form, which C and Rust have: on a stream, and replayed in a graph."""
+    actual, expected = mlp(torch.bfloat16, 1024, 1030)
+    answer = torch.full((), 7, dtype=torch.uint8, device=GPU)
+
+    def enqueue() -> None:
+        criterion = "paddle:rtol=0.13,atol=0.02"
+        from_torch(actual)._enqueue_allclose(from_torch(expected), criterion, from_torch(answer))
+
+    enqueue()
+    answers, graph = [answer.item()], torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        enqueue()
+    for error in 3, -3:
+        actual[-1, -1] += error
+        graph.replay()
+        answers.append(answer.item())
+    if answers != [1, 0, 1]:
+        yield f"the answers were {answers}"
+
+
 def large_indices() -> Faults:
     size = (1 << 32) + 1000
     for dtype in torch.uint8, torch.bfloat16:
@@ -228,5 +250,6 @@ CHECKS = (
     updates,
     frameworks,
     stream_ordering,
+    enqueued,
     large_indices,
 )

@@ -3,6 +3,8 @@
 import torch
 
 GPU = "cuda:0"
+# What a report calls it.
+DEVICE = GPU if torch.version.hip is None else "rocm:0"
 
 # Larger outputs repeat their rows, which keeps them quick to make.
 MOST_DISTINCT = 1 << 22

@@ -74,6 +74,9 @@ def large_calls(size: int) -> None:
     for dtype in torch.float32, torch.float16, torch.bfloat16:
         pair = mlp(dtype, size // 4096, 4096)
         show(f"{dtype}, rows of 4,096", ours(*pair) | torchs(*pair), pair[0])
+
+
+def other_shapes(size: int) -> None:
     for columns in 64, 50257:
         pair = mlp(torch.bfloat16, size // columns, columns)
         show(f"{torch.bfloat16}, rows of {columns:,}", ours(*pair), pair[0])
@@ -111,9 +114,12 @@ def slow_paths(size: int) -> None:
     show(f"{torch.bfloat16}, other calls", calls, actual)
 
 
-def small_calls() -> None:
+def small_calls(_: int) -> None:
     for shape in (1, 64), (256, 256), (2048, 2048):
         pair = mlp(torch.bfloat16, *shape)
         calls = ours(*pair) | {"torch.allclose": torchs(*pair)["torch.allclose"]}
         times = (f"{label} {seconds(work, 100) * 1e6:.0f}" for label, work in calls.items())
         print(f"{shape}, in µs: {'; '.join(times)}")
+
+
+TABLES = large_calls, other_shapes, masked_calls, slow_paths, small_calls

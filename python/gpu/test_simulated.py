@@ -12,6 +12,7 @@ import vectors
 from simulated import GpuArray, RocmArray, upload
 
 import tensorcmp
+from tensorcmp._arrays import as_tensor
 from tensorcmp.criteria import Onednn
 
 VALUES = np.random.default_rng(0).standard_normal((40, 50), np.float32)
@@ -100,6 +101,14 @@ def test_bytes_on_the_device_are_read_after_a_later_write():
     assert not tensorcmp.allclose(kept, GpuArray(VALUES))
 
 
+def test_the_script_for_real_cards_can_enqueue():
+    for actual, agree in (VALUES, 1), (VALUES + 1, 0):
+        arrays = [GpuArray(x) for x in (actual, VALUES, np.array([7], np.uint8))]
+        actual, expected, answer = map(as_tensor, arrays)
+        actual._enqueue_allclose(expected, "paddle", answer)
+        assert tensorcmp.allclose(answer, np.array([agree], np.uint8))
+
+
 def test_a_check_in_python_is_asked_about_the_rejections():
     wrong, asked = VALUES.copy(), []
     wrong[1, 2] *= 2
@@ -133,7 +142,7 @@ def test_an_amd_gpu_is_used_only_if_it_works(monkeypatch):
     monkeypatch.setenv("CUDA_STAND_IN_NVRTC", str(Path(packages, "cu13/lib/libnvrtc.so.13")))
     monkeypatch.setenv("TENSORCMP_HIP", simulated.LIBRARY)
     monkeypatch.setenv("TENSORCMP_HIPRTC", simulated.LIBRARY)
-    result = entry(RocmArray(VALUES + (VALUES == VALUES[7, 9])), RocmArray(VALUES))
+    result = entry(RocmArray(VALUES + (VALUES[7, 9] == VALUES)), RocmArray(VALUES))
     assert (result["mismatches"], result["device"]) == (1, "rocm:0")
     with pytest.warns(RuntimeWarning, match="rocm:7 is compared on the CPU"):
         result = entry(Unusable(), VALUES)

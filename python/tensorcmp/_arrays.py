@@ -6,7 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from tensorcmp._devices import CUDA_STREAM, ROCM_STREAM, in_pieces, jax_in_pieces, on_gpu, rocm_works
+from tensorcmp._devices import (
+    CUDA_STREAM,
+    ROCM_STREAM,
+    in_pieces,
+    jax_in_pieces,
+    on_gpu,
+    rocm_works,
+)
 from tensorcmp._native import Tensor
 from tensorcmp._tables import exact_array
 

@@ -11,26 +11,34 @@ typedef struct {
   Lanes a, e;
 } Group;
 
-// Loads the lanes `from..to` of the group that starts at `first`. Returns where it had to stop,
-// which is at the end of a side's innermost axis if that comes sooner.
-FN u32 load_group(Group* group, MaskRun* run, Pair pair, u64 first, u32 from, u32 to) {
+// Some lanes of a group that lie along the innermost axis of both sides.
+typedef struct {
+  u32 end;
+  // Of lane 0, in bytes from each side's first element.
+  i64 a_offset, e_offset;
+} Span;
+
+// From the lane `from` on, in the group at `first`, to the lane `to` at most.
+FN Span span_from(const Job* job, u64 first, u32 from, u32 to) {
+  Span span = {to};
+  if (IS_DENSE) return span;
+  Run a = run_at(&job->actual, first + from), e = run_at(&job->expected, first + from);
+  span.end = (u32)lesser(to, from + lesser(a.len, e.len));
+  span.a_offset = (a.offset - from * job->actual.levels[0].stride) >> 3;
+  span.e_offset = (e.offset - from * job->expected.levels[0].stride) >> 3;
+  return span;
+}
+
+FN void load_group(Group* group, Pair pair, u64 first, Span span, u32 selected) {
   const Job* job = pair.job;
   Type a_type = actual_type(job), e_type = expected_type(job);
-#if !IS_DENSE
-  Run a = run_at(&job->actual, first + from), e = run_at(&job->expected, first + from);
-  to = (u32)lesser(to, from + lesser(a.len, e.len));
-#endif
-  u32 selected = group->selected = selected_lanes(run, pair, first, from, to);
-  // To wait for a dense mask would halve the loads in flight.
-  if (has_mask(job) && !HAS_DENSE_MASK && selected == 0) return to;
+  group->selected = selected;
 #if IS_DENSE
   load_aligned(group->a.words, a_type, pair.actual + first * size_of(a_type));
   load_aligned(group->e.words, e_type, pair.expected + first * size_of(e_type));
 #else
-  i64 a_offset = (a.offset - from * job->actual.levels[0].stride) >> 3;
-  i64 e_offset = (e.offset - from * job->expected.levels[0].stride) >> 3;
-  load_strided(group->a.words, a_type, pair.actual, &job->actual, a_offset, selected);
-  load_strided(group->e.words, e_type, pair.expected, &job->expected, e_offset, selected);
+  load_strided(group->a.words, a_type, pair.actual, &job->actual, span.a_offset, selected);
+  load_strided(group->e.words, e_type, pair.expected, &job->expected, span.e_offset, selected);
 #endif
   if (HAS_DENSE_MASK || selected != ALL_LANES) {
     KEEP_AS_BRANCH();
@@ -39,7 +47,6 @@ FN u32 load_group(Group* group, MaskRun* run, Pair pair, u64 first, u32 from, u3
   }
   decode_lanes(&group->a, a_type);
   decode_lanes(&group->e, e_type);
-  return to;
 }
 
 FN float error_in(const Group* group, u32 k) { return group->a.values[k] - group->e.values[k]; }

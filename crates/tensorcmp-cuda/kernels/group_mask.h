@@ -2,11 +2,9 @@
 #pragma once
 #include "lanes.h"
 
-// The run of the mask that a thread looked at last. Its indices only rise.
-typedef struct {
-  u64 end;
-  bool is_selected;
-} MaskRun;
+// The run of the mask that a thread looked at last: twice the place where it ends, plus 1 if it is
+// selected. A thread's places only rise.
+typedef u32 MaskRun;
 
 #if HAS_DENSE_MASK
 // A bit for each byte that is not zero.
@@ -16,7 +14,7 @@ FN u32 nonzero_bytes(u32 word) {
 }
 
 // The mask has a byte for each lane, and they are aligned neighbours.
-FN u32 selected_lanes(MaskRun* run, Pair pair, u64 first, u32 from, u32 to) {
+FN u32 selected_lanes(MaskRun* run, Pair pair, u64 first, u32 place, u32 from, u32 to) {
   const GLOBAL u8* bytes = pair.mask + (bit_offset(&pair.job->mask, first) >> 3);
 #if GROUP == 8
   uint2 words = *(const GLOBAL uint2*)bytes;
@@ -29,19 +27,20 @@ FN u32 selected_lanes(MaskRun* run, Pair pair, u64 first, u32 from, u32 to) {
   return selected & lanes_between(from, to);
 }
 #else
+FN MaskRun run_from(Pair pair, u64 index, u32 place) {
+  u64 len = pair.job->mask_run, end = place + (len > 1 ? len - index % len : 1);
+  return 2 * (u32)lesser(end, ~0u / 2) + is_selected(pair, index);
+}
+
 // It reads the mask once for each run, so once for a row if the mask is broadcast along rows.
-FN u32 selected_lanes(MaskRun* run, Pair pair, u64 first, u32 from, u32 to) {
+FN u32 selected_lanes(MaskRun* run, Pair pair, u64 first, u32 place, u32 from, u32 to) {
   if (!has_mask(pair.job)) return lanes_between(from, to);
   u32 selected = 0;
 #pragma unroll 1
   while (from < to) {
-    u64 index = first + from, len = pair.job->mask_run;
-    if (index >= run->end) {
-      run->end = index + (len > 1 ? len - index % len : 1);
-      run->is_selected = is_selected(pair, index);
-    }
-    u32 next = (u32)lesser(run->end - first, to);
-    if (run->is_selected) selected |= lanes_between(from, next);
+    if (place + from >= *run / 2) *run = run_from(pair, first + from, place + from);
+    u32 next = min(*run / 2 - place, to);
+    if (*run % 2) selected |= lanes_between(from, next);
     from = next;
   }
   return selected;

@@ -12,7 +12,8 @@ typedef struct {
 // The parameters of a kernel that lists lines. `count` starts at zero, and goes on counting when
 // `listed` is full. `lists_any` is in the host's memory, so that it need not ask for an empty list.
 #define LIST_PARAMETERS GLOBAL LinePart *listed, GLOBAL u64 *count, volatile GLOBAL u8 *lists_any
-#define LINE_LIST {listed, count, lists_any}
+#define LINE_LIST \
+  { listed, count, lists_any }
 
 typedef struct {
   GLOBAL LinePart* listed;

@@ -13,7 +13,8 @@
 // Where a thread is in its tile, and all that it carries from one piece to the next. Places count
 // from the start of the tile's first piece.
 typedef struct {
-  // Its row, counted from the tile's first; the tile's part of that row; and its piece of that part.
+  // Its row, counted from the tile's first; the tile's part of that row; and its piece of that
+  // part.
   u32 row, start, end, first;
   u32 rounds;
   bool has_rejected;
@@ -42,8 +43,25 @@ OUTLINED_FN void add_lanes(Walk* walk, Summary* summary, Pair pair, const ScanOp
     if (has_rows(pair.job) && has_lane(unsummed, k)) {
       add_element_to_line(&walk->sums, pair, first + k, x);
     }
-    if (has_lane(unjudged, k)) walk->has_rejected |= add_element(summary, pair, options, first + k, x);
+    if (has_lane(unjudged, k))
+      walk->has_rejected |= add_element(summary, pair, options, first + k, x);
   }
+}
+
+// Without the fields that this job never reads, which would take registers just to be copied.
+FN Walk needed_part(const Walk* walk, const Job* job) {
+  Walk part = {0, walk->start, walk->end, walk->first};
+  if (has_rows(job)) {
+    part.row = walk->row, part.row_margin = MEASURES ? walk->row_margin : 1;
+    part.sums.error = walk->sums.error, part.sums.size = walk->sums.size;
+    if (has_mask(job)) part.sums.compared = walk->sums.compared;
+    if (has_peaks(job)) part.sums.peak = walk->sums.peak;
+  }
+  if (has_mask(job) && !HAS_DENSE_MASK) part.run = walk->run;
+  if (MEASURES || has_mask(job)) part.count = walk->count;
+  if (MEASURES) part.measures = walk->measures;
+  if (!MEASURES) part.rounds = walk->rounds, part.has_rejected = walk->has_rejected;
+  return part;
 }
 
 // `first` is the index of the walk's piece.
@@ -58,23 +76,27 @@ FN void add_piece(Walk* walk, Summary* summary, Pair pair, const ScanOptions* op
     unsummed = unjudged;
   } else {
     do {
+      Span span = span_from(job, first, from, to);
+      u32 selected = selected_lanes(&walk->run, pair, first, walk->first, from, span.end);
+      from = span.end;
+      // To wait for a dense mask would halve the loads in flight.
+      if (has_mask(job) && !HAS_DENSE_MASK && selected == 0) continue;
       Group group;
-      from = load_group(&group, &walk->run, pair, first, from, to);
-      if (has_mask(job) && !HAS_DENSE_MASK && group.selected == 0) continue;
-      if (has_rows(job) && !add_group_to_line(&walk->sums, job, &group)) unsummed |= group.selected;
+      load_group(&group, pair, first, span, selected);
+      if (has_rows(job) && !add_group_to_line(&walk->sums, job, &group)) unsummed |= selected;
       if (MEASURES ? measure_group(&walk->measures, &summary->measures, options, job, &group)
                    : is_plainly_close(options->screen, job, &group)) {
-        if (MEASURES || has_mask(job)) walk->count += COUNT_ONES(group.selected);
+        if (MEASURES || has_mask(job)) walk->count += COUNT_ONES(selected);
       } else {
-        unjudged |= group.selected;
+        unjudged |= selected;
       }
     } while (!IS_DENSE && from < to);
   }
   if ((unsummed | unjudged) == 0) return;
   // Whatever lives through a call is spilt for good, so the walk crosses this one as a copy.
-  Walk copy = *walk;
+  Walk copy = needed_part(walk, job);
   add_lanes(&copy, summary, pair, options, first, unsummed, unjudged);
-  *walk = copy;
+  *walk = needed_part(&copy, job);
 }
 
 FN void finish_walk(const Walk* walk, Summary* summary, const Job* job) {

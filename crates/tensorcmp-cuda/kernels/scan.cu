@@ -8,10 +8,9 @@
 // Looking at `agree` is a trip to memory, so a thread makes it once in this many rounds.
 #define ROUNDS_PER_LOOK 16
 
-// How far ahead of its team a thread asks for memory.
-#ifndef ROUNDS_AHEAD
-#define ROUNDS_AHEAD (PIECE_LEN == 1 ? 8 : MEASURES)
-#endif
+// How far ahead of its team a thread asks for memory. Too few threads fit to keep it busy
+// otherwise.
+#define ROUNDS_AHEAD (PIECE_LEN == 1 ? 8 : 2)
 
 // What all threads of a tile know about it.
 typedef struct {
@@ -54,7 +53,7 @@ FN void add_stretch(Walk* walk, Summary* summary, const Tile* tile, Pair pair,
   walk->first = (walk->start / PIECE_LEN + (THREAD & (team - 1))) * PIECE_LEN;
 #pragma unroll 1
   for (; walk->first < walk->end && !has_stopped(walk, options); walk->first += team * PIECE_LEN) {
-    if (IS_DENSE && ROUNDS_AHEAD > 0) prefetch(walk, tile, pair);
+    if (IS_DENSE) prefetch(walk, tile, pair);
     add_piece(walk, summary, pair, options, tile->origin + walk->first);
     share_rejection(walk, summary, options, agree);
   }
@@ -64,7 +63,9 @@ FN void start_row(Walk* walk, const Tile* tile, const Reduction* lines) {
   Range row = row_range(lines, tile->first_row + walk->row);
   bool exists = walk->row < tile->row_count;
   walk->start = !exists ? 0 : walk->row == 0 ? tile->start : (u32)(row.start - tile->origin);
-  walk->end = !exists ? 0 : walk->row + 1 == tile->row_count ? tile->end : (u32)(row.end - tile->origin);
+  walk->end = !exists                            ? 0
+              : walk->row + 1 == tile->row_count ? tile->end
+                                                 : (u32)(row.end - tile->origin);
   LineSums none = {0};
   walk->sums = none;
 }
@@ -119,7 +120,8 @@ KERNEL void scan(JOB_PARAMETERS, ARGUMENT ScanOptions options, GLOBAL Judgement*
   SHARED double slots[MAX_THREADS];
   Pair pair = JOB_PAIR;
   LineList list = LINE_LIST;
-  Summary summary = {0};
+  Summary summary;
+  start_summary(&summary);
   if (MEASURES) choose_origins(&summary.measures, &options.frame, pair, own_tile(&job));
   add_tile(slots, &summary, pair, &options, list, agree);
   if (!judgements) return;

@@ -32,6 +32,14 @@ typedef struct {
   Measures measures;
 } Summary;
 
+// On the fast path a summary lies in memory, so a verdict leaves its measures untouched.
+FN void start_summary(Summary* summary) {
+  Summary none = {0};
+  summary->compared = summary->rejected = summary->rejected_non_finite = 0;
+  summary->judgement = none.judgement;
+  if (MEASURES) summary->measures = none.measures;
+}
+
 // Returns whether the element, which must be selected, is rejected.
 FN bool add_element(Summary* summary, Pair pair, const ScanOptions* options, u64 index, Values x) {
   Judgement* judgement = &summary->judgement;

@@ -148,8 +148,8 @@ pub(crate) fn margin_tolerance(job: &Job) -> Option<unstable::Tolerance> {
 impl JobArgument {
     pub(crate) fn new(job: &Job, tiling: Tiling) -> Result<Self> {
         let Range { start, end } = job.range;
-        // Within a tile, the kernels count in 32 bits.
-        if tiling.tile_len > 1 << 31 {
+        // Within a tile, the kernels count in 31 bits.
+        if tiling.tile_len > 1 << 30 {
             return Err(Error::new(
                 ErrorCode::InvalidLayout,
                 "on a GPU, a tensor may have at most 2^40 elements",

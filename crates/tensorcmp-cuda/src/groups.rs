@@ -5,10 +5,7 @@ use tensorcmp::{
     unstable::{DeviceType, Job, Operand, Placement, Reduction, RuleKind, TallyKind},
 };
 
-use crate::{
-    arguments::{is_aligned, is_dense, is_plain, judging},
-    tiling::knob,
-};
+use crate::arguments::{is_aligned, is_dense, is_plain, judging};
 
 /// The bytes of the widest load, and the most elements in a group.
 const VECTOR: usize = 16;
@@ -25,7 +22,7 @@ pub(crate) struct Groups {
 }
 
 impl Groups {
-    pub(crate) fn for_scan(job: &Job) -> Option<Self> {
+    pub(crate) fn for_scan(job: &Job, measures: bool) -> Option<Self> {
         let [actual, expected] = [&job.operands.actual, &job.operands.expected].map(lane_type);
         let dtypes = [actual?, expected?];
         let are_integers = dtypes.into_iter().all(is_integer);
@@ -55,13 +52,9 @@ impl Groups {
         };
         let [small, large] =
             [usize::min, usize::max].map(|pick| pick(dtypes[0].size(), dtypes[1].size()));
-        let len = if small == 1 {
-            VECTOR
-        } else if large == 2 {
-            knob("TC_GROUP", VECTOR)
-        } else {
-            VECTOR / 2
-        };
+        // A report with a mask has no registers to spare for a second vector of each side.
+        let has_room = !measures || mask.is_none();
+        let len = if small == 1 || large == 2 && has_room { VECTOR } else { VECTOR / 2 };
         (is_screened && suits_tally && suits_types && len * large <= 4 * VECTOR).then(|| Self {
             len,
             mask_size: mask.map_or(0, |mask| mask.dtype.size()),

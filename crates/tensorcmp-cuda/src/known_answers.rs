@@ -16,19 +16,19 @@ struct Trial {
     /// Whether it takes the kernels of a large tensor.
     is_specialised: bool,
     /// Actual, from an element's index and its expected value.
-    actual: fn(usize, f32) -> f32,
+    actual: fn(usize, f64) -> f64,
     /// Of the expected values.
-    scale: f32,
+    scale: f64,
 }
 
 const TRIALS: [Trial; 4] = [
     Trial {
         what: "errors at the edge of a tolerance",
-        criterion: "paddle:rtol=0.001,atol=0.001",
-        dtype: DType::F32,
+        criterion: "paddle:rtol=0.3,atol=700",
+        dtype: DType::F64,
         is_specialised: false,
-        actual: |_, e| e + (0.001 + 0.001 * e.abs()),
-        scale: 1.0,
+        actual: |_, e| e + (700.0 + 0.3 * e.abs()),
+        scale: 1000.0,
     },
     Trial {
         what: "subnormal numbers",
@@ -68,11 +68,14 @@ pub(crate) fn find_fault(queue: &Queue) -> Option<String> {
 impl Trial {
     /// Actual's, and then expected's. Each starts at a whole vector.
     fn bytes(&self) -> Vec<u8> {
-        let expected = |k: usize| (k as f32).sin() * self.scale;
+        let expected = |k: usize| (k as f64).sin() * self.scale;
         let indices = 0..SHAPE[0] * SHAPE[1];
         let actual = indices.clone().map(|k| (self.actual)(k, expected(k)));
         // A bf16 is the upper half of an f32.
-        let code = |x: f32| x.to_le_bytes().into_iter().skip(4 - self.dtype.size());
+        let code = |x: f64| match self.dtype.size() {
+            8 => x.to_le_bytes().to_vec(),
+            size => (x as f32).to_le_bytes()[4 - size..].to_vec(),
+        };
         actual.chain(indices.map(expected)).flat_map(code).collect()
     }
 

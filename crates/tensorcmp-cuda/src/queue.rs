@@ -48,7 +48,7 @@ impl Queue {
             gpu,
             stream,
             specialises_from: SPECIALISES_FROM,
-            most_copied: crate::tiling::knob("TC_COPIED", MOST_COPIED),
+            most_copied: MOST_COPIED,
             runs_kernels: true,
         }
     }

@@ -20,10 +20,6 @@ const MIN_ROUNDS_PER_TILE: usize = 4;
 /// With this many rounds in a row, adding up the team's sums is a small share of the work.
 const ROUNDS_PER_ROW: usize = 8;
 
-pub(crate) fn knob(name: &str, default: usize) -> usize {
-    std::env::var(name).map_or(default, |x| x.parse().unwrap())
-}
-
 #[derive(Clone, Copy)]
 pub(crate) struct Tiling {
     pub tiles: usize,
@@ -40,7 +36,7 @@ impl Tiling {
         let (most_tiles, rounds) = match variant.kernel {
             Kernel::Rank => (MAX_RANKING_TILES, MIN_ROUNDS_PER_TILE),
             Kernel::Fetch => (MAX_TILES, 1),
-            _ => (knob("TC_TILES", MAX_TILES), knob("TC_TR", MIN_ROUNDS_PER_TILE)),
+            _ => (MAX_TILES, MIN_ROUNDS_PER_TILE),
         };
         let round_len = threads * piece;
         let mut tile_len =
@@ -55,6 +51,10 @@ impl Tiling {
             let rows_at_once = threads / team * row_len;
             if rows_at_once <= tile_len {
                 tile_len = tile_len.next_multiple_of(rows_at_once);
+                // The elements left over at the end are part of the last row.
+                if (1..row_len).contains(&(len % tile_len)) {
+                    tile_len += rows_at_once;
+                }
             }
         }
         Self { tiles: len.div_ceil(tile_len), tile_len, threads, team }
@@ -80,6 +80,7 @@ fn usual_team(job: &Job, pieces: usize) -> usize {
     if is_transposed(&job.operands.actual) || is_transposed(&job.operands.expected) {
         return 1;
     }
-    let least = if pieces >= 32 { knob("TC_TEAM", 4) } else { knob("TC_SHORT", 2) };
-    (pieces / knob("TC_RR", ROUNDS_PER_ROW)).next_power_of_two().max(least)
+    // Neighbouring threads should load neighbouring pieces, to fill whole cache lines.
+    let least = if pieces >= 32 { 4 } else { 2 };
+    (pieces / ROUNDS_PER_ROW).next_power_of_two().max(least)
 }

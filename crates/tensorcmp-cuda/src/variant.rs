@@ -13,7 +13,6 @@ use tensorcmp::{
 use crate::{
     arguments::{EXTRAS, judging, margin_tolerance},
     groups::{Groups, has_dense_sides},
-    tiling::knob,
 };
 
 macro_rules! files {
@@ -75,7 +74,6 @@ struct Constants {
     has_excuses: bool,
     has_peaks: bool,
     is_dense: bool,
-    knobs: [usize; 2],
     has_scaling: bool,
     groups: Option<Groups>,
 }
@@ -89,7 +87,7 @@ impl Variant {
     pub(crate) fn specialised(kernel: Kernel, job: &Job, allows_groups: bool) -> Self {
         // What a kernel does not look at is left out, so that more jobs share it.
         let (rules, tally, groups) = match kernel {
-            Kernel::Scan { .. } => (judging(job), job.tally, Groups::for_scan(job)),
+            Kernel::Scan { measures } => (judging(job), job.tally, Groups::for_scan(job, measures)),
             Kernel::Rank | Kernel::ElementVerdicts => (judging(job), TallyKind::None, None),
             Kernel::Columns | Kernel::Fetch | Kernel::FindLive => (&[][..], TallyKind::None, None),
         };
@@ -105,7 +103,6 @@ impl Variant {
             has_excuses: lines.is_some_and(|lines| lines.excused_beyond.is_some()),
             has_peaks: lines.is_some_and(|lines| lines.peak_beyond.is_some()),
             is_dense: has_dense_sides(job),
-            knobs: [knob("TC_MIN", 0), knob("TC_AHEAD", 99)],
             has_scaling: rules.iter().any(|rule| rule.scaling.is_some()),
             groups: groups.filter(|_| allows_groups),
         };
@@ -139,27 +136,16 @@ impl Variant {
             define("HAS_EXCUSES", &u8::from(constants.has_excuses));
             define("HAS_PEAKS", &u8::from(constants.has_peaks));
             define("IS_DENSE", &u8::from(constants.is_dense));
-            if constants.knobs[1] != 99 {
-                define("ROUNDS_AHEAD", &constants.knobs[1]);
-            }
             define("HAS_SCALING", &u8::from(constants.has_scaling));
         }
-        if let Some(groups) = self.constants.and_then(|constants| constants.groups) {
+        if let Some(constants @ Constants { groups: Some(groups), .. }) = self.constants {
             define("GROUP", &groups.len);
             define("MASK_SIZE", &groups.mask_size);
             define("HAS_DENSE_MASK", &u8::from(groups.has_dense_mask));
             define("LIFT", &format!("{:e}f", DeviceRule::LIFT));
             // As many as leave a thread the registers that it needs.
-            let min_tiles = match self.kernel {
-                Kernel::Scan { measures: false } if groups.mask_size == 0 => 4,
-                Kernel::Scan { measures: false } => 3,
-                _ => 2,
-            };
-            let min_tiles = match self.constants.unwrap().knobs[0] {
-                0 => min_tiles,
-                n => n,
-            };
-            define("MIN_TILES", &min_tiles);
+            let is_light = !measures && groups.mask_size == 0 && constants.is_dense;
+            define("MIN_TILES", &(2 + u8::from(is_light)));
         }
         format!("{source}#include \"{}.cu\"\n", self.kernel.name().to_string_lossy())
     }

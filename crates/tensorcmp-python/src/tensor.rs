@@ -229,6 +229,20 @@ impl Tensor {
         )
     }
 
+    /// Paddle's form, which Python needs only to check it on a card. `answer` is one byte there.
+    fn _enqueue_allclose(&self, expected: &Self, criterion: &str, answer: &Self) -> PyResult<()> {
+        let (Place::Gpu { stream, .. }, Place::Gpu { bytes: Some(byte), .. }) =
+            (&self.place, &answer.place)
+        else {
+            return Err(PyValueError::new_err("actual and the answer must be on a GPU"));
+        };
+        // SAFETY: the frameworks free memory in the order of the stream that this runs on.
+        unsafe {
+            stream.enqueue_allclose(self.view(), expected.view(), criterion, byte.start as u64)
+        }
+        .map_err(raise)
+    }
+
     /// The name of the element type, such as "bf16".
     #[getter]
     fn dtype(&self) -> &'static str {

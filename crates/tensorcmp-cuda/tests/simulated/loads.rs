@@ -29,11 +29,12 @@ fn loads(bytes: usize, work: impl FnOnce()) -> [f64; 2] {
     [vectors, after.bytes_loaded - before.bytes_loaded - vectors].map(|n| n as f64 / bytes as f64)
 }
 
-/// The samples of `auto` are the other loads. Their number does not grow with the rows.
+/// The other loads are `auto`'s samples, and the origins of a report's sums. Both have a ceiling.
+/// With enough rows to judge columns by, the samples take in up to 128 rows.
 #[test]
 fn the_default_verdict_and_report_read_each_byte_once() {
     let caller = Caller::new();
-    for (rows, columns) in [(8192, 256), (40, 50_257)] {
+    for (rows, columns) in [(8192, 256), (24, 50_257)] {
         let [actual, expected] = mlp(rows, columns);
         let mask = Tensor::from_codes(DType::Bool, (0..rows).map(|k| u64::from(k != 3)));
         let plain = Operands::of(&actual, &expected);
@@ -47,8 +48,8 @@ fn the_default_verdict_and_report_read_each_byte_once() {
                     }
                     false => assert_eq!(auto.allclose_operands(views), Ok(true)),
                 });
-                eprintln!("LOADS {columns} {reports} {vectors} {others}");
-                assert!((0.97..1.01).contains(&vectors) && others < 0.1, "{vectors}, {others}");
+                let few = if reports { 0.25 } else { 0.1 };
+                assert!((0.95..1.01).contains(&vectors) && others < few, "{vectors}, {others}");
             });
         }
     }

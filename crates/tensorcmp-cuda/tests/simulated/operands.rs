@@ -1,6 +1,6 @@
 //! Masks, tolerances for each element, updates, and the options that came with them.
 
-use tensorcmp::{AsTensor, Comparison, DType, Operands, Report, Role};
+use tensorcmp::{AsTensor, Comparison, DType, Detail, Operands, Report, Role};
 
 use crate::{
     harness::{Caller, callers, check, check_operands, noisy, stand_in, tensor, with_uploaded},
@@ -82,7 +82,8 @@ fn only_selected_elements_count() {
 
                 let [a, e] = sides(&actual, [&[0.0]; 2]);
                 let operands = Operands::of(&a, &e).with(Role::Where, mask);
-                let clean = compare_on(&caller, operands, &bare("auto")).unwrap();
+                let clean =
+                    compare_on(&caller, operands, &under("auto").detail(Detail::Findings)).unwrap();
                 assert_eq!(clean.to_json(), report.to_json());
                 actual[selected.iter().rposition(|&is_selected| is_selected).unwrap()] += 1.0;
             }
@@ -144,15 +145,16 @@ fn a_masked_row_is_held_to_its_selected_elements() {
 
 #[test]
 fn masks_keep_the_fast_path() {
-    let (caller, shape) = (Caller::specialising(), [64, 512]);
-    let e = shaped(DType::Bf16, &shape, &normals(64 * 512, 5));
+    let (caller, shape) = (Caller::specialising(), [2048, 512]);
+    let e = shaped(DType::Bf16, &shape, &normals(2048 * 512, 5));
     let steps = |operands: Operands<&Tensor>| {
         let before = stand_in().counters().steps;
         assert!(compare_on(&caller, operands, &bare("auto")).unwrap().passed());
         stand_in().counters().steps - before
     };
     let plain = steps(Operands::of(&e, &e));
-    for mask in [mask(DType::Bool, &shape, |k| k % 9 != 0), mask(DType::Bool, &[64], |k| k != 9)] {
+    for mask in [mask(DType::Bool, &shape, |k| k % 9 != 0), mask(DType::Bool, &[2048], |k| k != 9)]
+    {
         let masked = steps(Operands::of(&e, &e).with(Role::Where, &mask));
         assert!(masked < 2 * plain, "{masked} instructions, against {plain}");
     }

@@ -11,7 +11,7 @@ use crate::{
     conformance,
     harness::{Caller, assert_same_summary, stand_in, tensor},
     rerun::Rerun,
-    support::{Tensor, normals, under},
+    support::{normals, under},
 };
 
 /// `test` in a process of its own, whose HIP and hiprtc are the stand-in.
@@ -64,12 +64,13 @@ fn check_on_the_host() {
     let launches = stand_in().counters().launches;
     let mut random = fastrand::Rng::with_seed(1);
     for (dtype, layout) in [(DType::F32, "ab"), (DType::C128, "ba"), (DType::F6E3M2, "aB4b")] {
-        let stored = [(); 2].map(|()| Tensor::random_bits(dtype, 40 * 48, &mut random));
-        let buffers = stored.each_ref().map(|side| caller.upload(&side.bytes));
+        let bytes = |()| Vec::from_iter((0..40 * 6 * dtype.bits()).map(|_| random.u8(..)));
+        let stored = [(); 2].map(bytes);
+        let buffers = stored.each_ref().map(|side| caller.upload(side));
         let [a, e] = buffers.each_ref().map(|side| side.builder(dtype, &[40, 48]));
         let [a, e] = [a, e].map(|side| side.packed(true).layout(layout).build().unwrap());
         let [host_a, host_e] = stored.each_ref().map(|side| {
-            let builder = TensorView::builder(&side.bytes, dtype, &[40, 48]);
+            let builder = TensorView::builder(side, dtype, &[40, 48]);
             builder.packed(true).layout(layout).build().unwrap()
         });
         let report = under("auto").compare(a, e).unwrap();

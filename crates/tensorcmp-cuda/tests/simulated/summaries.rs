@@ -233,8 +233,9 @@ fn the_callers_check_sees_only_what_the_device_rejected() {
 #[test]
 fn a_pass_costs_one_launch_and_copies_nothing() {
     let caller = Caller::specialising();
-    let expected = tensor(DType::F32, &normals(LEN, 6));
-    let actual = tensor(DType::Bf16, &expected.values());
+    // A row that is longer than a tile would come to the host in parts.
+    let expected = tensor(DType::F32, &normals(3 * 3001, 6)).reshaped(&[3, 3001]);
+    let actual = tensor(DType::Bf16, &expected.values()).reshaped(&[3, 3001]);
     let (a, e) = (caller.upload(&actual.bytes), caller.upload(&expected.bytes));
     let (a, e) = (a.view(&actual), e.view(&expected));
     let cost = |work: &dyn Fn() -> bool| {

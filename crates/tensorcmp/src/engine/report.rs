@@ -12,7 +12,7 @@ use serde::Serialize;
 
 use super::{
     device::OnDevice,
-    summary::{FEW_MISMATCHES, RuleSummary, Summary, criteria},
+    summary::{FEW_MISMATCHES, REREAD_UP_TO, RuleSummary, Summary, criteria},
     tightest::{Need, Search},
 };
 use crate::{
@@ -43,7 +43,7 @@ struct Shared {
 
 impl<'a> ReportPass<'a> {
     pub(crate) fn new(pair: &'a Pair<'a>, rules: &'a [Rule]) -> Self {
-        let is_large = pair.len() > 1 << 24 && !pair.is_remote();
+        let is_large = pair.len() > REREAD_UP_TO && !pair.is_remote();
         Self { pair, rules, is_large, shared: rules.iter().map(|_| Shared::default()).collect() }
     }
 

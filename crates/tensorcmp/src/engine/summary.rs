@@ -24,6 +24,9 @@ pub(super) const FIRST_KEPT: usize = 10;
 /// With no more than this, a closer look at a large tensor need not read all of it again.
 pub(super) const FEW_MISMATCHES: usize = 1 << 14;
 
+/// A tensor of up to this many elements is quick to read again, so its mismatches are not listed.
+pub(super) const REREAD_UP_TO: usize = 1 << 24;
+
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Summary {
     /// The selected elements.

@@ -16,6 +16,9 @@ use crate::{
     simd::{BLOCK, BitSet, GROUP, dispatch, inlined},
 };
 
+/// Of a larger tensor on a device, only the lines through a wrong element are counted.
+const MOST_FETCHED: usize = 1 << 28;
+
 /// The last axes are counted together, as rows of at least this many elements. Short rows are
 /// slow, but leave less to be folded.
 const fn min_row_len(len: usize) -> usize {
@@ -28,12 +31,15 @@ pub(super) fn axis_counts(sample: &Sample, wrong: &[usize], test: Wrongness) -> 
     if sample.points.len() == input.len {
         return AxisCounts::of_indices(input, wrong);
     }
-    // Complex numbers have no vector form, and a device's elements are not ours to scan.
-    if input.pair.is_remote() && !input.pair.is_distributed() || input.parts > 1 {
+    // Complex numbers have no vector form.
+    if input.parts > 1 {
         return AxisCounts::of_lines(input, wrong, test);
     }
     if wrong.iter().all(|index| input.mismatches.binary_search(index).is_ok()) {
         return AxisCounts::of_mismatches(input, test);
+    }
+    if input.pair.is_remote() && !input.pair.is_distributed() && input.len > MOST_FETCHED {
+        return AxisCounts::of_lines(input, wrong, test);
     }
     count(input, test)
 }

@@ -11,7 +11,7 @@ use crate::{
         parts::{Depth, Gathered, Scope},
     },
     engine::{
-        summary::{FIRST_KEPT, RuleSummary, Summary},
+        summary::{FIRST_KEPT, REREAD_UP_TO, RuleSummary, Summary},
         worst::TopK,
     },
     measure::{largest_severity, severity},
@@ -97,6 +97,9 @@ impl OnDevice<'_> {
             let severities =
                 scanned.judgements.iter().map(|tile| (tile.rejected > 0.0).then_some(tile.worst));
             worst = self.worst_in(counted, &scanned, severities)?;
+        }
+        if self.resident.pair.len() > REREAD_UP_TO && summary.mismatches == worst.len() as u64 {
+            summary.few_mismatches.clone_from(&worst);
         }
         let is_plain_pass = |(k, rule): (usize, &Rule)| {
             rule.counts_mismatches()
