@@ -143,20 +143,29 @@ fn a_masked_row_is_held_to_its_selected_elements() {
     }
 }
 
+/// A masked report takes 16-bit floats in smaller groups than a plain one, but f32 in the same.
 #[test]
 fn masks_keep_the_fast_path() {
-    let (caller, shape) = (Caller::specialising(), [2048, 512]);
-    let e = shaped(DType::Bf16, &shape, &normals(2048 * 512, 5));
-    let steps = |operands: Operands<&Tensor>| {
-        let before = stand_in().counters().steps;
-        assert!(compare_on(&caller, operands, &bare("auto")).unwrap().passed());
-        stand_in().counters().steps - before
-    };
-    let plain = steps(Operands::of(&e, &e));
-    for mask in [mask(DType::Bool, &shape, |k| k % 9 != 0), mask(DType::Bool, &[2048], |k| k != 9)]
-    {
-        let masked = steps(Operands::of(&e, &e).with(Role::Where, &mask));
-        assert!(masked < 2 * plain, "{masked} instructions, against {plain}");
+    let (caller, shape) = (Caller::new(), [2048, 512]);
+    let masks = [mask(DType::Bool, &shape, |k| k % 9 != 0), mask(DType::Bool, &[2048], |k| k != 9)];
+    for (dtype, reports) in [(DType::F32, true), (DType::Bf16, false)] {
+        let e = shaped(dtype, &shape, &normals(2048 * 512, 5));
+        let steps = |operands: Operands<&Tensor>| {
+            let (before, auto) = (stand_in().counters().steps, bare("auto"));
+            assert!(with_uploaded(&caller, operands, |views| {
+                let views = views.map(|&view| view as &dyn AsTensor);
+                match reports {
+                    true => auto.compare_operands(views).unwrap().passed(),
+                    false => auto.allclose_operands(views).unwrap(),
+                }
+            }));
+            stand_in().counters().steps - before
+        };
+        let plain = steps(Operands::of(&e, &e));
+        for mask in &masks {
+            let masked = steps(Operands::of(&e, &e).with(Role::Where, mask));
+            assert!(masked < 2 * plain, "{dtype}: {masked} instructions, against {plain}");
+        }
     }
 }
 
