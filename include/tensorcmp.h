@@ -99,6 +99,19 @@ typedef struct tensorcmp_tensor {
   /* A DLTensor, in place of every other field but struct_size and stream. Its sub-byte elements
    * are packed. If it is in host memory, no stream is waited for. */
   const void* dlpack;
+  /* With scales, the elements are codes, and the tensor is (code - zero point) * scale. It is decoded
+   * as it is compared, and its default criterion is "quantized". This and the fields after it may
+   * be set beside dlpack. */
+  const struct tensorcmp_tensor* scales;
+  /* A block's extent along each axis. Those at the edges may be partial. With NULL, the blocks are
+   * those that the scales cut the codes into evenly. */
+  const int64_t* block;
+  /* One for each block, or one for all. */
+  const struct tensorcmp_tensor* zero_points;
+  /* A factor for every scale, as NVFP4 has. 0 means none. */
+  double global_scale;
+  /* 1 if the scales are in the 128x4 order, with its padding. */
+  int64_t swizzled;
 } tensorcmp_tensor;
 
 /* What oneDNN's driver check is told about an element. It lasts until the check returns. */
@@ -147,6 +160,9 @@ typedef struct tensorcmp_options {
    * It never excuses a NaN or an infinity. With several criteria, write this and the precision in
    * their text, as in "exact:allow=0.005;ulp:max=1". */
   double allow;
+  /* The scores that actual and expected are indices into, along its last axis. The default criterion
+   * is then "topk". */
+  const tensorcmp_tensor* scores;
 } tensorcmp_options;
 
 /* For C: TENSORCMP_TENSOR(.data = x, .dtype = "f32", .rank = 2, .shape = shape) */

@@ -73,6 +73,7 @@ struct Options {
   std::optional<TensorView> before = {};
   std::string precision = {};
   double allow = 0;
+  std::optional<TensorView> scores = {};
 };
 
 namespace detail {
@@ -91,7 +92,7 @@ class Call {
   // It throws only what the check does. The library's own error stays in tensorcmp_last_error().
   template <class Function, class... More> bool run(Function function, More... more) {
     const tensorcmp_tensor actual = actual_.c_tensor(), expected = expected_.c_tensor();
-    tensorcmp_tensor baseline, where, atol, before;
+    tensorcmp_tensor baseline, where, atol, before, scores;
     tensorcmp_options options = {};
     options.struct_size = sizeof options;
     options.name = options_.name.c_str();
@@ -99,6 +100,7 @@ class Call {
     options.where = lend(options_.where, where);
     options.atol = lend(options_.atol, atol);
     options.before = lend(options_.before, before);
+    options.scores = lend(options_.scores, scores);
     if (!options_.precision.empty()) options.precision = options_.precision.c_str();
     options.allow = options_.allow;
     if (options_.check) options.check = ask;

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <cstdlib>
 #include <iterator>
+#include <memory>
 #include <optional>
 #include <string>
 #include <type_traits>
@@ -120,6 +121,22 @@ class TensorView {
     });
   }
 
+  // The elements are codes, and each block of this shape has one of the scales. With {} for the
+  // shape, which a DLTensor needs, the scales cut the codes evenly.
+  [[nodiscard]] TensorView scales(const TensorView& scales, detail::Dims block) const;
+
+  [[nodiscard]] TensorView zero_points(const TensorView& zero_points) const;
+
+  [[nodiscard]] TensorView global_scale(double factor) const {
+    // The C interface would take that for no factor at all.
+    if (factor == 0) detail::refuse(TENSORCMP_ERROR_USAGE, "the global scale is 0");
+    return with([&](TensorView& view) { view.fields_.global_scale = factor; });
+  }
+
+  [[nodiscard]] TensorView swizzled(bool swizzled = true) const {
+    return with([&](TensorView& view) { view.fields_.swizzled = swizzled; });
+  }
+
   // For the C functions. It points into this view.
   tensorcmp_tensor c_tensor() const& {
     tensorcmp_tensor tensor = fields_;
@@ -133,11 +150,14 @@ class TensorView {
     tensor.shape = shape_.empty() ? nullptr : shape_.data();
     tensor.layout = layout_ ? layout_->c_str() : nullptr;
     tensor.strides = strides_.empty() ? nullptr : strides_.data();
+    tensor.block = block_.empty() ? nullptr : block_.data();
     return tensor;
   }
   tensorcmp_tensor c_tensor() const&& = delete;
 
  private:
+  struct Part;
+
   TensorView() = default;
 
   template <class Change> TensorView with(Change change) const {
@@ -149,8 +169,35 @@ class TensorView {
   tensorcmp_tensor fields_ = {};
   std::size_t container_bytes_ = 0;
   std::optional<std::string> dtype_, layout_;
-  std::vector<std::int64_t> shape_, strides_;
+  std::vector<std::int64_t> shape_, strides_, block_;
+  std::shared_ptr<const Part> scales_, zero_points_;
 };
+
+// A view that stays in one place, so that copies of its owner can all point to it.
+struct TensorView::Part {
+  explicit Part(const TensorView& own) : view(own), tensor(view.c_tensor()) {}
+
+  TensorView view;
+  tensorcmp_tensor tensor;
+};
+
+inline TensorView TensorView::scales(const TensorView& scales, detail::Dims block) const {
+  if (block.values.size() != shape_.size() && !block.values.empty()) {
+    detail::refuse(TENSORCMP_ERROR_INVALID_LAYOUT, "a block has one extent for each dimension");
+  }
+  return with([&](TensorView& view) {
+    view.scales_ = std::make_shared<const Part>(scales);
+    view.fields_.scales = &view.scales_->tensor;
+    view.block_ = std::move(block.values);
+  });
+}
+
+inline TensorView TensorView::zero_points(const TensorView& zero_points) const {
+  return with([&](TensorView& view) {
+    view.zero_points_ = std::make_shared<const Part>(zero_points);
+    view.fields_.zero_points = &view.zero_points_->tensor;
+  });
+}
 
 }  // namespace tensorcmp
 

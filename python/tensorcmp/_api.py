@@ -73,6 +73,7 @@ def assert_close(
     precision: object = None,
     allow: float | None = None,
     msg: str | Callable[[str], str] | None = None,
+    scores: Any = None,
     **files: Unpack[FileKeywords],
 ) -> None:
     """Raises :class:`MismatchError`, an ``AssertionError``, unless the two agree.
@@ -108,6 +109,7 @@ def compare(
     before: Any = None,
     precision: object = None,
     allow: float | None = None,
+    scores: Any = None,
     **files: Unpack[FileKeywords],
 ) -> Report:
     """Compares the output under test with a reference. Shapes must be equal; types need not.
@@ -118,8 +120,8 @@ def compare(
         expected: Likewise.
         criterion: As text such as ``"xla:tolerance=0.05"`` or from
             :mod:`tensorcmp.criteria`; or a list of them that must all hold. By default it is
-            ``auto``, or ``allclose`` if a tolerance is given. A mapping gives criteria by glob,
-            or by an output's position.
+            ``auto``, ``quantized`` if a side is, or ``allclose`` if a tolerance is given. A mapping
+            gives criteria by glob, or by an output's position.
         rtol: Sets that parameter of the one criterion, which must have it.
         atol: Likewise, if it is a number. Otherwise it is a tolerance for each element, in any form
             that ``expected`` may take, which broadcasts as in NumPy.
@@ -141,6 +143,8 @@ def compare(
             of the change, so an update that does nothing fails.
         precision: The type whose precision the computation claims, such as ``"tf32"``.
         allow: The share of the elements that may fail. It never excuses a NaN or an infinity.
+        scores: What actual and expected are indices into, along its last axis. The default
+            criterion is then ``topk``, under which indices agree if they select equal scores.
         **files: For paths: ``format``, and the ``dtype``, ``shape`` and ``layout`` of data that
             does not state them. Each may be given for one side, as in ``actual_dtype`` and
             ``expected_shape``. ``baseline`` and ``before`` are described as actual is.
@@ -176,6 +180,7 @@ def allclose(
     before: Any = None,
     precision: object = None,
     allow: float | None = None,
+    scores: Any = None,
     **files: Unpack[FileKeywords],
 ) -> bool:
     """Whether the two agree. It stops as soon as that is certain. See :func:`compare`."""

@@ -2,6 +2,7 @@
 
 import re
 import sys
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -19,10 +20,27 @@ _HOST_DEVICES = (1, 3, 11)
 _CUDA_DEVICES = (2, 13)
 
 
+@dataclass(frozen=True)
+class LazyQuantized:
+    """What `Tensor.quantized` makes of codes in a Dask array: two such arrays of f32."""
+
+    values: Any
+    steps: Any
+    format: str
+
+    @property
+    def dtype(self) -> str:
+        return "f32"
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self.values.shape)
+
+
 def as_tensor(value: Any) -> Tensor | None:
     """`None` if the value is no array at all. An array that cannot be read rightly is an error."""
     if isinstance(value, Tensor):
-        return Tensor.from_bytes(*value._made_from) if value._made_from else value
+        return value._made_from[0](*value._made_from[1:]) if value._made_from else value
     if isinstance(value, np.ndarray | np.generic):
         return from_numpy(value)
     if is_instance(value, "torch", "Tensor"):
@@ -91,6 +109,8 @@ def from_torch(tensor: Any) -> Tensor:
             f"{tensor.dtype} is a placeholder with no defined packing; see Tensor.from_bytes"
         )
     if tensor.is_quantized:
+        if tensor.dtype in (torch.qint8, torch.quint8, torch.qint32):
+            return _from_torch_quantized(tensor)
         tensor = tensor.dequantize()
     # A ROCm build calls its GPUs "cuda" too.
     is_cuda = tensor.is_cuda and torch.version.hip is None
@@ -122,6 +142,20 @@ def from_torch(tensor: Any) -> Tensor:
         stream = torch._C._cuda_getCurrentRawStream(tensor.get_device())
         return on_cuda(capsule, stream or DEFAULT_STREAM, negated, conjugated)
     return Tensor._from_dlpack(capsule, negated, conjugated)
+
+
+def _from_torch_quantized(tensor: Any) -> Tensor:
+    torch, block = sys.modules["torch"], None
+    if tensor.qscheme() in (torch.per_tensor_affine, torch.per_tensor_symmetric):
+        # torch rounds a lone scale to f32, but not those of channels.
+        scales, zeros = from_numpy(np.float32(tensor.q_scale())), from_numpy(tensor.q_zero_point())
+    else:
+        scales = from_torch(tensor.q_per_channel_scales())
+        zeros = from_torch(tensor.q_per_channel_zero_points())
+        block = [max(extent, 1) for extent in tensor.shape]
+        block[tensor.q_per_channel_axis()] = 1
+    parts = from_torch(tensor.int_repr()), scales, zeros
+    return Tensor._from_codes(parts, block, 1.0, False, None)
 
 
 def _reaches_past_storage(tensor: Any) -> bool:

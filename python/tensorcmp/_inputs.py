@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from tensorcmp._arrays import as_tensor, from_numpy, is_dask
+from tensorcmp._arrays import LazyQuantized, as_tensor, from_numpy, is_dask
 from tensorcmp._files import File
 from tensorcmp._native import Input, Tensor
 
@@ -18,7 +18,7 @@ Leaves: TypeAlias = list[tuple[str, Any]]
 Contents: TypeAlias = dict[str, Leaves | Input]
 
 #: The keywords of the extra operands.
-ROLES = frozenset({"where", "atol", "before", "baseline"})
+ROLES = frozenset({"where", "atol", "before", "baseline", "scores"})
 
 _NUMBERS = (int, float, complex, np.generic)
 _TEXT = (str, bytes, bytearray)
@@ -35,7 +35,7 @@ def local_array(value: Any, keyword: str) -> Tensor:
     try:
         tensor = as_tensor(value)
     except (TypeError, ValueError) as error:
-        raise _located(error, keyword) from None
+        raise located(error, keyword) from None
     assert tensor is not None
     return tensor
 
@@ -118,10 +118,12 @@ def _walk(
             # A type that we do not know is refused here, where its path is known.
             from_numpy(np.empty(0, value.dtype))
             tensor = value
+        elif keeps_dask and isinstance(value, LazyQuantized):
+            tensor = value
         else:
             tensor = leaf(value)
     except (TypeError, ValueError) as error:
-        raise _located(error, f"{keyword} at {path}" if path else keyword) from None
+        raise located(error, f"{keyword} at {path}" if path else keyword) from None
     if tensor is not None:
         yield path, tensor
     elif depth > 0 and isinstance(value, Mapping) and not value:
@@ -132,7 +134,7 @@ def _walk(
             yield from _walk(item, _joined(path, key), keyword, depth + 1, keeps_dask)
 
 
-def _located(error: Exception, place: str) -> Exception:
+def located(error: Exception, place: str) -> Exception:
     return (TypeError if isinstance(error, TypeError) else ValueError)(f"{place}: {error}")
 
 

@@ -18,6 +18,26 @@ class Tensor:
         layout: str | None = None,
     ) -> Tensor: ...
     @staticmethod
+    def quantized(
+        codes: Any,
+        scales: Any,
+        block: int | Sequence[int] | None = ...,
+        zero_points: Any = None,
+        global_scale: Any = None,
+        swizzled: bool = False,
+    ) -> Tensor: ...
+    @staticmethod
+    def _from_codes(
+        parts: tuple[Tensor, Tensor, Tensor | None],
+        block: Sequence[int] | None,
+        global_scale: float,
+        swizzled: bool,
+        made_from: tuple[Any, ...] | None,
+    ) -> Tensor: ...
+    def _decoded(self, steps: bool) -> bytes: ...
+    @property
+    def _format(self) -> str: ...
+    @staticmethod
     def _from_buffer(
         array: Any, dtype: str | None = None, scalar: bool = False
     ) -> Tensor | None: ...
@@ -26,7 +46,7 @@ class Tensor:
         capsule: Any, negated: bool = False, conjugated: bool = False, stream: int = 1
     ) -> Tensor: ...
     @property
-    def _made_from(self) -> tuple[Any, ...] | None: ...
+    def _made_from(self) -> tuple[Callable[..., Tensor], *tuple[Any, ...]] | None: ...
     @property
     def dtype(self) -> str: ...
     @property
@@ -96,6 +116,7 @@ class Link:
     TILE_LEN: int
     def __new__(cls, workers: object, *, runs_batches: bool = False) -> Link: ...
     def tensor(self, number: int, dtype: str, shape: Sequence[int]) -> Tensor: ...
+    def quantized(self, numbers: tuple[int, int], shape: Sequence[int], format: str) -> Tensor: ...
 
 @final
 class Worker:

@@ -21,12 +21,15 @@ __all__ = [
     "Criterion",
     "Cutlass",
     "Exact",
+    "Logits",
     "Metric",
     "Migraphx",
     "Numpy",
     "Onednn",
     "OnednnElement",
     "Paddle",
+    "Quantized",
+    "Topk",
     "Torch",
     "Ulp",
     "Xla",
@@ -153,6 +156,51 @@ class Baseline(Criterion):
     """The precision that the computation claims. By default, the coarser of the two types."""
     luck: float | None = None
     """How many times factor one row may reach by chance. By default 1, and 8 in a capture."""
+
+
+class Quantized(Criterion):
+    """Passes if rms(a - e) <= max_block_steps rms(step) in each block of 32 elements; over the
+    whole tensor the error is within max_steps, and has no bias.
+    """
+
+    max_block_steps: float | None = None
+    """The most RMS error in a block, in steps. By default 1; but if the quantiser compensates
+    errors, a block whose values still follow expected's may reach 5.
+    """
+    max_steps: float | None = None
+    """The most RMS error over the whole tensor, in steps."""
+    max_bias: float | None = None
+    """The most error that may be a common factor or offset, in steps."""
+    max_rel_l2: float | None = None
+    """The most that rel_l2 may be. By default, the bound of the format."""
+    equal_nan: bool | None = None
+    """NaN matches NaN."""
+
+
+class Logits(Criterion):
+    """Passes if KL(softmax(e) || softmax(a)) is small in each row and on average, and the top
+    classes agree unless they tie.
+    """
+
+    max_kl: float | None = None
+    """The most that the mean KL divergence of the rows may be, in nats."""
+    max_row_kl: float | None = None
+    """The most that the KL divergence of any one row may be."""
+    min_top1: float | None = None
+    """The least share of the rows whose top classes agree."""
+    precision: object = None
+    """The precision that the computation claims. By default, the coarser of the two types."""
+
+
+class Topk(Criterion):
+    """Passes if each row's indices are distinct, and select the same scores as expected's do."""
+
+    ordered: bool | None = None
+    """The scores must also come in the same order, as from a sort."""
+    rtol: float | None = None
+    """Scores that differ by this share of expected's count as equal."""
+    atol: float | None = None
+    """Likewise for an absolute difference."""
 
 
 class Xla(Criterion):

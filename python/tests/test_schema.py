@@ -51,6 +51,9 @@ def outputs(tmp_path_factory):
         tensorcmp.compare((ramp * 1.0004).astype(np.float16), ramp),
         tensorcmp.compare(np.where(ramp % 32 == 0, 1.0001, 1).astype(np.float32), ramp**0 + 1e-5),
         tensorcmp.compare(FIXTURES / "quantised.gguf", FIXTURES / "quantised.gguf"),
+        tensorcmp.compare(tensorcmp.Tensor.quantized(np.int16(ramp // 3), 3.0), ramp + 0.6),
+        tensorcmp.compare(holed, ramp, criterion="logits", baseline=ramp + 1),
+        tensorcmp.compare([0], [1], scores=ramp[0]),
         tensorcmp.compare(actual, expected, config=folder / "rules.toml"),
         tensorcmp.compare({"z": 1.0, "a": 1.0}, capture),
     ]

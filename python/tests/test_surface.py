@@ -16,13 +16,13 @@ PAIRING = (
     "config=None, strict=False, threads=None, client=None"
 )
 OPERANDS = "where=None, before=None, precision=None"
-COMPARING = f"({PAIRING}, {OPERANDS}, allow=None, **files)"
+COMPARING = f"({PAIRING}, {OPERANDS}, allow=None, scores=None, **files)"
 
 # Each name has its signature, its base classes, or None if it is an attribute or a class.
 RELEASED = {
     "tensorcmp": {
         "allclose": COMPARING,
-        "assert_close": f"({PAIRING}, {OPERANDS}, allow=None, msg=None, **files)",
+        "assert_close": f"({PAIRING}, {OPERANDS}, allow=None, msg=None, scores=None, **files)",
         "compare": COMPARING,
         "isclose": f"(actual, expected, *, {RULE}, threads=None, {OPERANDS}, **files)",
         "capture": "(model, path, *, gradients=False)",
@@ -48,6 +48,8 @@ RELEASED = {
         "Tensor.dtype": None,
         "Tensor.shape": None,
         "Tensor.from_bytes": "(data, dtype, shape=None, packed=False, layout=None)",
+        "Tensor.quantized": "(codes, scales, block=(1, 32), zero_points=None, global_scale=None, "
+        "swizzled=False)",
     },
     "tensorcmp.numpy": {
         "allclose": "(a, b, rtol=1e-05, atol=1e-08, equal_nan=False)",
@@ -70,6 +72,7 @@ PARAMETERS = {
     "Baseline": "factor floor equal_nan precision luck",
     "Cutlass": "epsilon nonzero_floor",
     "Exact": "equal_nan bits allow",
+    "Logits": "max_kl max_row_kl min_top1 precision",
     "Metric": "max_abs_error max_rel_error max_ulp max_mean_abs_error max_rms_error max_rel_l2 "
     "min_cosine min_pearson min_snr_db min_max_abs_error min_max_rel_error min_max_ulp "
     "min_mean_abs_error min_rms_error min_rel_l2 max_cosine max_pearson max_snr_db equal_nan",
@@ -79,6 +82,8 @@ PARAMETERS = {
     "has_prim_ref has_exp_post_op has_nonnegative_post_op has_comparison_post_op has_dst_scale "
     "allow_i32_saturation allow_reduced_fpmath flush_subnormals label check",
     "Paddle": "rtol atol equal_nan",
+    "Quantized": "max_block_steps max_steps max_bias max_rel_l2 equal_nan",
+    "Topk": "ordered rtol atol",
     "Torch": "rtol atol equal_nan",
     "Ulp": "max equal_nan allow",
     "Xla": "tolerance verbose",

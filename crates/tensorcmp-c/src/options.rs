@@ -32,6 +32,7 @@ pub struct Options {
     pub before: *const Tensor,
     pub precision: *const c_char,
     pub allow: f64,
+    pub scores: *const Tensor,
 }
 
 // SAFETY: it has only numbers, raw pointers and a nullable function, with no gaps.
@@ -69,6 +70,7 @@ impl Options {
             (Role::Atol, self.atol),
             (Role::Before, self.before),
             (Role::Baseline, self.baseline),
+            (Role::Scores, self.scores),
         ];
         table.into_iter().filter(|(_, tensor)| !tensor.is_null())
     }

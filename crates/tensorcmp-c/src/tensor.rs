@@ -36,9 +36,14 @@ pub struct Tensor {
     pub device_id: i32,
     pub stream: *mut c_void,
     pub dlpack: *const c_void,
+    pub scales: *const Tensor,
+    pub block: *const i64,
+    pub zero_points: *const Tensor,
+    pub global_scale: f64,
+    pub swizzled: i64,
 }
 
-// SAFETY: it has only integers and raw pointers, with no gaps.
+// SAFETY: it has only numbers and raw pointers, with no gaps.
 unsafe impl Growing for Tensor {
     const LEAST_SIZE: usize = offset_of!(Self, strides);
 }
@@ -56,6 +61,16 @@ pub(crate) struct Input<'a> {
     packed: bool,
     lanes: usize,
     pub stream: Option<Stream>,
+    /// Set if the elements are codes.
+    scaling: Option<Box<Scaling<'a>>>,
+}
+
+struct Scaling<'a> {
+    scales: Input<'a>,
+    zero_points: Option<Input<'a>>,
+    block: Option<Vec<usize>>,
+    global_scale: f64,
+    swizzled: bool,
 }
 
 impl Input<'_> {
@@ -64,9 +79,49 @@ impl Input<'_> {
         // SAFETY: the caller's promise.
         unsafe {
             let tensor = Tensor::read(tensor, side)?;
-            let read = if tensor.dlpack.is_null() { Self::from_fields } else { Self::from_dlpack };
-            read(tensor, side).map_err(|error| error.at(side))
+            let codes = Self::read_plain(tensor.without_scaling(), side)?;
+            let scaling =
+                Self::scaling(tensor, codes.shape.len()).map_err(|error| error.at(side))?;
+            Ok(Self { scaling, ..codes })
         }
+    }
+
+    unsafe fn read_plain(tensor: Tensor, side: &'static str) -> Result<Self> {
+        let read = if tensor.dlpack.is_null() { Self::from_fields } else { Self::from_dlpack };
+        // SAFETY: the caller's promise.
+        unsafe { read(tensor, side) }.map_err(|error| error.at(side))
+    }
+
+    unsafe fn scaling<'a>(tensor: Tensor, rank: usize) -> Result<Option<Box<Scaling<'a>>>> {
+        if !tensor.has_scaling() {
+            return Ok(None);
+        }
+        // SAFETY: the caller's promise.
+        let part = |pointer, name| unsafe {
+            match Tensor::read(pointer, name)? {
+                own if own.has_scaling() => {
+                    Err(misuse(format!("{name} cannot be quantised in turn")))
+                }
+                own => Input::read_plain(own, name),
+            }
+        };
+        let block = (!tensor.block.is_null()).then(|| {
+            check_pointer(tensor.block, "block")?;
+            // SAFETY: it has an entry for every dimension.
+            let block = unsafe { slice::from_raw_parts(tensor.block, rank) };
+            let sizes = block.iter().map(|&size| usize::try_from(size).ok());
+            Option::from_iter(sizes)
+                .ok_or_else(|| malformed(format!("block {block:?} is negative")))
+        });
+        let zero_points =
+            (!tensor.zero_points.is_null()).then(|| part(tensor.zero_points, "zero_points"));
+        Ok(Some(Box::new(Scaling {
+            scales: part(tensor.scales, "scales")?,
+            zero_points: zero_points.transpose()?,
+            block: block.transpose()?,
+            global_scale: if tensor.global_scale == 0.0 { 1.0 } else { tensor.global_scale },
+            swizzled: flag(tensor.swizzled, "swizzled")?,
+        })))
     }
 
     unsafe fn from_fields(tensor: Tensor, side: &'static str) -> Result<Self> {
@@ -121,6 +176,7 @@ impl Input<'_> {
             lanes: 1,
             // SAFETY: the caller's promise.
             stream: unsafe { borrow(tensor.gpu()?, tensor.stream) }?,
+            scaling: None,
         })
     }
 
@@ -145,11 +201,21 @@ impl Input<'_> {
             lanes: array.lanes,
             // SAFETY: the caller's promise.
             stream: unsafe { borrow(array.gpu, stream) }?,
+            scaling: None,
         })
     }
 }
 
 impl Tensor {
+    fn without_scaling(self) -> Self {
+        let Self { scales, block, zero_points, global_scale, swizzled, .. } = Self::default();
+        Self { scales, block, zero_points, global_scale, swizzled, ..self }
+    }
+
+    fn has_scaling(self) -> bool {
+        self != self.without_scaling()
+    }
+
     fn gpu(&self) -> Result<Option<usize>> {
         match (self.device_type, self.device_id) {
             (TENSORCMP_DEVICE_CPU, 0) if self.stream.is_null() => Ok(None),
@@ -178,7 +244,24 @@ impl AsTensor for Input<'_> {
         let builder = self.bytes.map_or(builder, |len| builder.within(len));
         let builder = self.strides.as_ref().map_or(builder, |strides| builder.strides(0, strides));
         let builder = self.layout.map_or(builder, |tag| builder.layout(tag));
-        builder.build().map_err(|error| error.at(self.side))
+        let scaled = |codes| match &self.scaling {
+            Some(scaling) => scaling.apply(codes),
+            None => Ok(codes),
+        };
+        builder.build().and_then(scaled).map_err(|error| error.at(self.side))
+    }
+}
+
+impl Scaling<'_> {
+    fn apply<'a>(&'a self, codes: TensorView<'a>) -> Result<TensorView<'a>> {
+        let mut builder = TensorView::quantized(codes, self.scales.as_tensor()?);
+        if let Some(zero_points) = &self.zero_points {
+            builder = builder.zero_points(zero_points.as_tensor()?);
+        }
+        if let Some(block) = &self.block {
+            builder = builder.block(block);
+        }
+        builder.global_scale(self.global_scale).swizzled(self.swizzled).build()
     }
 }
 

@@ -137,6 +137,9 @@ pub(crate) struct Compare {
     /// A trusted run at ACTUAL's precision; the default criterion is then baseline
     #[arg(long, value_name = "PATH", help_heading = EXTRAS)]
     pub baseline: Option<PathBuf>,
+    /// The scores that both inputs are indices into; the default criterion is then topk
+    #[arg(long, value_name = "PATH", help_heading = EXTRAS)]
+    pub scores: Option<PathBuf>,
 
     #[command(flatten)]
     pub pairing: Pairing,

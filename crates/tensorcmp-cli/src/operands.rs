@@ -5,7 +5,7 @@ use std::path::Path;
 use tensorcmp::{NamedTensors, Operands, Result, Role};
 use tensorcmp_io::{
     TensorFile,
-    unstable::{take_tensors, unflatten},
+    unstable::{hints_with_dtype_advice, take_tensors, unflatten},
 };
 
 use crate::{flags::Compare, inputs};
@@ -19,6 +19,8 @@ enum Reading {
     Mask,
     /// In a type of its own. A flat list fills the trailing axes.
     Tolerances,
+    /// It must describe itself.
+    Scores,
 }
 
 fn extras(flags: &Compare) -> impl Iterator<Item = (Role, &Path, Reading)> {
@@ -27,6 +29,7 @@ fn extras(flags: &Compare) -> impl Iterator<Item = (Role, &Path, Reading)> {
         (Role::Atol, flags.atol_from.as_deref(), Reading::Tolerances),
         (Role::Before, flags.before.as_deref(), Reading::AsActual),
         (Role::Baseline, flags.baseline.as_deref(), Reading::AsActual),
+        (Role::Scores, flags.scores.as_deref(), Reading::Scores),
     ];
     table.into_iter().filter_map(|(role, path, reading)| Some((role, path?, reading)))
 }
@@ -54,6 +57,7 @@ pub(crate) fn with_operands<T>(
         let tensors = match reading {
             Reading::AsActual if inputs::is_actual(flags, Some(path)) => all.actual.clone(),
             Reading::AsActual => take_tensors(file)?,
+            Reading::Scores => keeping_a_known_name(take_tensors(file)?, &all),
             Reading::Mask | Reading::Tolerances => {
                 // Beside a layout, nothing says whether a flat list is in that order too.
                 if let (Some(shape), false) = (lone_shape(&all.expected), inputs::has_layout(flags))
@@ -74,6 +78,10 @@ impl Reading {
             Self::AsActual => inputs::open_as_actual(flags, path),
             Self::Mask => inputs::open_mask(path),
             Self::Tolerances => inputs::open_tolerances(path, flags.atol_dtype.as_deref()),
+            Self::Scores => {
+                let advice = "save the scores in a format that states it, such as .npy";
+                TensorFile::open(path, &hints_with_dtype_advice(advice.into()))
+            }
         }
     }
 
@@ -81,7 +89,7 @@ impl Reading {
     fn axes(self, shape: &[usize], rank: usize) -> &[usize] {
         match self {
             Self::Tolerances => &shape[shape.len() - rank..],
-            Self::AsActual | Self::Mask => &shape[..rank],
+            Self::AsActual | Self::Mask | Self::Scores => &shape[..rank],
         }
     }
 }

@@ -140,7 +140,7 @@ impl Contents {
     /// Enters the bytes of `file` that are not parsed, in an entry, or zeros for padding.
     pub(crate) fn add_unread(&mut self, file: &Mapping) -> Result<()> {
         let stored = self.entries.iter().filter_map(|entry| entry.item.stored());
-        let here = stored.filter(|stored| matches!(stored.backing, Backing::Here));
+        let here = stored.flat_map(Stored::with_parts).filter(|stored| stored.is_here());
         let mut covered = std::mem::take(&mut self.parsed);
         covered.extend(here.map(|stored| stored.bytes.clone()));
         for (k, gap) in gaps(file, covered).into_iter().enumerate() {

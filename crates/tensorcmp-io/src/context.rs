@@ -260,7 +260,7 @@ impl<'a> Context<'a> {
         mut contents: Contents,
     ) -> Result<Contents> {
         let stored = contents.entries.iter_mut().filter_map(|entry| entry.item.stored_mut());
-        let mut here = stored.filter(|stored| matches!(stored.backing, Backing::Here)).peekable();
+        let mut here = stored.filter(|stored| stored.with_parts().any(Stored::is_here)).peekable();
         if here.peek().is_some() {
             let (backing, bytes) = self.keep(file)?;
             here.for_each(|stored| stored.move_to(&backing, bytes.start));

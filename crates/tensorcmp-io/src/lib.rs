@@ -16,6 +16,7 @@
 //! ```
 
 mod capture;
+mod config;
 mod confine;
 mod contents;
 mod context;
@@ -36,6 +37,7 @@ mod npy;
 mod onnx;
 mod own_reports;
 mod pickle;
+mod quantized;
 mod raw;
 mod readers;
 mod safetensors;

@@ -1,16 +1,12 @@
 //! Where a tensor lies in its file, and how it is stored.
 
-use std::{ops::Range, sync::Arc};
+use std::{ops::Range, panic::RefUnwindSafe, sync::Arc};
 
-use tensorcmp::{
-    DType, Result, TensorView,
-    unstable::{BuilderExt, ViewExt},
-};
+use tensorcmp::{DType, Result, TensorView, unstable::BuilderExt};
 
 use crate::{
-    error::invalid,
-    ggml::{self, Dequantiser},
-    limits,
+    error::{invalid, unsupported},
+    ggml, limits,
     mapping::Mapping,
 };
 
@@ -42,6 +38,77 @@ pub(crate) enum Order {
     Tag(String),
     Strided(Box<Strided>),
     Quantised(&'static ggml::Format),
+    /// It stands for several, such as codes and their scales. Its other fields are the first one's.
+    Joined(Box<Joined>),
+}
+
+#[derive(Clone)]
+pub(crate) struct Joined {
+    parts: Vec<Option<Stored>>,
+    scheme: Arc<dyn Scheme>,
+}
+
+/// How some stored tensors make up one.
+pub(crate) trait Scheme: Send + Sync + RefUnwindSafe {
+    fn view<'a>(&self, parts: &Parts<'a, '_>) -> Result<TensorView<'a>>;
+}
+
+/// A stored tensor with its backing.
+pub(crate) struct Part<'a, 's> {
+    pub stored: &'s Stored,
+    pub file: &'a Arc<Mapping>,
+}
+
+/// In the order in which they were joined.
+pub(crate) struct Parts<'a, 's>(Vec<Option<Part<'a, 's>>>);
+
+impl<'a, 's> Parts<'a, 's> {
+    pub(crate) fn get(&self, place: usize) -> Option<&Part<'a, 's>> {
+        self.0.get(place)?.as_ref()
+    }
+
+    /// The first few, without which they would not have been joined.
+    pub(crate) fn needed<const COUNT: usize>(&self) -> [&Part<'a, 's>; COUNT] {
+        std::array::from_fn(|place| self.get(place).expect("a needed part is there"))
+    }
+}
+
+impl<'a> Part<'a, '_> {
+    pub(crate) fn view(&self) -> Result<TensorView<'a>> {
+        match self.stored.order {
+            Order::Quantised(format) => {
+                format.view(self.file, self.stored.bytes.start, &self.stored.shape)
+            }
+            Order::Joined(_) => Err(unsupported("a part of it is quantised in turn")),
+            _ => self.stored.direct_view(self.file),
+        }
+    }
+
+    /// Its place in the file, if the bytes there are its elements in order.
+    pub(crate) fn plain_bytes(&self) -> Result<Range<usize>> {
+        self.view()?;
+        match self.stored.order {
+            Order::RowMajor if !self.stored.big_endian => Ok(self.stored.bytes.clone()),
+            _ => Err(unsupported("its packed parts must be contiguous and little-endian")),
+        }
+    }
+
+    /// The same bytes as other elements.
+    pub(crate) fn view_as(&self, dtype: DType, shape: &[usize]) -> Result<TensorView<'a>> {
+        Stored::new(dtype, shape.into(), Backing::Here, self.plain_bytes()?).direct_view(self.file)
+    }
+
+    /// Likewise, for a matrix whose rows each take `pitch` elements.
+    pub(crate) fn padded_rows(
+        &self,
+        dtype: DType,
+        shape: [usize; 2],
+        pitch: usize,
+    ) -> Result<TensorView<'a>> {
+        self.view_as(dtype, &[shape[0], pitch])?;
+        let builder = TensorView::builder(&self.file.bytes()[self.plain_bytes()?], dtype, &shape);
+        builder.watched_by(&**self.file).packed(true).strides(0, &[pitch as isize, 1]).build()
+    }
 }
 
 /// As [`tensorcmp::ViewBuilder`] takes them.
@@ -73,14 +140,35 @@ impl Stored {
         }
     }
 
+    /// The first part must be there.
+    pub(crate) fn joined(parts: Vec<Option<Self>>, scheme: Arc<dyn Scheme>) -> Self {
+        let first = parts[0].clone().expect("the codes are needed");
+        Self { order: Order::Joined(Box::new(Joined { parts, scheme })), ..first }
+    }
+
+    /// Itself, and any that it stands for.
+    pub(crate) fn with_parts(&self) -> impl Iterator<Item = &Self> {
+        let parts = if let Order::Joined(joined) = &self.order { &joined.parts[..] } else { &[] };
+        [self].into_iter().chain(parts.iter().flatten())
+    }
+
+    pub(crate) fn is_here(&self) -> bool {
+        matches!(self.backing, Backing::Here)
+    }
+
     pub(crate) fn file(&self) -> Option<&Arc<Mapping>> {
         if let Backing::File(file) = &self.backing { Some(file) } else { None }
     }
 
-    /// Follows its file to `backing`, where that starts at `shift`.
+    /// What lies in the reader's own file follows it to `backing`, where that starts at `shift`.
     pub(crate) fn move_to(&mut self, backing: &Backing, shift: usize) {
-        (self.backing, self.bytes) =
-            (backing.clone(), self.bytes.start + shift..self.bytes.end + shift);
+        if self.is_here() {
+            (self.backing, self.bytes) =
+                (backing.clone(), self.bytes.start + shift..self.bytes.end + shift);
+        }
+        if let Order::Joined(joined) = &mut self.order {
+            joined.parts.iter_mut().flatten().for_each(|part| part.move_to(backing, shift));
+        }
     }
 
     /// Nearly every view is plain, and saying so takes less memory.
@@ -101,24 +189,30 @@ impl Stored {
     }
 
     pub(crate) fn may_repeat_bytes(&self) -> bool {
-        matches!(self.order, Order::Strided(_))
+        self.with_parts().any(|own| matches!(own.order, Order::Strided(_)))
     }
 
-    /// `file` is its backing.
-    pub(crate) fn view<'a>(&self, file: &'a Arc<Mapping>) -> Result<TensorView<'a>> {
-        let Order::Quantised(format) = self.order else { return self.direct_view(file) };
-        let source = Dequantiser { format, file: file.clone(), start: self.bytes.start };
-        TensorView::from_source(Arc::new(source), self.dtype, &self.shape)
+    pub(crate) fn view<'a>(
+        &self,
+        backing: impl Fn(&Self) -> &'a Arc<Mapping>,
+    ) -> Result<TensorView<'a>> {
+        let part = |stored| Part { stored, file: backing(stored) };
+        match &self.order {
+            Order::Joined(joined) => joined
+                .scheme
+                .view(&Parts(joined.parts.iter().map(|own| own.as_ref().map(part)).collect())),
+            _ => part(self).view(),
+        }
     }
 
-    /// For a tensor that is not block-quantised.
+    /// For a tensor that is not quantised.
     pub(crate) fn direct_view<'a>(&self, file: &'a Mapping) -> Result<TensorView<'a>> {
         limits::check(self.shape.len(), limits::RANK, "dimensions")?;
         let bytes = &file.bytes()[self.bytes.clone()];
         let builder = TensorView::builder(bytes, self.dtype, &self.shape).watched_by(file);
         let builder = builder.packed(self.packed).big_endian(self.big_endian);
         match &self.order {
-            Order::RowMajor | Order::Quantised(_) => builder.build(),
+            Order::RowMajor | Order::Quantised(_) | Order::Joined(_) => builder.build(),
             Order::Tag(tag) => builder.layout(tag).build(),
             Order::ColumnMajor => {
                 // This checks the size, and that no product of extents overflows.

@@ -12,11 +12,13 @@ use crate::{
     contents::{Contents, Entry, Item},
     context::Context,
     error::{invalid, locate},
+    folder::is_weights,
     hints::Hints,
     limits,
     mapping::Mapping,
+    quantized,
     readers::READERS,
-    stored::{Order, Stored, element_count},
+    stored::{Stored, element_count},
 };
 
 /// An open input: a file of tensors with those that it refers to, or a folder.
@@ -45,13 +47,18 @@ impl TensorFile {
     pub fn open(path: impl AsRef<Path>, hints: &Hints) -> Result<Self> {
         let (path, mut context) = (path.as_ref(), Context::new(&READERS, hints));
         let source = path.display().to_string();
-        let Contents { entries, formats, .. } = context.input(path)?;
+        let mut contents = context.input(path)?;
+        if hints.format.is_none() && is_weights(path) {
+            quantized::apply(path.parent().unwrap_or(path), &source, &mut contents)?;
+        }
+        let Contents { entries, formats, .. } = contents;
         // An interrupt may have been taken for the fault of one file.
         hints.interrupt.go_on()?;
         let locate = |error: Error| error.at(&source);
         check_expansion(&entries, context.kept_len + context.spill.len()).map_err(locate)?;
         let spill = Arc::new(context.spill.finish(&source).map_err(locate)?);
-        let files = entries.iter().filter_map(|entry| entry.item.stored()?.file());
+        let files = entries.iter().filter_map(|entry| entry.item.stored());
+        let files = files.flat_map(Stored::with_parts).filter_map(Stored::file);
         let mut files: HashMap<_, _> =
             files.map(|file| (Arc::as_ptr(file).addr(), file.clone())).collect();
         files.shrink_to_fit();
@@ -87,9 +94,6 @@ impl TensorFile {
                     Ok(view) => tensors.insert(name, view)?,
                     Err(error) => tensors.insert_unreadable(name, error)?,
                 }
-                if let Ok(Stored { order: Order::Quantised(format), .. }) = stored {
-                    tensors.set_quantised(name, format.name, format.bound());
-                }
                 only_in.inspect(|format| tensors.set_only_in(name, format));
                 return Ok(());
             }
@@ -105,8 +109,10 @@ impl TensorFile {
     }
 
     fn view(&self, name: &str, stored: &Stored) -> Result<TensorView<'_>> {
-        let file = stored.file().map_or(&self.spill, |file| &self.files[&Arc::as_ptr(file).addr()]);
-        stored.view(file).map_err(|error| locate(error, file.name(), name))
+        let backing = |stored: &Stored| {
+            stored.file().map_or(&self.spill, |file| &self.files[&Arc::as_ptr(file).addr()])
+        };
+        stored.view(backing).map_err(|error| locate(error, backing(stored).name(), name))
     }
 
     /// Drops what shards repeat. If the copies differ, nothing says which is right.

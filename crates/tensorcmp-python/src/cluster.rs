@@ -172,6 +172,10 @@ pub(crate) struct Link {
 }
 
 impl Link {
+    fn array(&self, number: usize) -> Arc<dyn Source> {
+        Arc::new(Remote { workers: Arc::clone(&self.workers), number, kept: Mutex::default() })
+    }
+
     pub(crate) fn runner(&self) -> Option<&dyn BatchRunner> {
         self.runs_batches.then_some(&*self.workers)
     }
@@ -196,8 +200,14 @@ impl Link {
 
     /// A view of the workers' array with this number.
     fn tensor(&self, number: usize, dtype: &str, shape: Vec<usize>) -> PyResult<Tensor> {
-        let remote = Remote { workers: Arc::clone(&self.workers), number, kept: Mutex::default() };
-        contained(|| TensorView::from_source(Arc::new(remote), dtype.parse::<DType>()?, &shape))
+        contained(|| TensorView::from_source(self.array(number), dtype.parse::<DType>()?, &shape))
+            .map(Tensor::of_source)
+    }
+
+    /// A view of two of them, which hold a quantised tensor's values and their steps.
+    fn quantized(&self, numbers: [usize; 2], shape: Vec<usize>, format: &str) -> PyResult<Tensor> {
+        let sources = numbers.map(|number| self.array(number));
+        contained(|| TensorView::from_quantized_source(sources, &shape, format, None))
             .map(Tensor::of_source)
     }
 }

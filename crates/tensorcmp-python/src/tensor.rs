@@ -9,20 +9,27 @@ use pyo3::{
     prelude::*,
     types::{PyCapsule, PyMemoryView, PyTuple},
 };
-use tensorcmp::{DType, TensorView, ViewBuilder, unstable::BuilderExt};
+use tensorcmp::{
+    DType, TensorView, ViewBuilder,
+    unstable::{BuilderExt, ViewExt},
+};
 use tensorcmp_cuda::Stream;
 
-use crate::{dlpack, errors::raise, strided::Strided};
+use crate::{
+    dlpack,
+    errors::{contained, raise},
+    strided::Strided,
+};
 
-/// A view of raw bytes as a tensor. Make one with `Tensor.from_bytes`.
+/// A view of raw bytes as a tensor. Make one with `Tensor.from_bytes` or `Tensor.quantized`.
 #[pyclass(frozen, module = "tensorcmp")]
 pub(crate) struct Tensor {
     /// Its lifetime is really that of `_owner`, which `view` restores.
     view: TensorView<'static>,
     _owner: Owner,
     place: Place,
-    /// The arguments of `from_bytes`, if its data is on a GPU. Each comparison must export that
-    /// data anew, to come after whatever has written it since.
+    /// The function that made it and its arguments, if its data is on a GPU. Each comparison must
+    /// export that data anew, to come after whatever has written it since.
     #[pyo3(get)]
     _made_from: Option<Py<PyTuple>>,
 }
@@ -42,8 +49,21 @@ enum Owner {
     Buffer(PyUntypedBuffer),
     Capsule(Py<PyCapsule>),
     Tensor(Py<Tensor>),
+    Parts(Vec<Py<Tensor>>),
     /// The view holds its own source.
     View,
+}
+
+/// `None` is a value that a caller may give, and so cannot stand for the default.
+enum Block {
+    Usual,
+    Given(Py<PyAny>),
+}
+
+impl Block {
+    fn given(value: &Bound<PyAny>) -> PyResult<Self> {
+        Ok(Self::Given(value.clone().unbind()))
+    }
 }
 
 /// Contiguous bytes, in host memory or on the GPU of `stream`.
@@ -176,10 +196,74 @@ impl Tensor {
         let builder = unsafe { builder(bytes.first, bytes.stream.as_ref(), dtype, &shape) };
         let builder = builder.within(bytes.len).packed(packed);
         let view = layout.map_or(builder, |tag| builder.layout(tag)).build().map_err(raise)?;
-        let arguments = || (data, dtype.name(), &shape, packed, layout).into_pyobject(data.py());
+        let arguments = || {
+            let function = data.py().get_type::<Self>().getattr("from_bytes")?;
+            (function, data, dtype.name(), &shape, packed, layout).into_pyobject(data.py())
+        };
         let _made_from = bytes.stream.as_ref().map(|_| arguments()).transpose()?.map(Bound::unbind);
         let place = bytes.stream.map_or(Place::Host, |stream| Place::Cuda { stream, bytes: None });
         Ok(Self { view, _owner: bytes.owner, place, _made_from })
+    }
+
+    /// Views the values that codes and scales stand for: `(code - zero_point) * scale * global_scale`.
+    /// Nothing is copied, and the default criterion for such a tensor is `quantized`.
+    ///
+    /// `block` is the shape of the elements that share a scale, along the last axes. An extent of -1
+    /// is a whole axis, and blocks at the edges may be partial. With `None`, it follows from the shape
+    /// of the scales. A scalar is one scale for all. `swizzled` scales are in the 128x4 order.
+    #[staticmethod]
+    #[pyo3(
+        signature = (codes, scales, block = Block::Usual, zero_points = None, global_scale = None, swizzled = false),
+        text_signature = "(codes, scales, block=(1, 32), zero_points=None, global_scale=None, swizzled=False)"
+    )]
+    fn quantized<'py>(
+        codes: &Bound<'py, PyAny>,
+        scales: &Bound<'py, PyAny>,
+        #[pyo3(from_py_with = Block::given)] block: Block,
+        zero_points: Option<&Bound<'py, PyAny>>,
+        global_scale: Option<&Bound<'py, PyAny>>,
+        swizzled: bool,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let block = match block {
+            Block::Usual => (1, 32).into_pyobject(codes.py())?.into_any().unbind(),
+            Block::Given(block) => block,
+        };
+        let arguments = (codes, scales, block, zero_points, global_scale, swizzled);
+        codes.py().import("tensorcmp._quantized")?.call_method1("quantized", arguments)
+    }
+
+    /// From codes, scales and zero points. `made_from` is kept only if one of them is on a GPU.
+    #[staticmethod]
+    fn _from_codes(
+        parts: (Py<Self>, Py<Self>, Option<Py<Self>>),
+        block: Option<Vec<usize>>,
+        global_scale: f64,
+        swizzled: bool,
+        made_from: Option<Py<PyTuple>>,
+    ) -> PyResult<Self> {
+        let (codes, scales, zeros) = parts;
+        let view = |part: &Py<Self>| part.get().view.clone();
+        let mut builder = TensorView::quantized(view(&codes), view(&scales));
+        builder = zeros.iter().fold(builder, |builder, zeros| builder.zero_points(view(zeros)));
+        builder = block.iter().fold(builder, |builder, block| builder.block(block));
+        let view = contained(|| builder.global_scale(global_scale).swizzled(swizzled).build())?;
+        let parts = Vec::from_iter([codes, scales].into_iter().chain(zeros));
+        let is_on_device = parts.iter().any(|part| part.get().is_on_device());
+        let place = if is_on_device { Place::OtherDevice } else { Place::Host };
+        let _made_from = made_from.filter(|_| is_on_device);
+        Ok(Self { view, _owner: Owner::Parts(parts), place, _made_from })
+    }
+
+    /// The bytes of a quantised tensor's values, or of their steps.
+    fn _decoded(&self, py: Python, steps: bool) -> PyResult<Vec<u8>> {
+        let view = self.view.steps().filter(|_| steps).unwrap_or_else(|| self.view.clone());
+        let all = || Ok(view.chunks().collect::<tensorcmp::Result<Vec<_>>>()?.concat());
+        py.detach(|| contained(all))
+    }
+
+    #[getter]
+    fn _format(&self) -> &str {
+        self.view.format().unwrap_or(self.view.dtype().name())
     }
 
     /// From the buffer protocol, or `None` if that fails or gives no numbers that we know. `dtype`
@@ -242,7 +326,7 @@ impl Tensor {
     }
 
     fn __repr__(&self) -> String {
-        format!("Tensor({} {:?})", self.view.dtype(), self.view.shape())
+        format!("Tensor({} {:?})", self._format(), self.view.shape())
     }
 }
 

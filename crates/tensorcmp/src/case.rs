@@ -57,13 +57,17 @@ impl<'a> Case<'a> {
     pub(crate) fn alone(
         options: &'a Options,
         operands: Operands<&'a TensorView<'a>>,
+        goal: Goal,
     ) -> Result<Self> {
         if let Some(name) = &options.overrides.mask_name {
             let message = format!("where: {name:?} is no file, and a lone tensor has no name");
             return Err(Error::new(ErrorCode::Usage, message));
         }
         let roles = &Vec::from_iter(operands.extras().map(|(role, _)| role));
-        let choice = options.choose(Hints { roles, ..Hints::default() })?;
+        // The criterion for quantised tensors has no verdict on an element.
+        let is_quantized = goal != Goal::ElementVerdicts
+            && operands.actual.format().or(operands.expected.format()).is_some();
+        let choice = options.choose(Hints { rules: &[], roles, is_quantized })?;
         choice.check_needs(roles)?;
         match roles.iter().find(|&&role| !choice.takes(role)) {
             Some(&role) => Err(unused(role)),
@@ -167,6 +171,11 @@ impl<'a> Case<'a> {
         if self.has_one_shape() {
             for (role, view) in self.operands.extras() {
                 fitted.push((role, extras::fit(role, view, expected.shape())?));
+            }
+            for (role, side) in Role::STEPS.into_iter().zip([actual, expected]) {
+                if side.format().is_some() && self.choice.takes(role) {
+                    fitted.extend(side.steps().map(|steps| (role, steps)));
+                }
             }
             let dtypes = [actual.dtype(), expected.dtype()];
             self.choice.criteria.iter().try_for_each(|criterion| criterion.check_types(dtypes))?;

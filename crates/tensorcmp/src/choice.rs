@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use crate::{
     Criterion, Error, ErrorCode, Field, Result, Role,
-    criteria::{Allclose, Auto},
+    criteria::{Allclose, Auto, Quantized},
     options::Options,
     rules::{NameRule, Overrides},
 };
@@ -19,21 +19,15 @@ pub(crate) struct Choice<'a> {
     pub warns: bool,
 }
 
-/// A format that loses more than rounding does, with the criterion that allows for it.
-#[derive(Clone, Debug)]
-pub(crate) struct Quantised {
-    pub format: String,
-    pub bound: Criterion,
-}
-
 /// What is known about a pair that bears on the choice.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub(crate) struct Hints<'a> {
     /// Those that match its name, in order.
     pub rules: &'a [&'a NameRule],
     /// Those of its extras.
     pub roles: &'a [Role],
-    pub quantised: Option<&'a Quantised>,
+    /// Whether either side is.
+    pub is_quantized: bool,
 }
 
 fn misuse(message: String) -> Error {
@@ -88,14 +82,12 @@ impl Options {
         let rule = hints.rules.iter().find(|rule| !rule.criteria.is_empty());
         let given = self.given()?;
         let is_given = rule.is_none() && given.is_some();
-        let (mut criteria, origin) = match (rule, given, hints.quantised) {
-            (Some(rule), ..) => (rule.criteria.clone().into(), Some(rule.title())),
-            (_, Some(given), _) => (given, None),
+        let (mut criteria, origin) = match (rule, given) {
+            (Some(rule), _) => (rule.criteria.clone().into(), Some(rule.title())),
+            (_, Some(given)) => (given, None),
             _ if !self.rules.criteria.is_empty() => (Cow::from(&self.rules.criteria), None),
-            (.., Some(Quantised { format, bound }))
-                if hints.roles.iter().all(|&role| bound.takes(role)) =>
-            {
-                (vec![bound.clone()].into(), Some(format!("the bound for {format}")))
+            _ if hints.is_quantized && hints.roles.iter().all(|&role| role == Role::Where) => {
+                (vec![Quantized::new().into()].into(), None)
             }
             _ => (vec![self.default_for(hints.roles)?].into(), None),
         };

@@ -4,7 +4,7 @@ use std::slice;
 
 use crate::{
     Criterion, Error, ErrorCode, Operands, Result, TensorView, backend::Job, case::Case,
-    criteria::Rule, dispatch::Resident, hooks::Hooks, options::Options,
+    criteria::Rule, dispatch::Resident, goal::Goal, hooks::Hooks, options::Options,
 };
 
 /// Gives `enqueue` the job whose verdict is that of `criterion`, or `None` if the tensors are empty.
@@ -28,7 +28,7 @@ pub fn with_element_job(
         return Err(needs_the_host());
     }
     let options = &Options { criteria: vec![criterion.clone()], ..Options::default() };
-    let case = Case::alone(options, Operands::of(actual, expected))?;
+    let case = Case::alone(options, Operands::of(actual, expected), Goal::Verdict)?;
     if actual.shape() != expected.shape() {
         return Err(Error::new(ErrorCode::ShapeMismatch, case.shape_mismatch()));
     }

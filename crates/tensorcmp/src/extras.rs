@@ -22,11 +22,13 @@ pub(crate) fn fit<'a>(
             ShapeRule::Same => "",
             ShapeRule::Leading => "; its extents must be the leading ones, or 1",
             ShapeRule::Trailing => "; its extents must be the last ones, or 1",
+            ShapeRule::Indexed => "; all its extents but the last must be the leading ones",
         };
         let message = format!("{noun} is {own:?}, but expected is {shape:?}{rule}");
         return Err(Error::new(ErrorCode::ShapeMismatch, message));
     };
-    Ok(if own == shape { view.clone() } else { view.broadcast(&aligned, shape) })
+    let is_ready = own == shape || demands.shape == ShapeRule::Indexed;
+    Ok(if is_ready { view.clone() } else { view.broadcast(&aligned, shape) })
 }
 
 /// Refuses values that mean nothing. `given` are the pair's operands before they were broadcast.

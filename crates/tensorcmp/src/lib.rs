@@ -56,6 +56,7 @@ mod picture;
 mod report;
 mod rules;
 mod run;
+mod scaled;
 mod scan;
 mod screen;
 mod simd;
@@ -80,6 +81,7 @@ pub use report::{
     Side, Suggestion, Summary, TensorReport, Verdict, Warning, WorstElement,
 };
 pub use rules::Rules;
+pub use scaled::QuantizedBuilder;
 pub use simd::Tier;
 pub use tensor::{AsTensor, Element, TensorView, ViewBuilder};
 

@@ -20,6 +20,14 @@ pub enum Role {
     Before,
     /// A trusted run at actual's precision, for [`Baseline`](crate::criteria::Baseline).
     Baseline,
+    /// The scores that actual and expected are indices into, for [`Topk`](crate::criteria::Topk).
+    Scores,
+    /// The steps of a quantised actual. The view brings them along.
+    #[doc(hidden)]
+    ActualSteps,
+    /// Likewise for expected.
+    #[doc(hidden)]
+    ExpectedSteps,
 }
 
 /// How an operand's shape must relate to expected's.
@@ -30,6 +38,8 @@ pub(crate) enum ShapeRule {
     Leading,
     /// Its axes are the last ones. Extents of 1 broadcast.
     Trailing,
+    /// Its last axis is what the others index. Its other axes are their first ones.
+    Indexed,
 }
 
 /// What a role asks of its tensor.
@@ -49,8 +59,21 @@ pub(crate) struct Demands {
 }
 
 impl Role {
-    /// Every role.
-    pub const ALL: &[Self] = &[Self::Where, Self::Atol, Self::Before, Self::Baseline];
+    /// Every role that a caller can fill.
+    pub const ALL: &[Self] = Self::WITH_STEPS.split_at(5).0;
+
+    /// Those of actual and of expected.
+    pub(crate) const STEPS: [Self; 2] = [Self::ActualSteps, Self::ExpectedSteps];
+
+    const WITH_STEPS: &[Self] = &[
+        Self::Where,
+        Self::Atol,
+        Self::Before,
+        Self::Baseline,
+        Self::Scores,
+        Self::ActualSteps,
+        Self::ExpectedSteps,
+    ];
 
     pub(crate) const fn demands(self) -> Demands {
         match self {
@@ -94,6 +117,26 @@ impl Role {
                 is_scanned: false,
                 if_same_as_actual: Some("any error would have passed"),
             },
+            Self::Scores => Demands {
+                name: "scores",
+                noun: "scores",
+                indefinite: "a tensor of scores",
+                shape: ShapeRule::Indexed,
+                takes_type: |dtype| !dtype.is_complex(),
+                types: "real numbers",
+                is_scanned: false,
+                if_same_as_actual: None,
+            },
+            Self::ActualSteps | Self::ExpectedSteps => Demands {
+                name: "steps",
+                noun: "the steps",
+                indefinite: "a tensor of steps",
+                shape: ShapeRule::Same,
+                takes_type: |dtype| dtype == DType::F32,
+                types: "f32",
+                is_scanned: true,
+                if_same_as_actual: None,
+            },
         }
     }
 
@@ -122,9 +165,14 @@ impl FromStr for Role {
 impl ShapeRule {
     /// `own` with axes of extent 1 added up to the rank of `target`, if it then fits that.
     pub(crate) fn align(self, own: &[usize], target: &[usize]) -> Option<Vec<usize>> {
+        if self == Self::Indexed {
+            let (_, rows) = own.split_last()?;
+            let fits = target.starts_with(rows) && target.len() <= own.len();
+            return fits.then(|| own.into());
+        }
         let ones = vec![1; target.len().checked_sub(own.len())?];
         let aligned = match self {
-            Self::Same => return (own == target).then(|| own.into()),
+            Self::Same | Self::Indexed => return (own == target).then(|| own.into()),
             Self::Leading => [own, &ones].concat(),
             Self::Trailing => [&ones, own].concat(),
         };
@@ -155,7 +203,7 @@ pub struct Operands<T> {
     pub actual: T,
     /// The reference.
     pub expected: T,
-    extras: [Option<T>; Role::ALL.len()],
+    extras: [Option<T>; Role::WITH_STEPS.len()],
 }
 
 impl<T> Operands<T> {
@@ -177,7 +225,7 @@ impl<T> Operands<T> {
 
     /// Those other than actual and expected, in the order of [`Role::ALL`].
     pub fn extras(&self) -> impl Iterator<Item = (Role, &T)> + Clone {
-        Role::ALL.iter().filter_map(|&role| Some((role, self.get(role)?)))
+        Role::WITH_STEPS.iter().filter_map(|&role| Some((role, self.get(role)?)))
     }
 
     /// Actual, expected, and then the extras.
@@ -214,7 +262,7 @@ impl<T> Operands<T> {
 
     /// Without the extras that are not wanted.
     pub(crate) fn keeping(mut self, is_wanted: impl Fn(Role) -> bool) -> Self {
-        let unwanted = Role::ALL.iter().filter(|&&role| !is_wanted(role));
+        let unwanted = Role::WITH_STEPS.iter().filter(|&&role| !is_wanted(role));
         unwanted.for_each(|&role| self.extras[role as usize] = None);
         self
     }

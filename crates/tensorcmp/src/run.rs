@@ -24,8 +24,9 @@ pub enum Inputs<'a> {
 /// Runs a comparison.
 pub fn run(options: &Options, hooks: &Hooks, inputs: Inputs, goal: Goal) -> Result<Outcome> {
     match inputs {
-        Inputs::Tensors(operands) => hooks
-            .with_hardware(options, |hardware| Case::alone(options, operands)?.run(hardware, goal)),
+        Inputs::Tensors(operands) => hooks.with_hardware(options, |hardware| {
+            Case::alone(options, operands, goal)?.run(hardware, goal)
+        }),
         Inputs::Named(all) | Inputs::Batched(all, _) if goal == Goal::ElementVerdicts => {
             run(options, hooks, Inputs::Tensors(all.try_map(|input| only_tensor(input))?), goal)
         }

@@ -6,8 +6,8 @@
 use std::sync::Arc;
 
 use crate::{
-    Criterion, DType, Error, ErrorCode, NamedTensors, Report, Result, Rules, TensorView,
-    ViewBuilder, criteria::Onednn,
+    Criterion, DType, Error, ErrorCode, NamedTensors, QuantizedBuilder, Report, Result, Rules,
+    TensorView, ViewBuilder, criteria::Onednn,
 };
 pub use crate::{
     assert::assert_close,
@@ -23,7 +23,7 @@ pub use crate::{
     rules::Overrides,
     run::{Inputs, run},
     tensor::{
-        Axis, Piece, Scaled, builder_on_device,
+        Axis, Piece, builder_on_device,
         dlpack::{DlArray, DlTensor},
     },
     worker::Worker,
@@ -67,7 +67,11 @@ open! {
 
     ViewExt<'a> for TensorView<'a> {
         fn from_source(source: Arc<dyn Source>, dtype: DType, shape: &[usize]) -> Result<Self>;
-        fn scaled(scaled: Scaled<'a>) -> Result<Self>;
+        fn from_quantized_source(sources: [Arc<dyn Source>; 2], shape: &[usize], format: &str, max_rel_l2: Option<f64>) -> Result<Self>;
+        fn format(self: &Self) -> Option<&str>;
+        fn steps(self: &Self) -> Option<Self>;
+        fn reshaped(self: &Self, shape: &[usize]) -> Result<Self>;
+        fn transposed(self: &Self, axes: &[usize]) -> Result<Self>;
         fn check_reads(self: &Self) -> Result<()>;
         fn codes_at(self: &Self, indices: &[usize]) -> Result<Vec<u8>>;
     }
@@ -77,8 +81,15 @@ open! {
         fn within(self: Self, len: usize) -> Self;
     }
 
+    QuantizedExt<'a> for QuantizedBuilder<'a> {
+        fn format(self: Self, name: &str) -> Self;
+        fn zero(self: Self, zero: f32) -> Self;
+        fn scale_offset(self: Self, offset: f32) -> Self;
+        fn levels(self: Self, levels: &[f32]) -> Self;
+        fn groups(self: Self, groups: Vec<u32>) -> Self;
+    }
+
     NamedExt<'a> for NamedTensors<'a> {
-        fn set_quantised(self: &mut Self, name: &str, format: &str, bound: Criterion);
         fn set_only_in(self: &mut Self, name: &str, format: &'static str);
         fn note_format(self: &mut Self, prefix: &str, format: &'static str);
         fn insert_attribute(self: &mut Self, name: &str, value: Attribute<'a>, only_in: Option<&'static str>) -> Result<()>;

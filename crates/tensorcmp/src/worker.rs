@@ -73,6 +73,7 @@ impl Worker {
             RemotePass::LargeLines(scaling) => task.run(&lines::LargeLinePass::new(scaling)),
             RemotePass::FindLive(fills) => task.run(&live::FindLive(fills)),
             RemotePass::MaxDiffAfter(index) => task.run(&criteria::MaxDiffAfter(index)),
+            RemotePass::Logits => task.run(&criteria::LogitsPass::new(pair)),
             RemotePass::AxisCounts { wrongness, fills } => {
                 diagnosis::count_on_worker(task, wrongness, fills)
             }

@@ -1,5 +1,6 @@
 //! What is fuzzed, and what must hold of any input. The readers' tests include this module too.
 
+mod checkpoints;
 mod checks;
 mod files;
 mod framing;
@@ -19,7 +20,7 @@ pub(crate) struct Target {
     words: &'static [&'static [u8]],
 }
 
-pub(crate) const TARGETS: [Target; 18] = [
+pub(crate) const TARGETS: [Target; 20] = [
     files::NPY,
     files::NPZ,
     files::SAFETENSORS,
@@ -36,6 +37,8 @@ pub(crate) const TARGETS: [Target; 18] = [
     printed::POLYGRAPHY,
     files::RAW,
     files::FOLDER,
+    checkpoints::CHECKPOINT,
+    checkpoints::QUANTIZED_ONNX,
     settings::CRITERION,
     settings::RULES,
 ];

@@ -55,7 +55,7 @@ pub(super) const FOLDER: &[u8] = b"<next>~<cut>~/~../~.gz~.npy~.txt~.bin~.onnx~.
 pub(super) const CRITERION: &[u8] =
     b":~,~=~true~false~.0~(0.5-1j)~j~,rtol=~,atol=~,equal_nan=true~\
     ,threshold=~,allow=0.5~,precision=bf16~,norm=true~auto~allclose~exact~ulp~metric~baseline~xla~onednn~cutlass~paddle~\
-    migraphx~numpy~torch";
+    migraphx~numpy~torch~quantized~logits~topk";
 
 pub(super) const RULES: &[u8] = b"[[rule]]\n~[[rename]]\n~match = ~criterion = ~only = ~ignore = ~\
     transpose = [2, 0, 1]\n~reshape = [0, -1]\n~where = 'y'\n~allow = 0.5\n~\

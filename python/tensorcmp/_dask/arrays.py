@@ -12,7 +12,7 @@ import dask.array as da
 import numpy as np
 from dask.highlevelgraph import HighLevelGraph
 
-from tensorcmp._arrays import from_numpy, is_dask
+from tensorcmp._arrays import LazyQuantized, from_numpy, is_dask
 from tensorcmp._dask import check_client, geometry, is_client, tasks
 from tensorcmp._dask.geometry import Box, Grid, Index, Partition, Repeats
 from tensorcmp._dask.tasks import Checks, Codes, Piece, task
@@ -49,9 +49,15 @@ def run_on_arrays(
     views: dict[int, Tensor] = {}
 
     def view(value: Any) -> Any:
+        first = len(workers.arrays)
         if is_dask(value) and id(value) not in views:
             workers.arrays.append(chunked := Chunked.of(value, client))
-            views[id(value)] = link.tensor(len(views), chunked.dtype, chunked.grid.shape)
+            views[id(value)] = link.tensor(first, chunked.dtype, chunked.grid.shape)
+        elif isinstance(value, LazyQuantized) and id(value) not in views:
+            workers.arrays += [Chunked(value.values), Chunked(value.steps)]
+            # Keeping these would be a decoded copy.
+            workers.used |= {first, first + 1}
+            views[id(value)] = link.quantized((first, first + 1), value.shape, value.format)
         return views.get(id(value), value)
 
     viewed: Contents = {

@@ -128,6 +128,25 @@ TEST(Options, ReachTheLibrary) {
   EXPECT_FALSE(allclose(values, values, {}, strict));
 }
 
+TEST(View, MayBeCodesWithScales) {
+  const std::vector<std::int8_t> codes = {3, 5, 7, 5, 6, 7}, one = {1};
+  const std::vector<float> scales = {0.25f, 0.5f};
+  const TensorView view = TensorView(codes, {2, 3}).scales(scales, {1, 3}).zero_points(one);
+  EXPECT_TRUE(allclose(view.global_scale(2), {values, {2, 3}}, "exact"));
+  EXPECT_FALSE(allclose(view, {values, {2, 3}}));
+  expect_error(TENSORCMP_ERROR_INVALID_LAYOUT, "128x4",
+               [&] { return allclose(view.swizzled(), view); });
+}
+
+TEST(Options, HoldScores) {
+  const std::vector<int> first = {0}, second = {1};
+  const std::vector<float> tied = {2, 2, 1};
+  tensorcmp::Options options;
+  options.scores = tied;
+  EXPECT_TRUE(allclose(first, second, {}, options));
+  EXPECT_FALSE(allclose(first, second));
+}
+
 TEST(Options, HoldAMaskTolerancesAndAnUpdate) {
   const bool first_row[] = {true, false};
   const std::vector<float> tolerances = {0, 0, 2};

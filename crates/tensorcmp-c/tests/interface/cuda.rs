@@ -210,3 +210,32 @@ fn the_wrong_device_is_an_error() {
         assert_last_error(TENSORCMP_ERROR_DEVICE, part);
     }
 }
+
+/// No kernel knows these criteria, which must not make them pass.
+#[test]
+fn codes_logits_and_indices_on_a_device_are_judged_as_on_the_host() {
+    let stream = Stream::on(0);
+    let typed = |data: *mut i32| Tensor {
+        data: data.cast(),
+        dtype: c"i32".as_ptr(),
+        ..stream.tensor(&RIGHT)
+    };
+    let scales = Tensor { rank: 1, ..stream.tensor(&[0.1, 0.2]) };
+    let codes = typed(stream.upload(&[10, 20, 15, 20]));
+    let scaled = Tensor { scales: &scales, block: [1, 2].as_ptr(), ..codes };
+    for (expected, is_right) in [(RIGHT, true), (WRONG, false)] {
+        assert_eq!(passes(&scaled, &stream.tensor(&expected), c"quantized"), is_right);
+        for criterion in [c"quantized", c"logits"] {
+            assert_eq!(
+                passes(&stream.tensor(&RIGHT), &stream.tensor(&expected), criterion),
+                is_right
+            );
+        }
+    }
+    let indices = |own: [i32; 2]| Tensor { rank: 1, ..typed(stream.upload(&own)) };
+    let options = Options { scores: &stream.tensor(&[7.0, 7.0, 1.0, 2.0]), ..options() };
+    for (actual, is_right) in [([1, 1], true), ([0, 0], false)] {
+        assert_eq!(run(&indices(actual), &indices([0, 1]), None, &options).passed, is_right);
+        assert_eq!(last_error().1, "");
+    }
+}

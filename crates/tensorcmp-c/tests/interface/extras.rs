@@ -106,3 +106,27 @@ fn extras_that_do_not_fit_are_errors() {
     assert_last_error(USAGE, "xla has no allow");
     assert!(unsafe { tensorcmp_allclose(&good, &good, c"xla".as_ptr(), null()) });
 }
+
+#[test]
+fn codes_with_scales_stand_for_their_values() {
+    let (codes, zeros) = ([12_u8, 14, 16, 4, 5, 6], [10_u8, 0]);
+    let (scales, zeros) = (floats(&[0.25, 0.5], &[2]), tensor(zeros.as_ptr(), c"u8", &[2]));
+    let scaled = Tensor {
+        scales: &scales,
+        zero_points: &zeros,
+        block: [1, 3].as_ptr(),
+        global_scale: 2.0,
+        ..tensor(codes.as_ptr(), c"u8", &SHAPE)
+    };
+    assert!(passes(&scaled, &floats(&EXPECTED, &SHAPE), c"exact"));
+    let outcome = run(&scaled, &floats(&[1.1, 1.8, 3.0, 4.4, 4.6, 6.0], &SHAPE), None, null());
+    assert!(outcome.passed && outcome.json["tensors"][0]["criteria"][0]["name"] == "quantized");
+    for (wrong, code, cause) in [
+        (Tensor { scales: null(), ..scaled }, TENSORCMP_ERROR_USAGE, "scales is NULL"),
+        (Tensor { scales: &scaled, ..scaled }, TENSORCMP_ERROR_USAGE, "quantised in turn"),
+        (Tensor { swizzled: 1, ..scaled }, TENSORCMP_ERROR_INVALID_LAYOUT, "128x4"),
+    ] {
+        assert!(!run(&wrong, &scaled, None, null()).passed);
+        assert_last_error(code, cause);
+    }
+}

@@ -133,11 +133,11 @@ fn structs() -> Claims {
     claims! {
         Tensor {
             struct_size data dtype rank shape strides layout bytes packed device_type device_id
-            stream dlpack
+            stream dlpack scales block zero_points global_scale swizzled
         }
         Options {
             struct_size name baseline check check_context threads strict r#where atol before
-            precision allow
+            precision allow scores
         }
         OnednnElement { struct_size dtype index raw exp got diff rel threshold }
     }

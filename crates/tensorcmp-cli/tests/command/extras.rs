@@ -168,3 +168,17 @@ fn a_rules_file_gives_each_name_its_own_mask_share_and_precision() {
         assert_eq!(report["summary"]["different"], different, "{name}");
     }
 }
+
+#[test]
+fn indices_are_judged_by_their_scores() {
+    let folder = folder();
+    folder.write("scores.txt", b"0.5 0.25 0.25\n1 2 3\n");
+    folder.write("expected.txt", b"0 1\n2 1\n");
+    folder.write("tied.txt", b"2 0\n1 2\n");
+    folder.write("wrong.txt", b"0 1\n2 0\n");
+    folder.expect(0, "tied.txt expected.txt --scores scores.txt");
+    folder.expect(1, "tied.txt expected.txt --scores scores.txt -c topk:ordered=true");
+    let report = folder.expect(1, "wrong.txt expected.txt --scores scores.txt");
+    assert_eq!(report["tensors"][0]["findings"][0]["code"], "wrong_choice");
+    folder.refuses("tied.txt expected.txt --scores last.bin", "missing_dtype", "such as .npy");
+}

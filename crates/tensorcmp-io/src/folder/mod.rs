@@ -6,5 +6,5 @@ mod kinds;
 mod model;
 mod plain;
 
-pub(crate) use model::READER as MODEL;
+pub(crate) use model::{READER as MODEL, is_weights};
 pub(crate) use plain::READER as PLAIN;

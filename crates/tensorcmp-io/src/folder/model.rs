@@ -2,18 +2,16 @@
 
 use std::path::{Path, PathBuf};
 
-use memchr::memmem;
 use tensorcmp::Result;
 
 use super::{by_products, file, kinds, plain};
 use crate::{
-    confine,
+    config, confine,
     contents::{Contents, Item},
     context::{Context, FOLDER, Folder, FolderReader},
     error::invalid,
-    limits,
-    mapping::Mapping,
     names::{extension, file_name, stem},
+    quantized,
     shards::{index, series},
 };
 
@@ -43,6 +41,9 @@ fn read(folder: &Folder, context: &mut Context) -> Result<Contents> {
         Some(shards) => series::read(&shards, context)?,
         None => context.file(&weights, None)?.or_named(&stem(&weights)),
     };
+    if !by_products::is_export(&weights) {
+        quantized::apply(&folder.path, &weights.display().to_string(), &mut contents)?;
+    }
     let weights_len = contents.entries.len();
     let (files, has_by_products) = (folder.files.iter().map(|path| &**path), has_config(folder));
     if has_by_products {
@@ -124,16 +125,22 @@ fn weights(folder: &Folder) -> Result<Option<PathBuf>> {
     Ok(found.cloned())
 }
 
-/// The weights that a config names, as transformers lets it. Only that one value is parsed, since
-/// Python may have written others, such as `Infinity`, that are not JSON.
+/// The weights that a config names, as transformers lets it.
 fn named_by(config: &Path) -> Option<Result<PathBuf>> {
-    const KEY: &[u8] = b"\"transformers_weights\"";
-    let file = Mapping::open(config).ok()?;
-    let text = file.read(0..file.len().min(limits::HEADER_LEN));
-    let value =
-        text[memmem::find(text, KEY)? + KEY.len()..].trim_ascii_start().strip_prefix(b":")?;
-    let name: String = serde_json::Deserializer::from_slice(value).into_iter().next()?.ok()?;
+    let name: String = config::value(config, "transformers_weights")?.ok()?;
     Some(confine::beside(config, &name).map_err(|error| error.at(config.display())))
+}
+
+/// Whether a file has the name that a model's weights have in its folder, or that of their index
+/// or of a shard.
+pub(crate) fn is_weights(path: &Path) -> bool {
+    let name = file_name(path);
+    let is_form_of = |weights: &&str| match weights.split_once('.') {
+        _ if name.strip_suffix(".index.json").unwrap_or(&name) == *weights => true,
+        Some((stem, end)) => name.starts_with(&format!("{stem}-0")) && name.ends_with(end),
+        None => false,
+    };
+    path.is_file() && WEIGHTS.iter().any(is_form_of)
 }
 
 fn has_config(folder: &Folder) -> bool {

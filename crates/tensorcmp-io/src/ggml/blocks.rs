@@ -106,14 +106,28 @@ pub(super) fn q2_k(block: &[u8; 84]) -> [f32; 256] {
     })
 }
 
+#[inline(always)]
+pub(super) fn q3_k_scales(block: &[u8; 110]) -> [i8; 16] {
+    let (low, high) = (fields::<16, 4, 8>(&block[96..]), fields::<16, 2, 4>(&block[104..]));
+    joined::<_, 4>(low, high).map(|scale| scale as i8 - 32)
+}
+
 pub(super) fn q3_k(block: &[u8; 110]) -> [f32; 256] {
     let codes = &joined::<_, 2>(fields::<256, 2, 32>(&block[32..]), fields::<256, 1, 32>(block));
-    let scales =
-        joined::<_, 4>(fields::<16, 4, 8>(&block[96..]), fields::<16, 2, 4>(&block[104..]));
-    let scale = half(&block[108..]);
+    let (scales, scale) = (q3_k_scales(block), half(&block[108..]));
     in_groups::<_, 16, _>(|g| {
-        let scale = scale * f32::from(scales[g] as i8 - 32);
+        let scale = scale * f32::from(scales[g]);
         move |i| scale * f32::from(codes[i] as i8 - 4)
+    })
+}
+
+/// A group's scale and depth. The last four are kept in the spare bits of the first four, and in the
+/// last 4 bytes.
+#[inline(always)]
+pub(super) fn six_bit_scales(packed: &[u8], g: usize) -> [u8; 2] {
+    [0, 4].map(|k| match g {
+        ..4 => packed[g + k] & 63,
+        _ => packed[g + 4] >> k & 15 | packed[g - 4 + k] >> 6 << 4,
     })
 }
 
@@ -122,11 +136,7 @@ pub(super) fn q3_k(block: &[u8; 110]) -> [f32; 256] {
 fn with_six_bit_scales(block: &[u8], codes: &[u8; 256]) -> [f32; 256] {
     let (scale, depth, packed) = (half(block), half(&block[2..]), &block[4..16]);
     in_groups::<_, 32, _>(|g| {
-        // The last four are kept in the spare bits of the first four, and in the last 4 bytes.
-        let [own_scale, own_depth] = [0, 4].map(|k| match g {
-            ..4 => packed[g + k] & 63,
-            _ => packed[g + 4] >> k & 15 | packed[g - 4 + k] >> 6 << 4,
-        });
+        let [own_scale, own_depth] = six_bit_scales(packed, g);
         let (scale, depth) = (scale * f32::from(own_scale), depth * f32::from(own_depth));
         move |i| scale * f32::from(codes[i]) - depth
     })
@@ -164,25 +174,35 @@ pub(super) fn iq4_xs(block: &[u8; 136]) -> [f32; 256] {
     })
 }
 
-pub(super) fn mxfp4(block: &[u8; 17]) -> [f32; 32] {
-    // 2^(exponent − 128), which is subnormal for the lowest two.
-    let scale = f32::from_bits(match u32::from(block[0]) {
+/// 2^(exponent − 128), which is subnormal for the lowest two.
+#[inline(always)]
+pub(super) fn mxfp4_scale(exponent: u8) -> f32 {
+    f32::from_bits(match u32::from(exponent) {
         exponent @ ..2 => 1 << (21 + exponent),
         exponent => (exponent - 1) << 23,
-    });
+    })
+}
+
+pub(super) fn mxfp4(block: &[u8; 17]) -> [f32; 32] {
+    let scale = mxfp4_scale(block[0]);
     nibbles(&block[1..]).map(|code| scale * DOUBLED_E2M1[usize::from(code & 15)])
+}
+
+/// Half of an unsigned E4M3, whose NaN counts as zero.
+#[inline(always)]
+pub(super) fn nvfp4_scale(code: u8) -> f32 {
+    let steps = match (u32::from(code >> 3 & 15), u32::from(code & 7)) {
+        _ if code == 0x7f => 0,
+        (0, mantissa) => mantissa,
+        (exponent, mantissa) => (8 + mantissa) << (exponent - 1),
+    };
+    steps as f32 / 1024.0
 }
 
 pub(super) fn nvfp4(block: &[u8; 36]) -> [f32; 64] {
     let codes = &fields::<64, 4, 8>(&block[4..]);
     in_groups::<_, 16, _>(|g| {
-        // An unsigned E4M3, in units of its smallest step. Its NaN counts as zero.
-        let steps = match (u32::from(block[g] >> 3 & 15), u32::from(block[g] & 7)) {
-            _ if block[g] == 0x7f => 0,
-            (0, mantissa) => mantissa,
-            (exponent, mantissa) => (8 + mantissa) << (exponent - 1),
-        };
-        let scale = steps as f32 / 1024.0;
+        let scale = nvfp4_scale(block[g]);
         move |i| scale * DOUBLED_E2M1[usize::from(codes[i] & 15)]
     })
 }

@@ -19,7 +19,7 @@ const IQ1: &[[u8; 8]] = codebook(17_408, 2048);
 
 /// The little-endian number in `size` bytes from `start`.
 #[inline(always)]
-fn number(block: &[u8], start: usize, size: usize) -> usize {
+pub(super) fn number(block: &[u8], start: usize, size: usize) -> usize {
     block[start..start + size].iter().rfold(0, |number, &byte| number << 8 | usize::from(byte))
 }
 
@@ -118,9 +118,14 @@ pub(super) fn iq1_s(block: &[u8; 50]) -> [f32; 256] {
     })
 }
 
+/// The block's scale is in the top four bits of each word of the groups' scales.
+#[inline(always)]
+pub(super) fn iq1_m_scale(block: &[u8; 56]) -> [u8; 2] {
+    [49, 53].map(|k| block[k] >> 4 | block[k + 2] & 0xf0)
+}
+
 pub(super) fn iq1_m(block: &[u8; 56]) -> [f32; 256] {
-    // The block's scale is in the top four bits of each word of the groups' scales.
-    let scale = half(&[49, 53].map(|k| block[k] >> 4 | block[k + 2] & 0xf0));
+    let scale = half(&iq1_m_scale(block));
     let high = fields::<32, 4, 1>(&block[32..]);
     shifted_rows(scale, |g| {
         let own = number(block, 48 + g / 8 * 2, 2) >> (g / 2 % 4 * 3);

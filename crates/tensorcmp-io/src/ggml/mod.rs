@@ -3,5 +3,6 @@
 mod blocks;
 mod codebook;
 mod formats;
+mod steps;
 
-pub(crate) use formats::{Dequantiser, Format};
+pub(crate) use formats::Format;

@@ -9,6 +9,7 @@ use std::{
 use tensorcmp::{DType, Result};
 
 use super::{
+    quantized,
     tensor::Tensor,
     wire::{Message, Value},
 };
@@ -26,6 +27,7 @@ use crate::{
 
 pub(super) struct Loader<'a, 'h> {
     pub contents: Contents,
+    pub quantized: Vec<quantized::Node>,
     path: &'a Path,
     context: &'a mut Context<'h>,
     /// The path that each location stands for. One file has many spellings.
@@ -44,8 +46,8 @@ struct External {
 
 impl<'a, 'h> Loader<'a, 'h> {
     pub(super) fn new(path: &'a Path, context: &'a mut Context<'h>) -> Self {
-        let (contents, paths, external) = Default::default();
-        Self { contents, path, context, paths, external }
+        let (contents, quantized, paths, external) = Default::default();
+        Self { contents, quantized, path, context, paths, external }
     }
 
     /// A message's next field, which counts as parsed if it is among those `known`.
@@ -154,7 +156,7 @@ impl<'a, 'h> Loader<'a, 'h> {
                 self.contents.pass_over(name, "no tensor of the model uses those bytes")?;
             }
         }
-        Ok(self.contents)
+        quantized::join(&self.quantized, &mut self.contents).map(|()| self.contents)
     }
 }
 

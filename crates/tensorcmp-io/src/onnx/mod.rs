@@ -4,6 +4,7 @@ mod attribute;
 mod container;
 mod loader;
 mod model;
+mod quantized;
 mod tensor;
 mod wire;
 

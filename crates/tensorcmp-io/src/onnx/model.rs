@@ -7,6 +7,7 @@ use tensorcmp::{DType, Result};
 use super::{
     attribute,
     loader::Loader,
+    quantized::Node,
     tensor::{self, Tensor},
     wire::{Message, Value},
 };
@@ -136,7 +137,10 @@ fn function(mut function: Message, loader: &mut Loader) -> Result<()> {
 /// an initialiser in its place would.
 fn node(mut node: Message, prefix: &str, depth: usize, loader: &mut Loader) -> Result<()> {
     let output = format!("{prefix}{}", node.first_string(NODE_OUTPUT)?);
-    let is_constant = node.first_string(NODE_OPERATOR)? == "Constant";
+    let operator = node.first_string(NODE_OPERATOR)?;
+    let is_constant = operator == "Constant";
+    loader.quantized.extend(Node::parse(node, &operator, &output, prefix)?);
+    limits::check(loader.quantized.len(), limits::TENSORS, "quantised nodes or more")?;
     while let Some(field) = loader.field(&mut node, NODE_STRUCTURE)? {
         let (NODE_ATTRIBUTE, Value::Bytes(bytes)) = field else { continue };
         let own = loader.enter(&node, bytes);

@@ -2,6 +2,7 @@
 //!
 //! They are members of a zip archive or, before PyTorch 1.6, simply follow one another.
 
+mod affine;
 mod archive;
 mod code;
 mod legacy;

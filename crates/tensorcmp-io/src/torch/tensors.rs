@@ -1,16 +1,18 @@
 //! The calls with which PyTorch would rebuild a tensor, read as descriptions of views.
 
-use std::ops::Range;
+use std::{ops::Range, sync::Arc};
 
-use tensorcmp::{DType, Result, TensorView};
+use tensorcmp::{DType, Result};
 
-use super::storages::{Reference, Storages};
+use super::{
+    affine::Affine,
+    storages::{Reference, Storages},
+};
 use crate::{
     error::unsupported,
-    limits,
     pickle::{Budget, Call, Id, Object, Pickle, malformed},
     spill::Spill,
-    stored::{Backing, Stored, Strided, element_count},
+    stored::{Stored, Strided},
 };
 
 const MAX_WRAPPERS: usize = 8;
@@ -172,63 +174,25 @@ impl<'a> Rebuilder<'a, '_> {
     fn dequantise(&mut self, codes: Stored, scheme: Id) -> Result<Stored> {
         let pickle = self.pickle;
         let number = |id| pickle.real(id).ok_or_else(malformed);
-        let view = self.readable(&codes)?;
-        limits::check(view.len() / 8, codes.bytes.len(), "bytes of repeated elements")?;
-        self.budget.check_decoded(self.spill)?;
-        let (scales, zeros, run) = match pickle.items(scheme) {
-            // torch rounds a lone scale to f32, but not those of channels.
-            Some(&[_, scale, zero]) => {
-                (vec![(number(scale)? as f32).into()], vec![number(zero)?], 1)
-            }
+        let (scheme, channels) = match pickle.items(scheme) {
+            Some(&[_, scale, zero]) => (
+                Affine::Whole { scale: number(scale)? as f32, zero: number(zero)? as f32 },
+                [None, None],
+            ),
             Some(&[_, scales, zeros, axis]) => {
                 let axis = pickle.count(axis).filter(|&axis| axis < codes.shape.len());
-                let [len, inner @ ..] = &codes.shape[axis.ok_or_else(malformed)?..] else {
-                    return Err(malformed());
-                };
-                let (scales, zeros) = (self.channels(scales, *len)?, self.channels(zeros, *len)?);
-                // A tensor with no elements may declare any number of channels.
-                let used = |channels: TensorView| -> Result<Vec<_>> {
-                    let value = |k| Ok(channels.get(&[k]).ok_or_else(malformed)?.real());
-                    (0..view.len().min(*len)).map(value).collect()
-                };
-                (used(scales)?, used(zeros)?, element_count(inner)?)
+                let channels = [Some(self.channels(scales)?), Some(self.channels(zeros)?)];
+                (Affine::Along(axis.ok_or_else(malformed)?), channels)
             }
             _ => return Err(malformed()),
         };
-        let (size, is_signed) = (codes.dtype.size(), matches!(codes.dtype, DType::I8 | DType::I32));
-        let bytes = self.spill.add(|spill| {
-            let mut channels = (0..).map(|index| index / run % scales.len());
-            view.chunks().try_for_each(|chunk| {
-                chunk?.chunks(size).zip(&mut channels).try_for_each(|(code, channel)| {
-                    let code = match *code {
-                        [code] if is_signed => (code as i8).into(),
-                        [code] => code.into(),
-                        _ => i32::from_le_bytes(code.try_into().map_err(|_| malformed())?),
-                    };
-                    let steps = f64::from(code as f32) - zeros[channel];
-                    spill.push(&((steps * scales[channel]) as f32).to_le_bytes())
-                })
-            })
-        })?;
-        Ok(Stored::new(DType::F32, codes.shape, Backing::Spill, bytes))
+        Ok(Stored::joined([Some(codes)].into_iter().chain(channels).collect(), Arc::new(scheme)))
     }
 
-    fn readable(&self, stored: &Stored) -> Result<TensorView<'a>> {
-        match stored.backing {
-            Backing::Here => stored.direct_view(self.storages.file),
-            _ => Err(unsupported("it is quantised, and in an archive that was compressed later")),
-        }
-    }
-
-    /// A parameter for each of `len` channels.
-    fn channels(&mut self, id: Id, len: usize) -> Result<TensorView<'a>> {
-        const MAX_CHANNELS: usize = 1 << 22;
+    /// A parameter for each channel.
+    fn channels(&mut self, id: Id) -> Result<Stored> {
         let call = self.pickle.call(id).ok_or_else(malformed)?;
-        let stored = self.view(call.arguments, Element::OfStorage, None)?;
-        match stored.shape == [limits::check(len, MAX_CHANNELS, "channels")?] {
-            true => self.readable(&stored),
-            false => Err(malformed()),
-        }
+        self.view(call.arguments, Element::OfStorage, None)
     }
 }
 

@@ -1,6 +1,7 @@
 //! Files from the formats' real writers, and the same files damaged.
 
 mod accounts;
+mod checkpoints;
 mod folders;
 mod fuzzing;
 mod json;

@@ -5,8 +5,8 @@ use std::{fmt, str::FromStr};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Allclose, Auto, Baseline, Check, Cutlass, Exact, Metric, Migraphx, Numpy, Onednn, Paddle,
-    Torch, Ulp, Xla,
+    Allclose, Auto, Baseline, Check, Cutlass, Exact, Logits, Metric, Migraphx, Numpy, Onednn,
+    Paddle, Quantized, Topk, Torch, Ulp, Xla,
     parameters::{Parameter, Parameters, Setting, invalid},
     parts::{Bind, Parts},
 };
@@ -86,8 +86,8 @@ macro_rules! criteria {
 }
 
 criteria!(
-    Auto, Allclose, Exact, Ulp, Metric, Baseline, Xla, Onednn, Cutlass, Paddle, Migraphx, Numpy,
-    Torch
+    Auto, Allclose, Exact, Ulp, Metric, Baseline, Quantized, Logits, Topk, Xla, Onednn, Cutlass,
+    Paddle, Migraphx, Numpy, Torch
 );
 
 /// What a criterion states about itself, whatever its parameters.
@@ -198,6 +198,8 @@ impl Criterion {
             headline: None,
             notices: Vec::new(),
             warnings: Vec::new(),
+            findings: Vec::new(),
+            focus: Vec::new(),
         }
     }
 

@@ -257,6 +257,11 @@ pub(crate) trait TensorRule: Send + Sync {
 
     fn holds(&self, tally: &Self::Tally, evidence: &Evidence) -> bool;
 
+    /// Why a pass would prove little.
+    fn warning(&self, _: &Self::Tally) -> Option<Warning> {
+        None
+    }
+
     fn conclude(&self, tally: &Self::Tally, _: &Evidence, _: &mut CriterionReport) -> Conclusion;
 }
 
@@ -272,6 +277,7 @@ pub(crate) trait AnyTensorRule: Send + Sync {
     fn on_device(&self, depth: Depth) -> Option<(TallyKind, DeviceRule)>;
     fn tally_from_device(&self, gathered: &Gathered) -> Result<AnyTally>;
     fn holds(&self, tally: &AnyTally, evidence: &Evidence) -> bool;
+    fn warning(&self, tally: &AnyTally) -> Option<Warning>;
     fn conclude(&self, tally: &AnyTally, _: &Evidence, _: &mut CriterionReport) -> Conclusion;
 }
 
@@ -314,6 +320,10 @@ impl<R: TensorRule> AnyTensorRule for Erased<R> {
 
     fn holds(&self, tally: &AnyTally, evidence: &Evidence) -> bool {
         self.0.holds(tally.downcast_ref().expect(OWN_TALLY), evidence)
+    }
+
+    fn warning(&self, tally: &AnyTally) -> Option<Warning> {
+        self.0.warning(tally.downcast_ref().expect(OWN_TALLY))
     }
 
     fn conclude(

@@ -38,6 +38,9 @@ impl Cause {
         let is_exact = fit.left <= if model.dtype == DType::F64 { 0.0 } else { 1e-12 * fit.before };
         let ending = match () {
             () if is_exact => format!("{lead}, nothing differs"),
+            () if fit.left <= model.rounding && model.is_quantized => {
+                format!("{lead}, rel_l2 is {remaining}, which quantisation explains")
+            }
             () if fit.left <= model.rounding => {
                 format!("{lead}, rel_l2 is {remaining}, which {} rounding explains", model.dtype)
             }

@@ -40,9 +40,10 @@ pub(super) fn findings(
     let is_quantised = report.actual_format.is_some() || report.expected_format.is_some();
     let narrowed = rounding::narrowed_side(&sample).filter(|_| !is_quantised);
     let coarse;
-    let sample = match narrowed {
-        Some((_, dtype)) => {
-            coarse = DiagnosisInput { model: RoundingModel::of_one(dtype), ..input.clone() };
+    let noisy = sample.quantization_noise().map(|noise| input.model.with_noise(noise));
+    let sample = match narrowed.map(|(_, dtype)| RoundingModel::of_one(dtype)).or(noisy) {
+        Some(model) => {
+            coarse = DiagnosisInput { model, ..input.clone() };
             Sample::of(&coarse, grid.dims(), &indices, &expected)
         }
         None => sample,

@@ -10,6 +10,7 @@ mod grid;
 mod input;
 mod lean;
 mod place;
+mod quantized;
 mod rounding_model;
 mod sample;
 mod unexplained;
@@ -45,12 +46,18 @@ pub(crate) fn diagnose(
             is_recorded,
         )
     };
+    if report.criteria.iter().any(|own| own.traits.compares_indices) {
+        return;
+    }
     let is_update = report.criteria.iter().any(|own| !own.passed && own.traits.judges_change);
     report.findings = match report.verdict {
         _ if pair.len() == 0 || report.compared == Some(0) => Vec::new(),
         Verdict::ShapeMismatch => Vec::from_iter(values::shapes::find(actual, expected)),
         _ if is_update => update::find(pair, report).map_or_else(failures, |own| vec![own]),
-        _ if report.differs() => failures(),
+        _ if report.differs() => {
+            quantized::find(pair, report).map_or_else(failures, |own| vec![own])
+        }
+        _ if actual.format().is_some() => Vec::new(),
         _ => on_a_pass(pair, report).unwrap_or_default(),
     };
 }

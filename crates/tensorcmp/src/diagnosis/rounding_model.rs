@@ -16,6 +16,8 @@ pub(super) struct RoundingModel {
     pub limit: f64,
     /// The absolute error of rounding to an integer or a subnormal.
     pub slack: f64,
+    /// The sizes are those of a quantised side's noise, and not of `dtype`'s.
+    pub is_quantized: bool,
 }
 
 impl RoundingModel {
@@ -42,7 +44,23 @@ impl RoundingModel {
             7..=10 => (epsilon / 4.0, epsilon / 2.0),
             _ => (16.0 * epsilon, limit / 8.0),
         };
-        Self { dtype, epsilon, faint, rounding, limit, slack: format.min_positive() / 2.0 }
+        let slack = format.min_positive() / 2.0;
+        Self { dtype, epsilon, faint, rounding, limit, slack, is_quantized: false }
+    }
+
+    /// The same under quantisation noise of this RMS, if that is the larger.
+    pub(super) fn with_noise(self, noise: f64) -> Self {
+        if noise <= self.faint {
+            return self;
+        }
+        Self {
+            epsilon: 2.0 * noise,
+            faint: noise / 2.0,
+            rounding: self.rounding.max(1.6 * noise),
+            limit: self.limit.max(5.0 * noise),
+            is_quantized: true,
+            ..self
+        }
     }
 
     /// Whether sums are kept in the type itself, so that their rounding errors pile up.

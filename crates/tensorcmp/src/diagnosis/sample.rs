@@ -5,6 +5,7 @@ use super::{
     input::{DiagnosisInput, median},
     rounding_model::RoundingModel,
 };
+use crate::{TensorView, Value};
 
 /// A line of the grid needs this many values to have a scale of its own.
 const MIN_FOR_SCALE: f64 = 8.0;
@@ -169,6 +170,23 @@ impl<'a> Sample<'a> {
     /// How far a point's actual is from any value, be it a NaN or a mask.
     pub(super) fn gap(&self, point: &Point, value: f64) -> f64 {
         masked_gap(self.input, point.a, value, point.floor)
+    }
+
+    /// The RMS of the weighted error that a quantised side has by its steps, unless the two sides
+    /// mostly have the same codes.
+    pub(super) fn quantization_noise(&self) -> Option<f64> {
+        let operands = self.input.pair.operands();
+        let steps = [operands.actual, operands.expected].map(TensorView::steps);
+        let live = Vec::from_iter(self.live());
+        let differ = || 4 * live.iter().filter(|point| point.error != 0.0).count() > live.len();
+        (steps.iter().any(Option::is_some) && self.input.parts == 1 && differ()).then_some(())?;
+        let indices = Vec::from_iter(live.iter().map(|point| point.index));
+        let noise = |steps: TensorView| {
+            let shares = steps.gather_as(&indices, Value::real).into_iter().zip(&live);
+            let squares = shares.map(|(step, point)| (step / point.weight()).min(1.0).powi(2));
+            (squares.sum::<f64>() / live.len() as f64 / 12.0).sqrt()
+        };
+        steps.into_iter().flatten().map(noise).reduce(f64::hypot)
     }
 
     pub(super) fn largest_error(&self) -> f64 {

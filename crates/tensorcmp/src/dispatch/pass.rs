@@ -62,6 +62,7 @@ pub(crate) enum RemotePass<R> {
     LargeLines(LineScaling),
     FindLive(Fills),
     MaxDiffAfter(usize),
+    Logits,
     AxisCounts { wrongness: Wrongness, fills: Fills },
 }
 

@@ -1,6 +1,6 @@
 //! From a summary of both tensors to their report, wherever the summary was made.
 
-use std::slice;
+use std::{mem::take, slice};
 
 use super::{
     device::OnDevice,
@@ -40,6 +40,7 @@ pub(crate) fn report(pair: &Pair, rules: &[Rule], report: &mut TensorReport) -> 
     report.mismatches = (counting > 0).then_some(summary.mismatches);
     report.metrics = Some(summary.measures.metrics());
     report.non_finite = Some(summary.measures.non_finite());
+    let focus = Vec::from_iter(report.criteria.iter_mut().flat_map(|own| take(&mut own.focus)));
     if !passed || counting < rules.len() || summary.mismatches > 0 {
         let element = |Entry { index, actual, expected, .. }| WorstElement {
             index: pair.unravel(index),
@@ -48,14 +49,16 @@ pub(crate) fn report(pair: &Pair, rules: &[Rule], report: &mut TensorReport) -> 
             error: actual.distance(expected),
         };
         report.worst = scanned
-            .worst_in_line()
+            .worst_in_part(&focus)
             .unwrap_or_else(|| scanned.worst())
             .into_iter()
             .map(element)
             .collect();
     }
     report.warnings = report.criteria.iter_mut().flat_map(|c| c.warnings.drain(..)).collect();
+    report.findings = report.criteria.iter_mut().flat_map(|c| take(&mut c.findings)).collect();
     if passed {
+        report.warnings.extend(summary.tally_warnings(rules));
         let rulings = summary.rules.iter().filter_map(|own| own.ruling.get());
         for warning in rulings.flat_map(|ruling| &ruling.warnings) {
             let is_new = report.warnings.iter().all(|known| known.code != warning.code);
@@ -90,13 +93,14 @@ impl Scanned<'_> {
         self.pair.gather(&self.summary.worst.indices(self.pair))
     }
 
-    /// If only lines fail, the largest errors in one of them. Those of all may lie in lines that pass.
-    fn worst_in_line(&self) -> Option<Vec<Entry>> {
-        let mut rulings = self.summary.rules.iter().filter_map(|own| own.ruling.get());
-        let ruling =
-            rulings.find(|own| !own.focus.is_empty()).filter(|_| self.summary.mismatches == 0)?;
+    /// If only lines or blocks fail, the largest errors in one of them. Those of all may lie in
+    /// others that pass.
+    fn worst_in_part(&self, focus: &[usize]) -> Option<Vec<Entry>> {
+        let rulings = self.summary.rules.iter().filter_map(|own| own.ruling.get());
+        let mut all = rulings.map(|own| &own.focus[..]).chain([focus]);
+        let focus = all.find(|own| !own.is_empty()).filter(|_| self.summary.mismatches == 0)?;
         let (mut top, working) = (TopK::default(), Working::holding(self.pair.dtypes()));
-        let entries = self.pair.gather(&ruling.focus);
+        let entries = self.pair.gather(focus);
         let severities = entries.iter().map(|x| (severity(x.actual, x.expected, working), x.index));
         severities.filter(|(own, _)| *own > 0.0).for_each(|(own, index)| top.offer(own, index));
         let find = |index| entries.iter().find(|entry| entry.index == index).copied();
@@ -194,7 +198,8 @@ impl Scanned<'_> {
             own_kind.retain(|own| verdict(self.pair, &[Rule::bind(own.clone(), self.pair)]));
         }
         // An `atol` in the text would give way to those of the elements.
-        if own_kind.is_empty() && self.pair.extra(Role::Atol).is_none() {
+        let has_plain_remedy = !rule.parts.traits.has_own_measure;
+        if own_kind.is_empty() && has_plain_remedy && self.pair.extra(Role::Atol).is_none() {
             own_kind.extend(plain_atol(measures));
         }
         own_kind

@@ -15,6 +15,10 @@ pub(super) fn stricter_than_zeros(
     rel_l2: Option<f64>,
     pair: &Pair,
 ) -> Vec<String> {
+    // Two tensors of wide integers are ids or counts, between which a distance means nothing.
+    if pair.dtypes().iter().all(|dtype| dtype.is_integer() && dtype.bits() >= 32) {
+        return Vec::new();
+    }
     let sample = LazyCell::new(|| pair.expected_alone().sample(256));
     let rejects_zeros = |rule: &Rule| match rule.enforced() {
         Some(_) => {

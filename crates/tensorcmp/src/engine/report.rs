@@ -12,7 +12,7 @@ use serde::Serialize;
 
 use super::{
     device::OnDevice,
-    summary::{FEW_MISMATCHES, RuleSummary, Summary, criteria},
+    summary::{FEW_MISMATCHES, RuleSummary, Summary, criteria, suit_a_device},
     tightest::{Need, Search},
 };
 use crate::{
@@ -136,6 +136,7 @@ impl Pass for ReportPass<'_> {
     }
 
     fn on_device(&self, resident: &Resident) -> Option<Result<Self::Summary>> {
+        suit_a_device(self.rules).then_some(())?;
         Some(OnDevice::new(resident, self.rules)?.report().map(|summary| (summary, Vec::new())))
     }
 }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::worst::Worst;
 use crate::{
-    Criterion, Result,
+    Criterion, Result, Warning,
     criteria::{
         Rule,
         parts::{AnyTally, Depth, Evidence, Ruling},
@@ -59,6 +59,11 @@ pub(super) struct RuleSummary {
 /// The bound criteria, as a worker is sent them.
 pub(crate) fn criteria(rules: &[Rule]) -> Vec<&Criterion> {
     rules.iter().map(|rule| &rule.criterion).collect()
+}
+
+/// Whether a device's kernels can run them all.
+pub(super) fn suit_a_device(rules: &[Rule]) -> bool {
+    !rules.iter().any(|rule| rule.parts.traits.needs_host)
 }
 
 impl Summary {
@@ -139,6 +144,14 @@ impl Summary {
         let judge =
             || Box::new(lines.judge(&own.lines, &self.evidence(k, &rule.view(pair)), depth));
         Some(own.ruling.get_or_init(judge))
+    }
+
+    /// Those of the rules for the whole tensor. The summary must be of all the elements.
+    pub(super) fn tally_warnings(&self, rules: &[Rule]) -> impl Iterator<Item = Warning> {
+        let warning = |(rule, own): (&Rule, &RuleSummary)| {
+            rule.parts.tensor.as_ref()?.warning(own.tally.as_ref()?)
+        };
+        rules.iter().zip(&self.rules).filter_map(warning)
     }
 
     /// Whether every part of the `k`-th rule holds. The summary must be of all the elements.

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::{
     device::OnDevice,
-    summary::{Summary, criteria},
+    summary::{Summary, criteria, suit_a_device},
 };
 use crate::{
     Criterion, DType, Result, Role,
@@ -36,6 +36,7 @@ fn passes(pair: &Pair, rules: &[Rule], depth: Depth) -> bool {
     pair.check_reads().is_ok()
         && !numbered().any(|(k, rule)| summary.rules[k].has_failed(rule, pair.len() as u64))
         && numbered().all(|(k, rule)| summary.holds(k, rule, pair, depth) && !has_warning(k))
+        && (depth == Depth::Verdict || summary.tally_warnings(rules).next().is_none())
         && !rules.iter().any(|rule| skips_the_update(pair, rule))
 }
 
@@ -118,6 +119,7 @@ impl Pass for VerdictPass<'_> {
     }
 
     fn on_device(&self, resident: &Resident) -> Option<Result<Summary>> {
+        suit_a_device(self.rules).then_some(())?;
         Some(OnDevice::new(resident, self.rules)?.verdict())
     }
 }

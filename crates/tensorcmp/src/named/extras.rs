@@ -181,7 +181,10 @@ impl<'a> Extras<'a> {
 fn fits(role: Role, extra: &Member, pairing: &Pairing) -> bool {
     let shapes = extra.tensor.as_ref().ok().zip(pairing.views()[1]);
     shapes.is_some_and(|(own, expected)| {
-        role.demands().shape.align(own.shape(), expected.shape()).is_some()
+        let rule = role.demands().shape;
+        // The values that a top-k returns beside its indices have the same shape.
+        rule.align(own.shape(), expected.shape()).is_some()
+            && (rule != ShapeRule::Indexed || expected.dtype().is_integer())
     })
 }
 

@@ -15,7 +15,7 @@ use super::{
 use crate::{
     Criterion, Detail, Error, Operands, Report, Result, Role, TensorReport, TensorView, Verdict,
     case::{Case, Look, Reported},
-    choice::{Choice, Hints, Quantised, unused},
+    choice::{Choice, Hints, unused},
     diagnosis,
     goal::{Goal, Outcome},
     hooks::Hooks,
@@ -67,7 +67,8 @@ pub(crate) fn with_plan<T>(
 fn check_roles(options: &Options, roles: &[Role]) -> Result<()> {
     let mut idle = roles.to_vec();
     for rule in options.rules.by_name.iter().map(Some).chain([None]) {
-        let choice = options.choose(Hints { rules: rule.as_slice(), roles, quantised: None })?;
+        let choice =
+            options.choose(Hints { rules: rule.as_slice(), roles, is_quantized: false })?;
         choice.check_needs(roles)?;
         idle.retain(|&role| !choice.takes(role));
     }
@@ -210,11 +211,7 @@ impl<'a> Plan<'a> {
             )),
         });
         match reported {
-            Ok(own) => {
-                let [actual_format, expected_format] = formats(pairing);
-                let report = TensorReport { actual_format, expected_format, ..own.report };
-                Reported { report: report.compacted(self.is_brief), ..own }
-            }
+            Ok(own) => Reported { report: own.report.compacted(self.is_brief), ..own },
             Err(error) => TensorReport { error: Some(error), ..blank(pairing) }.into(),
         }
     }
@@ -321,11 +318,10 @@ impl<'a> Plan<'a> {
             found.retain(|(role, _)| *role == Role::Where);
             Choice::for_model_input()
         } else {
-            let quantised = pairing.members().filter_map(|member| member.quantised.as_deref());
             self.options.choose(Hints {
                 rules: &pairing.rules,
                 roles: &Vec::from_iter(found.iter().map(|(role, _)| *role)),
-                quantised: quantised.max_by(|x, y| looseness(x).total_cmp(&looseness(y))),
+                is_quantized: actual.format().or(expected.format()).is_some(),
             })?
         };
         let mut operands = Operands::of(actual, expected);
@@ -361,17 +357,7 @@ fn unreadable<'a>(pairing: &Pairing<'a>) -> Option<&'a Error> {
 
 fn blank(pairing: &Pairing) -> TensorReport {
     let [actual, expected] = pairing.views();
-    let [actual_format, expected_format] = formats(pairing);
-    TensorReport {
-        actual_format,
-        expected_format,
-        ..TensorReport::new(&pairing.name, actual, expected)
-    }
-}
-
-fn formats(pairing: &Pairing) -> [Option<String>; 2] {
-    [pairing.actual, pairing.expected]
-        .map(|member| Some(member?.quantised.as_ref()?.format.clone()))
+    TensorReport::new(&pairing.name, actual, expected)
 }
 
 fn len(pairing: &Pairing) -> usize {
@@ -381,11 +367,4 @@ fn len(pairing: &Pairing) -> usize {
 pub(super) fn bytes(pairing: &Pairing) -> u64 {
     let [Some(actual), Some(expected)] = pairing.views() else { return 0 };
     (actual.len() * actual.dtype().size() + expected.len() * expected.dtype().size()) as u64
-}
-
-/// Ranks bounds of one kind by their first number.
-fn looseness(quantised: &Quantised) -> f64 {
-    let params = quantised.bound.params();
-    let first = params.iter().find_map(|(key, value)| Some((key, value.as_f64()?)));
-    first.map_or(0.0, |(key, limit)| if key.starts_with("min_") { -limit } else { limit })
 }

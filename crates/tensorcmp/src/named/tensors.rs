@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::attributes::{Attribute, KeptAttribute};
-use crate::{Criterion, Error, ErrorCode, Result, Role, TensorView, choice::Quantised};
+use crate::{Error, ErrorCode, Result, Role, TensorView};
 
 /// The tensors of one input, such as a file.
 #[derive(Clone, Debug)]
@@ -27,7 +27,6 @@ pub(crate) struct Member<'a> {
     pub tensor: Result<TensorView<'a>>,
     /// Its place in the recorded order of execution.
     pub step: Option<usize>,
-    pub quantised: Option<Box<Quantised>>,
     /// The one format that has a place for it, as only a checkpoint has for its epoch. An input
     /// in any other format may lack it.
     pub only_in: Option<&'static str>,
@@ -69,10 +68,7 @@ impl<'a> NamedTensors<'a> {
         if self.members.contains_key(&name[..]) {
             return Err(Error::new(ErrorCode::Usage, format!("two tensors are named {name:?}")));
         }
-        self.members.insert(
-            name.into(),
-            Box::new(Member { tensor, step: None, quantised: None, only_in: None }),
-        );
+        self.members.insert(name.into(), Box::new(Member { tensor, step: None, only_in: None }));
         Ok(())
     }
 
@@ -84,14 +80,6 @@ impl<'a> NamedTensors<'a> {
             if let Some(member) = self.members.get_mut(name.as_ref()) {
                 member.step.get_or_insert(step);
             }
-        }
-    }
-
-    /// Says that a tensor inserted earlier was dequantised from `format`. Unless a criterion is
-    /// given, a pair with such a side is judged by `bound`.
-    pub(crate) fn set_quantised(&mut self, name: &str, format: &str, bound: Criterion) {
-        if let Some(member) = self.members.get_mut(name) {
-            member.quantised = Some(Box::new(Quantised { format: format.into(), bound }));
         }
     }
 

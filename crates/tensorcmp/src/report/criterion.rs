@@ -18,7 +18,7 @@ pub struct CriterionReport {
     pub params: Fields,
     /// The same in the text form, ready to paste back.
     pub spec: String,
-    /// Why it applies, unless it was given or is the usual default: `the bound for Q4_0`.
+    /// Why it applies, unless it was given or is a default: the rule for its name.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub origin: Option<String>,
     /// Whether it holds.
@@ -56,6 +56,12 @@ pub struct CriterionReport {
     /// On their way to the tensor's report.
     #[serde(skip)]
     pub(crate) warnings: Vec<Warning>,
+    /// Likewise: causes that the criterion knows for certain.
+    #[serde(skip)]
+    pub(crate) findings: Vec<Finding>,
+    /// Likewise: the elements of a part that fails, from which to show the worst.
+    #[serde(skip)]
+    pub(crate) focus: Vec<usize>,
 }
 
 /// JSON has no infinity of its own.
@@ -80,6 +86,14 @@ pub(crate) struct Traits {
     pub allows_for_rounding: bool,
     /// It already allows for the error that builds up through a model.
     pub allows_for_build_up: bool,
+    /// It reads what no device's kernel does, so the CPU must fetch the elements.
+    pub needs_host: bool,
+    /// It says for itself when a pass proves little, so no constant is tried in actual's place.
+    pub gives_own_warnings: bool,
+    /// The elements mean something other than their values, so no plain tolerance is a remedy.
+    pub has_own_measure: bool,
+    /// The elements are indices, in which no cause that is about values can be found.
+    pub compares_indices: bool,
     /// It judges the change from `before`.
     pub judges_change: bool,
     /// With `before`, it fails if nothing at all has changed that should have.
@@ -104,6 +118,19 @@ pub struct Warning {
     pub code: Word,
     /// The same for people.
     pub message: String,
+}
+
+/// A likely cause of a failure.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Finding {
+    /// A name for programs, such as `unwritten` or `scaled`. The list may grow.
+    #[serde(deserialize_with = "word")]
+    pub code: Word,
+    /// The same for people.
+    pub message: String,
+    /// The numbers behind the message. `remaining_rel_l2` is the error without this cause.
+    pub evidence: Fields,
 }
 
 impl CriterionReport {

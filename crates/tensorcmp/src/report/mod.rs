@@ -15,13 +15,13 @@ mod text;
 mod whole;
 mod wire;
 
-pub use criterion::{CriterionReport, Warning};
+pub use criterion::{CriterionReport, Finding, Warning};
 pub(crate) use criterion::{Traits, plain_text};
 pub use fields::{Field, Fields};
 pub use metrics::{Metrics, NonFinite};
 pub(crate) use number::{Brief, Count, Shown};
 pub(crate) use table::Table;
-pub use tensor::{Divergence, Finding, TensorReport, Verdict, WorstElement};
+pub use tensor::{Divergence, TensorReport, Verdict, WorstElement};
 pub(crate) use whole::SCHEMA;
 pub use whole::{NotCompared, Report, Side, Suggestion, Summary};
 pub(crate) use wire::SentReport;

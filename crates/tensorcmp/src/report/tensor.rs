@@ -3,11 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::picture::Picture;
-use super::{CriterionReport, Fields, Metrics, NonFinite, Warning};
-use crate::{
-    DType, Error, TensorView, Value,
-    wire::{Word, word},
-};
+use super::{CriterionReport, Finding, Metrics, NonFinite, Warning};
+use crate::{DType, Error, TensorView, Value};
 
 /// The result for one tensor. What needs the values is `None` or empty if they were not compared.
 #[derive(Clone, Debug, Serialize)]
@@ -35,7 +32,7 @@ pub struct TensorReport {
     pub actual_dtype: Option<DType>,
     /// Expected's element type.
     pub expected_dtype: Option<DType>,
-    /// The block-quantised format that actual was decoded from, such as `Q4_0`.
+    /// The quantised format that actual was decoded from, such as `Q4_0`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub actual_format: Option<String>,
     /// The same for expected.
@@ -110,19 +107,6 @@ pub struct WorstElement {
     pub error: Value,
 }
 
-/// A likely cause of a failure.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Finding {
-    /// A name for programs, such as `unwritten` or `scaled`. The list may grow.
-    #[serde(deserialize_with = "word")]
-    pub code: Word,
-    /// The same for people.
-    pub message: String,
-    /// The numbers behind the message. `remaining_rel_l2` is the error without this cause.
-    pub evidence: Fields,
-}
-
 impl TensorReport {
     /// Whether the shapes differ or a criterion fails. A mere warning does not count.
     pub(crate) fn differs(&self) -> bool {
@@ -165,8 +149,8 @@ impl TensorReport {
                 .map(Vec::from),
             actual_dtype: actual.map(TensorView::dtype),
             expected_dtype: expected.map(TensorView::dtype),
-            actual_format: None,
-            expected_format: None,
+            actual_format: actual.and_then(TensorView::format).map(String::from),
+            expected_format: expected.and_then(TensorView::format).map(String::from),
             device: None,
             criteria: Vec::new(),
             elements: len as u64,

@@ -65,6 +65,8 @@ struct CriterionFields {
     headline: Option<String>,
     notices: Vec<String>,
     warnings: Vec<Warning>,
+    findings: Vec<Finding>,
+    focus: Vec<usize>,
 }
 
 #[derive(Serialize, Deserialize)]

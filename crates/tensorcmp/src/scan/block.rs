@@ -19,7 +19,8 @@ use crate::{
 };
 
 /// The extras that a block holds beside the mask.
-pub(super) const EXTRAS: [Role; 2] = [Role::Atol, Role::Before];
+pub(super) const EXTRAS: [Role; 4] =
+    [Role::Atol, Role::Before, Role::ActualSteps, Role::ExpectedSteps];
 
 /// The next block's bytes, and how many sweeps share the job of prefetching them.
 pub(super) struct Ahead {
@@ -67,7 +68,7 @@ pub(super) struct Contents<'a> {
     pub codes: [&'a [u8]; 2],
     /// With their count, unless they are all. The others' codes are zeros.
     pub selected: Option<(&'a BitSet, usize)>,
-    pub extras: [Option<Extra<'a>>; 2],
+    pub extras: [Option<Extra<'a>>; EXTRAS.len()],
 }
 
 pub(crate) struct Block<'a> {
@@ -76,7 +77,7 @@ pub(crate) struct Block<'a> {
     range: Range<usize>,
     codes: [&'a [u8]; 2],
     selected: Option<(&'a BitSet, usize)>,
-    extras: [Option<Extra<'a>>; 2],
+    extras: [Option<Extra<'a>>; EXTRAS.len()],
     derived: &'a mut Derived,
     /// By working type.
     decoded: [bool; 2],
@@ -198,7 +199,7 @@ impl<'a> Block<'a> {
             dtype.decode(little_endian_code(&codes[k * dtype.size()..][..dtype.size()]))
         };
         let ((a, e), [atol, before]) =
-            (self.values(k), self.extras.each_ref().map(|x| x.as_ref().map(value)));
+            (self.values(k), [0, 1].map(|extra| self.extras[extra].as_ref().map(value)));
         let (is_selected, atol) = (self.is_selected(k), atol.map(Value::real));
         Entry { is_selected, atol, before, ..Entry::new(self.start() + k, a, e) }
     }
@@ -309,6 +310,12 @@ impl<'a> Block<'a> {
         Some(extra.doubles)
     }
 
+    /// The bytes of the steps, in f32, of each side that is quantised.
+    pub(crate) fn steps(&self) -> [Option<&'a [u8]>; 2] {
+        let [.., actual, expected] = &self.extras;
+        [actual, expected].map(|steps| Some(steps.as_ref()?.codes))
+    }
+
     /// For `work`, the block is that of [`Pair::change`].
     pub(crate) fn with_change<T>(
         &mut self,
@@ -369,7 +376,7 @@ impl<'a> Block<'a> {
     ) -> T {
         Workspace::with(|Workspace { altered, derived, .. }| {
             let codes = alter(self, altered).map(|side| &*side);
-            let extras = [0, 1].map(|k| {
+            let extras = std::array::from_fn(|k| {
                 let doubles = self.extra(EXTRAS[k])?;
                 let Extra { dtype, codes, .. } = *self.extras[k].as_ref()?;
                 Some(Extra { dtype, codes, room: None, doubles })

@@ -56,8 +56,8 @@ pub(super) struct Workspace {
     pub altered: [Buffer; 2],
     pub derived: Derived,
     pub selection: Space,
-    /// For the tolerances and for `before`, each with room for its values in f64.
-    pub extras: [(Space, Buffer); 2],
+    /// For the tolerances, `before` and both sides' steps, each with room for its values in f64.
+    pub extras: [(Space, Buffer); 4],
 }
 
 impl Workspace {

@@ -38,6 +38,27 @@ pub(super) fn for_each_single(dtype: DType, mut codes: Vec<u8>, mut take: impl F
     }
 }
 
+/// Decodes any number of codes that belong to no block.
+pub(super) fn into_singles(dtype: DType, codes: &[u8], singles: &mut [f32]) {
+    let (out, cpu) = (bytemuck::cast_slice_mut(singles), Cpu::best());
+    if dtype == DType::F32 {
+        return out.copy_from_slice(codes);
+    }
+    let decode = |codes, out: &mut [u8]| {
+        to_singles(cpu, dtype, Decoding { codes, out, ahead: Lookahead::idle(codes) });
+    };
+    let whole = codes.len() / dtype.size() / GROUP * GROUP;
+    let ((codes, last_codes), (out, last_out)) =
+        (codes.split_at(whole * dtype.size()), out.split_at_mut(4 * whole));
+    decode(codes, out);
+    let (mut padded, mut decoded) = ([0; 8 * GROUP], [0; 4 * GROUP]);
+    if !last_codes.is_empty() {
+        padded[..last_codes.len()].copy_from_slice(last_codes);
+        decode(&padded[..GROUP * dtype.size()], &mut decoded);
+        last_out.copy_from_slice(&decoded[..last_out.len()]);
+    }
+}
+
 /// Whether f64 holds these values, and the difference of any two, exactly.
 pub(super) fn fits_f64(cpu: Cpu, dtype: DType, codes: &[u8]) -> bool {
     let offset: u64 = match dtype {

@@ -1,6 +1,8 @@
 //! Reading single elements from all over a tensor.
 
-use super::decode::for_each_single;
+use std::ops::Range;
+
+use super::decode::{for_each_single, into_singles};
 use crate::{
     Result, TensorView, Value,
     simd::{GROUP, prefetch},
@@ -57,6 +59,16 @@ impl TensorView<'_> {
             values.extend(codes.chunks_exact(dtype.size()).map(|code| convert(self.decode(code))));
         }
         values
+    }
+
+    /// A range of real elements, each rounded to f32.
+    pub(crate) fn read_singles(&self, range: Range<usize>, singles: &mut [f32]) {
+        if let Some(codes) = self.dense_bytes(&range).filter(|_| !self.is_disguised()) {
+            return into_singles(self.dtype(), codes, singles);
+        }
+        let mut codes = vec![0; range.len() * self.dtype().size()];
+        copy_codes(self, range, &mut codes);
+        into_singles(self.dtype(), &codes, singles);
     }
 
     /// Their codes, for a cluster's client.

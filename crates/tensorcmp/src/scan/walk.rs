@@ -71,7 +71,7 @@ pub(super) struct Scan<'a, F> {
     pair: &'a Pair<'a>,
     sides: [Reader<'a>; 2],
     selection: Option<Selection<'a>>,
-    extras: [Option<Reader<'a>>; 2],
+    extras: [Option<Reader<'a>>; EXTRAS.len()],
     tiling: Tiling,
     fold: &'a F,
     stopped: AtomicBool,

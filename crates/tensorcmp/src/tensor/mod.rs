@@ -9,9 +9,9 @@ mod layout;
 mod memory;
 #[cfg(feature = "ndarray")]
 mod ndarray;
+mod quantization;
 mod raw_parts;
 mod read;
-mod scaled;
 mod storage;
 mod tag;
 mod tiled;
@@ -24,5 +24,5 @@ pub use layout::Axis;
 pub(crate) use layout::{Layout, Run, Transposed};
 pub use raw_parts::builder_on_device;
 pub(crate) use read::little_endian_code;
-pub(crate) use view::unravel;
-pub use view::{Piece, Scaled, TensorView};
+pub(crate) use view::{Levels, Scaled, StepsOf, unravel};
+pub use view::{Piece, TensorView};

@@ -11,7 +11,7 @@ use std::{
 use super::{
     Layout, Run, TensorView, ViewBuilder,
     memory::Memory,
-    view::{Storage, StorageKind},
+    view::{Quantization, Storage, StorageKind},
 };
 use crate::{
     DType, Result,
@@ -35,7 +35,15 @@ impl<'a> TensorView<'a> {
     }
 
     pub(super) fn kept_in(self, kind: StorageKind<'a>) -> Self {
-        let storage = Some(Arc::new(Storage { kind, failure: OnceLock::new() }));
+        self.stored_in(kind, None)
+    }
+
+    pub(super) fn stored_in(
+        self,
+        kind: StorageKind<'a>,
+        quantization: Option<Quantization<'a>>,
+    ) -> Self {
+        let storage = Some(Arc::new(Storage { kind, failure: OnceLock::new(), quantization }));
         // With no memory of its own, a stray direct read is a panic rather than a wild access.
         Self { storage, memory: [].as_slice().into(), ..self }
     }
@@ -59,7 +67,9 @@ impl<'a> TensorView<'a> {
     /// The view, but for the failures that it has met, which may have passed.
     pub(super) fn with_errors_cleared(&self) -> Self {
         match &self.storage {
-            Some(storage) => self.clone().kept_in(storage.kind.clone()),
+            Some(storage) => {
+                self.clone().stored_in(storage.kind.clone(), storage.quantization.clone())
+            }
             None => self.clone(),
         }
     }
@@ -141,6 +151,7 @@ impl Storage<'_> {
         match &self.kind {
             StorageKind::Device { .. } => None,
             StorageKind::Scaled(scaled) => Some(&**scaled),
+            StorageKind::Steps(steps) => Some(steps),
             StorageKind::Tiled(tiled) => Some(&**tiled),
             StorageKind::Source(source) => Some(&**source),
         }

@@ -50,6 +50,17 @@ pub(crate) struct Storage<'a> {
     pub(super) kind: StorageKind<'a>,
     /// The first fetch that failed.
     pub(super) failure: OnceLock<Error>,
+    pub(super) quantization: Option<Quantization<'a>>,
+}
+
+/// What a quantised tensor has besides its values.
+#[derive(Clone)]
+pub(crate) struct Quantization<'a> {
+    /// Such as `Q4_0`.
+    pub format: Arc<str>,
+    /// No sound quantisation to the format loses more than this over a whole tensor.
+    pub max_rel_l2: f64,
+    pub(super) steps: StorageKind<'a>,
 }
 
 /// On a device, the layout's offsets count from the address `start`. For the others, they count
@@ -58,21 +69,48 @@ pub(crate) struct Storage<'a> {
 pub(super) enum StorageKind<'a> {
     Device { device: &'a dyn Device, start: u64 },
     Scaled(Arc<Scaled<'a>>),
+    Steps(StepsOf<'a>),
     Tiled(Arc<Tiled<'a>>),
     Source(Arc<dyn Source>),
 }
 
 /// Quantised values: each is `(code − zero point) · scale`, rounded to f32.
-pub struct Scaled<'a> {
+#[derive(Clone)]
+pub(crate) struct Scaled<'a> {
     /// They have the tensor's shape.
     pub codes: TensorView<'a>,
-    /// One for each block. Those at the edges may be partial.
+    /// One for each block, in row-major order unless there is a `swizzle`.
     pub scales: TensorView<'a>,
-    /// Likewise.
+    /// One for each block, in row-major order.
     pub zero_points: Option<TensorView<'a>>,
-    /// A block's extent along each axis.
-    pub block: Vec<usize>,
+    /// The extent of each axis, and a block's along it. Blocks at the edges may be partial.
+    /// Neighbouring axes are joined where that changes nothing.
+    pub axes: Vec<[usize; 2]>,
+    /// The rows and columns of each matrix of scales, if those are in the 128x4 order.
+    pub swizzle: Option<[usize; 2]>,
+    /// The block of each column within its row, if the columns of a block are not neighbours.
+    pub groups: Option<Arc<[u32]>>,
+    pub levels: Option<Arc<Levels>>,
+    /// It is added to every zero point.
+    pub zero: f32,
+    /// A block's scale is `(stored + scale_offset) · global_scale`.
+    pub scale_offset: f32,
+    pub global_scale: f64,
+    /// Those that hold only zeros, in rising order. They are looked for when one is suspected.
+    pub empty_blocks: OnceLock<Vec<usize>>,
 }
+
+/// What each code stands for, if it is an index into a table.
+pub(crate) struct Levels {
+    pub values: [f32; 256],
+    /// The distance from each to the farther of its two neighbours.
+    pub steps: [f32; 256],
+    pub largest: f32,
+}
+
+/// The steps of quantised values.
+#[derive(Clone)]
+pub(crate) struct StepsOf<'a>(pub Arc<Scaled<'a>>);
 
 /// A tensor that is joined from boxes. Those that are never read may be missing.
 pub(super) struct Tiled<'a> {

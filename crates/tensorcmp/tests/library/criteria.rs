@@ -124,7 +124,7 @@ fn upstream_criteria_refuse_what_upstream_lacks() {
 fn empty_tensors_pass_with_a_warning() {
     let empty = Tensor::from_bytes(DType::F32, Vec::new()).reshaped(&[3, 0]);
     let names = Criterion::all().map(|criterion| criterion.name());
-    let names = names.filter(|name| !["metric", "baseline"].contains(name));
+    let names = names.filter(|name| !["metric", "baseline", "topk"].contains(name));
     for criterion in names.chain(["metric:min_cosine=1", "onednn:norm=true,threshold=-1"]) {
         let report = report(&empty, &empty, criterion);
         assert_eq!(

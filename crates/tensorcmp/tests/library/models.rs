@@ -53,11 +53,12 @@ fn a_recorded_order_comes_before_the_natural_one() {
 }
 
 #[test]
-fn a_quantised_side_is_judged_by_its_bound_unless_a_criterion_is_given() {
-    let mut actual = model("a", &[("q", &[1.05, f32::NAN]), ("plain", &[1.05])]);
-    let mut expected = model("e", &[("q", &[1.0, f32::NAN]), ("plain", &[1.0])]);
-    actual.set_quantised("q", "Q8_0", "metric:max_rel_l2=0.01".parse().unwrap());
-    expected.set_quantised("q", "Q4_0", "metric:max_rel_l2=0.1".parse().unwrap());
+fn a_quantised_side_is_judged_by_its_steps_unless_a_criterion_is_given() {
+    let mut actual = model("a", &[("plain", &[1.05])]);
+    let expected = model("e", &[("q", &[1.0, f32::NAN]), ("plain", &[1.0])]);
+    let codes = TensorView::from_slice(&[7_i8, 1], &[2]).unwrap();
+    let scales = TensorView::from_slice(&[0.15, f32::NAN], &[2]).unwrap();
+    actual.insert("q", TensorView::quantized(codes, scales).build().unwrap()).unwrap();
     let under = |criteria| {
         let options = Options { criteria, equal_nan: Some(true), ..Options::default() };
         let inputs = Inputs::Named(Operands::of(&actual, &expected));
@@ -71,7 +72,7 @@ fn a_quantised_side_is_judged_by_its_bound_unless_a_criterion_is_given() {
     };
     let report = under(vec![]);
     assert_eq!(verdicts(&report), [("plain", Verdict::Fail), ("q", Verdict::Pass)]);
-    assert_eq!(report.tensors[1].criteria[0].origin.as_deref(), Some("the bound for Q4_0"));
+    assert_eq!(report.tensors[1].criteria[0].name, "quantized");
     let report = under(vec![Default::default()]);
     assert_eq!(report.tensors[1].verdict, Verdict::Fail);
 }

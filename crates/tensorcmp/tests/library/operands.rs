@@ -2,7 +2,6 @@
 
 use tensorcmp::{
     AsTensor, Comparison, DType, NamedTensors, Operands, Role, Rules, TensorView, Verdict,
-    unstable::{Scaled, ViewExt},
 };
 
 use crate::support::{Tensor, agreed, normals, passes, report, under};
@@ -160,17 +159,4 @@ fn criteria_go_by_name() {
     };
     assert_eq!(verdicts("*q"), Ok(vec![Verdict::Fail, Verdict::Pass]));
     assert!(verdicts("dv").is_err());
-}
-
-#[test]
-fn scaled_storage_reads_as_the_values_that_it_stands_for() {
-    let (codes, scales, zeros) = ([1_i8, 2, 3, 4, 5, 6], [0.5_f32, 2.0, 1.0, 4.0], [0_i8, 1, 2, 3]);
-    let view = TensorView::scaled(Scaled {
-        codes: TensorView::from_slice(&codes, &[2, 3]).unwrap(),
-        scales: TensorView::from_slice(&scales, &[2, 2]).unwrap(),
-        zero_points: Some(TensorView::from_slice(&zeros, &[2, 2]).unwrap()),
-        block: vec![1, 2],
-    });
-    let values = TensorView::from_slice(&[0.5_f32, 1.0, 4.0, 2.0, 3.0, 12.0], &[2, 3]).unwrap();
-    assert!(passes(view.unwrap(), values, "exact"));
 }

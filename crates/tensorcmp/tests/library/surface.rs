@@ -109,6 +109,12 @@ functions! {
     ViewBuilder::strides(this: ViewBuilder<'a, 's>, first: usize, strides: &'s [isize]) -> ViewBuilder<'a, 's>;
     ViewBuilder::byte_strides(this: ViewBuilder<'a, 's>, first: usize, strides: &'s [isize]) -> ViewBuilder<'a, 's>;
     ViewBuilder::build(this: ViewBuilder<'a, 's>) -> Result<TensorView<'a>>;
+    TensorView::quantized(codes: TensorView<'a>, scales: TensorView<'a>) -> QuantizedBuilder<'a>;
+    QuantizedBuilder::block(this: QuantizedBuilder<'a>, block: &[usize]) -> QuantizedBuilder<'a>;
+    QuantizedBuilder::zero_points(this: QuantizedBuilder<'a>, zeros: TensorView<'a>) -> QuantizedBuilder<'a>;
+    QuantizedBuilder::global_scale(this: QuantizedBuilder<'a>, factor: f64) -> QuantizedBuilder<'a>;
+    QuantizedBuilder::swizzled(this: QuantizedBuilder<'a>, on: bool) -> QuantizedBuilder<'a>;
+    QuantizedBuilder::build(this: QuantizedBuilder<'a>) -> Result<TensorView<'a>>;
 
     NamedTensors::new(source: impl Into<String>) -> NamedTensors<'a>;
     NamedTensors::names_matter(this: NamedTensors<'a>, on: bool) -> NamedTensors<'a>;
@@ -194,7 +200,7 @@ fields! {
 }
 
 variants! {
-    Role { Where, Atol, Before, Baseline }
+    Role { Where, Atol, Before, Baseline, Scores }
     Detail { Metrics, Findings, Map, Full }
     Value { Int(i128), Real(f64), Complex(f64, f64) }
     Field { Null, Bool(bool), Number(Value), Text(String), List(Vec<Field>), Record(Fields) }
@@ -300,6 +306,12 @@ fn criteria_keep_their_parameters_and_defaults() {
             equal_nan: bool = "false"
         }
         Baseline { factor: f64 = "2", floor: f64, equal_nan: bool = "false" }
+        Quantized {
+            max_block_steps: f64, max_steps: f64 = "0.8", max_bias: f64 = "0.1", max_rel_l2: f64,
+            equal_nan: bool = "false"
+        }
+        Logits { max_kl: f64, max_row_kl: f64, min_top1: f64, precision: DType }
+        Topk { ordered: bool = "false", rtol: f64 = "0", atol: f64 = "0" }
         Xla { tolerance: f64 = "0.1", verbose: bool = "true" }
         Onednn {
             threshold: f64 = "0", norm: bool = "false", zero_trust_percent: f64 = "30",

@@ -22,12 +22,14 @@ const SHORT_LEN: usize = 1 << 18;
 pub(crate) fn may_warn(pair: &Pair, rules: &[Rule]) -> bool {
     let glance = &sample(pair, GLANCE_LEN);
     let Some(first) = glance.first() else { return true };
+    let tries_constants = tries_constants(rules);
     let nan = Value::Real(f64::NAN);
     let is_lenient = rules.iter().any(|rule| rule.parts.traits.is_upstream)
         || accepts(rules, nan, &Entry { expected: nan, ..*first });
     let limit = rules.iter().find_map(|rule| rule.parts.lines.as_ref()?.most_relative_error());
     let would_pass = |constant: Value| {
-        could_pass(rules, glance, |_| constant)
+        tries_constants
+            && could_pass(rules, glance, |_| constant)
             && limit.is_none_or(|limit| is_within(glance, constant, 4.0 * limit))
     };
     // A glance sees only part of the range.
@@ -39,6 +41,7 @@ pub(crate) fn may_warn(pair: &Pair, rules: &[Rule]) -> bool {
         || is_lenient && pair.len() <= SHORT_LEN
         || glance.iter().any(is_suspect)
         || glance.iter().all(|entry| !entry.expected.is_finite())
+        || glance.iter().all(|entry| entry.expected.magnitude() == 0.0) && !tries_constants
         || would_pass(Value::Int(0))
         || masks_hide_zeros(pair, rules, glance)
         || pair.extra(Role::Before).is_some()
@@ -89,10 +92,10 @@ pub(crate) fn warnings(pair: &Pair, rules: &[Rule], report: &TensorReport) -> Ve
     // These are what the metrics come to when expected is all zero.
     let (both_zero, expected_zero) =
         (metrics.snr_db.is_none(), metrics.rel_l2 == Some(f64::INFINITY));
-    if both_zero {
+    if both_zero && !rules.iter().any(|rule| rule.parts.traits.compares_indices) {
         let message = "both tensors are all zero, which they also are if neither was written";
         warn("all_zero", Some(message.into()));
-    } else if !expected_zero {
+    } else if !both_zero && !expected_zero && tries_constants(rules) {
         let trial = Trial::new(pair, rules, report);
         if trial.passes(Value::Int(0)) {
             warn("zeros_would_pass", Some(trial.zeros_message()));
@@ -108,6 +111,10 @@ pub(crate) fn warnings(pair: &Pair, rules: &[Rule], report: &TensorReport) -> Ve
         }
     }
     warnings
+}
+
+fn tries_constants(rules: &[Rule]) -> bool {
+    !rules.iter().any(|rule| rule.parts.traits.gives_own_warnings)
 }
 
 fn same_buffer(pair: &Pair) -> Option<String> {

@@ -1,0 +1,237 @@
+//! Small unsigned codes that are packed into words in an order which strides cannot describe, or
+//! could only read slowly.
+
+use std::{
+    cell::RefCell,
+    ops::Range,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+};
+
+use tensorcmp::{
+    DType, Result, TensorView,
+    unstable::{Source, ViewExt, Watcher},
+};
+
+use crate::{error::invalid, mapping::Mapping, stored::Part};
+
+type Word = [u8; 4];
+
+/// How a matrix of codes is packed into a matrix of 32-bit words, lowest bits first.
+#[derive(Clone, Copy)]
+pub(super) struct Packing {
+    pub bits: usize,
+    /// The axis of the codes along which neighbours share a word.
+    pub axis: usize,
+    /// The words are stored column by column.
+    pub is_transposed: bool,
+    /// A word has its four even codes first, as AWQ's do.
+    pub is_interleaved: bool,
+    /// It is added to each code, which then wraps round.
+    pub added: u8,
+}
+
+struct Unpacker {
+    file: Arc<Mapping>,
+    start: usize,
+    packing: Packing,
+    /// Of the codes.
+    columns: usize,
+    /// The rows and columns of the words, whichever way they are stored.
+    words: [usize; 2],
+    id: u64,
+}
+
+/// Some rows of words that are stored by columns. Reading a row alone would use a sliver of each
+/// cache line.
+#[derive(Default)]
+struct Band {
+    /// The unpacker's id, and the number of the band.
+    key: Option<(u64, usize)>,
+    words: Vec<Word>,
+}
+
+const BAND_ROWS: usize = 32;
+
+/// Wider rows are read in place, which bounds a thread's bands to 32 MiB.
+const MOST_BAND_COLUMNS: usize = 1 << 16;
+
+thread_local! {
+    /// For the codes and the zero points of two sides, the latest first.
+    static BANDS: RefCell<[Band; 4]> = RefCell::default();
+}
+
+impl Packing {
+    pub(super) fn along(axis: usize, bits: usize) -> Self {
+        Self { bits, axis, is_transposed: false, is_interleaved: false, added: 0 }
+    }
+
+    /// The codes of a matrix of this shape, a byte each. `what` is such as "its zero points".
+    pub(super) fn view(
+        self,
+        part: &Part,
+        shape: [usize; 2],
+        what: &str,
+    ) -> Result<TensorView<'static>> {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
+        let mut words = shape;
+        words[self.axis] = shape[self.axis].saturating_mul(self.bits).div_ceil(32);
+        let needed = if self.is_transposed { [words[1], words[0]] } else { words };
+        let (start, own) = (part.plain_bytes()?.start, part.stored);
+        let as_matrix = own.shape.split_last().map(|(&last, rest)| [rest.iter().product(), last]);
+        if !(1..=8).contains(&self.bits) || own.dtype.bits() != 32 || as_matrix != Some(needed) {
+            return Err(invalid(format!(
+                "{what} are {} {:?}, but {shape:?} codes of {} bits take 32-bit words of shape {needed:?}",
+                own.dtype, own.shape, self.bits
+            )));
+        }
+        let (file, id) = (part.file.clone(), NEXT_ID.fetch_add(1, Relaxed));
+        let unpacker = Unpacker { file, start, packing: self, columns: shape[1], words, id };
+        TensorView::from_source(Arc::new(unpacker), DType::U8, &shape)
+    }
+
+    /// The first bit of the `k`-th code along the packed axis.
+    fn place(self, k: usize) -> usize {
+        self.bits * if self.is_interleaved { k / 8 * 8 + k % 2 * 4 + k % 8 / 2 } else { k }
+    }
+}
+
+impl Unpacker {
+    fn stored(&self, first: usize, len: usize) -> &[Word] {
+        self.file.read(self.start + 4 * first..self.start + 4 * (first + len)).as_chunks().0
+    }
+
+    fn finish(&self, field: u32) -> u8 {
+        (field as u8).wrapping_add(self.packing.added) & u8::MAX >> (8 - self.packing.bits)
+    }
+
+    /// The plain definition.
+    fn code(&self, index: usize) -> u8 {
+        let Packing { bits, axis, is_transposed, .. } = self.packing;
+        let at = [index / self.columns, index % self.columns];
+        let place = self.packing.place(at[axis]);
+        let word = |number: usize| {
+            let [row, column] = if axis == 0 { [number, at[1]] } else { [at[0], number] };
+            let [rows, columns] = self.words;
+            let first = if is_transposed { column * rows + row } else { row * columns + column };
+            u64::from(u32::from_le_bytes(self.stored(first, 1)[0]))
+        };
+        let next = if place % 32 + bits > 32 { word(place / 32 + 1) } else { 0 };
+        self.finish(((next << 32 | word(place / 32)) >> (place % 32)) as u32)
+    }
+
+    fn with_words(&self, row: usize, work: impl FnOnce(&[Word])) {
+        let [rows, columns] = self.words;
+        if !self.packing.is_transposed {
+            return work(self.stored(row * columns, columns));
+        }
+        // A power of two would put a whole column in one set of the cache.
+        let (key, pitch) = (Some((self.id, row / BAND_ROWS)), columns + 16);
+        BANDS.with_borrow_mut(|bands| {
+            let known = bands.iter().position(|band| band.key.is_some_and(|(id, _)| id == self.id));
+            bands[..=known.unwrap_or(3)].rotate_right(1);
+            let band = &mut bands[0];
+            if std::mem::replace(&mut band.key, key) != key {
+                let first = row / BAND_ROWS * BAND_ROWS;
+                let height = BAND_ROWS.min(rows - first);
+                band.words.resize(height * pitch, [0; 4]);
+                for column in 0..columns {
+                    let places = band.words[column..].iter_mut().step_by(pitch);
+                    let words = self.stored(column * rows + first, height);
+                    places.zip(words).for_each(|(place, word)| *place = *word);
+                }
+            }
+            work(&band.words[row % BAND_ROWS * pitch..][..columns]);
+        });
+    }
+
+    /// Returns false if it has no quick way to read these columns of a row.
+    fn read_row(&self, row: usize, columns: Range<usize>, codes: &mut [u8]) -> bool {
+        let Packing { bits, axis, is_transposed, is_interleaved, added } = self.packing;
+        let place = self.packing.place(row);
+        match axis {
+            _ if is_transposed && self.words[1] > MOST_BAND_COLUMNS => return false,
+            0 if place % 32 + bits <= 32 => self.with_words(place / 32, |words| {
+                for (code, word) in codes.iter_mut().zip(&words[columns]) {
+                    *code = self.finish(u32::from_le_bytes(*word) >> (place % 32));
+                }
+            }),
+            1 if !is_interleaved && added == 0 => self.with_words(row, |words| {
+                self.spread(words.as_flattened(), columns.start, codes);
+            }),
+            _ => return false,
+        }
+        true
+    }
+
+    /// The codes from the `first` on, of those that lie end to end in `bytes`.
+    fn spread(&self, bytes: &[u8], first: usize, codes: &mut [u8]) {
+        let (bits, mut done) = (self.packing.bits, 0);
+        if bits == 8 {
+            return codes.copy_from_slice(&bytes[first..][..codes.len()]);
+        }
+        if bits == 4 && first.is_multiple_of(2) {
+            let pairs = codes.as_chunks_mut().0.iter_mut().zip(&bytes[first / 2..]);
+            pairs.for_each(|(pair, byte)| *pair = [byte & 15, byte >> 4]);
+            done = codes.len() / 2 * 2;
+        }
+        for (code, k) in codes[done..].iter_mut().zip(first + done..) {
+            let byte = |at: usize| u32::from(*bytes.get(k * bits / 8 + at).unwrap_or(&0));
+            *code = self.finish((byte(1) << 8 | byte(0)) >> (k * bits % 8));
+        }
+    }
+}
+
+impl Source for Unpacker {
+    fn read(&self, mut range: Range<usize>, mut codes: &mut [u8]) -> Result<()> {
+        while !range.is_empty() {
+            let (row, column) = (range.start / self.columns, range.start % self.columns);
+            let len = range.len().min(self.columns - column);
+            let own = codes.split_off_mut(..len).expect("there is a byte for each");
+            if !self.read_row(row, column..column + len, own) {
+                own.iter_mut()
+                    .zip(range.start..)
+                    .for_each(|(code, index)| *code = self.code(index));
+            }
+            range.start += len;
+        }
+        self.file.check()
+    }
+
+    fn gather(&self, indices: &[usize], codes: &mut [u8]) -> Result<()> {
+        codes.iter_mut().zip(indices).for_each(|(code, &index)| *code = self.code(index));
+        self.file.check()
+    }
+}
+
+/// Two codes to a byte, of which the first is in the high bits.
+struct HighFirst {
+    file: Arc<Mapping>,
+    start: usize,
+}
+
+pub(super) fn high_nibbles_first(part: &Part, len: usize) -> Result<TensorView<'static>> {
+    let bytes = part.plain_bytes()?;
+    if len.div_ceil(2).next_multiple_of(part.stored.dtype.size()) != bytes.len() {
+        return Err(invalid(format!("it has {} bytes for {len} codes of 4 bits", bytes.len())));
+    }
+    let source = HighFirst { file: part.file.clone(), start: bytes.start };
+    TensorView::from_source(Arc::new(source), DType::U8, &[len])
+}
+
+impl Source for HighFirst {
+    fn read(&self, range: Range<usize>, mut codes: &mut [u8]) -> Result<()> {
+        let mut bytes =
+            self.file.read(self.start + range.start / 2..self.start + range.end.div_ceil(2));
+        if range.start % 2 == 1 && !range.is_empty() {
+            (codes[0], bytes) = (bytes[0] & 15, &bytes[1..]);
+            codes = &mut codes[1..];
+        }
+        let (pairs, last) = codes.as_chunks_mut();
+        pairs.iter_mut().zip(bytes).for_each(|(pair, byte)| *pair = [byte >> 4, byte & 15]);
+        last.iter_mut().zip(bytes.last()).for_each(|(code, byte)| *code = byte >> 4);
+        self.file.check()
+    }
+}

@@ -1,0 +1,101 @@
+//! `quantized`: is the error what quantisation explains?
+
+mod kernel;
+mod ruling;
+mod tally;
+
+pub(crate) use tally::{RUN, Steps};
+
+use super::{
+    parameters::{check_tolerance, parameters},
+    parts::*,
+    precision::{epsilon, subnormal_error},
+};
+use crate::{DType, Result, Role, report::Traits, scan::Pair};
+
+parameters! {
+    /// `rms(a - e) <= max_block_steps rms(step)` in each block of 32 elements;
+    /// over the whole tensor the error is within `max_steps`, and has no bias
+    "quantized" =>
+    /// An element's step is the distance to the next value that its own scale could give. It is the
+    /// default if a side is quantised, and of two such sides the larger step counts.
+    pub struct Quantized {
+        /// The most RMS error in a block, in steps. By default 1; but if the quantiser compensates
+        /// errors, a block whose values still follow expected's may reach 5.
+        max_block_steps: f64,
+        /// The most RMS error over the whole tensor, in steps.
+        max_steps: f64 = 0.8,
+        /// The most error that may be a common factor or offset, in steps.
+        max_bias: f64 = 0.1,
+        /// The most that `rel_l2` may be. By default, the bound of the format.
+        max_rel_l2: f64,
+        /// NaN matches NaN.
+        equal_nan: bool = false,
+        ; steps: Option<Steps>
+    }
+}
+
+impl Steps {
+    /// It reads a sample of expected.
+    pub(crate) fn of(pair: &Pair) -> Self {
+        /// A block that holds only zeros may stand for this share of a typical value.
+        const NEGLIGIBLE: f64 = 1.0 / 1024.0;
+        let (dtypes, operands) = (pair.dtypes(), pair.operands());
+        let least = if operands.actual.format().or(operands.expected.format()).is_some() {
+            let sample = pair.expected_alone().sample(64);
+            let sizes = sample.iter().map(|entry| entry.expected.magnitude());
+            let mut sizes = Vec::from_iter(sizes.filter(|size| size.is_normal()));
+            sizes.sort_unstable_by(f64::total_cmp);
+            NEGLIGIBLE * sizes.get(sizes.len() / 2).unwrap_or(&0.0)
+        } else {
+            0.0
+        };
+        let [x, y] = dtypes.map(DType::is_integer);
+        Self {
+            epsilon: dtypes.map(epsilon).into_iter().fold(0.0, f64::max),
+            least: if x == y { 2.0 * subnormal_error(dtypes) } else { 1.0 },
+            without_scale: least,
+        }
+    }
+}
+
+impl Bind for Quantized {
+    const TAKES: &[Role] = &Role::STEPS;
+    const MEASURES: bool = true;
+
+    fn validate(&self) -> Result<()> {
+        check_tolerance("max_block_steps", self.max_block_steps.unwrap_or(0.0))?;
+        check_tolerance("max_steps", self.max_steps)?;
+        check_tolerance("max_bias", self.max_bias)?;
+        check_tolerance("max_rel_l2", self.max_rel_l2.unwrap_or(0.0))
+    }
+
+    fn check_types(&self, dtypes: [DType; 2]) -> Result<()> {
+        match dtypes.into_iter().find(|dtype| dtype.is_complex()) {
+            Some(dtype) => Err(unsupported(format!("it is for real numbers, not {dtype}"))),
+            None => Ok(()),
+        }
+    }
+
+    fn bind(&mut self, pair: &Pair) -> Parts {
+        let steps = *self.steps.get_or_insert_with(|| Steps::of(pair));
+        let sides = [pair.operands().actual, pair.operands().expected];
+        let bounds = sides.into_iter().filter_map(|side| Some(side.quantization()?.max_rel_l2));
+        self.max_rel_l2 = self.max_rel_l2.or(bounds.reduce(f64::max));
+        let Self { max_block_steps, max_steps, max_bias, max_rel_l2, equal_nan, .. } = *self;
+        let limits = tally::Limits::new(max_block_steps, equal_nan);
+        let judge = tally::Judge { steps, limits, len: pair.len() };
+        let traits = Traits {
+            needs_host: true,
+            gives_own_warnings: true,
+            has_own_measure: true,
+            ..Traits::default()
+        };
+        Parts {
+            tensor: erased(ruling::QuantizedRule { judge, max_steps, max_bias, max_rel_l2 }),
+            scope: Scope::Tensor,
+            traits,
+            ..Parts::default()
+        }
+    }
+}

@@ -1,0 +1,158 @@
+//! From the tally of all runs to a verdict and its words.
+
+use super::tally::{Judge, RUN, Tally, Totals, Worst};
+use crate::{
+    CriterionReport, Fields,
+    criteria::{TwoDigitStep, parts::*},
+    report::{Brief, Count},
+    scan::Block,
+};
+
+/// A quantiser that overshoots in this share of the runs does not just round: it compensates.
+const COMPENSATING_SHARE: f64 = 0.05;
+
+/// A bias counts only beyond this many standard errors.
+const SURE: f64 = 5.0;
+
+pub(super) struct QuantizedRule {
+    pub judge: Judge,
+    pub max_steps: f64,
+    pub max_bias: f64,
+    pub max_rel_l2: Option<f64>,
+}
+
+impl Totals {
+    fn rms_steps(&self) -> f64 {
+        share(self.dd, self.count).sqrt()
+    }
+
+    fn rel_l2(&self) -> f64 {
+        share(self.plain[0], self.plain[1]).sqrt()
+    }
+
+    fn compensates(&self) -> bool {
+        self.overshooting > COMPENSATING_SHARE * self.runs
+    }
+
+    /// The part of the error, in steps, that is an offset or follows the values.
+    ///
+    /// Fine rounding leaves an error that is unrelated to expected, and a scale that was fitted
+    /// leaves one that is unrelated to actual. Anything between the two is sound.
+    fn bias(&self, epsilon: f64) -> f64 {
+        let Self { count, d, dd, de, ee, .. } = *self;
+        // Values that are all alike are all rounded the same way, and rightly so.
+        if !self.strays || count == 0.0 {
+            return 0.0;
+        }
+        let along = |product: f64, squares: f64| share(product, (count * squares).max(0.0).sqrt());
+        let grown = along(de.max(0.0), ee);
+        let shrunk = along((de + dd).min(0.0), ee + 2.0 * de + dd);
+        let largest = [shrunk, d / count].into_iter().fold(grown, |x, y| match y.abs() > x.abs() {
+            true => y,
+            false => x,
+        });
+        // A scale is often stored in the weights' own type, after the codes were made.
+        let rounding = epsilon / 2.0 * (ee / count).sqrt();
+        let chance = SURE * self.rms_steps() / count.sqrt();
+        (largest.abs() - rounding.max(chance)).max(0.0).copysign(largest) + 0.0
+    }
+}
+
+impl QuantizedRule {
+    fn worst(&self, tally: &Tally) -> Worst {
+        if tally.totals.compensates() { tally.lenient } else { tally.strict }
+    }
+
+    /// Each parameter that bounds the whole tensor, with its figure and its limit.
+    fn bounds(&self, Tally { totals, .. }: &Tally) -> [(&'static str, f64, f64); 3] {
+        // A few elements may all be far off by chance, as those of one run may.
+        let chance = (self.judge.limits.strict - self.max_steps).max(0.0) * RUN as f64;
+        let rel_l2 = self.max_rel_l2.map_or([0.0; 2], |limit| [totals.rel_l2(), limit]);
+        [
+            (
+                "max_steps",
+                totals.rms_steps(),
+                self.max_steps + chance / totals.count.max(RUN as f64),
+            ),
+            ("max_bias", totals.bias(self.judge.steps.epsilon).abs(), self.max_bias),
+            ("max_rel_l2", rel_l2[0], rel_l2[1]),
+        ]
+    }
+}
+
+impl TensorRule for QuantizedRule {
+    type Tally = Tally;
+
+    fn add(&self, tally: &mut Tally, block: &mut Block, _: Depth) {
+        self.judge.add(tally, block);
+    }
+
+    fn merge(&self, tally: &mut Tally, other: Tally) {
+        self.judge.merge(tally, other);
+    }
+
+    fn holds(&self, tally: &Tally, _: &Evidence) -> bool {
+        self.worst(tally).failed == 0
+            && self.bounds(tally).into_iter().all(|(_, figure, limit)| figure <= limit)
+    }
+
+    fn conclude(
+        &self,
+        tally: &Tally,
+        evidence: &Evidence,
+        own: &mut CriterionReport,
+    ) -> Conclusion {
+        let (totals, worst, pair) = (&tally.totals, self.worst(tally), evidence.pair);
+        let (first, bias) = (worst.run * RUN, totals.bias(self.judge.steps.epsilon));
+        let place = (worst.steps > 0.0).then(|| pair.unravel(first));
+        own.figures = Fields::default()
+            .with("rms_steps", totals.rms_steps())
+            .with("max_block_steps", tally.strict.steps)
+            .with("blocks", totals.runs as u64)
+            .with("failed_blocks", worst.failed)
+            .with("worst_block", place.clone())
+            .with("compensates", totals.compensates());
+        let brief = |x: f64| Brief(x.into(), 2);
+        let mut conclusion = Conclusion::needing_no_change(worst.share);
+        let mut relax = |key, figure: f64| {
+            let needed = TwoDigitStep::round_up(figure * 1.001);
+            let relaxed = conclusion.relaxed.take().zip(needed);
+            conclusion.relaxed = relaxed.map(|(changes, needed)| changes.with(key, needed));
+        };
+        let mut tell = |headline: String, note: String| {
+            own.headline.get_or_insert(headline);
+            own.notes.push(note);
+        };
+        if let (1.., Some(place)) = (worst.failed, &place) {
+            let all = Count((totals.runs as u64).max(worst.failed)).of("block", "blocks");
+            let (count, steps) = (format!("{} of {all}", Count(worst.failed)), brief(worst.steps));
+            tell(
+                count.clone(),
+                format!("{count}; the worst, from {place:?}, is {steps} steps off"),
+            );
+            relax("max_block_steps", tally.strict.steps);
+        }
+        let bounds = self.bounds(tally);
+        let failed = bounds.iter().filter(|(_, figure, limit)| figure > limit);
+        for &(key, figure, _) in failed.clone() {
+            let what = match key {
+                "max_steps" => format!("the whole is {} steps off", brief(figure)),
+                "max_bias" => format!("the error has a bias of {} steps", brief(bias)),
+                _ => format!("rel_l2 is {}, which is too much for the format", brief(figure)),
+            };
+            // Blocks that are far off spoil these figures too.
+            if worst.failed == 0 {
+                tell(what.clone(), what);
+            }
+            relax(key, figure);
+        }
+        if failed.clone().any(|(key, ..)| *key == "max_bias") && worst.failed == 0 {
+            own.figures.set("bias", bias);
+        }
+        if worst.failed > 0 {
+            own.focus = (first..pair.len().min(first + RUN)).collect();
+        }
+        let shares = bounds.into_iter().map(|(_, figure, limit)| share(figure, limit));
+        Conclusion { margin: shares.fold(worst.share, f64::max), ..conclusion }
+    }
+}

@@ -1,0 +1,9 @@
+//! Codes with scales, read as the values that they stand for and as the steps between those.
+
+mod blocks;
+mod builder;
+mod factors;
+mod steps;
+mod values;
+
+pub use builder::QuantizedBuilder;

@@ -1,0 +1,177 @@
+//! The steps: how far each value is from the next that its block could hold.
+
+use std::ops::Range;
+
+use super::factors::{self, Decoder, Factors};
+use crate::{
+    DType, Result,
+    backend::Source,
+    dtype::{exponent_of, pow2},
+    tensor::{Scaled, StepsOf},
+};
+
+const EXPONENT: u32 = 0xff << 23;
+
+/// The step of a code is `max(least, slope · ⌊code⌋₂)`, and `at_top` for the largest code.
+#[derive(Clone, Copy)]
+struct Spacing {
+    least: f32,
+    slope: f32,
+    top: f32,
+    at_top: f32,
+    /// The bits of a code that `slope` multiplies.
+    kept: u32,
+}
+
+struct Steps<'s, 'a> {
+    scaled: &'s Scaled<'a>,
+    /// For a scale of 1.
+    unit: Spacing,
+    /// What the largest code stands for under a scale that is a power of two. The MX formats round
+    /// such a scale down, and so clip all up to the next power of two.
+    clipped_top: f32,
+    /// A scale that underflows is off by this much.
+    scale_error: f32,
+    /// The most that a scale's error is multiplied by.
+    gain: f32,
+    block_len: usize,
+    has_one_block: bool,
+}
+
+impl<'s, 'a> Steps<'s, 'a> {
+    fn new(scaled: &'s Scaled<'a>) -> Self {
+        let dtype = scaled.codes.dtype();
+        let even = Spacing { least: 1.0, slope: 0.0, top: f32::NAN, at_top: 0.0, kept: 0 };
+        let (unit, clipped_top, largest) = match (&scaled.levels, dtype.float_format()) {
+            (Some(levels), _) => {
+                (Spacing { least: 0.0, slope: 1.0, kept: !0, ..even }, 0.0, levels.largest)
+            }
+            (_, None) => (even, 0.0, pow2(dtype.bits() as i32 - 1) as f32),
+            (_, Some(format)) => {
+                let [least, slope] = [format.min_positive(), format.epsilon()].map(|x| x as f32);
+                let unit = Spacing { least, slope, kept: EXPONENT, ..even };
+                let (top, next) = (format.max(), 2.0 * pow2(exponent_of(format.max())));
+                match dtype.bits() {
+                    ..=8 => {
+                        (Spacing { top: top as f32, ..unit }, 2.0 * (next - top) as f32, top as f32)
+                    }
+                    _ => (unit, 0.0, 0.0),
+                }
+            }
+        };
+        let narrow = scaled.scales.dtype().float_format().filter(|format| format.bias < 127);
+        Self {
+            scaled,
+            unit,
+            clipped_top,
+            scale_error: narrow.map_or(0.0, |format| format.min_positive() as f32 / 2.0),
+            gain: largest * scaled.global_scale.abs() as f32,
+            block_len: scaled.axes.iter().map(|[_, size]| size).product(),
+            has_one_block: scaled.block_count() == 1,
+        }
+    }
+
+    /// Given some of its codes, which are all zeros.
+    #[cold]
+    fn is_empty(&self, block: usize, seen: usize) -> bool {
+        let all = || self.scaled.empty_blocks.get_or_init(|| self.find_empty_blocks());
+        self.scaled.levels.is_none()
+            && !self.has_one_block
+            && (seen == self.block_len || all().binary_search(&block).is_ok())
+    }
+
+    /// Nearly every block shows within its first few codes that it is not empty.
+    fn find_empty_blocks(&self) -> Vec<usize> {
+        const BATCH: usize = 1 << 14;
+        let (scaled, mut empty) = (self.scaled, Vec::new());
+        let order = scaled.groups.as_ref().map(|groups| {
+            let mut columns = Vec::from_iter(0..groups.len());
+            columns.sort_by_key(|&column| groups[column]);
+            columns
+        });
+        for first in (0..scaled.block_count()).step_by(BATCH) {
+            let blocks = Vec::from_iter(first..scaled.block_count().min(first + BATCH));
+            let zeros = scaled.factors_at(&blocks, false).into_iter().map(|own| own.zero);
+            let (mut open, mut seen) = (Vec::from_iter(blocks.into_iter().zip(zeros)), 0);
+            while !open.is_empty() && seen < self.block_len {
+                let next = seen..self.block_len.min(seen + (BATCH / open.len()).min(seen + 1));
+                let (mut owners, mut indices) = (Vec::new(), Vec::new());
+                for (place, &(block, _)) in open.iter().enumerate() {
+                    let members = next.clone().map(|k| scaled.member(block, k, order.as_deref()));
+                    indices.extend(members.flatten());
+                    owners.resize(indices.len(), place);
+                }
+                let mut is_open = vec![true; open.len()];
+                for (code, place) in scaled.codes.gather(&indices).into_iter().zip(owners) {
+                    is_open[place] &= code.real() as f32 == open[place].1;
+                }
+                let mut is_open = is_open.into_iter();
+                open.retain(|_| is_open.next() == Some(true));
+                seen = next.end;
+            }
+            empty.extend(open.into_iter().map(|(block, _)| block));
+        }
+        empty
+    }
+}
+
+impl Decoder for Steps<'_, '_> {
+    const WANTS_STEPS: bool = true;
+
+    type Conversion = Spacing;
+
+    fn scaled(&self) -> &Scaled<'_> {
+        self.scaled
+    }
+
+    fn table(&self) -> Option<&[f32]> {
+        self.scaled.levels.as_ref().map(|levels| &levels.steps[..])
+    }
+
+    #[inline(always)]
+    fn in_block(&self, block: usize, factors: Factors, codes: &[f32]) -> Spacing {
+        let mut scale = factors.scale.abs() as f32;
+        // Quantisers give a block of zeros any scale, often 1, which must not excuse its loss.
+        if codes.iter().all(|&code| code == factors.zero) && self.is_empty(block, codes.len()) {
+            scale = 0.0;
+        }
+        let is_power_of_two = scale.to_bits() & !EXPONENT == 0;
+        let floor = self.gain * (self.scale_error + factors.scale_step);
+        let least = self.unit.least * scale;
+        Spacing {
+            least: if floor > least { floor } else { least },
+            slope: self.unit.slope * scale,
+            top: if is_power_of_two { self.unit.top } else { f32::NAN },
+            at_top: self.clipped_top * scale,
+            ..self.unit
+        }
+    }
+
+    #[inline(always)]
+    fn convert(spacing: Spacing, code: f32) -> f32 {
+        let own = spacing.slope * f32::from_bits(code.to_bits() & spacing.kept);
+        let own = if code.abs() == spacing.top { spacing.at_top } else { own };
+        if own > spacing.least { own } else { spacing.least }
+    }
+}
+
+impl Source for StepsOf<'_> {
+    fn read(&self, range: Range<usize>, steps: &mut [u8]) -> Result<()> {
+        factors::read(&Steps::new(&self.0), range, steps)
+    }
+
+    fn gather(&self, indices: &[usize], steps: &mut [u8]) -> Result<()> {
+        factors::gather(&Steps::new(&self.0), indices, steps)
+    }
+
+    fn is_remote(&self) -> bool {
+        self.0.is_remote()
+    }
+}
+
+impl Scaled<'_> {
+    /// Whether its codes or its scales have an exponent, whose bias could be misread.
+    pub(crate) fn has_exponents(&self) -> bool {
+        self.codes.dtype().float_format().is_some() || self.scales.dtype() == DType::F8E8M0
+    }
+}

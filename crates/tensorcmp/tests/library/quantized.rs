@@ -1,0 +1,317 @@
+//! The criterion `quantized`, and the findings that only codes with scales have.
+
+use tensorcmp::{
+    AsTensor, Comparison, DType, Detail, Operands, Role, TensorReport, TensorView, Tier, Verdict,
+};
+
+use crate::support::{Tensor, asserts_quietly, normals};
+
+const SHAPE: [usize; 2] = [128, 256];
+const LEN: usize = 128 * 256;
+
+#[derive(Clone)]
+struct Quantised {
+    codes: Tensor,
+    scales: Tensor,
+    block: usize,
+    swizzled: bool,
+}
+
+impl AsTensor for Quantised {
+    fn as_tensor(&self) -> tensorcmp::Result<TensorView<'_>> {
+        let builder = TensorView::quantized(self.codes.as_tensor()?, self.scales.as_tensor()?);
+        builder.block(&[self.block]).swizzled(self.swizzled).build()
+    }
+}
+
+/// The type of the codes and the largest of them, the block, and the type of the scales.
+type Scheme = (DType, f64, usize, DType);
+
+const INT4: Scheme = (DType::I4, 7.0, 64, DType::F16);
+const INT8: Scheme = (DType::I8, 127.0, 256, DType::F32);
+const FP8: Scheme = (DType::F8E4M3Fn, 448.0, 128, DType::F32);
+const MXFP4: Scheme = (DType::F4E2M1, 6.0, 32, DType::F8E8M0);
+const MXFP8: Scheme = (DType::F8E4M3Fn, 448.0, 32, DType::F8E8M0);
+const ALL: [Scheme; 5] = [INT4, INT8, FP8, MXFP4, MXFP8];
+
+/// `round` may change each value, in units of its scale, before it goes to the nearest code.
+fn quantise_with(values: &[f64], scheme: Scheme, mut round: impl FnMut(f64) -> f64) -> Quantised {
+    let (dtype, top, block, scale_type) = scheme;
+    let scale = |own: &[f64]| match own.iter().fold(0.0, |most, x| x.abs().max(most)) {
+        0.0 => 1.0,
+        most if scale_type == DType::F8E8M0 => (most.log2().floor() - top.log2().floor()).exp2(),
+        most => most / top,
+    };
+    let scales = Tensor::from_values(scale_type, values.chunks(block).map(scale));
+    let units = values
+        .chunks(block)
+        .zip(scales.values())
+        .flat_map(|(own, s)| own.iter().map(move |x| x / s));
+    let codes = Tensor::from_values(dtype, units.map(|x| round(x).clamp(-top, top)));
+    let rows = values.len() / SHAPE[1];
+    let scales = scales.reshaped(&[rows, SHAPE[1] / block]);
+    Quantised { codes: codes.reshaped(&[rows, SHAPE[1]]), scales, block, swizzled: false }
+}
+
+fn quantise(values: &[f64], scheme: Scheme) -> Quantised {
+    quantise_with(values, scheme, |x| x)
+}
+
+/// In bf16, with rows of different sizes.
+fn weights(seed: u64) -> (Tensor, Vec<f64>) {
+    let sized = normals(LEN, seed)
+        .into_iter()
+        .enumerate()
+        .map(|(k, x)| 0.02 * x * 1.5_f64.powi(k as i32 / 256 % 7));
+    let tensor = Tensor::from_values(DType::Bf16, sized).reshaped(&SHAPE);
+    let values = tensor.values();
+    (tensor, values)
+}
+
+fn figure(report: &TensorReport, key: &str) -> f64 {
+    report.criteria[0].figures.get(key).and_then(|field| field.as_f64()).unwrap()
+}
+
+/// The default report, once every tier and goal has agreed with the plain definition.
+fn judged(operands: Operands<&dyn AsTensor>) -> TensorReport {
+    let on = |tier, detail| Comparison::new().tier(tier).detail(detail);
+    let plain =
+        on(Tier::Scalar, Detail::Findings).compare_operands(operands).unwrap().tensors.remove(0);
+    assert_eq!(plain.criteria[0].name, "quantized");
+    for tier in Tier::available() {
+        let own = on(tier, Detail::Metrics).compare_operands(operands).unwrap().tensors.remove(0);
+        assert_eq!((own.verdict, &own.worst), (plain.verdict, &plain.worst), "{tier}");
+        assert_eq!(
+            on(tier, Detail::Metrics).allclose_operands(operands),
+            Ok(own.verdict == Verdict::Pass)
+        );
+        for key in ["rms_steps", "max_block_steps", "failed_blocks", "blocks"] {
+            let (x, y) = (figure(&own, key), figure(&plain, key));
+            assert!(x == y || (x - y).abs() <= 1e-5 * y, "{tier}: {key} is {x}, not {y}");
+        }
+    }
+    plain
+}
+
+fn judge(actual: &dyn AsTensor, expected: &dyn AsTensor) -> TensorReport {
+    judged(Operands::new(actual, expected))
+}
+
+fn passes(actual: &dyn AsTensor, expected: &dyn AsTensor) -> bool {
+    judge(actual, expected).verdict == Verdict::Pass
+}
+
+#[track_caller]
+fn assert_found(actual: &Quantised, expected: &Tensor, code: &str) {
+    let report = judge(actual, expected);
+    assert_eq!(report.verdict, Verdict::Fail);
+    assert!(
+        report.findings.iter().any(|own| own.code == code),
+        "no {code} in {:?}",
+        report.findings
+    );
+}
+
+#[test]
+fn a_sound_quantisation_passes_on_either_side_and_against_another() {
+    let (original, values) = weights(1);
+    for scheme in ALL {
+        let own = quantise(&values, scheme);
+        let report = judge(&own, &original);
+        assert_eq!((report.verdict, &report.warnings[..]), (Verdict::Pass, &[][..]), "{scheme:?}");
+        assert!((0.15..0.31).contains(&figure(&report, "rms_steps")), "{scheme:?}");
+        assert!(passes(&original, &own) && passes(&own, &quantise(&values, INT4)), "{scheme:?}");
+        assert_eq!(asserts_quietly(Operands::new(&own, &original), "quantized"), Ok(true));
+    }
+}
+
+#[test]
+fn one_lost_block_fails_and_is_the_worst() {
+    let ((original, values), (_, others)) = (weights(2), weights(3));
+    for (scheme, start) in ALL.into_iter().zip([0, 64 * 29, LEN - 64, 64 * 201, 64 * 77]) {
+        let place = start..start + 64;
+        for new in [&others[place.clone()], &[0.0; 64]] {
+            let mut damaged = values.clone();
+            damaged[place.clone()].copy_from_slice(new);
+            let damaged = quantise(&damaged, scheme);
+            let sound: [&dyn AsTensor; 2] = [&original, &quantise(&values, scheme)];
+            for report in sound.map(|sound| judge(&damaged, sound)) {
+                assert_eq!(figure(&report, "failed_blocks"), 2.0, "{scheme:?}");
+                assert!(!report.worst.is_empty());
+                assert!(
+                    report.worst.iter().all(|x| place.contains(&(x.index[0] * 256 + x.index[1])))
+                );
+            }
+        }
+    }
+}
+
+#[test]
+fn a_zeroed_row_is_not_excused_by_its_scale_of_one() {
+    let (original, mut values) = weights(4);
+    values[512..768].fill(0.0);
+    assert_eq!(figure(&judge(&quantise(&values, INT8), &original), "failed_blocks"), 8.0);
+    let zeros = Tensor::from_values(DType::F32, values.clone()).reshaped(&SHAPE);
+    assert!(passes(&quantise(&values, INT8), &zeros));
+}
+
+#[test]
+fn scales_that_are_far_too_large_fail() {
+    let (original, values) = weights(4);
+    let mut coarse = quantise_with(&values, INT4, |x| x / 32.0);
+    let scales = coarse.scales.values().into_iter().map(|scale| 32.0 * scale);
+    coarse.scales = Tensor::from_values(DType::F32, scales).reshaped(&coarse.scales.shape);
+    assert!(!passes(&coarse, &original));
+}
+
+#[test]
+fn either_neighbour_will_do_at_a_tie() {
+    let ties =
+        Vec::from_iter((0..LEN).map(|k| if k % 64 == 0 { 7.0 } else { (k % 7) as f64 + 0.5 }));
+    let original = Tensor::from_values(DType::F32, ties.clone()).reshaped(&SHAPE);
+    for round in [f64::floor, f64::ceil, f64::round_ties_even] {
+        assert!(passes(&quantise_with(&ties, INT4, round), &original));
+    }
+}
+
+#[test]
+fn a_bias_fails_although_every_block_is_within_a_step() {
+    let (original, values) = weights(5);
+    for scheme in [INT4, INT8] {
+        for round in [f64::trunc, f64::floor] {
+            let report = judge(&quantise_with(&values, scheme, round), &original);
+            assert_eq!((report.verdict, figure(&report, "failed_blocks")), (Verdict::Fail, 0.0));
+            assert!(figure(&report, "bias") < -0.2);
+        }
+        let mut random = fastrand::Rng::with_seed(1);
+        assert!(passes(&quantise_with(&values, scheme, |x| (x + random.f64()).floor()), &original));
+    }
+    for scheme in ALL {
+        let larger = Vec::from_iter(values.iter().map(|x| 1.1 * x));
+        assert_found(&quantise(&larger, scheme), &original, "scaled");
+    }
+}
+
+#[test]
+fn compensation_may_leave_a_block_noisy_but_not_lost() {
+    let (original, values) = weights(6);
+    let (noise, place) = (normals(LEN, 7), 4096..4128);
+    let noisy = |usual: f64, there: fn(f64, f64) -> f64| {
+        let mut indices = 0..;
+        quantise_with(&values, INT8, |x| match indices.next().unwrap() {
+            k if place.contains(&k) => there(x, noise[k]),
+            k => x + usual * noise[k],
+        })
+    };
+    assert!(passes(&noisy(0.3, |x, noise| x + 3.0 * noise), &original));
+    assert!(!passes(&noisy(0.0, |x, noise| x + 3.0 * noise), &original));
+    assert!(!passes(&noisy(0.3, |x, noise| x + 8.0 * noise), &original));
+    assert!(!passes(&noisy(0.9, |x, _| x), &original));
+    let mut indices = 0..;
+    let lost = quantise_with(&values, INT4, |x| match indices.next().unwrap() {
+        k if place.contains(&k) => 0.3 * x,
+        k => x + 0.3 * noise[k],
+    });
+    assert_eq!(figure(&judge(&lost, &original), "failed_blocks"), 1.0);
+}
+
+#[test]
+fn masks_layouts_and_special_values_change_nothing_else() {
+    let (original, values) = weights(8);
+    let (own, mut broken) = (quantise(&values, FP8), values.clone());
+    (broken[700], broken[701]) = (f64::NAN, 1e30);
+    let broken = Tensor::from_values(DType::F32, broken).reshaped(&SHAPE);
+    assert!(!passes(&own, &broken));
+    for (hidden, verdict) in
+        [(700..702, Verdict::Pass), (700..701, Verdict::Fail), (701..9000, Verdict::Fail)]
+    {
+        let flags = (0..LEN).map(|k| u64::from(!hidden.contains(&k)));
+        let mask = Tensor::from_codes(DType::Bool, flags).reshaped(&SHAPE);
+        assert_eq!(judged(Operands::new(&own, &broken).with(Role::Where, &mask)).verdict, verdict);
+    }
+
+    // Tiles of a transposed side cut the runs of these rows anywhere.
+    let shape = [28, 1100];
+    let cut = |tensor: &Tensor| tensor.tiled(28 * 1100).reshaped(&shape);
+    let codes = cut(&Tensor::from_values(DType::I8, values.iter().map(|x| (x * 100.0).round())));
+    let own = TensorView::quantized(codes.as_tensor().unwrap(), 0.01_f32.as_tensor().unwrap())
+        .build()
+        .unwrap();
+    let by_columns =
+        Tensor::from_values(DType::Bf16, (0..28 * 1100).map(|k| values[k % 28 * 1100 + k / 28]));
+    let transposed =
+        TensorView::builder(&by_columns.bytes, DType::Bf16, &shape).layout("ba").build().unwrap();
+    let (plain, tiled) = (judge(&own, &cut(&original)), judge(&own, &transposed));
+    assert_eq!(
+        (tiled.verdict, figure(&tiled, "blocks")),
+        (Verdict::Pass, figure(&plain, "blocks"))
+    );
+    assert!((figure(&plain, "rms_steps") - figure(&tiled, "rms_steps")).abs() < 1e-6);
+}
+
+#[test]
+fn the_faults_of_codes_and_scales_are_named() {
+    let (original, values) = weights(9);
+    let rescaled = |own: &Quantised, scale: &dyn Fn(&[f64], usize) -> f64| {
+        let old = own.scales.values();
+        let scales = Tensor::from_values(own.scales.dtype, (0..old.len()).map(|k| scale(&old, k)));
+        Quantised { scales: scales.reshaped(&own.scales.shape), ..own.clone() }
+    };
+    for scheme in [MXFP4, INT4] {
+        let mut swapped = quantise(&values, scheme);
+        swapped.codes.bytes.chunks_mut(2).for_each(|pair| pair.reverse());
+        assert_found(&swapped, &original, "swapped_nibbles");
+    }
+    let sound = quantise(&values, MXFP4);
+    let swizzled =
+        rescaled(&sound, &|old, k| old[(k % 512 / 16 + k / 4 % 4 * 32) * 8 + k / 512 * 4 + k % 4]);
+    assert!(passes(&Quantised { swizzled: true, ..swizzled.clone() }, &original));
+    assert_found(&swizzled, &original, "swizzled_scales");
+    assert_found(&Quantised { swizzled: true, ..sound.clone() }, &original, "swizzled_scales");
+    for factor in [0.5, 2.0] {
+        assert_found(&rescaled(&sound, &|old, k| factor * old[k]), &original, "exponent_bias");
+    }
+    for scheme in [MXFP4, FP8, INT8] {
+        let own = quantise(&values, scheme);
+        assert_found(&rescaled(&own, &|old, k| old[k.saturating_sub(1)]), &original, "stale_scale");
+        let clipped =
+            rescaled(&quantise_with(&values, scheme, |x| 4.0 * x), &|old, k| old[k] / 4.0);
+        assert_found(&clipped, &original, "saturation");
+    }
+}
+
+#[test]
+fn the_usual_faults_are_named_through_the_noise() {
+    let square = |values: Vec<f64>| Tensor::from_values(DType::Bf16, values).reshaped(&[256, 256]);
+    let original = square(normals(256 * 256, 10));
+    let values = original.values();
+    let faults: [(&str, &dyn Fn(usize) -> f64); 7] = [
+        ("transposed", &|k| values[k % 256 * 256 + k / 256]),
+        ("shifted", &|k| values[k / 256 * 256 + (k + 1) % 256]),
+        ("permuted", &|k| values[k / 256 * 256 + k % 2 * 128 + k % 256 / 2]),
+        ("unwritten", &|k| if k / 256 >= 192 { 0.0 } else { values[k] }),
+        ("scaled", &|k| -values[k]),
+        ("offset", &|k| values[k] + 1.0),
+        ("region", &|k| if (64..96).contains(&(k / 256)) { (k as f64).sin() } else { values[k] }),
+    ];
+    for (code, fault) in faults {
+        for scheme in [INT4, MXFP4, FP8] {
+            assert_found(
+                &quantise(&Vec::from_iter((0..256 * 256).map(fault)), scheme),
+                &original,
+                code,
+            );
+        }
+    }
+}
+
+#[test]
+fn each_offered_bound_passes_and_a_given_criterion_wins() {
+    let (original, values) = weights(11);
+    for round in [f64::floor, |x| x + 2.0] {
+        let own = quantise_with(&values, INT8, round);
+        let [tightest] = &judge(&own, &original).criteria[0].tightest[..] else { panic!() };
+        assert_eq!(tensorcmp::allclose(&own, &original, tightest), Ok(true), "{tightest}");
+    }
+    assert_eq!(tensorcmp::allclose(quantise(&values, INT8), &original, "auto"), Ok(false));
+}
