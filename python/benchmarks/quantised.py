@@ -94,7 +94,9 @@ def in_gguf(scheme: str, model: Path, weights: Tensors, work: Path) -> None:
         write_gguf(model, weights, original)
 
     def quantise(source: Path, path: Path) -> None:
-        subprocess.run(["llama-quantize", source, path, scheme, "1"], check=True, capture_output=True)
+        subprocess.run(
+            ["llama-quantize", source, path, scheme, "1"], check=True, capture_output=True
+        )
 
     def judge(copy: torch.Tensor, weight: torch.Tensor) -> Any:
         write_gguf(model, {"model.layers.5.mlp.down_proj.weight": copy}, work / "one.gguf")

@@ -2,6 +2,7 @@
 
 import dask
 import dask.array as da
+import gguf
 import ml_dtypes
 import numpy as np
 import pytest
@@ -50,7 +51,11 @@ def test_a_kernels_mxfp4_passes_against_its_input_and_its_faults_are_named():
     codes, scales = mxfp4(INPUT)
     exponents = torch.from_numpy(scales).view(torch.float8_e8m0fnu)
     sound = Tensor.quantized(packed(codes), exponents)
-    assert (repr(sound), sound.dtype, sound.shape) == ("Tensor(MXFP4 [256, 512])", "f32", INPUT.shape)
+    assert (repr(sound), sound.dtype, sound.shape) == (
+        "Tensor(MXFP4 [256, 512])",
+        "f32",
+        INPUT.shape,
+    )
     tensorcmp.assert_close(sound, INPUT, strict=True)
     assert finding(Tensor.quantized(codes, swizzled(scales), swizzled=True)) is None
     assert finding(Tensor.quantized(packed(codes, first=1), scales)) == "swapped_nibbles"
@@ -116,6 +121,26 @@ def test_torchs_quantised_tensors_are_judged_by_their_steps(tmp_path):
         assert finding(quantise(weight.roll(1, 0)), weight) == "shifted"
 
 
+@pytest.mark.parametrize("parts", [1, 2])
+@pytest.mark.parametrize("has_imatrix", [False, True])
+def test_a_gguf_file_may_clip_only_if_it_was_made_with_an_imatrix(tmp_path, has_imatrix, parts):
+    original = INPUT.astype(np.float32)
+    clipped = original.copy()
+    clipped[7, 32:64] = clipped[7, 32:64].clip(-0.5, 0.5)
+    kind = gguf.GGMLQuantizationType.Q4_0
+    writer = gguf.GGUFWriter(tmp_path / "q.gguf", "llama", split_max_tensors=parts - 1)
+    if has_imatrix:
+        writer.add_string("quantize.imatrix.file", "imatrix.gguf")
+    for name in "ab":
+        writer.add_tensor(name, gguf.quantize(clipped, kind), raw_dtype=kind)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+    report = tensorcmp.compare(min(tmp_path.iterdir()), dict.fromkeys("ab", original))
+    assert [report[name].verdict == "pass" for name in "ab"] == [has_imatrix] * 2
+
+
 def assert_same(report, reference):
     (own,), (other,) = report.tensors, reference.tensors
     assert (own.verdict, own.worst, own.actual_format) == (
@@ -123,7 +148,9 @@ def assert_same(report, reference):
         other.worst,
         other.actual_format,
     )
-    figures, wanted = (x.to_dict()["tensors"][0]["criteria"][0]["figures"] for x in (report, reference))
+    figures, wanted = (
+        x.to_dict()["tensors"][0]["criteria"][0]["figures"] for x in (report, reference)
+    )
     assert figures == {k: pytest.approx(v, rel=1e-5) for k, v in wanted.items()}
 
 
@@ -160,7 +187,12 @@ def test_logits_have_torchs_figures_in_memory_and_on_dask():
     is_token = torch.arange(18).reshape(2, 9) % 9 < 7
     q, p = (x[is_token].double().log_softmax(-1) for x in (actual + 20, expected))
     divergences = (p.exp() * (p - q)).sum(-1)
-    operands = {"actual": actual + 20, "expected": expected, "baseline": baseline, "where": is_token}
+    operands = {
+        "actual": actual + 20,
+        "expected": expected,
+        "baseline": baseline,
+        "where": is_token,
+    }
     report = tensorcmp.compare(**operands, criterion="logits")
     figures = report.tensors[0].criteria[0].figures
     assert report.passed

@@ -80,7 +80,7 @@ fn read(source: &Source, context: &mut Context) -> Result<Contents> {
     if let Some(parts) = series::siblings(source.path).filter(|_| !source.is_shard) {
         let mut contents = series::read(&parts, context)?;
         contents.mark_parsed(0..file.len());
-        return Ok(contents);
+        return Ok(noting_imatrix(contents));
     }
     let mut contents = Contents::default();
     let mut header = Header(Cursor::new(file, MAGIC.len(), "the header"));
@@ -110,7 +110,21 @@ fn read(source: &Source, context: &mut Context) -> Result<Contents> {
         };
         contents.add(name, Item::Tensor(tensor))?;
     }
-    Ok(contents)
+    Ok(noting_imatrix(contents))
+}
+
+/// Tells each quantised tensor if it was made with an importance matrix. Of a split model, only the
+/// first part says so.
+fn noting_imatrix(mut contents: Contents) -> Contents {
+    let has_one = contents.entries.iter().any(|own| own.name.starts_with("quantize.imatrix."));
+    for entry in &mut contents.entries {
+        if let Item::Tensor(Ok(Stored { order: Order::Quantised { has_imatrix, .. }, .. })) =
+            &mut entry.item
+        {
+            *has_imatrix = has_one;
+        }
+    }
+    contents
 }
 
 /// A tensor's type, its order, and the bytes that it takes.
@@ -126,9 +140,11 @@ fn layout(type_id: u64, shape: &[usize], big_endian: bool) -> Result<(DType, Ord
         return Err(unsupported(format!("{name} cannot be read from a big-endian file")));
     }
     match shape.last().unwrap_or(&1) {
-        row if row % block_len == 0 => {
-            Ok((DType::F32, Order::Quantised(format), count / block_len * block_size))
-        }
+        row if row % block_len == 0 => Ok((
+            DType::F32,
+            Order::Quantised { format, has_imatrix: false },
+            count / block_len * block_size,
+        )),
         row => {
             Err(invalid(format!("its rows of {row} are not whole {name} blocks of {block_len}")))
         }

@@ -37,7 +37,10 @@ pub(crate) enum Order {
     ColumnMajor,
     Tag(String),
     Strided(Box<Strided>),
-    Quantised(&'static ggml::Format),
+    Quantised {
+        format: &'static ggml::Format,
+        has_imatrix: bool,
+    },
     /// It stands for several, such as codes and their scales. Its other fields are the first one's.
     Joined(Box<Joined>),
 }
@@ -76,8 +79,8 @@ impl<'a, 's> Parts<'a, 's> {
 impl<'a> Part<'a, '_> {
     pub(crate) fn view(&self) -> Result<TensorView<'a>> {
         match self.stored.order {
-            Order::Quantised(format) => {
-                format.view(self.file, self.stored.bytes.start, &self.stored.shape)
+            Order::Quantised { format, has_imatrix } => {
+                format.view(self.file, self.stored.bytes.start, &self.stored.shape, has_imatrix)
             }
             Order::Joined(_) => Err(unsupported("a part of it is quantised in turn")),
             _ => self.stored.direct_view(self.file),
@@ -212,7 +215,7 @@ impl Stored {
         let builder = TensorView::builder(bytes, self.dtype, &self.shape).watched_by(file);
         let builder = builder.packed(self.packed).big_endian(self.big_endian);
         match &self.order {
-            Order::RowMajor | Order::Quantised(_) | Order::Joined(_) => builder.build(),
+            Order::RowMajor | Order::Quantised { .. } | Order::Joined(_) => builder.build(),
             Order::Tag(tag) => builder.layout(tag).build(),
             Order::ColumnMajor => {
                 // This checks the size, and that no product of extents overflows.

@@ -11,7 +11,8 @@ use pyo3::{prelude::*, pybacked::PyBackedBytes};
 use tensorcmp::{
     DType, Error, ErrorCode, Result, TensorView,
     unstable::{
-        BatchRunner, Cluster, DistributedArray, Location, Partition, Request, Source, ViewExt,
+        BatchRunner, Cluster, DistributedArray, Location, Method, Partition, Request, Source,
+        ViewExt,
     },
 };
 
@@ -207,7 +208,9 @@ impl Link {
     /// A view of two of them, which hold a quantised tensor's values and their steps.
     fn quantized(&self, numbers: [usize; 2], shape: Vec<usize>, format: &str) -> PyResult<Tensor> {
         let sources = numbers.map(|number| self.array(number));
-        contained(|| TensorView::from_quantized_source(sources, &shape, format, None))
-            .map(Tensor::of_source)
+        contained(|| {
+            TensorView::from_quantized_source(sources, &shape, format, None, Method::Unknown)
+        })
+        .map(Tensor::of_source)
     }
 }

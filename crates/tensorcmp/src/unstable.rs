@@ -23,7 +23,7 @@ pub use crate::{
     rules::Overrides,
     run::{Inputs, run},
     tensor::{
-        Axis, Piece, builder_on_device,
+        Axis, Method, Piece, builder_on_device,
         dlpack::{DlArray, DlTensor},
     },
     worker::Worker,
@@ -67,7 +67,7 @@ open! {
 
     ViewExt<'a> for TensorView<'a> {
         fn from_source(source: Arc<dyn Source>, dtype: DType, shape: &[usize]) -> Result<Self>;
-        fn from_quantized_source(sources: [Arc<dyn Source>; 2], shape: &[usize], format: &str, max_rel_l2: Option<f64>) -> Result<Self>;
+        fn from_quantized_source(sources: [Arc<dyn Source>; 2], shape: &[usize], format: &str, max_rel_l2: Option<f64>, method: Method) -> Result<Self>;
         fn format(self: &Self) -> Option<&str>;
         fn steps(self: &Self) -> Option<Self>;
         fn reshaped(self: &Self, shape: &[usize]) -> Result<Self>;
@@ -83,6 +83,7 @@ open! {
 
     QuantizedExt<'a> for QuantizedBuilder<'a> {
         fn format(self: Self, name: &str) -> Self;
+        fn method(self: Self, method: Method) -> Self;
         fn zero(self: Self, zero: f32) -> Self;
         fn scale_offset(self: Self, offset: f32) -> Self;
         fn levels(self: Self, levels: &[f32]) -> Self;

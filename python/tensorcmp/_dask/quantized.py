@@ -27,7 +27,10 @@ def lazily(
     scales = da.asarray(scales)
     zeros = None if zeros is None else da.asarray(zeros)
     # Views of no data get the same checks and the same name as any others.
-    blank = [None if x is None else np.broadcast_to(np.zeros((), x.dtype), x.shape) for x in (codes, scales, zeros)]
+    blank = [
+        None if x is None else np.broadcast_to(np.zeros((), x.dtype), x.shape)
+        for x in (codes, scales, zeros)
+    ]
     name = _view(blank, block, factor, swizzled)._format
     sizes = _sizes(codes.shape, scales.shape, block)
     counts = [-(-extent // size) for extent, size in zip(codes.shape, sizes, strict=True)]

@@ -4,7 +4,7 @@ use std::{ops::Range, sync::Arc};
 
 use tensorcmp::{
     Result, TensorView,
-    unstable::{Source, ViewExt, Watcher},
+    unstable::{Method, Source, ViewExt, Watcher},
 };
 
 use super::{blocks::*, codebook::*, steps};
@@ -105,12 +105,16 @@ impl Format {
         file: &Arc<Mapping>,
         start: usize,
         shape: &[usize],
+        has_imatrix: bool,
     ) -> Result<TensorView<'static>> {
+        // The coarsest formats weigh their elements by size even without an importance matrix.
+        let is_weighted = has_imatrix || self.max_rel_l2 >= 0.5;
+        let method = if is_weighted { Method::Weighted } else { Method::Unknown };
         let source = |decode| -> Arc<dyn Source> {
             Arc::new(Dequantiser { format: self, decode, file: file.clone(), start })
         };
         let sources = self.decoders.map(source);
-        TensorView::from_quantized_source(sources, shape, self.name, Some(self.max_rel_l2))
+        TensorView::from_quantized_source(sources, shape, self.name, Some(self.max_rel_l2), method)
     }
 }
 

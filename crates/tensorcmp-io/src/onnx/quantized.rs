@@ -7,7 +7,7 @@ use std::{
 
 use tensorcmp::{
     DType, Result, TensorView,
-    unstable::{QuantizedExt, ViewExt},
+    unstable::{Method, QuantizedExt, ViewExt},
 };
 
 use super::wire::{Message, Value};
@@ -222,6 +222,7 @@ impl Scheme for NBits {
         builder
             .block(&[block_size])
             .format(&format!("MatMulNBits int{bits}"))
+            .method(Method::MayCompensate)
             .build()?
             .transposed(&[1, 0])
     }

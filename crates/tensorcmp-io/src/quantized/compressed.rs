@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde_json::Value;
 use tensorcmp::{
     DType, Result, TensorView,
-    unstable::{QuantizedExt, ViewExt},
+    unstable::{Method, QuantizedExt, ViewExt},
 };
 
 use super::{
@@ -127,6 +127,6 @@ impl Scheme for Declared {
         if let Some(bits) = bits {
             builder = builder.format(&format!("packed int{bits}"));
         }
-        builder.zero(offset.into()).groups(order).build()
+        builder.zero(offset.into()).groups(order).method(Method::MayCompensate).build()
     }
 }

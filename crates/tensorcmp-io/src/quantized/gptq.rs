@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde_json::Value;
 use tensorcmp::{
     Result, TensorView,
-    unstable::{QuantizedExt, ViewExt},
+    unstable::{Method, QuantizedExt, ViewExt},
 };
 
 use super::{
@@ -90,6 +90,6 @@ impl Scheme for Transposed {
         let name = format!("{} int{bits}", if self.is_awq { "AWQ" } else { "GPTQ" });
         let builder = with_blocks(codes, scales.view()?.transposed(&[1, 0])?, &blocks);
         let order = parts.get(3).map(groups).transpose()?.unwrap_or_default();
-        builder.zero_points(zeros).groups(order).format(&name).build()
+        builder.zero_points(zeros).groups(order).format(&name).method(Method::MayCompensate).build()
     }
 }

@@ -177,7 +177,7 @@ fn same_content<'a>(
         twins.sort_by_key(|twin| !free.contains(twin.name));
         let Some(twin) = twins.into_iter().find(|twin| {
             checks += 1;
-            let case = Case::alone(exact, Operands::of(own.tensor, twin.tensor));
+            let case = Case::alone(exact, Operands::of(own.tensor, twin.tensor), Goal::Verdict);
             case.and_then(|case| case.passes(hardware, Goal::Verdict)) == Ok(true)
         }) else {
             continue;

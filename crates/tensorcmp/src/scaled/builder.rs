@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use super::blocks::{joined_axes, swizzled, swizzled_len};
 use crate::{
     DType, Error, ErrorCode, Result, TensorView, Value,
-    tensor::{Levels, Scaled},
+    tensor::{Levels, Method, Scaled},
 };
 
 /// Describes how scales apply to codes. See [`TensorView::quantized`].
@@ -16,6 +16,7 @@ pub struct QuantizedBuilder<'a> {
     block: Option<Vec<usize>>,
     swizzled: bool,
     format: Option<String>,
+    method: Method,
 }
 
 fn invalid(message: String) -> Error {
@@ -51,7 +52,13 @@ impl<'a> TensorView<'a> {
             global_scale: 1.0,
             empty_blocks: OnceLock::new(),
         };
-        QuantizedBuilder { scaled, block: None, swizzled: false, format: None }
+        QuantizedBuilder {
+            scaled,
+            block: None,
+            swizzled: false,
+            format: None,
+            method: Method::Unknown,
+        }
     }
 }
 
@@ -82,6 +89,10 @@ impl<'a> QuantizedBuilder<'a> {
     /// What reports call it.
     pub(crate) fn format(self, name: &str) -> Self {
         Self { format: Some(name.into()), ..self }
+    }
+
+    pub(crate) fn method(self, method: Method) -> Self {
+        Self { method, ..self }
     }
 
     /// A number that is added to every zero point.
@@ -123,7 +134,7 @@ impl<'a> QuantizedBuilder<'a> {
         let block = self.full_block(&shape)?;
         self.check_types(&block)?;
         let counts = Vec::from_iter(shape.iter().zip(&block).map(|(n, size)| n.div_ceil(*size)));
-        let Self { mut scaled, swizzled, format, .. } = self;
+        let Self { mut scaled, swizzled, format, method, .. } = self;
         let check = |what: &str, part: &TensorView| {
             let long = |shape: &[usize]| Vec::from_iter(shape.iter().copied().filter(|&n| n != 1));
             (long(part.shape()) == long(&counts)).then_some(()).ok_or_else(|| {
@@ -153,7 +164,7 @@ impl<'a> QuantizedBuilder<'a> {
             }
         }
         let format = format.unwrap_or_else(|| format_of(&scaled, &block));
-        TensorView::of_scaled(scaled, &format)
+        TensorView::of_scaled(scaled, &format, method)
     }
 
     /// With an extent for each axis.
@@ -267,6 +278,6 @@ impl<'a> Scaled<'a> {
             && last < self.scales.len();
         let swizzle = self.swizzle.xor(Some(matrix));
         let other = Self { swizzle, empty_blocks: OnceLock::new(), ..self.clone() };
-        TensorView::of_scaled(other, "").ok().filter(|_| fits)
+        TensorView::of_scaled(other, "", Method::Unknown).ok().filter(|_| fits)
     }
 }

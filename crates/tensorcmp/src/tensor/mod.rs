@@ -25,4 +25,4 @@ pub(crate) use layout::{Layout, Run, Transposed};
 pub use raw_parts::builder_on_device;
 pub(crate) use read::little_endian_code;
 pub(crate) use view::{Levels, Scaled, StepsOf, unravel};
-pub use view::{Piece, TensorView};
+pub use view::{Method, Piece, TensorView};

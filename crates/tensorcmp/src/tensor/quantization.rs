@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{
     Scaled, StepsOf, TensorView,
-    view::{Quantization, StorageKind},
+    view::{Method, Quantization, StorageKind},
 };
 use crate::{DType, Result, backend::Source};
 
@@ -13,10 +13,11 @@ const MAX_REL_L2: f64 = 0.75;
 
 impl<'a> TensorView<'a> {
     /// The parts must have been checked against each other.
-    pub(crate) fn of_scaled(scaled: Scaled<'a>, format: &str) -> Result<Self> {
+    pub(crate) fn of_scaled(scaled: Scaled<'a>, format: &str, method: Method) -> Result<Self> {
         let (shape, scaled) = (scaled.codes.shape().to_vec(), Arc::new(scaled));
         let steps = StorageKind::Steps(StepsOf(scaled.clone()));
-        let quantization = Quantization { format: format.into(), max_rel_l2: MAX_REL_L2, steps };
+        let quantization =
+            Quantization { format: format.into(), max_rel_l2: MAX_REL_L2, method, steps };
         let kind = StorageKind::Scaled(scaled);
         Ok(Self::row_major(kind.clone(), DType::F32, &shape)?.stored_in(kind, Some(quantization)))
     }
@@ -27,10 +28,11 @@ impl<'a> TensorView<'a> {
         shape: &[usize],
         format: &str,
         max_rel_l2: Option<f64>,
+        method: Method,
     ) -> Result<Self> {
         let (kind, steps) = (StorageKind::Source(values), StorageKind::Source(steps));
         let max_rel_l2 = max_rel_l2.unwrap_or(MAX_REL_L2);
-        let quantization = Quantization { format: format.into(), max_rel_l2, steps };
+        let quantization = Quantization { format: format.into(), max_rel_l2, method, steps };
         Ok(Self::row_major(kind.clone(), DType::F32, shape)?.stored_in(kind, Some(quantization)))
     }
 

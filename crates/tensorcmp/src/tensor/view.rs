@@ -60,7 +60,21 @@ pub(crate) struct Quantization<'a> {
     pub format: Arc<str>,
     /// No sound quantisation to the format loses more than this over a whole tensor.
     pub max_rel_l2: f64,
+    pub method: Method,
     pub(super) steps: StorageKind<'a>,
+}
+
+/// What a tensor's source says about how its codes were chosen.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize,
+)]
+pub enum Method {
+    /// Nothing, so only its errors can show that it does more than round.
+    Unknown,
+    /// Its format is one that GPTQ writes.
+    MayCompensate,
+    /// A block's scale is fitted to its important elements, and the others may be clipped.
+    Weighted,
 }
 
 /// On a device, the layout's offsets count from the address `start`. For the others, they count

@@ -190,6 +190,22 @@ fn the_default_bounds_follow_the_types() {
 }
 
 #[test]
+fn a_shift_of_expected_does_not_tighten_the_bounds() {
+    let (classes, values) = (5000, logits(20, 5000, 12));
+    let from_top = |values: &[f64]| {
+        let shifted = |row: &[f64]| {
+            let top = row.iter().copied().fold(MASKED, f64::max);
+            Vec::from_iter(row.iter().enumerate().map(|(k, x)| if k < 9 { -1e4 } else { x - top }))
+        };
+        tensor(DType::Bf16, &Vec::from_iter(values.chunks(classes).flat_map(shifted)), classes)
+    };
+    for (noise, is_sound) in [(0.03, true), (0.15, false)] {
+        let actual = from_top(&noisy(&values, noise, 13));
+        assert_eq!(passes(&actual, &from_top(&values), "logits"), is_sound, "{noise}");
+    }
+}
+
+#[test]
 fn a_flip_is_a_fault_only_without_a_tie() {
     let flipped = |gap: f64| {
         let mut sides = [vec![7.0; 4000], vec![7.0; 4000]];

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use tensorcmp::{
     Comparison, DType, Divergence, Error, ErrorCode, NamedTensors, Operands, Report, Rules,
     TensorView, Verdict,
-    unstable::{Goal, Hooks, Inputs, NamedExt, Options, Outcome, run},
+    unstable::{Goal, Hooks, Inputs, Options, Outcome, run},
 };
 
 use crate::support::json;

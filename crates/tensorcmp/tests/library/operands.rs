@@ -1,8 +1,6 @@
 //! Tolerances for each element, updates, allowances, a claimed precision, and margins.
 
-use tensorcmp::{
-    AsTensor, Comparison, DType, NamedTensors, Operands, Role, Rules, TensorView, Verdict,
-};
+use tensorcmp::{AsTensor, Comparison, DType, NamedTensors, Operands, Role, Rules, Verdict};
 
 use crate::support::{Tensor, agreed, normals, passes, report, under};
 

@@ -2,6 +2,7 @@
 
 use tensorcmp::{
     AsTensor, Comparison, DType, Detail, Operands, Role, TensorReport, TensorView, Tier, Verdict,
+    unstable::{Method, QuantizedExt},
 };
 
 use crate::support::{Tensor, asserts_quietly, normals};
@@ -15,12 +16,13 @@ struct Quantised {
     scales: Tensor,
     block: usize,
     swizzled: bool,
+    method: Method,
 }
 
 impl AsTensor for Quantised {
     fn as_tensor(&self) -> tensorcmp::Result<TensorView<'_>> {
         let builder = TensorView::quantized(self.codes.as_tensor()?, self.scales.as_tensor()?);
-        builder.block(&[self.block]).swizzled(self.swizzled).build()
+        builder.block(&[self.block]).swizzled(self.swizzled).method(self.method).build()
     }
 }
 
@@ -50,7 +52,8 @@ fn quantise_with(values: &[f64], scheme: Scheme, mut round: impl FnMut(f64) -> f
     let codes = Tensor::from_values(dtype, units.map(|x| round(x).clamp(-top, top)));
     let rows = values.len() / SHAPE[1];
     let scales = scales.reshaped(&[rows, SHAPE[1] / block]);
-    Quantised { codes: codes.reshaped(&[rows, SHAPE[1]]), scales, block, swizzled: false }
+    let codes = codes.reshaped(&[rows, SHAPE[1]]);
+    Quantised { codes, scales, block, swizzled: false, method: Method::Unknown }
 }
 
 fn quantise(values: &[f64], scheme: Scheme) -> Quantised {
@@ -205,7 +208,7 @@ fn compensation_may_leave_a_block_noisy_but_not_lost() {
     };
     assert!(passes(&noisy(0.3, |x, noise| x + 3.0 * noise), &original));
     assert!(!passes(&noisy(0.0, |x, noise| x + 3.0 * noise), &original));
-    assert!(!passes(&noisy(0.3, |x, noise| x + 8.0 * noise), &original));
+    assert!(!passes(&noisy(0.3, |x, noise| x + 16.0 * noise), &original));
     assert!(!passes(&noisy(0.9, |x, _| x), &original));
     let mut indices = 0..;
     let lost = quantise_with(&values, INT4, |x| match indices.next().unwrap() {
@@ -213,6 +216,79 @@ fn compensation_may_leave_a_block_noisy_but_not_lost() {
         k => x + 0.3 * noise[k],
     });
     assert_eq!(figure(&judge(&lost, &original), "failed_blocks"), 1.0);
+}
+
+/// `change` takes each element's index, and its value in units of its scale.
+fn changed(values: &[f64], scheme: Scheme, change: impl Fn(usize, f64) -> f64) -> Quantised {
+    let mut indices = 0..;
+    quantise_with(values, scheme, |x| change(indices.next().unwrap(), x))
+}
+
+#[test]
+fn a_lost_lane_or_element_fails_although_its_block_is_within_a_step() {
+    let (original, values) = weights(12);
+    let others = normals(LEN, 13);
+    for scheme in [INT4, MXFP4] {
+        let faults: [&dyn Fn(usize, f64) -> f64; 3] =
+            [&|_, _| 0.0, &|_, x| -x, &|k, _| 2.5 * others[k]];
+        for fault in faults {
+            let own = changed(&values, scheme, |k, x| if k % 128 == 127 { fault(k, x) } else { x });
+            let report = judge(&own, &original);
+            assert_eq!((report.verdict, report.worst[0].index[1] % 128), (Verdict::Fail, 127));
+        }
+        let codes = quantise(&values, scheme).codes.values();
+        let place = (5000..LEN).find(|&k| codes[k] == 3.0).unwrap();
+        let own = changed(&values, scheme, |k, x| if k == place { 0.0 } else { x });
+        let report = judge(&own, &original);
+        assert_eq!(figure(&report, "failed_blocks"), 1.0, "{scheme:?}");
+        assert_eq!(report.worst[0].index, [place / 256, place % 256]);
+        assert_eq!(tensorcmp::allclose(&own, &original, &report.criteria[0].tightest[0]), Ok(true));
+    }
+    // A fused kernel's own rounding is many steps of the smallest floats.
+    assert!(passes(&changed(&values, FP8, |k, x| x + 0.5 * others[k]), &original));
+}
+
+#[test]
+fn compensation_may_fall_on_a_few_elements() {
+    let ((original, values), noise) = (weights(14), normals(LEN, 15));
+    let in_one_block = changed(&values, INT4, |k, x| match k {
+        4096..4128 if x.abs() > 2.0 && k % 2 == 0 => -7.0 * x.signum(),
+        4096..4128 => x,
+        _ => x + 0.3 * noise[k],
+    });
+    assert!(passes(&in_one_block, &original));
+    let in_one_column =
+        changed(&values, INT4, |k, x| if k % 256 == 9 { 3.0 * noise[k] } else { x });
+    assert!(!passes(&in_one_column, &original));
+    assert!(passes(&Quantised { method: Method::MayCompensate, ..in_one_column }, &original));
+}
+
+#[test]
+fn a_weighted_quantiser_may_clip_a_block_but_not_lose_it() {
+    let ((original, values), noise) = (weights(16), normals(LEN, 17));
+    let with = |method, change: &dyn Fn(usize, f64) -> f64| {
+        let own = changed(&values, INT8, |k, x| if k / 32 == 99 { change(k, x) } else { x });
+        let own = Quantised { method, ..own };
+        assert_eq!(passes(&own, &original), passes(&original, &own));
+        passes(&own, &original)
+    };
+    let clip = |_, x: f64| x.clamp(-8.0, 8.0);
+    assert!(with(Method::Weighted, &clip) && !with(Method::Unknown, &clip));
+    let faults: [&dyn Fn(usize, f64) -> f64; 4] =
+        [&|_, _| 0.0, &|_, x| -x, &|_, x| 2.5 * x, &|k, _| 40.0 * noise[k]];
+    assert!(faults.into_iter().all(|fault| !with(Method::Weighted, fault)));
+    for factor in [0.9, 1.1] {
+        let own = quantise(&Vec::from_iter(values.iter().map(|x| factor * x)), INT8);
+        assert!(!passes(&Quantised { method: Method::Weighted, ..own }, &original));
+    }
+}
+
+#[test]
+fn a_factor_between_two_sides_of_one_format_fails_although_it_is_under_half_a_step() {
+    let sound = quantise(&weights(18).1, (DType::F4E2M1, 6.0, 16, DType::F32));
+    let scales = Tensor::from_values(DType::F32, sound.scales.values().iter().map(|x| 1.1 * x));
+    let larger = Quantised { scales: scales.reshaped(&sound.scales.shape), ..sound.clone() };
+    assert!(passes(&sound, &sound.clone()) && !passes(&larger, &sound) && !passes(&sound, &larger));
 }
 
 #[test]

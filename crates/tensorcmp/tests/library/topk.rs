@@ -1,6 +1,8 @@
 //! The criterion `topk`.
 
-use tensorcmp::{Comparison, DType, ErrorCode, Operands, Report, Result, Role, TensorView};
+use tensorcmp::{
+    AsTensor, Comparison, DType, ErrorCode, Operands, Report, Result, Role, TensorView,
+};
 
 use crate::support::{Tensor, under};
 
@@ -82,8 +84,9 @@ fn misuse_is_an_error() {
     let code = |result: Result<bool>| result.unwrap_err().code();
     assert_eq!(code(tensorcmp::allclose([1], [1], "topk")), ErrorCode::Usage);
     let scores = TensorView::from_slice(&SCORES, &[2, 5]).unwrap();
-    let with_scores =
-        |x| Comparison::new().allclose_operands(Operands::of(x, x).with(Role::Scores, &scores));
+    let with_scores = |x: &dyn AsTensor| {
+        Comparison::new().allclose_operands(Operands::new(x, x).with(Role::Scores, &scores))
+    };
     assert_eq!(code(with_scores(&[0, 1, 2])), ErrorCode::ShapeMismatch);
     assert_eq!(code(with_scores(&[0.0, 1.0])), ErrorCode::UnsupportedDtype);
 }

@@ -2,14 +2,11 @@
 
 use std::ops::Range;
 
-use super::part::{Part, Top};
+use super::part::{MASKED, Part, Top};
 use crate::simd::*;
 
 /// A class this far below the top has no weight that counts, and its square would be subnormal.
 const NEGLIGIBLE: f64 = -50.0;
-
-/// This far below, its weight is zero even in f64.
-const MASKED: f64 = -746.0;
 
 /// Some classes of one row, within a block.
 pub(super) struct Classes<'a, S, V> {
@@ -51,10 +48,14 @@ impl<S: Simd, V: Lanes<S>> Classes<'_, S, V> {
         let [top_a, top_e] = self.tops()?;
         let (zero, top) = (self.all(0.0), self.all(top_e.value));
         let (mut mass, mut shift, mut farthest) = (zero, zero, zero);
+        let (mut unmasked, mut depth) = (zero, zero);
         weights.resize(self.vectors().len(), zero);
         for (k, weight) in self.vectors().zip(weights.iter_mut()) {
             let (a, e) = self.load(k);
-            let d = (a - e).or_zero((e - top).simd_gt(self.all(MASKED)));
+            let counts = (e - top).simd_gt(self.all(MASKED));
+            let d = (a - e).or_zero(counts);
+            unmasked += self.all(1.0).or_zero(counts);
+            depth += (top - e).or_zero(counts);
             *weight = self.exp(e - top);
             (mass, shift) = (mass + *weight, weight.mul_add(d, shift));
             farthest = farthest.max(d.abs());
@@ -86,7 +87,8 @@ impl<S: Simd, V: Lanes<S>> Classes<'_, S, V> {
         let kl = ((residue + excess).ln_1p() - residue).max(0.0);
         let (mass, mean) = (top_e.value + mass.ln(), shift + residue);
         let masses = [mass + mean + kl, mass];
-        let part = Part { tops: [top_a, top_e], masses, mean, kl, is_broken: false };
+        let (tops, unmasked, depth) = ([top_a, top_e], total(unmasked), total(depth));
+        let part = Part { tops, masses, mean, kl, unmasked, depth, is_broken: false };
         (mean + excess).is_finite().then_some(part)
     }
 

@@ -9,6 +9,9 @@ use crate::criteria::unfinished::Partial;
 
 const NONE: f64 = f64::NEG_INFINITY;
 
+/// A class this far below the top is masked: its weight is zero even in f64.
+pub(super) const MASKED: f64 = -746.0;
+
 /// The largest logit of one side. Of equal ones it is the first.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub(super) struct Top {
@@ -37,13 +40,23 @@ pub(super) struct Part {
     pub mean: f64,
     /// As if these classes were all.
     pub kl: f64,
+    /// How many of expected's classes are not masked, and how far below its top they are in all.
+    pub unmasked: f64,
+    pub depth: f64,
     /// It has a NaN or +Inf, and so is no distribution.
     pub is_broken: bool,
 }
 
 impl Part {
-    const EMPTY: Self =
-        Self { tops: [Top::NONE; 2], masses: [NONE; 2], mean: 0.0, kl: 0.0, is_broken: false };
+    const EMPTY: Self = Self {
+        tops: [Top::NONE; 2],
+        masses: [NONE; 2],
+        mean: 0.0,
+        kl: 0.0,
+        unmasked: 0.0,
+        depth: 0.0,
+        is_broken: false,
+    };
 
     /// From each class with its two logits.
     pub(super) fn of(classes: impl Iterator<Item = (usize, f64, f64)> + Clone) -> Self {
@@ -53,9 +66,19 @@ impl Part {
             let tops = [a, expected].map(|value| Top { value, class, expected });
             part.tops = [0, 1].map(|side| part.tops[side].higher(tops[side]));
         }
+        classes.clone().for_each(|(_, _, expected)| part.count_in(expected, 1.0, 0.0));
         let logits = classes.map(|(_, a, e)| [a, e]);
         part.masses = [0, 1].map(|side| mass(logits.clone().map(|own| own[side])));
         part.settle(logits.map(|masses @ [a, e]| Self { masses, mean: a - e, ..Self::EMPTY }))
+    }
+
+    /// Adds some classes that lie `depth` in all below their own `top`.
+    fn count_in(&mut self, top: f64, unmasked: f64, depth: f64) {
+        let below = self.tops[1].value - top;
+        if -below > MASKED {
+            self.unmasked += unmasked;
+            self.depth += depth + unmasked * below;
+        }
     }
 
     /// Fills in the mean and the divergence, from the parts that this is made of.
@@ -100,12 +123,15 @@ impl Part {
 
 impl Partial for Part {
     fn join(self, other: Self) -> Self {
-        let joined = Self {
+        let mut joined = Self {
             tops: [0, 1].map(|side| self.tops[side].higher(other.tops[side])),
             masses: [0, 1].map(|side| mass([self.masses[side], other.masses[side]].into_iter())),
             is_broken: self.is_broken || other.is_broken,
             ..Self::EMPTY
         };
+        for part in [self, other] {
+            joined.count_in(part.tops[1].value, part.unmasked, part.depth);
+        }
         joined.settle([self, other].into_iter())
     }
 }

@@ -21,6 +21,9 @@ const TIE_ROUNDINGS: f64 = 2.0;
 /// Actual's own size loosens nothing beyond this, so that garbage cannot excuse itself.
 const LARGEST_SHIFT: f64 = 128.0;
 
+/// Nor does the top's lead beyond this, which a mask of −100 or so would raise.
+const LARGEST_LEAD: f64 = 32.0;
+
 /// The largest of a figure, and the first row that has it.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub(super) struct Largest {
@@ -118,7 +121,9 @@ impl Judge {
         let ([own, top], kl) = (whole.tops, whole.divergence());
         let agrees = own.class == top.class && !whole.is_broken;
         let gap = if agrees { 0.0 } else { (top.value - own.expected).min(f64::INFINITY) };
-        let size = if top.value.is_finite() { top.value.abs().max(1.0) } else { 1.0 };
+        // Log-probabilities have a top near 0, but were rounded as logits. The lead shows their size.
+        let lead = share(whole.depth, whole.unmasked).clamp(1.0, LARGEST_LEAD);
+        let size = if top.value.is_finite() { top.value.abs().max(lead) } else { 1.0 };
         let rounding =
             (self.epsilon * size).max(self.cast_error * own.value.abs().min(LARGEST_SHIFT));
         // Logits that are off by `x` at random diverge by `x² / 2`.

@@ -1,6 +1,6 @@
 //! The sums of many runs at once, a run to a lane.
 
-use super::tally::{Judge, NEAREST, RUN, RunSums, Tally, Totals, Worst};
+use super::tally::{FAR, Judge, LOST, NEAREST, Outliers, RUN, RunSums, Tally, Totals, Worst};
 use crate::{
     criteria::unfinished::pieces,
     scan::{Block, Working},
@@ -60,89 +60,163 @@ impl Runs<'_> {
         let (count, lanes) = (self.sides[0].len() / (4 * RUN), S::f32s::LEN);
         let all = inlined!(|x: f32| S::f32s::splat(simd, x));
         let (limit, zero) = (self.judge.limits.strict, all(0.0));
-        let (mut done, mut totals, mut strays) = (BitSet::default(), [zero; 7], zero);
-        let (mut cleared, mut worst) = (0, (0.0, 0));
+        let least_steps = self.judge.least_steps() as f32;
+        let (mut done, mut totals) = (BitSet::default(), [zero; 6]);
+        let (mut cleared, mut overshoots, mut strays, mut worst) = (0, 0, false, (0.0, 0));
+        let mut sums = [[zero; MOST_LANES]; 5];
+        let mut outliers = [(Outliers::default(), 0.0); MOST_LANES];
         for first in (0..count).step_by(lanes) {
-            let (mut sums, mut wanted) = ([[zero; MOST_LANES]; 7], 0);
-            for lane in (0..lanes.min(count - first)).filter(|lane| is_whole(first + lane)) {
-                let own = self.sums(simd, first + lane);
-                (0..7).for_each(|k| sums[k][lane] = own[k]);
-                wanted |= 1 << lane;
+            // A bit for each lane.
+            let (mut wanted, mut straying, mut losing) = (0_u64, 0_u64, 0_u64);
+            for lane in 0..lanes {
+                let mut own = [zero; 5];
+                if first + lane < count && is_whole(first + lane) {
+                    let (run, has_strays) = (self.run(first + lane), &mut false);
+                    own = self.sums(simd, run, has_strays);
+                    wanted |= 1 << lane;
+                    if *has_strays {
+                        outliers[lane] = self.outliers(simd, run);
+                        straying |= 1 << lane;
+                        losing |= u64::from(outliers[lane].0.lost > 0) << lane;
+                    }
+                }
+                for k in 0..5 {
+                    sums[k][lane] = own[k];
+                }
             }
-            let mut across = [zero; 7];
-            for k in 0..7 {
+            let mut across = [zero; 5];
+            for k in 0..5 {
                 across[k] = sum_each::<S>(&mut sums[k]);
             }
-            let [d, dd, de, ee, steps, stray, overshoot] = across;
+            let [d, dd, de, ee, steps] = across;
             // These are false for a NaN, and so for any run with a value that is not finite.
-            let in_range =
-                steps.simd_gt(SMALLEST_SUM) & (steps + dd + ee).simd_lt(1.0 / SMALLEST_SUM);
-            let (weight, ratio) = (all(RUN as f32) / steps, dd / steps);
-            let is_clear = in_range & ratio.simd_lt((0.99 * limit * limit) as f32);
-            let one = all(1.0).or_zero(overshoot.simd_gt(zero));
-            let terms = [weight.sqrt() * d, weight * dd, weight * de, weight * ee, dd, ee, one];
-            for k in 0..7 {
+            let in_range = steps.simd_gt(SMALLEST_SUM).to_bitmask()
+                & (steps + dd + ee).simd_lt(1.0 / SMALLEST_SUM).to_bitmask();
+            let (weight, ratio) = (all(RUN as f32) / steps.max(dd * least_steps), dd / steps);
+            let (trusted, within) = (in_range & wanted, (0.99 * limit * limit) as f32);
+            let clear = trusted & !losing & ratio.simd_lt(within).to_bitmask();
+            let is_clear = S::mask32s::from_bitmask(simd, clear);
+            let terms = [weight.sqrt() * d, weight * dd, weight * de, weight * ee, dd, ee];
+            for k in 0..6 {
                 totals[k] += terms[k].or_zero(is_clear);
             }
-            strays += stray.or_zero(is_clear);
-            let (ratio, clear) = (ratio.or_zero(is_clear), is_clear.to_bitmask());
-            let largest = ratio.reduce_max();
-            if largest > worst.0 {
+            let ratio = ratio.or_zero(is_clear);
+            if ratio.simd_gt(worst.0).any_true() {
+                let largest = ratio.reduce_max();
                 let lane = ratio.simd_eq(largest).to_bitmask().trailing_zeros();
                 worst = (largest, first + lane as usize);
             }
             cleared += clear.count_ones();
-            let trusted = in_range.to_bitmask() & wanted;
+            strays |= straying & clear != 0;
+            overshoots += ones(straying & clear).map(|k| outliers[k].0.overshoots).sum::<u32>();
             done.words[first / GROUP] |= trusted << (first % GROUP);
-            for lane in (0..lanes).filter(|lane| (trusted & !clear) >> lane & 1 == 1) {
-                let [d, dd, de, ee, steps, stray, overshoot] = across.map(|x| f64::from(x[lane]));
-                let (count, strays, overshoots) = (RUN as f64, stray > 0.0, overshoot > 0.0);
-                let (unit, is_broken) = (1.0, false);
-                let sums =
-                    RunSums { count, unit, d, dd, de, ee, steps, strays, overshoots, is_broken };
+            for lane in ones(trusted & !clear) {
+                let [d, dd, de, ee, steps] = across.map(|x| f64::from(x[lane]));
+                let strays = straying >> lane & 1 == 1;
+                let (outliers, largest_loss) = if strays { outliers[lane] } else { <_>::default() };
+                let (count, unit, is_broken) = (RUN as f64, 1.0, false);
+                let sums = RunSums {
+                    count,
+                    unit,
+                    d,
+                    dd,
+                    de,
+                    ee,
+                    steps,
+                    strays,
+                    outliers,
+                    largest_loss,
+                    is_broken,
+                };
                 self.judge.add_run(tally, self.first + first + lane, sums);
             }
         }
-        let mut sums = [0.0; 7];
-        for k in 0..7 {
+        let mut sums = [0.0; 6];
+        for k in 0..6 {
             sums[k] = totals[k].widened_sum().reduce_sum();
         }
-        let ([d, dd, de, ee, errors, values, overshooting], runs) = (sums, f64::from(cleared));
-        let (count, plain, strays) =
-            (runs * RUN as f64, [errors, values], strays.reduce_max() > 0.0);
-        tally.totals.merge(Totals { count, d, dd, de, ee, plain, runs, overshooting, strays });
+        let ([d, dd, de, ee, errors, values], runs) = (sums, f64::from(cleared));
+        let (count, plain, largest) =
+            (runs * RUN as f64, [errors, values], f64::from(worst.0).sqrt());
+        let (overshoots, lost) = (overshoots.into(), 0);
+        let own = Totals { count, d, dd, de, ee, plain, runs, overshoots, lost, largest, strays };
+        tally.totals.merge(own);
         let mut own = Worst::default();
-        own.add(self.first + worst.1, f64::from(worst.0).sqrt(), limit);
+        own.add(self.first + worst.1, largest, limit);
         tally.strict.merge(own);
         tally.lenient.merge(own);
         done
     }
 
+    #[inline(always)]
+    fn run(&self, number: usize) -> Run<'_> {
+        for step in 0..RUN / STEP {
+            self.lookahead.advance::<1>(number * RUN / STEP + step);
+        }
+        let own =
+            inlined!(|side: usize| -> &[u8; 4 * RUN] { &self.sides[side].as_chunks().0[number] });
+        [own(0), own(1), own(2), own(3)]
+    }
+
+    /// One vector each of a run's actual, expected and steps.
+    #[inline(always)]
+    fn load<S: Simd>(&self, simd: S, run: Run, vector: usize) -> [S::f32s; 3] {
+        let (zero, own) = (S::f32s::splat(simd, 0.0), self.judge.steps);
+        let load = inlined!(|side: usize| -> S::f32s {
+            S::u8s::from_slice(simd, &run[side][vector * S::u8s::LEN..][..S::u8s::LEN]).bitcast()
+        });
+        let (e, stored) = (load(1), load(2).max(load(3)));
+        let step = stored.simd_gt(zero).select(stored, zero + own.without_scale as f32);
+        [load(0), e, step.max(e.abs() * own.epsilon as f32).max(own.least as f32)]
+    }
+
     /// In the order of [`RunSums`], and each still to be summed over its lanes.
     #[inline(always)]
-    fn sums<S: Simd>(&self, simd: S, run: usize) -> [S::f32s; 7] {
-        let (zero, own) = (S::f32s::splat(simd, 0.0), self.judge.steps);
-        let [epsilon, least, without_scale] =
-            [own.epsilon as f32, own.least as f32, own.without_scale as f32];
-        let mut sums = [zero; 7];
-        (0..RUN / STEP).for_each(|step| self.lookahead.advance::<1>(run * RUN / STEP + step));
+    fn sums<S: Simd>(&self, simd: S, run: Run, strays: &mut bool) -> [S::f32s; 5] {
+        let zero = S::f32s::splat(simd, 0.0);
+        let ([mut sum, mut dd, mut de, mut ee, mut steps], mut excess) = ([zero; 5], zero);
         for vector in 0..RUN / S::f32s::LEN {
-            let load = inlined!(|side: usize| -> S::f32s {
-                let bytes = &self.sides[side][4 * RUN * run..][..4 * RUN];
-                S::u8s::from_slice(simd, &bytes[vector * S::u8s::LEN..][..S::u8s::LEN]).bitcast()
-            });
-            let (a, e, stored) = (load(0), load(1), load(2).max(load(3)));
-            let step = stored.simd_gt(zero).select(stored, zero + without_scale);
-            let (step, d) = (step.max(e.abs() * epsilon).max(least), a - e);
-            let stray = d.abs().or_zero(d.abs().simd_gt(step * NEAREST as f32));
-            let overshoot = stray.or_zero(!(d.simd_lt(zero) ^ e.simd_lt(zero)));
-            let terms = [d, d * d, d * e, e * e, step * step, stray, overshoot];
-            for k in 0..7 {
-                sums[k] = if vector == 0 { terms[k] } else { sums[k] + terms[k] };
-            }
+            let [a, e, step] = self.load(simd, run, vector);
+            let d = a - e;
+            (sum, dd, de) = (sum + d, d.mul_add(d, dd), d.mul_add(e, de));
+            (ee, steps) = (e.mul_add(e, ee), step.mul_add(step, steps));
+            excess = excess.max(d.abs() - step * NEAREST as f32);
         }
-        sums
+        *strays = excess.simd_gt(zero).any_true();
+        [sum, dd, de, ee, steps]
     }
+
+    /// With the largest loss.
+    #[inline(always)]
+    fn outliers<S: Simd>(&self, simd: S, run: Run) -> (Outliers, f64) {
+        let (mut overshoots, mut far, mut lost) = (0, 0, 0);
+        let mut largest = S::f32s::splat(simd, 0.0);
+        for vector in 0..RUN / S::f32s::LEN {
+            let [a, e, step] = self.load(simd, run, vector);
+            let (error, far_off, shift) = ((a - e).abs(), step * FAR as f32, vector * S::f32s::LEN);
+            let is_lost = error.simd_gt(far_off.max(a.abs().max(e.abs()) * LOST as f32));
+            let strays = error.simd_gt(step * NEAREST as f32).to_bitmask();
+            overshoots |= (strays & ((a - e) * e).simd_gt(0.0).to_bitmask()) << shift;
+            far |= error.simd_gt(far_off).to_bitmask() << shift;
+            lost |= is_lost.to_bitmask() << shift;
+            largest = largest.max(error.or_zero(is_lost));
+        }
+        let [overshoots, far, lost] = [overshoots & !lost, far, lost].map(u64::count_ones);
+        let largest = if lost > 0 { largest.reduce_max() } else { 0.0 };
+        (Outliers { overshoots, far, lost }, largest.into())
+    }
+}
+
+/// The bytes of one run, in the order of [`Runs::sides`].
+type Run<'a> = [&'a [u8; 4 * RUN]; 4];
+
+/// The places of the bits that are set.
+fn ones(mut bits: u64) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let place = (bits != 0).then(|| bits.trailing_zeros() as usize);
+        bits &= bits.wrapping_sub(1);
+        place
+    })
 }
 
 /// Lane `k` of the result is the sum of all lanes of vector `k`.

@@ -11,7 +11,7 @@ use super::{
     parts::*,
     precision::{epsilon, subnormal_error},
 };
-use crate::{DType, Result, Role, report::Traits, scan::Pair};
+use crate::{DType, Result, Role, report::Traits, scan::Pair, tensor::Method};
 
 parameters! {
     /// `rms(a - e) <= max_block_steps rms(step)` in each block of 32 elements;
@@ -20,8 +20,8 @@ parameters! {
     /// An element's step is the distance to the next value that its own scale could give. It is the
     /// default if a side is quantised, and of two such sides the larger step counts.
     pub struct Quantized {
-        /// The most RMS error in a block, in steps. By default 1; but if the quantiser compensates
-        /// errors, a block whose values still follow expected's may reach 5.
+        /// The most RMS error in a block, in steps. By default 1, but more for a block whose values
+        /// still follow expected's, if the quantiser does not simply round.
         max_block_steps: f64,
         /// The most RMS error over the whole tensor, in steps.
         max_steps: f64 = 0.8,
@@ -41,7 +41,8 @@ impl Steps {
         /// A block that holds only zeros may stand for this share of a typical value.
         const NEGLIGIBLE: f64 = 1.0 / 1024.0;
         let (dtypes, operands) = (pair.dtypes(), pair.operands());
-        let least = if operands.actual.format().or(operands.expected.format()).is_some() {
+        let sides = [operands.actual, operands.expected];
+        let least = if sides.iter().any(|side| side.format().is_some()) {
             let sample = pair.expected_alone().sample(64);
             let sizes = sample.iter().map(|entry| entry.expected.magnitude());
             let mut sizes = Vec::from_iter(sizes.filter(|size| size.is_normal()));
@@ -55,6 +56,9 @@ impl Steps {
             epsilon: dtypes.map(epsilon).into_iter().fold(0.0, f64::max),
             least: if x == y { 2.0 * subnormal_error(dtypes) } else { 1.0 },
             without_scale: least,
+            methods: sides
+                .map(|side| side.quantization().map_or(Method::Unknown, |own| own.method)),
+            is_one_format: sides[0].format().is_some() && sides[0].format() == sides[1].format(),
         }
     }
 }
@@ -83,7 +87,7 @@ impl Bind for Quantized {
         let bounds = sides.into_iter().filter_map(|side| Some(side.quantization()?.max_rel_l2));
         self.max_rel_l2 = self.max_rel_l2.or(bounds.reduce(f64::max));
         let Self { max_block_steps, max_steps, max_bias, max_rel_l2, equal_nan, .. } = *self;
-        let limits = tally::Limits::new(max_block_steps, equal_nan);
+        let limits = tally::Limits::new(max_block_steps, steps.method(), equal_nan);
         let judge = tally::Judge { steps, limits, len: pair.len() };
         let traits = Traits {
             needs_host: true,

@@ -1,18 +1,23 @@
 //! From the tally of all runs to a verdict and its words.
 
-use super::tally::{Judge, RUN, Tally, Totals, Worst};
+use super::tally::{Judge, RUN, Steps, Tally, Totals, Worst};
 use crate::{
     CriterionReport, Fields,
     criteria::{TwoDigitStep, parts::*},
     report::{Brief, Count},
     scan::Block,
+    tensor::Method,
 };
 
-/// A quantiser that overshoots in this share of the runs does not just round: it compensates.
-const COMPENSATING_SHARE: f64 = 0.05;
+/// A quantiser that overshoots in this share of the elements, and in a few more, does not just round.
+const COMPENSATING_SHARE: f64 = 2e-4;
+const FEW: f64 = 4.0;
 
 /// A bias counts only beyond this many standard errors.
 const SURE: f64 = 5.0;
+
+const AWQ_RESCALES: &str =
+    "AWQ rescales channels before it rounds; compare with the rescaled weights, or compare logits";
 
 pub(super) struct QuantizedRule {
     pub judge: Judge,
@@ -30,18 +35,26 @@ impl Totals {
         share(self.plain[0], self.plain[1]).sqrt()
     }
 
-    fn compensates(&self) -> bool {
-        self.overshooting > COMPENSATING_SHARE * self.runs
+    /// A kernel that spoils one lane overshoots too, but loses more elements. So may GPTQ, where a
+    /// few inputs are huge, and only the tensor's source can tell the two apart.
+    fn compensates(&self, method: Method) -> bool {
+        let is_common = self.overshoots as f64 > COMPENSATING_SHARE * self.count + FEW;
+        match method {
+            Method::Unknown => is_common && self.overshoots > self.lost,
+            Method::MayCompensate => is_common,
+            Method::Weighted => true,
+        }
     }
 
     /// The part of the error, in steps, that is an offset or follows the values.
     ///
     /// Fine rounding leaves an error that is unrelated to expected, and a scale that was fitted
     /// leaves one that is unrelated to actual. Anything between the two is sound.
-    fn bias(&self, epsilon: f64) -> f64 {
+    fn bias(&self, Steps { epsilon, is_one_format, .. }: Steps) -> f64 {
         let Self { count, d, dd, de, ee, .. } = *self;
-        // Values that are all alike are all rounded the same way, and rightly so.
-        if !self.strays || count == 0.0 {
+        // Values that are all alike are all rounded the same way, and rightly so. That is no
+        // excuse between two sides that have the same values to round to.
+        if !(self.strays || is_one_format) || count == 0.0 {
             return 0.0;
         }
         let along = |product: f64, squares: f64| share(product, (count * squares).max(0.0).sqrt());
@@ -59,8 +72,12 @@ impl Totals {
 }
 
 impl QuantizedRule {
+    fn is_lenient(&self, tally: &Tally) -> bool {
+        tally.totals.compensates(self.judge.steps.method())
+    }
+
     fn worst(&self, tally: &Tally) -> Worst {
-        if tally.totals.compensates() { tally.lenient } else { tally.strict }
+        if self.is_lenient(tally) { tally.lenient } else { tally.strict }
     }
 
     /// Each parameter that bounds the whole tensor, with its figure and its limit.
@@ -74,7 +91,7 @@ impl QuantizedRule {
                 totals.rms_steps(),
                 self.max_steps + chance / totals.count.max(RUN as f64),
             ),
-            ("max_bias", totals.bias(self.judge.steps.epsilon).abs(), self.max_bias),
+            ("max_bias", totals.bias(self.judge.steps).abs(), self.max_bias),
             ("max_rel_l2", rel_l2[0], rel_l2[1]),
         ]
     }
@@ -103,15 +120,16 @@ impl TensorRule for QuantizedRule {
         own: &mut CriterionReport,
     ) -> Conclusion {
         let (totals, worst, pair) = (&tally.totals, self.worst(tally), evidence.pair);
-        let (first, bias) = (worst.run * RUN, totals.bias(self.judge.steps.epsilon));
+        let (first, bias) = (worst.run * RUN, totals.bias(self.judge.steps));
         let place = (worst.steps > 0.0).then(|| pair.unravel(first));
+        let largest = if self.is_lenient(tally) { totals.largest } else { worst.steps };
         own.figures = Fields::default()
             .with("rms_steps", totals.rms_steps())
-            .with("max_block_steps", tally.strict.steps)
+            .with("max_block_steps", largest)
             .with("blocks", totals.runs as u64)
             .with("failed_blocks", worst.failed)
             .with("worst_block", place.clone())
-            .with("compensates", totals.compensates());
+            .with("compensates", self.is_lenient(tally));
         let brief = |x: f64| Brief(x.into(), 2);
         let mut conclusion = Conclusion::needing_no_change(worst.share);
         let mut relax = |key, figure: f64| {
@@ -130,6 +148,7 @@ impl TensorRule for QuantizedRule {
                 count.clone(),
                 format!("{count}; the worst, from {place:?}, is {steps} steps off"),
             );
+            // Under a higher limit, more runs have a say in whether it compensates.
             relax("max_block_steps", tally.strict.steps);
         }
         let bounds = self.bounds(tally);
@@ -150,6 +169,11 @@ impl TensorRule for QuantizedRule {
             own.figures.set("bias", bias);
         }
         if worst.failed > 0 {
+            let sides = [pair.operands().actual, pair.operands().expected];
+            let is_awq = sides.map(|side| side.format().is_some_and(|own| own.starts_with("AWQ")));
+            if is_awq[0] != is_awq[1] && 100.0 * worst.failed as f64 > totals.runs {
+                own.notes.push(AWQ_RESCALES.into());
+            }
             own.focus = (first..pair.len().min(first + RUN)).collect();
         }
         let shares = bounds.into_iter().map(|(_, figure, limit)| share(figure, limit));

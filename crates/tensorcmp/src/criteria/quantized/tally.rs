@@ -10,6 +10,7 @@ use crate::{
         unfinished::{Partial, Unfinished},
     },
     scan::Block,
+    tensor::Method,
 };
 
 /// The elements that are judged together. It is the usual block of a scale, and short enough to
@@ -19,7 +20,14 @@ pub(crate) const RUN: usize = 32;
 /// Half a step, and a little for a tie that the quantiser's own arithmetic has moved.
 pub(super) const NEAREST: f64 = 0.5625;
 
-/// What an element's step is, beyond what its scale says.
+/// An element that is off by more steps than this is far off. No way of rounding gives that.
+pub(super) const FAR: f64 = 1.25;
+
+/// One that is far off is lost, if its error is also this share of its larger value. Clipping
+/// leaves more of it.
+pub(super) const LOST: f64 = 0.75;
+
+/// What an element's step is, beyond what its scale says, and where the steps come from.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(crate) struct Steps {
     /// The types' own step, relative to expected.
@@ -28,9 +36,17 @@ pub(crate) struct Steps {
     pub least: f64,
     /// For a block that holds only zeros.
     pub without_scale: f64,
+    /// Of actual and of expected.
+    pub methods: [Method; 2],
+    /// Both sides are quantised, and alike.
+    pub is_one_format: bool,
 }
 
 impl Steps {
+    pub(super) fn method(self) -> Method {
+        self.methods[0].max(self.methods[1])
+    }
+
     pub(crate) fn at(self, stored: f64, expected: f64) -> f64 {
         let own = if stored > 0.0 { stored } else { self.without_scale };
         own.max(self.epsilon * expected.abs()).max(self.least)
@@ -41,14 +57,15 @@ impl Steps {
 pub(super) struct Limits {
     /// For a run, in steps.
     pub strict: f64,
-    /// For one whose values still follow expected's, if errors are compensated.
+    /// For one whose values still follow expected's, if the quantiser does not simply round.
     pub lenient: f64,
     pub equal_nan: bool,
 }
 
 impl Limits {
-    pub(super) fn new(given: Option<f64>, equal_nan: bool) -> Self {
-        Self { strict: given.unwrap_or(1.0), lenient: given.unwrap_or(5.0), equal_nan }
+    pub(super) fn new(given: Option<f64>, method: Method, equal_nan: bool) -> Self {
+        let lenient = if method == Method::Weighted { 1000.0 } else { 10.0 };
+        Self { strict: given.unwrap_or(1.0), lenient: given.unwrap_or(lenient), equal_nan }
     }
 }
 
@@ -65,10 +82,30 @@ pub(super) struct RunSums {
     pub steps: f64,
     /// An element is not the nearest value.
     pub strays: bool,
-    /// One of those is too large, which clipping cannot cause.
-    pub overshoots: bool,
+    pub outliers: Outliers,
+    /// The largest error of an element that is lost.
+    pub largest_loss: f64,
     /// A NaN or an infinity has no match.
     pub is_broken: bool,
+}
+
+/// Counts of the elements of a run that are not the nearest value.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub(super) struct Outliers {
+    /// They are too large, which clipping cannot cause, but are not lost.
+    pub overshoots: u32,
+    pub far: u32,
+    pub lost: u32,
+}
+
+impl Outliers {
+    pub(super) fn plus(self, other: Self) -> Self {
+        Self {
+            overshoots: self.overshoots + other.overshoots,
+            far: self.far + other.far,
+            lost: self.lost + other.lost,
+        }
+    }
 }
 
 impl Partial for RunSums {
@@ -85,7 +122,8 @@ impl Partial for RunSums {
             ee: squares(|own| own.ee),
             steps: squares(|own| own.steps),
             strays: self.strays || other.strays,
-            overshoots: self.overshoots || other.overshoots,
+            outliers: self.outliers.plus(other.outliers),
+            largest_loss: (x * self.largest_loss).max(y * other.largest_loss),
             is_broken: self.is_broken || other.is_broken,
         }
     }
@@ -126,8 +164,11 @@ pub(super) struct Totals {
     /// The squares of the errors and of expected as they are.
     pub plain: [f64; 2],
     pub runs: f64,
-    /// Those within the strict limit that overshoot.
-    pub overshooting: f64,
+    /// The elements of these two kinds, in the runs whose RMS error is within the strict limit.
+    pub overshoots: u64,
+    pub lost: u64,
+    /// The largest RMS error of a run.
+    pub largest: f64,
     pub strays: bool,
 }
 
@@ -140,7 +181,9 @@ impl Totals {
         self.ee += other.ee;
         self.plain = [0, 1].map(|k| self.plain[k] + other.plain[k]);
         self.runs += other.runs;
-        self.overshooting += other.overshooting;
+        self.overshoots += other.overshoots;
+        self.lost += other.lost;
+        self.largest = self.largest.max(other.largest);
         self.strays |= other.strays;
     }
 }
@@ -177,10 +220,26 @@ impl Judge {
             }
             let (d, e) = (a.minus(e).clamp(f64::MIN, f64::MAX), e.real());
             let (unit, strays) = (d.abs().max(e.abs()).max(step), d.abs() > NEAREST * step);
-            let overshoots = strays && (d < 0.0) == (e < 0.0);
+            let is_far = d.abs() > FAR * step;
+            let is_lost = is_far && d.abs() > LOST * e.abs().max(a.real().abs());
             let [d, e, step] = [d, e, step].map(|x| share(x, unit));
             let (dd, de, ee, steps) = (d * d, d * e, e * e, step * step);
-            RunSums { count: 1.0, unit, d, dd, de, ee, steps, strays, overshoots, is_broken: false }
+            let overshoots = u32::from(strays && de > 0.0 && !is_lost);
+            let outliers = Outliers { overshoots, far: is_far.into(), lost: is_lost.into() };
+            let (largest_loss, is_broken) = (if is_lost { d.abs() } else { 0.0 }, false);
+            RunSums {
+                count: 1.0,
+                unit,
+                d,
+                dd,
+                de,
+                ee,
+                steps,
+                strays,
+                outliers,
+                largest_loss,
+                is_broken,
+            }
         };
         let selected = places.filter(|&k| block.is_selected(k));
         selected.map(element).fold(RunSums::default(), RunSums::join)
@@ -194,17 +253,42 @@ impl Judge {
         }
     }
 
+    /// Whether a run that is far off is so only as a sound quantiser may leave it.
+    fn follows(&self, sums: &RunSums) -> bool {
+        /// How far the slope of actual on expected may be from 1, and how low their cosine may be.
+        const HALF: f64 = 0.5;
+        /// A fitted scale clips, so the values that it gives are never this many times too large.
+        const MOST_GROWTH: f64 = 1.75;
+        let RunSums { count, dd, de, ee, outliers, .. } = *sums;
+        let aa = (ee + 2.0 * de + dd).max(0.0);
+        let [actual_clips, expected_clips] = self.steps.methods.map(|x| x == Method::Weighted);
+        if actual_clips || expected_clips {
+            let is_within = |x: f64, y: f64| x.sqrt() < MOST_GROWTH * y.sqrt();
+            return ee + de > HALF * (aa * ee).sqrt()
+                && (actual_clips || is_within(ee, aa))
+                && (expected_clips || is_within(aa, ee));
+        }
+        // Compensation adds noise to the whole run, or much to a few of its elements.
+        de.abs() < HALF * ee || aa > ee && 3.0 * f64::from(outliers.far) < count
+    }
+
+    /// The share of its squared error that a run's squared steps are taken to be at least. Where
+    /// sound runs are far off, this keeps a few of them from deciding the figures of the whole.
+    pub(super) fn least_steps(&self) -> f64 {
+        f64::from(self.steps.method() == Method::Weighted)
+    }
+
     pub(super) fn add_run(&self, tally: &mut Tally, run: usize, sums: RunSums) {
-        /// Compensation adds noise to a run. Any other fault takes over half of the values away,
-        /// or adds as much.
-        const MOST_SLOPE: f64 = 0.5;
-        let RunSums { count, unit, d, dd, de, ee, strays, .. } = sums;
+        let RunSums { count, unit, d, dd, de, ee, strays, largest_loss, .. } = sums;
         let steps = if sums.is_broken { f64::INFINITY } else { share(dd, sums.steps).sqrt() };
+        let loss = share(count * largest_loss * largest_loss, sums.steps).sqrt() / FAR;
         let Limits { strict, lenient, .. } = self.limits;
-        let follows = steps > strict && de.abs() < MOST_SLOPE * ee;
-        tally.strict.add(run, steps, strict);
+        let follows = steps > strict && self.follows(&sums);
+        tally.strict.add(run, steps.max(loss), strict);
         tally.lenient.add(run, steps, if follows { lenient } else { strict });
-        let weight = if sums.steps > 0.0 { count / sums.steps } else { 0.0 };
+        let weight =
+            if sums.steps > 0.0 { count / sums.steps.max(self.least_steps() * dd) } else { 0.0 };
+        let outliers = if steps <= strict { sums.outliers } else { Outliers::default() };
         tally.totals.merge(Totals {
             count,
             d: weight.sqrt() * d,
@@ -213,7 +297,9 @@ impl Judge {
             ee: weight * ee,
             plain: [dd, ee].map(|sum| sum * unit * unit),
             runs: f64::from(count > 0.0),
-            overshooting: f64::from(sums.overshoots && steps <= strict),
+            overshoots: outliers.overshoots.into(),
+            lost: outliers.lost.into(),
+            largest: steps,
             strays,
         });
     }
