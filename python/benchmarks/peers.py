@@ -253,6 +253,24 @@ def small() -> None:
     print_table("64 elements of float32", best_times(cases, rounds=20, calls=1000))
 
 
+def torch_figures(actual: torch.Tensor, expected: torch.Tensor) -> object:
+    q, p = actual.float().log_softmax(-1), expected.float().log_softmax(-1)
+    kl, agrees = (p.exp() * (p - q)).sum(-1), actual.argmax(-1) == expected.argmax(-1)
+    return kl.mean(), kl.quantile(0.99), kl.max(), agrees.float().mean(), (~agrees).nonzero()[:1]
+
+
+def logits() -> None:
+    expected = 3 * torch.randn(1024, 49152)
+    actual = expected + 0.01 * torch.randn_like(expected)
+    for dtype in (torch.float32, torch.bfloat16):
+        a, e = actual.to(dtype), expected.to(dtype)
+        cases: Cases = {
+            "tensorcmp.compare": passing(tensorcmp.compare, a, e, criterion="logits:max_kl=0.01"),
+            "the same figures in eager torch": partial(torch_figures, a, e),
+        }
+        print_table(f"1,024 rows of 49,152 logits of {dtype}", best_times(cases, 8, slow=5))
+
+
 def peak_mib() -> float:
     match = re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
     assert match
@@ -281,7 +299,7 @@ def memory() -> None:
 
 
 if __name__ == "__main__":
-    tables = {table.__name__: table for table in (small, medium, memory, masked, large, files)}
+    tables = {table.__name__: table for table in (small, medium, memory, masked, large, logits, files)}
     print(f"{THREADS} threads")
     for table_name in sys.argv[1:] or tables:
         tables[table_name]()

@@ -142,9 +142,11 @@ pub(super) fn join(nodes: &[Node], contents: &mut Contents) -> Result<()> {
         |name: &&String| joiner.stored(name).is_some_and(|own| own.shape.iter().all(|&n| n == 1));
     let for_activations = HashSet::<_>::from_iter(inputs.filter(is_small).map(String::as_str));
     let outputs = HashSet::<_>::from_iter(nodes.iter().map(|node| node.output.as_str()));
+    // onnxruntime names the cast of an integer product after that product.
+    let is_own = |output: &str| outputs.contains(output.trim_end_matches("_cast_output"));
     joiner.finish(|name| {
         for_activations.contains(name)
-            || name.rsplit_once('/').is_some_and(|(output, _)| outputs.contains(output))
+            || name.rsplit_once('/').is_some_and(|(output, _)| is_own(output))
     })
 }
 

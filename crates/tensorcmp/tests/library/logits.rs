@@ -114,6 +114,8 @@ fn masks_of_any_kind_leave_the_other_classes_to_decide() {
     for [x, y] in [[MASKED, MASKED], [MASKED, -1e9], [-1e4, MASKED], [f32::MIN.into(), -1e9]] {
         assert_figures(Operands::new(&filled(&own, x), &filled(&values, y)), wanted);
     }
+    let sides = [filled(&values, -1e9), filled(&values, -1e9)];
+    assert_eq!(judged(Operands::new(&sides[0], &sides[1]), "logits").warnings, []);
     let mask = Tensor::from_codes(DType::Bool, (0..own.len()).map(|k| u64::from(!is_hidden(k))));
     let (actual, expected, mask) =
         (filled(&own, f64::NAN), filled(&values, 50.0), mask.reshaped(&[rows, classes]));

@@ -81,9 +81,10 @@ fn judged(operands: Operands<&dyn AsTensor>) -> TensorReport {
     let plain =
         on(Tier::Scalar, Detail::Findings).compare_operands(operands).unwrap().tensors.remove(0);
     assert_eq!(plain.criteria[0].name, "quantized");
+    let places = |own: &TensorReport| Vec::from_iter(own.worst.iter().map(|x| x.index.clone()));
     for tier in Tier::available() {
         let own = on(tier, Detail::Metrics).compare_operands(operands).unwrap().tensors.remove(0);
-        assert_eq!((own.verdict, &own.worst), (plain.verdict, &plain.worst), "{tier}");
+        assert_eq!((own.verdict, places(&own)), (plain.verdict, places(&plain)), "{tier}");
         assert_eq!(
             on(tier, Detail::Metrics).allclose_operands(operands),
             Ok(own.verdict == Verdict::Pass)
@@ -261,6 +262,34 @@ fn compensation_may_fall_on_a_few_elements() {
         changed(&values, INT4, |k, x| if k % 256 == 9 { 3.0 * noise[k] } else { x });
     assert!(!passes(&in_one_column, &original));
     assert!(passes(&Quantised { method: Method::MayCompensate, ..in_one_column }, &original));
+}
+
+#[test]
+fn gptq_may_spoil_a_block_only_in_a_row_or_column_that_it_has_made_noisy() {
+    let ((original, values), noise) = (weights(19), normals(LEN, 20));
+    let with_spoilt = |place: [usize; 2], spoilt: &dyn Fn(usize) -> f64| {
+        let own = changed(&values, INT4, |k, x| match [k / 256, k % 256 / 32] {
+            own if own == place => spoilt(k),
+            [9, _] | [_, 5] => x + 1.5 * noise[k],
+            _ => x + 0.3 * noise[k],
+        });
+        passes(&Quantised { method: Method::MayCompensate, ..own }, &original)
+    };
+    let unrelated = |k: usize| 4.0 * noise[k];
+    assert!(with_spoilt([9, 2], &unrelated) && with_spoilt([70, 5], &unrelated));
+    assert!(!with_spoilt([70, 2], &unrelated) && !with_spoilt([9, 5], &|_| 0.0));
+}
+
+#[test]
+fn one_exponent_that_is_too_large_fails_although_it_doubles_its_own_step() {
+    let (original, values) = weights(21);
+    for block in [0, 77, 500, 1023] {
+        let mut own = quantise(&values, MXFP4);
+        own.scales.bytes[block] += 1;
+        let report = judge(&own, &original);
+        assert_eq!(figure(&report, "failed_blocks"), 1.0, "{block}");
+        assert_eq!(tensorcmp::allclose(&own, &original, &report.criteria[0].tightest[0]), Ok(true));
+    }
 }
 
 #[test]

@@ -60,6 +60,7 @@ impl Runs<'_> {
         let (count, lanes) = (self.sides[0].len() / (4 * RUN), S::f32s::LEN);
         let all = inlined!(|x: f32| S::f32s::splat(simd, x));
         let (limit, zero) = (self.judge.limits.strict, all(0.0));
+        let nearest = self.judge.limits.unrelated;
         let least_steps = self.judge.least_steps() as f32;
         let (mut done, mut totals) = (BitSet::default(), [zero; 6]);
         let (mut cleared, mut overshoots, mut strays, mut worst) = (0, 0, false, (0.0, 0));
@@ -93,7 +94,7 @@ impl Runs<'_> {
             let in_range = steps.simd_gt(SMALLEST_SUM).to_bitmask()
                 & (steps + dd + ee).simd_lt(1.0 / SMALLEST_SUM).to_bitmask();
             let (weight, ratio) = (all(RUN as f32) / steps.max(dd * least_steps), dd / steps);
-            let (trusted, within) = (in_range & wanted, (0.99 * limit * limit) as f32);
+            let (trusted, within) = (in_range & wanted, (0.99 * nearest * nearest) as f32);
             let clear = trusted & !losing & ratio.simd_lt(within).to_bitmask();
             let is_clear = S::mask32s::from_bitmask(simd, clear);
             let terms = [weight.sqrt() * d, weight * dd, weight * de, weight * ee, dd, ee];

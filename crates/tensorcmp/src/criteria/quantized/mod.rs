@@ -1,5 +1,6 @@
 //! `quantized`: is the error what quantisation explains?
 
+mod doubts;
 mod kernel;
 mod ruling;
 mod tally;
@@ -89,6 +90,8 @@ impl Bind for Quantized {
         let Self { max_block_steps, max_steps, max_bias, max_rel_l2, equal_nan, .. } = *self;
         let limits = tally::Limits::new(max_block_steps, steps.method(), equal_nan);
         let judge = tally::Judge { steps, limits, len: pair.len() };
+        let columns = pair.shape().last().map_or(1, |len| len.div_ceil(RUN).max(1));
+        let runs = [pair.len().div_ceil(RUN) / columns, columns];
         let traits = Traits {
             needs_host: true,
             gives_own_warnings: true,
@@ -96,7 +99,7 @@ impl Bind for Quantized {
             ..Traits::default()
         };
         Parts {
-            tensor: erased(ruling::QuantizedRule { judge, max_steps, max_bias, max_rel_l2 }),
+            tensor: erased(ruling::QuantizedRule { judge, runs, max_steps, max_bias, max_rel_l2 }),
             scope: Scope::Tensor,
             traits,
             ..Parts::default()

@@ -21,6 +21,8 @@ const AWQ_RESCALES: &str =
 
 pub(super) struct QuantizedRule {
     pub judge: Judge,
+    /// The rows and columns of the runs.
+    pub runs: [usize; 2],
     pub max_steps: f64,
     pub max_bias: f64,
     pub max_rel_l2: Option<f64>,
@@ -77,7 +79,15 @@ impl QuantizedRule {
     }
 
     fn worst(&self, tally: &Tally) -> Worst {
-        if self.is_lenient(tally) { tally.lenient } else { tally.strict }
+        if !self.is_lenient(tally) {
+            return tally.strict;
+        }
+        let (mut worst, limit) = (tally.lenient, self.judge.limits.strict);
+        match tally.doubts.unexcused(self.runs) {
+            Some(runs) => runs.into_iter().for_each(|(run, steps)| worst.add(run, steps, limit)),
+            None => worst.merge(tally.doubted),
+        }
+        worst
     }
 
     /// Each parameter that bounds the whole tensor, with its figure and its limit.
@@ -122,7 +132,7 @@ impl TensorRule for QuantizedRule {
         let (totals, worst, pair) = (&tally.totals, self.worst(tally), evidence.pair);
         let (first, bias) = (worst.run * RUN, totals.bias(self.judge.steps));
         let place = (worst.steps > 0.0).then(|| pair.unravel(first));
-        let largest = if self.is_lenient(tally) { totals.largest } else { worst.steps };
+        let largest = totals.largest.max(worst.steps);
         own.figures = Fields::default()
             .with("rms_steps", totals.rms_steps())
             .with("max_block_steps", largest)
@@ -149,7 +159,7 @@ impl TensorRule for QuantizedRule {
                 format!("{count}; the worst, from {place:?}, is {steps} steps off"),
             );
             // Under a higher limit, more runs have a say in whether it compensates.
-            relax("max_block_steps", tally.strict.steps);
+            relax("max_block_steps", tally.strict.share * self.judge.limits.strict);
         }
         let bounds = self.bounds(tally);
         let failed = bounds.iter().filter(|(_, figure, limit)| figure > limit);

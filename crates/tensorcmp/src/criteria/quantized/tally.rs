@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
+use super::doubts::Doubts;
 use crate::{
     criteria::{
         parts::share,
@@ -25,7 +26,10 @@ pub(super) const FAR: f64 = 1.25;
 
 /// One that is far off is lost, if its error is also this share of its larger value. Clipping
 /// leaves more of it.
-pub(super) const LOST: f64 = 0.75;
+pub(super) const LOST: f64 = 0.7;
+
+/// How far the slope of actual on expected may be from 1.
+const HALF: f64 = 0.5;
 
 /// What an element's step is, beyond what its scale says, and where the steps come from.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -59,13 +63,20 @@ pub(super) struct Limits {
     pub strict: f64,
     /// For one whose values still follow expected's, if the quantiser does not simply round.
     pub lenient: f64,
+    /// For one whose values do not, if it does. A scale that is too large widens its own step.
+    pub unrelated: f64,
     pub equal_nan: bool,
 }
 
 impl Limits {
     pub(super) fn new(given: Option<f64>, method: Method, equal_nan: bool) -> Self {
         let lenient = if method == Method::Weighted { 1000.0 } else { 10.0 };
-        Self { strict: given.unwrap_or(1.0), lenient: given.unwrap_or(lenient), equal_nan }
+        Self {
+            strict: given.unwrap_or(1.0),
+            lenient: given.unwrap_or(lenient),
+            unrelated: given.unwrap_or(0.65),
+            equal_nan,
+        }
     }
 }
 
@@ -192,7 +203,10 @@ impl Totals {
 pub(super) struct Tally {
     pub totals: Totals,
     pub strict: Worst,
+    /// Without the runs in doubt, which are in `doubted`.
     pub lenient: Worst,
+    pub doubted: Worst,
+    pub doubts: Doubts,
     pub unfinished: Unfinished<RunSums>,
 }
 
@@ -255,8 +269,8 @@ impl Judge {
 
     /// Whether a run that is far off is so only as a sound quantiser may leave it.
     fn follows(&self, sums: &RunSums) -> bool {
-        /// How far the slope of actual on expected may be from 1, and how low their cosine may be.
-        const HALF: f64 = 0.5;
+        /// That of two unrelated runs is under this 39 times in 40.
+        const LEAST_COSINE: f64 = 0.35;
         /// A fitted scale clips, so the values that it gives are never this many times too large.
         const MOST_GROWTH: f64 = 1.75;
         let RunSums { count, dd, de, ee, outliers, .. } = *sums;
@@ -264,7 +278,7 @@ impl Judge {
         let [actual_clips, expected_clips] = self.steps.methods.map(|x| x == Method::Weighted);
         if actual_clips || expected_clips {
             let is_within = |x: f64, y: f64| x.sqrt() < MOST_GROWTH * y.sqrt();
-            return ee + de > HALF * (aa * ee).sqrt()
+            return ee + de > LEAST_COSINE * (aa * ee).sqrt()
                 && (actual_clips || is_within(ee, aa))
                 && (expected_clips || is_within(aa, ee));
         }
@@ -282,10 +296,22 @@ impl Judge {
         let RunSums { count, unit, d, dd, de, ee, strays, largest_loss, .. } = sums;
         let steps = if sums.is_broken { f64::INFINITY } else { share(dd, sums.steps).sqrt() };
         let loss = share(count * largest_loss * largest_loss, sums.steps).sqrt() / FAR;
-        let Limits { strict, lenient, .. } = self.limits;
+        let Limits { strict, lenient, unrelated, .. } = self.limits;
         let follows = steps > strict && self.follows(&sums);
-        tally.strict.add(run, steps.max(loss), strict);
-        tally.lenient.add(run, steps, if follows { lenient } else { strict });
+        let is_unrelated = steps > unrelated && de.abs() >= HALF * ee;
+        tally.strict.add(run, steps.max(loss), if is_unrelated { unrelated } else { strict });
+        let may_be_noise = self.steps.method() == Method::MayCompensate
+            && (steps > strict && steps <= lenient)
+            && 2.0 * de + dd > -HALF * ee;
+        if may_be_noise && !follows {
+            tally.doubted.add(run, steps, strict);
+            tally.doubts.add_doubted(run, steps);
+        } else {
+            tally.lenient.add(run, steps, if follows { lenient } else { strict });
+        }
+        if may_be_noise && follows {
+            tally.doubts.add_noisy(run);
+        }
         let weight =
             if sums.steps > 0.0 { count / sums.steps.max(self.least_steps() * dd) } else { 0.0 };
         let outliers = if steps <= strict { sums.outliers } else { Outliers::default() };
@@ -308,6 +334,8 @@ impl Judge {
         tally.totals.merge(other.totals);
         tally.strict.merge(other.strict);
         tally.lenient.merge(other.lenient);
+        tally.doubted.merge(other.doubted);
+        tally.doubts.merge(other.doubts);
         for (run, seen, sums) in other.unfinished.into_parts() {
             self.add_part(tally, run, seen, sums);
         }

@@ -17,7 +17,9 @@ pub(crate) fn find<'a>(
     report: &TensorReport,
 ) -> Option<(Located<'a>, Cause)> {
     let (input, model) = (sample.input, sample.model());
-    let atol = model.limit * input.scale / 64.0 + 2.0 * model.slack;
+    // A quantiser rounds all small values to zero, wherever they are.
+    let small = if model.is_quantized { input.scale } else { input.scale / 64.0 };
+    let atol = model.limit * small + 2.0 * model.slack;
     let test = Wrongness::Beyond { rtol: model.limit.min(0.5), atol, fill: Some(fill) };
     let is_wrong = |point: &Point| test.holds(input, point);
     let is_filled = |p: &Point| p.a == fill || input.is_mask(p.a) && input.is_mask(p.e);

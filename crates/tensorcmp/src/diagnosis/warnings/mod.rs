@@ -25,7 +25,7 @@ pub(crate) fn may_warn(pair: &Pair, rules: &[Rule]) -> bool {
     let tries_constants = tries_constants(rules);
     let nan = Value::Real(f64::NAN);
     let is_lenient = rules.iter().any(|rule| rule.parts.traits.is_upstream)
-        || accepts(rules, nan, &Entry { expected: nan, ..*first });
+        || tries_constants && accepts(rules, nan, &Entry { expected: nan, ..*first });
     let limit = rules.iter().find_map(|rule| rule.parts.lines.as_ref()?.most_relative_error());
     let would_pass = |constant: Value| {
         tries_constants
@@ -43,7 +43,7 @@ pub(crate) fn may_warn(pair: &Pair, rules: &[Rule]) -> bool {
         || glance.iter().all(|entry| !entry.expected.is_finite())
         || glance.iter().all(|entry| entry.expected.magnitude() == 0.0) && !tries_constants
         || would_pass(Value::Int(0))
-        || masks_hide_zeros(pair, rules, glance)
+        || tries_constants && masks_hide_zeros(pair, rules, glance)
         || pair.extra(Role::Before).is_some()
             && could_pass(rules, glance, |entry| entry.before.unwrap_or(nan))
         || constants(glance).into_iter().any(would_pass)
@@ -69,9 +69,10 @@ pub(crate) fn warnings(pair: &Pair, rules: &[Rule], report: &TensorReport) -> Ve
             "before would pass too: expected's change is lost in the tolerance or in rounding";
         warn("unchanged_would_pass", Some(message.into()));
     }
-    if [GLANCE_LEN, 4 * SAMPLE_LEN]
-        .into_iter()
-        .all(|len| masks_hide_zeros(pair, rules, &sample(pair, len)))
+    if tries_constants(rules)
+        && [GLANCE_LEN, 4 * SAMPLE_LEN]
+            .into_iter()
+            .all(|len| masks_hide_zeros(pair, rules, &sample(pair, len)))
     {
         let message = "judging by a sample, zeros would pass too wherever expected is not masked";
         warn("zeros_would_pass", Some(message.into()));
