@@ -85,9 +85,9 @@ inline void raise_last_error() {
 // The arguments of one comparison, as C takes them.
 class Call {
  public:
-  Call(const TensorView& actual, const TensorView& expected, const std::string& criteria,
+  Call(const TensorArgument& actual, const TensorArgument& expected, const std::string& criteria,
        const Options& options)
-      : actual_(actual), expected_(expected), criteria_(criteria), options_(options) {}
+      : actual_(actual.view), expected_(expected.view), criteria_(criteria), options_(options) {}
 
   // It throws only what the check does. The library's own error stays in tensorcmp_last_error().
   template <class Function, class... More> bool run(Function function, More... more) {
@@ -155,7 +155,7 @@ struct OwnedReport {
 class Report;
 
 // The full report. `criteria` is as in tensorcmp.h, and empty for the default.
-[[nodiscard]] inline Report compare(const TensorView& actual, const TensorView& expected,
+[[nodiscard]] inline Report compare(const TensorArgument& actual, const TensorArgument& expected,
                                     const std::string& criteria = {}, const Options& options = {});
 
 // Copies share one report.
@@ -192,7 +192,8 @@ class Report {
     return static_cast<std::uint64_t>(*count);
   }
 
-  // The share of a criterion's tolerance that was used: at most 1 for a pass, above 1 for a failure.
+  // The share of a criterion's tolerance that was used: at most 1 for a pass, above 1 for a
+  // failure.
   std::optional<double> margin(std::size_t criterion = 0) const {
     return number("/tensors/0/criteria/" + std::to_string(criterion) + "/margin");
   }
@@ -202,7 +203,8 @@ class Report {
   }
 
  private:
-  friend Report compare(const TensorView&, const TensorView&, const std::string&, const Options&);
+  friend Report compare(const TensorArgument&, const TensorArgument&, const std::string&,
+                        const Options&);
   Report() = default;
 
   static const char* checked(const std::string& pointer) {
@@ -214,7 +216,7 @@ class Report {
   bool passed_ = false;
 };
 
-inline Report compare(const TensorView& actual, const TensorView& expected,
+inline Report compare(const TensorArgument& actual, const TensorArgument& expected,
                       const std::string& criteria, const Options& options) {
   Report report;
   detail::Call call(actual, expected, criteria, options);
@@ -224,7 +226,7 @@ inline Report compare(const TensorView& actual, const TensorView& expected,
 }
 
 // Whether the tensors agree. It stops as soon as that is certain.
-[[nodiscard]] inline bool allclose(const TensorView& actual, const TensorView& expected,
+[[nodiscard]] inline bool allclose(const TensorArgument& actual, const TensorArgument& expected,
                                    const std::string& criteria = {}, const Options& options = {}) {
   bool passed = detail::Call(actual, expected, criteria, options).run(tensorcmp_allclose);
   detail::raise_last_error();
@@ -232,9 +234,9 @@ inline Report compare(const TensorView& actual, const TensorView& expected,
 }
 
 // Paddle's form: see tensorcmp_enqueue_allclose. `answer` is in the GPU's memory.
-inline void enqueue_allclose(const TensorView& actual, const TensorView& expected,
+inline void enqueue_allclose(const TensorArgument& actual, const TensorArgument& expected,
                              const std::string& criterion, bool* answer) {
-  const tensorcmp_tensor a = actual.c_tensor(), e = expected.c_tensor();
+  const tensorcmp_tensor a = actual.view.c_tensor(), e = expected.view.c_tensor();
   if (!tensorcmp_enqueue_allclose(&a, &e, criterion.c_str(), answer)) detail::raise_last_error();
 }
 

@@ -5,7 +5,7 @@
 
 #include "gpu.hpp"
 
-// A type of your own, as cutlass::half_t is.
+// A type of your own. CUTLASS's need no such line.
 struct half_t {
   unsigned short storage;
 };

@@ -11,6 +11,21 @@ struct __nv_bfloat16;
 struct __nv_fp8_e4m3;
 struct __nv_fp8_e5m2;
 
+namespace cutlass {
+struct half_t;
+struct bfloat16_t;
+struct tfloat32_t;
+struct float_e4m3_t;
+struct float_e5m2_t;
+struct float_ue4m3_t;
+struct float_ue8m0_t;
+struct float_e3m2_t;
+struct float_e2m3_t;
+struct float_e2m1_t;
+template <int Bits, bool Signed> struct integer_subbyte;
+template <class T> class complex;
+}  // namespace cutlass
+
 namespace tensorcmp {
 namespace detail {
 
@@ -85,10 +100,34 @@ TENSORCMP_DTYPE(U64,           "u64",           unsigned_integer, 64)
 
 }  // namespace dtype
 
+namespace detail {
+
+// These are not specialisations of Element, so that programs may have their own.
+template <class T> struct CutlassElement;
+template <> struct CutlassElement<cutlass::half_t> : dtype::F16 {};
+template <> struct CutlassElement<cutlass::bfloat16_t> : dtype::Bf16 {};
+template <> struct CutlassElement<cutlass::tfloat32_t> : dtype::Tf32 {};
+template <> struct CutlassElement<cutlass::float_e4m3_t> : dtype::F8E4M3Fn {};
+template <> struct CutlassElement<cutlass::float_e5m2_t> : dtype::F8E5M2 {};
+template <> struct CutlassElement<cutlass::float_ue4m3_t> : dtype::F8UE4M3 {};
+template <> struct CutlassElement<cutlass::float_ue8m0_t> : dtype::F8E8M0 {};
+template <> struct CutlassElement<cutlass::float_e3m2_t> : dtype::F6E3M2 {};
+template <> struct CutlassElement<cutlass::float_e2m3_t> : dtype::F6E2M3 {};
+template <> struct CutlassElement<cutlass::float_e2m1_t> : dtype::F4E2M1 {};
+template <> struct CutlassElement<cutlass::integer_subbyte<4, true>> : dtype::I4 {};
+template <> struct CutlassElement<cutlass::integer_subbyte<4, false>> : dtype::U4 {};
+template <> struct CutlassElement<cutlass::integer_subbyte<2, true>> : dtype::I2 {};
+template <> struct CutlassElement<cutlass::integer_subbyte<2, false>> : dtype::U2 {};
+template <> struct CutlassElement<cutlass::integer_subbyte<1, false>> : dtype::U1 {};
+template <> struct CutlassElement<cutlass::complex<float>> : dtype::C64 {};
+template <> struct CutlassElement<cutlass::complex<double>> : dtype::C128 {};
+
+}  // namespace detail
+
 // The element type that T holds. Name that of a type of your own like this:
 //
-//   template <> struct tensorcmp::Element<cutlass::half_t> : tensorcmp::dtype::F16 {};
-template <class T> struct Element;
+//   template <> struct tensorcmp::Element<Eigen::half> : tensorcmp::dtype::F16 {};
+template <class T> struct Element : detail::CutlassElement<T> {};
 
 // An element by its bit pattern, for a type that C++ lacks: Bits<dtype::Bf16>{0x3f80} is 1.
 template <class DType> struct Bits {

@@ -32,16 +32,19 @@ namespace tensorcmp::detail {
 struct Outcome {
   // The report's text, unless the tensors agree.
   std::optional<std::string> failure;
+  // Whether that is because they could not be compared.
+  bool is_error = false;
   // The messages, by their codes.
   std::map<std::string, std::string> warnings;
 };
 
 // A pass with no warning costs only the verdict.
-inline Outcome verify(const TensorView& actual, const TensorView& expected,
+inline Outcome verify(const TensorArgument& actual, const TensorArgument& expected,
                       const std::string& criteria = {}, const Options& options = {}) {
   Outcome outcome;
   OwnedReport report;
   if (!Call(actual, expected, criteria, options).run(tensorcmp_verify, &report.handle)) {
+    outcome.is_error = tensorcmp_last_error() != TENSORCMP_ERROR_NONE;
     outcome.failure = tensorcmp_report_text(report.handle);
     return outcome;
   }
@@ -68,9 +71,13 @@ class Explain {
       : arguments_(arguments), file_(file), line_(line) {}
 
   ::testing::AssertionResult operator()(const char*, const Outcome& outcome) const {
-    for (const auto& [code, message] : outcome.warnings) warn(code, message);
+    warn_of(outcome);
     if (!outcome.failure) return ::testing::AssertionSuccess();
     return ::testing::AssertionFailure() << "Not close: " << arguments_ << "\n" << *outcome.failure;
+  }
+
+  void warn_of(const Outcome& outcome) const {
+    for (const auto& [code, message] : outcome.warnings) warn(code, message);
   }
 
  private:

@@ -14,15 +14,12 @@
 #include <vector>
 
 #include "../tensorcmp.h"
+#include "detail/containers.hpp"
 #include "dtype.hpp"
 #include "error.hpp"
 
 namespace tensorcmp {
 namespace detail {
-
-template <class Range>
-using ElementOf =
-    std::remove_cv_t<std::remove_pointer_t<decltype(std::data(std::declval<const Range&>()))>>;
 
 // A shape or strides, from a braced list or a container of any integers.
 struct Dims {
@@ -45,8 +42,8 @@ inline bool is_sub_byte(const std::string& dtype) {
 
 }  // namespace detail
 
-// It borrows the elements, as a string_view does, so keep none of a temporary. See tensorcmp_tensor
-// for the meaning of each part; they are checked when the view is compared.
+// It borrows the elements, as a string_view does. See tensorcmp_tensor for the meaning of each
+// part; they are checked when the view is compared.
 class TensorView {
  public:
   // A vector, array or span, as one dimension.
@@ -69,6 +66,25 @@ class TensorView {
                   "a container must hold the elements themselves");
     container_bytes_ = std::size(elements) * sizeof(T);
   }
+
+  // CUTLASS's TensorView, or the host's side of its HostTensor.
+  template <class Tensor, std::enable_if_t<detail::is_cutlass<Tensor>, int> = 0,
+            class T = std::remove_cv_t<typename Tensor::Element>>
+  TensorView(const Tensor& tensor) : strides_(detail::cutlass_strides(tensor)) {
+    for (int axis = 0; axis < Tensor::kRank; axis++) shape_.push_back(tensor.extent()[axis]);
+    // CUTLASS gives a bool one bit.
+    dtype_ = std::is_same_v<T, bool> ? dtype::U1::name : detail::Checked<T>::name;
+    fields_.packed = detail::is_sub_byte(*dtype_);
+    fields_.data = detail::cutlass_data(tensor);
+  }
+
+  // The view would outlive the elements of a temporary. Name it, or pass it straight to compare().
+  template <class Owner, std::enable_if_t<detail::owns_elements<Owner>, int> = 0>
+  TensorView(const Owner&&) = delete;
+  template <class Owner, std::enable_if_t<detail::owns_elements<Owner>, int> = 0>
+  TensorView(const Owner&&, detail::Dims) = delete;
+  template <class Owner, std::enable_if_t<detail::owns_elements<Owner>, int> = 0>
+  TensorView(const Owner&&, std::string, detail::Dims) = delete;
 
   // A pointer, to host or device memory. A scalar needs bytes() too, so that a shape which was
   // never filled in is an error.
@@ -206,6 +222,21 @@ inline TensorView TensorView::zero_points(const TensorView& zero_points) const {
     view.fields_.zero_points = &view.zero_points_->tensor;
   });
 }
+
+// A tensor that a function uses only until it returns: whatever makes a TensorView, or a temporary.
+struct TensorArgument {
+  template <class T, class = std::enable_if_t<std::is_convertible_v<const T&, TensorView>>>
+  TensorArgument(const T& tensor) : view(tensor) {}
+
+  template <class T>
+  TensorArgument(const T& data, detail::Dims shape) : view(data, std::move(shape)) {}
+
+  template <class T>
+  TensorArgument(const T& data, std::string dtype, detail::Dims shape)
+      : view(data, std::move(dtype), std::move(shape)) {}
+
+  TensorView view;
+};
 
 }  // namespace tensorcmp
 

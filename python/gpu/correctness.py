@@ -153,6 +153,28 @@ def updates() -> Faults:
             yield from as_on_the_cpu(f"{dtype} {name}", pair, before=before)
 
 
+def on_the_host() -> Faults:
+    """These criteria run on the CPU, which fetches their operands from the device."""
+    actual, expected = mlp(torch.bfloat16, 512, 1024)
+    scales = expected.float().view(512, -1, 32).abs().amax(-1) / 127
+    codes = (expected / scales.repeat_interleave(32, 1)).round().to(torch.int8)
+    indices, quantized = expected.topk(4).indices, tensorcmp.Tensor.quantized
+    calls: dict[str, Callable[[bool], bool]] = {
+        "quantized": lambda is_right: tensorcmp.allclose(
+            quantized(codes, scales if is_right else scales.roll(1, 0)), expected
+        ),
+        "logits": lambda is_right: tensorcmp.allclose(
+            actual if is_right else actual * 1.2, expected, criterion="logits"
+        ),
+        "topk": lambda is_right: tensorcmp.allclose(
+            indices.flip(-1) if is_right else indices.roll(1, 0), indices, scores=expected
+        ),
+    }
+    for name, passes in calls.items():
+        if not passes(True) or passes(False):
+            yield f"{name}: a wrong verdict"
+
+
 def frameworks() -> Faults:
     """Those of JAX and CuPy that are installed."""
     values = np.random.default_rng(0).standard_normal((600, 500), np.float32)
@@ -248,6 +270,7 @@ CHECKS = (
     masks,
     tolerances,
     updates,
+    on_the_host,
     frameworks,
     stream_ordering,
     enqueued,

@@ -1,6 +1,7 @@
 """Watches torch's and NumPy's own assertions in a suite that never imports tensorcmp."""
 
 import contextlib
+import functools
 import importlib.util
 import inspect
 import sys
@@ -92,11 +93,22 @@ def _in_place(name: str, function: Any, tell: Callable[[Call], None]) -> Iterato
         del function.__wrapped__
 
 
-def _rebind(old: Any, new: Any) -> None:
-    for name, module in list(sys.modules.items()):
-        if isinstance(module, types.ModuleType) and not name.startswith(("torch.", "tensorcmp.")):
-            names = vars(module)
-            names.update({key: new for key, value in list(names.items()) if value is old})
+@contextlib.contextmanager
+def _in_dispatcher(torch: Any, tell: Callable[[Call], None]) -> Iterator[None]:
+    """`torch.allclose` has no code to change, and modes and subclasses know it by its identity.
+
+    So we watch its operator, at the last step before the kernel of each device.
+    """
+    step = torch._C.DispatchKey.BackendSelect
+    later = torch._C._dispatch_keyset_full_after(step)
+
+    def kernel(keys: Any, *args: Any) -> Any:
+        original = functools.partial(torch.ops.aten.allclose.default.redispatch, keys & later)
+        return _watched("torch.allclose", original, _allclose, tell)(*args)
+
+    with torch.library._scoped_library("aten", "IMPL") as library:
+        library.impl("allclose", kernel, step.name, with_keyset=True)
+        yield
 
 
 def _allclose(
@@ -117,13 +129,7 @@ def watching(tell: Callable[[Call], None]) -> Iterator[None]:
             import torch
 
             functions["torch.testing.assert_close"] = torch.testing.assert_close
-            # It is built in, and so has no code to change.
-            original = torch.allclose
-            watched = _watched("torch.allclose", original, _allclose, tell)
-            # So that it pickles by name, as the original does.
-            watched.__module__, watched.__qualname__ = "torch", "allclose"
-            _rebind(original, watched)
-            stack.callback(_rebind, watched, original)
+            stack.enter_context(_in_dispatcher(torch, tell))
         for name, function in functions.items():
             if isinstance(function, types.FunctionType) and not function.__closure__:
                 stack.enter_context(_in_place(name, function, tell))

@@ -77,11 +77,13 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
         elif language == "toml":
             Path("rules.toml").write_text(text)
             assert tensorcmp.allclose({"layers.0": 1}, {"h.0": 1}, config="rules.toml")
-        elif language == "cpp":
-            built = iter((ROOT / "docs/c.md").read_text().splitlines())
-            assert all(line in built for line in text.splitlines()), "it is no excerpt of c.md"
-        elif language == "rust":
-            assert page.name == "README.md", "only the README's blocks are doctests"
+        elif language == "python" and "fails" in marks:
+            with pytest.raises(tensorcmp.MismatchError) as failure:
+                exec(text, {})
+            assert output and output in str(failure.value)
+        else:
+            assert language != "cpp", "only a block that names its file is built"
+            assert language != "rust" or page.name == "rust.md", "only those are doctests"
 
 
 def test_the_links_lead_somewhere(page):

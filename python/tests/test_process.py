@@ -133,6 +133,8 @@ def test_dask_may_plan_its_queries(monkeypatch):
         wrong = actual + (actual == 95)
         assert tuple(tensorcmp.compare(wrong, expected).tensors[0].worst[0].index) == (3, 5)
         assert tensorcmp.isclose(wrong, values).compute().sum() == 599
+        codes = tensorcmp.Tensor.quantized((actual % 7).astype("i1"), np.full((20, 3), 0.5), (1, 10))
+        assert tensorcmp.allclose(codes, values % 7 / 2) and not tensorcmp.allclose(codes, values)
         rules = {"version": 1, "rule": [{"match": "w", "transpose": True}]}
         assert tensorcmp.allclose({"w": actual}, {"w": expected.T}, config=rules)
     """

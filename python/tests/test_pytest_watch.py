@@ -54,7 +54,7 @@ def test_mode():
     y, Recording.seen = x + 0, []
     with Recording():
         allclose(y, x)
-    assert len(Recording.seen) == 1
+    assert Recording.seen == [torch.allclose] == [allclose]
 """
 
 

@@ -16,7 +16,8 @@ if("CXX" IN_LIST _tensorcmp_languages)
   set_target_properties(tensorcmp::headers PROPERTIES INTERFACE_COMPILE_FEATURES cxx_std_17)
 endif()
 
-if(EXISTS "${_tensorcmp_prefix}/lib/libtensorcmp.so.1")
+# A subproject builds its libraries later.
+if(tensorcmp_IS_SUBPROJECT OR EXISTS "${_tensorcmp_prefix}/lib/libtensorcmp.so.1")
   add_library(tensorcmp::tensorcmp SHARED IMPORTED)
   set_target_properties(tensorcmp::tensorcmp PROPERTIES
     IMPORTED_LOCATION "${_tensorcmp_prefix}/lib/libtensorcmp.so.1"
@@ -24,7 +25,7 @@ if(EXISTS "${_tensorcmp_prefix}/lib/libtensorcmp.so.1")
     INTERFACE_LINK_LIBRARIES tensorcmp::headers)
 endif()
 
-if(EXISTS "${_tensorcmp_prefix}/lib/libtensorcmp.a")
+if(tensorcmp_IS_SUBPROJECT OR EXISTS "${_tensorcmp_prefix}/lib/libtensorcmp.a")
   separate_arguments(_tensorcmp_system UNIX_COMMAND "@SYSTEM_LIBRARIES@")
   add_library(tensorcmp::static STATIC IMPORTED)
   set_target_properties(tensorcmp::static PROPERTIES

@@ -19,7 +19,6 @@ typedef struct {
   u32 rounds;
   bool has_rejected;
   LineSums sums;
-  double row_margin;
 #ifdef GROUP
   MaskRun run;
   GroupMeasures measures;
@@ -52,7 +51,7 @@ OUTLINED_FN void add_lanes(Walk* walk, Summary* summary, Pair pair, const ScanOp
 FN Walk needed_part(const Walk* walk, const Job* job) {
   Walk part = {0, walk->start, walk->end, walk->first};
   if (has_rows(job)) {
-    part.row = walk->row, part.row_margin = MEASURES ? walk->row_margin : 1;
+    part.row = walk->row;
     part.sums.error = walk->sums.error, part.sums.size = walk->sums.size;
     if (has_mask(job)) part.sums.compared = walk->sums.compared;
     if (has_peaks(job)) part.sums.peak = walk->sums.peak;

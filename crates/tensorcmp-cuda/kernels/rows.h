@@ -27,15 +27,15 @@ FN double share_used_by_row(const Reduction* lines, LineSums sums) {
   return is_within ? error / bound : INF;
 }
 
-// Returns whether a whole row needs nothing from the host. One within `margin` changes nothing.
-FN bool settle_row(Tally* tally, double* margin, const Job* job, LineSums sums) {
+// Returns whether a whole row needs nothing from the host. A report keeps the rows' margin too.
+FN bool settle_row(Tally* tally, const Job* job, LineSums sums) {
   const Reduction* lines = &job->reduction;
   if (has_mask(job) && sums.compared < fmin(sums.len, lines->min_len)) {
     tally_pooled_row(tally, sums);
-  } else if (!is_surely_within(lines, sums, *margin)) {
+  } else if (!is_surely_within(lines, sums, MEASURES ? tally->maxima[0] : 1)) {
     double share = share_used_by_row(lines, sums);
     if (share == INF) return false;
-    *margin = fmax(*margin, share);
+    if (MEASURES) raise_to(&tally->maxima[0], share);
   }
   return true;
 }

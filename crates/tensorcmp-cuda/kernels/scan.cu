@@ -12,12 +12,10 @@
 // otherwise.
 #define ROUNDS_AHEAD (PIECE_LEN == 1 ? 8 : 2)
 
-// What all threads of a tile know about it.
+// The index from which a tile's places count, and the place where it ends.
 typedef struct {
-  // The index from which places count, and the row in which the tile starts.
-  u64 origin, first_row;
-  // The places of its elements, and the rows that it has a part of.
-  u32 start, end, row_count;
+  u64 origin;
+  u32 end;
 } Tile;
 
 FN u32 team_of(const Job* job) { return has_rows(job) ? job->team : THREADS; }
@@ -59,24 +57,22 @@ FN void add_stretch(Walk* walk, Summary* summary, const Tile* tile, Pair pair,
   }
 }
 
-FN void start_row(Walk* walk, const Tile* tile, const Reduction* lines) {
-  Range row = row_range(lines, tile->first_row + walk->row);
-  bool exists = walk->row < tile->row_count;
-  walk->start = !exists ? 0 : walk->row == 0 ? tile->start : (u32)(row.start - tile->origin);
-  walk->end = !exists                            ? 0
-              : walk->row + 1 == tile->row_count ? tile->end
-                                                 : (u32)(row.end - tile->origin);
+FN void start_row(Walk* walk, const Tile* tile, const TileRows* rows, const Reduction* lines) {
+  Range row = row_range(lines, rows->first + walk->row);
+  walk->start = walk->row == 0 ? rows->start : (u32)(row.start - tile->origin);
+  walk->end = walk->row + 1 == rows->count ? tile->end : (u32)(row.end - tile->origin);
+  if (walk->row >= rows->count) walk->start = walk->end = 0;
   LineSums none = {0};
   walk->sums = none;
 }
 
 // For one thread of the team, with the sums of all.
-FN void finish_row(Walk* walk, Tally* tally, const Tile* tile, const Job* job, LineList list) {
+FN void finish_row(Walk* walk, Summary* summary, const Tile* tile, const Job* job, LineList list) {
   const Reduction* lines = &job->reduction;
-  u64 row = tile->first_row + walk->row;
+  u64 row = summary->rows.first + walk->row;
   Range whole = row_range(lines, row);
   bool is_judged = lines->has_limit && whole.end - whole.start == walk->end - walk->start;
-  if (is_judged && settle_row(tally, &walk->row_margin, job, walk->sums)) return;
+  if (is_judged && settle_row(&summary->judgement.tally, job, walk->sums)) return;
   LinePart part = {tile->origin + walk->start, walk->sums};
   // Each tile leaves a place for the rest of its last row.
   list_line(list, lines, row - row_of(lines, job->range.start) + TILE, part);
@@ -88,29 +84,27 @@ FN void add_tile(Slots slots, Summary* summary, Pair pair, const ScanOptions* op
   const Reduction* lines = &job->reduction;
   Range range = own_tile(job);
   u64 origin = range.start / PIECE_LEN * PIECE_LEN;
-  Tile tile = {origin, 0, (u32)(range.start - origin), (u32)(range.end - origin), 1};
-  Walk walk = {0, tile.start, tile.end};
-  // A verdict needs no margin.
-  walk.row_margin = MEASURES ? 0 : 1;
+  Tile tile = {origin, (u32)(range.end - origin)};
+  Walk walk = {0, (u32)(range.start - origin), tile.end};
+  TileRows* rows = &summary->rows;
   start_walk(&walk, summary);
   if (has_rows(job)) {
-    tile.first_row = row_of(lines, range.start);
-    tile.row_count = (u32)(row_of(lines, range.end - 1) - tile.first_row) + 1;
+    rows->first = row_of(lines, range.start), rows->start = walk.start;
+    rows->count = (u32)(row_of(lines, range.end - 1) - rows->first) + 1;
     walk.row = THREAD / job->team;
   }
   // Every thread goes round alike, even once it has stopped, since its team's sums wait for it.
 #pragma unroll 1
   do {
-    if (has_rows(job)) start_row(&walk, &tile, lines);
+    if (has_rows(job)) start_row(&walk, &tile, rows, lines);
     add_stretch(&walk, summary, &tile, pair, options, agree);
     if (!has_rows(job)) break;
     walk.sums = team_sums(slots, job, job->team, walk.end - walk.start, walk.sums);
     if ((THREAD & (job->team - 1)) == 0 && walk.end > 0 && !has_stopped(&walk, options)) {
-      finish_row(&walk, &summary->judgement.tally, &tile, job, list);
+      finish_row(&walk, summary, &tile, job, list);
     }
     walk.row += job->teams;
-  } while ((walk.row & ~(job->teams - 1)) < tile.row_count);
-  if (MEASURES && has_rows(job)) summary->judgement.tally.maxima[0] = walk.row_margin;
+  } while ((walk.row & ~(job->teams - 1)) < rows->count);
   finish_walk(&walk, summary, job);
 }
 

@@ -25,14 +25,22 @@ typedef struct {
   Tally tally;
 } Judgement;
 
-// A thread keeps its counts in a register each, until they are summed into the judgement.
+// The row in which a tile starts, its place there, and how many rows it has a part of.
 typedef struct {
+  u64 first;
+  u32 start, count;
+} TileRows;
+
+// On the fast path this lies in memory, which leaves the registers to the `Walk`.
+typedef struct {
+  TileRows rows;
+  // These are summed into the judgement at the end.
   u32 compared, rejected, rejected_non_finite;
   Judgement judgement;
   Measures measures;
 } Summary;
 
-// On the fast path a summary lies in memory, so a verdict leaves its measures untouched.
+// A verdict leaves the measures untouched, since to clear them would cost it memory traffic.
 FN void start_summary(Summary* summary) {
   Summary none = {0};
   summary->compared = summary->rejected = summary->rejected_non_finite = 0;

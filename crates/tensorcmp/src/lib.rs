@@ -86,5 +86,5 @@ pub use simd::Tier;
 pub use tensor::{AsTensor, Element, TensorView, ViewBuilder};
 
 #[cfg(doctest)]
-#[doc = include_str!("../../../README.md")]
-struct Readme;
+#[doc = include_str!("../../../docs/rust.md")]
+struct Manual;

@@ -4,11 +4,12 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-import dask.array as da
 import numpy as np
+from dask.array import core
 from numpy.typing import NDArray
 
-from tensorcmp._arrays import LazyQuantized, as_tensor
+from tensorcmp._arrays import LazyQuantized, as_tensor, is_dask
+from tensorcmp._dask.arrays import with_graph
 from tensorcmp._native import Tensor
 
 __tracebackhide__ = True
@@ -24,8 +25,8 @@ def lazily(
 ) -> LazyQuantized:
     if any(map(math.isnan, codes.shape)):
         raise ValueError("the shape of the codes is unknown; call compute_chunk_sizes() first")
-    scales = da.asarray(scales)
-    zeros = None if zeros is None else da.asarray(zeros)
+    codes, scales = _chunked(codes), _chunked(scales)
+    zeros = None if zeros is None else _chunked(zeros)
     # Views of no data get the same checks and the same name as any others.
     blank = [
         None if x is None else np.broadcast_to(np.zeros((), x.dtype), x.shape)
@@ -48,7 +49,7 @@ def lazily(
     def decoded(is_steps: bool) -> Any:
         axes = tuple(range(codes.ndim))
         pairs = [x for part in (codes, *parts) for x in (part, axes[: part.ndim])]
-        return da.blockwise(
+        return core.blockwise(
             _decode,
             axes,
             *pairs,
@@ -61,6 +62,10 @@ def lazily(
         )
 
     return LazyQuantized(decoded(False), decoded(True), name)
+
+
+def _chunked(array: Any) -> Any:
+    return with_graph(array) if is_dask(array) else core.asarray(array)
 
 
 def _view(
@@ -94,7 +99,7 @@ def _sizes(shape: Sequence[int], scales: Sequence[int], block: Sequence[int] | N
 
 def _spread(part: Any, counts: Sequence[int]) -> Any:
     if part.size == 1:
-        return da.broadcast_to(part.reshape(()), counts)
+        return core.broadcast_to(part.reshape(()), counts)
     return part.reshape(counts)
 
 

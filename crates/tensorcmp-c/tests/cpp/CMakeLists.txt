@@ -20,6 +20,17 @@ add_executable(wrapper wrapper.cpp)
 target_link_libraries(wrapper PRIVATE tensorcmp::tensorcmp GTest::gtest_main)
 add_test(NAME wrapper COMMAND wrapper)
 
+add_executable(matcher matcher.cpp)
+target_link_libraries(matcher PRIVATE tensorcmp::tensorcmp GTest::gmock_main)
+add_test(NAME matcher COMMAND matcher)
+
+add_executable(cutlass_tensors cutlass_tensors.cpp)
+target_include_directories(cutlass_tensors SYSTEM PRIVATE ${CUTLASS_HEADERS} ${CUDA_HEADERS})
+target_link_libraries(cutlass_tensors PRIVATE tensorcmp::tensorcmp GTest::gtest_main ${CUDA_RUNTIME})
+# g++ is stricter with these headers than nvcc is.
+target_compile_options(cutlass_tensors PRIVATE -fpermissive)
+add_test(NAME cutlass_tensors COMMAND cutlass_tensors)
+
 # Without CUDA this does not build, so the examples that need it cannot go missing.
 add_executable(every_rule every_rule.cpp)
 target_link_libraries(every_rule PRIVATE tensorcmp::headers gpu)

@@ -109,18 +109,6 @@ impl Folder {
     }
 }
 
-#[test]
-fn the_readme_shows_what_the_example_prints() {
-    let example =
-        run(command(&root(), "examples/actual.safetensors examples/expected.safetensors"));
-    let readme = std::fs::read_to_string(root().join("README.md")).unwrap();
-    assert!(
-        example.code == 1 && readme.contains(&format!("```text\n{}```", example.out)),
-        "{}",
-        example.out
-    );
-}
-
 /// Whatever a released version of the JSON had must still be there.
 #[test]
 fn json_keeps_every_key_of_schema_1() {
