@@ -78,8 +78,9 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
             Path("rules.toml").write_text(text)
             assert tensorcmp.allclose({"layers.0": 1}, {"h.0": 1}, config="rules.toml")
         elif language == "python" and "fails" in marks:
+            (failing := Path("failing.py")).write_text(text)
             with pytest.raises(tensorcmp.MismatchError) as failure:
-                exec(text, {})
+                runpy.run_path(str(failing))
             assert output and output in str(failure.value)
         else:
             assert language != "cpp", "only a block that names its file is built"
