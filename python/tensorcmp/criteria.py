@@ -164,8 +164,8 @@ class Quantized(Criterion):
     """
 
     max_block_steps: float | None = None
-    """The most RMS error in a block, in steps. By default 1; but if the quantiser compensates
-    errors, a block whose values still follow expected's may reach 5.
+    """The most RMS error in a block, in steps. By default 1, but more for a block whose values
+    still follow expected's, if the quantiser does not simply round.
     """
     max_steps: float | None = None
     """The most RMS error over the whole tensor, in steps."""
