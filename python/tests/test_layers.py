@@ -65,13 +65,14 @@ def test_modules_use_only_the_layers_below_them():
     assert {(user, used) for user, used in uses if layer[used] > layer[user]} == set()
 
 
-def test_the_baseline_is_named_only_by_its_rule_its_role_and_the_front_end():
+def test_the_baseline_is_named_only_by_its_rules_its_role_and_the_front_end():
     unquoted = {module: re.sub(r'"(.|\\\n)*"', "", code) for module, code in LIBRARY.code.items()}
     naming = {module for module, code in unquoted.items() if "baseline" in code.lower()}
     assert {module[:2] for module in naming} <= {
         ("criteria",),
         ("criteria", "criterion"),
         ("criteria", "baseline"),
+        ("criteria", "logits"),
         ("operands",),
         ("comparison",),
     }
