@@ -299,7 +299,9 @@ def memory() -> None:
 
 
 if __name__ == "__main__":
-    tables = {table.__name__: table for table in (small, medium, memory, masked, large, logits, files)}
+    tables = {
+        table.__name__: table for table in (small, medium, memory, masked, large, logits, files)
+    }
     print(f"{THREADS} threads")
     for table_name in sys.argv[1:] or tables:
         tables[table_name]()
