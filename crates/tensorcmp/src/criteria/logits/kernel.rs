@@ -62,7 +62,9 @@ impl<S: Simd, V: Lanes<S>> Classes<'_, S, V> {
         }
         let mass = total(mass);
         let shift: f64 = V::Element::of(total(shift) / mass).into();
-        if farthest.largest() > shift.abs() + 1e4 || !(top_a.value - shift - top_e.value < 30.0) {
+        // This is false for a NaN.
+        let is_in_range = top_a.value - shift - top_e.value < 30.0;
+        if farthest.largest() > shift.abs() + 1e4 || !is_in_range {
             return None;
         }
         let (centre, mut residue, mut excess) = (self.all(shift), zero, zero);
