@@ -175,7 +175,7 @@ pub(super) struct Totals {
     /// The squares of the errors and of expected as they are.
     pub plain: [f64; 2],
     pub runs: f64,
-    /// The elements of these two kinds, in the runs whose RMS error is within the strict limit.
+    /// The elements of these two kinds, in the runs whose RMS error is within its limit.
     pub overshoots: u64,
     pub lost: u64,
     /// The largest RMS error of a run.
@@ -314,7 +314,9 @@ impl Judge {
         }
         let weight =
             if sums.steps > 0.0 { count / sums.steps.max(self.least_steps() * dd) } else { 0.0 };
-        let outliers = if steps <= strict { sums.outliers } else { Outliers::default() };
+        // Faulty runs must not make the tensor look compensated, and so excuse themselves.
+        let is_sound = steps <= strict && !is_unrelated;
+        let outliers = if is_sound { sums.outliers } else { Outliers::default() };
         tally.totals.merge(Totals {
             count,
             d: weight.sqrt() * d,
