@@ -65,7 +65,7 @@ fn every_quantised_format_to_the_last_bit_and_every_onnx_type() {
 }
 
 #[test]
-fn a_quantised_tensor_is_judged_by_its_formats_bound() {
+fn a_quantised_tensor_is_judged_by_its_steps() {
     let (ours, theirs) = (open("quantised.gguf"), open("quantised.expected.npz"));
     let theirs = theirs.tensors().unwrap();
     let scaled: Vec<_> = (0..512)
@@ -75,7 +75,7 @@ fn a_quantised_tensor_is_judged_by_its_formats_bound() {
     expected.insert("Q8_0", TensorView::from_slice(&scaled, &[2, 256]).unwrap()).unwrap();
     let report = Comparison::new().compare_named(&ours.tensors().unwrap(), &expected).unwrap();
     let tensor = report.tensors.iter().find(|tensor| tensor.name == "Q8_0").unwrap();
-    assert!(!tensor.criteria[0].passed && tensor.criteria[0].name == "metric", "{report}");
+    assert!(!tensor.criteria[0].passed && tensor.criteria[0].name == "quantized", "{report}");
 }
 
 #[test]

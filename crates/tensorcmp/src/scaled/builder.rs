@@ -137,7 +137,9 @@ impl<'a> QuantizedBuilder<'a> {
         let Self { mut scaled, swizzled, format, method, .. } = self;
         let check = |what: &str, part: &TensorView| {
             let long = |shape: &[usize]| Vec::from_iter(shape.iter().copied().filter(|&n| n != 1));
-            (long(part.shape()) == long(&counts)).then_some(()).ok_or_else(|| {
+            // A tensor of no elements may still have a scale for each channel.
+            let fits = counts.contains(&0) || long(part.shape()) == long(&counts);
+            fits.then_some(()).ok_or_else(|| {
                 invalid(format!(
                     "codes of shape {shape:?} in blocks of {block:?} need {what} of shape \
                      {counts:?}, not {:?}",

@@ -159,7 +159,7 @@ impl TensorRule for LogitsRule {
     fn warning(&self, tally: &Tally) -> Option<Warning> {
         let rounding = share(tally.roundings, tally.rows as f64);
         let (code, message) = match self.given {
-            _ if self.judge.row_len == 1 => (
+            _ if self.judge.row_len == 1 && tally.rows > 0 => (
                 "constant_would_pass",
                 "each row has one class, so any logits would pass; classes go along the last axis"
                     .into(),
