@@ -21,24 +21,6 @@ from transformers import AutoModelForCausalLM
 # The original also stores each block's causal mask, which is no longer a weight.
 MASKS = ["--ignore", "*.attn.bias"]
 
-# llama.cpp has names of its own, and stores GPT-2's matrices transposed.
-GGUF_RULES = r"""
-version = 1
-rename = [
-    { from = '^blk\.', to = 'transformer.h.' },
-    { from = '^token_embd', to = 'transformer.wte' },
-    { from = '^position_embd', to = 'transformer.wpe' },
-    { from = '^output_norm', to = 'transformer.ln_f' },
-    { from = 'attn_norm', to = 'ln_1' },
-    { from = 'attn_qkv', to = 'attn.c_attn' },
-    { from = 'attn_output', to = 'attn.c_proj' },
-    { from = 'ffn_norm', to = 'ln_2' },
-    { from = 'ffn_up', to = 'mlp.c_fc' },
-    { from = 'ffn_down', to = 'mlp.c_proj' },
-]
-rule = [{ match = "*.c_*.weight", transpose = true }]
-"""
-
 
 def save_onnx(model: Any, path: Path) -> None:
     model.config.use_cache = False
@@ -77,7 +59,6 @@ def main(folder: Path) -> bool:
     model.save_pretrained(folder / "sharded", max_shard_size="100MB")
     save_onnx(model, folder / "model.onnx")
     save_gguf(model, folder / "model.gguf")
-    (folder / "gguf.toml").write_text(GGUF_RULES)
 
     print("\nWith no options, the hints say what the two layouts do not share.")
     fails_at_first = not compare(folder, "model.pt", "distilgpt2")
@@ -85,7 +66,7 @@ def main(folder: Path) -> bool:
         compare(folder, "model.pt", "distilgpt2", *MASKS, "--ignore", "lm_head.weight"),
         compare(folder, "sharded", "distilgpt2", *MASKS),
         compare(folder, "model.onnx", "distilgpt2", *MASKS, "--rename", "^=transformer."),
-        compare(folder, "model.gguf", "distilgpt2", *MASKS, "--config", "gguf.toml"),
+        compare(folder, "model.gguf", "distilgpt2"),
     ]
     return fails_at_first and all(verdicts)
 

@@ -10,7 +10,7 @@ True
 
 from tensorcmp import criteria
 from tensorcmp._api import allclose, assert_close, compare, isclose
-from tensorcmp._capture import capture
+from tensorcmp._capture import capture, capture_onnx, record
 from tensorcmp._check import check
 from tensorcmp._errors import MismatchError, WeakPassWarning
 from tensorcmp._native import VERSION as _VERSION
@@ -27,8 +27,10 @@ __all__ = [
     "allclose",
     "assert_close",
     "capture",
+    "capture_onnx",
     "check",
     "compare",
     "criteria",
     "isclose",
+    "record",
 ]

@@ -7,9 +7,10 @@ Filling in all the defaults, and passing them on, would slow a call on small arr
 # mypy: disable-error-code="empty-body"
 
 import functools
+import os
 import warnings
 from collections.abc import Callable, Mapping
-from typing import Any, TypeVar, Unpack, cast
+from typing import Any, Literal, TypeVar, Unpack, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -74,6 +75,10 @@ def assert_close(
     allow: float | None = None,
     msg: str | Callable[[str], str] | None = None,
     scores: Any = None,
+    pair: Literal["name", "content"] | None = None,
+    ranks: bool = False,
+    common: bool = False,
+    save_config: str | os.PathLike[str] | None = None,
     **files: Unpack[FileKeywords],
 ) -> None:
     """Raises :class:`MismatchError`, an ``AssertionError``, unless the two agree.
@@ -110,6 +115,10 @@ def compare(
     precision: object = None,
     allow: float | None = None,
     scores: Any = None,
+    pair: Literal["name", "content"] | None = None,
+    ranks: bool = False,
+    common: bool = False,
+    save_config: str | os.PathLike[str] | None = None,
     **files: Unpack[FileKeywords],
 ) -> Report:
     """Compares the output under test with a reference. Shapes must be equal; types need not.
@@ -145,6 +154,12 @@ def compare(
         allow: The share of the elements that may fail. It never excuses a NaN or an infinity.
         scores: What actual and expected are indices into, along its last axis. The default
             criterion is then ``topk``, under which indices agree if they select equal scores.
+        pair: With ``"content"``, what names leave unpaired is paired by shapes and values.
+            ``report.patterns`` says how, and a tensor that breaks its pattern fails.
+        ranks: Actual is a folder with a file for each tensor-parallel rank, or a list with each
+            rank's tensors. They are joined to expected's shapes.
+        common: A name that only one side has is counted and listed, and does not fail.
+        save_config: Where to write the pairing that was used, as a rules file for ``config``.
         **files: For paths: ``format``, and the ``dtype``, ``shape`` and ``layout`` of data that
             does not state them. Each may be given for one side, as in ``actual_dtype`` and
             ``expected_shape``. ``baseline`` and ``before`` are described as actual is.
@@ -181,6 +196,10 @@ def allclose(
     precision: object = None,
     allow: float | None = None,
     scores: Any = None,
+    pair: Literal["name", "content"] | None = None,
+    ranks: bool = False,
+    common: bool = False,
+    save_config: str | os.PathLike[str] | None = None,
     **files: Unpack[FileKeywords],
 ) -> bool:
     """Whether the two agree. It stops as soon as that is certain. See :func:`compare`."""

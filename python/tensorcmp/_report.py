@@ -7,7 +7,15 @@ from collections.abc import Iterator
 from typing import Any, SupportsIndex, cast
 
 from tensorcmp import _native
-from tensorcmp._report_fields import NotCompared, Remark, Summary, TensorReport, Verdict, reader
+from tensorcmp._report_fields import (
+    NotCompared,
+    Pattern,
+    Remark,
+    Summary,
+    TensorReport,
+    Verdict,
+    reader,
+)
 
 _TYPES: dict[str, Any] = {
     "verdict": Verdict,
@@ -15,6 +23,7 @@ _TYPES: dict[str, Any] = {
     "differing_inputs": tuple[str, ...],
     "summary": Summary,
     "suggestions": tuple[Remark, ...],
+    "patterns": tuple[Pattern, ...],
     "not_compared": tuple[NotCompared, ...],
     "tensors": tuple[TensorReport, ...],
 }
@@ -72,6 +81,11 @@ class Report:
         return cast(tuple[Remark, ...], self._field("suggestions"))
 
     @property
+    def patterns(self) -> tuple[Pattern, ...]:
+        """How tensors were paired, where neither their names nor the rules said so."""
+        return cast(tuple[Pattern, ...], self._field("patterns"))
+
+    @property
     def not_compared(self) -> list[NotCompared]:
         """All that the inputs hold and the verdict leaves out, with the reason for each."""
         return list(self._field("not_compared"))
@@ -123,6 +137,10 @@ class Report:
         """The report as the command's ``--json`` prints it."""
         report: dict[str, Any] = json.loads(self._result.json())
         return report
+
+    def to_config(self) -> str | None:
+        """The pairing as the command's ``--save-config`` writes it. ``None`` for a lone pair."""
+        return self._result.config()
 
     def to_junit(self) -> str:
         """The report as the command's ``--junit`` writes it."""

@@ -54,6 +54,18 @@ class NotCompared:
 
 
 @dataclass(frozen=True)
+class Pattern:
+    """One way in which tensors were paired. Its names have a placeholder for a layer's number."""
+
+    origin: str
+    actual: tuple[str, ...]
+    expected: tuple[str, ...]
+    steps: tuple[str, ...]
+    count: int
+    note: str | None
+
+
+@dataclass(frozen=True)
 class Remark:
     """A warning, a suggestion or an error.
 
@@ -217,6 +229,8 @@ class TensorReport:
         worst: The largest errors, the worst first.
         findings: Likely causes of a failure, the likeliest first.
         warnings: Reasons why a pass proves little.
+        actual_name: What actual calls it, if a map or a pattern paired it.
+        ranks: Those that its failure comes from, if actual was joined from ranks.
     """
 
     name: str
@@ -240,6 +254,8 @@ class TensorReport:
     worst: tuple[WorstElement, ...]
     findings: tuple[Finding, ...]
     warnings: tuple[Remark, ...]
+    actual_name: str | None
+    ranks: tuple[int, ...]
 
     @property
     def passed(self) -> bool:

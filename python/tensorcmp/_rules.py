@@ -18,7 +18,7 @@ Renames: TypeAlias = Mapping[str, str] | str | Sequence[str] | None
 Config: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | None
 
 #: Those that `rules` takes, beside `criterion` if it is a mapping.
-RULE_KEYWORDS = frozenset({"config", "only", "ignore", "rename"})
+RULE_KEYWORDS = frozenset({"config", "only", "ignore", "rename", "pair", "ranks", "common"})
 
 
 def rules(
@@ -27,23 +27,29 @@ def rules(
     ignore: Globs = None,
     rename: Renames = None,
     criterion: Mapping[Any, Criteria] | None = None,
+    pair: str | None = None,
+    ranks: bool = False,
+    common: bool = False,
 ) -> dict[str, Any]:
     """As the binding takes them."""
-    wanted = _listed(only)
+    wanted = listed(only)
     if only is not None and not wanted:
         raise ValueError("only is empty, so there is nothing to compare")
-    renames = rename.items() if isinstance(rename, Mapping) else map(_split, _listed(rename))
+    renames = rename.items() if isinstance(rename, Mapping) else map(_split, listed(rename))
     return {
         "file": None if config is None or isinstance(config, Mapping) else _read(config),
         "json": _json(config) if isinstance(config, Mapping) else None,
         "only": wanted,
-        "ignore": _listed(ignore),
+        "ignore": listed(ignore),
         "renames": list(renames),
         "criteria": [] if criterion is None else _by_glob(criterion),
+        "pair": pair,
+        "ranks": bool(ranks),
+        "common": bool(common),
     }
 
 
-def _listed(texts: Globs) -> list[str]:
+def listed(texts: Globs) -> list[str]:
     return [texts] if isinstance(texts, str) else list(texts or ())
 
 

@@ -60,6 +60,8 @@ def run(
         if is_local_array(actual) and is_local_array(expected):
             pair = local_array(actual, "actual"), local_array(expected, "expected")
             return _run(Options(keywords) if keywords else _DEFAULT, pair, goal)
+    if "save_config" in known and (path := keywords.pop("save_config", None)) is not None:
+        return _saving(path, goal, actual, expected, keywords, known)
     values = {"actual": actual, "expected": expected}
     settings, files, client = _sort(keywords, known, values) if keywords else ({}, {}, None)
     options = _DEFAULT
@@ -90,6 +92,26 @@ def run(
     return _run(options, operands(contents, by_name), goal)
 
 
+def _saving(
+    path: Any,
+    goal: Goal,
+    actual: Any,
+    expected: Any,
+    keywords: dict[str, Any],
+    known: frozenset[str],
+) -> Any:
+    """Only a report has the pairing, so one is made whatever the goal."""
+    _native.save_config(path, None)
+    report = run(Goal.REPORT, actual, expected, keywords, known)
+    if report.config() is None:
+        raise ValueError("save_config is for tensors that have names, but these are one array each")
+    _native.save_config(path, report)
+    if goal != Goal.REPORT and Report(report).error is not None:
+        # It raises that error, as it would have.
+        return run(goal, actual, expected, keywords, known)
+    return report.passed() if goal == Goal.VERDICT else report
+
+
 def failure(options: Options, pair: tuple[Any, Any]) -> Report | None:
     """The report, only if there is something wrong. A pass gets no look for warnings."""
     return (
@@ -105,7 +127,7 @@ def _sort(
     for key, value in keywords.items():
         if key not in known:
             raise TypeError(f"unexpected keyword argument {key!r}")
-        if value is None:
+        if value is None or (value is False and key in ("ranks", "common")):
             continue
         if key == "atol" and _is_scalar(value):
             settings[key] = value.item() if hasattr(value, "item") else value

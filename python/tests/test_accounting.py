@@ -6,11 +6,14 @@ import pickle
 import shutil
 
 import gguf
+import h5py
 import numpy as np
 import onnx
 import pytest
 import safetensors.numpy
 import torch
+import torch.distributed.checkpoint
+import zarr
 from onnx import helper, numpy_helper
 
 import tensorcmp
@@ -156,6 +159,32 @@ def json_object(path, n):
     path.write_text(json.dumps(results))
 
 
+def hdf5(path, n):
+    with h5py.File(path, "w") as file:
+        file["layer/w"], file["label"] = n.array(3, 4), str(n.int("label"))
+        file.create_dataset("packed", data=n.array(5, 7), chunks=(2, 3), compression="gzip")
+        file.attrs.update(scale=n.float(), version=str(n.int("@version")))
+        file["packed"].attrs["range"] = n.array(2)
+
+
+def paddle_state(path, n):
+    state = {"w": n.array(3, 4), "step": n.int(), "StructuredToParameterName@@": {"w": "w_0"}}
+    path.write_bytes(pickle.dumps(state, 4))
+
+
+def zarr_store(path, n):
+    root = zarr.create_group(path, attributes={"step": n.int()})
+    root.create_array("layer/w", data=n.array(5, 7), chunks=(2, 3))
+    root.create_array("plain", data=n.array(4), compressors=None, attributes={"scale": n.float()})
+    npy(path / "plain/stray.npy", n)
+
+
+def distributed_checkpoint(path, n):
+    state = {"model": {"w": n.tensor(3, 4)}, "step": n.int(), "betas": (n.float(), n.float())}
+    torch.distributed.checkpoint.save(state, checkpoint_id=path, no_dist=True)
+    npy(path / "extra.npy", n)
+
+
 FILES = {
     "a.npy": npy,
     "b.npz": npz,
@@ -170,6 +199,10 @@ FILES = {
     "l.txt": printed,
     "m.txt.gz": zipped_text,
     "n.json": json_object,
+    "o.h5": hdf5,
+    "p.pdparams": paddle_state,
+    "q.zarr": zarr_store,
+    "r": distributed_checkpoint,
 }
 
 

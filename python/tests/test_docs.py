@@ -46,7 +46,6 @@ def make_the_users_files():
     save_file({"model.x": values, "h.0.attn.bias": values}, "port.safetensors")
     # A format is told from the content.
     shutil.copy("model.safetensors", "model.gguf")
-    Path("names.toml").write_text("version = 1")
     Path("examples").symlink_to(ROOT / "examples")
 
 

@@ -55,6 +55,8 @@ def outputs(tmp_path_factory):
         tensorcmp.compare(holed, ramp, criterion="logits", baseline=ramp + 1),
         tensorcmp.compare([0], [1], scores=ramp[0]),
         tensorcmp.compare(actual, expected, config=folder / "rules.toml"),
+        tensorcmp.compare({"a": ramp.T, "b": ramp[0]}, {"x": ramp, "y": -ramp[0]}, pair="content"),
+        tensorcmp.compare([{"x": ramp}, {"x": holed}], {"x": ramp}, ranks=True),
         tensorcmp.compare({"z": 1.0, "a": 1.0}, capture),
     ]
     return [report.to_dict() for report in reports] + [

@@ -16,16 +16,20 @@ PAIRING = (
     "config=None, strict=False, threads=None, client=None"
 )
 OPERANDS = "where=None, before=None, precision=None"
-COMPARING = f"({PAIRING}, {OPERANDS}, allow=None, scores=None, **files)"
+PORTS = "pair=None, ranks=False, common=False, save_config=None"
+COMPARING = f"({PAIRING}, {OPERANDS}, allow=None, scores=None, {PORTS}, **files)"
 
 # Each name has its signature, its base classes, or None if it is an attribute or a class.
 RELEASED = {
     "tensorcmp": {
         "allclose": COMPARING,
-        "assert_close": f"({PAIRING}, {OPERANDS}, allow=None, msg=None, scores=None, **files)",
+        "assert_close": f"({PAIRING}, {OPERANDS}, allow=None, msg=None, scores=None, "
+        f"{PORTS}, **files)",
         "compare": COMPARING,
         "isclose": f"(actual, expected, *, {RULE}, threads=None, {OPERANDS}, **files)",
-        "capture": "(model, path, *, gradients=False)",
+        "capture": "(model, path, *, gradients=False, only=None)",
+        "capture_onnx": "(model, feeds, path, *, only=None, every_node=False)",
+        "record": "(path)",
         "check": "(kernel, reference, inputs, *, sizes=None, vary=True, gradients=False, "
         "mutates=(), precision=None, seed=0)",
         "criteria": None,
@@ -41,6 +45,8 @@ RELEASED = {
         "Report.suggestions": None,
         "Report.error": None,
         "Report.differing_inputs": None,
+        "Report.patterns": None,
+        "Report.to_config": "(self)",
         "Report.to_dict": "(self)",
         "Report.to_html": "(self)",
         "Report.to_junit": "(self)",

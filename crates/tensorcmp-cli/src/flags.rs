@@ -12,7 +12,7 @@ use clap::{
 };
 use tensorcmp::{
     Detail, Error, ErrorCode, Result, Rules,
-    unstable::{Options, OptionsExt, Overrides},
+    unstable::{Options, OptionsExt, Overrides, RulesExt},
 };
 use tensorcmp_io::unstable::format_names;
 
@@ -25,8 +25,8 @@ pub(crate) const EXIT_CODES: &str =
 
 /// Compares the tensors in ACTUAL with those in EXPECTED.
 ///
-/// Each may be safetensors, .npy, .npz, PyTorch, GGUF, ONNX, JSON, text or raw data, an index of shards,
-/// or a folder. Tensors are paired by name.
+/// Each may be safetensors, .npy, .npz, PyTorch, GGUF, ONNX, HDF5, Zarr, Paddle, JSON, text or raw data,
+/// an index of shards, or a folder. Tensors are paired by name.
 #[derive(Parser)]
 #[command(
     name = NAME,
@@ -190,9 +190,21 @@ pub(crate) struct Pairing {
     /// Rewrite ACTUAL's names, such as '^model\.=' or 'layers\.(\d+)=h.$1'; may be repeated
     #[arg(long, value_name = "REGEX=NEW")]
     rename: Vec<String>,
-    /// A TOML file of rules: criteria by name, ignores, renames, transposes and reshapes
+    /// With content, what names leave unpaired is paired by shapes and values [default: name]
+    #[arg(long, value_name = "BY", value_parser = ["name", "content"])]
+    pair: Option<String>,
+    /// ACTUAL is a folder with a file for each tensor-parallel rank, joined to EXPECTED's shapes
+    #[arg(long)]
+    ranks: bool,
+    /// Count and list the names that only one side has, and do not fail them
+    #[arg(long)]
+    common: bool,
+    /// A TOML file of rules: criteria by name, ignores, renames, and steps such as transposes
     #[arg(long, value_name = "FILE")]
     pub config: Option<PathBuf>,
+    /// Write the pairing that was used as a rules file, for --config
+    #[arg(long, value_name = "FILE")]
+    pub save_config: Option<PathBuf>,
 }
 
 const UNDESCRIBED: &str = "Files that do not describe themselves";
@@ -278,6 +290,9 @@ impl Pairing {
             rules.map_err(|error| error.at(path.display()))
         };
         let rules = self.config.as_deref().map_or(Ok(Rules::new()), read)?;
+        let rules = self.pair.iter().try_fold(rules, |rules, by| rules.pair(by))?;
+        let rules = if self.ranks { rules.ranks() } else { rules };
+        let rules = if self.common { rules.common() } else { rules };
         let rules = self.only.iter().try_fold(rules, |rules, glob| rules.only(glob))?;
         let rules = self.ignore.iter().try_fold(rules, |rules, glob| rules.ignore(glob))?;
         self.rename.iter().try_fold(rules, |rules, rename| match rename.rsplit_once('=') {

@@ -20,6 +20,7 @@ use tensorcmp::{
     Report, Result,
     unstable::{self, Goal, Hooks, Inputs, Outcome},
 };
+use tensorcmp_io::unstable::RulesFile;
 
 /// Runs the command, and returns its exit code. The first argument is the program's name.
 pub fn run(arguments: Vec<OsString>) -> u8 {
@@ -45,7 +46,7 @@ pub fn run(arguments: Vec<OsString>) -> u8 {
 
 fn compare(flags: &Compare) -> Result<Response> {
     let files = ReportFiles::claim(flags)?;
-    if flags.quiet && files.is_empty() {
+    if flags.quiet && files.is_empty() && flags.pairing.save_config.is_none() {
         let agree = matches!(outcome(flags, Goal::Verdict)?, Outcome::Verdict(true));
         return Ok(Response::silent(if agree { Status::Agree } else { Status::Differ }));
     }
@@ -65,10 +66,11 @@ fn compare(flags: &Compare) -> Result<Response> {
 }
 
 fn report(flags: &Compare) -> Result<Report> {
-    match outcome(flags, Goal::Report)? {
-        Outcome::Report(report) => Ok(*report),
-        _ => unreachable!("the goal is a report"),
-    }
+    let rules = flags.pairing.save_config.as_deref().map(RulesFile::claim).transpose()?;
+    let Outcome::Report(report) = outcome(flags, Goal::Report)? else {
+        unreachable!("the goal is a report")
+    };
+    rules.map_or(Ok(()), |rules| rules.write(&report)).map(|()| *report)
 }
 
 fn outcome(flags: &Compare, goal: Goal) -> Result<Outcome> {

@@ -43,6 +43,9 @@ impl ReportFiles {
         if operands::paths(flags).any(|input| file.destination.is_at(input)) {
             return refuse("it is an input, so the report cannot be written there");
         }
+        if flags.pairing.save_config.as_deref().is_some_and(|rules| file.destination.is_at(rules)) {
+            return refuse("--save-config and a report cannot both be written there");
+        }
         let clashes = self.files.iter().any(|own| own.destination.clashes_with(&file.destination));
         self.files.push(file);
         if clashes { refuse("--junit and --html cannot both be written there") } else { Ok(()) }

@@ -8,6 +8,9 @@ use tensorcmp::Result;
 
 use crate::{error::invalid, limits, mapping::Mapping};
 
+/// Parsed JSON takes many times its own size.
+const MOST_PARSED: usize = 1 << 22;
+
 /// The first value under a key, at any depth. Only that value is parsed, since Python may have
 /// written others, such as `Infinity`, that are not JSON.
 pub(crate) fn value<T: DeserializeOwned>(path: &Path, key: &str) -> Option<Result<T>> {
@@ -17,14 +20,19 @@ pub(crate) fn value<T: DeserializeOwned>(path: &Path, key: &str) -> Option<Resul
     Some(first_in(memmem::find_iter(text, &quoted).find_map(after)?, path, key))
 }
 
+/// That of the `config.json` in a folder, if there is one.
+pub(crate) fn text(folder: &Path) -> Option<String> {
+    let file =
+        Mapping::open(&folder.join("config.json")).ok().filter(|own| own.len() <= MOST_PARSED)?;
+    Some(String::from_utf8_lossy(file.read(0..file.len())).into())
+}
+
 pub(crate) fn whole<T: DeserializeOwned>(path: &Path) -> Result<T> {
     let file = Mapping::open(path).map_err(|error| error.at(path.display()))?;
     first_in(file.read(0..file.len().min(limits::HEADER_LEN)), path, "JSON")
 }
 
 fn first_in<T: DeserializeOwned>(text: &[u8], path: &Path, what: &str) -> Result<T> {
-    /// Parsed JSON takes many times its own size.
-    const MOST_PARSED: usize = 1 << 22;
     let mut json = serde_json::Deserializer::from_slice(&text[..text.len().min(MOST_PARSED)]);
     T::deserialize(&mut json)
         .map_err(|error| invalid(format!("bad {what}: {error}")).at(path.display()))

@@ -72,6 +72,15 @@ impl Entry {
     }
 }
 
+/// What an input says of the model that it is. One that is nested in a folder says nothing.
+#[derive(Default)]
+pub(crate) struct Model {
+    /// Set for a GGUF file, and empty if that names none.
+    pub architecture: Option<String>,
+    /// The text of its `config.json`.
+    pub config: Option<String>,
+}
+
 #[derive(Default)]
 pub(crate) struct Contents {
     pub entries: Vec<Entry>,
@@ -79,6 +88,7 @@ pub(crate) struct Contents {
     pub is_bare: bool,
     /// The format of each file and folder in it, after the prefix of the names that lie there.
     pub formats: Vec<(String, &'static str)>,
+    pub model: Model,
     parsed: Vec<Range<usize>>,
     /// Names are made of paths, so a small file could ask for long ones without end.
     names_len: usize,

@@ -137,7 +137,7 @@ impl<'a> Context<'a> {
             return Err(error.at(path.display()));
         }
         if path.is_dir() || for_folders.is_some() {
-            return self.folder(path, for_folders);
+            return Ok(self.folder(path, for_folders)?.or_named(&names::stem(path)));
         }
         Ok(self.file(path, self.given_reader())?.or_named(&names::stem(path)))
     }

@@ -1,4 +1,4 @@
-//! Where a snapshot or a capture is written. A test chooses a snapshot's path by itself, so that
+//! Where a snapshot, a capture or a rules file is written. A test chooses a snapshot's path by itself, so that
 //! replaces only its own kind. A caller names a capture's, so that spares only other files of tensors.
 
 use std::{
@@ -21,6 +21,19 @@ pub(crate) struct Destination {
 
 impl Destination {
     pub(crate) fn new(path: &Path, kind: Kind) -> io::Result<Self> {
+        let is_guarded =
+            || kind == Kind::Snapshot || TensorFile::open(path, &Hints::default()).is_ok();
+        Self::replacing(path, &kind.to_string(), |file| {
+            Kind::of(file) == Some(kind) || !is_guarded()
+        })
+    }
+
+    /// `is_replaceable` is asked about a file that is not empty. `kind` is what it should be.
+    pub(crate) fn replacing(
+        path: &Path,
+        kind: &str,
+        is_replaceable: impl Fn(File) -> bool,
+    ) -> io::Result<Self> {
         let earlier = match fs::metadata(path) {
             Err(error) if error.kind() == ErrorKind::NotFound && !path.is_symlink() => {
                 return Ok(Self { path: path.into(), permissions: None });
@@ -31,9 +44,7 @@ impl Destination {
             return Err(ErrorKind::IsADirectory.into());
         }
         // Opening a pipe could wait for ever.
-        let holds_tensors = || TensorFile::open(path, &Hints::default()).is_ok();
-        let is_guarded = || earlier.len() > 0 && (kind == Kind::Snapshot || holds_tensors());
-        if !earlier.is_file() || Kind::of(File::open(path)?) != Some(kind) && is_guarded() {
+        if !earlier.is_file() || earlier.len() > 0 && !is_replaceable(File::open(path)?) {
             let cause = format!("it exists and is not a {kind}; remove it if it is not wanted");
             return Err(io::Error::new(ErrorKind::AlreadyExists, cause));
         }

@@ -6,7 +6,7 @@ use crate::{
     contents::{Contents, Item},
     context::{Context, FileReader, Likeness},
     cursor::Cursor,
-    error::{invalid, unsupported, utf8_name, wrong_start},
+    error::{excerpt, invalid, unsupported, utf8_name, wrong_start},
     ggml::Format,
     limits,
     shards::series,
@@ -83,6 +83,7 @@ fn read(source: &Source, context: &mut Context) -> Result<Contents> {
         return Ok(contents);
     }
     let mut contents = Contents::default();
+    contents.model.architecture = Some(String::new());
     let mut header = Header(Cursor::new(file, MAGIC.len(), "the header"));
     // Only the version shows the byte order.
     let version = header.0.number(4)? as u32;
@@ -161,6 +162,10 @@ impl<'a> Header<'a> {
             match (key, kind) {
                 ("general.alignment", U32) => alignment = { self.0 }.number(4)?,
                 ("general.alignment", _) => return Err(invalid("its alignment is not a u32")),
+                ("general.architecture", STRING) => {
+                    let name = Header(self.0).string()?;
+                    contents.model.architecture = Some(excerpt(name));
+                }
                 _ => {}
             }
             let value = self.value(kind, spill)?;

@@ -1,7 +1,7 @@
 //! Tensor files as checked views. A file is mapped, never loaded, and never changed.
 //!
-//! The formats are safetensors, NumPy's `.npy` and `.npz`, PyTorch's, GGUF, ONNX, text, JSON and
-//! raw data. A sharded model, or any other folder of such files, is read as one input.
+//! The formats are safetensors, NumPy's `.npy` and `.npz`, PyTorch's, GGUF, ONNX, HDF5, Zarr,
+//! Paddle's, text, JSON and raw data. A sharded model, or any other folder of such files, is read as one input.
 //!
 //! ```
 //! use tensorcmp::Comparison;
@@ -16,6 +16,7 @@
 //! ```
 
 mod capture;
+mod chunks;
 mod config;
 mod confine;
 mod contents;
@@ -28,6 +29,7 @@ mod folder;
 mod ggml;
 mod gguf;
 mod gzip;
+mod hdf5;
 mod hints;
 mod json;
 mod limits;
@@ -41,6 +43,7 @@ mod quantized;
 mod raw;
 mod readers;
 mod safetensors;
+mod saved_rules;
 mod shards;
 mod snapshot;
 mod source;
@@ -51,6 +54,7 @@ mod text;
 mod torch;
 #[doc(hidden)]
 pub mod unstable;
+mod zarr;
 mod zip;
 
 pub use capture::Recorder;

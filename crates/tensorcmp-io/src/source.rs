@@ -9,11 +9,10 @@ use crate::{error::invalid, hints::Hints, mapping::Mapping};
 const HEAD_LEN: usize = 4096;
 
 /// Files that would otherwise be misread, or get a message that misses the point.
-const KNOWN_NON_TENSOR_FILES: [(&[u8], &str); 5] = [
+const KNOWN_NON_TENSOR_FILES: [(&[u8], &str); 4] = [
     (b"version https://git-lfs", "a Git LFS pointer, not the data; fetch that with `git lfs pull`"),
     (b"<!DOCTYPE html", "a web page, as a failed download leaves"),
     (b"<html", "a web page, as a failed download leaves"),
-    (b"\x89HDF\r\n", "an HDF5 file, which cannot be read"),
     (b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1", "an old Excel or other office file; export it as CSV"),
 ];
 

@@ -9,7 +9,8 @@ use tensorcmp::{
 };
 
 use crate::{
-    contents::{Contents, Entry, Item},
+    config,
+    contents::{Contents, Entry, Item, Model},
     context::Context,
     error::{invalid, locate},
     folder::is_weights,
@@ -32,6 +33,7 @@ pub struct TensorFile {
     files: HashMap<usize, Arc<Mapping>>,
     spill: Arc<Mapping>,
     formats: Vec<(String, &'static str)>,
+    model: Model,
     pub(crate) used_hints: bool,
 }
 
@@ -49,9 +51,11 @@ impl TensorFile {
         let source = path.display().to_string();
         let mut contents = context.input(path)?;
         if hints.format.is_none() && is_weights(path) {
-            quantized::apply(path.parent().unwrap_or(path), &source, &mut contents)?;
+            let folder = path.parent().unwrap_or(path);
+            quantized::apply(folder, &source, &mut contents)?;
+            contents.model.config = config::text(folder);
         }
-        let Contents { entries, formats, .. } = contents;
+        let Contents { entries, formats, model, .. } = contents;
         // An interrupt may have been taken for the fault of one file.
         hints.interrupt.go_on()?;
         let locate = |error: Error| error.at(&source);
@@ -63,7 +67,7 @@ impl TensorFile {
             files.map(|file| (Arc::as_ptr(file).addr(), file.clone())).collect();
         files.shrink_to_fit();
         let used_hints = context.used_hints;
-        let mut file = Self { source, entries, files, spill, formats, used_hints };
+        let mut file = Self { source, entries, files, spill, formats, model, used_hints };
         file.merge_copies();
         Ok(file)
     }
@@ -82,6 +86,7 @@ impl TensorFile {
         }
         tensors.set_order(recorded_order(entries));
         self.formats.iter().for_each(|(prefix, format)| tensors.note_format(prefix, format));
+        tensors.describe_model(self.model.architecture.as_deref(), self.model.config.as_deref());
         Ok(tensors)
     }
 

@@ -5,6 +5,7 @@ use std::{panic::RefUnwindSafe, sync::Arc};
 use tensorcmp::{NamedTensors, Result, TensorView};
 
 pub use crate::own_reports::{DRAFT_PREFIX, holds_report};
+pub use crate::saved_rules::RulesFile;
 pub use crate::snapshot::check_snapshot_path;
 use crate::{
     contents::Item,

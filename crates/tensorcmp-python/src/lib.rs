@@ -50,6 +50,23 @@ mod _native {
         crate::errors::contained(|| tensorcmp_io::unstable::check_snapshot_path(&path))
     }
 
+    /// With no report, it only raises if the rules could not be saved there.
+    #[pyfunction]
+    fn save_config(path: PathBuf, report: Option<&Report>) -> PyResult<()> {
+        crate::errors::contained(|| {
+            let file = tensorcmp_io::unstable::RulesFile::claim(&path)?;
+            report.map_or(Ok(()), |report| file.write(&report.0))
+        })
+    }
+
+    /// The names that match any of the globs. It raises if a glob matches none.
+    #[pyfunction]
+    fn select(globs: Vec<String>, names: Vec<String>) -> PyResult<Vec<String>> {
+        use tensorcmp::{Rules, unstable::RulesExt};
+        let rules = || globs.iter().try_fold(Rules::new(), |rules, glob| rules.only(glob));
+        crate::errors::contained(|| rules()?.select(names))
+    }
+
     /// Runs the command, and returns its exit code.
     #[pyfunction]
     fn run_command(py: Python, arguments: Vec<OsString>) -> PyResult<u8> {

@@ -103,11 +103,15 @@ struct RuleKeywords<'py> {
     ignore: Vec<String>,
     renames: Vec<(String, String)>,
     criteria: Vec<(String, Bound<'py, PyAny>)>,
+    pair: Option<String>,
+    ranks: bool,
+    common: bool,
 }
 
 impl RuleKeywords<'_> {
     fn into_rules(self, checks: &mut Checks) -> PyResult<Rules> {
-        let Self { file, json, only, ignore, renames, criteria: by_glob } = self;
+        let Self { file, json, only, ignore, renames, criteria: by_glob, pair, ranks, common } =
+            self;
         let by_glob = by_glob.iter().map(|(glob, specs)| Ok((glob, criteria(specs, checks)?)));
         let by_glob: Vec<_> = by_glob.collect::<PyResult<_>>()?;
         contained(|| {
@@ -116,6 +120,9 @@ impl RuleKeywords<'_> {
                 (_, Some(text)) => Rules::from_json(&text).map_err(|e| e.at("config"))?,
                 _ => Rules::new(),
             };
+            let rules = pair.iter().try_fold(rules, |rules, by| rules.pair(by))?;
+            let rules = if ranks { rules.ranks() } else { rules };
+            let rules = if common { rules.common() } else { rules };
             let rules = only.iter().try_fold(rules, |rules, glob| rules.only(glob))?;
             let rules = ignore.iter().try_fold(rules, |rules, glob| rules.ignore(glob))?;
             let rules =

@@ -24,6 +24,10 @@ impl Report {
         self.0.to_json()
     }
 
+    fn config(&self) -> Option<&str> {
+        self.0.to_config()
+    }
+
     fn junit(&self) -> String {
         self.0.to_junit()
     }

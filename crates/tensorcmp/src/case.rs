@@ -133,7 +133,11 @@ impl<'a> Case<'a> {
         let is_worth_it = actual.is_remote()
             && !self.options.strict
             && self.choice.criteria.iter().any(Criterion::measures)
-            && self.operands.iter().skip(1).all(|view| !view.is_empty() && !actual.is_same_as(view));
+            && self
+                .operands
+                .iter()
+                .skip(1)
+                .all(|view| !view.is_empty() && !actual.is_same_as(view));
         if !is_worth_it {
             return Ok(None);
         }

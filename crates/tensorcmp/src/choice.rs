@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use crate::{
     Criterion, Error, ErrorCode, Field, Result, Role,
-    criteria::{Allclose, Auto, Quantized},
+    criteria::{Allclose, Auto, Exact, Quantized},
     options::Options,
     rules::{NameRule, Overrides},
 };
@@ -178,6 +178,15 @@ impl Choice<'_> {
     pub(crate) fn for_model_input() -> Self {
         Self {
             criteria: vec![Auto::new().equal_nan(true).into()].into(),
+            origin: None,
+            warns: false,
+        }
+    }
+
+    /// For two ranks' copies of one tensor.
+    pub(crate) fn for_replicas() -> Self {
+        Self {
+            criteria: vec![Exact::new().equal_nan(true).into()].into(),
             origin: None,
             warns: false,
         }

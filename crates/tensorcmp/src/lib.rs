@@ -60,6 +60,7 @@ mod scaled;
 mod scan;
 mod screen;
 mod simd;
+mod sum;
 mod tensor;
 #[doc(hidden)]
 pub mod unstable;
@@ -77,8 +78,8 @@ pub use named::NamedTensors;
 pub use operands::{Operands, Role};
 pub use options::Detail;
 pub use report::{
-    CriterionReport, Divergence, Field, Fields, Finding, Metrics, NonFinite, NotCompared, Report,
-    Side, Suggestion, Summary, TensorReport, Verdict, Warning, WorstElement,
+    CriterionReport, Divergence, Field, Fields, Finding, Metrics, NonFinite, NotCompared, Pattern,
+    Report, Side, Suggestion, Summary, TensorReport, Verdict, Warning, WorstElement,
 };
 pub use rules::Rules;
 pub use scaled::QuantizedBuilder;

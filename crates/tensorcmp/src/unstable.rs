@@ -20,7 +20,7 @@ pub use crate::{
     inspect::inspect,
     named::{Attribute, MODEL_INPUT},
     options::Options,
-    rules::Overrides,
+    rules::{Overrides, SAVED_RULES},
     run::{Inputs, run},
     tensor::{
         Axis, Piece, builder_on_device,
@@ -63,6 +63,8 @@ open! {
 
     RulesExt for Rules {
         fn from_json(text: &str) -> Result<Self>;
+        fn select(self: &Self, names: Vec<String>) -> Result<Vec<String>>;
+        fn pair(self: Self, by: &str) -> Result<Self>;
     }
 
     ViewExt<'a> for TensorView<'a> {
@@ -70,6 +72,7 @@ open! {
         fn from_quantized_source(sources: [Arc<dyn Source>; 2], shape: &[usize], format: &str, max_rel_l2: Option<f64>) -> Result<Self>;
         fn format(self: &Self) -> Option<&str>;
         fn steps(self: &Self) -> Option<Self>;
+        fn tiled(pieces: Vec<Piece<'a>>, dtype: DType, shape: &[usize]) -> Result<Self>;
         fn reshaped(self: &Self, shape: &[usize]) -> Result<Self>;
         fn transposed(self: &Self, axes: &[usize]) -> Result<Self>;
         fn check_reads(self: &Self) -> Result<()>;
@@ -93,6 +96,7 @@ open! {
         fn set_only_in(self: &mut Self, name: &str, format: &'static str);
         fn note_format(self: &mut Self, prefix: &str, format: &'static str);
         fn insert_attribute(self: &mut Self, name: &str, value: Attribute<'a>, only_in: Option<&'static str>) -> Result<()>;
+        fn describe_model(self: &mut Self, architecture: Option<&str>, config: Option<&str>);
         fn pass_over(self: &mut Self, name: &str, reason: &str);
     }
 

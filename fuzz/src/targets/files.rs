@@ -220,7 +220,7 @@ pub(super) const FOLDER: Target = Target {
 };
 
 /// Writes a file, if its name is one that stays inside the folder.
-fn put(folder: &Path, name: &str, input: &[u8]) -> bool {
+pub(super) fn put(folder: &Path, name: &str, input: &[u8]) -> bool {
     let path = folder.join(name);
     let bytes = match name.strip_suffix(".gz") {
         Some(name) => gzip(&with_header(name, input)),

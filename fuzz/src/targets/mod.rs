@@ -6,6 +6,7 @@ mod files;
 mod framing;
 mod printed;
 mod settings;
+mod stores;
 mod torch;
 mod words;
 
@@ -20,7 +21,7 @@ pub(crate) struct Target {
     words: &'static [&'static [u8]],
 }
 
-pub(crate) const TARGETS: [Target; 20] = [
+pub(crate) const TARGETS: [Target; 24] = [
     files::NPY,
     files::NPZ,
     files::SAFETENSORS,
@@ -39,6 +40,10 @@ pub(crate) const TARGETS: [Target; 20] = [
     files::FOLDER,
     checkpoints::CHECKPOINT,
     checkpoints::QUANTIZED_ONNX,
+    stores::HDF5,
+    stores::ZARR,
+    stores::PADDLE,
+    stores::DISTRIBUTED,
     settings::CRITERION,
     settings::RULES,
 ];
@@ -50,11 +55,14 @@ impl Target {
     }
 }
 
+fn repository() -> &'static Path {
+    let mut above = Path::new(env!("CARGO_MANIFEST_DIR")).ancestors();
+    above.find(|folder| folder.join("Cargo.lock").exists()).unwrap()
+}
+
 /// A file of the repository.
 fn source(path: &str) -> Vec<u8> {
-    let mut above = Path::new(env!("CARGO_MANIFEST_DIR")).ancestors();
-    let root = above.find(|folder| folder.join("Cargo.lock").exists()).unwrap();
-    std::fs::read(root.join(path)).unwrap()
+    std::fs::read(repository().join(path)).unwrap()
 }
 
 fn fixture(name: &str) -> Vec<u8> {

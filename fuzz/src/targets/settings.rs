@@ -74,7 +74,8 @@ pub(super) const RULES: Target = Target {
         let report = comparison.compare_named(&actual, &expected);
         assert_agree(&report, comparison.allclose_named(&actual, &expected));
         if let Ok(report) = report {
-            let listed = report.tensors.len() as u64 + report.summary.ignored;
+            Rules::from_toml(report.to_config().unwrap()).unwrap();
+            let listed = (report.tensors.len() + report.not_compared.len()) as u64 + report.summary.ignored;
             assert!(listed >= 3 && !report.tensors.is_empty(), "a tensor is lost: {report}");
         }
         true

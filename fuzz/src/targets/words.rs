@@ -59,8 +59,12 @@ pub(super) const CRITERION: &[u8] =
 
 pub(super) const RULES: &[u8] = b"[[rule]]\n~[[rename]]\n~match = ~criterion = ~only = ~ignore = ~\
     transpose = [2, 0, 1]\n~reshape = [0, -1]\n~where = 'y'\n~allow = 0.5\n~\
+    steps = []\n~{ split = 1 }, ~{ join = 2 }, ~{ unstack = 1 }, ~{ stack = 0 }, ~{n}~common = true\n~\
     precision = 'bf16'\n~*~?~[!a-z]~{x,y}~\\~(.)~(?<n>.*)~$1~${n}~\\g<0>~$$";
 
 pub(super) const RULES_SEEDS: &[u8] = b"version = 1\nignore = ['*.x', '{x,[a-c]?}']~\
     version = 1\n[[rename]]\nfrom = '(\\w+)\\.(?<n>x)'\nto = '$n'\n~\
-    version = 1\n[[rule]]\nmatch = 'h[0].*'\ntranspose = [0, 2, 1]\nreshape = [1, -1, 3]\n";
+    version = 1\n[[rule]]\nmatch = 'h[0].*'\ntranspose = [0, 2, 1]\nreshape = [1, -1, 3]\n~\
+    version = 1\npair = 'content'\n[[rule]]\nmatch = 'y'\nsteps = [{ slice = 2, stop = 3 }]\n~\
+    version = 1\n[[map]]\nactual = 'model.x'\nexpected = ['x', 'z']\nsteps = [{ split = 1 }]\n~\
+    version = 1\n[[map]]\nactual = 'model.x'\nexpected = 'x{n}'\nsteps = [{ unstack = 2 }]\n";

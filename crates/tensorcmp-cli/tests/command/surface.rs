@@ -13,7 +13,7 @@ const COMPARING: &str = "-V, --version; -c, --criterion <SPEC>; --rtol <RTOL>; -
     --expected-layout <TAG>; --junit <FILE>; --html <FILE>; -q, --quiet; \
     --completions <SHELL>; --man; --actual-format <NAME>; --expected-format <NAME>; \
     --where <PATH>; --atol-from <PATH>; --atol-dtype <TYPE>; --before <PATH>; --precision <TYPE>; \
-    --allow <SHARE>; --scores <PATH>";
+    --allow <SHARE>; --scores <PATH>; --pair <BY>; --ranks; --common; --save-config <FILE>";
 
 /// As a command's help lists them, sorted.
 pub(crate) fn flags(name: &str) -> Vec<String> {

@@ -7,4 +7,4 @@ mod model;
 mod plain;
 
 pub(crate) use model::{READER as MODEL, is_weights};
-pub(crate) use plain::READER as PLAIN;
+pub(crate) use plain::{READER as PLAIN, add_files, add_rest};

@@ -44,6 +44,7 @@ fn read(folder: &Folder, context: &mut Context) -> Result<Contents> {
     if !by_products::is_export(&weights) {
         quantized::apply(&folder.path, &weights.display().to_string(), &mut contents)?;
     }
+    contents.model.config = config::text(&folder.path);
     let weights_len = contents.entries.len();
     let (files, has_by_products) = (folder.files.iter().map(|path| &**path), has_config(folder));
     if has_by_products {

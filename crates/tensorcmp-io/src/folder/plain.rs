@@ -20,11 +20,17 @@ pub(crate) const READER: FolderReader = FolderReader { name: FOLDER, recognise: 
 
 fn read(folder: &Folder, context: &mut Context) -> Result<Contents> {
     let mut contents = Contents::default();
-    add_files(folder.files.iter().map(|path| &**path), &mut contents, context)?;
-    for inner in &folder.folders {
-        add_folder(inner, None, &mut contents, context)?;
-    }
-    Ok(contents)
+    add_rest(folder, &mut contents, context).map(|()| contents)
+}
+
+/// Adds all in a folder that nothing has yet accounted for.
+pub(crate) fn add_rest(
+    folder: &Folder,
+    contents: &mut Contents,
+    context: &mut Context,
+) -> Result<()> {
+    add_files(folder.files.iter().map(|path| &**path), contents, context)?;
+    folder.folders.iter().try_for_each(|inner| add_folder(inner, None, contents, context))
 }
 
 pub(super) fn add_folder(
@@ -39,12 +45,15 @@ pub(super) fn add_folder(
             context.take(path);
             contents.pass_over(name, kind.reason)
         }
-        None => contents.append(&name, context.folder(path, given)?),
+        None => match context.folder(path, given)? {
+            array if array.is_bare => contents.nest(exact_name(path)?, array),
+            other => contents.append(&name, other),
+        },
     }
 }
 
 /// Adds those of the files that nothing has yet accounted for.
-pub(super) fn add_files<'p>(
+pub(crate) fn add_files<'p>(
     files: impl Iterator<Item = &'p Path>,
     contents: &mut Contents,
     context: &mut Context,

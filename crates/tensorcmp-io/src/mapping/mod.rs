@@ -32,7 +32,8 @@ pub(crate) struct Mapping {
 
 enum Contents {
     Loaded(Vec<u8>),
-    Mapped(Arc<Pages>),
+    /// These bytes of the pages.
+    Mapped(Arc<Pages>, Range<usize>),
 }
 
 impl Mapping {
@@ -59,7 +60,19 @@ impl Mapping {
     }
 
     pub(crate) fn of_file(name: String, file: &File) -> io::Result<Self> {
-        Ok(Self { name, contents: Contents::Mapped(Arc::new(Pages::map(file)?)) })
+        let pages = Arc::new(Pages::map(file)?);
+        Ok(Self { name, contents: Contents::Mapped(pages.clone(), 0..pages.bytes().len()) })
+    }
+
+    /// Some of its bytes, as a file of their own.
+    pub(crate) fn part(&self, bytes: Range<usize>) -> Self {
+        let contents = match &self.contents {
+            Contents::Loaded(all) => Contents::Loaded(all[bytes].into()),
+            Contents::Mapped(pages, all) => {
+                Contents::Mapped(pages.clone(), all.start + bytes.start..all.start + bytes.end)
+            }
+        };
+        Self { name: self.name.clone(), contents }
     }
 
     pub(crate) fn name(&self) -> &str {
@@ -69,7 +82,7 @@ impl Mapping {
     pub(crate) fn bytes(&self) -> &[u8] {
         match &self.contents {
             Contents::Loaded(bytes) => bytes,
-            Contents::Mapped(pages) => pages.bytes(),
+            Contents::Mapped(pages, bytes) => &pages.bytes()[bytes.clone()],
         }
     }
 
@@ -78,7 +91,7 @@ impl Mapping {
     }
 
     pub(crate) fn is_mapped(&self) -> bool {
-        matches!(self.contents, Contents::Mapped(_))
+        matches!(self.contents, Contents::Mapped(..))
     }
 
     /// Where `len` bytes from `start` lie, if the file has them. `what` names them if it does not.
@@ -110,19 +123,19 @@ impl Mapping {
 impl Watcher for Mapping {
     #[inline]
     fn reading(&self, bytes: &[u8]) {
-        if let Contents::Mapped(pages) = &self.contents {
+        if let Contents::Mapped(pages, _) = &self.contents {
             pages.reading(bytes);
         }
     }
 
     #[cfg(unix)]
     fn copy(&self, bytes: &[u8], out: &mut [u8]) -> bool {
-        matches!(&self.contents, Contents::Mapped(pages) if pages.copy(bytes, out))
+        matches!(&self.contents, Contents::Mapped(pages, _) if pages.copy(bytes, out))
     }
 
     fn check(&self) -> Result<()> {
         match &self.contents {
-            Contents::Mapped(pages) if !pages.are_whole() => {
+            Contents::Mapped(pages, _) if !pages.are_whole() => {
                 let cause =
                     "the file was cut short, or its storage failed, while it was being read";
                 Err(Error::new(ErrorCode::Io, cause).at(&self.name))

@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     confine,
-    contents::{Contents, Item, gaps},
+    contents::{Contents, Entry, Item, gaps},
     context::Context,
     error::{invalid, truncated},
     mapping::Mapping,
@@ -25,9 +25,13 @@ use crate::{
     stored::{Backing, Stored, element_count},
 };
 
+pub(super) const FORMAT: &str = "onnx";
+
 pub(super) struct Loader<'a, 'h> {
     pub contents: Contents,
     pub quantized: Vec<quantized::Node>,
+    /// The input and the output of each `Identity` node.
+    pub aliases: Vec<[String; 2]>,
     path: &'a Path,
     context: &'a mut Context<'h>,
     /// The path that each location stands for. One file has many spellings.
@@ -46,8 +50,8 @@ struct External {
 
 impl<'a, 'h> Loader<'a, 'h> {
     pub(super) fn new(path: &'a Path, context: &'a mut Context<'h>) -> Self {
-        let (contents, quantized, paths, external) = Default::default();
-        Self { contents, quantized, path, context, paths, external }
+        let (contents, quantized, aliases, paths, external) = Default::default();
+        Self { contents, quantized, aliases, path, context, paths, external }
     }
 
     /// A message's next field, which counts as parsed if it is among those `known`.
@@ -156,8 +160,26 @@ impl<'a, 'h> Loader<'a, 'h> {
                 self.contents.pass_over(name, "no tensor of the model uses those bytes")?;
             }
         }
-        quantized::join(&self.quantized, &mut self.contents).map(|()| self.contents)
+        quantized::join(&self.quantized, &mut self.contents)?;
+        add_aliases(self.aliases, &mut self.contents).map(|()| self.contents)
     }
+}
+
+/// torch's exporter stores equal weights once, and gives the others' names to `Identity` nodes.
+fn add_aliases(aliases: Vec<[String; 2]>, contents: &mut Contents) -> Result<()> {
+    let entries = contents.entries.iter().filter(|_| !aliases.is_empty());
+    let mut places: HashMap<_, _> =
+        entries.enumerate().map(|(k, own)| (own.name.clone(), k)).collect();
+    for [input, output] in aliases {
+        if let Some(&place) = places.get(&input).filter(|_| !places.contains_key(&output))
+            && let Entry { item: Item::Tensor(Ok(stored)), only_in: None, .. } =
+                &contents.entries[place]
+        {
+            places.insert(output.clone(), place);
+            contents.add_only_in(FORMAT, output, Item::Tensor(Ok(stored.clone())))?;
+        }
+    }
+    Ok(())
 }
 
 impl External {

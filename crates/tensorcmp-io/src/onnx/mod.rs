@@ -21,7 +21,7 @@ use crate::{
 };
 
 pub(crate) const READER: FileReader = FileReader {
-    name: model::FORMAT,
+    name: loader::FORMAT,
     extensions: &["onnx", "pb"],
     is_dedicated: true,
     recognise,

@@ -6,7 +6,7 @@ use tensorcmp::{DType, Result};
 
 use super::{
     attribute,
-    loader::Loader,
+    loader::{FORMAT, Loader},
     quantized::Node,
     tensor::{self, Tensor},
     wire::{Message, Value},
@@ -17,8 +17,6 @@ use crate::{
     limits,
     stored::{Backing, Stored},
 };
-
-pub(super) const FORMAT: &str = "onnx";
 
 const MODEL_STRUCTURE: &[u64] = &[1, 2, 3, 4, 5, 6, 8, 26];
 const MODEL_VERSION: u64 = 1;
@@ -38,6 +36,7 @@ const GRAPH_SPARSE_INITIALISER: u64 = 15;
 const SPARSE_VALUES: u64 = 1;
 
 const NODE_STRUCTURE: &[u64] = &[1, 2, 3, 4, 6, 7, 8, 9, 10];
+const NODE_INPUT: u64 = 1;
 const NODE_OUTPUT: u64 = 2;
 const NODE_OPERATOR: u64 = 4;
 const NODE_ATTRIBUTE: u64 = 5;
@@ -139,6 +138,10 @@ fn node(mut node: Message, prefix: &str, depth: usize, loader: &mut Loader) -> R
     let output = format!("{prefix}{}", node.first_string(NODE_OUTPUT)?);
     let operator = node.first_string(NODE_OPERATOR)?;
     let is_constant = operator == "Constant";
+    if operator == "Identity" && depth == 0 {
+        loader.aliases.push([node.first_string(NODE_INPUT)?, output.clone()]);
+        limits::check(loader.aliases.len(), limits::TENSORS, "Identity nodes or more")?;
+    }
     loader.quantized.extend(Node::parse(node, &operator, &output, prefix)?);
     limits::check(loader.quantized.len(), limits::TENSORS, "quantised nodes or more")?;
     while let Some(field) = loader.field(&mut node, NODE_STRUCTURE)? {

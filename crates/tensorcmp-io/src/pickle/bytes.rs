@@ -57,6 +57,12 @@ impl Pickle<'_> {
 }
 
 impl Bytes<'_> {
+    /// Where they lie in the pickle's file, if they are written there as they are.
+    pub(super) fn in_place(self) -> Option<Range<usize>> {
+        let start = self.file.bytes().element_offset(self.written.first()?)?;
+        (!self.is_text).then(|| start..start + self.written.len())
+    }
+
     pub(crate) fn copy_to(self, spill: &mut Spill, budget: &Budget) -> Result<Range<usize>> {
         budget.check_decoded(spill)?;
         spill.add(|spill| self.decode(|piece| spill.push(piece)))

@@ -29,6 +29,7 @@ pub(crate) fn read<'a>(cursor: &mut Cursor<'a>, budget: &mut Budget) -> Result<P
         tuples: Vec::new(),
         fillings: vec![Filling::default()],
         root: Id(0),
+        is_whole_file: false,
     };
     let (stack, marks, memo) = Default::default();
     let mut machine = Machine { cursor, budget, pickle, stack, marks, memo };

@@ -98,13 +98,17 @@ impl Pickle<'_> {
     fn copy_array(&self, array: Array, spill: &mut Spill, budget: &Budget) -> Result<Stored> {
         let ((dtype, big_endian), shape) =
             (self.numpy_type(array.dtype)?, self.counts(array.shape)?);
-        let bytes = self.data(array.data).ok_or_else(malformed)?.copy_to(spill, budget)?;
+        let data = self.data(array.data).ok_or_else(malformed)?;
+        let (backing, bytes) = match data.in_place().filter(|_| self.is_whole_file) {
+            Some(bytes) => (Backing::Here, bytes),
+            None => (Backing::Spill, data.copy_to(spill, budget)?),
+        };
         let is_fortran = matches!(self.get(array.order), Object::Bool(true) | Object::Text(b"F"));
         let stored = Stored {
             order: if is_fortran { Order::ColumnMajor } else { Order::RowMajor },
             packed: false,
             big_endian,
-            ..Stored::new(dtype, shape, Backing::Spill, bytes)
+            ..Stored::new(dtype, shape, backing, bytes)
         };
         match array.axes {
             Some(axes) => permuted(stored, &self.counts(axes)?),

@@ -20,6 +20,8 @@ pub(crate) struct Pickle<'a> {
     pub(super) tuples: Vec<Id>,
     pub(super) fillings: Vec<Filling>,
     pub root: Id,
+    /// Whether its file is the one that the reader was given, so that arrays can stay there.
+    pub is_whole_file: bool,
 }
 
 /// An [`Object`] as it is kept, in 16 bytes. Its numbers are places in the lists of a [`Pickle`].

@@ -17,6 +17,8 @@ pub(super) const FORMAT: &str = "torch";
 /// A scripted module holds more than its `state_dict()`, which other PyTorch files may lack.
 pub(super) const SCRIPT_FORMAT: &str = "TorchScript";
 
+pub(super) const PADDLE_FORMAT: &str = "paddle";
+
 /// A data set may have a string for each of millions of records.
 const MAX_LISTED_LABELS: usize = 1000;
 

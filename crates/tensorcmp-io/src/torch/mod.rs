@@ -5,13 +5,17 @@
 mod affine;
 mod archive;
 mod code;
+mod distributed;
 mod legacy;
 mod listing;
+mod paddle;
 mod storages;
 mod tensors;
 mod values;
 mod walk;
 
+pub(crate) use distributed::READER as DISTRIBUTED;
+pub(crate) use paddle::READER as PADDLE;
 use tensorcmp::Result;
 
 use crate::{

@@ -89,6 +89,19 @@ pub(super) fn container<'p>(
     Ok(container.unwrap_or_else(|| Container::Refused(malformed())))
 }
 
+/// The array of a tensor that Paddle has saved outside a `state_dict()`.
+pub(super) fn paddle_tensor(pickle: &Pickle, call: Call) -> Option<Id> {
+    let [name, array] = match (call.function, call.arguments) {
+        (("builtins", "tuple"), &[pair]) => pickle.items(pair)?.try_into().ok()?,
+        (("builtins", "eval"), &[text, names]) if pickle.word(text) == Some("data") => {
+            let Object::Dict(&[pair]) = pickle.get(names) else { return None };
+            pair
+        }
+        _ => return None,
+    };
+    pickle.word(name).map(|_| array)
+}
+
 fn forbidden(function: (&str, &str)) -> Error {
     let name = match function {
         ("", "") => "an object".into(),

@@ -11,7 +11,7 @@ use tensorcmp::{DType, Result};
 
 use super::{
     code::{Code, Module},
-    listing::{Listing, spilled_text},
+    listing::{Listing, PADDLE_FORMAT, spilled_text},
     storages::Storages,
     tensors::{self, Rebuilder},
     values::{self, Container},
@@ -142,6 +142,11 @@ impl<'a, 'l> Walk<'a, 'l> {
     }
 
     fn call(&mut self, call: Call<'a>) -> Result<()> {
+        if self.listing.format == PADDLE_FORMAT
+            && let Some(array) = values::paddle_tensor(self.pickle, call)
+        {
+            return self.deeper(|walk| walk.visit(array));
+        }
         match values::container(self.pickle, call, &mut self.listing.budget)? {
             Container::Sequence(items) => self.sequence(items),
             Container::Set(items) => self.set(items),

@@ -7,6 +7,7 @@ mod fuzzing;
 mod json;
 mod models;
 mod pickles;
+mod stores;
 mod surface;
 mod text;
 mod torch;

@@ -2,10 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use super::{NamedTensors, attributes::KeptAttribute, natural_key};
+use super::{NamedTensors, attributes::KeptAttribute, entry::Notes, natural_key};
 use crate::{
     Error, NotCompared, Result, Side, TensorReport, Verdict, rules::Matcher, scan::Hardware,
 };
+
+pub(super) const UNCOMMON: &str = "only one input has it";
 
 #[derive(Default)]
 pub(super) struct Accounts {
@@ -32,14 +34,15 @@ pub(super) fn excuse(
     has_no_place.then(|| "the other input's format has no place for it".into())
 }
 
-/// `excused` are the tensors that pairing has left out.
 pub(super) fn settle(
     inputs: [&NamedTensors; 2],
     rules: &Matcher,
-    excused: &[NotCompared],
+    notes: &Notes,
     hardware: Hardware,
 ) -> Result<Accounts> {
-    let mut accounts = Accounts { not_compared: excused.into(), ..Accounts::default() };
+    let mut accounts = Accounts { not_compared: notes.excused.clone(), ..Accounts::default() };
+    let settings = notes.settings.iter().filter(|(name, _)| rules.selects(&[name]));
+    accounts.failures.extend(settings.filter_map(|(_, failure)| failure.clone()));
     let [actual, expected] = inputs;
     let mut pairs: BTreeMap<String, (&str, [Option<&KeptAttribute>; 2])> = BTreeMap::new();
     for (own, attribute) in &actual.attributes {
@@ -53,12 +56,15 @@ pub(super) fn settle(
         pairs.entry(name.to_string()).or_insert((name, [None; 2])).1[1] = Some(attribute);
     }
     for (name, (own, sides)) in &pairs {
+        if notes.settings.iter().any(|(settled, _)| settled == own) {
+            continue;
+        }
         let is_file = sides.iter().flatten().any(|attribute| attribute.value.cause().is_some());
         // A file also goes by its path without the extension, and by the folders that it is in.
         let cuts = name.rfind('.').into_iter().chain(name.match_indices('/').map(|(at, _)| at));
         let others = cuts.filter(|_| is_file).map(|end| &name[..end]);
         if rules.selects(&Vec::from_iter([name, *own].into_iter().chain(others))) {
-            accounts.add([name, own], *sides, inputs, hardware)?;
+            accounts.add([name, own], *sides, inputs, rules, hardware)?;
         }
     }
     for (input, side) in inputs.into_iter().zip([Side::Actual, Side::Expected]) {
@@ -82,6 +88,7 @@ impl Accounts {
         [name, own]: [&str; 2],
         sides: [Option<&KeptAttribute>; 2],
         [actual, expected]: [&NamedTensors; 2],
+        rules: &Matcher,
         hardware: Hardware,
     ) -> Result<()> {
         let cause = sides.iter().flatten().find_map(|attribute| attribute.value.cause());
@@ -107,6 +114,11 @@ impl Accounts {
                 self.pass_over(name, reason, Side::Expected);
                 return Ok(());
             }
+            [own, None] | [own @ None, _] if rules.rules.common => {
+                let side = if own.is_some() { Side::Actual } else { Side::Expected };
+                self.pass_over(name, UNCOMMON.into(), side);
+                return Ok(());
+            }
             [Some(_), None] => {
                 (Verdict::Unexpected, format!("unexpected: not in {}", expected.source))
             }
@@ -116,8 +128,7 @@ impl Accounts {
         let blank = TensorReport { expected_shape: None, ..TensorReport::new(name, a, e) };
         self.failures.push(match cause {
             Some(cause) => {
-                let state =
-                    if verdict == Verdict::Fail { &message } else { "only one input has it" };
+                let state = if verdict == Verdict::Fail { &message } else { UNCOMMON };
                 let folder = name.split_once('/').map(|(top, _)| format!(", or all of {top:?}"));
                 let message = format!(
                     "{cause}; {state}. To leave it out, --ignore {name:?}{}",

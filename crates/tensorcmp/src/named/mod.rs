@@ -3,13 +3,21 @@
 mod accounts;
 mod attributes;
 mod batches;
+mod blame;
+mod content;
 mod divergence;
+mod entry;
 mod extras;
+mod gguf;
+mod maps;
 mod model_inputs;
 mod pairing;
+mod partners;
 mod plan;
 mod pools;
 mod progress;
+mod ranks;
+mod sample;
 mod suggest;
 mod tensors;
 

@@ -5,40 +5,60 @@ use std::{
     collections::{HashMap, HashSet},
 };
 
-use super::{Member, NamedTensors, accounts::excuse, model_inputs::is_model_input, natural_key};
+use super::{
+    Member, NamedTensors,
+    accounts::{UNCOMMON, excuse},
+    entry::{Derived, Entry, Notes, Ranks},
+    model_inputs::is_model_input,
+    natural_key, partners,
+};
 use crate::{
     Error, ErrorCode, NotCompared, Result, Side, TensorView,
-    rules::{Matcher, NameRule, arrange},
+    rules::{Matcher, NameRule},
+    scan::Hardware,
 };
 
 /// One name, and what each input has under it.
 #[derive(Clone)]
 pub(super) struct Pairing<'a> {
     pub name: Cow<'a, str>,
-    /// The pair's other name, if it has two: actual's own, or that of a lone expected.
+    /// The pair's other name, if it has two: actual's own, or else expected's.
     pub alias: Option<&'a str>,
     pub actual: Option<&'a Member<'a>>,
     pub expected: Option<&'a Member<'a>>,
     pub rules: Vec<&'a NameRule>,
-    /// Actual, if a rule transposes or reshapes it.
-    pub arranged: Option<Box<Result<TensorView<'a>>>>,
+    /// What is compared in the place of actual, and of expected.
+    pub derived: [Option<Box<Derived<'a>>>; 2],
 }
 
 pub(super) struct Pairings<'a> {
     /// In the recorded order, or else in natural order.
     pub selected: Vec<Pairing<'a>>,
     pub ignored: usize,
+    /// How many names only one input has, if those do not fail.
+    pub uncommon: usize,
     pub rules: &'a Matcher<'a>,
     /// The names among those ignored that are optional outputs.
     pub optional: Vec<Cow<'a, str>>,
-    /// Those among the ignored that no rule left out.
-    pub excused: Vec<NotCompared>,
+    /// Its `excused` are all that is left out, other than by `only` and `ignore`.
+    pub notes: Notes,
+}
+
+impl<'a> Pairings<'a> {
+    pub(super) fn of(selected: Vec<Pairing<'a>>, rules: &'a Matcher<'a>) -> Self {
+        let (ignored, uncommon, optional, notes) = Default::default();
+        Self { selected, ignored, uncommon, rules, optional, notes }
+    }
 }
 
 impl<'a> Pairing<'a> {
-    fn new(name: impl Into<Cow<'a, str>>, sides: [Option<&'a Member<'a>>; 2]) -> Self {
-        let [actual, expected] = sides;
-        Self { name: name.into(), alias: None, actual, expected, rules: Vec::new(), arranged: None }
+    /// At least one of the two is there.
+    fn new(entries: [Option<Entry<'a>>; 2]) -> Self {
+        let name = entries.iter().flatten().next().expect("a name is some tensor's").name.clone();
+        let alias = entries.iter().flatten().map(|entry| entry.own).find(|&own| own != name);
+        let [actual, expected] = entries.each_ref().map(|entry| Some(entry.as_ref()?.member));
+        let derived = entries.map(|entry| entry?.derived);
+        Self { name, alias, actual, expected, rules: Vec::new(), derived }
     }
 
     pub(super) fn names(&self) -> Vec<&str> {
@@ -51,9 +71,50 @@ impl<'a> Pairing<'a> {
 
     /// Those of actual and expected that are there and can be read.
     pub(super) fn views(&self) -> [Option<&TensorView<'a>>; 2] {
-        let arranged = self.arranged.as_deref().and_then(|view| view.as_ref().ok());
-        let view = |side: Option<&'a Member<'a>>| side?.tensor.as_ref().ok();
-        [arranged.or(view(self.actual)), view(self.expected)]
+        let view = |side: usize| self.tensor(side)?.as_ref().ok();
+        match self.ranks() {
+            Some(Ranks::Astray(_, (_, replica))) => [view(0), Some(replica)],
+            _ => [view(0), view(1)],
+        }
+    }
+
+    fn tensor(&self, side: usize) -> Option<&Result<TensorView<'a>>> {
+        let stored = [self.actual, self.expected][side].map(|member| &member.tensor);
+        self.derived[side].as_ref().map(|derived| &derived.view).or(stored)
+    }
+
+    /// Why a side that is there has no view.
+    pub(super) fn fault(&self) -> Option<&Error> {
+        (0..2).find_map(|side| self.tensor(side)?.as_ref().err())
+    }
+
+    pub(super) fn ranks(&self) -> Option<&Ranks<'a>> {
+        self.derived[0].as_ref()?.ranks.as_ref()
+    }
+
+    fn arrange(&mut self) {
+        if let (Some(member), Some(_)) = (self.actual, self.expected) {
+            let own = self.alias.unwrap_or("");
+            let mut entry =
+                Entry { name: own.into(), own, member, derived: self.derived[0].take() };
+            entry.arrange(&self.rules);
+            self.derived[0] = entry.derived;
+        }
+    }
+
+    /// The parts of its tensors that were sliced away.
+    fn cut_off(&self) -> impl Iterator<Item = NotCompared> {
+        let sides = self.derived.iter().zip([Side::Actual, Side::Expected]);
+        sides.flat_map(move |(derived, side)| {
+            derived.iter().flat_map(|own| &own.cut_off).map(move |part| {
+                let owner = if part.starts_with('[') { &self.name[..] } else { "" };
+                NotCompared {
+                    name: format!("{owner}{part}"),
+                    reason: "it was sliced away".into(),
+                    side,
+                }
+            })
+        })
     }
 
     fn not_compared(&self, reason: String) -> NotCompared {
@@ -74,8 +135,10 @@ pub(super) fn pair_up<'a>(
     actual: &'a NamedTensors,
     expected: &'a NamedTensors,
     rules: &'a Matcher<'a>,
+    hardware: Hardware,
 ) -> Result<Pairings<'a>> {
-    let mut all = match_names(actual, expected, rules)?;
+    let (entries, mut notes) = partners::prepare([actual, expected], rules, hardware)?;
+    let mut all = match_names(entries);
     let nothing = |what: String| {
         let message = format!("neither {} nor {} holds {what}", actual.source, expected.source);
         Error::new(ErrorCode::NothingToCompare, message)
@@ -87,7 +150,8 @@ pub(super) fn pair_up<'a>(
         return Err(unknown.map_or_else(|| nothing("a tensor".into()), alone));
     };
     let mut excused = take_excused(&mut all, [actual, expected], rules);
-    if !(actual.names_matter && expected.names_matter) {
+    excused.append(&mut notes.excused);
+    if !(actual.names_matter && expected.names_matter || rules.rules.ranks) {
         pair_lone_tensors(&mut all);
     }
     let count = all.len() + excused.len();
@@ -111,46 +175,46 @@ pub(super) fn pair_up<'a>(
     let reason = "only one side returns this further output of a module";
     excused.extend(optional.iter().map(|pairing| pairing.not_compared(reason.into())));
     let optional = optional.into_iter().map(|pairing| pairing.name).collect();
+    refuse_collisions(&all).map_err(|error| error.at(&actual.source))?;
+    let ignored = count - all.len();
+    let is_lone = |pairing: &mut Pairing| rules.rules.common && pairing.members().count() == 1;
+    let lone = all.extract_if(.., is_lone).map(|own| own.not_compared(UNCOMMON.into()));
+    excused.extend(lone);
+    let uncommon = count - ignored - all.len();
     // That two runs had the same inputs is no result.
     if all.iter().all(|pairing| pairing.is_model_input() && !rules.has_only()) {
-        return Err(nothing("a tensor that is not ignored".into()));
+        let what = if uncommon > 0 { "the other has too" } else { "is not ignored" };
+        return Err(nothing(format!("a tensor that {what}")));
     }
-    refuse_collisions(&all).map_err(|error| error.at(&actual.source))?;
     for pairing in &mut all {
         pairing.rules = rules.rules_for(&pairing.names());
-        if let (Some(Ok(tensor)), Some(_)) = (pairing.actual.map(|m| &m.tensor), pairing.expected) {
-            pairing.arranged = arrange(tensor, &pairing.rules).map(Box::new);
-        }
+        pairing.arrange();
+        excused.extend(pairing.cut_off());
     }
     let step = |side: Option<&Member>| side.and_then(|member| member.step).unwrap_or(usize::MAX);
     all.sort_by_cached_key(|p| (step(p.actual), step(p.expected), natural_key(&p.name)));
-    Ok(Pairings { ignored: count - all.len(), selected: all, rules, optional, excused })
+    Ok(Pairings {
+        selected: all,
+        ignored,
+        uncommon,
+        rules,
+        optional,
+        notes: Notes { excused, ..notes },
+    })
 }
 
-fn match_names<'a>(
-    actual: &'a NamedTensors,
-    expected: &'a NamedTensors,
-    rules: &Matcher,
-) -> Result<Vec<Pairing<'a>>> {
-    let mut pairings = (actual.members.iter())
-        .map(|(own, member)| {
-            let renamed = rules
-                .renamed(own)?
-                .filter(|new| new[..] != own[..] && !is_model_input(own, member));
-            let alias = renamed.is_some().then_some(&own[..]);
-            let name = renamed.map_or(Cow::from(&own[..]), Cow::from);
-            let sides = [Some(&**member), expected.member(&name)];
-            Ok(Pairing { alias, ..Pairing::new(name, sides) })
-        })
-        .collect::<Result<Vec<_>>>()?;
-    let mut taken: Vec<_> = pairings.iter().map(|pairing| &pairing.name[..]).collect();
-    taken.sort_unstable();
-    let missing: Vec<_> = (expected.members.iter())
-        .filter(|(name, _)| taken.binary_search(&&name[..]).is_err())
-        .map(|(name, member)| Pairing::new(&name[..], [None, Some(member)]))
-        .collect();
-    pairings.extend(missing);
-    Ok(pairings)
+fn match_names<'a>([actual, mut expected]: [Vec<Entry<'a>>; 2]) -> Vec<Pairing<'a>> {
+    expected.sort_by(|x, y| x.name.cmp(&y.name));
+    let mut is_taken = vec![false; expected.len()];
+    let mut pair = |entry: Entry<'a>| {
+        let place = expected.binary_search_by(|other| other.name.cmp(&entry.name)).ok();
+        place.inspect(|&place| is_taken[place] = true);
+        Pairing::new([Some(entry), place.map(|place| expected[place].clone())])
+    };
+    let mut pairings = Vec::from_iter(actual.into_iter().map(&mut pair));
+    let missing = expected.into_iter().zip(is_taken).filter(|(_, is_taken)| !is_taken);
+    pairings.extend(missing.map(|(entry, _)| Pairing::new([None, Some(entry)])));
+    pairings
 }
 
 /// Leaves out what one input has, and the other's format has no place for.
@@ -192,7 +256,7 @@ fn pair_lone_tensors(pairings: &mut Vec<Pairing>) {
         &mut pairings[..]
         && let Cow::Borrowed(name) = expected.name
     {
-        actual.expected = expected.expected;
+        (actual.expected, actual.derived[1]) = (expected.expected, expected.derived[1].take());
         actual.alias = actual.alias.or(Some(name));
         pairings.pop();
     }

@@ -5,7 +5,9 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use super::{
     NamedTensors,
     accounts::{Accounts, settle},
+    blame::blame,
     divergence,
+    entry::Ranks,
     extras::Extras,
     pairing::{Pairing, Pairings, pair_up},
     pools::Pools,
@@ -13,7 +15,8 @@ use super::{
     suggest::suggest,
 };
 use crate::{
-    Criterion, Detail, Error, Operands, Report, Result, Role, TensorReport, TensorView, Verdict,
+    Criterion, Detail, Error, ErrorCode, Operands, Report, Result, Role, TensorReport, TensorView,
+    Verdict,
     case::{Case, Look, Reported},
     choice::{Choice, Hints, unused},
     diagnosis,
@@ -52,7 +55,8 @@ pub(crate) fn with_plan<T>(
     let names = [actual, expected].map(|input| input.members.keys().chain(input.attributes.keys()));
     let names = names.into_iter().flatten().map(|name| &name[..]);
     let rules = Matcher::new(&options.rules, &Vec::from_iter(names));
-    let pairings = &pair_up(actual, expected, &rules)?;
+    let pairings =
+        &hooks.with_hardware(options, |hardware| pair_up(actual, expected, &rules, hardware))?;
     let extras = &Extras::new(options, inputs, &pairings.selected)?;
     let (hooks, meter) =
         metered(hooks, pairings.selected.iter().map(bytes).fold(0, u64::saturating_add));
@@ -182,13 +186,23 @@ impl<'a> Plan<'a> {
         report.first_divergence = first_divergence;
         report.summary.undiagnosed = undiagnosed as u64;
         report.summary.ignored = self.pairings.ignored as u64;
-        report.suggestions = suggest(self.pairings, &self.extras.calls, &report, self.hardware);
+        report.summary.unpaired += self.pairings.uncommon as u64;
+        let notes = &self.pairings.notes;
+        report.suggestions = notes.suggestions.clone();
+        report.suggestions.extend(suggest(
+            self.pairings,
+            &self.extras.calls,
+            &report,
+            self.hardware,
+        ));
+        report.patterns = notes.patterns.clone();
+        report.config = self.options.rules.to_toml(&notes.found);
         Ok(report)
     }
 
     fn accounts(&self) -> Result<Accounts> {
-        let Pairings { rules, excused, .. } = self.pairings;
-        settle([self.inputs.actual, self.inputs.expected], rules, excused, self.hardware)
+        let Pairings { rules, notes, .. } = self.pairings;
+        settle([self.inputs.actual, self.inputs.expected], rules, notes, self.hardware)
     }
 
     pub(super) fn report_here(&self, pairing: &'a Pairing<'a>) -> Reported {
@@ -200,7 +214,18 @@ impl<'a> Plan<'a> {
             TensorReport { verdict, message: Some(message), ..blank(pairing) }.into()
         };
         let reported = self.case(pairing).and_then(|case| match (case, pairing.actual) {
-            (Some(case), _) => self.in_its_run(case, pairing, hardware).report(hardware),
+            (Some(case), _) => {
+                let case = self.in_its_run(case, pairing, hardware);
+                let mut own = case.report(hardware)?;
+                if let Some(ranks) = pairing.ranks().filter(|_| own.report.differs()) {
+                    blame(ranks, &case, hardware, &mut own.report);
+                }
+                own.report.actual_name = source(pairing);
+                Ok(own)
+            }
+            (None, _) if let Some(misfit) = misfit(pairing) => {
+                Ok(unpaired(Verdict::ShapeMismatch, misfit.to_string()))
+            }
             (None, None) => Ok(unpaired(
                 Verdict::Missing,
                 format!("missing from {}", self.inputs.actual.source),
@@ -263,10 +288,7 @@ impl<'a> Plan<'a> {
         selected: Vec<Pairing<'a>>,
         work: impl FnOnce(&Plan) -> T,
     ) -> T {
-        let rules = self.pairings.rules;
-        let pairings =
-            &Pairings { selected, ignored: 0, rules, optional: Vec::new(), excused: Vec::new() };
-        work(&Plan { pairings, ..*self })
+        work(&Plan { pairings: &Pairings::of(selected, self.pairings.rules), ..*self })
     }
 
     /// Fills in one result for each pairing. A large tensor is shared among the threads, and small
@@ -302,10 +324,11 @@ impl<'a> Plan<'a> {
         all.into_iter().partition(|(pairing, _)| is_small(pairing))
     }
 
-    /// `None` if a side is absent.
+    /// `None` if a side is absent, or does not fit its steps.
     pub(super) fn case(&self, pairing: &'a Pairing<'a>) -> Result<Option<Case<'a>>> {
-        let unarranged = pairing.arranged.as_deref().and_then(|view| view.as_ref().err());
-        if let Some(error) = unreadable(pairing).or(unarranged) {
+        if let Some(error) =
+            unreadable(pairing).or(pairing.fault().filter(|_| misfit(pairing).is_none()))
+        {
             return Err(error.clone());
         }
         let [Some(actual), Some(expected)] = pairing.views() else { return Ok(None) };
@@ -317,6 +340,9 @@ impl<'a> Plan<'a> {
         let choice = if pairing.is_model_input() {
             found.retain(|(role, _)| *role == Role::Where);
             Choice::for_model_input()
+        } else if let Some(Ranks::Astray(..)) = pairing.ranks() {
+            found.clear();
+            Choice::for_replicas()
         } else {
             self.options.choose(Hints {
                 rules: &pairing.rules,
@@ -357,7 +383,18 @@ fn unreadable<'a>(pairing: &Pairing<'a>) -> Option<&'a Error> {
 
 fn blank(pairing: &Pairing) -> TensorReport {
     let [actual, expected] = pairing.views();
-    TensorReport::new(&pairing.name, actual, expected)
+    TensorReport {
+        actual_name: source(pairing),
+        ..TensorReport::new(&pairing.name, actual, expected)
+    }
+}
+
+fn source(pairing: &Pairing) -> Option<String> {
+    pairing.derived[0].as_ref()?.source.clone().filter(|source| *source != pairing.name)
+}
+
+fn misfit<'p>(pairing: &'p Pairing) -> Option<&'p Error> {
+    pairing.fault().filter(|error| error.code == ErrorCode::ShapeMismatch)
 }
 
 fn len(pairing: &Pairing) -> usize {

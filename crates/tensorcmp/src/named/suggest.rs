@@ -42,6 +42,7 @@ pub(super) fn suggest(
     let mut unpaired: Vec<_> = alone.flat_map(sides).collect();
     let mut suggestions: Vec<_> =
         std::iter::from_fn(|| take_prefix(&mut unpaired)).take(MOST_PREFIXES).collect();
+    suggestions.extend(content(&unpaired).filter(|_| !rules.by_content && !rules.ranks));
     let shapes: HashSet<_> = unpaired.iter().map(|named| named.tensor.shape()).collect();
     let candidates =
         pairings.iter().flat_map(sides).filter(|named| shapes.contains(named.tensor.shape()));
@@ -56,6 +57,14 @@ pub(super) fn suggest(
         Suggestion { code: "optional_output", message }
     }));
     suggestions
+}
+
+/// For names that are too many to mend one by one.
+fn content(unpaired: &[Named]) -> Option<Suggestion> {
+    const MANY: usize = 4;
+    let are_many = |side| unpaired.iter().filter(|named| named.side == side).count() >= MANY;
+    let message = "--pair content would pair the unpaired by their shapes and values";
+    (are_many(0) && are_many(1)).then(|| Suggestion { code: "content", message: message.into() })
 }
 
 /// For a failure in a padded batch that was compared with no mask.
@@ -177,7 +186,7 @@ fn same_content<'a>(
         twins.sort_by_key(|twin| !free.contains(twin.name));
         let Some(twin) = twins.into_iter().find(|twin| {
             checks += 1;
-            let case = Case::alone(exact, Operands::of(own.tensor, twin.tensor));
+            let case = Case::alone(exact, Operands::of(own.tensor, twin.tensor), Goal::Verdict);
             case.and_then(|case| case.passes(hardware, Goal::Verdict)) == Ok(true)
         }) else {
             continue;

@@ -17,6 +17,10 @@ pub struct NamedTensors<'a> {
     /// Those of the files and folders that it was read from, by the prefix of the names in each.
     pub(super) formats: BTreeMap<Box<str>, Vec<&'static str>>,
     pub(super) names_matter: bool,
+    /// Set for a GGUF file, and empty if that names none.
+    pub(super) architecture: Option<Box<str>>,
+    /// The text of a model's `config.json`.
+    pub(super) config: Option<Box<str>>,
     /// An extra that comes along with these tensors, as expected.
     pub(crate) attached: Option<(Role, Box<Self>)>,
 }
@@ -42,6 +46,8 @@ impl<'a> NamedTensors<'a> {
             passed_over: Vec::new(),
             formats: BTreeMap::new(),
             names_matter: false,
+            architecture: None,
+            config: None,
             attached: None,
         }
     }
@@ -96,6 +102,11 @@ impl<'a> NamedTensors<'a> {
         if !formats.contains(&format) {
             formats.push(format);
         }
+    }
+
+    /// Says what model the tensors are of: a GGUF file's architecture, and a folder's config.
+    pub(crate) fn describe_model(&mut self, architecture: Option<&str>, config: Option<&str>) {
+        (self.architecture, self.config) = (architecture.map(Box::from), config.map(Box::from));
     }
 
     /// Adds what is no tensor, but must agree with the other input all the same.

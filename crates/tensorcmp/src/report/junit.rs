@@ -23,7 +23,10 @@ impl Report {
         let totals = format!(
             r#"name="tensorcmp" tests="{}" failures="{}" errors="{}""#,
             self.tensors.len() as u64 + extra,
-            self.summary.different + self.summary.unpaired,
+            self.tensors
+                .iter()
+                .filter(|x| !matches!(x.verdict, Verdict::Pass | Verdict::Error))
+                .count(),
             self.summary.errors + extra,
         );
         writeln!(xml, r#"<?xml version="1.0" encoding="UTF-8"?>"#)?;

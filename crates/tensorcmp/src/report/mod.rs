@@ -23,5 +23,5 @@ pub(crate) use number::{Brief, Count, Shown};
 pub(crate) use table::Table;
 pub use tensor::{Divergence, TensorReport, Verdict, WorstElement};
 pub(crate) use whole::SCHEMA;
-pub use whole::{NotCompared, Report, Side, Suggestion, Summary};
+pub use whole::{NotCompared, Pattern, Report, Side, Suggestion, Summary};
 pub(crate) use wire::SentReport;

@@ -1,12 +1,15 @@
 //! The text for many tensors: the counts, where the error enters, and then the worst.
 
 use super::{
-    Brief, Count, Divergence, Report, Table, TensorReport, Verdict,
-    text::{LABEL, Page, heading, headline_metrics, one_line, specs, strays},
+    Brief, Count, Divergence, Pattern, Report, Table, TensorReport, Verdict,
+    text::{LABEL, Page, heading, headline_metrics, one_line, specs, strays, wrapped},
 };
 
 /// The most lines in each list, but for that of the tensors that differ.
 const LISTED: usize = 4;
+
+/// A model of one kind of layer has fewer patterns than this.
+const LISTED_PATTERNS: usize = 24;
 
 /// The long form shows each tensor that differs in full, if there are no more than this.
 const ALL_SHOWN: usize = 3;
@@ -32,6 +35,7 @@ impl Page {
         self.section("", undiagnosed(report));
         self.tensors("unpaired", &with(&[Verdict::Missing, Verdict::Unexpected]), others);
         self.tensors("error", &with(&[Verdict::Error]), others);
+        self.patterns(report);
         self.suggestions(report);
         self.section("left out", report.not_compared_line());
 
@@ -53,6 +57,22 @@ impl Page {
             self.line(LABEL, "", "");
             self.tensor(shown);
         }
+    }
+
+    /// Those with a note come first. What an architecture merely renames is only counted.
+    pub(super) fn patterns(&mut self, report: &Report) {
+        let is_plain = |own: &&Pattern| own.origin == "architecture" && own.steps.is_empty();
+        let (plain, mut listed): (Vec<_>, Vec<_>) = report.patterns.iter().partition(is_plain);
+        listed.sort_by_key(|pattern| pattern.note.is_none());
+        let lines = listed.iter().take(LISTED_PATTERNS).flat_map(|pattern| {
+            let note = pattern.note.iter().flat_map(|note| wrapped(&format!("  {note}")));
+            [in_words(pattern)].into_iter().chain(note)
+        });
+        let renamed = Count(plain.iter().map(|pattern| pattern.count).sum());
+        let renamed = (renamed.0 > 0)
+            .then(|| renamed.of("tensor", "tensors") + " by the GGUF architecture's names alone");
+        self.section("paired", lines.chain(renamed));
+        self.and_more(listed.len().saturating_sub(LISTED_PATTERNS));
     }
 
     pub(super) fn suggestions(&mut self, report: &Report) {
@@ -135,6 +155,20 @@ impl Report {
     }
 }
 
+pub(super) fn in_words(Pattern { actual, expected, steps, count, .. }: &Pattern) -> String {
+    let mut text = actual.join(", ");
+    if actual != expected {
+        text += &format!(" as {}", expected.join(", "));
+    }
+    if *count > 1 {
+        text += &format!(" ({} times)", Count(*count));
+    }
+    if !steps.is_empty() {
+        text += &format!(": {}", steps.join(", "));
+    }
+    text
+}
+
 /// One line for each code, which gives the first tensor's message.
 fn by_code<'a>(remarks: impl Iterator<Item = (&'a TensorReport, &'a str, &'a str)>) -> Vec<String> {
     let mut kinds: Vec<(_, u64)> = Vec::new();
@@ -172,7 +206,7 @@ pub(super) fn totals(report: &Report) -> String {
     let counts = &report.summary;
     let mut text = format!(
         "{} tensors: {} identical, {} close, {} different, {} unpaired",
-        Count(report.tensors.len() as u64),
+        Count(counts.identical + counts.close + counts.different + counts.unpaired + counts.errors),
         Count(counts.identical),
         Count(counts.close),
         Count(counts.different),

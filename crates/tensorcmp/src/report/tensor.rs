@@ -12,12 +12,18 @@ use crate::{DType, Error, TensorView, Value};
 pub struct TensorReport {
     /// Empty for a tensor compared on its own.
     pub name: String,
+    /// What actual calls it, if a map or a pattern paired it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub actual_name: Option<String>,
+    /// The ranks that its failure comes from, if actual was joined from ranks.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub ranks: Vec<u64>,
     /// How it came out.
     pub verdict: Verdict,
     /// Why it could not be compared.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<Error>,
-    /// What is wrong with a name or a shape, in words.
+    /// What is wrong with a name, a shape or the replicas of the ranks, in words.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
     /// For a tensor that differs, if the order of execution is known.
@@ -138,6 +144,8 @@ impl TensorReport {
         let (shape, len) = actual.or(expected).map_or((&[][..], 0), |t| (t.shape(), t.len()));
         Self {
             name: name.into(),
+            actual_name: None,
+            ranks: Vec::new(),
             verdict: Verdict::Error,
             error: None,
             message: None,

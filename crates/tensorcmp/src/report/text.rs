@@ -51,8 +51,9 @@ impl Page {
         let mut page = Self { text: String::new(), colour };
         match (&report.tensors[..], &report.error) {
             ([], Some(error)) => page.headed(BAD, "ERROR", error),
-            ([tensor], _) => {
+            ([tensor], _) if report.summary.unpaired == 0 || !report.passed() => {
                 page.tensor(tensor);
+                page.patterns(report);
                 page.suggestions(report);
                 page.section("left out", report.not_compared_line());
             }
@@ -99,6 +100,7 @@ impl Page {
     pub(super) fn tensor(&mut self, tensor: &TensorReport) {
         let (style, word) = heading(tensor.verdict);
         self.headed(style, word, title(tensor));
+        self.section("actual", origin(tensor));
         let (Some(metrics), Some(non_finite)) = (&tensor.metrics, &tensor.non_finite) else {
             self.section("cause", [one_line(tensor)]);
             return self.findings(tensor);
@@ -141,7 +143,7 @@ pub(super) fn tightest(tensor: &TensorReport) -> impl Iterator<Item = &String> {
 }
 
 /// A sentence in lines that fit beside a label. Those after the first are indented.
-fn wrapped(text: &str) -> Vec<String> {
+pub(super) fn wrapped(text: &str) -> Vec<String> {
     const WIDTH: usize = 88;
     let mut lines: Vec<String> = Vec::new();
     for word in text.split(' ') {
@@ -195,6 +197,23 @@ pub(super) fn remarks(tensor: &TensorReport) -> impl Iterator<Item = String> {
     tensor.warnings.iter().map(|warning| format!("{}: {}", warning.code, warning.message))
 }
 
+fn ranks(tensor: &TensorReport) -> Option<String> {
+    match &Vec::from_iter(tensor.ranks.iter().map(u64::to_string))[..] {
+        [] => None,
+        [one] => Some(format!("rank {one}")),
+        [others @ .., last] => Some(format!("ranks {} and {last}", others.join(", "))),
+    }
+}
+
+/// Where in actual a tensor comes from, if its name does not say.
+pub(super) fn origin(tensor: &TensorReport) -> impl Iterator<Item = String> {
+    let ranks = ranks(tensor).map(|ranks| match &tensor.message {
+        Some(message) => format!("{message}, which stands as expected here"),
+        None => format!("the fault is on {ranks}"),
+    });
+    tensor.actual_name.clone().into_iter().chain(ranks)
+}
+
 /// Why a tensor did not pass.
 pub(super) fn one_line(tensor: &TensorReport) -> String {
     if let Some(cause) =
@@ -207,6 +226,7 @@ pub(super) fn one_line(tensor: &TensorReport) -> String {
             let what = mismatches(tensor)
                 .or_else(|| failed.headline.clone())
                 .unwrap_or_else(|| format!("{} does not hold", failed.name));
+            let what = ranks(tensor).map_or(what.clone(), |ranks| format!("{what} on {ranks}"));
             format!("{what}, {}", strays(tensor).unwrap_or_else(|| headline_metrics(tensor)))
         }
         None => remarks(tensor).next().unwrap_or_default(),

@@ -29,6 +29,8 @@ pub struct Report {
     pub summary: Summary,
     /// What might pair the tensors that found no partner.
     pub suggestions: Vec<Suggestion>,
+    /// How tensors were paired, where neither their names nor the rules said so.
+    pub patterns: Vec<Pattern>,
     /// What the inputs hold that was passed over, in natural order.
     pub not_compared: Vec<NotCompared>,
     /// One entry for each name, in the order of execution or else in natural order. Settings and
@@ -40,9 +42,12 @@ pub struct Report {
     /// What messages call actual and expected, if they have names.
     #[serde(skip)]
     pub(crate) inputs: Option<[String; 2]>,
+    #[serde(skip)]
+    pub(crate) config: String,
 }
 
-/// Counts of tensors. The first five add up to the number in the report.
+/// Counts of tensors. The first five add up to the number in the report, with any that
+/// [`Rules::common`](crate::Rules::common) has excused.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Summary {
@@ -66,10 +71,30 @@ pub struct Summary {
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Suggestion {
-    /// `prefix`, `same_content`, `transpose`, `unused_rule`, `optional_output` or `padding`. The list may grow.
+    /// `prefix`, `content`, `same_content`, `transpose`, `unused_rule`, `optional_output`, `padding`
+    /// or `architecture`. The list may grow.
     pub code: &'static str,
     /// What was noticed, and the option that acts on it.
     pub message: String,
+}
+
+/// One way in which tensors were paired, for all the layers that it holds for.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Pattern {
+    /// `architecture`, `content` or `ranks`. The list may grow.
+    pub origin: &'static str,
+    /// Actual's names, with a placeholder such as `{n}` for each number that varies.
+    pub actual: Vec<String>,
+    /// Likewise.
+    pub expected: Vec<String>,
+    /// What was done to bring them together, in words.
+    pub steps: Vec<String>,
+    /// How often it was used.
+    pub count: u64,
+    /// Why the values did not settle it, if they did not.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub note: Option<String>,
 }
 
 /// A file, tensor, value or line of numbers that had no part in the verdict.
@@ -124,9 +149,11 @@ impl Report {
             summary,
             suggestions,
             tensors,
+            patterns: Vec::new(),
             not_compared: Vec::new(),
             is_recorded: false,
             inputs: None,
+            config: String::new(),
         }
     }
 
@@ -138,6 +165,13 @@ impl Report {
     /// Whether the verdict is [`Verdict::Pass`].
     pub fn passed(&self) -> bool {
         self.verdict == Verdict::Pass
+    }
+
+    /// The pairing that was used, as the command's `--save-config` writes it. With
+    /// [`Rules::from_toml`](crate::Rules::from_toml), it pairs the same tensors with no search.
+    /// `None` unless tensors were paired by name.
+    pub fn to_config(&self) -> Option<&str> {
+        Some(&self.config[..]).filter(|text| !text.is_empty())
     }
 
     /// The report as the command's `--json` prints it.

@@ -16,6 +16,8 @@ use crate::{
 #[serde(remote = "TensorReport")]
 pub(crate) struct SentReport {
     name: String,
+    actual_name: Option<String>,
+    ranks: Vec<u64>,
     verdict: Verdict,
     error: Option<Error>,
     message: Option<String>,

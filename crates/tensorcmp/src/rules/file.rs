@@ -4,7 +4,8 @@ use serde::Deserialize;
 use toml::Spanned;
 
 use super::{
-    NameRule, Overrides, Rules, Transpose,
+    NameRule, Overrides, Rules,
+    arrangement::{self, MapTable, OneOrMore, ShardingValue, StepTable, TransposeValue},
     patterns::{Glob, misuse},
 };
 use crate::{Criterion, Error, IntoCriterion, Result, criteria::Auto};
@@ -33,6 +34,13 @@ struct File {
     rename: Vec<Spanned<RenameTable>>,
     #[serde(default)]
     rule: Vec<Spanned<RuleTable>>,
+    #[serde(default)]
+    map: Vec<Spanned<MapTable>>,
+    pair: Option<Spanned<String>>,
+    #[serde(default)]
+    ranks: bool,
+    #[serde(default)]
+    common: bool,
 }
 
 #[derive(Deserialize)]
@@ -54,20 +62,8 @@ struct RuleTable {
     precision: Option<Spanned<String>>,
     transpose: Option<TransposeValue>,
     reshape: Option<Vec<i64>>,
-}
-
-#[derive(Deserialize)]
-#[serde(untagged, expecting = "expected true, false or a list of axes")]
-enum TransposeValue {
-    Reverse(bool),
-    Axes(Vec<usize>),
-}
-
-#[derive(Deserialize)]
-#[serde(untagged, expecting = "expected a string or a list of strings")]
-enum OneOrMore {
-    One(String),
-    More(Vec<String>),
+    steps: Option<Vec<StepTable>>,
+    ranks: Option<ShardingValue>,
 }
 
 type Texts = Option<Spanned<OneOrMore>>;
@@ -100,14 +96,24 @@ impl Rules {
             let RenameTable { from, to } = table.get_ref();
             super::Rename::new(from, to).map_err(|error| text.locate(error, table.span().start))
         };
-        Ok(Self {
+        let map = |table: Spanned<MapTable>| {
+            let start = table.span().start;
+            table.into_inner().map().map_err(|error| text.locate(error, start))
+        };
+        let rules = Self {
             criteria: text.criteria(&file.criterion)?,
             overrides: text.overrides(file.mask_name, file.allow, file.precision)?,
             only: text.each(text.not_empty(file.only.as_ref())?, Glob::new)?,
             ignore: text.each(file.ignore.as_ref(), Glob::new)?,
             renames: file.rename.iter().map(rename).collect::<Result<_>>()?,
             by_name: file.rule.into_iter().map(|table| text.rule(table)).collect::<Result<_>>()?,
-        })
+            maps: file.map.into_iter().map(map).collect::<Result<_>>()?,
+            by_content: false,
+            ranks: file.ranks,
+            common: file.common,
+        };
+        let Some(by) = file.pair else { return Ok(rules) };
+        rules.pair(by.get_ref()).map_err(|error| text.locate(error, by.span().start))
     }
 }
 
@@ -153,11 +159,7 @@ impl Text<'_> {
         read: impl Fn(&str) -> Result<T>,
     ) -> Result<Vec<T>> {
         let Some(texts) = texts else { return Ok(Vec::new()) };
-        let items = match texts.get_ref() {
-            OneOrMore::One(text) => std::slice::from_ref(text),
-            OneOrMore::More(texts) => texts,
-        };
-        let items: Result<_> = items.iter().map(|text| read(text)).collect();
+        let items: Result<_> = texts.get_ref().items().iter().map(|text| read(text)).collect();
         items.map_err(|error| self.locate(error, texts.span().start))
     }
 
@@ -190,31 +192,41 @@ impl Text<'_> {
 
     fn rule(&self, table: Spanned<RuleTable>) -> Result<NameRule> {
         let start = table.span().start;
-        let RuleTable { globs, criterion, mask_name, allow, precision, transpose, reshape } =
-            table.into_inner();
+        let RuleTable {
+            globs,
+            criterion,
+            mask_name,
+            allow,
+            precision,
+            transpose,
+            reshape,
+            steps,
+            ranks,
+        } = table.into_inner();
+        let locate = |error| self.locate(error, start);
         let rule = NameRule {
             globs: self.each(self.not_empty(Some(&globs))?, Glob::new)?,
             criteria: self.criteria(&criterion)?,
             overrides: self.overrides(mask_name, allow, precision)?,
             must_match: false,
-            transpose: transpose.map(|value| match value {
-                TransposeValue::Reverse(switch) => Transpose::Reverse(switch),
-                TransposeValue::Axes(axes) => Transpose::Axes(axes),
-            }),
-            reshape,
+            transpose: transpose.map(TransposeValue::step),
+            reshape: reshape.map(arrangement::reshape).transpose().map_err(locate)?,
+            steps: steps.map(arrangement::steps_for_one).transpose().map_err(locate)?,
+            sharding: ranks.map(ShardingValue::sharding).transpose().map_err(locate)?,
         };
-        let negative: Vec<_> = rule.reshape.iter().flatten().filter(|&&n| n < 0).collect();
-        let cause = if !matches!(negative[..], [] | [-1]) {
-            "reshape may have one -1, and no other negative extent"
+        let arranges = rule.transpose.is_some() || rule.reshape.is_some();
+        let cause = if arranges && rule.steps.is_some() {
+            "with steps, a transpose or a reshape must be one of them"
         } else if rule.criteria.is_empty()
-            && rule.transpose.is_none()
-            && rule.reshape.is_none()
+            && !arranges
+            && rule.steps.is_none()
+            && rule.sharding.is_none()
             && rule.overrides == Overrides::default()
         {
-            "a rule needs a criterion, a transpose or a reshape, or else where, allow or precision"
+            "a rule needs a criterion, a transpose or a reshape, or else steps, ranks, where, allow or precision"
         } else {
             return Ok(rule);
         };
-        Err(self.locate(misuse(cause), start))
+        Err(locate(misuse(cause)))
     }
 }

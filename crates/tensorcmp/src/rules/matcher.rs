@@ -71,6 +71,10 @@ impl<'r> Matcher<'r> {
         (self.rules.only.is_empty() || any_in(&self.only)) && !any_in(&self.ignore)
     }
 
+    pub(crate) fn ignores(&self, name: &str) -> bool {
+        self.ignore.matches(name, 0).next().is_some()
+    }
+
     /// The first glob of `only` that matches none of these.
     pub(crate) fn idle_only<'n>(&self, names: impl Iterator<Item = &'n str>) -> Option<&'r str> {
         let used = used(&self.only, self.rules.only.len(), names);
@@ -95,6 +99,20 @@ impl<'r> Matcher<'r> {
         numbers.sort_unstable();
         numbers.dedup();
         numbers.into_iter().map(|k| &self.rules.by_name[k]).collect()
+    }
+}
+
+impl Rules {
+    /// Those of the names that are selected. It is an error if a glob of `only` matches none.
+    pub(crate) fn select(&self, mut names: Vec<String>) -> Result<Vec<String>> {
+        let matcher = Matcher::new(self, &Vec::from_iter(names.iter().map(String::as_str)));
+        if let Some(glob) = matcher.idle_only(names.iter().map(String::as_str)) {
+            let example = names.last().map_or("", String::as_str);
+            let cause = format!("a glob must match a whole name, such as {example:?}");
+            return Err(misuse(format!("nothing matches {glob:?}; {cause}")));
+        }
+        names.retain(|name| matcher.selects(&[name]));
+        Ok(names)
     }
 }
 

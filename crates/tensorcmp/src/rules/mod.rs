@@ -1,16 +1,25 @@
 //! Which tensors are compared, with which, and how.
 
+mod arrangement;
 mod file;
+mod map;
 mod matcher;
 mod pattern_set;
 mod patterns;
+pub(crate) mod steps;
+mod template;
+mod write;
 
+pub(crate) use map::Map;
 pub(crate) use matcher::Matcher;
 use patterns::{Glob, Rename};
+pub(crate) use steps::{Arranged, Step};
+pub(crate) use template::{Cut, Names, Template};
+pub use write::SAVED_RULES;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Criterion, DType, IntoCriterion, Result, TensorView};
+use crate::{Criterion, DType, Error, ErrorCode, IntoCriterion, Result};
 
 /// Chooses and pairs named tensors, and gives some of them criteria of their own.
 ///
@@ -38,6 +47,10 @@ pub struct Rules {
     ignore: Vec<Glob>,
     renames: Vec<Rename>,
     pub(crate) by_name: Vec<NameRule>,
+    pub(crate) maps: Vec<Map>,
+    pub(crate) by_content: bool,
+    pub(crate) ranks: bool,
+    pub(crate) common: bool,
 }
 
 /// The options that a rules file can have too, for all tensors or for some.
@@ -58,14 +71,23 @@ pub(crate) struct NameRule {
     pub overrides: Overrides,
     /// Whether it was given by [`Rules::criteria`], and not in a file that may serve other inputs too.
     pub must_match: bool,
-    transpose: Option<Transpose>,
-    reshape: Option<Vec<i64>>,
+    /// `Some(None)` says that the tensor is not transposed, whatever later rules say.
+    pub transpose: Option<Option<Step>>,
+    reshape: Option<Step>,
+    pub steps: Option<Vec<Step>>,
+    pub sharding: Option<Sharding>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-enum Transpose {
-    Reverse(bool),
-    Axes(Vec<usize>),
+/// How the ranks of a tensor-parallel run share a tensor.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) enum Sharding {
+    Replicated,
+    Summed,
+    /// Each rank has a piece of each of some fused parts, whose extents are in the ratio of `sizes`.
+    Joined {
+        axis: usize,
+        sizes: Vec<usize>,
+    },
 }
 
 impl Rules {
@@ -118,6 +140,32 @@ impl Rules {
         self.renames.push(Rename::new(regex, new)?);
         Ok(self)
     }
+
+    /// Pairs by shapes and values what names leave unpaired. [`Report::patterns`](crate::Report)
+    /// says how, and a tensor that breaks its pattern fails.
+    pub fn pair_by_content(self) -> Self {
+        Self { by_content: true, ..self }
+    }
+
+    /// Actual holds the ranks of a tensor-parallel run, which are joined to expected's shapes. Each
+    /// of its names starts with its rank's, as in `rank0/h.0.weight`.
+    pub fn ranks(self) -> Self {
+        Self { ranks: true, ..self }
+    }
+
+    /// A name that only one input has is counted and listed, and does not fail.
+    pub fn common(self) -> Self {
+        Self { common: true, ..self }
+    }
+
+    /// As `--pair` takes it.
+    pub(crate) fn pair(self, by: &str) -> Result<Self> {
+        const WAYS: [&str; 2] = ["name", "content"];
+        match WAYS.contains(&by) {
+            true => Ok(Self { by_content: by == "content", ..self }),
+            false => Err(Error::unknown(ErrorCode::Usage, "pairing", by, WAYS)),
+        }
+    }
 }
 
 impl NameRule {
@@ -128,25 +176,14 @@ impl NameRule {
     }
 }
 
-/// The tensor, transposed and then reshaped by the first rule that says so. `None` if none does.
-pub(crate) fn arrange<'a>(
-    tensor: &TensorView<'a>,
-    rules: &[&NameRule],
-) -> Option<Result<TensorView<'a>>> {
-    let transpose = rules.iter().find_map(|rule| rule.transpose.as_ref());
-    let reshape = rules.iter().find_map(|rule| rule.reshape.as_deref());
-    (transpose.is_some() || reshape.is_some()).then(|| {
-        let tensor = match transpose {
-            None | Some(Transpose::Reverse(false)) => tensor.clone(),
-            Some(Transpose::Axes(axes)) => tensor.transposed(axes)?,
-            Some(Transpose::Reverse(true)) => {
-                tensor.transposed(&Vec::from_iter((0..tensor.shape().len()).rev()))?
-            }
-        };
-        let Some(extents) = reshape else { return Ok(tensor) };
-        let given = extents.iter().filter_map(|&extent| usize::try_from(extent).ok());
-        let rest = tensor.len() / given.fold(1, usize::saturating_mul).max(1);
-        let shape: Vec<_> = extents.iter().map(|&n| usize::try_from(n).unwrap_or(rest)).collect();
-        tensor.reshaped(&shape)
-    })
+/// Those of the first rule that has steps; or else the first transpose, and then the first reshape.
+pub(crate) fn steps_of(rules: &[&NameRule]) -> Option<Vec<Step>> {
+    let arranges = |rule: &&&NameRule| {
+        rule.steps.is_some() || rule.transpose.is_some() || rule.reshape.is_some()
+    };
+    let plain = || {
+        let transpose = rules.iter().find_map(|rule| rule.transpose.clone()).flatten();
+        transpose.into_iter().chain(rules.iter().find_map(|rule| rule.reshape.clone())).collect()
+    };
+    rules.iter().find(arranges).map(|first| first.steps.clone().unwrap_or_else(plain))
 }

@@ -95,6 +95,11 @@ impl Rename {
         }
     }
 
+    /// As [`Self::new`] takes them.
+    pub(super) fn texts(&self) -> [&str; 2] {
+        [self.regex.as_str(), &self.new]
+    }
+
     pub(super) fn apply(&self, name: &str) -> String {
         self.regex.replace_all(name, &self.new).into_owned()
     }

@@ -1,4 +1,6 @@
-//! The same elements in another shape, in another order, or repeated. Nothing is copied.
+//! The same elements in another shape, in another order, or repeated; or some of them. Nothing is copied.
+
+use std::ops::Range;
 
 use super::{Axis, Layout, TensorView};
 use crate::{Error, ErrorCode, Result};
@@ -13,7 +15,7 @@ impl TensorView<'_> {
         Ok(Self { shape: shape.into(), ..self.clone() })
     }
 
-    /// Axis `k` of the result is `axes[k]` of this view, which must not have been reshaped.
+    /// Axis `k` of the result is `axes[k]` of this view.
     pub(crate) fn transposed(&self, axes: &[usize]) -> Result<Self> {
         let rank = self.shape.len();
         if axes.len() != rank || !(0..rank).all(|axis| axes.contains(&axis)) {
@@ -22,10 +24,42 @@ impl TensorView<'_> {
         let mut view = self.clone();
         view.shape = axes.iter().map(|&axis| self.shape[axis]).collect();
         if self.len > 0 {
-            let (own, origin) = (self.axes(), self.layout.run_at(0).offset);
-            view.layout = Layout::new(origin, axes.iter().map(|&axis| own[axis].clone()));
+            let Some(own) = self.dimensions() else { return self.as_tile()?.transposed(axes) };
+            let origin = self.layout.run_at(0).offset;
+            view.layout = Layout::new(origin, axes.iter().flat_map(|&axis| own[axis].clone()));
         }
         Ok(view)
+    }
+
+    /// The elements whose coordinate on `axis` is in `range`.
+    pub(crate) fn sliced(&self, axis: usize, range: Range<usize>) -> Result<Self> {
+        let extent = self.shape.get(axis).filter(|&&n| range.start <= range.end && range.end <= n);
+        let Some(&extent) = extent else {
+            return Err(self.refuse(format_args!("sliced to {range:?} on axis {axis}")));
+        };
+        let mut view = self.clone();
+        if range.len() == extent {
+            return Ok(view);
+        }
+        self.refuse_if_distributed()?;
+        (view.shape[axis], view.len) = (range.len(), self.len / extent * range.len());
+        if view.len == 0 {
+            return Ok(Self { layout: Layout::dense(0, 0, self.element_bits), ..view });
+        }
+        let cut = |mut own: Vec<Vec<Axis>>| {
+            let outer = &mut own[axis][0];
+            let inner = extent / outer.extent;
+            let is_even = [range.start, range.end].iter().all(|end| end.is_multiple_of(inner));
+            (is_even && outer.blocks.is_empty()).then_some(())?;
+            outer.extent = range.len() / inner;
+            let origin =
+                self.layout.run_at(0).offset + (range.start / inner) as isize * outer.stride;
+            Some(Layout::new(origin, own.into_iter().flatten()))
+        };
+        match self.dimensions().and_then(cut) {
+            Some(layout) => Ok(Self { layout, ..view }),
+            None => self.as_tile()?.sliced(axis, range),
+        }
     }
 
     /// Repeats the elements along each axis of extent 1 in `aligned`, which is this view's shape
@@ -34,11 +68,12 @@ impl TensorView<'_> {
         let mut view = Self { shape: aligned.into(), ..self.clone() };
         view.len = shape.iter().product();
         if view.len > 0 {
-            let stretch = |(axis, &extent): (Axis, &usize)| match axis.extent == extent {
-                true => axis,
-                false => Axis::plain(extent, 0),
+            let stretch = |(axes, &extent): (Vec<Axis>, &usize)| match axes.is_empty() {
+                true => vec![Axis::plain(extent, 0)],
+                false => axes,
             };
-            let axes = view.axes().into_iter().zip(shape).map(stretch);
+            let own = view.dimensions().expect("the shape is the layout's own");
+            let axes = own.into_iter().zip(shape).flat_map(stretch);
             view.layout = Layout::new(self.layout.run_at(0).offset, axes);
         }
         Self { shape: shape.into(), ..view }
@@ -56,21 +91,25 @@ impl TensorView<'_> {
         (Self { layout, len, shape: vec![len], ..self.clone() }, repeats)
     }
 
-    /// One axis for each dimension. It parts those that the layout has joined.
-    fn axes(&self) -> Vec<Axis> {
+    /// The layout's axes for each dimension, outermost first. `None` if a reshape has cut across them.
+    fn dimensions(&self) -> Option<Vec<Vec<Axis>>> {
         let mut joined: Vec<_> = self.layout.axes_inside_out().cloned().collect();
         joined.reverse();
-        let take = |&extent: &usize| match joined.pop_if(|_| extent > 1) {
-            None => Axis::plain(1, 0),
-            Some(axis) if axis.extent == extent => axis,
-            Some(axis) => {
-                joined.push(Axis::plain(axis.extent / extent, axis.stride * extent as isize));
-                Axis::plain(extent, axis.stride)
+        let mut dimensions = vec![Vec::new(); self.shape.len()];
+        for (axes, &extent) in dimensions.iter_mut().zip(&self.shape).rev() {
+            let mut left = extent;
+            while left > 1 {
+                let mut axis = joined.pop()?;
+                if !left.is_multiple_of(axis.extent) {
+                    (axis.blocks.is_empty() && axis.extent.is_multiple_of(left)).then_some(())?;
+                    joined.push(Axis::plain(axis.extent / left, axis.stride * left as isize));
+                    axis.extent = left;
+                }
+                left /= axis.extent;
+                axes.insert(0, axis);
             }
-        };
-        let mut axes: Vec<_> = self.shape.iter().rev().map(take).collect();
-        axes.reverse();
-        axes
+        }
+        Some(dimensions)
     }
 
     fn refuse(&self, what: std::fmt::Arguments) -> Error {

@@ -54,7 +54,7 @@ impl<'a> TensorView<'a> {
     pub(crate) fn as_scaled(&self) -> Option<&Scaled<'a>> {
         let StorageKind::Scaled(scaled) = &self.storage.as_ref()?.kind else { return None };
         let first = self.layout.run_at(0);
-        (first.len == self.len && first.stride == 32).then_some(scaled)
+        (first.len == scaled.codes.len() && first.stride == 32).then_some(scaled)
     }
 
     /// The same bits as another type of the same width.

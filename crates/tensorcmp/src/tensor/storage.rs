@@ -11,7 +11,7 @@ use std::{
 use super::{
     Layout, Run, TensorView, ViewBuilder,
     memory::Memory,
-    view::{Quantization, Storage, StorageKind},
+    view::{Quantization, Storage, StorageKind, Summed},
 };
 use crate::{
     DType, Result,
@@ -26,6 +26,11 @@ impl<'a> TensorView<'a> {
         shape: &[usize],
     ) -> Result<Self> {
         Self::row_major(StorageKind::Source(source), dtype, shape)
+    }
+
+    pub(crate) fn of_summed(summed: Summed<'a>) -> Result<Self> {
+        let (dtype, shape) = (summed.dtype, summed.terms[0].shape.clone());
+        Self::row_major(StorageKind::Summed(Arc::new(summed)), dtype, &shape)
     }
 
     pub(super) fn row_major(kind: StorageKind<'a>, dtype: DType, shape: &[usize]) -> Result<Self> {
@@ -153,6 +158,7 @@ impl Storage<'_> {
             StorageKind::Scaled(scaled) => Some(&**scaled),
             StorageKind::Steps(steps) => Some(steps),
             StorageKind::Tiled(tiled) => Some(&**tiled),
+            StorageKind::Summed(summed) => Some(&**summed),
             StorageKind::Source(source) => Some(&**source),
         }
     }

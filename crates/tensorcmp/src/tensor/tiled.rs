@@ -7,7 +7,7 @@ use std::{
 
 use super::{
     Piece, TensorView, copy_codes,
-    view::{StorageKind, Tiled},
+    view::{Quantization, StorageKind, Tiled},
 };
 use crate::{DType, Error, ErrorCode, Result, backend::Source};
 
@@ -24,8 +24,59 @@ impl<'a> TensorView<'a> {
         if !pieces.iter().all(fits) {
             return Err(invalid("the pieces of a tensor must have its type and its rank"));
         }
-        let tiled = Tiled { pieces, shape: shape.into(), latest: 0.into() };
-        Self::row_major(StorageKind::Tiled(Arc::new(tiled)), dtype, shape)
+        let kind = |pieces| {
+            StorageKind::Tiled(Arc::new(Tiled { pieces, shape: shape.into(), latest: 0.into() }))
+        };
+        let quantized = pieces.iter().filter_map(|piece| piece.tensor.quantization());
+        let Some(coarsest) = quantized.max_by(|x, y| x.max_rel_l2.total_cmp(&y.max_rel_l2)) else {
+            return Self::row_major(kind(pieces), dtype, shape);
+        };
+        let steps = pieces.iter().map(|Piece { origin, tensor }| {
+            let none = || Self::constant(&[0; 4], DType::F32, tensor.shape());
+            Ok(Piece { origin: origin.clone(), tensor: tensor.steps().map_or_else(none, Ok)? })
+        });
+        let quantization =
+            Quantization { steps: kind(steps.collect::<Result<_>>()?), ..coarsest.clone() };
+        let kind = kind(pieces);
+        Ok(Self::row_major(kind.clone(), dtype, shape)?.stored_in(kind, Some(quantization)))
+    }
+
+    /// Tensors of one type, end to end along `axis`.
+    pub(crate) fn joined(parts: &[Self], axis: usize) -> Result<Self> {
+        let [first, others @ ..] = parts else { return Err(invalid("there is nothing to join")) };
+        let (mut shape, mut pieces) = (first.shape.clone(), Vec::new());
+        let mut origin = vec![0; shape.len()];
+        for part in parts {
+            let mut extents = part.shape.iter().zip(&shape).enumerate();
+            let fits = part.dtype == first.dtype
+                && axis < shape.len()
+                && part.shape.len() == shape.len()
+                && extents.all(|(k, (own, whole))| k == axis || own == whole);
+            if !fits {
+                let [first, part] = [first, part].map(|x| format!("{} {:?}", x.dtype, x.shape));
+                return Err(invalid(&format!(
+                    "{first} and {part} cannot be joined on axis {axis}"
+                )));
+            }
+            part.refuse_if_distributed()?;
+            pieces.push(Piece { origin: origin.clone(), tensor: part.clone() });
+            origin[axis] = origin[axis].saturating_add(part.shape[axis]);
+        }
+        shape[axis] = origin[axis];
+        if others.is_empty() { Ok(first.clone()) } else { Self::tiled(pieces, first.dtype, &shape) }
+    }
+
+    /// The same tensor with a row-major layout, which any step can rearrange.
+    pub(super) fn as_tile(&self) -> Result<Self> {
+        self.refuse_if_distributed()?;
+        let piece = Piece { origin: vec![0; self.shape.len()], tensor: self.clone() };
+        Self::tiled(vec![piece], self.dtype, &self.shape)
+    }
+
+    /// A cluster's workers can be told of another order, but not of other elements.
+    pub(crate) fn refuse_if_distributed(&self) -> Result<()> {
+        let message = "a Dask array cannot be sliced, joined or summed by a rule; do that in Dask";
+        self.distributed().map_or(Ok(()), |_| Err(Error::new(ErrorCode::Usage, message)))
     }
 }
 
@@ -62,5 +113,9 @@ impl Source for Tiled<'_> {
             range.start += len;
         }
         Ok(())
+    }
+
+    fn is_remote(&self) -> bool {
+        self.pieces.iter().any(|piece| piece.tensor.is_remote())
     }
 }

@@ -71,6 +71,7 @@ pub(super) enum StorageKind<'a> {
     Scaled(Arc<Scaled<'a>>),
     Steps(StepsOf<'a>),
     Tiled(Arc<Tiled<'a>>),
+    Summed(Arc<Summed<'a>>),
     Source(Arc<dyn Source>),
 }
 
@@ -118,6 +119,13 @@ pub(super) struct Tiled<'a> {
     pub shape: Vec<usize>,
     /// The piece that was read last. The next to be wanted is usually that or the one after.
     pub latest: AtomicUsize,
+}
+
+/// The sum of real tensors of one shape and a constant, rounded once to `dtype`.
+pub(crate) struct Summed<'a> {
+    pub terms: Vec<TensorView<'a>>,
+    pub constant: f64,
+    pub dtype: DType,
 }
 
 /// A box of a larger tensor.

@@ -21,6 +21,7 @@ mod quantized;
 mod reports;
 mod scaled;
 mod sources;
+mod steps;
 mod support;
 mod surface;
 mod topk;

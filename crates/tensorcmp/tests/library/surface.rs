@@ -132,6 +132,10 @@ functions! {
     Rules::ignore(this: Rules, glob: &str) -> Result<Rules>;
     Rules::rename(this: Rules, regex: &str, new: &str) -> Result<Rules>;
 
+    Rules::pair_by_content(this: Rules) -> Rules;
+    Rules::ranks(this: Rules) -> Rules;
+    Rules::common(this: Rules) -> Rules;
+    Report::to_config(this: &Report) -> Option<&str>;
     Report::passed(this: &Report) -> bool;
     Report::to_json(this: &Report) -> String;
     Report::to_junit(this: &Report) -> String;
@@ -156,7 +160,12 @@ const _: fn(Result<()>) -> std::result::Result<(), Error> = |result| result;
 fields! {
     TensorReport { compared: Option<u64>, actual_format: Option<String>, expected_format: Option<String> }
     CriterionReport { margin: Option<f64> }
-    Report { differing_inputs: Vec<String> }
+    Report { differing_inputs: Vec<String>, patterns: Vec<Pattern> }
+    TensorReport { actual_name: Option<String>, ranks: Vec<u64> }
+    Pattern {
+        origin: &'static str, actual: Vec<String>, expected: Vec<String>, steps: Vec<String>,
+        count: u64, note: Option<String>
+    }
     Report {
         verdict: Verdict, error: Option<Error>, first_divergence: Option<String>, summary: Summary,
         suggestions: Vec<Suggestion>, not_compared: Vec<NotCompared>, tensors: Vec<TensorReport>

@@ -32,6 +32,7 @@ const SCRIPT: &str = concat!(
 
 /// A folder can hold any number of things that are not compared.
 const MOST_NOT_COMPARED: usize = 1000;
+const MOST_PATTERNS: usize = 100;
 
 impl Report {
     /// The report as the command's `--html` writes it: one page that works offline, with a table
@@ -76,6 +77,10 @@ impl<'a> Page<'a> {
             .chain(summary::differing_inputs(report).map(|note| ("inputs", note)))
             .chain(story.map(|story| ("first", story)))
             .chain(summary::undiagnosed(report).map(|note| ("note", note)))
+            .chain(report.patterns.iter().take(MOST_PATTERNS).map(|pattern| {
+                let note = pattern.note.as_ref().map(|note| format!("; {note}"));
+                ("paired", summary::in_words(pattern) + &note.unwrap_or_default())
+            }))
             .chain(report.suggestions.iter().map(|s| ("suggests", s.message.clone())));
         let inputs = ["actual", "expected"].into_iter().zip(report.inputs.iter().flatten());
         let inputs = inputs.map(|(side, name)| (side, printable(name)));
@@ -168,6 +173,7 @@ fn facts(tensor: &TensorReport) -> Vec<(&'static str, String)> {
     let mut add = |label, lines: &mut dyn Iterator<Item = String>| {
         facts.extend(lines.map(|line| (label, printable(&line))));
     };
+    add("actual", &mut text::origin(tensor));
     add("cause", &mut tensor.metrics.is_none().then(|| text::one_line(tensor)).into_iter());
     add("selected", &mut text::selected(tensor).into_iter());
     for criterion in &tensor.criteria {
