@@ -100,7 +100,11 @@ def same_names(ends, layers):
     return {name: w.T if name.startswith("h.") else w for name, w in original(ends, layers).items()}
 
 
-PORTS = [fused, stacked, lambda *x: stacked(*x, axis=1), by_heads, serial, numbered, same_names]
+def stacked_inside(ends, layers):
+    return stacked(ends, layers, axis=1)
+
+
+PORTS = [fused, stacked, stacked_inside, by_heads, serial, numbered, same_names]
 EVERY_WAY = pytest.mark.parametrize("is_actual", [True, False], ids=["actual", "expected"])
 
 
@@ -285,7 +289,7 @@ def test_a_quantised_port_is_found_and_judged_as_one(tmp_path):
 
 def test_common_counts_and_lists_but_needs_something_in_common():
     report = tensorcmp.compare({"a": 1.0, "b": 2.0}, {"a": 1.0, "c": [3.0]}, common=True)
-    assert report and report.summary.unpaired == 2 and "2 unpaired" in str(report)
+    assert report and report.summary.unpaired == 2 and "c  only in expected" in str(report)
     assert [(x.name, x.side) for x in report.not_compared] == [("b", "actual"), ("c", "expected")]
     assert not tensorcmp.allclose({"a": 1.0, "b": 2.0}, {"a": 1.5}, common=True)
     with pytest.raises(ValueError, match="a tensor that the other has too"):

@@ -21,7 +21,9 @@ const HDF5_WORDS: &[u8] = b"TREE~HEAP~SNOD~OHDR~GCOL~\xff\xff\xff\xff\xff\xff\xf
 fn read_folder(input: &[u8]) -> bool {
     let folder = scratch("store");
     fs::create_dir(&folder).unwrap();
-    members(input).into_iter().for_each(|(name, bytes)| drop(put(&folder, &name, bytes)));
+    for (name, bytes) in members(input) {
+        put(&folder, &name, bytes);
+    }
     let is_accepted = open(&folder, &Hints::default(), |_| ());
     fs::remove_dir_all(folder).unwrap();
     is_accepted

@@ -4,10 +4,8 @@ use std::collections::BTreeMap;
 
 use super::{NamedTensors, attributes::KeptAttribute, entry::Notes, natural_key};
 use crate::{
-    Error, NotCompared, Result, Side, TensorReport, Verdict, rules::Matcher, scan::Hardware,
+    Error, NotCompared, Result, Side, TensorReport, Verdict, report::UNCOMMON, rules::Matcher, scan::Hardware,
 };
-
-pub(super) const UNCOMMON: &str = "only one input has it";
 
 #[derive(Default)]
 pub(super) struct Accounts {

@@ -7,13 +7,14 @@ use std::{
 
 use super::{
     Member, NamedTensors,
-    accounts::{UNCOMMON, excuse},
+    accounts::excuse,
     entry::{Derived, Entry, Notes, Ranks},
     model_inputs::is_model_input,
     natural_key, partners,
 };
 use crate::{
     Error, ErrorCode, NotCompared, Result, Side, TensorView,
+    report::UNCOMMON,
     rules::{Matcher, NameRule},
     scan::Hardware,
 };

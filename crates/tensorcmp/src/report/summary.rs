@@ -1,7 +1,7 @@
 //! The text for many tensors: the counts, where the error enters, and then the worst.
 
 use super::{
-    Brief, Count, Divergence, Pattern, Report, Table, TensorReport, Verdict,
+    Brief, Count, Divergence, Pattern, Report, Side, Table, TensorReport, UNCOMMON, Verdict,
     text::{LABEL, Page, heading, headline_metrics, one_line, specs, strays, wrapped},
 };
 
@@ -34,6 +34,11 @@ impl Page {
         self.tensors("worst", &different, most_listed);
         self.section("", undiagnosed(report));
         self.tensors("unpaired", &with(&[Verdict::Missing, Verdict::Unexpected]), others);
+        let uncommon = report.not_compared.iter().filter(|own| own.reason == UNCOMMON).map(|own| {
+            let side = if own.side == Side::Actual { "actual" } else { "expected" };
+            format!("{}  only in {side}", own.name)
+        });
+        self.list("unpaired", uncommon, others);
         self.tensors("error", &with(&[Verdict::Error]), others);
         self.patterns(report);
         self.suggestions(report);

@@ -8,6 +8,9 @@ use crate::{Error, simd::in_default_mode};
 /// The version of the JSON. Keys are only ever added to a version.
 pub(crate) const SCHEMA: u32 = 1;
 
+/// Why a name is not compared, if only common ones are.
+pub(crate) const UNCOMMON: &str = "only one input has it";
+
 /// The result of comparing one tensor, or several by name. It prints as the command's text.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]

@@ -76,6 +76,10 @@ fn counted(items: impl Iterator<Item = usize>) -> Vec<(usize, usize)> {
 fn stride(family: &[Meeting]) -> Option<usize> {
     const MOST_TRIED: usize = 4;
     let (layers, len) = (family[0].small.len(), family[0].large.len());
+    let mut hits = family.iter().flat_map(|own| &own.hits);
+    if len == family.len() * layers && hits.all(|[layer, place]| place / family.len() == *layer) {
+        return Some(family.len());
+    }
     let gaps = Vec::from_iter(family.iter().flat_map(Meeting::gaps));
     let likely = counted(gaps.iter().copied()).into_iter().take(MOST_TRIED).map(|(gap, _)| gap);
     let fits = |&stride: &usize| stride > 0 && stride * (layers - 1) < len;
@@ -86,12 +90,11 @@ fn stride(family: &[Meeting]) -> Option<usize> {
             .sum::<usize>()
     };
     let stride = likely.chain([len / layers]).filter(fits).max_by_key(votes)?;
-    let mut hits = family.iter().flat_map(|own| &own.hits);
     let is_regular = match stride {
         1 => 2 * votes(&stride) > family.len() * layers,
         _ => 2 * gaps.iter().filter(|gap| gap.is_multiple_of(stride)).count() >= gaps.len(),
     };
-    (is_regular || hits.all(|[layer, place]| place / stride == *layer)).then_some(stride)
+    is_regular.then_some(stride)
 }
 
 /// Whether its numbers look like those of layers.

@@ -82,16 +82,16 @@ impl<'n> Group<'n> {
     }
 
     /// Each tensor's slices along an axis, with their places as one more number.
-    pub(super) fn unstacked(&self, axis: usize) -> Option<Self> {
-        let (count, mut items) = (self.shape()[axis], Vec::new());
-        for item in &self.items {
+    pub(super) fn of_slices(stacks: &[Item<'n>], axis: usize) -> Option<Self> {
+        let (count, mut items) = (stacks[0].view.shape()[axis], Vec::new());
+        for item in stacks {
             (item.view.shape()[axis] == count).then_some(())?;
             for k in 0..count {
                 let numbers = [&item.numbers[..], &[k as u64]].concat();
                 items.push(Item::new(item.name, numbers, steps::layer(&item.view, axis, k).ok()?));
             }
         }
-        Some(Self { items, family: self.family, stack: Some((axis, count)) })
+        Some(Self { items, family: "", stack: Some((axis, count)) })
     }
 
     /// The places in `other` of the items with the same numbers, if it has them all.

@@ -30,9 +30,14 @@ pub(super) fn stacks<'n>(own: &[Group<'n>], others: &[Group]) -> Vec<Group<'n>> 
     let sizes = BTreeSet::from_iter(others.iter().map(Group::len));
     let mut stacks = Vec::new();
     for group in own.iter().filter(|_| own.len().max(others.len()) <= MOST_GROUPS) {
-        for (axis, &count) in group.shape().iter().enumerate().filter(|(_, count)| **count > 1) {
-            if (1..=MOST_STRIDE).any(|stride| sizes.contains(&(stride * count * group.len()))) {
-                stacks.extend(group.unstacked(axis));
+        // The numbers in the names of stacks may tell modules apart, as in `scan/Dense_1`.
+        let alone = group.items.chunks(1).filter(|_| (2..=MOST_STRIDE).contains(&group.len()));
+        for items in alone.chain([&group.items[..]]) {
+            for (axis, &count) in items[0].view.shape().iter().enumerate() {
+                let fits = |stride| sizes.contains(&(stride * count * items.len()));
+                if count > 1 && (1..=MOST_STRIDE).any(fits) {
+                    stacks.extend(Group::of_slices(items, axis));
+                }
             }
         }
     }
@@ -239,7 +244,12 @@ impl<'g, 'n> Trial<'g, 'n, '_> {
                 });
             }
         }
-        found.reverse();
+        // Padding must not stand in for parts that are wrong.
+        if let [padded, full] = &found[..]
+            && (padded.score.pairs > 1 || full.score.agreeing > padded.score.agreeing)
+        {
+            found.remove(0);
+        }
         found
     }
 
