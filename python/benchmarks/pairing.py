@@ -1,6 +1,8 @@
 """Times `--pair content` against the rules that it saves, in seconds of CPU. Linux only.
 
     python python/benchmarks/pairing.py target/release/tensorcmp [--gib 4]
+
+It writes each pair of files to a temporary folder.
 """
 
 import argparse
@@ -78,7 +80,8 @@ def main() -> None:
     size = sum(tensor.nbytes for tensor in large.values()) / 2**30
     for port in (renamed, fused_and_transposed):
         searching, told = times(options.command, large, port)
-        print(f"{port.__name__}: the search adds {searching / told - 1:.0%} to {told:.2f} s for {size:.1f} GiB")
+        added = searching / told - 1
+        print(f"{port.__name__}: the search adds {added:.0%} to {told:.2f} s for {size:.1f} GiB")
 
 
 if __name__ == "__main__":

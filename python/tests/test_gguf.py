@@ -62,7 +62,7 @@ def converted(architecture, weights, permutes=True):
     number = next(key for key, name in gguf.MODEL_ARCH_NAMES.items() if name == architecture)
     names, tensors = gguf.get_tensor_name_map(number, LAYERS), {}
     for name, x in weights.items():
-        if architecture == "llama" and permutes and name.endswith(("q_proj.weight", "k_proj.weight")):
+        if architecture == "llama" and permutes and name.split(".")[-2] in ("q_proj", "k_proj"):
             x = x.reshape(-1, 2, WIDTH // HEADS // 2, WIDTH).swapaxes(1, 2).reshape(x.shape)
         elif architecture.startswith("gemma") and name.endswith("norm.weight"):
             x = x + 1
@@ -189,8 +189,16 @@ def test_gemmas_norms_must_have_one_added(write):
         ({}, None, ["llama.rope.freq_base"]),
         ({"rope_theta": 10000}, None, []),
         ({"rope_theta": None, "rope_parameters": {"rope_theta": 1e6}}, 1e6, []),
-        ({"rope_theta": None, "rope_parameters": {"rope_theta": 1e6}}, 1e5, ["llama.rope.freq_base"]),
-        ({"text_config": {"rms_norm_eps": 1e-6}}, 50000.0, ["llama.attention.layer_norm_rms_epsilon"]),
+        (
+            {"rope_theta": None, "rope_parameters": {"rope_theta": 1e6}},
+            1e5,
+            ["llama.rope.freq_base"],
+        ),
+        (
+            {"text_config": {"rms_norm_eps": 1e-6}},
+            50000.0,
+            ["llama.attention.layer_norm_rms_epsilon"],
+        ),
         ({"rope_scaling": {"type": "linear", "factor": 2}}, 50000.0, ["llama.rope.scaling.factor"]),
         ({"rope_scaling": {"rope_type": "llama3"}}, 50000.0, ["rope_freqs.weight"]),
     ],
@@ -213,7 +221,8 @@ def test_llama_3s_factors_follow_from_the_config(write):
     for last, wrong in ((32, []), (8, ["rope_freqs.weight"])):
         factors = {"rope_freqs.weight": np.float32([1, 1, 1, between, 32, 32, 32, last])}
         tensors = converted("llama", weights) | factors
-        assert failures(*write("llama", weights, tensors, config={"rope_scaling": scaling})) == wrong
+        paths = write("llama", weights, tensors, config={"rope_scaling": scaling})
+        assert failures(*paths) == wrong
 
 
 def test_an_output_layer_that_one_side_lacks_is_held_to_the_embedding(write):

@@ -91,7 +91,8 @@ def numbered(ends, layers):
     """As Keras has them."""
     own = {f"top/{name}": w for name, w in ends.items()}
     for k, (layer, name) in enumerate(itertools.product(layers, SHAPES)):
-        own[f"dense_{k}/kernel"], own[f"dense_{k}/b"] = layer[f"{name}.weight"].T, layer[f"{name}.bias"]
+        own[f"dense_{k}/kernel"] = layer[f"{name}.weight"].T
+        own[f"dense_{k}/b"] = layer[f"{name}.bias"]
     norms = itertools.product(layers, (1, 2))
     return own | {f"norm_{k}/gamma": x[f"norm{j}.weight"] for k, (x, j) in enumerate(norms)}
 
@@ -282,7 +283,9 @@ def test_a_quantised_port_is_found_and_judged_as_one(tmp_path):
         actual[name] = w = np.ascontiguousarray(w, "f4")
         if name.endswith("kernel"):
             scales = np.abs(w).max(1, keepdims=True) / 7
-            actual[name] = tensorcmp.Tensor.quantized(np.int8(np.rint(w / scales)), scales, (1, w.shape[1]))
+            actual[name] = tensorcmp.Tensor.quantized(
+                np.int8(np.rint(w / scales)), scales, (1, w.shape[1])
+            )
     report = paired(actual, original(*weights), tmp_path, only="*.{q,k,v,o,up}.weight")
     assert report and {x.criteria[0].name for x in report} == {"quantized"}
 
@@ -298,12 +301,13 @@ def test_common_counts_and_lists_but_needs_something_in_common():
 
 def test_the_command_saves_rules_over_nothing_but_its_own(tmp_path, monkeypatch):
     def code(line):
-        program = [sys.executable, "-m", "tensorcmp", "a.safetensors", "e.safetensors", *line.split()]
+        program = [sys.executable, *f"-m tensorcmp a.safetensors e.safetensors {line}".split()]
         return subprocess.run(program, capture_output=True, check=False).returncode
 
     monkeypatch.chdir(tmp_path)
     weights = model(2)
-    for name, tensors in (("a", serial(*weights)), ("e", original(*weights) | {"spare": np.ones(3)})):
+    files = {"a": serial(*weights), "e": original(*weights) | {"spare": np.ones(3)}}
+    for name, tensors in files.items():
         save_file({x: w.copy() for x, w in tensors.items()}, f"{name}.safetensors")
     assert code("--pair content --save-config r.toml -q") == code("--config r.toml") == 1
     assert code("--pair content --common --save-config r.toml") == code("--config r.toml") == 0

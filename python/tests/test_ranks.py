@@ -27,8 +27,9 @@ def run(world):
         add(f"h.{n}.down", x := noise(12, 32), np.split(x, world, 1))
         add(f"h.{n}.norm", x := noise(40), [x] * world)
         add(f"h.{n}.partial", (x := noise(world, 6, 40)).sum(0), x)
-        add(f"h.{n}.qkv", (x := noise(3, world, 4, 8)).reshape(-1, 8), x.swapaxes(0, 1).reshape(world, -1, 8))
-        add(f"h.{n}.kv", x := noise(8, 8), np.split(x, 2)[0:1] * (world // 2) + np.split(x, 2)[1:] * (world // 2))
+        x = noise(3, world, 4, 8)
+        add(f"h.{n}.qkv", x.reshape(-1, 8), x.swapaxes(0, 1).reshape(world, -1, 8))
+        add(f"h.{n}.kv", x := noise(8, 8), np.repeat(np.split(x, 2), world // 2, 0))
     add("embed", (x := noise(32, 8))[:29], np.split(x, world))
     add("uneven", x := noise(7, 5), np.array_split(x, world))
     add("ids", x := np.arange(6), [x] * world)
@@ -119,7 +120,8 @@ def test_renames_maps_and_rules_apply_on_each_rank():
     split = {"map": [{"actual": "qk", "expected": ["q", "k"], "steps": steps}]}
     assert failures(ranks, {"q": q, "k": k}, config=split, **keywords) == {}
     rule = {"match": "qk", "transpose": True, "ranks": {"join": 0, "sizes": [2, 1]}}
-    assert failures(ranks, {"qk": np.concatenate([q, k])}, config={"rule": [rule]}, **keywords) == {}
+    fused = {"qk": np.concatenate([q, k])}
+    assert failures(ranks, fused, config={"rule": [rule]}, **keywords) == {}
 
 
 def test_files_of_one_tensor_are_joined_whatever_its_name(tmp_path):

@@ -64,7 +64,8 @@ def test_a_fault_in_an_onnx_node_is_located(original, dynamo):
     [node for node in proto.graph.node if node.op_type == "Relu"][1].op_type = "Softplus"
     before = proto.SerializeToString()
     tensorcmp.capture_onnx(proto, {"x": x}, "onnx.safetensors")
-    assert tensorcmp.compare("onnx.safetensors", "torch.safetensors").first_divergence == "h.1.mlp.1"
+    report = tensorcmp.compare("onnx.safetensors", "torch.safetensors")
+    assert report.first_divergence == "h.1.mlp.1"
     assert proto.SerializeToString() == before
 
     tensorcmp.capture_onnx(proto, {"x": x}, "onnx.safetensors", only="h.1.mlp.0", every_node=True)
@@ -74,7 +75,10 @@ def test_a_fault_in_an_onnx_node_is_located(original, dynamo):
 
 
 def test_a_model_that_torch_did_not_export_keeps_its_own_names(tmp_path):
-    nodes = [helper.make_node("Mul", ["x", "w"], ["scaled"]), helper.make_node("Neg", ["scaled"], ["y"])]
+    nodes = [
+        helper.make_node("Mul", ["x", "w"], ["scaled"]),
+        helper.make_node("Neg", ["scaled"], ["y"]),
+    ]
     x, y = (helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [2]) for name in "xy")
     weight = numpy_helper.from_array(np.float32([2, 3]), "w")
     graph = helper.make_graph(nodes, "g", [x], [y], [weight])
@@ -130,7 +134,10 @@ assert "torch" not in sys.modules
 
 
 def test_a_block_that_raises_or_records_nothing_leaves_no_file(tmp_path):
-    with pytest.raises(TypeError, match="a name comes first"), tensorcmp.record(tmp_path / "x") as record:
+    with (
+        pytest.raises(TypeError, match="a name comes first"),
+        tensorcmp.record(tmp_path / "x") as record,
+    ):
         record("x", 1.0)
         record(np.ones(2), "y")
     with pytest.raises(ValueError, match="nothing was captured"), tensorcmp.record(tmp_path / "x"):

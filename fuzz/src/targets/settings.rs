@@ -75,7 +75,8 @@ pub(super) const RULES: Target = Target {
         assert_agree(&report, comparison.allclose_named(&actual, &expected));
         if let Ok(report) = report {
             assert!(Rules::from_toml(report.to_config().unwrap()).is_ok(), "{report:?}");
-            let listed = (report.tensors.len() + report.not_compared.len()) as u64 + report.summary.ignored;
+            let listed =
+                (report.tensors.len() + report.not_compared.len()) as u64 + report.summary.ignored;
             assert!(listed >= 3 && !report.tensors.is_empty(), "a tensor is lost: {report}");
         }
         true

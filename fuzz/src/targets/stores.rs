@@ -16,7 +16,8 @@ use super::{
 const ZARR_WORDS: &[u8] = br#""shape":~"chunks":~"chunk_shape":~"order":"F"~"fill_value":"NaN"~"0x7fc0"~[1,2]~[]~null~
     "gzip"~"zlib"~"zstd"~"blosc"~"lz4"~"crc32c"~"big"~"start"~">c8"~"|b1"~"bfloat16"~"int4"~"/"~"v2"~.0~/0"#;
 
-const HDF5_WORDS: &[u8] = b"TREE~HEAP~SNOD~OHDR~GCOL~\xff\xff\xff\xff\xff\xff\xff\xff~\0\0\0\0~\x01\0~\x7f";
+const HDF5_WORDS: &[u8] =
+    b"TREE~HEAP~SNOD~OHDR~GCOL~\xff\xff\xff\xff\xff\xff\xff\xff~\0\0\0\0~\x01\0~\x7f";
 
 fn read_folder(input: &[u8]) -> bool {
     let folder = scratch("store");
@@ -40,7 +41,9 @@ fn files(folder: &Path, prefix: &str) -> Vec<u8> {
         }
         let mut bytes = fs::read(path).unwrap();
         // Few changes to the space in JSON would change anything.
-        bytes.retain(|byte| !(name.ends_with("json") || name.starts_with(".z")) || !byte.is_ascii_whitespace());
+        bytes.retain(|byte| {
+            !(name.ends_with("json") || name.starts_with(".z")) || !byte.is_ascii_whitespace()
+        });
         joined(&[(&name, &bytes)])
     };
     paths.iter().flat_map(member).collect()
@@ -54,7 +57,9 @@ fn folders(names: &str) -> Vec<Vec<u8>> {
 pub(super) const HDF5: Target = Target {
     name: "hdf5",
     run: |input| read("x.h5", input, &Hints::default(), |_| ()),
-    seeds: || fixtures("stores/old.h5 stores/new.h5 stores/keras.weights.h5 stores/refused.h5").collect(),
+    seeds: || {
+        fixtures("stores/old.h5 stores/new.h5 stores/keras.weights.h5 stores/refused.h5").collect()
+    },
     words: &[HDF5_WORDS],
 };
 
@@ -78,5 +83,9 @@ pub(super) const PADDLE: Target = Target {
     words: &[words::PICKLE],
 };
 
-pub(super) const DISTRIBUTED: Target =
-    Target { name: "dcp", run: read_folder, seeds: || folders("checkpoint"), words: &[words::PICKLE, words::ZIP] };
+pub(super) const DISTRIBUTED: Target = Target {
+    name: "dcp",
+    run: read_folder,
+    seeds: || folders("checkpoint"),
+    words: &[words::PICKLE, words::ZIP],
+};

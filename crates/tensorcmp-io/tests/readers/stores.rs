@@ -38,7 +38,8 @@ fn changed(name: &str, change: impl FnOnce(&Path)) -> tensorcmp::Result<Report> 
     copy(&store(name), folder.path());
     change(folder.path());
     let open = |path: &Path| TensorFile::open(path, &Hints::default());
-    Comparison::new().compare_named(&open(folder.path())?.tensors()?, &open(&store(name))?.tensors()?)
+    Comparison::new()
+        .compare_named(&open(folder.path())?.tensors()?, &open(&store(name))?.tensors()?)
 }
 
 fn edit(path: &Path, change: impl FnOnce(&mut Vec<u8>)) {
@@ -111,7 +112,13 @@ fn a_truncated_hdf5_file_is_never_read_whole() {
 
 #[test]
 fn zarr_in_both_versions() {
-    let shared = ["default f32 [5, 7]", "fill_all f16 [2, 3]", "fill_some i32 [2, 3]", "layer/plain f32 [5, 7]", "scalar f32 []"];
+    let shared = [
+        "default f32 [5, 7]",
+        "fill_all f16 [2, 3]",
+        "fill_some i32 [2, 3]",
+        "layer/plain f32 [5, 7]",
+        "scalar f32 []",
+    ];
     let versions = [
         ("version2.zarr", ["blosc f32 [1100]", "fortran f64 [5, 7]", "lz4 f32 [5, 7]"]),
         ("version3.zarr", ["blosc i16 [1104]", "sharded f32 [5, 7]", "transposed f32 [2, 3, 4]"]),
@@ -127,13 +134,24 @@ fn zarr_in_both_versions() {
 #[test]
 fn nothing_in_a_zarr_store_changes_unseen() {
     assert!(changed("version3.zarr", |_| ()).unwrap().passed());
-    let lost = changed("version3.zarr", |root| fs::remove_file(root.join("default/c/1/0")).unwrap());
+    let lost =
+        changed("version3.zarr", |root| fs::remove_file(root.join("default/c/1/0")).unwrap());
     assert_eq!(lost.unwrap().summary.different, 1);
     let scaled = changed("version3.zarr", |root| replace(&root.join("zarr.json"), "0.5", "0.25"));
     assert_eq!(scaled.unwrap().tensors.last().unwrap().verdict, Verdict::Fail);
-    assert_error(changed("version3.zarr", |root| fs::write(root.join("default/c/1/9"), [1]).unwrap()), "only one input has it");
-    for (chunk, cause) in [("sharded/c/0/0", "checksum"), ("default/c/0/0", "damaged"), ("layer/plain/c/0/0", "should have 84")] {
-        assert_error(changed("version3.zarr", |root| edit(&root.join(chunk), |bytes| drop(bytes.pop()))), cause);
+    assert_error(
+        changed("version3.zarr", |root| fs::write(root.join("default/c/1/9"), [1]).unwrap()),
+        "only one input has it",
+    );
+    for (chunk, cause) in [
+        ("sharded/c/0/0", "checksum"),
+        ("default/c/0/0", "damaged"),
+        ("layer/plain/c/0/0", "should have 84"),
+    ] {
+        assert_error(
+            changed("version3.zarr", |root| edit(&root.join(chunk), |bytes| drop(bytes.pop()))),
+            cause,
+        );
     }
 }
 
@@ -147,7 +165,10 @@ fn a_zarr_array_that_cannot_be_read_says_why() {
         ("\"zarr_format\":2", "\"zarr_format\":4", "only versions 2 and 3"),
     ];
     for (old, new, cause) in cases {
-        assert_error(changed("version2.zarr", |root| replace(&root.join("default/.zarray"), old, new)), cause);
+        assert_error(
+            changed("version2.zarr", |root| replace(&root.join("default/.zarray"), old, new)),
+            cause,
+        );
     }
 }
 
@@ -172,7 +193,16 @@ fn a_distributed_checkpoint_is_joined_from_its_parts() {
     assert_eq!(contents(&store("checkpoint")), expected);
     assert!(changed("checkpoint", |_| ()).unwrap().passed());
     let second = |root: &Path| root.join("__1_0.distcp");
-    assert_error(changed("checkpoint", |root| fs::remove_file(second(root)).unwrap()), "__1_0.distcp");
-    assert_error(changed("checkpoint", |root| edit(&second(root), |bytes| drop(bytes.pop()))), "truncated");
-    assert_error(changed("checkpoint", |root| edit(&second(root), |bytes| bytes.push(1))), "belong to nothing");
+    assert_error(
+        changed("checkpoint", |root| fs::remove_file(second(root)).unwrap()),
+        "__1_0.distcp",
+    );
+    assert_error(
+        changed("checkpoint", |root| edit(&second(root), |bytes| drop(bytes.pop()))),
+        "truncated",
+    );
+    assert_error(
+        changed("checkpoint", |root| edit(&second(root), |bytes| bytes.push(1))),
+        "belong to nothing",
+    );
 }

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use super::{NamedTensors, attributes::KeptAttribute, entry::Notes, natural_key};
 use crate::{
-    Error, NotCompared, Result, Side, TensorReport, Verdict, report::UNCOMMON, rules::Matcher, scan::Hardware,
+    Error, NotCompared, Result, Side, TensorReport, Verdict, report::UNCOMMON, rules::Matcher,
+    scan::Hardware,
 };
 
 #[derive(Default)]

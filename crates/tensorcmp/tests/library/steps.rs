@@ -40,8 +40,14 @@ impl Array {
             0 => {
                 let mut axes = Vec::from_iter(0..rank);
                 random.shuffle(&mut axes);
-                let back = |index: Vec<usize>| Vec::from_iter((0..rank).map(|k| index[axes.iter().position(|&x| x == k).unwrap()]));
-                let new = Self::of(axes.iter().map(|&k| shape[k]).collect(), |index| self.at(&back(index)));
+                let back = |index: Vec<usize>| {
+                    Vec::from_iter(
+                        (0..rank).map(|k| index[axes.iter().position(|&x| x == k).unwrap()]),
+                    )
+                };
+                let new = Self::of(axes.iter().map(|&k| shape[k]).collect(), |index| {
+                    self.at(&back(index))
+                });
                 (new, format!("{{ transpose = {axes:?} }}"))
             }
             1 => {
@@ -53,7 +59,10 @@ impl Array {
                     left /= shape[shape.len() - 1];
                 }
                 shape.push(left);
-                (Self { shape: shape.clone(), ..self.clone() }, format!("{{ reshape = {shape:?} }}"))
+                (
+                    Self { shape: shape.clone(), ..self.clone() },
+                    format!("{{ reshape = {shape:?} }}"),
+                )
             }
             _ => {
                 let axis = random.usize(..rank);
@@ -108,7 +117,10 @@ fn any_steps_after_a_join_give_what_copies_give() {
             steps.push(step);
         }
         let names = &["a", "b"][..1 + usize::from(is_joined)];
-        let rules = format!("criterion = 'exact'\n[[map]]\nactual = {names:?}\nexpected = 'x'\nsteps = [{}]", steps.join(", "));
+        let rules = format!(
+            "criterion = 'exact'\n[[map]]\nactual = {names:?}\nexpected = 'x'\nsteps = [{}]",
+            steps.join(", ")
+        );
         let actual = named(names.iter().copied().zip(parts.iter().map(Array::view)));
         let report = under(&rules, &actual, &named([("x", wanted.view())]));
         assert!(report.passed(), "{rules}\n{report}");
@@ -121,7 +133,8 @@ fn sliced_permuted_and_joined_views_stay_quantised() {
     let codes = Vec::from_iter((0..8 * 64).map(|_| random.i8(-100..100)));
     // The rows' steps are far apart, so that one row's cannot pass for another's.
     let scales = Vec::from_iter((0..8).map(|row| 4_f32.powi(row)));
-    let parts = [TensorView::from_slice(&codes, &[8, 64]), TensorView::from_slice(&scales, &[8, 1])];
+    let parts =
+        [TensorView::from_slice(&codes, &[8, 64]), TensorView::from_slice(&scales, &[8, 1])];
     let [codes_view, scales_view] = parts.map(Result::unwrap);
     let quantized = TensorView::quantized(codes_view, scales_view).block(&[1, 64]).build().unwrap();
     let actual = named([("a", quantized.clone()), ("b", quantized)]);
@@ -130,8 +143,10 @@ fn sliced_permuted_and_joined_views_stay_quantised() {
     let noise = Vec::from_iter((0..15 * 64).map(|_| random.f32() - 0.5));
     for wrong_row in [None, Some(0), Some(14)] {
         let original = Array::of(vec![15, 64], |index| {
-            let (row, shift) = (index[0].div_ceil(2), if Some(index[0]) == wrong_row { 8.0 } else { 0.0 });
-            (f32::from(codes[row * 64 + index[1]]) + noise[index[0] * 64 + index[1]] + shift) * scales[row]
+            let (row, shift) =
+                (index[0].div_ceil(2), if Some(index[0]) == wrong_row { 8.0 } else { 0.0 });
+            (f32::from(codes[row * 64 + index[1]]) + noise[index[0] * 64 + index[1]] + shift)
+                * scales[row]
         });
         let report = under(rules, &actual, &named([("x", original.view())]));
         assert_eq!(report.tensors[0].criteria[0].name, "quantized");
@@ -141,7 +156,10 @@ fn sliced_permuted_and_joined_views_stay_quantised() {
 
 #[test]
 fn the_stored_file_of_maps_means_what_it_did() {
-    let array = |shape: &[usize], values: &[u8]| Array { shape: shape.into(), values: values.iter().map(|&x| x.into()).collect() };
+    let array = |shape: &[usize], values: &[u8]| Array {
+        shape: shape.into(),
+        values: values.iter().map(|&x| x.into()).collect(),
+    };
     let (pair, other) = (array(&[2], &[1, 2]), array(&[2], &[3, 4]));
     let actual = [
         ("y", Array::ramp(&[6], 0)),
@@ -164,12 +182,17 @@ fn the_stored_file_of_maps_means_what_it_did() {
         ("h.1.o", other),
         ("norms", Array::ramp(&[2, 2], 1)),
     ];
-    let [actual, expected] = [&actual[..], &expected].map(|side| named(side.iter().map(|(name, own)| (*name, own.view()))));
+    let [actual, expected] = [&actual[..], &expected]
+        .map(|side| named(side.iter().map(|(name, own)| (*name, own.view()))));
     let text = include_str!("../../../tensorcmp-cli/tests/rules-1-maps.toml");
     let report = under(text.split_once("version = 1").unwrap().1, &actual, &expected);
     assert_eq!((report.summary.identical, report.summary.unpaired), (8, 1), "{report}");
     assert!(report.passed() && report.to_junit().contains(r#"failures="0""#));
-    assert!(report.not_compared.iter().map(|own| &own.name).eq(["h.0.o[2:3]", "spare", "y[:, 0:1]"]));
+    assert!(report.not_compared.iter().map(|own| &own.name).eq([
+        "h.0.o[2:3]",
+        "spare",
+        "y[:, 0:1]"
+    ]));
     assert_eq!(report.tensors[0].actual_name.as_deref(), Some("fused_0"));
 }
 
@@ -177,7 +200,11 @@ fn the_stored_file_of_maps_means_what_it_did() {
 fn a_shape_that_a_map_does_not_fit_is_a_failure() {
     let (odd, half) = (Array::ramp(&[5], 0), Array::ramp(&[2], 0));
     let rules = "[[map]]\nactual = 'qk'\nexpected = ['q', 'k']\nsteps = [{ split = 0 }]\n[[map]]\nactual = 'idle'\nexpected = 'q'";
-    let report = under(rules, &named([("qk", odd.view())]), &named([("q", half.view()), ("k", half.view())]));
+    let report = under(
+        rules,
+        &named([("qk", odd.view())]),
+        &named([("q", half.view()), ("k", half.view())]),
+    );
     assert!(report.tensors.iter().map(|own| own.verdict).eq([Verdict::ShapeMismatch; 2]));
     assert!(report.to_string().contains("shape [5] cannot be split on axis 0 as 1:1"), "{report}");
     assert_eq!(report.suggestions[0].message, "the map from idle matches no tensor");
@@ -185,7 +212,9 @@ fn a_shape_that_a_map_does_not_fit_is_a_failure() {
 
 #[test]
 fn steps_that_can_never_work_are_refused_with_their_line() {
-    let map = |actual: &str, expected: &str, rest: &str| format!("[[map]]\nactual = {actual}\nexpected = {expected}\n{rest}");
+    let map = |actual: &str, expected: &str, rest: &str| {
+        format!("[[map]]\nactual = {actual}\nexpected = {expected}\n{rest}")
+    };
     let cases = [
         (map("'a'", "['q', 'k']", ""), "leave 1 tensors for 2 names"),
         (map("['a', 'b']", "['q', 'k']", "steps = [{ split = 0 }]"), "joined before a split"),
@@ -206,6 +235,9 @@ fn steps_that_can_never_work_are_refused_with_their_line() {
     for (rules, cause) in cases {
         let error = Rules::from_toml(&format!("version = 1\n{rules}")).unwrap_err();
         assert_eq!(error.code(), ErrorCode::Usage);
-        assert!(error.to_string().starts_with("line 2") && error.to_string().contains(cause), "{error}");
+        assert!(
+            error.to_string().starts_with("line 2") && error.to_string().contains(cause),
+            "{error}"
+        );
     }
 }
