@@ -93,7 +93,8 @@ def _plan(graph: Any, every_node: bool) -> Iterator[tuple[str, str, list[str] | 
         for name in node.input:
             users[name].append(node)
     calls = list(scopes.calls(nodes, {tensor.name for tensor in graph.initializer}))
-    ending, innermost = defaultdict(list), {}
+    ending: dict[int, list[scopes.Call]] = defaultdict(list)
+    innermost: dict[int, str] = {}
     for call in calls:
         ending[id(call.nodes[-1])].append(call)
     for call in reversed(calls):

@@ -158,7 +158,8 @@ impl Reading<'_> {
                 let start = address.saturating_add(superblock.base_address) as usize;
                 Ok(plain(Backing::Here, self.file.range(start, *size, "its data")?))
             }
-            DataLayout::Chunked { dims, .. } => {
+            DataLayout::Chunked { .. } => {
+                let dims = dataset.chunks().unwrap_or_default();
                 self.chunks(dataset, &grid(dims.iter().map(|&n| n as usize).collect()))
             }
         }

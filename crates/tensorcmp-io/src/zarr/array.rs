@@ -2,7 +2,7 @@
 
 use std::{
     collections::{BTreeMap, HashMap},
-    path::PathBuf,
+    path::{Path, PathBuf},
 };
 
 use tensorcmp::{Error, Result, unstable::Watcher};
@@ -28,7 +28,7 @@ const MOST_OPEN_SHARDS: usize = 256;
 /// The files of chunks or of shards, by their places.
 pub(super) type Files = BTreeMap<Vec<usize>, PathBuf>;
 
-fn open(path: &PathBuf) -> Result<Mapping> {
+fn open(path: &Path) -> Result<Mapping> {
     Mapping::open(path).map_err(|error| error.at(path.display()))
 }
 
@@ -64,7 +64,7 @@ impl Array {
             && files.len() == grid.count()
             && files.len() <= MOST_IN_PLACE
         {
-            let in_place = |(place, path): (&Vec<usize>, _)| {
+            let in_place = |(place, path): (&Vec<usize>, &PathBuf)| {
                 let (backing, bytes) = context.keep(open(path)?)?;
                 match bytes.len() == grid.chunk_len() {
                     true => Ok(grid.in_place(place, backing, bytes)),
@@ -90,7 +90,9 @@ impl Array {
         self.grid.decoded(stored_len, spill, |place| {
             let locate = |error: Error| error.at(format_args!("chunk {place:?}"));
             let Some(layout) = &self.shards else {
-                let Some(file) = files.get(place).map(open).transpose()? else { return Ok(None) };
+                let Some(file) = files.get(place).map(|path| open(path)).transpose()? else {
+                    return Ok(None);
+                };
                 return self.undo_codecs(&file, 0..file.len()).map(Some).map_err(locate);
             };
             let outer =

@@ -28,7 +28,10 @@ fn copy(from: &Path, to: &Path) {
     fs::create_dir_all(to).unwrap();
     for path in from.read_dir().unwrap().map(|item| item.unwrap().path()) {
         let new = to.join(path.file_name().unwrap());
-        if path.is_dir() { copy(&path, &new) } else { drop(fs::copy(path, new).unwrap()) }
+        match path.is_dir() {
+            true => copy(&path, &new),
+            false => fs::write(new, fs::read(path).unwrap()).unwrap(),
+        }
     }
 }
 
@@ -149,7 +152,9 @@ fn nothing_in_a_zarr_store_changes_unseen() {
         ("layer/plain/c/0/0", "should have 84"),
     ] {
         assert_error(
-            changed("version3.zarr", |root| edit(&root.join(chunk), |bytes| drop(bytes.pop()))),
+            changed("version3.zarr", |root| {
+                edit(&root.join(chunk), |bytes| bytes.truncate(bytes.len() - 1))
+            }),
             cause,
         );
     }
@@ -158,7 +163,7 @@ fn nothing_in_a_zarr_store_changes_unseen() {
 #[test]
 fn a_zarr_array_that_cannot_be_read_says_why() {
     let cases = [
-        ("\"zstd\"", "\"bz2\"", "its codec \"bz2\" cannot be read"),
+        ("\"blosc\"", "\"bz2\"", "its codec \"bz2\" cannot be read"),
         ("\"filters\":null", "\"filters\":[{\"id\":\"delta\"}]", "its filter \"delta\""),
         ("\"shape\":[5,7]", "\"shape\":[5000000,7000]", "the limit is"),
         ("\"chunks\":[3,4]", "\"chunks\":[0,4]", "do not suit the shape"),
@@ -198,7 +203,7 @@ fn a_distributed_checkpoint_is_joined_from_its_parts() {
         "__1_0.distcp",
     );
     assert_error(
-        changed("checkpoint", |root| edit(&second(root), |bytes| drop(bytes.pop()))),
+        changed("checkpoint", |root| edit(&second(root), |bytes| bytes.truncate(bytes.len() - 1))),
         "truncated",
     );
     assert_error(

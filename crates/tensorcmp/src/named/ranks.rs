@@ -61,7 +61,8 @@ pub(super) fn separate<'a>(
         .filter(|x| !x.digits.is_empty() && cuts.iter().all(|own| own.words == x.words))
     else {
         return refuse(format!(
-            "ranks needs a file for each rank, with names that differ only in its number, but finds {}",
+            "ranks needs a file for each rank, with names that differ only in its number, \
+             but finds {}",
             starts()
         ));
     };

@@ -223,7 +223,8 @@ impl Text<'_> {
             && rule.sharding.is_none()
             && rule.overrides == Overrides::default()
         {
-            "a rule needs a criterion, a transpose or a reshape, or else steps, ranks, where, allow or precision"
+            "a rule needs a criterion, a transpose or a reshape, \
+             or else steps, ranks, where, allow or precision"
         } else {
             return Ok(rule);
         };

@@ -20,6 +20,9 @@ pub(crate) struct Map {
     pub note: Option<String>,
 }
 
+const STACKS: &str = "a placeholder that only actual has goes with a stack step, \
+    and one that only expected has goes with unstack";
+
 fn placeholders(side: &[Template]) -> BTreeSet<&str> {
     side.iter().flat_map(Template::placeholders).collect()
 }
@@ -67,11 +70,7 @@ impl Map {
                 Step::Join(_) => parts = 1,
                 Step::Unstack(_) if !is_unstacked => is_unstacked = true,
                 Step::Stack(_) if is_unstacked => is_unstacked = false,
-                Step::Unstack(_) | Step::Stack(_) => {
-                    return Err(misuse(
-                        "stack is for a placeholder that only actual has, and unstack for one that only expected has",
-                    ));
-                }
+                Step::Unstack(_) | Step::Stack(_) => return Err(misuse(STACKS)),
                 Step::Transpose(_) | Step::Reshape(_) | Step::Slice { .. } => {}
             }
         }
@@ -83,9 +82,7 @@ impl Map {
         }
         match is_unstacked == stacked[1].is_some() && stacked.contains(&None) {
             true => Ok(()),
-            false => Err(misuse(
-                "a placeholder that only actual has needs a stack step, and one that only expected has needs unstack",
-            )),
+            false => Err(misuse(STACKS)),
         }
     }
 

@@ -59,6 +59,10 @@ impl<'a> TensorView<'a> {
                 )));
             }
             part.refuse_if_distributed()?;
+            if part.is_remote() != first.is_remote() {
+                let message = "a tensor on a device cannot be joined to one on the host";
+                return Err(Error::new(ErrorCode::Usage, message));
+            }
             pieces.push(Piece { origin: origin.clone(), tensor: part.clone() });
             origin[axis] = origin[axis].saturating_add(part.shape[axis]);
         }
@@ -115,7 +119,8 @@ impl Source for Tiled<'_> {
         Ok(())
     }
 
+    /// It is asked for every block, so the first piece speaks for all.
     fn is_remote(&self) -> bool {
-        self.pieces.iter().any(|piece| piece.tensor.is_remote())
+        self.pieces.first().is_some_and(|piece| piece.tensor.is_remote())
     }
 }

@@ -218,8 +218,8 @@ fn steps_that_can_never_work_are_refused_with_their_line() {
     let cases = [
         (map("'a'", "['q', 'k']", ""), "leave 1 tensors for 2 names"),
         (map("['a', 'b']", "['q', 'k']", "steps = [{ split = 0 }]"), "joined before a split"),
-        (map("'a.{n}'", "'x'", ""), "needs a stack step"),
-        (map("'a'", "'x'", "steps = [{ stack = 0 }]"), "stack is for a placeholder"),
+        (map("'a.{n}'", "'x'", ""), "goes with a stack step"),
+        (map("'a'", "'x'", "steps = [{ stack = 0 }]"), "goes with a stack step"),
         (map("['a.{n}', 'b']", "'x.{n}'", "steps = [{ join = 0 }]"), "lacks the placeholder {n}"),
         (map("'a.{m}'", "'x.{n}'", "each = { m = [1], n = [1, 2] }"), "all of one length"),
         (map("'a.{q,k}'", "'x'", ""), "a placeholder is a word"),

@@ -77,10 +77,6 @@ impl<'n> Group<'n> {
         self.items.len()
     }
 
-    pub(super) fn shape(&self) -> &[usize] {
-        self.items[0].view.shape()
-    }
-
     /// Each tensor's slices along an axis, with their places as one more number.
     pub(super) fn of_slices(stacks: &[Item<'n>], axis: usize) -> Option<Self> {
         let (count, mut items) = (stacks[0].view.shape()[axis], Vec::new());

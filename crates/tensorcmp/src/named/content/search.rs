@@ -194,7 +194,8 @@ fn hold_squares_to_the_rest(links: &mut [Link]) {
                 ["only as they are", "each"]
             };
             link.note = Some(format!(
-                "these square matrices agree {found}, but {usual} of the other {ending:?} matrices is transposed"
+                "these square matrices agree {found}, but {usual} of the other {ending:?} \
+                 matrices is transposed"
             ));
             link.turn();
         }

@@ -53,8 +53,8 @@ pub(in crate::named) fn undo_conversion<'a>(
 
 fn unknown(architecture: &str) -> Suggestion {
     let message = format!(
-        "the GGUF architecture {architecture:?} is unknown, so its converter's changes were not undone; \
-         --pair content finds partners by their values, but cannot know what should have been permuted"
+        "the GGUF architecture {architecture:?} is unknown, so its converter's changes were not \
+         undone; --pair content finds partners, but cannot know what should be permuted"
     );
     Suggestion { code: "architecture", message }
 }

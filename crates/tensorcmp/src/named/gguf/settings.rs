@@ -89,8 +89,9 @@ impl Settings<'_> {
             (Some(own), stated) => {
                 let stated = stated.unwrap_or_else(|| vec![1.0; own.len()]);
                 // The converter works them out in f32.
-                first_difference(own.into_iter().zip(stated).map(Into::into), 1e-4).map(|[own, stated]| {
-                    format!("the GGUF file has {own} where the config's scaling of RoPE gives {stated}")
+                let pairs = own.into_iter().zip(stated).map(Into::into);
+                first_difference(pairs, 1e-4).map(|[own, stated]| {
+                    format!("the GGUF file has {own} where the config's RoPE gives {stated}")
                 })
             }
         };
