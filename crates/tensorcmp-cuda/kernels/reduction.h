@@ -92,7 +92,7 @@ FN bool is_surely_within(const Reduction* lines, LineSums sums, double share) {
   double by_size = lines->squared_rtol * sums.size * squared_share;
   double granted = lines->squared_allowance * sums.compared * squared_share;
   double over = sums.error - (by_size + granted), cross = 4 * by_size * granted;
-  double half = sums.size / 4 + lines->squared_negligible * sums.compared;
+  double lost = sums.size / 4 + lines->squared_negligible * sums.compared;
   bool is_within = over <= 0 || (over * over <= cross && cross >= 0x1p-1000 && cross < INF);
-  return is_within && is_finite(over) && sums.error <= half * lines->certainty;
+  return is_within && is_finite(over) && sums.error <= lost * lines->certainty;
 }

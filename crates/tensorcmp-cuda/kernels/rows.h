@@ -22,8 +22,8 @@ FN double share_used_by_row(const Reduction* lines, LineSums sums) {
   double error = sqrt(sums.error / sums.compared) / lines->gain;
   double size = sqrt(sums.size / sums.compared) / lines->gain;
   double bound = lines->rtol * (size + lines->floor) + lines->tiny;
-  double half = size > 0 ? size / 2 + lines->negligible : bound;
-  bool is_within = error <= fmin(bound, half) * lines->certainty && is_finite(size);
+  double lost = size > 0 ? size / 2 + lines->negligible : bound;
+  bool is_within = error <= fmin(bound, lost) * lines->certainty && is_finite(size);
   return is_within ? error / bound : INF;
 }
 

@@ -10,9 +10,10 @@ use tensorcmp::Result;
 use crate::{
     cache,
     driver::{Context, Current, Function, Scratch},
+    kernel::FILES,
     lock::lock,
     runtime::{Compiler, Runtime},
-    variant::{FILES, Variant},
+    variant::Variant,
 };
 
 pub(crate) struct Gpu {

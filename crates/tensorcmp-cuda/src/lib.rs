@@ -28,6 +28,7 @@ mod driver;
 mod error;
 mod gpu;
 mod groups;
+mod kernel;
 mod known_answers;
 mod lines;
 mod lock;

@@ -11,10 +11,10 @@ use tensorcmp::{
 use crate::{
     arguments::ScanOptions,
     driver::{Current, Scratch},
+    kernel::Kernel,
     queue::{Launch, NULL, Queue},
     scratch::{COUNT, LIST, LISTS_ANY, MOST_LISTED, pieces, records},
     tiling::{MAX_TILES, Tiling},
-    variant::Kernel,
 };
 
 type Visit<'a> = &'a mut dyn FnMut(&[LinePart]);

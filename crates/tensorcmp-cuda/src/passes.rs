@@ -14,10 +14,10 @@ use tensorcmp::{
 use crate::{
     arguments::{ScanOptions, is_dense},
     driver::{Current, Scratch},
+    kernel::Kernel,
     queue::{NULL, Queue},
     scratch::{AGREE, COUNT, SECOND_HALF, pieces, records},
     tiling::Tiling,
-    variant::Kernel,
 };
 
 /// `KEPT` in `rank.cu`.

@@ -12,8 +12,9 @@ use crate::{
     arguments::{JobArgument, TENSORS, tensors},
     driver::{Current, Function, RawStream, Scratch},
     gpu::Gpu,
+    kernel::Kernel,
     tiling::Tiling,
-    variant::{Kernel, Variant},
+    variant::Variant,
 };
 
 /// A pointer argument that the kernel is not to use.
@@ -62,7 +63,12 @@ impl Queue {
         allows_groups: bool,
     ) -> Result<Launch> {
         let variant = self.variant(kernel, job, allows_groups);
-        self.prepare_as(current, variant, Tiling::of_elements(job, variant), job)
+        self.prepare_as(
+            current,
+            variant,
+            Tiling::of_elements(job, kernel, variant.piece_len()),
+            job,
+        )
     }
 
     pub(crate) fn variant(&self, kernel: Kernel, job: &Job, allows_groups: bool) -> Variant {

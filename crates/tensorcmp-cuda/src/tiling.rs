@@ -2,7 +2,7 @@
 
 use tensorcmp::unstable::{Job, Operand, TallyKind};
 
-use crate::variant::{Kernel, Variant};
+use crate::kernel::Kernel;
 
 /// `MAX_THREADS` in the kernels.
 pub(crate) const MAX_THREADS: usize = 256;
@@ -30,10 +30,11 @@ pub(crate) struct Tiling {
 }
 
 impl Tiling {
-    pub(crate) fn of_elements(job: &Job, variant: Variant) -> Self {
-        let (len, piece) = (job.range.len(), variant.piece_len());
+    /// A thread takes a `piece` of so many neighbours in each round.
+    pub(crate) fn of_elements(job: &Job, kernel: Kernel, piece: usize) -> Self {
+        let len = job.range.len();
         let threads = len.div_ceil(piece).next_power_of_two().clamp(32, MAX_THREADS);
-        let (most_tiles, rounds) = match variant.kernel {
+        let (most_tiles, rounds) = match kernel {
             Kernel::Rank => (MAX_RANKING_TILES, MIN_ROUNDS_PER_TILE),
             Kernel::Fetch => (MAX_TILES, 1),
             _ => (MAX_TILES, MIN_ROUNDS_PER_TILE),

@@ -1,9 +1,9 @@
-//! The kernels' source, and the ways in which it is built.
+//! The ways in which a kernel is built.
 //!
 //! A general kernel takes types and rules as arguments, so one compile serves a whole suite of
 //! small tests. A large tensor gets a kernel with them built in. Tolerances are always arguments.
 
-use std::{ffi::CStr, fmt::Write};
+use std::fmt::Write;
 
 use tensorcmp::{
     DType,
@@ -13,46 +13,8 @@ use tensorcmp::{
 use crate::{
     arguments::{EXTRAS, judging, margin_tolerance},
     groups::{Groups, has_dense_sides},
+    kernel::Kernel,
 };
-
-macro_rules! files {
-    ($($name:literal)*) => {
-        &[$(($name, include_str!(concat!("../kernels/", $name)))),*]
-    };
-}
-
-/// Each file's name and text.
-pub(crate) const FILES: &[(&str, &str)] = files! {
-    "platform.h" "format.h" "value.h" "tensor.h" "lists.h" "change.h" "rule.h" "tolerance.h"
-    "reduction.h" "scaling.h" "job.h" "reduce.h" "tally.h" "measures.h" "line.h" "rows.h"
-    "summary.h" "piece.h" "lanes.h" "group.h" "group_mask.h" "group_line.h" "group_measures.h"
-    "rules/allclose.h" "rules/cutlass.h" "rules/exact.h" "rules/migraphx.h" "rules/numpy.h"
-    "rules/onednn.h" "rules/paddle.h" "rules/torch.h" "rules/ulp.h" "rules/xla.h"
-    "scan.cu" "columns.cu" "rank.cu" "element_verdicts.cu" "fetch.cu" "find_live.cu"
-};
-
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(crate) enum Kernel {
-    Scan { measures: bool },
-    Columns,
-    Rank,
-    ElementVerdicts,
-    Fetch,
-    FindLive,
-}
-
-impl Kernel {
-    pub(crate) fn name(self) -> &'static CStr {
-        match self {
-            Self::Scan { .. } => c"scan",
-            Self::Columns => c"columns",
-            Self::Rank => c"rank",
-            Self::ElementVerdicts => c"element_verdicts",
-            Self::Fetch => c"fetch",
-            Self::FindLive => c"find_live",
-        }
-    }
-}
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct Variant {

@@ -9,6 +9,7 @@ use std::hint::black_box;
 use self::launch::Frame;
 pub(crate) use self::launch::Launch;
 use self::shared::SharedMemory;
+pub(crate) use self::thread::Effort;
 use self::thread::Thread;
 use crate::error::{Code, Error, Result};
 use crate::memory::Memory;
@@ -20,21 +21,6 @@ use crate::semantics::Mode;
 pub(crate) struct Processor {
     frames: Vec<Frame>,
     shared: SharedMemory,
-}
-
-/// What a launch took.
-#[derive(Default)]
-pub(crate) struct Effort {
-    pub(crate) steps: u64,
-    pub(crate) bytes_loaded: u64,
-    pub(crate) bytes_loaded_as_vectors: u64,
-}
-
-impl Effort {
-    fn count_load(&mut self, bytes: usize) {
-        self.bytes_loaded += bytes as u64;
-        self.bytes_loaded_as_vectors += if bytes >= 16 { bytes as u64 } else { 0 };
-    }
 }
 
 impl Processor {

@@ -3,13 +3,28 @@
 use std::ops::Range;
 
 use super::shared::{SharedMemory, Touch};
-use super::{Effort, Frame, Launch};
+use super::{Frame, Launch};
 use crate::error::{Code, Result};
 use crate::memory::{Memory, out_of_bounds};
 use crate::program::{Access, Layout, Space, Step};
 
 /// The widest vector has 256 bits.
 const WIDEST_ACCESS: usize = 32;
+
+/// What a launch took.
+#[derive(Default)]
+pub(crate) struct Effort {
+    pub(crate) steps: u64,
+    pub(crate) bytes_loaded: u64,
+    pub(crate) bytes_loaded_as_vectors: u64,
+}
+
+impl Effort {
+    fn count_load(&mut self, bytes: usize) {
+        self.bytes_loaded += bytes as u64;
+        self.bytes_loaded_as_vectors += if bytes >= 16 { bytes as u64 } else { 0 };
+    }
+}
 
 pub(super) struct Thread<'a> {
     pub(super) launch: &'a Launch,

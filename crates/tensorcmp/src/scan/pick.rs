@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use std::sync::LazyLock;
+
 use super::decode::{for_each_single, into_singles};
 use crate::{
     Result, TensorView, Value,
@@ -28,17 +30,32 @@ pub(crate) fn spread(extent: usize, count: usize, seed: usize) -> Vec<usize> {
     if count >= extent || count == 0 {
         return (0..count.min(extent)).collect();
     }
+    // Every call under the default criterion asks for these, and they are most of the work.
+    static USUAL: LazyLock<Vec<u64>> = LazyLock::new(|| (0..4096).map(scramble).collect());
+    match USUAL.get(..count).filter(|_| seed == 0) {
+        Some(usual) => one_in_each(extent, usual.iter().copied()),
+        None => one_in_each(extent, (0..count).map(|k| scramble(k + (seed << 24)))),
+    }
+}
+
+/// There is a stretch for each of the `places`, which are shares of 2^64.
+fn one_in_each(extent: usize, places: impl ExactSizeIterator<Item = u64>) -> Vec<usize> {
+    let count = places.len();
     let (width, longer) = (extent / count, extent % count);
+    let within = |place: u64, len: usize| ((u128::from(place) * len as u128) >> 64) as usize;
+    if longer == 0 {
+        return places.enumerate().map(|(k, place)| k * width + within(place, width)).collect();
+    }
     let (mut end, mut owed) = (0, 0);
-    let next = move |k: usize| {
+    let next = move |place| {
         // The longer stretches are dealt out evenly. A division would cost more than all the rest.
         let is_longer = owed + longer >= count;
         owed = owed + longer - if is_longer { count } else { 0 };
         let len = width + usize::from(is_longer);
         end += len;
-        end - len + ((u128::from(scramble(k + (seed << 24))) * len as u128) >> 64) as usize
+        end - len + within(place, len)
     };
-    (0..count).map(next).collect()
+    places.map(next).collect()
 }
 
 impl TensorView<'_> {

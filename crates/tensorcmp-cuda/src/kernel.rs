@@ -1,0 +1,42 @@
+//! The kernels, and their source.
+
+use std::ffi::CStr;
+
+macro_rules! files {
+    ($($name:literal)*) => {
+        &[$(($name, include_str!(concat!("../kernels/", $name)))),*]
+    };
+}
+
+/// Each file's name and text.
+pub(crate) const FILES: &[(&str, &str)] = files! {
+    "platform.h" "format.h" "value.h" "tensor.h" "lists.h" "change.h" "rule.h" "tolerance.h"
+    "reduction.h" "scaling.h" "job.h" "reduce.h" "tally.h" "measures.h" "line.h" "rows.h"
+    "summary.h" "piece.h" "lanes.h" "group.h" "group_mask.h" "group_line.h" "group_measures.h"
+    "rules/allclose.h" "rules/cutlass.h" "rules/exact.h" "rules/migraphx.h" "rules/numpy.h"
+    "rules/onednn.h" "rules/paddle.h" "rules/torch.h" "rules/ulp.h" "rules/xla.h"
+    "scan.cu" "columns.cu" "rank.cu" "element_verdicts.cu" "fetch.cu" "find_live.cu"
+};
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Kernel {
+    Scan { measures: bool },
+    Columns,
+    Rank,
+    ElementVerdicts,
+    Fetch,
+    FindLive,
+}
+
+impl Kernel {
+    pub(crate) fn name(self) -> &'static CStr {
+        match self {
+            Self::Scan { .. } => c"scan",
+            Self::Columns => c"columns",
+            Self::Rank => c"rank",
+            Self::ElementVerdicts => c"element_verdicts",
+            Self::Fetch => c"fetch",
+            Self::FindLive => c"find_live",
+        }
+    }
+}
