@@ -285,17 +285,13 @@ fn gptq_may_spoil_a_block_only_in_a_row_or_column_that_it_has_made_noisy() {
 }
 
 #[test]
-fn an_exponent_that_is_too_large_mostly_fails_although_it_doubles_its_own_step() {
+fn an_exponent_that_is_too_large_fails_although_it_doubles_its_own_step() {
     let (original, values) = weights(21);
     let sound = quantise(&values, MXFP4);
-    let codes = sound.codes.values();
-    // The largest code has a step so wide that its block can stay within the limit.
-    let lacks_top = |&block: &usize| codes[32 * block..][..32].iter().all(|x| x.abs() < 6.0);
     let mut doubled = sound.clone();
-    let blocks = Vec::from_iter((0..LEN / 32).filter(lacks_top).take(40));
-    blocks.iter().for_each(|&block| doubled.scales.bytes[block] += 1);
+    doubled.scales.bytes.iter_mut().step_by(5).take(200).for_each(|scale| *scale += 1);
     let report = judge(&doubled, &original);
-    assert!((32.0..=40.0).contains(&figure(&report, "failed_blocks")));
+    assert_eq!(figure(&report, "failed_blocks"), 200.0);
     assert_eq!(tensorcmp::allclose(&doubled, &original, &report.criteria[0].tightest[0]), Ok(true));
 }
 

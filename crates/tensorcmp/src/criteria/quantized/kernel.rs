@@ -1,6 +1,6 @@
 //! The sums of many runs at once, a run to a lane.
 
-use super::tally::{FAR, Judge, LOST, NEAREST, Outliers, RUN, RunSums, Tally, Totals, Worst};
+use super::tally::{FAR, HALF, Judge, LOST, NEAREST, Outliers, RUN, RunSums, Tally, Totals, Worst};
 use crate::{
     criteria::unfinished::pieces,
     scan::{Block, Working},
@@ -95,7 +95,8 @@ impl Runs<'_> {
                 & (steps + dd + ee).simd_lt(1.0 / SMALLEST_SUM).to_bitmask();
             let (weight, ratio) = (all(RUN as f32) / steps.max(dd * least_steps), dd / steps);
             let (trusted, within) = (in_range & wanted, (0.99 * nearest * nearest) as f32);
-            let clear = trusted & !losing & ratio.simd_lt(within).to_bitmask();
+            let grown = straying & de.simd_gt(ee * (0.99 * HALF) as f32).to_bitmask();
+            let clear = trusted & !losing & !grown & ratio.simd_lt(within).to_bitmask();
             let is_clear = S::mask32s::from_bitmask(simd, clear);
             let terms = [weight.sqrt() * d, weight * dd, weight * de, weight * ee, dd, ee];
             for k in 0..6 {

@@ -29,7 +29,7 @@ pub(super) const FAR: f64 = 1.25;
 pub(super) const LOST: f64 = 0.7;
 
 /// How far the slope of actual on expected may be from 1.
-const HALF: f64 = 0.5;
+pub(super) const HALF: f64 = 0.5;
 
 /// What an element's step is, beyond what its scale says, and where the steps come from.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -65,6 +65,8 @@ pub(super) struct Limits {
     pub lenient: f64,
     /// For one whose values do not, if it does. A scale that is too large widens its own step.
     pub unrelated: f64,
+    /// For one that is plainly a multiple of expected's, whose steps say little.
+    pub magnified: f64,
     pub equal_nan: bool,
 }
 
@@ -75,6 +77,7 @@ impl Limits {
             strict: given.unwrap_or(1.0),
             lenient: given.unwrap_or(lenient),
             unrelated: given.unwrap_or(0.65),
+            magnified: given.unwrap_or(0.125),
             equal_nan,
         }
     }
@@ -116,6 +119,14 @@ impl Outliers {
             far: self.far + other.far,
             lost: self.lost + other.lost,
         }
+    }
+}
+
+impl RunSums {
+    /// Whether its values are one large factor times expected's, and many are not the nearest.
+    fn is_magnified(&self) -> bool {
+        let Self { dd, de, ee, outliers, .. } = *self;
+        outliers.overshoots >= 4 && de >= HALF * ee && de * de > 0.75 * dd * ee
     }
 }
 
@@ -296,10 +307,14 @@ impl Judge {
         let RunSums { count, unit, d, dd, de, ee, strays, largest_loss, .. } = sums;
         let steps = if sums.is_broken { f64::INFINITY } else { share(dd, sums.steps).sqrt() };
         let loss = share(count * largest_loss * largest_loss, sums.steps).sqrt() / FAR;
-        let Limits { strict, lenient, unrelated, .. } = self.limits;
+        let Limits { strict, lenient, unrelated, magnified, .. } = self.limits;
         let follows = steps > strict && self.follows(&sums);
-        let is_unrelated = steps > unrelated && de.abs() >= HALF * ee;
-        tally.strict.add(run, steps.max(loss), if is_unrelated { unrelated } else { strict });
+        let limit = match () {
+            () if sums.is_magnified() => magnified,
+            () if steps > unrelated && de.abs() >= HALF * ee => unrelated,
+            () => strict,
+        };
+        tally.strict.add(run, steps.max(loss), limit);
         let may_be_noise = self.steps.method() == Method::MayCompensate
             && (steps > strict && steps <= lenient)
             && 2.0 * de + dd > -HALF * ee;
@@ -315,7 +330,7 @@ impl Judge {
         let weight =
             if sums.steps > 0.0 { count / sums.steps.max(self.least_steps() * dd) } else { 0.0 };
         // Faulty runs must not make the tensor look compensated, and so excuse themselves.
-        let is_sound = steps <= strict && !is_unrelated;
+        let is_sound = steps <= limit;
         let outliers = if is_sound { sums.outliers } else { Outliers::default() };
         tally.totals.merge(Totals {
             count,
