@@ -201,17 +201,7 @@ impl<'g, 'n> Trial<'g, 'n, '_> {
         let (mut offset, mut found) = (0, Vec::new());
         let extent = |part: &Column| part.item(0).view.shape()[along.axis];
         while offset < along.extent && parts.len() < MOST_PARTS {
-            // Parts from one group stay in its order, or swapped layers could pass for fused ones.
-            let is_free = |part: &Column| {
-                let is_before = |own: &Column| {
-                    own.places[0] < part.places[0]
-                        && own.places.iter().all(|k| part.places.binary_search(k).is_err())
-                };
-                parts.iter().all(|own| {
-                    !std::ptr::eq(own.group.items[0].name, part.group.items[0].name)
-                        || is_before(own)
-                })
-            };
+            let is_free = |part: &Column| parts.iter().all(|own| may_precede(own, part));
             let open = rivals
                 .iter()
                 .filter(|[_, part]| is_free(part) && offset + extent(part) <= along.extent);
@@ -271,6 +261,19 @@ impl<'g, 'n> Trial<'g, 'n, '_> {
             && holder.item(0).view.shape().len() == rest.len()
             && (self.side == 0 || holder.group.stack.is_none())
             && (is_vocabulary || filler().is_some_and(|own| sample_of(&own).is_constant()))
+    }
+}
+
+/// Fused parts are whole groups, or else come from one group and in its order. Otherwise a stack in
+/// which two layers' tensors are exchanged could pass for many parts in an odd order.
+fn may_precede(first: &Column, second: &Column) -> bool {
+    let is_whole = |own: &Column| own.places.len() == own.group.len();
+    match first.group.items[0].name == second.group.items[0].name {
+        true => {
+            first.places[0] < second.places[0]
+                && first.places.iter().all(|place| second.places.binary_search(place).is_err())
+        }
+        false => is_whole(first) && is_whole(second),
     }
 }
 
