@@ -205,7 +205,7 @@ def _device(producer: Any) -> tuple[int, int]:
         kind, ordinal = producer.__dlpack_device__()
     except (AttributeError, BufferError):
         return _HOST
-    return int(kind), int(ordinal)
+    return int(kind), int(ordinal or 0)
 
 
 def _gpu_stream(producer: Any) -> int | None:

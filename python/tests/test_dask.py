@@ -96,6 +96,7 @@ def test_a_lost_column_and_a_bias_fail_as_they_do_on_one_machine():
 def test_no_criterion_is_left_out():
     names = {name.lower() for name in tensorcmp.criteria.__all__}
     tested = {criterion.partition(":")[0] for criterion in CRITERIA}
+    tested |= {"logits", "quantized", "topk"}  # on Dask, in test_quantized.py
     assert names - tested == {"baseline", "criterion", "onednnelement"}
 
 

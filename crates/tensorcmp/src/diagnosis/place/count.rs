@@ -11,12 +11,12 @@ use super::{
 };
 use crate::{
     backend::Fills,
-    dispatch::{Pass, RemotePass, Task, sent_as_it_is},
+    dispatch::{Pass, RemotePass, Resident, Task, sent_as_it_is},
     scan::{Block, Fold},
     simd::{BLOCK, BitSet, GROUP, dispatch, inlined},
 };
 
-/// Of a larger tensor on a device, only the lines through a wrong element are counted.
+/// Of a larger tensor on a GPU, only the lines through a wrong element are counted.
 const MOST_FETCHED: usize = 1 << 28;
 
 /// The last axes are counted together, as rows of at least this many elements. Short rows are
@@ -38,7 +38,8 @@ pub(super) fn axis_counts(sample: &Sample, wrong: &[usize], test: Wrongness) -> 
     if wrong.iter().all(|index| input.mismatches.binary_search(index).is_ok()) {
         return AxisCounts::of_mismatches(input, test);
     }
-    if input.pair.is_remote() && !input.pair.is_distributed() && input.len > MOST_FETCHED {
+    let is_quick_to_fetch = input.len <= MOST_FETCHED && Resident::of(input.pair).is_some();
+    if input.pair.is_remote() && !input.pair.is_distributed() && !is_quick_to_fetch {
         return AxisCounts::of_lines(input, wrong, test);
     }
     count(input, test)
