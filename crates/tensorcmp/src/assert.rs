@@ -9,7 +9,7 @@ use std::{
 };
 
 use crate::{
-    AsTensor, Comparison, IntoCriterion, Operands, Report, Warning,
+    AsTensor, Comparison, Operands, Report, Result, Warning,
     comparison::sealed::Sealed,
     goal::{Goal, Outcome},
 };
@@ -17,7 +17,7 @@ use crate::{
 /// Panics with a report unless `actual` agrees with `expected`.
 ///
 /// Both are borrowed, and may be anything that is [`AsTensor`]. A third argument gives a
-/// criterion, typed or as text, and the default is [`Auto`](crate::criteria::Auto). Named
+/// criterion, typed or as text, and the default is that of a [`Comparison`]. Named
 /// tolerances choose [`Allclose`](crate::criteria::Allclose); `equal_nan` alone does not.
 ///
 /// A pass that proves little, as when both sides are all zero, prints its [`Warning`] on standard
@@ -41,17 +41,20 @@ use crate::{
 /// ```
 #[macro_export]
 macro_rules! assert_close {
+    (@under $comparison:expr, $actual:expr, $expected:expr) => {
+        $crate::unstable::assert_close(&$actual, &$expected, $comparison, [stringify!($actual), stringify!($expected)])
+    };
     ($actual:expr, $expected:expr $(,)?) => {
-        $crate::assert_close!($actual, $expected, $crate::criteria::Auto::new())
+        $crate::assert_close!(@under $crate::Result::Ok($crate::Comparison::new()), $actual, $expected)
     };
     ($actual:expr, $expected:expr, equal_nan = $value:expr $(,)?) => {
-        $crate::assert_close!($actual, $expected, $crate::criteria::Auto::new().equal_nan($value))
+        $crate::assert_close!(@under $crate::Result::Ok($crate::Comparison::new().equal_nan($value)), $actual, $expected)
     };
     ($actual:expr, $expected:expr, $($key:ident = $value:expr),+ $(,)?) => {
         $crate::assert_close!($actual, $expected, $crate::criteria::Allclose::new()$(.$key($value))+)
     };
     ($actual:expr, $expected:expr, $criterion:expr $(,)?) => {
-        $crate::unstable::assert_close(&$actual, &$expected, $criterion, [stringify!($actual), stringify!($expected)])
+        $crate::assert_close!(@under $crate::Comparison::new().criterion($criterion), $actual, $expected)
     };
 }
 
@@ -60,10 +63,9 @@ macro_rules! assert_close {
 pub fn assert_close(
     actual: impl AsTensor,
     expected: impl AsTensor,
-    criterion: impl IntoCriterion,
+    comparison: Result<Comparison>,
     [left, right]: [&str; 2],
 ) {
-    let comparison = Comparison::new().criterion(criterion);
     match comparison.and_then(|own| Operands::new(&actual, &expected).run(&own, Goal::Assertion)) {
         Ok(Outcome::Report(report)) if report.passed() => warn(&report, [left, right]),
         Ok(Outcome::Report(report)) => panic!("`{left}` is not close to `{right}`\n{report}"),

@@ -32,7 +32,8 @@ pub struct Comparison {
 }
 
 impl Comparison {
-    /// Until it is given a criterion, a comparison uses [`Auto`](crate::criteria::Auto).
+    /// Until it is given a criterion, a comparison uses [`Auto`](crate::criteria::Auto), or
+    /// [`Quantized`](crate::criteria::Quantized) if a side is quantised.
     pub fn new() -> Self {
         Self::default()
     }
@@ -54,6 +55,12 @@ impl Comparison {
     /// excuses a NaN or an infinity.
     pub fn allow(mut self, share: f64) -> Self {
         self.options.overrides.allow = Some(share);
+        self
+    }
+
+    /// Whether NaN matches NaN, for the one criterion or for the default.
+    pub fn equal_nan(mut self, equal_nan: bool) -> Self {
+        self.options.equal_nan = Some(equal_nan);
         self
     }
 
