@@ -16,6 +16,9 @@ OPENCL = c.CDLL("/usr/lib/oclgrind/liboclgrind-rt.so")
 ANY_DEVICE, COPY_HOST_MEMORY, BUILD_LOG = c.c_uint64(0xFFFFFFFF), c.c_uint64(1 << 5), 0x1183
 size_t = c.c_size_t
 
+# The argument in which a kernel lists lines, and the bytes of each.
+LISTS, LINE_PART_LEN = {"scan": 10, "columns": 7}, 48
+
 
 def call(name: str, *arguments: object) -> None:
     if status := getattr(OPENCL, name)(*arguments):
@@ -43,8 +46,11 @@ def build(context: c.c_void_p, device: c.c_void_p, module: Module) -> c.c_void_p
     return create("Kernel", program, module.kernel.encode())
 
 
-def words(memory: bytes, kernel: str) -> list[bytes]:
+def words(memory: bytes, kernel: str, position: int) -> list[bytes]:
     """Without what devices may differ in: the bits of a NaN, and who took which ticket."""
+    if LISTS.get(kernel) == position:
+        starts = range(0, len(memory) - LINE_PART_LEN + 1, LINE_PART_LEN)
+        memory = b"".join(sorted(memory[start : start + LINE_PART_LEN] for start in starts))
     found = [memory[start : start + 8] for start in range(0, len(memory), 8)]
     if kernel == "find_live":
         return sorted(found)
@@ -77,7 +83,8 @@ def replay(context: c.c_void_p, queue: c.c_void_p, kernel: c.c_void_p, launch: P
         span = size_t(0), size_t(len(after))
         call("clEnqueueReadBuffer", queue, buffer, 1, *span, after, 0, None, None)
         call("clReleaseMemObject", buffer)
-        pairs = zip(words(after.raw, name), words(path.read_bytes(), name), strict=True)
+        both = (words(memory, name, int(path.stem)) for memory in (after.raw, path.read_bytes()))
+        pairs = zip(*both, strict=True)
         if differing := [k for k, (ours, theirs) in enumerate(pairs) if ours != theirs]:
             raise CheckError(f"these words differ from {path}: {differing[:20]}")
 

@@ -60,6 +60,7 @@ impl Destination {
         self,
         write: impl FnOnce(&mut BufWriter<&File>) -> io::Result<()>,
     ) -> io::Result<()> {
+        #[cfg_attr(not(unix), expect(unused_mut))]
         let mut builder = tempfile::Builder::new();
         // Those of any new file, less the umask; a temporary one would be private.
         #[cfg(unix)]

@@ -48,7 +48,8 @@ impl Spill {
         self.len
     }
 
-    /// Refuses at once what would fill the disk.
+    /// Refuses at once what would fill the disk. On Windows the error comes when it is full.
+    #[cfg_attr(not(unix), expect(unused_variables))]
     pub(crate) fn check_room(len: usize) -> Result<()> {
         #[cfg(unix)]
         if len > MAX_HEAP_LEN {
