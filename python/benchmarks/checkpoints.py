@@ -7,6 +7,8 @@ It also needs the `gguf` package.
 """
 
 import argparse
+import json
+import os
 import re
 import resource
 import subprocess
@@ -26,14 +28,46 @@ WIDTH = 4096
 ROUNDS = 3
 
 
-def save_gguf(tensors: Tensors, path: Path) -> None:
-    kind, writer = gguf.GGMLQuantizationType.Q8_0, gguf.GGUFWriter(path, "llama")
+def gguf_saver(kind: str) -> Callable[[Tensors, Path], None]:
+    def write(tensors: Tensors, path: Path) -> None:
+        dtype, writer = gguf.GGMLQuantizationType[kind], gguf.GGUFWriter(path, "llama")
+        for name, tensor in tensors.items():
+            writer.add_tensor(name, gguf.quantize(tensor.float().numpy(), dtype), raw_dtype=dtype)
+        writer.write_header_to_file()
+        writer.write_kv_data_to_file()
+        writer.write_tensors_to_file()
+        writer.close()
+
+    return write
+
+
+def save_folder(parts: Tensors, scheme: dict[str, Any], path: Path) -> None:
+    path.mkdir()
+    (path / "config.json").write_text(json.dumps({"quantization_config": scheme}))
+    save_file({name: x.contiguous() for name, x in parts.items()}, path / "model.safetensors")
+
+
+def save_fp8(tensors: Tensors, path: Path) -> None:
+    parts = {}
     for name, tensor in tensors.items():
-        writer.add_tensor(name, gguf.quantize(tensor.float().numpy(), kind), raw_dtype=kind)
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
+        blocks = tensor.float().view(-1, 128, WIDTH // 128, 128)
+        scales = blocks.abs().amax((1, 3), keepdim=True) / 448
+        parts[name] = (blocks / scales).to(torch.float8_e4m3fn).view(tensor.shape)
+        parts[f"{name}_scale_inv"] = scales[:, 0, :, 0]
+    save_folder(parts, {"quant_method": "fp8", "weight_block_size": [128, 128]}, path)
+
+
+def save_gptq(tensors: Tensors, path: Path) -> None:
+    """In GPTQ's layout, but rounded to nearest."""
+    parts = {}
+    for name, tensor in tensors.items():
+        layer, groups = name.removesuffix("weight"), tensor.float().unflatten(1, (-1, 128))
+        scales = (groups.abs().amax(2) / 7).half()
+        codes = ((groups / scales[..., None]).round() + 8).to(torch.uint8).flatten(1)
+        parts[f"{layer}qweight"] = (codes[:, ::2] | codes[:, 1::2] << 4).view(torch.int32).T
+        parts[f"{layer}scales"] = scales.T
+        parts[f"{layer}qzeros"] = torch.full((WIDTH // 128, len(tensor) // 8), 0x7777_7777).int()
+    save_folder(parts, {"quant_method": "gptq", "bits": 4, "group_size": 128}, path)
 
 
 def save_transposed(tensors: Tensors, path: Path) -> None:
@@ -72,14 +106,22 @@ CASES = {
     "pt f32 one transposed": Case(1, save=save_transposed, save_expected=save_file),
     "npz f32 128 tensors": Case(128, save=numpy_saver(np.savez)),
     "npz f32 one deflated": Case(1, save=numpy_saver(np.savez_compressed)),
-    "gguf Q8_0 against bf16": Case(128, torch.bfloat16, save_gguf, save_expected=save_file),
+    **{
+        f"quantised {name} against bf16": Case(32, torch.bfloat16, save, save_expected=save_file)
+        for name, save in {
+            "Q8_0": gguf_saver("Q8_0"),
+            "Q4_0": gguf_saver("Q4_0"),
+            "fp8": save_fp8,
+            "GPTQ": save_gptq,
+        }.items()
+    },
     "small 10k of 64 elements": Case(10_000, shape=(64,)),
     "small 100k of 64 elements": Case(100_000, shape=(64,)),
 }
 
 
-def write(case: Case, size: int, paths: list[Path]) -> None:
-    """The two sides differ by one step in every eighth element."""
+def write(case: Case, size: int, paths: list[Path], is_quantised: bool) -> None:
+    """Unless one is quantised, the two sides differ by one step in every eighth element."""
     length = size // case.tensors // case.dtype.itemsize
     shape = case.shape or ((length // WIDTH, WIDTH) if length > 64 * WIDTH else (length,))
     whole = torch.empty(case.tensors, *shape, dtype=case.dtype)
@@ -89,8 +131,9 @@ def write(case: Case, size: int, paths: list[Path]) -> None:
     codes = whole.view(torch.int32 if case.dtype.itemsize == 4 else torch.int16)
     for path, save in zip(paths, (case.save, case.save_expected or case.save), strict=True):
         save({f"h.{k}.weight": tensor.clone() for k, tensor in enumerate(whole)}, path)
-        codes.view(-1)[::8] ^= 1
-    subprocess.run(["sync", *paths], check=True)
+        if not is_quantised:
+            codes.view(-1)[::8] ^= 1
+    os.sync()
 
 
 def seconds(command: list[Any]) -> tuple[float, float]:
@@ -120,10 +163,11 @@ def peak_mib(command: list[Any]) -> tuple[int, int]:
 
 def run(name: str, case: Case, program: str, size: int, folder: Path) -> None:
     paths = [folder / "actual.bin", folder / "expected.bin"]
-    write(case, size, paths)
+    write(case, size, paths, name.startswith("quantised"))
+    files = [path for path in folder.rglob("*") if path.is_file()]
     command = [program, *paths]
     resident, heap = peak_mib(command)
-    rounds = [(seconds(["cat", *paths]), seconds(command)) for _ in range(ROUNDS)]
+    rounds = [(seconds(["cat", *files]), seconds(command)) for _ in range(ROUNDS)]
     (read, _), (ours, cpu) = np.min(rounds, axis=0)
     speed_up = ""
     if case.load:

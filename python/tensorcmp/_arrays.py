@@ -119,9 +119,7 @@ def from_torch(tensor: Any) -> Tensor:
             f"{tensor.dtype} is a placeholder with no defined packing; see Tensor.from_bytes"
         )
     if tensor.is_quantized:
-        if tensor.dtype in (torch.qint8, torch.quint8, torch.qint32):
-            return _from_torch_quantized(tensor)
-        tensor = tensor.dequantize()
+        return _from_torch_quantized(tensor)
     # A ROCm build calls its GPUs "cuda" too.
     is_rocm = torch.version.hip is not None
     is_on_gpu = tensor.is_cuda and (not is_rocm or rocm_works(tensor.get_device()))
@@ -133,7 +131,7 @@ def from_torch(tensor: Any) -> Tensor:
         tensor = tensor.detach()
     if tensor.itemsize == 4 and tensor.is_complex():
         # We have no complex type with 16-bit parts, and this one holds all their values.
-        tensor = tensor.to(torch.complex64)
+        return from_torch(tensor.to(torch.complex64))._widened_from_halves()
     # torch keeps these signs apart from the data, and would export the data without them.
     negated, conjugated = tensor.is_neg(), tensor.is_conj()
     if negated and (
@@ -165,8 +163,11 @@ def _from_torch_quantized(tensor: Any) -> Tensor:
         zeros = from_torch(tensor.q_per_channel_zero_points())
         block = [max(extent, 1) for extent in tensor.shape]
         block[tensor.q_per_channel_axis()] = 1
-    parts = from_torch(tensor.int_repr()), scales, zeros
-    return Tensor._from_codes(parts, block, 1.0, False, None)
+    if packed := {torch.quint4x2: "u4", torch.quint2x4: "u2"}.get(tensor.dtype):
+        codes = Tensor.from_bytes(tensor.int_repr().numpy(), packed, tensor.shape, packed=True)
+    else:
+        codes = from_torch(tensor.int_repr())
+    return Tensor._from_codes((codes, scales, zeros), block, 1.0, False, None)
 
 
 def _reaches_past_storage(tensor: Any) -> bool:

@@ -177,6 +177,18 @@ def test_complex32_is_read_as_complex64(saved):
     assert list(verdicts(saved(views), wide).values()) == ["pass"] * 5
 
 
+@pytest.mark.filterwarnings("ignore:ComplexHalf")
+def test_complex32_has_the_tolerance_of_its_parts(saved):
+    z = torch.randn(64, 64, dtype=torch.complex64, generator=torch.manual_seed(0))
+    narrow = z.to(torch.complex32)
+    for own in narrow, saved(narrow):
+        tensorcmp.assert_close(own, z)
+        tensorcmp.assert_close(z, own)
+        assert not tensorcmp.allclose(own, 1.005 * z)
+        assert not tensorcmp.allclose(own, z, precision="f32")
+    assert not tensorcmp.allclose(narrow.to(torch.complex64), z)
+
+
 class Scaled(torch.nn.Module):
     def __init__(self, scale=0.5, shift=1.0, eps=1e-5):
         super().__init__()

@@ -164,7 +164,7 @@ impl Grid {
 }
 
 fn strided(strides: Vec<isize>) -> Strided {
-    Strided { first: 0, strides, lanes: 1, negated: false, conjugated: false }
+    Strided { first: 0, strides, lanes: 1, negated: false, conjugated: false, is_widened: false }
 }
 
 /// Boxes that together make up a tensor.

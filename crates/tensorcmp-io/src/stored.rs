@@ -2,7 +2,10 @@
 
 use std::{ops::Range, panic::RefUnwindSafe, sync::Arc};
 
-use tensorcmp::{DType, Result, TensorView, unstable::BuilderExt};
+use tensorcmp::{
+    DType, Result, TensorView,
+    unstable::{BuilderExt, ViewExt},
+};
 
 use crate::{
     error::{invalid, unsupported},
@@ -122,6 +125,8 @@ pub(crate) struct Strided {
     pub lanes: usize,
     pub negated: bool,
     pub conjugated: bool,
+    /// It is c64 that was complex32 in the file.
+    pub is_widened: bool,
 }
 
 impl Stored {
@@ -176,11 +181,12 @@ impl Stored {
 
     /// Nearly every view is plain, and saying so takes less memory.
     pub(crate) fn strided(self, view: Strided) -> Self {
-        let Strided { first, ref strides, lanes, negated, conjugated } = view;
+        let Strided { first, ref strides, lanes, negated, conjugated, is_widened } = view;
         let continues = |len: usize, (&extent, &stride): (&usize, &isize)| {
             len.checked_mul(extent).filter(|_| stride as usize == len)
         };
-        let is_plain = lanes == 1 && !negated && !conjugated && self.dtype.bits() >= 8;
+        let is_plain =
+            lanes == 1 && !(negated || conjugated || is_widened) && self.dtype.bits() >= 8;
         let len = self.shape.iter().zip(strides).rev().try_fold(1, continues);
         let (size, start) = (self.dtype.size(), self.bytes.start);
         match len.filter(|_| is_plain && strides.len() == self.shape.len()) {
@@ -228,7 +234,8 @@ impl Stored {
             }
             Order::Strided(view) => {
                 let builder = builder.negated(view.negated).conjugated(view.conjugated);
-                builder.lanes(view.lanes).strides(view.first, &view.strides).build()
+                let built = builder.lanes(view.lanes).strides(view.first, &view.strides).build()?;
+                Ok(if view.is_widened { built.widened_from_halves() } else { built })
             }
         }
     }

@@ -1,12 +1,14 @@
 //! `Options`: the core's options, from Python's keywords.
 
+use std::{env, sync::LazyLock};
+
 use pyo3::{
     exceptions::{PyOverflowError, PyTypeError, PyValueError},
     prelude::*,
     types::{PyDict, PyString},
 };
 use tensorcmp::{
-    DType, Rules,
+    DType, Rules, Tier,
     unstable::{self, OptionsExt, RulesExt},
 };
 
@@ -18,10 +20,19 @@ use crate::{
 
 /// One with checks in Python serves a single comparison; any other may be kept.
 #[pyclass(frozen, module = "tensorcmp._native")]
-#[derive(Default)]
 pub(crate) struct Options {
     pub core: unstable::Options,
     pub checks: Checks,
+}
+
+/// The core's, with the tier that the environment asks for.
+pub(crate) fn defaults() -> PyResult<unstable::Options> {
+    static TIER: LazyLock<tensorcmp::Result<Option<Tier>>> = LazyLock::new(|| {
+        let name = env::var("TENSORCMP_TIER").ok().filter(|name| !name.is_empty());
+        name.map(|name| name.parse()).transpose()
+    });
+    let tier = TIER.clone().map_err(|error| raise(error.at("TENSORCMP_TIER")))?;
+    Ok(unstable::Options { tier, ..<_>::default() })
 }
 
 impl Options {
@@ -50,7 +61,7 @@ impl Options {
     /// A keyword that is `None` keeps its default.
     #[new]
     fn new(keywords: &Bound<PyDict>) -> PyResult<Self> {
-        let mut options = Self::default();
+        let mut options = Self { core: defaults()?, checks: Checks::default() };
         for (key, value) in keywords.iter().filter(|(_, value)| !value.is_none()) {
             let key = key.cast::<PyString>()?.to_str()?;
             options.set(key, &value).map_err(|error| blame(keywords.py(), key, error))?;

@@ -118,7 +118,7 @@ pub(crate) fn run_briefly<'py>(
     keywords: &Bound<'py, PyDict>,
     goal: &Goal,
 ) -> PyResult<Option<Bound<'py, PyAny>>> {
-    let mut options = unstable::Options::default();
+    let mut options = crate::options::defaults()?;
     for (key, value) in keywords {
         match (key.cast::<PyString>()?.to_str()?, value.cast_exact::<PyFloat>()) {
             ("rtol", Ok(rtol)) => options.rtol = Some(rtol.value()),

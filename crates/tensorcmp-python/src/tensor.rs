@@ -34,6 +34,7 @@ pub(crate) struct Tensor {
     _made_from: Option<Py<PyTuple>>,
 }
 
+#[derive(Clone)]
 enum Place {
     Host,
     /// The view refers to the stream. `bytes` are the addresses, if they are one row-major run.
@@ -295,6 +296,13 @@ impl Tensor {
             )
         };
         Self::new(array, Owner::Buffer(buffer)).map(Some)
+    }
+
+    /// Says that this c64 was made from complex32.
+    fn _widened_from_halves(this: Bound<Self>) -> Self {
+        let Self { view, place, .. } = this.get();
+        let (view, place) = (view.clone().widened_from_halves(), place.clone());
+        Self { view, _owner: Owner::Tensor(this.unbind()), place, _made_from: None }
     }
 
     /// From a DLPack capsule, with the signs that torch keeps apart from its data.

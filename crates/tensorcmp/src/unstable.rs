@@ -22,6 +22,7 @@ pub use crate::{
     options::Options,
     rules::{Overrides, SAVED_RULES},
     run::{Inputs, run},
+    simd::{keep_turns_apart, vectorised},
     tensor::{
         Axis, Method, Piece, builder_on_device,
         dlpack::{DlArray, DlGpu, DlTensor},
@@ -72,6 +73,7 @@ open! {
         fn from_quantized_source(sources: [Arc<dyn Source>; 2], shape: &[usize], format: &str, max_rel_l2: Option<f64>, method: Method) -> Result<Self>;
         fn format(self: &Self) -> Option<&str>;
         fn steps(self: &Self) -> Option<Self>;
+        fn widened_from_halves(self: Self) -> Self;
         fn tiled(pieces: Vec<Piece<'a>>, dtype: DType, shape: &[usize]) -> Result<Self>;
         fn reshaped(self: &Self, shape: &[usize]) -> Result<Self>;
         fn transposed(self: &Self, axes: &[usize]) -> Result<Self>;

@@ -2,8 +2,6 @@
 //!
 //! The arithmetic is in ggml's order, so the values are the same to the last bit.
 
-use std::array::from_fn;
-
 /// The steps of IQ4, which are closer together near zero.
 const NON_LINEAR: [f32; 16] = [
     -127.0, -104.0, -83.0, -65.0, -49.0, -35.0, -22.0, -10.0, 1.0, 13.0, 25.0, 38.0, 53.0, 69.0,
@@ -13,6 +11,16 @@ const NON_LINEAR: [f32; 16] = [
 /// Twice the values of a 4-bit float. ggml has no negative zero.
 const DOUBLED_E2M1: [f32; 16] =
     [0.0, 1.0, 2.0, 3.0, 4.0, 6.0, 8.0, 12.0, 0.0, -1.0, -2.0, -3.0, -4.0, -6.0, -8.0, -12.0];
+
+/// As the standard library's, but sure to be inlined, and so compiled for the CPU's tier.
+#[inline(always)]
+pub(super) fn from_fn<T: Copy + Default, const LEN: usize>(each: impl Fn(usize) -> T) -> [T; LEN] {
+    let mut all = [T::default(); LEN];
+    for (i, own) in all.iter_mut().enumerate() {
+        *own = each(i);
+    }
+    all
+}
 
 /// The f16 at the start of `bytes`.
 #[inline(always)]
@@ -76,27 +84,33 @@ fn above_minimum(block: &[u8], codes: [u8; 32]) -> [f32; 32] {
     from_fn(|i| scale * f32::from(codes[i]) + minimum)
 }
 
+#[inline(always)]
 pub(super) fn q4_0(block: &[u8; 18]) -> [f32; 32] {
     centred(half(block), 8, nibbles(&block[2..]))
 }
 
+#[inline(always)]
 pub(super) fn q4_1(block: &[u8; 20]) -> [f32; 32] {
     above_minimum(block, nibbles(&block[4..]))
 }
 
+#[inline(always)]
 pub(super) fn q5_0(block: &[u8; 22]) -> [f32; 32] {
     centred(half(block), 16, five_bit_fields(&block[2..]))
 }
 
+#[inline(always)]
 pub(super) fn q5_1(block: &[u8; 24]) -> [f32; 32] {
     above_minimum(block, five_bit_fields(&block[4..]))
 }
 
+#[inline(always)]
 pub(super) fn q8_0(block: &[u8; 34]) -> [f32; 32] {
     let scale = half(block);
     from_fn(|i| scale * f32::from(block[2 + i] as i8))
 }
 
+#[inline(always)]
 pub(super) fn q2_k(block: &[u8; 84]) -> [f32; 256] {
     let (codes, scale, depth) =
         (&fields::<256, 2, 32>(&block[16..]), half(&block[80..]), half(&block[82..]));
@@ -112,6 +126,7 @@ pub(super) fn q3_k_scales(block: &[u8; 110]) -> [i8; 16] {
     joined::<_, 4>(low, high).map(|scale| scale as i8 - 32)
 }
 
+#[inline(always)]
 pub(super) fn q3_k(block: &[u8; 110]) -> [f32; 256] {
     let codes = &joined::<_, 2>(fields::<256, 2, 32>(&block[32..]), fields::<256, 1, 32>(block));
     let (scales, scale) = (q3_k_scales(block), half(&block[108..]));
@@ -142,15 +157,18 @@ fn with_six_bit_scales(block: &[u8], codes: &[u8; 256]) -> [f32; 256] {
     })
 }
 
+#[inline(always)]
 pub(super) fn q4_k(block: &[u8; 144]) -> [f32; 256] {
     with_six_bit_scales(block, &fields::<256, 4, 32>(&block[16..]))
 }
 
+#[inline(always)]
 pub(super) fn q5_k(block: &[u8; 176]) -> [f32; 256] {
     let (high, low) = (fields::<256, 1, 32>(&block[16..]), fields::<256, 4, 32>(&block[48..]));
     with_six_bit_scales(block, &joined::<_, 4>(low, high))
 }
 
+#[inline(always)]
 pub(super) fn q6_k(block: &[u8; 210]) -> [f32; 256] {
     let codes = &joined::<_, 4>(fields::<256, 4, 64>(block), fields::<256, 2, 32>(&block[128..]));
     let scale = half(&block[208..]);
@@ -160,11 +178,13 @@ pub(super) fn q6_k(block: &[u8; 210]) -> [f32; 256] {
     })
 }
 
+#[inline(always)]
 pub(super) fn iq4_nl(block: &[u8; 18]) -> [f32; 32] {
     let scale = half(block);
     nibbles(&block[2..]).map(|code| scale * NON_LINEAR[usize::from(code & 15)])
 }
 
+#[inline(always)]
 pub(super) fn iq4_xs(block: &[u8; 136]) -> [f32; 256] {
     let scales = joined::<_, 4>(fields::<8, 4, 1>(&block[4..]), fields::<8, 2, 1>(&block[2..]));
     let (codes, scale) = (&fields::<256, 4, 16>(&block[8..]), half(block));
@@ -183,6 +203,7 @@ pub(super) fn mxfp4_scale(exponent: u8) -> f32 {
     })
 }
 
+#[inline(always)]
 pub(super) fn mxfp4(block: &[u8; 17]) -> [f32; 32] {
     let scale = mxfp4_scale(block[0]);
     nibbles(&block[1..]).map(|code| scale * DOUBLED_E2M1[usize::from(code & 15)])
@@ -199,6 +220,7 @@ pub(super) fn nvfp4_scale(code: u8) -> f32 {
     steps as f32 / 1024.0
 }
 
+#[inline(always)]
 pub(super) fn nvfp4(block: &[u8; 36]) -> [f32; 64] {
     let codes = &fields::<64, 4, 8>(&block[4..]);
     in_groups::<_, 16, _>(|g| {
@@ -207,11 +229,13 @@ pub(super) fn nvfp4(block: &[u8; 36]) -> [f32; 64] {
     })
 }
 
+#[inline(always)]
 pub(super) fn tq2_0(block: &[u8; 66]) -> [f32; 256] {
     let (codes, scale) = (fields::<256, 2, 32>(block), half(&block[64..]));
     from_fn(|i| scale * f32::from(codes[i] as i8 - 1))
 }
 
+#[inline(always)]
 pub(super) fn tq1_0(block: &[u8; 54]) -> [f32; 256] {
     let (mut values, scale) = ([0.0; 256], half(&block[52..]));
     let mut rest = &mut values[..];

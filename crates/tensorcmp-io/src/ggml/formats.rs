@@ -4,7 +4,7 @@ use std::{ops::Range, sync::Arc};
 
 use tensorcmp::{
     Result, TensorView,
-    unstable::{Method, Source, ViewExt, Watcher},
+    unstable::{Method, Source, ViewExt, Watcher, keep_turns_apart, vectorised},
 };
 
 use super::{blocks::*, codebook::*, steps};
@@ -35,8 +35,8 @@ macro_rules! formats {
             block_len: $len,
             block_size: $size,
             decoders: [
-                |blocks, codes| each_block::<$size, $len>(blocks, codes, $function),
-                |blocks, codes| each_step::<$size, { $len / 16 }>(blocks, codes, steps::$steps),
+                |blocks, codes| each_block::<$size, $len>(blocks, codes, #[inline(always)] |block| $function(block)),
+                |blocks, codes| each_step::<$size, { $len / 16 }>(blocks, codes, #[inline(always)] |block| steps::$steps(block)),
             ],
             max_rel_l2: $bound,
         },)*]
@@ -77,9 +77,15 @@ fn each_block<const SIZE: usize, const LEN: usize>(
     codes: &mut [u8],
     dequantise: impl Fn(&[u8; SIZE]) -> [f32; LEN],
 ) {
-    for (block, codes) in blocks.as_chunks().0.iter().zip(codes.chunks_exact_mut(4 * LEN)) {
-        codes.copy_from_slice(dequantise(block).map(f32::to_le_bytes).as_flattened());
-    }
+    vectorised(
+        #[inline(always)]
+        || {
+            for (block, codes) in blocks.as_chunks().0.iter().zip(codes.chunks_exact_mut(4 * LEN)) {
+                keep_turns_apart();
+                codes.copy_from_slice(bytemuck::cast_slice(&dequantise(block)));
+            }
+        },
+    );
 }
 
 #[inline(always)]
@@ -89,9 +95,17 @@ fn each_step<const SIZE: usize, const GROUPS: usize>(
     steps: impl Fn(&[u8; SIZE]) -> [f32; GROUPS],
 ) {
     let groups = codes.as_chunks_mut::<4>().0.as_chunks_mut::<16>().0.as_chunks_mut::<GROUPS>().0;
-    for (block, groups) in blocks.as_chunks().0.iter().zip(groups) {
-        *groups = steps(block).map(|step| [step.to_le_bytes(); 16]);
-    }
+    vectorised(
+        #[inline(always)]
+        || {
+            for (block, groups) in blocks.as_chunks().0.iter().zip(groups) {
+                keep_turns_apart();
+                for (group, step) in groups.iter_mut().zip(steps(block)) {
+                    *group = [step.to_le_bytes(); 16];
+                }
+            }
+        },
+    );
 }
 
 impl Format {

@@ -127,6 +127,13 @@ fn permuted(stored: Stored, axes: &[usize]) -> Result<Stored> {
     let stride = |&axis: &usize| Ok(element_count(&shape[axis + 1..])? as isize);
     let strides = axes.iter().map(stride).collect::<Result<_>>()?;
     let shape = axes.iter().map(|&axis| shape[axis]).collect();
-    let view = Strided { first: 0, strides, lanes: 1, negated: false, conjugated: false };
+    let view = Strided {
+        first: 0,
+        strides,
+        lanes: 1,
+        negated: false,
+        conjugated: false,
+        is_widened: false,
+    };
     Ok(Stored { shape, ..stored }.strided(view))
 }

@@ -158,7 +158,8 @@ impl<'a> Rebuilder<'a, '_> {
             None => {}
         }
         let [negated, conjugated] = ["neg", "conj"].map(|name| self.flag(flags, name));
-        let view = Strided { first: in_lanes(first), strides, lanes, negated, conjugated };
+        let (first, is_widened) = (in_lanes(first), matches!(element, Element::Complex32));
+        let view = Strided { first, strides, lanes, negated, conjugated, is_widened };
         Ok(Stored { shape, ..whole }.strided(view))
     }
 

@@ -23,6 +23,11 @@ pub(super) fn check_precision(precision: Option<DType>) -> Result<()> {
     }
 }
 
+/// The one that is given, or else that of a side which was widened before it came here.
+pub(super) fn claimed_precision(pair: &Pair, given: Option<DType>) -> Option<DType> {
+    given.or(pair.operands().actual.precision).or(pair.operands().expected.precision)
+}
+
 /// The types whose rounding is allowed for. A claimed precision takes the place of any float that is
 /// as coarse, and of both if both are finer.
 pub(super) fn rounded_types(pair: &Pair, precision: Option<DType>) -> [DType; 2] {

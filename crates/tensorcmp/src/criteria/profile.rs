@@ -10,6 +10,7 @@ use crate::{
     live::Typical,
     report::Brief,
     scan::Pair,
+    simd::{Cpu, dispatch},
 };
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -71,19 +72,22 @@ fn to_four_digits(exact: f64) -> f64 {
 /// About the 99th percentile, given the bits of the median and of all that are larger. Values that
 /// stand far apart, such as the one-hot term of a gradient, are no terms of the others' sums.
 fn large_size(median: u64, upper: &[u64]) -> f64 {
-    const GAP: usize = 4;
-    let (binade, mut counts) = (|bits| exponent_of(f64::from_bits(bits)), [0; 256]);
-    for &size in upper {
-        counts[((binade(size) - binade(median)) as usize).min(counts.len() - 1)] += 1;
-    }
-    let (mut left, mut top) = (upper.len().saturating_sub((upper.len() / 50).max(3)), 0);
-    for (above, &count) in counts.iter().enumerate().filter(|(_, count)| **count > 0) {
-        if left == 0 || above > top + GAP {
-            break;
+    const GAP: i32 = 4;
+    let from = |binade: i32| {
+        let least = if binade > 1023 { i64::MAX } else { pow2(binade).to_bits() as i64 };
+        dispatch!(Cpu::best(), _simd => upper.iter().filter(|&&size| size as i64 >= least).count())
+    };
+    let mut top = exponent_of(f64::from_bits(median)).max(-1022);
+    let mut above = from(top + 1);
+    while above > (upper.len() / 50).max(3) && from(top + GAP + 1) < above {
+        // The next binade that has any.
+        let known = above;
+        while above == known {
+            top += 1;
+            above = from(top + 1);
         }
-        (left, top) = (left.saturating_sub(count), above);
     }
-    1.5 * pow2((binade(median) + top as i32).max(-1022))
+    1.5 * pow2(top)
 }
 
 /// A transform spreads the rounding of its peaks over all bins, and a sample would miss those peaks.

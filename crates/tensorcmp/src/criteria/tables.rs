@@ -94,17 +94,15 @@ impl Nibbles {
         &self,
         simd: S,
         sides: [&[u8]; 2],
-        ahead: Lookahead,
+        mut ahead: Lookahead,
         mask: &mut BitSet,
     ) {
         const BITS: [[u8; 8]; GROUP / 8] = [[1, 2, 4, 8, 16, 32, 64, 128]; _];
         let load = inlined!(|bytes: &[u8]| S::u8s::from_slice(simd, &bytes[..S::u8s::LEN]));
         let (lower, upper, bits) = (load(&self.0[0]), load(&self.0[1]), load(BITS.as_flattened()));
         let [actual, expected] = sides.map(|side| side.as_chunks::<GROUP>().0);
-        for (group, (word, (actual, expected))) in
-            mask.words.iter_mut().zip(actual.iter().zip(expected)).enumerate()
-        {
-            ahead.advance_by_element(group * GROUP);
+        for (word, (actual, expected)) in mask.words.iter_mut().zip(actual.iter().zip(expected)) {
+            ahead.fetch_and_skip(GROUP);
             let mut accepted = 0;
             for lane in (0..GROUP).step_by(S::u8s::LEN) {
                 let (a, e) = (load(&actual[lane..]) & 0xf, load(&expected[lane..]) & 0xf);

@@ -84,11 +84,12 @@ pub(crate) fn choose(tensors: &[&TensorReport]) -> (Vec<usize>, usize) {
 
 /// Truncation, which no tolerance catches.
 fn on_a_pass(pair: &Pair, report: &TensorReport) -> Option<Vec<Finding>> {
-    const GLANCE_LEN: usize = 128;
+    /// Each rules most sound tensors out, at a fraction of the next one's cost.
+    const GLANCE_LENS: [usize; 2] = [128, 512];
     const SAMPLE_LEN: usize = 4096;
     report.metrics?.max_abs_error.filter(|error| error.real() > 0.0 && pair.len() >= 20)?;
     let mut input = DiagnosisInput::new(pair);
-    for len in [GLANCE_LEN, SAMPLE_LEN] {
+    for len in GLANCE_LENS.into_iter().chain([SAMPLE_LEN]) {
         let indices = spread(input.len, len, 0);
         let expected = input.expected(&indices);
         input.calibrate(&expected);

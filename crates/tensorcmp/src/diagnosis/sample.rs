@@ -5,7 +5,7 @@ use super::{
     input::{DiagnosisInput, median},
     rounding_model::RoundingModel,
 };
-use crate::{TensorView, Value};
+use crate::{TensorView, Value, criteria::parts::share};
 
 /// A line of the grid needs this many values to have a scale of its own.
 const MIN_FOR_SCALE: f64 = 8.0;
@@ -130,7 +130,18 @@ impl<'a> Sample<'a> {
 
     /// The error as it stands.
     pub(super) fn as_is(&self) -> Fit {
-        self.fit(|_, point| point.live.then_some(point.e))
+        self.as_is_where(|_| true)
+    }
+
+    /// The same for some of the points.
+    pub(super) fn as_is_where(&self, is_wanted: impl Fn(&Point) -> bool) -> Fit {
+        let (mut count, mut squares, mut plain) = (0.0, 0.0, PlainError::default());
+        for point in self.live().filter(|point| point.is_selected && is_wanted(point)) {
+            (count, squares) = (count + 1.0, squares + point.error * point.error);
+            plain.add(self.input, point.a, point.e);
+        }
+        let rms = if count > 0.0 { f64::sqrt(squares / count) } else { 0.0 };
+        Fit { before: rms, left: rms, rel_l2: plain.rel_l2(), freedom: count }
     }
 
     /// How near actual is to what a cause predicts, for the points where it predicts anything.
@@ -147,24 +158,19 @@ impl<'a> Sample<'a> {
         let input = self.input;
         let least = input.model.slack / input.model.rounding;
         let [mut count, mut before, mut left] = [0.0; 3];
-        let [mut error, mut size] = [Norm::default(); 2];
+        let mut plain = PlainError::default();
         for (k, point) in self.points.iter().enumerate().filter(|(_, point)| point.is_selected) {
             let Some(predicted) = predict(k, point) else { continue };
             let floor = (point.floor * gain(k).abs()).max(least);
             let was = if point.live { point.error } else { self.gap(point, point.e) };
             let is = masked_gap(input, point.a, predicted, floor);
-            let plain = |x: f64| x.is_finite() && !input.is_mask(x);
-            if plain(point.a) && plain(predicted) {
-                error.add(0.5 * point.a - 0.5 * predicted);
-                size.add(0.5 * predicted);
-            }
+            plain.add(input, point.a, predicted);
             if point.live || was != 0.0 || is != 0.0 {
                 (count, before, left) = (count + 1.0, before + was * was, left + is * is);
             }
         }
         let rms = |squares: f64| if count > 0.0 { (squares / count).sqrt() } else { 0.0 };
-        let rel_l2 = error.over(size);
-        Fit { before: rms(before), left: rms(left), rel_l2, freedom: count }
+        Fit { before: rms(before), left: rms(left), rel_l2: plain.rel_l2(), freedom: count }
     }
 
     /// How far a point's actual is from any value, be it a NaN or a mask.
@@ -216,28 +222,46 @@ impl<'a> Sample<'a> {
     }
 }
 
-/// The root of a sum of squares, counted in the largest term so that nothing overflows.
-#[derive(Clone, Copy, Default)]
-struct Norm {
-    largest: f64,
-    squares: f64,
-}
+/// The norms of the errors and of the values, without masks and what is not finite.
+#[derive(Default)]
+struct PlainError([Norm; 2]);
 
-impl Norm {
-    fn add(&mut self, x: f64) {
-        if x.abs() > self.largest {
-            *self =
-                Self { largest: x.abs(), squares: 1.0 + self.squares * (self.largest / x).powi(2) };
-        } else if x != 0.0 {
-            self.squares += (x / self.largest).powi(2);
+impl PlainError {
+    #[inline]
+    fn add(&mut self, input: &DiagnosisInput, a: f64, value: f64) {
+        let is_plain = |x: f64| x.is_finite() && !input.is_mask(x);
+        if is_plain(a) && is_plain(value) {
+            self.0[0].add(0.5 * a - 0.5 * value);
+            self.0[1].add(0.5 * value);
         }
     }
 
-    fn over(self, other: Self) -> f64 {
-        match self.largest {
-            0.0 => 0.0,
-            largest => largest / other.largest * (self.squares / other.squares).sqrt(),
+    fn rel_l2(&self) -> f64 {
+        let [error, size] = &self.0;
+        share(error.squares, size.squares).sqrt() * (size.gain / error.gain).min(f64::MAX)
+    }
+}
+
+/// A sum of squares, whose terms are first multiplied by a gain that keeps it in range.
+struct Norm {
+    gain: f64,
+    squares: f64,
+}
+
+impl Default for Norm {
+    fn default() -> Self {
+        Self { gain: f64::MAX, squares: 0.0 }
+    }
+}
+
+impl Norm {
+    #[inline]
+    fn add(&mut self, x: f64) {
+        if x.abs() * self.gain > 1.0 {
+            let gain = 0.5 / x.abs();
+            (self.squares, self.gain) = (self.squares * (gain / self.gain).powi(2), gain);
         }
+        self.squares += (x * self.gain).powi(2);
     }
 }
 
@@ -247,6 +271,7 @@ fn gap(a: f64, e: f64, floor: f64) -> f64 {
     if weight > 0.0 { (0.5 * a - 0.5 * e) / weight } else { 0.0 }
 }
 
+#[inline]
 fn masked_gap(input: &DiagnosisInput, a: f64, value: f64, floor: f64) -> f64 {
     if input.is_mask(a) && input.is_mask(value) && a.is_finite() == value.is_finite() {
         0.0

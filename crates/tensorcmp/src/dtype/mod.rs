@@ -149,6 +149,7 @@ impl DType {
     }
 
     /// The format of a float, or of each part of a complex number.
+    #[inline]
     pub(crate) const fn float_format(self) -> Option<FloatFormat> {
         if let Float(format) = self.part().kind() { Some(format) } else { None }
     }

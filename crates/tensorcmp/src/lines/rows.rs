@@ -1,5 +1,7 @@
 //! Adding blocks to rows, and sorting each row out once it is whole.
 
+use std::ops::Range;
+
 use super::{
     LineRms, RowTotals,
     clearance::{CERTAINTY, Clearance},
@@ -48,7 +50,7 @@ impl Reduction {
         };
         if !block.survey().is_some_and(|survey| suits(survey.plan)) {
             let rtol = self.peak_beyond.or(screen.map(Screen::rtol_to_survey)).unwrap_or(0.0);
-            block.take_survey(working, SurveyPlan { rtol, row_len });
+            block.take_survey::<false>(working, SurveyPlan { rtol, row_len });
         }
         block
             .survey()
@@ -57,42 +59,48 @@ impl Reduction {
 
     fn add_pieces(&self, totals: &mut RowTotals, block: &Block) {
         let (lines, start, squared_gain) = (&self.lines, block.start(), self.gain * self.gain);
-        let pieces = block.survey().map_or(&[][..], |survey| &survey.pieces);
+        let Some(survey) = block.survey() else { return };
+        let (mut row, share) = (lines.row_of(start), totals.share_to_clear());
+        let mut add = |row: usize, places: Range<usize>, [error, size, excess]: [f64; 3]| {
+            let count = |selected: &BitSet| dispatch!(block.cpu(), _simd => selected.count_in(places.clone()));
+            let sums = LineSums {
+                len: places.len() as f64,
+                compared: block.selected().map_or(places.len(), count) as f64,
+                error: error * squared_gain,
+                size: size * squared_gain,
+                peak: self.peak_beyond.map_or(0.0, |_| excess),
+            };
+            self.add_part(totals, row, sums, block.pair());
+        };
+        if start + block.len() <= lines.row(row).end {
+            let [error, size] = survey.squares;
+            return add(row, 0..block.len(), [error, size, survey.largest_excess]);
+        }
         // Nearly every short row is one piece and passes by far, and then this is all that it costs.
         let is_regular =
             block.selected().is_none() && start + block.len() <= lines.row(lines.count - 1).start;
         let [by_size, granted] = match self.limit.filter(|_| is_regular) {
-            Some(limit) => {
-                Clearance::new(self, &limit, totals.share_to_clear()).at_least(lines.row_len as f64)
-            }
+            Some(limit) => Clearance::new(self, &limit, share).at_least(lines.row_len as f64),
             None => [0.0, f64::NEG_INFINITY],
         };
         let granted = granted / squared_gain;
-        let (mut row, mut from, mut sums) = (lines.row_of(start), 0, [0.0_f64; 3]);
-        for Piece { places, error, size, excess } in pieces {
-            if places.end - places.start == lines.row_len && *error <= by_size * size + granted {
+        if survey.piece_count() * lines.row_len == block.len()
+            && survey.has_errors_within(by_size, granted)
+        {
+            return;
+        }
+        let (mut from, mut sums) = (0, [0.0_f64; 3]);
+        for Piece { places, error, size, excess } in survey.pieces() {
+            if places.end - places.start == lines.row_len && error <= by_size * size + granted {
                 (row, from) = (row + 1, places.end);
                 continue;
             }
-            sums = [
-                sums[0] + error,
-                sums[1] + size,
-                if *excess > sums[2] { *excess } else { sums[2] },
-            ];
+            sums =
+                [sums[0] + error, sums[1] + size, if excess > sums[2] { excess } else { sums[2] }];
             if places.end < (lines.row(row).end - start).min(block.len()) {
                 continue;
             }
-            let (len, [error, size]) =
-                (places.end - from, [sums[0] * squared_gain, sums[1] * squared_gain]);
-            let count = |selected: &BitSet| dispatch!(block.cpu(), _simd => selected.count_in(from..places.end));
-            let compared = block.selected().map_or(len, count) as f64;
-            let peak = self.peak_beyond.map_or(0.0, |_| sums[2]);
-            self.add_part(
-                totals,
-                row,
-                LineSums { len: len as f64, compared, error, size, peak },
-                block.pair(),
-            );
+            add(row, from..places.end, sums);
             (row, from, sums) = (row + 1, places.end, [0.0; 3]);
         }
     }

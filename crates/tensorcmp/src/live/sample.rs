@@ -5,6 +5,7 @@ use crate::{
     Operands, Role, Value,
     backend::Fills,
     scan::{Entry, Pair, spread},
+    simd::dispatch,
 };
 
 /// With fewer live values than this in a sample, they are looked for everywhere.
@@ -31,14 +32,17 @@ impl Pair<'_> {
             true => (alone.gather_side(1, indices, |e| masks.live(e).unwrap_or(0.0)), Fills::NONE),
             false => (alone.gather_side(1, indices, Value::real), masks),
         };
-        // A branch for each would be a coin's toss after a ReLU.
-        let mut kept = 0;
-        for k in 0..live.len() {
-            let value = live[k];
-            live[kept] = value;
-            kept += usize::from((value != 0.0) & (skipped.low < value) & (value < skipped.high));
+        let is_live = |x: f64| (x != 0.0) & (skipped.low < x) & (x < skipped.high);
+        if !dispatch!(self.hardware.cpu, _simd => live.iter().fold(true, |all, &x| all & is_live(x)))
+        {
+            // A branch for each would be a coin's toss after a ReLU.
+            let mut kept = 0;
+            for k in 0..live.len() {
+                live[kept] = live[k];
+                kept += usize::from(is_live(live[k]));
+            }
+            live.truncate(kept);
         }
-        live.truncate(kept);
         let first = typical(live, masks);
         // A sample of one value may have seen nothing but a fill.
         let only = first.live.first().filter(|&only| first.live.iter().all(|other| other == only));

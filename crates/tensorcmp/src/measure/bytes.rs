@@ -15,12 +15,12 @@ pub(super) fn sums(block: &mut Block) -> Option<Sums> {
 
 /// No sum of a block reaches 2^31, and the padding adds nothing.
 #[inline(always)]
-fn sum<S: Simd>(simd: S, types: [ByteInteger; 2], sides: [&[u8]; 2], ahead: Lookahead) -> Sums {
+fn sum<S: Simd>(simd: S, types: [ByteInteger; 2], sides: [&[u8]; 2], mut ahead: Lookahead) -> Sums {
     let (ones, mut largest) = (S::i16s::splat(simd, 1), S::i16s::splat(simd, 0));
     let [mut sx, mut sy, mut xx, mut yy, mut sd, mut dd] = [S::i32s::splat(simd, 0); 6];
     let [actual, expected] = sides.map(|side| side.chunks_exact(S::u8s::LEN));
-    for (k, (a, e)) in actual.zip(expected).enumerate() {
-        ahead.advance_by_element(k * S::u8s::LEN);
+    for (a, e) in actual.zip(expected) {
+        ahead.fetch_and_skip(S::u8s::LEN);
         let a = S::u8s::from_slice(simd, a).cast_signed().widen();
         let e = S::u8s::from_slice(simd, e).cast_signed().widen();
         for (a, e) in [(a.0, e.0), (a.1, e.1)] {

@@ -33,6 +33,11 @@ pub(super) fn largest(block: &mut Block, working: Working, has_gaps: bool) -> Va
     if !format.has_zero() {
         return if actual == expected { between_exponents(block) } else { one_by_one(block) };
     }
+    if actual == DType::F32 && expected != actual && working == Working::Single && !has_gaps {
+        let (cpu, (sides, ahead)) = (block.cpu(), block.lanes(working));
+        let steps = dispatch!(cpu, simd => steps_between_codes(simd, format, sides, ahead));
+        return Value::Int(steps.into());
+    }
     if actual == expected && actual != DType::Tf32 && format.signed && !has_gaps {
         // It is too brief to hide a share of the prefetching.
         let (sides, ahead) = (block.bytes(), Lookahead::idle(block.bytes()[0]));

@@ -2,6 +2,8 @@
 
 use std::cell::LazyCell;
 
+use bytemuck::Pod;
+
 use crate::{
     DType, Value,
     measure::severity,
@@ -27,16 +29,12 @@ impl Elements {
             false => Grade::Ordinary,
         };
         let [indices, grades, actual, expected] = dtypes(pair);
-        let column = |dtype, get: &dyn Fn(&Probe) -> Value| {
-            let mut bytes = Vec::with_capacity(probes.len() * DType::size(dtype));
-            probes.iter().for_each(|probe| push(&mut bytes, dtype, get(probe)));
-            Numbers { dtype, bytes }
-        };
+        let entries = || probes.iter().map(|probe| &probe.entry);
         Self {
-            indices: column(indices, &|probe| Value::Int(probe.entry.index as i128)),
-            grades: column(grades, &|probe| Value::Int(grade(probe) as i128)),
-            actual: column(actual, &|probe| probe.entry.actual),
-            expected: column(expected, &|probe| probe.entry.expected),
+            indices: column(indices, entries().map(|entry| Value::Int(entry.index as i128))),
+            grades: column(grades, probes.iter().map(|probe| Value::Int(grade(probe) as i128))),
+            actual: column(actual, entries().map(|entry| entry.actual)),
+            expected: column(expected, entries().map(|entry| entry.expected)),
         }
     }
 
@@ -57,18 +55,19 @@ fn dtypes(pair: &Pair) -> [DType; 4] {
     [indices, DType::U8, actual, expected]
 }
 
-#[inline]
-fn push(bytes: &mut Vec<u8>, dtype: DType, value: Value) {
-    match (dtype, value) {
-        (DType::C64 | DType::C128, _) => {
-            value.parts().into_iter().for_each(|part| push(bytes, dtype.part(), part));
-        }
-        (DType::F32, _) => bytes.extend((value.real() as f32).to_le_bytes()),
-        (DType::F64, _) | (_, Value::Real(_) | Value::Complex(..)) => {
-            bytes.extend(value.real().to_le_bytes());
-        }
-        (DType::U8, Value::Int(x)) => bytes.push(x as u8),
-        (DType::U32, Value::Int(x)) => bytes.extend((x as u32).to_le_bytes()),
-        (_, Value::Int(x)) => bytes.extend((x as u64).to_le_bytes()),
+fn column(dtype: DType, values: impl Iterator<Item = Value>) -> Numbers {
+    fn bytes<T: Pod>(numbers: impl Iterator<Item = T>) -> Vec<u8> {
+        bytemuck::cast_slice(&Vec::from_iter(numbers)).to_vec()
     }
+    let whole = |value: Value| if let Value::Int(x) = value { x } else { value.real() as i128 };
+    let bytes = match dtype {
+        DType::U8 => bytes(values.map(|x| whole(x) as u8)),
+        DType::U32 => bytes(values.map(|x| whole(x) as u32)),
+        DType::I64 | DType::U64 => bytes(values.map(|x| whole(x) as u64)),
+        DType::F32 => bytes(values.map(|x| x.real() as f32)),
+        DType::C64 => bytes(values.map(|x| [x.real() as f32, x.imaginary() as f32])),
+        DType::C128 => bytes(values.map(|x| [x.real(), x.imaginary()])),
+        _ => bytes(values.map(Value::real)),
+    };
+    Numbers { dtype, bytes }
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::blocks::{Stretch, swizzled};
 use crate::{
     DType, Result, TensorView, Value,
-    simd::{Cpu, dispatch},
+    simd::{Cpu, dispatch, keep_turns_apart},
     tensor::Scaled,
 };
 
@@ -33,7 +33,7 @@ pub(super) trait Decoder {
     /// What stands for each code, if that is not its own value.
     fn table(&self) -> Option<&[f32]>;
 
-    /// How to convert some `codes` of one block.
+    /// How to convert the codes of one block, given any number of them.
     fn in_block(&self, block: usize, factors: Factors, codes: &[f32]) -> Self::Conversion;
 
     fn convert(conversion: Self::Conversion, code: f32) -> f32;
@@ -146,9 +146,10 @@ fn read_aligned<D: Decoder>(decoder: &D, range: Range<usize>, mut out: &mut [f32
 fn apply<D: Decoder>(decoder: &D, stretch: &Stretch, factors: &[Factors], mut codes: &mut [f32]) {
     let (scaled, first) = (decoder.scaled(), stretch.blocks.start);
     if let Some(groups) = &scaled.groups {
+        let in_block = |(block, &factors)| decoder.in_block(block, factors, &[]);
+        let conversions = Vec::from_iter((first..).zip(factors).map(in_block));
         for (code, &group) in codes.iter_mut().zip(&groups[stretch.columns.clone()]) {
-            let (own, group) = (*code, group as usize);
-            *code = D::convert(decoder.in_block(first + group, factors[group], &[own]), own);
+            *code = D::convert(conversions[group as usize], *code);
         }
         return;
     }
@@ -167,6 +168,7 @@ fn apply<D: Decoder>(decoder: &D, stretch: &Stretch, factors: &[Factors], mut co
         let conversion = decoder.in_block(block, factors, own);
         let (vectors, rest) = own.as_chunks_mut::<LANES>();
         for vector in vectors {
+            keep_turns_apart();
             for code in vector {
                 *code = D::convert(conversion, *code);
             }

@@ -132,7 +132,13 @@ impl Decoder for Steps<'_, '_> {
     fn in_block(&self, block: usize, factors: Factors, codes: &[f32]) -> Spacing {
         let mut scale = factors.scale.abs() as f32;
         // Quantisers give a block of zeros any scale, often 1, which must not excuse its loss.
-        if codes.iter().all(|&code| code == factors.zero) && self.is_empty(block, codes.len()) {
+        // A branch for each code would often be mispredicted.
+        let are_zeros =
+            |codes: &[f32]| codes.iter().fold(true, |all, &x| all & (x == factors.zero));
+        if codes.first_chunk::<8>().is_none_or(|first| are_zeros(first))
+            && are_zeros(codes)
+            && self.is_empty(block, codes.len())
+        {
             scale = 0.0;
         }
         let is_power_of_two = scale.to_bits() & !EXPONENT == 0;

@@ -51,9 +51,9 @@ fn in_lanes<S: Simd, V: SimdInt<S, ByteVector = S::u8s>, const N: usize>(
     ahead: Ahead,
 ) {
     let (size, zero) = (S::u8s::LEN / V::LEN, V::from_bytes(S::u8s::splat(simd, 0)));
-    let (group_len, (ahead, flags)) = (GROUP * size, ahead);
+    let (group_len, (mut ahead, flags)) = (GROUP * size, ahead);
     for (group, &word) in kept.words[..sides[0].0.len() / group_len].iter().enumerate() {
-        (0..size).for_each(|line| ahead.advance_by_element(group * GROUP + line * GROUP / size));
+        (0..size).for_each(|_| ahead.fetch_and_skip(GROUP / size));
         flags.inspect(|flags| prefetch(flags.wrapping_add(group * GROUP)));
         for (codes, out) in &mut sides {
             let (codes, out) = (

@@ -104,7 +104,7 @@ impl<'a> Block<'a> {
         ahead: Ahead,
     ) -> Self {
         debug_assert!(range.len() <= BLOCK);
-        derived.survey.pieces.clear();
+        derived.survey.clear();
         Self {
             pair,
             dtypes: pair.dtypes(),
@@ -275,11 +275,14 @@ impl<'a> Block<'a> {
     }
 
     /// `working` must be that of [`Self::exact_lanes`].
-    pub(crate) fn take_survey(&mut self, working: Working, plan: SurveyPlan) -> Option<&Survey> {
+    pub(crate) fn take_survey<const FOR_METRICS: bool>(
+        &mut self,
+        working: Working,
+        plan: SurveyPlan,
+    ) -> Option<&Survey> {
         let (mut survey, indices) = (std::mem::take(&mut self.derived.survey), self.range.clone());
-        survey.pieces.clear();
         survey.plan = plan;
-        sweep_unordered!(self, working, pairs => survey.take(pairs, indices));
+        sweep_unordered!(self, working, pairs => survey.take::<_, _, _, _, FOR_METRICS>(pairs, indices));
         self.derived.survey = survey;
         self.survey()
     }
@@ -340,8 +343,8 @@ impl<'a> Block<'a> {
             let [a, e, before] = [a, e, before].map(|side| &side.as_chunks().0[..len]);
             let (own, change) = (&mut own[..len], &mut change[..len]);
             dispatch!(cpu, _simd => for k in 0..len {
-                let [a, e, before] = [a[k], e[k], before[k]].map(f64::from_le_bytes);
-                [own[k], change[k]] = rounding.change_of_doubles(a, e, before);
+                let (a, e) = (f64::from_le_bytes(a[k]), f64::from_le_bytes(e[k]));
+                [own[k], change[k]] = rounding.change_of_doubles(a, e, f64::from_le_bytes(before[k]));
             });
         } else {
             for k in 0..len {

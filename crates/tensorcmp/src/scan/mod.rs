@@ -32,7 +32,7 @@ pub(crate) use interrupt::Interrupt;
 pub(crate) use pair::{Entry, Failure, Pair};
 pub(crate) use partition::merge_subtrees;
 pub(crate) use pick::{scramble, spread};
-pub(crate) use survey::{Piece, Survey, SurveyPlan, TERMS_PER_LANE};
+pub(crate) use survey::{ForMetrics, Piece, Survey, SurveyPlan};
 pub(crate) use sweep::{sweep, sweep_unordered};
 pub(crate) use walk::Fold;
 pub(crate) use working::Working;

@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 use super::decode::{for_each_single, into_singles};
 use crate::{
     Result, TensorView, Value,
-    simd::{GROUP, prefetch},
+    simd::{Cpu, GROUP, dispatch, prefetch},
     tensor::{copy_codes, for_size},
 };
 
@@ -33,6 +33,11 @@ pub(crate) fn spread(extent: usize, count: usize, seed: usize) -> Vec<usize> {
     // Every call under the default criterion asks for these, and they are most of the work.
     static USUAL: LazyLock<Vec<u64>> = LazyLock::new(|| (0..4096).map(scramble).collect());
     match USUAL.get(..count).filter(|_| seed == 0) {
+        Some(usual) if count.is_power_of_two() && u32::try_from(extent).is_ok() => {
+            let mut indices = vec![0; count];
+            dispatch!(Cpu::best(), _simd => one_in_each_of_few(extent as u32, usual, &mut indices));
+            indices
+        }
         Some(usual) => one_in_each(extent, usual.iter().copied()),
         None => one_in_each(extent, (0..count).map(|k| scramble(k + (seed << 24)))),
     }
@@ -56,6 +61,18 @@ fn one_in_each(extent: usize, places: impl ExactSizeIterator<Item = u64>) -> Vec
         end - len + within(place, len)
     };
     places.map(next).collect()
+}
+
+/// [`one_in_each`] in vectors, for a number of places that is a power of two.
+#[inline(always)]
+fn one_in_each_of_few(extent: u32, places: &[u64], indices: &mut [usize]) {
+    let (shift, product) = (places.len().ilog2(), |x: u32, y: u32| u64::from(x) * u64::from(y));
+    for (k, (index, &place)) in indices.iter_mut().zip(places).enumerate() {
+        let start = product(k as u32, extent) >> shift;
+        let len = ((product(k as u32 + 1, extent) >> shift) - start) as u32;
+        let within = product((place >> 32) as u32, len) + (product(place as u32, len) >> 32);
+        *index = (start + (within >> 32)) as usize;
+    }
 }
 
 impl TensorView<'_> {
@@ -140,7 +157,17 @@ fn pick<const SIZE: usize>(view: &TensorView, indices: &[usize], codes: &mut [u8
 
 #[cfg(test)]
 mod tests {
+    use super::{one_in_each, scramble, spread};
     use crate::{DType, TensorView};
+
+    #[test]
+    fn a_spread_in_vectors_is_the_plain_one() {
+        for extent in [4097, 10_737, 1 << 16, 123_456_789, u32::MAX as usize] {
+            for count in [1, 64, 4096] {
+                assert_eq!(spread(extent, count, 0), one_in_each(extent, (0..count).map(scramble)));
+            }
+        }
+    }
 
     #[test]
     fn gathered_elements_are_those_read_one_by_one() {

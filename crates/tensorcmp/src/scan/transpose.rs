@@ -18,6 +18,12 @@ use crate::{
 /// How many columns ahead to prefetch. Each is likely to be on a page of its own.
 const COLUMNS_AHEAD: usize = 8;
 
+/// Likewise for the rows of a panel, which is too large for the cache.
+const ROWS_AHEAD: usize = 8;
+
+/// How much of each row of a panel is filled from a file at a time.
+const FAR_STRIP_BYTES: usize = 4 * CACHE_LINE;
+
 /// A cache line's worth of columns, at most.
 type Stage = [[u8; COLUMN_BYTES]; CACHE_LINE];
 
@@ -27,7 +33,6 @@ pub(super) fn fill(
     tile: &Tile,
     panel: &mut [u8],
     pitch: usize,
-
     cpu: Cpu,
 ) {
     let (size, columns) = (view.dtype().size(), column_offsets(matrix, tile));
@@ -50,7 +55,8 @@ pub(super) fn fill(
                 let moved = |run: &Run| Run { offset: run.offset + columns[column], ..*run };
                 copy_runs(view, runs.iter().map(moved), out);
             }
-            for_size!(size, transpose(cpu, staged, rows, &mut band[first * size..], pitch));
+            let (staged, out) = (staged.as_flattened(), &mut band[first * size..]);
+            for_size!(size, transpose(cpu, (staged, COLUMN_BYTES), rows, (out, pitch)));
         }
     }
 }
@@ -65,21 +71,16 @@ pub(super) fn fill_from_afar(
     cpu: Cpu,
 ) {
     let (size, top) = (view.dtype().size(), matrix.rows.run_at(tile.rows.start).offset);
-    let (height, width, column_len) =
-        (COLUMN_BYTES / size, CACHE_LINE / size, tile.rows.len() * size);
-    let mut stage: Stage = [[0; COLUMN_BYTES]; CACHE_LINE];
+    let (width, column_len) = (FAR_STRIP_BYTES / size, tile.rows.len() * size);
+    // As with a panel's rows, a power of two would put them all in one set of the cache.
+    let stride = column_len + CACHE_LINE;
     for (strip, columns) in column_offsets(matrix, tile).chunks(width).enumerate() {
-        let (copies, staged) = (room.take(columns.len() * column_len), &mut stage[..columns.len()]);
-        for (column, out) in columns.iter().zip(copies.chunks_mut(column_len)) {
-            view.memory.copy_apart((top + column) as usize / 8, out);
+        let copies = room.take(columns.len() * stride);
+        for (column, out) in columns.iter().zip(copies.chunks_mut(stride)) {
+            view.memory.copy_apart((top + column) as usize / 8, &mut out[..column_len]);
         }
-        for (start, band) in (0..).step_by(COLUMN_BYTES).zip(panel.chunks_mut(height * pitch)) {
-            let rows = band.len() / pitch;
-            for (out, copy) in staged.iter_mut().zip(copies.chunks(column_len)) {
-                out[..rows * size].copy_from_slice(&copy[start..][..rows * size]);
-            }
-            for_size!(size, transpose(cpu, staged, rows, &mut band[strip * CACHE_LINE..], pitch));
-        }
+        let out = &mut panel[strip * width * size..];
+        for_size!(size, transpose(cpu, (copies, stride), tile.rows.len(), (out, pitch)));
     }
 }
 
@@ -88,22 +89,28 @@ fn column_offsets(matrix: &Transposed, tile: &Tile) -> Vec<isize> {
     matrix.columns.runs(tile.columns.clone()).flat_map(offsets).collect()
 }
 
+/// Each of the two has the bytes from one of its lines to the next.
 fn transpose<const SIZE: usize>(
     cpu: Cpu,
-    columns: &[[u8; COLUMN_BYTES]],
+    (columns, stride): (&[u8], usize),
     rows: usize,
-    out: &mut [u8],
-    pitch: usize,
+    (out, pitch): (&mut [u8], usize),
 ) {
-    let side = 16 / SIZE;
-    let (square_rows, square_columns) = (rows / side * side, columns.len() / side * side);
+    let (side, count, ahead) = (16 / SIZE, columns.len() / stride, ROWS_AHEAD * pitch);
+    let (square_rows, square_columns) = (rows / side * side, count / side * side);
     dispatch!(cpu, simd => for row in (0..square_rows).step_by(side) {
+        for k in row..row + side {
+            for line in (0..count * SIZE).step_by(CACHE_LINE) {
+                prefetch(out.as_ptr().wrapping_add(k * pitch + ahead + line));
+            }
+        }
         for column in (0..square_columns).step_by(side) {
+            let source = &columns[column * stride + row * SIZE..];
             let out = &mut out[row * pitch + column * SIZE..];
-            transpose_square::<_, SIZE>(simd, &columns[column..][..side], row, out, pitch);
+            transpose_square::<_, SIZE>(simd, (source, stride), (out, pitch));
         }
     });
-    for (column, source) in columns.iter().enumerate() {
+    for (column, source) in columns.chunks(stride).enumerate() {
         let first_row = if column < square_columns { square_rows } else { 0 };
         for row in first_row..rows {
             out[row * pitch + column * SIZE..][..SIZE]
@@ -116,15 +123,13 @@ fn transpose<const SIZE: usize>(
 #[inline(always)]
 fn transpose_square<S: Simd, const SIZE: usize>(
     simd: S,
-    columns: &[[u8; COLUMN_BYTES]],
-    first_row: usize,
-    out: &mut [u8],
-    pitch: usize,
+    (columns, stride): (&[u8], usize),
+    (out, pitch): (&mut [u8], usize),
 ) {
     let side = 16 / SIZE;
     let mut lines = [u8x16::splat(simd, 0); 16];
     for k in 0..side {
-        lines[k] = u8x16::from_slice(simd, &columns[k][first_row * SIZE..][..16]);
+        lines[k] = u8x16::from_slice(simd, &columns[k * stride..][..16]);
     }
     for _ in 0..side.ilog2() {
         let before = lines;

@@ -39,7 +39,7 @@ impl Screen {
         if survey.largest_excess <= self.atol {
             return Some(0);
         }
-        let failing = survey.pieces.iter().filter(|piece| piece.excess > self.atol);
+        let failing = survey.pieces().filter(|piece| piece.excess > self.atol);
         let groups = failing.fold(0, |groups, Piece { places, .. }| {
             let below = |group: usize| !u64::MAX.unbounded_shl(group as u32);
             groups | below(places.end.div_ceil(GROUP)) & !below(places.start / GROUP)

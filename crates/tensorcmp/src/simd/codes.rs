@@ -27,7 +27,7 @@ pub(crate) fn steps_between_codes<S: Simd>(
 fn between_codes<S: Simd, V>(
     simd: S,
     sides: [&[u8]; 2],
-    ahead: Lookahead,
+    mut ahead: Lookahead,
     magnitude: V::Element,
 ) -> V::Element
 where
@@ -35,8 +35,8 @@ where
 {
     let (sign, mut largest) = (magnitude + V::Element::from(true), V::splat(simd, false.into()));
     let [actual, expected] = sides.map(|side| side.as_chunks::<CACHE_LINE>().0);
-    for (line, (actual, expected)) in actual.iter().zip(expected).enumerate() {
-        ahead.advance_by_element(line * CACHE_LINE / size_of::<V::Element>());
+    for (actual, expected) in actual.iter().zip(expected) {
+        ahead.fetch_and_skip(CACHE_LINE / size_of::<V::Element>());
         for (a, e) in actual.chunks_exact(S::u8s::LEN).zip(expected.chunks_exact(S::u8s::LEN)) {
             let a: V = S::u8s::from_slice(simd, a).bitcast();
             let e: V = S::u8s::from_slice(simd, e).bitcast();

@@ -1,10 +1,37 @@
-//! Widening 16-bit codes as they are loaded, which the SIMD library lacks.
+//! What the SIMD library lacks: widening 16-bit codes, and reducing many vectors together.
 
 use fearless_simd::prelude::*;
 
+use super::Lanes;
 use crate::dtype::pow2;
 
+/// The most lanes of a working type in a vector.
+pub(crate) const MOST_LANES: usize = 16;
+
 pub(crate) trait Convert: Simd {
+    /// Lane `k` of the result is all lanes of vector `k`, joined. It overwrites the vectors.
+    #[inline(always)]
+    fn reduce_each<V: Lanes<Self>>(
+        self,
+        vectors: &mut [V; MOST_LANES],
+        join: impl Fn(V, V) -> V,
+    ) -> V {
+        for round in 1..=V::LEN.ilog2() {
+            let count = V::LEN >> round;
+            for k in 0..count {
+                let (x, y) = self.deal(vectors[2 * k], vectors[2 * k + 1], count == 1);
+                vectors[k] = join(x, y);
+            }
+        }
+        vectors[0]
+    }
+
+    /// For a round of [`Self::reduce_each`]: lines up the lanes that are to be joined.
+    #[inline(always)]
+    fn deal<V: Lanes<Self>>(self, x: V, y: V, _is_last: bool) -> (V, V) {
+        x.deinterleave(y)
+    }
+
     /// Widens both halves of a full vector of f16.
     #[inline(always)]
     fn widen_f16(self, halves: Self::i16s) -> [Self::f32s; 2] {
@@ -39,11 +66,42 @@ impl Convert for fearless_simd::Neon {}
 
 #[cfg(target_arch = "x86_64")]
 mod x86 {
-    use std::arch::x86_64::{_mm256_cvtph_ps, _mm512_cvtph_ps};
+    use std::arch::x86_64::*;
 
     use fearless_simd::{Avx2, Avx512, f32x8, f32x16, kernel, prelude::*, u8x16, u8x32};
 
+    use super::Lanes;
+
     impl super::Convert for Avx2 {
+        /// Shuffles across a vector's halves are slow, so only the last round has any.
+        #[inline(always)]
+        fn deal<V: Lanes<Self>>(self, x: V, y: V, is_last: bool) -> (V, V) {
+            kernel!(
+                #[inline(always)]
+                fn deal(
+                    simd: Avx2,
+                    x: f32x8<Avx2>,
+                    y: f32x8<Avx2>,
+                    is_last: bool,
+                ) -> [f32x8<Avx2>; 2] {
+                    let (x, y) = (x.into(), y.into());
+                    let (first, second) = match is_last {
+                        true => (
+                            _mm256_permute2f128_ps::<0x20>(x, y),
+                            _mm256_permute2f128_ps::<0x31>(x, y),
+                        ),
+                        false => (_mm256_shuffle_ps::<0x88>(x, y), _mm256_shuffle_ps::<0xdd>(x, y)),
+                    };
+                    [first.simd_into(simd), second.simd_into(simd)]
+                }
+            );
+            if !V::IS_SINGLE {
+                return x.deinterleave(y);
+            }
+            let [first, second] = deal(self, x.bitcast(), y.bitcast(), is_last);
+            (first.bitcast(), second.bitcast())
+        }
+
         #[inline(always)]
         fn load_f16(self, halves: &[u8]) -> f32x8<Self> {
             kernel!(

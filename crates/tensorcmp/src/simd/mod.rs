@@ -23,15 +23,15 @@ pub(crate) use byte_float::ByteFloat;
 pub(crate) use byte_integer::ByteInteger;
 pub(crate) use codes::steps_between_codes;
 pub(crate) use complex::ComplexPairs;
-pub(crate) use convert::Convert;
+pub(crate) use convert::{Convert, MOST_LANES};
 pub(crate) use encoding::{Bf16Codes, ByteCodes, Decoded, Encoding, F16Codes};
 pub(crate) use fearless_simd::prelude::*;
 pub(crate) use float_mode::in_default_mode;
 pub(crate) use pairs::Pairs;
 pub(crate) use prefetch::{CACHE_LINE, Lookahead, STEP, prefetch};
 pub(crate) use round::{Overflow, Rounder};
-pub use tier::Tier;
 pub(crate) use tier::{Cpu, dispatch};
+pub use tier::{Tier, keep_turns_apart, vectorised};
 pub(crate) use unordered::Unordered;
 
 use crate::dtype::FloatFormat;
@@ -104,6 +104,18 @@ pub(crate) trait Lanes<S: Simd>: SimdFloat<S, Element: Float, ByteVector = S::u8
     fn put(self, out: &mut [u8], element: usize) {
         let out = &mut out[element * size_of::<Self::Element>()..][..S::u8s::LEN];
         self.bitcast::<S::u8s>().store_slice(out);
+    }
+
+    /// Stores the lanes in f64, each times `factor`.
+    #[inline(always)]
+    fn put_scaled(self, factor: f64, out: &mut [f64]) {
+        let out = &mut out[..Self::LEN];
+        if !Self::IS_SINGLE {
+            return (self.bitcast::<S::f64s>() * factor).store_slice(out);
+        }
+        let (low, high) = self.bitcast::<S::f32s>().widen();
+        (low * factor).store_slice(&mut out[..S::f64s::LEN]);
+        (high * factor).store_slice(&mut out[S::f64s::LEN..]);
     }
 
     /// The lanes that are neither infinite nor NaN.

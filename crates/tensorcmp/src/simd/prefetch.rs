@@ -24,11 +24,19 @@ impl Lookahead {
         Self { starts: [bytes.as_ptr(); 2], bytes_per_step: [0; 2] }
     }
 
-    /// For loops over raw codes, which call this once for each cache line of them.
+    /// Prefetches a cache line a side, and moves on by some elements.
     #[inline(always)]
-    pub(crate) fn advance_by_element(&self, element: usize) {
+    pub(crate) fn fetch_and_skip(&mut self, elements: usize) {
+        prefetch(self.starts[0]);
+        prefetch(self.starts[1]);
+        self.skip(elements);
+    }
+
+    #[inline(always)]
+    pub(crate) fn skip(&mut self, elements: usize) {
         for side in 0..2 {
-            prefetch(self.starts[side].wrapping_add(element * self.bytes_per_step[side] / STEP));
+            let bytes = elements * self.bytes_per_step[side] / STEP;
+            self.starts[side] = self.starts[side].wrapping_add(bytes);
         }
     }
 

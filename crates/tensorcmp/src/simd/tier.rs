@@ -126,3 +126,16 @@ macro_rules! dispatch {
     };
 }
 pub(crate) use dispatch;
+
+/// Runs `work`, which must be inlined, as compiled for this CPU's best tier.
+#[inline(always)]
+pub fn vectorised<T>(work: impl FnOnce() -> T) -> T {
+    dispatch!(Cpu::best(), _simd => work())
+}
+
+/// For a loop whose every turn fills whole vectors. With AVX-512 the compiler would rather give each
+/// turn a lane, with gathers and scatters, which is several times slower.
+#[inline(always)]
+pub fn keep_turns_apart() {
+    std::hint::black_box(());
+}

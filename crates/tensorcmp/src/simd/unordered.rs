@@ -68,14 +68,15 @@ impl<S: Simd, V: Lanes<S>, A: Encoding<S, V>, E: Encoding<S, V>> Unordered<'_, S
             self.sides[side][elements.start * size..elements.end * size]
                 .chunks_exact(Self::STEP * size)
         });
-        let mut at = elements.start;
+        let (mut at, mut ahead) = (elements.start, self.lookahead);
+        ahead.skip(at);
         for (actual, expected) in steps(0, A::SIZE).zip(steps(1, E::SIZE)) {
-            self.prefetch(at);
+            Self::prefetch(&mut ahead);
             self.step(actual, expected, &mut visit);
             at += Self::STEP;
         }
         if at < elements.end {
-            self.prefetch(at);
+            Self::prefetch(&mut ahead);
             let [mut actual, mut expected] = [[0; MOST_BYTES]; 2];
             self.copy_tail(self.sides[0], A::SIZE, at..elements.end, &mut actual);
             self.copy_tail(self.sides[1], E::SIZE, at..elements.end, &mut expected);
@@ -84,10 +85,10 @@ impl<S: Simd, V: Lanes<S>, A: Encoding<S, V>, E: Encoding<S, V>> Unordered<'_, S
     }
 
     #[inline(always)]
-    fn prefetch(&self, element: usize) {
+    fn prefetch(ahead: &mut Lookahead) {
         let lines = (Self::STEP * E::SIZE).div_ceil(CACHE_LINE);
-        for line in 0..lines {
-            self.lookahead.advance_by_element(element + line * Self::STEP / lines);
+        for _ in 0..lines {
+            ahead.fetch_and_skip(Self::STEP / lines);
         }
     }
 

@@ -170,6 +170,7 @@ impl<'a, 's> ViewBuilder<'a, 's> {
             element_bits,
             big_endian,
             negated,
+            precision: None,
             dtype,
             shape: shape.into(),
             len,

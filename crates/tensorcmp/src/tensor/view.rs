@@ -40,6 +40,8 @@ pub struct TensorView<'a> {
     pub(crate) big_endian: bool,
     /// Whether the real part, and the imaginary part, is stored with the wrong sign.
     pub(crate) negated: [bool; 2],
+    /// The narrower type that its values were in, if the caller had to widen them.
+    pub(crate) precision: Option<DType>,
     pub(super) dtype: DType,
     pub(super) shape: Vec<usize>,
     pub(super) len: usize,
@@ -60,6 +62,8 @@ pub(crate) struct Quantization<'a> {
     pub format: Arc<str>,
     /// No sound quantisation to the format loses more than this over a whole tensor.
     pub max_rel_l2: f64,
+    /// Nor more than this, if each scale fits its block's largest value. It is known for short blocks.
+    pub fitted_rel_l2: Option<f64>,
     pub method: Method,
     pub(super) steps: StorageKind<'a>,
 }
@@ -169,6 +173,11 @@ impl TensorView<'_> {
     /// Whether there are no elements.
     pub fn is_empty(&self) -> bool {
         self.len == 0
+    }
+
+    /// For c64 that was made from a type with 16-bit parts, which we lack.
+    pub(crate) fn widened_from_halves(self) -> Self {
+        Self { precision: Some(DType::F16), ..self }
     }
 
     /// The coordinates of a row-major index.

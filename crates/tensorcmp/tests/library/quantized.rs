@@ -173,6 +173,26 @@ fn scales_that_are_far_too_large_fail() {
 }
 
 #[test]
+fn scales_that_are_a_few_times_too_large_get_a_warning() {
+    let (original, values) = weights(4);
+    let mut coarse = quantise_with(&values, INT4, |x| x / 4.0);
+    let scales = coarse.scales.values().into_iter().map(|scale| 4.0 * scale);
+    coarse.scales = Tensor::from_values(DType::F32, scales).reshaped(&coarse.scales.shape);
+    let report = judge(&coarse, &original);
+    assert_eq!((report.verdict, report.warnings[0].code), (Verdict::Pass, "wide_tolerance"));
+    assert_eq!(asserts_quietly(Operands::new(&coarse, &original), "quantized"), Ok(false));
+}
+
+#[test]
+fn flushing_the_smallest_code_to_zero_fails() {
+    let (original, values) = weights(4);
+    let flushed = quantise_with(&values, MXFP4, |x| if x.abs() < 0.75 { 0.0 } else { x });
+    let report = judge(&flushed, &original);
+    assert_eq!(report.verdict, Verdict::Fail);
+    assert_eq!(tensorcmp::allclose(&flushed, &original, &report.criteria[0].tightest[0]), Ok(true));
+}
+
+#[test]
 fn either_neighbour_will_do_at_a_tie() {
     let ties =
         Vec::from_iter((0..LEN).map(|k| if k % 64 == 0 { 7.0 } else { (k % 7) as f64 + 0.5 }));

@@ -14,7 +14,9 @@ use super::{
     Allclose,
     parameters::{check_allow, check_tolerance, parameters},
     parts::*,
-    precision::{check_precision, coarser, rounded_types, subnormal_error, usual_rtol},
+    precision::{
+        check_precision, claimed_precision, coarser, rounded_types, subnormal_error, usual_rtol,
+    },
     profile::Profile,
 };
 use crate::{
@@ -74,6 +76,7 @@ impl Bind for Auto {
     }
 
     fn bind(&mut self, pair: &Pair) -> Parts {
+        self.precision = claimed_precision(pair, self.precision);
         let dtypes = rounded_types(pair, self.precision);
         let usual = usual_rtol(dtypes);
         let rtol = *self.rtol.get_or_insert(usual);

@@ -14,7 +14,8 @@ use super::{
     parameters::{check_tolerance, invalid, parameters},
     parts::*,
     precision::{
-        check_precision, coarser, epsilon, is_wide, rounded_types, subnormal_error, usual_rtol,
+        check_precision, claimed_precision, coarser, epsilon, is_wide, rounded_types,
+        subnormal_error, usual_rtol,
     },
 };
 use crate::{
@@ -75,7 +76,8 @@ impl Bind for Baseline {
     }
 
     fn figure_to_pool(&self, pair: &Pair) -> Option<f64> {
-        Some(Trusted::of_rows(pair, rounded_types(pair, self.precision)).rows.usual)
+        let dtypes = rounded_types(pair, claimed_precision(pair, self.precision));
+        Some(Trusted::of_rows(pair, dtypes).rows.usual)
     }
 
     fn enter_recorded_run(&mut self, pooled: Option<f64>) {
@@ -84,6 +86,7 @@ impl Bind for Baseline {
     }
 
     fn bind(&mut self, pair: &Pair) -> Parts {
+        self.precision = claimed_precision(pair, self.precision);
         let dtypes = rounded_types(pair, self.precision);
         let pooled = self.measured.pooled;
         let measure = || Arc::new(Trusted::measure(pair, dtypes, pooled));

@@ -1,14 +1,13 @@
 //! The sums of many runs at once, a run to a lane.
 
-use super::tally::{FAR, HALF, Judge, LOST, NEAREST, Outliers, RUN, RunSums, Tally, Totals, Worst};
+use super::tally::{
+    FAR, HALF, Judge, LOST, NEAREST, Outliers, RUN, RunSums, Steps, Tally, Totals, Worst,
+};
 use crate::{
     criteria::unfinished::pieces,
     scan::{Block, Working},
     simd::*,
 };
-
-/// The most lanes of f32 in a vector.
-const MOST_LANES: usize = 16;
 
 /// Sums of squares are trusted in f32 only between this and its inverse.
 const SMALLEST_SUM: f32 = 1e-30;
@@ -24,8 +23,9 @@ impl Judge {
             let (cpu, selected) = (block.cpu(), block.selected());
             let steps = [x, block.steps()[1].unwrap_or(x)];
             let ([a, e], lookahead) = block.lanes(Working::Single);
-            let sides =
-                [a, e, steps[0], steps[1]].map(|side| &side[4 * whole.start..4 * whole.end]);
+            let sides = [a, e, steps[0], steps[1]]
+                .map(|side| &side[4 * whole.start..4 * whole.end])
+                .map(|side| side.as_chunks().0);
             let is_whole = |run: usize| {
                 let places = first + run * RUN..first + (run + 1) * RUN;
                 selected.is_none_or(|selected| selected.count_in(places) == RUN)
@@ -47,7 +47,7 @@ impl Judge {
 /// Whole runs, as the bytes of f32: actual, expected, and the steps of two sides.
 struct Runs<'a> {
     judge: &'a Judge,
-    sides: [&'a [u8]; 4],
+    sides: [&'a [[u8; 4 * RUN]]; 4],
     /// The number of the first in the tensor.
     first: usize,
     lookahead: Lookahead,
@@ -56,8 +56,16 @@ struct Runs<'a> {
 impl Runs<'_> {
     /// Gives the runs that it has added. It leaves those that f32 cannot be trusted with.
     #[inline(always)]
-    fn add<S: Simd>(&self, simd: S, tally: &mut Tally, is_whole: impl Fn(usize) -> bool) -> BitSet {
-        let (count, lanes) = (self.sides[0].len() / (4 * RUN), S::f32s::LEN);
+    fn add<S: Convert>(
+        &self,
+        simd: S,
+        tally: &mut Tally,
+        is_whole: impl Fn(usize) -> bool,
+    ) -> BitSet {
+        let (count, lanes, mut ahead) = (self.sides[0].len(), S::f32s::LEN, self.lookahead);
+        let [actual, expected, steps, other_steps] = self.sides;
+        let sides = [actual, &expected[..count], &steps[..count], &other_steps[..count]];
+        let loader = Loader::new(simd, self.judge.steps);
         let all = inlined!(|x: f32| S::f32s::splat(simd, x));
         let (limit, zero) = (self.judge.limits.strict, all(0.0));
         let nearest = self.judge.limits.unrelated;
@@ -71,12 +79,14 @@ impl Runs<'_> {
             let (mut wanted, mut straying, mut losing) = (0_u64, 0_u64, 0_u64);
             for lane in 0..lanes {
                 let mut own = [zero; 5];
+                ahead.fetch_and_skip(RUN);
                 if first + lane < count && is_whole(first + lane) {
-                    let (run, has_strays) = (self.run(first + lane), &mut false);
-                    own = self.sums(simd, run, has_strays);
+                    let of = inlined!(|side: usize| &sides[side][first + lane]);
+                    let (run, has_strays) = ([of(0), of(1), of(2), of(3)], &mut false);
+                    own = loader.sums(run, has_strays);
                     wanted |= 1 << lane;
                     if *has_strays {
-                        outliers[lane] = self.outliers(simd, run);
+                        outliers[lane] = loader.outliers(run);
                         straying |= 1 << lane;
                         losing |= u64::from(outliers[lane].0.lost > 0) << lane;
                     }
@@ -87,7 +97,8 @@ impl Runs<'_> {
             }
             let mut across = [zero; 5];
             for k in 0..5 {
-                across[k] = sum_each::<S>(&mut sums[k]);
+                across[k] =
+                    simd.reduce_each(&mut sums[k], inlined!(|x: S::f32s, y: S::f32s| x + y));
             }
             let [d, dd, de, ee, steps] = across;
             // These are false for a NaN, and so for any run with a value that is not finite.
@@ -149,40 +160,46 @@ impl Runs<'_> {
         tally.lenient.merge(own);
         done
     }
+}
 
+/// It reads a run in vectors, and has the numbers of [`Steps`] in all lanes.
+struct Loader<S: Simd> {
+    simd: S,
+    without_scale: S::f32s,
+    epsilon: S::f32s,
+    least: S::f32s,
+}
+
+impl<S: Simd> Loader<S> {
     #[inline(always)]
-    fn run(&self, number: usize) -> Run<'_> {
-        for step in 0..RUN / STEP {
-            self.lookahead.advance::<1>(number * RUN / STEP + step);
-        }
-        let own =
-            inlined!(|side: usize| -> &[u8; 4 * RUN] { &self.sides[side].as_chunks().0[number] });
-        [own(0), own(1), own(2), own(3)]
+    fn new(simd: S, Steps { without_scale, epsilon, least, .. }: Steps) -> Self {
+        let all = inlined!(|x: f64| S::f32s::splat(simd, x as f32));
+        Self { simd, without_scale: all(without_scale), epsilon: all(epsilon), least: all(least) }
     }
 
     /// One vector each of a run's actual, expected and steps.
     #[inline(always)]
-    fn load<S: Simd>(&self, simd: S, run: Run, vector: usize) -> [S::f32s; 3] {
-        let (zero, own) = (S::f32s::splat(simd, 0.0), self.judge.steps);
+    fn load(&self, run: Run, vector: usize) -> [S::f32s; 3] {
         let load = inlined!(|side: usize| -> S::f32s {
-            S::u8s::from_slice(simd, &run[side][vector * S::u8s::LEN..][..S::u8s::LEN]).bitcast()
+            S::u8s::from_slice(self.simd, &run[side][vector * S::u8s::LEN..][..S::u8s::LEN])
+                .bitcast()
         });
         let (e, stored) = (load(1), load(2).max(load(3)));
-        let step = stored.simd_gt(zero).select(stored, zero + own.without_scale as f32);
-        [load(0), e, step.max(e.abs() * own.epsilon as f32).max(own.least as f32)]
+        let step = stored.simd_gt(0.0).select(stored, self.without_scale);
+        [load(0), e, step.max(e.abs() * self.epsilon).max(self.least)]
     }
 
     /// In the order of [`RunSums`], and each still to be summed over its lanes.
     #[inline(always)]
-    fn sums<S: Simd>(&self, simd: S, run: Run, strays: &mut bool) -> [S::f32s; 5] {
-        let zero = S::f32s::splat(simd, 0.0);
+    fn sums(&self, run: Run, strays: &mut bool) -> [S::f32s; 5] {
+        let zero = S::f32s::splat(self.simd, 0.0);
         let ([mut sum, mut dd, mut de, mut ee, mut steps], mut excess) = ([zero; 5], zero);
         for vector in 0..RUN / S::f32s::LEN {
-            let [a, e, step] = self.load(simd, run, vector);
+            let [a, e, step] = self.load(run, vector);
             let d = a - e;
             (sum, dd, de) = (sum + d, d.mul_add(d, dd), d.mul_add(e, de));
             (ee, steps) = (e.mul_add(e, ee), step.mul_add(step, steps));
-            excess = excess.max(d.abs() - step * NEAREST as f32);
+            excess = excess.max(step.mul_add(-NEAREST as f32, d.abs()));
         }
         *strays = excess.simd_gt(zero).any_true();
         [sum, dd, de, ee, steps]
@@ -190,11 +207,11 @@ impl Runs<'_> {
 
     /// With the largest loss.
     #[inline(always)]
-    fn outliers<S: Simd>(&self, simd: S, run: Run) -> (Outliers, f64) {
+    fn outliers(&self, run: Run) -> (Outliers, f64) {
         let (mut overshoots, mut far, mut lost) = (0, 0, 0);
-        let mut largest = S::f32s::splat(simd, 0.0);
+        let mut largest = S::f32s::splat(self.simd, 0.0);
         for vector in 0..RUN / S::f32s::LEN {
-            let [a, e, step] = self.load(simd, run, vector);
+            let [a, e, step] = self.load(run, vector);
             let (error, far_off, shift) = ((a - e).abs(), step * FAR as f32, vector * S::f32s::LEN);
             let is_lost = error.simd_gt(far_off.max(a.abs().max(e.abs()) * LOST as f32));
             let strays = error.simd_gt(step * NEAREST as f32).to_bitmask();
@@ -219,18 +236,4 @@ fn ones(mut bits: u64) -> impl Iterator<Item = usize> {
         bits &= bits.wrapping_sub(1);
         place
     })
-}
-
-/// Lane `k` of the result is the sum of all lanes of vector `k`.
-#[inline(always)]
-fn sum_each<S: Simd>(vectors: &mut [S::f32s; MOST_LANES]) -> S::f32s {
-    let mut count = S::f32s::LEN;
-    while count > 1 {
-        count /= 2;
-        for k in 0..count {
-            let (even, odd) = vectors[2 * k].deinterleave(vectors[2 * k + 1]);
-            vectors[k] = even + odd;
-        }
-    }
-    vectors[0]
 }

@@ -30,6 +30,9 @@ parameters! {
         max_bias: f64 = 0.1,
         /// The most that `rel_l2` may be. By default, the bound of the format.
         max_rel_l2: f64,
+        /// The share of the elements that may be lost. By default 0.0002, but any if the quantiser
+        /// does not simply round.
+        max_lost: f64,
         /// NaN matches NaN.
         equal_nan: bool = false,
         ; steps: Option<Steps>
@@ -59,6 +62,11 @@ impl Steps {
             without_scale: least,
             methods: sides
                 .map(|side| side.quantization().map_or(Method::Unknown, |own| own.method)),
+            fitted_rel_l2: sides
+                .iter()
+                .filter_map(|side| side.quantization())
+                .map(|own| own.fitted_rel_l2)
+                .sum(),
             is_one_format: sides[0].format().is_some() && sides[0].format() == sides[1].format(),
         }
     }
@@ -72,6 +80,7 @@ impl Bind for Quantized {
         check_tolerance("max_block_steps", self.max_block_steps.unwrap_or(0.0))?;
         check_tolerance("max_steps", self.max_steps)?;
         check_tolerance("max_bias", self.max_bias)?;
+        check_tolerance("max_lost", self.max_lost.unwrap_or(0.0))?;
         check_tolerance("max_rel_l2", self.max_rel_l2.unwrap_or(0.0))
     }
 
@@ -87,7 +96,8 @@ impl Bind for Quantized {
         let sides = [pair.operands().actual, pair.operands().expected];
         let bounds = sides.into_iter().filter_map(|side| Some(side.quantization()?.max_rel_l2));
         self.max_rel_l2 = self.max_rel_l2.or(bounds.reduce(f64::max));
-        let Self { max_block_steps, max_steps, max_bias, max_rel_l2, equal_nan, .. } = *self;
+        let Self { max_block_steps, max_steps, max_bias, max_rel_l2, max_lost, equal_nan, .. } =
+            *self;
         let limits = tally::Limits::new(max_block_steps, steps.method(), equal_nan);
         let judge = tally::Judge { steps, limits, len: pair.len() };
         let columns = pair.shape().last().map_or(1, |len| len.div_ceil(RUN).max(1));
@@ -99,7 +109,14 @@ impl Bind for Quantized {
             ..Traits::default()
         };
         Parts {
-            tensor: erased(ruling::QuantizedRule { judge, runs, max_steps, max_bias, max_rel_l2 }),
+            tensor: erased(ruling::QuantizedRule {
+                judge,
+                runs,
+                max_steps,
+                max_bias,
+                max_rel_l2,
+                max_lost,
+            }),
             scope: Scope::Tensor,
             traits,
             ..Parts::default()

@@ -2,15 +2,15 @@
 
 use super::tally::{Judge, RUN, Steps, Tally, Totals, Worst};
 use crate::{
-    CriterionReport, Fields,
+    CriterionReport, Fields, Warning,
     criteria::{TwoDigitStep, parts::*},
     report::{Brief, Count},
     scan::Block,
     tensor::Method,
 };
 
-/// A quantiser that overshoots in this share of the elements, and in a few more, does not just round.
-const COMPENSATING_SHARE: f64 = 2e-4;
+/// What happens to this share of the elements, and to a few more, is no accident.
+const COMMON: f64 = 2e-4;
 const FEW: f64 = 4.0;
 
 /// A bias counts only beyond this many standard errors.
@@ -26,6 +26,7 @@ pub(super) struct QuantizedRule {
     pub max_steps: f64,
     pub max_bias: f64,
     pub max_rel_l2: Option<f64>,
+    pub max_lost: Option<f64>,
 }
 
 impl Totals {
@@ -40,7 +41,7 @@ impl Totals {
     /// A kernel that spoils one lane overshoots too, but loses more elements. So may GPTQ, where a
     /// few inputs are huge, and only the tensor's source can tell the two apart.
     fn compensates(&self, method: Method) -> bool {
-        let is_common = self.overshoots as f64 > COMPENSATING_SHARE * self.count + FEW;
+        let is_common = self.overshoots as f64 > COMMON * self.count + FEW;
         match method {
             Method::Unknown => is_common && self.overshoots > self.lost,
             Method::MayCompensate => is_common,
@@ -91,10 +92,12 @@ impl QuantizedRule {
     }
 
     /// Each parameter that bounds the whole tensor, with its figure and its limit.
-    fn bounds(&self, Tally { totals, .. }: &Tally) -> [(&'static str, f64, f64); 3] {
+    fn bounds(&self, tally @ Tally { totals, .. }: &Tally) -> [(&'static str, f64, f64); 4] {
         // A few elements may all be far off by chance, as those of one run may.
         let chance = (self.judge.limits.strict - self.max_steps).max(0.0) * RUN as f64;
         let rel_l2 = self.max_rel_l2.map_or([0.0; 2], |limit| [totals.rel_l2(), limit]);
+        let usual =
+            if self.is_lenient(tally) { f64::INFINITY } else { COMMON + FEW / totals.count };
         [
             (
                 "max_steps",
@@ -103,6 +106,7 @@ impl QuantizedRule {
             ),
             ("max_bias", totals.bias(self.judge.steps).abs(), self.max_bias),
             ("max_rel_l2", rel_l2[0], rel_l2[1]),
+            ("max_lost", share(totals.lost as f64, totals.count), self.max_lost.unwrap_or(usual)),
         ]
     }
 }
@@ -121,6 +125,20 @@ impl TensorRule for QuantizedRule {
     fn holds(&self, tally: &Tally, _: &Evidence) -> bool {
         self.worst(tally).failed == 0
             && self.bounds(tally).into_iter().all(|(_, figure, limit)| figure <= limit)
+    }
+
+    /// Scales that were calibrated beforehand may soundly be too large.
+    fn warning(&self, Tally { totals, .. }: &Tally) -> Option<Warning> {
+        let Steps { fitted_rel_l2, epsilon, .. } = self.judge.steps;
+        let most = fitted_rel_l2.filter(|&own| own > 0.0)? + epsilon;
+        (totals.rel_l2() > most && !totals.strays && totals.runs >= 32.0).then(|| {
+            let [own, most] = [totals.rel_l2(), most].map(|x| Brief(x.into(), 2));
+            let message = format!(
+                "rel_l2 is {own}, which passes only because the scales are far larger than the \
+                 values need; scales that fit their blocks leave at most {most}"
+            );
+            Warning { code: "wide_tolerance", message }
+        })
     }
 
     fn conclude(
@@ -167,6 +185,7 @@ impl TensorRule for QuantizedRule {
             let what = match key {
                 "max_steps" => format!("the whole is {} steps off", brief(figure)),
                 "max_bias" => format!("the error has a bias of {} steps", brief(bias)),
+                "max_lost" => format!("{} elements have lost their values", Count(totals.lost)),
                 _ => format!("rel_l2 is {}, which is too much for the format", brief(figure)),
             };
             // Blocks that are far off spoil these figures too.

@@ -42,6 +42,8 @@ pub(crate) struct Steps {
     pub without_scale: f64,
     /// Of actual and of expected.
     pub methods: [Method; 2],
+    /// The most `rel_l2` that both sides leave if their scales fit their blocks.
+    pub fitted_rel_l2: Option<f64>,
     /// Both sides are quantised, and alike.
     pub is_one_format: bool,
 }

@@ -20,9 +20,7 @@ pub(crate) fn find<'a>(sample: &Sample<'a>) -> Option<(Located<'a>, Fit)> {
     if share_wrong(sample) > 0.9 || input.len < 8 {
         return None;
     }
-    let outside = |place: &Place| {
-        sample.fit(|_, p| (p.live && !place.contains(input, p.index)).then_some(p.e))
-    };
+    let outside = |place: &Place| sample.as_is_where(|p| !place.contains(input, p.index));
     let worst_stray = model.limit.max(2.0 * threshold);
     let confirms = |place: &Place, inside: &Sample| {
         let (rest, within) = (outside(place), inside.as_is());

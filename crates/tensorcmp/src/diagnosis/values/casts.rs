@@ -41,7 +41,8 @@ fn flushed(sample: &Sample, side: usize) -> Option<Cause> {
     let stored = sample.input.pair.dtypes()[side].part();
     [stored, DType::F32, DType::F16].into_iter().find_map(|dtype| {
         let format = dtype.float_format().filter(|_| !stored.is_integer() && dtype.bits() <= stored.bits())?;
-        let is_subnormal = |x: f64| (format.min_positive()..format.min_normal()).contains(&x.abs());
+        let subnormals = format.min_positive()..format.min_normal();
+        let is_subnormal = |x: f64| subnormals.contains(&x.abs());
         let is_lost = |point: &Point| matches!(seen_from(side, point), (0.0, other) if is_subnormal(other));
         let lost = sample.live().filter(|point| is_lost(point)).count();
         (lost >= 2 && !sample.live().any(|point| is_subnormal(seen_from(side, point).0))).then_some(())?;

@@ -20,8 +20,9 @@ struct Step {
 /// The errors of the values that are right to within a few steps, and how many others there are.
 fn steps(sample: &Sample, dtype: DType) -> (Vec<Step>, usize) {
     let plain = || sample.live().filter(|p| p.e != 0.0 && !sample.input.is_mask(p.e));
+    let step_of = step_in(dtype);
     let step = |a: f64, e: f64| {
-        let size = step_of(dtype, e);
+        let size = step_of(e);
         let mantissa = e.abs() / if dtype.is_integer() { sample.input.scale } else { binade(e) };
         // Rounding to nearest also takes everything below half a step to zero.
         let error = (a * e.signum() - e.abs()) / size;
@@ -96,7 +97,7 @@ pub(crate) fn find(sample: &Sample, dtype: DType) -> Option<Cause> {
     is_truncated.then(|| {
         // If expected was rounded too, either of two neighbours may be the truncated value.
         let chopped = |a: f64, e: f64| match dtype.float_format() {
-            _ if on_grid && a.abs() < e.abs() && (a - e).abs() <= step_of(dtype, e) => a,
+            _ if on_grid && a.abs() < e.abs() && (a - e).abs() <= step_in(dtype)(e) => a,
             Some(format) => format.round_with(e, f64::trunc),
             None => e.trunc(),
         };
@@ -111,6 +112,8 @@ fn binade(x: f64) -> f64 {
     pow2(exponent_of(x).clamp(-1022, 1023))
 }
 
-fn step_of(dtype: DType, x: f64) -> f64 {
-    dtype.float_format().map_or(1.0, |format| binade(x).max(format.min_normal()) * format.epsilon())
+/// From a value to the step of a type there.
+fn step_in(dtype: DType) -> impl Fn(f64) -> f64 {
+    let format = dtype.float_format().map(|format| [format.min_normal(), format.epsilon()]);
+    move |x| format.map_or(1.0, |[least, epsilon]| binade(x).max(least) * epsilon)
 }
