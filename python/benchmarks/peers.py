@@ -121,7 +121,7 @@ def print_table(title: str, times: dict[str, float], unit: str | None = None) ->
         print(f"  {case:40}{ratio}{time_taken}", flush=True)
 
 
-def large_of(name: str, tolerance: float) -> None:
+def large_of(name: str, tolerance: float, with_all_peers: bool) -> None:
     a, e, baseline = outputs(getattr(torch, name), 8192, 8192)
     is_byte = a.itemsize == 1
     wrong = a.clone()
@@ -145,6 +145,8 @@ def large_of(name: str, tolerance: float) -> None:
         "allclose with tolerances": passing(tensorcmp.allclose, a, e, **within),
         "compare with tolerances": passing(tensorcmp.compare, a, e, **within),
         "failing assert_close": failing(tensorcmp.assert_close, wrong, e),
+    }
+    peers: Cases = {
         "torch.compile": passing(fused, a, e),
         "jax.jit": passing(jitted, jax.numpy.asarray(x), jax.numpy.asarray(y)),
         "torch.allclose": passing(widened(torch.allclose), a, e),
@@ -154,13 +156,22 @@ def large_of(name: str, tolerance: float) -> None:
     }
     if name == "float32":
         pair = paddle.to_tensor(x), paddle.to_tensor(y)
-        cases["paddle.allclose"] = passing(paddle.allclose, *pair, **within)
+        peers["paddle.allclose"] = passing(paddle.allclose, *pair, **within)
+    cases |= peers if with_all_peers else {"torch.compile": peers["torch.compile"]}
     print_table(f"2^26 elements of {name}", best_times(cases, rounds=15), "read limit")
 
 
 def large() -> None:
     for name, tolerance in TYPES.items():
-        large_of(name, tolerance)
+        large_of(name, tolerance, with_all_peers="TENSORCMP_TIER" not in os.environ)
+
+
+def avx2() -> None:
+    """The large tensors again, where that tier is not the best. torch is held to it too."""
+    if torch.backends.cpu.get_cpu_capability() == "AVX512":
+        print("\nWith AVX2 alone", flush=True)
+        forced = {"TENSORCMP_TIER": "avx2", "ATEN_CPU_CAPABILITY": "avx2"}
+        subprocess.run([sys.executable, __file__, "large"], env=os.environ | forced, check=True)
 
 
 def medium() -> None:
@@ -300,7 +311,8 @@ def memory() -> None:
 
 if __name__ == "__main__":
     tables = {
-        table.__name__: table for table in (small, medium, memory, masked, large, logits, files)
+        table.__name__: table
+        for table in (small, medium, memory, masked, large, avx2, logits, files)
     }
     print(f"{THREADS} threads")
     for table_name in sys.argv[1:] or tables:

@@ -173,6 +173,10 @@ class Quantized(Criterion):
     """The most error that may be a common factor or offset, in steps."""
     max_rel_l2: float | None = None
     """The most that rel_l2 may be. By default, the bound of the format."""
+    max_lost: float | None = None
+    """The share of the elements that may be lost. By default 0.0002, but any if the quantiser
+    does not simply round.
+    """
     equal_nan: bool | None = None
     """NaN matches NaN."""
 

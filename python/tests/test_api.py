@@ -4,6 +4,7 @@ import dataclasses
 import doctest
 import inspect
 import json
+import os
 import pickle
 import re
 import runpy
@@ -235,3 +236,15 @@ def test_the_examples_in_the_docstrings_run():
     for module in (tensorcmp, criteria):
         results = doctest.testmod(module)
         assert results.attempted > 0 and results.failed == 0
+
+
+def test_the_environment_can_force_a_tier():
+    def run(tier):
+        program = "import tensorcmp; assert not tensorcmp.allclose([1.0], [2.0])"
+        forced = os.environ | {"TENSORCMP_TIER": tier}
+        return subprocess.run(
+            [sys.executable, "-P", "-c", program], env=forced, capture_output=True, check=False
+        )
+
+    assert run("portable").returncode == 0
+    assert b"TENSORCMP_TIER" in run("avx3").stderr

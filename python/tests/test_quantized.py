@@ -113,7 +113,9 @@ def test_torchs_quantised_tensors_are_judged_by_their_steps(tmp_path):
         lambda x: torch.quantize_per_tensor(x, 0.04, 128, torch.quint8),
         lambda x: torch.quantize_per_channel(x, scales, zeros, 0, torch.qint8),
         lambda x: torch.quantize_per_tensor(x, 0.625, 8, torch.quint4x2),
-        lambda x: torch.quantize_per_channel(x, 19 * scales.float(), zeros + 7.5, 0, torch.quint4x2),
+        lambda x: torch.quantize_per_channel(
+            x, 19 * scales.float(), zeros + 7.5, 0, torch.quint4x2
+        ),
     ):
         torch.save(sound := quantise(weight), path := tmp_path / "weight.pt")
         for own in (sound, path):

@@ -13,7 +13,7 @@ use crate::{
     backend::{LineLimit, LinePart, LineSums, Reduction},
     dispatch::{Pass, RemotePass, Resident},
     scan::{Block, Fold, Pair, sweep},
-    simd::BLOCK,
+    simd::{BLOCK, GROUP},
     wire::{decode, encode},
 };
 
@@ -197,10 +197,13 @@ impl Pass for ColumnPass {
         RemotePass::<()>::Columns(self.reduction)
     }
 
-    /// It reads the sampled rows alone, a page's width at a time.
+    /// It reads the sampled rows alone, a strip of columns at a time.
     fn on_cpu(&self, pair: &Pair) -> Pages {
         let width = self.reduction.lines.count;
-        let strips = (0..width).step_by(PAGE_LEN).map(|first| self.columns_of(first));
+        // In a transposed side, a wide strip of a row would span more than can stay in memory.
+        let is_transposed = pair.operands().iter().any(|own| own.layout.as_transposed().is_some());
+        let len = if is_transposed && !pair.is_remote() { GROUP } else { PAGE_LEN };
+        let strips = (0..width).step_by(len).map(|first| first..width.min(first + len));
         let runs = strips.flat_map(|Range { start, end }| {
             self.rows.iter().map(move |row| row * width + start..row * width + end)
         });
