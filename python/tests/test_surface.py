@@ -88,7 +88,7 @@ PARAMETERS = {
     "has_prim_ref has_exp_post_op has_nonnegative_post_op has_comparison_post_op has_dst_scale "
     "allow_i32_saturation allow_reduced_fpmath flush_subnormals label check",
     "Paddle": "rtol atol equal_nan",
-    "Quantized": "max_block_steps max_steps max_bias max_rel_l2 equal_nan",
+    "Quantized": "max_block_steps max_steps max_bias max_rel_l2 max_lost equal_nan",
     "Topk": "ordered rtol atol",
     "Torch": "rtol atol equal_nan",
     "Ulp": "max equal_nan allow",

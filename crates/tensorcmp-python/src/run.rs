@@ -1,14 +1,12 @@
 //! `run`: the core's one entry, called so that Python's other threads and Ctrl-C keep working.
 
-use std::borrow::Cow;
-
 use pyo3::{
     IntoPyObjectExt,
     prelude::*,
     types::{PyDict, PyFloat, PyString, PyTuple},
 };
 use tensorcmp::{
-    Detail, Error, ErrorCode, NamedTensors, Operands, Result, TensorView,
+    Error, ErrorCode, NamedTensors, Operands, Result, TensorView,
     unstable::{self, BatchRunner, Hooks, Inputs, Outcome},
 };
 
@@ -19,9 +17,6 @@ use crate::{
 
 /// Up to this many elements, a comparison is over before another thread could use the lock.
 const BRIEF_LEN: usize = 1 << 14;
-
-/// Beyond this many elements, an assertion does not wait for the pass that draws a failure.
-const MOST_DRAWN_IN_ASSERTION: usize = 1 << 24;
 
 /// The core's goals.
 #[pyclass(frozen, eq, module = "tensorcmp._native", rename_all = "SCREAMING_SNAKE_CASE")]
@@ -152,11 +147,8 @@ fn on_tensors(
     operands: &Operands<Operand>,
     goal: unstable::Goal,
 ) -> Result<Outcome> {
-    let (views, mut options) = (operands.try_map(Operand::single)?, Cow::Borrowed(options));
-    if goal == unstable::Goal::Assertion && views.actual.len() > MOST_DRAWN_IN_ASSERTION {
-        options.to_mut().detail = Detail::Findings;
-    }
-    unstable::run(&options, hooks, Inputs::Tensors(views.each_ref()), goal)
+    let views = operands.try_map(Operand::single)?;
+    unstable::run(options, hooks, Inputs::Tensors(views.each_ref()), goal)
 }
 
 /// An error is raised, unless a report is wanted and it is only that some tensors among others

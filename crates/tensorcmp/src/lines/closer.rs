@@ -85,6 +85,57 @@ impl Reduction {
         errors
     }
 
+    /// For each of some lines of two 8-bit sides, the part of its RMS error that lies in a few pairs
+    /// of neighbours. Two sound results may round a value each way, and it may be most of its line.
+    pub(crate) fn errors_of_neighbours(
+        &self,
+        lines: &[LineRms],
+        limit: &LineLimit,
+        pair: &Pair,
+    ) -> Vec<f64> {
+        /// Sound tensors have few such lines, so no more are read than this bounds.
+        const MOST_LINES: usize = 1 << 10;
+        const MOST_ELEMENTS: usize = 1 << 22;
+        let ([dtype, other], mut errors) = (pair.dtypes(), vec![0.0; lines.len()]);
+        let Some(format) = dtype.float_format().filter(|_| dtype == other && dtype.bits() == 8)
+        else {
+            return errors;
+        };
+        let is_in_doubt = |line: &LineRms| {
+            2.0 * limit.rtol >= format.epsilon() && line.error <= 2.0 * self.bound(limit, line.size)
+        };
+        let most = (MOST_ELEMENTS / self.lines.sampled().len).clamp(1, MOST_LINES);
+        for (line, error) in
+            lines.iter().zip(&mut errors).filter(|(line, _)| is_in_doubt(line)).take(most)
+        {
+            let (mut count, mut squares) = (0.0, 0.0);
+            for Entry { actual, expected, .. } in self.entries_of(line, pair) {
+                let [own, _] = self.terms(actual, expected);
+                if own > 0.0 && dtype.steps(actual, expected).real() == 1.0 {
+                    (count, squares) = (count + 1.0, squares + own * own);
+                }
+            }
+            if 4.0 * count <= line.compared {
+                *error = (squares / line.compared).sqrt();
+            }
+        }
+        errors
+    }
+
+    fn entries_of<'p>(
+        &self,
+        line: &LineRms,
+        pair: &'p Pair,
+    ) -> Box<dyn Iterator<Item = Entry> + 'p> {
+        match self.lines.direction {
+            Direction::Rows => Box::new(pair.entries(self.lines.row(line.number))),
+            Direction::Columns => {
+                let indices = self.lines.indices([line.number], self.lines.sampled());
+                Box::new(pair.gather(&indices).into_iter())
+            }
+        }
+    }
+
     /// The median RMS of expected over a few lines.
     pub(crate) fn typical_size(&self, pair: &Pair) -> f64 {
         const LINES: usize = 15;
@@ -112,15 +163,7 @@ impl Reduction {
 
     /// Plainly and in order, so that every tier, layout and back end gets the same figures.
     pub(crate) fn summed_again(&self, line: LineRms, pair: &Pair) -> LineRms {
-        let [error, size] = match self.lines.direction {
-            Direction::Rows => {
-                self.plain_rms(|| pair.entries(self.lines.row(line.number)), line.compared)
-            }
-            Direction::Columns => {
-                let entries = pair.gather(&self.lines.indices([line.number], self.lines.sampled()));
-                self.plain_rms(|| entries.iter().copied(), line.compared)
-            }
-        };
+        let [error, size] = self.plain_rms(|| self.entries_of(&line, pair), line.compared);
         LineRms { error, size, ..line }
     }
 

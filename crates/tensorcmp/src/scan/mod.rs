@@ -4,6 +4,7 @@
 //! its own, and the summaries merge along a binary tree. Tiles and tree depend on shape and layout
 //! alone, so even rounding errors are the same for any number of threads.
 
+mod ahead;
 mod batch;
 mod blank;
 mod block;

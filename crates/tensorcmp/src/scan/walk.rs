@@ -7,7 +7,8 @@ use std::{
 
 use super::{
     Block, Pair,
-    block::{Ahead, Contents, EXTRAS, Extra, blank},
+    ahead::Ahead,
+    block::{Contents, EXTRAS, Extra, blank},
     buffer::{Space, Workspace},
     pool,
     reader::Reader,

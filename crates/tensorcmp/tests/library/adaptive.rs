@@ -190,3 +190,23 @@ fn a_row_of_any_length_is_summed_apart_from_its_neighbours() {
         }
     }
 }
+
+#[test]
+fn two_8_bit_sides_may_round_an_outlier_each_way() {
+    let data = |row, column, x: f64, outlier| if column == 7 * row % COLUMNS { outlier } else { x };
+    let rounded = |actual: Side| {
+        let [actual, expected] =
+            pair(DType::F8E4M3Fn, actual, &|row, column, [x, _]| data(row, column, x, 33.9));
+        let expected = Tensor::from_values(actual.dtype, expected.values()).reshaped(&actual.shape);
+        report(&actual, &expected, "auto").verdict
+    };
+    let in_row_9 = |there: f64| {
+        rounded(&|row, column, [x, _]| data(row, column, x, if row == 9 { there } else { 33.9 }))
+    };
+    assert_eq!(in_row_9(34.1), Verdict::Pass);
+    assert_eq!(in_row_9(40.0), Verdict::Fail);
+    let a_step_up = |row, column, [x, _]: [f64; 2]| {
+        data(row, column, x, 33.9) * if row == 9 { 1.09 } else { 1.0 }
+    };
+    assert_eq!(rounded(&a_step_up), Verdict::Fail);
+}

@@ -316,7 +316,7 @@ fn criteria_keep_their_parameters_and_defaults() {
         }
         Baseline { factor: f64 = "2", floor: f64, equal_nan: bool = "false" }
         Quantized {
-            max_block_steps: f64, max_steps: f64 = "0.8", max_bias: f64 = "0.1", max_rel_l2: f64,
+            max_block_steps: f64, max_steps: f64 = "0.8", max_bias: f64 = "0.1", max_rel_l2: f64, max_lost: f64,
             equal_nan: bool = "false"
         }
         Logits { max_kl: f64, max_row_kl: f64, min_top1: f64, precision: DType }

@@ -78,6 +78,11 @@ impl LineTest<'_> {
         let crossings =
             self.scales.map(|own| own.crossings(&reduction.lines, pair)).unwrap_or_default();
         let in_large_lines = reduction.errors_at(&open, &crossings, pair);
+        let of_neighbours = match self.is_adaptive {
+            true => reduction.errors_of_neighbours(&open, limit, pair),
+            false => vec![0.0; open.len()],
+        };
+        let excused = in_large_lines.into_iter().zip(of_neighbours).map(|(x, y)| x.max(y));
         // Nature matters to the small lines alone, and to those that the accumulator's floor may hide.
         let is_small = |line: &LineRms| {
             1.99 * line.size < *typical
@@ -86,15 +91,15 @@ impl LineTest<'_> {
         let small =
             Vec::from_iter(open.iter().filter(|line| is_small(line)).map(|line| line.number));
         let mut natures = reduction.natures(&small, limit.rtol, pair).into_iter();
-        for (line, excused) in open.into_iter().zip(in_large_lines) {
+        for (line, excused) in open.into_iter().zip(excused) {
             let nature = is_small(&line).then(|| natures.next()).flatten().unwrap_or_default();
             self.settle(&mut judged, line, nature, excused, *typical);
         }
         judged
     }
 
-    /// `excused` is the part of its error that lies in large lines, which have their own tests.
-    /// `typical` is the size of a typical line.
+    /// `excused` is the part of its error that lies in large lines, which have their own tests, or
+    /// in a few pairs of neighbours. `typical` is the size of a typical line.
     fn settle(
         &self,
         judged: &mut Judged,
