@@ -680,3 +680,22 @@ def test_torchs_own_settings_hide_nothing(x, monkeypatch):
     monkeypatch.setattr(torch.utils.deterministic, "fill_uninitialized_memory", False)
     assert "6,144 of 6,144" in failure(torch.empty_like, torch.zeros_like, (x,))
     assert not torch.utils.deterministic.fill_uninitialized_memory
+
+
+def test_a_reference_that_depends_on_strides_does_not_fail_a_sound_kernel(x):
+    def reference(x):
+        out = x.clone()
+        out.flatten()[::7] = 0
+        return out
+
+    def kernel(x):
+        return reference(x.contiguous())
+
+    check(kernel, reference, (x,))
+    assert "views" in failure(lambda x: kernel(x.as_strided(x.shape, (128, 1))), reference, (x,))
+
+
+def test_the_usual_formula_for_gelu_may_cancel_in_its_tail(x):
+    gelu = torch.nn.functional.gelu
+    check(lambda x: 0.5 * x * (1 + torch.erf(x * 0.5**0.5)), gelu, (x,))
+    assert "is wrong" in failure(lambda x: gelu(x).where(x > -4.5, 0), gelu, (x,))

@@ -21,6 +21,9 @@ _MOVED_AND_ADDED = ("add", "reduce", "backward", "put")
 # Those that give the places of values, and may break a tie either way.
 _CHOICES = ("argmax", "argmin", "kthvalue", "max", "median", "min", "sort", "topk")
 
+# Their first operand is multiplied by a sum that cancels in the negative tail.
+_WITH_ONE_PLUS_ERF = ("gelu", "gelu_backward")
+
 _COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
 
 
@@ -140,6 +143,9 @@ class Wide(TorchDispatchMode):
 
         args, kwargs = tree_map(operand, (args, kwargs))
         results = func(*args, **kwargs)
+        if func.overloadpacket.__name__ in _WITH_ONE_PLUS_ERF:
+            draws = self._uniform(results.numel(), results.device).view(results.shape)
+            results += of_sums / 2 * draws * args[0]
         first = tree_leaves(results)[:1]
 
         def result(x: Any) -> Any:

@@ -115,6 +115,11 @@ class Session:
             return False
         try:
             trial.run(copies(self._inputs) | views())
+        except Wrong:
+            # It may be the reference that depends on strides, as a write through `flatten` does.
+            self._trial(self._inputs, self._reference_on(self._inputs)).run(
+                copies(self._inputs) | views()
+            )
         except Refusal as refusal:
             if not refusal.wants_contiguous:
                 raise
