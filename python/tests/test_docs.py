@@ -3,15 +3,12 @@
 import os
 import re
 import runpy
-import shutil
 import subprocess
 import sys
 from pathlib import Path
 
-import ml_dtypes
-import numpy as np
 import pytest
-from safetensors.numpy import save_file
+import users_files
 
 import tensorcmp
 
@@ -33,27 +30,11 @@ def blocks(page):
             yield language, set(marks.split()), text, output
 
 
-def make_the_users_files():
-    """Those that the commands name, and that agree."""
-    values = np.arange(1, 2 * 35 * 7 * 7 + 1, dtype=np.float32).reshape(2, 35, 7, 7) % 251
-    for name in ("actual", "expected", "ref"):
-        np.save(name, values)
-    blocked = np.pad(values, [(0, 0), (0, 13), (0, 0), (0, 0)]).reshape(2, 3, 16, 7, 7)
-    blocked.transpose(0, 1, 3, 4, 2).astype(ml_dtypes.bfloat16).tofile("dst.bin")
-    Path("hf-model").mkdir()
-    for name in ("actual", "expected", "fused", "eager", "f64", "model", "hf-model/model"):
-        save_file({"x": values}, f"{name}.safetensors")
-    save_file({"model.x": values, "h.0.attn.bias": values}, "port.safetensors")
-    # A format is told from the content.
-    shutil.copy("model.safetensors", "model.gguf")
-    Path("examples").symlink_to(ROOT / "examples")
-
-
 def test_the_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.setenv("PATH", os.path.dirname(sys.executable), prepend=os.pathsep)
-    make_the_users_files()
+    users_files.make_all()
     program = Path("test_examples.py")
     program.write_text(
         "".join(t for kind, marks, t, _ in blocks(page) if kind == "python" and not marks)
