@@ -61,7 +61,7 @@ def save_gptq(tensors: Tensors, path: Path) -> None:
     """In GPTQ's layout, but rounded to nearest."""
     parts = {}
     for name, tensor in tensors.items():
-        layer, groups = name.removesuffix("weight"), tensor.float().unflatten(1, (-1, 128))
+        layer, groups = name.removesuffix("weight"), tensor.float().view(len(tensor), -1, 128)
         scales = (groups.abs().amax(2) / 7).half()
         codes = ((groups / scales[..., None]).round() + 8).to(torch.uint8).flatten(1)
         parts[f"{layer}qweight"] = (codes[:, ::2] | codes[:, 1::2] << 4).view(torch.int32).T
