@@ -10,6 +10,7 @@ import sys
 import textwrap
 import zipfile
 
+import h5py
 import ml_dtypes
 import numpy as np
 import pytest
@@ -411,3 +412,14 @@ def test_a_tensor_that_is_an_attribute_of_another(saved):
     weight.scale = torch.tensor([2.0])
     reference = {"w": torch.ones(2), "w.scale": torch.tensor([3.0])}
     assert verdicts(saved({"w": weight}), reference) == {"w": "pass", "w.scale": "fail"}
+
+
+def test_hdf5_chunks_that_are_numbered_for_a_larger_shape_are_not_misplaced(tmp_path):
+    values = np.arange(48.0).reshape(6, 8)
+    with h5py.File(path := tmp_path / "x.h5", "w", libver="latest") as file:
+        for name, largest in {"taller": (12, 8), "wider": (6, 16), "free": (None, None)}.items():
+            file.create_dataset(name, data=values, chunks=(2, 4), maxshape=largest)
+    expected = dict.fromkeys(["taller", "wider", "free"], values)
+    assert tensorcmp.allclose(path, expected, ignore="wider")
+    with pytest.raises(TypeError, match="maxshape"):
+        tensorcmp.allclose(path, expected)

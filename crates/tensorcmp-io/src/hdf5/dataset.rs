@@ -4,7 +4,10 @@ use std::collections::HashMap;
 
 use hdf5_reader::{
     ByteOrder, Dataset, Datatype, Hdf5File,
-    messages::{HdfMessage, layout::DataLayout},
+    messages::{
+        HdfMessage,
+        layout::{ChunkIndexing, DataLayout},
+    },
 };
 use tensorcmp::{DType, Error, Result};
 
@@ -90,6 +93,19 @@ fn own_element(dataset: &Dataset) -> Option<Result<(DType, bool)>> {
     }))
 }
 
+/// Some indices number the chunks of the largest shape that a dataset may take. The library counts
+/// those of its present shape, and so would put them in the wrong places.
+fn check_numbering(grid: &Grid, largest: &[u64]) -> Result<()> {
+    let mut inner = largest.iter().zip(&grid.chunk).zip(grid.counts()).skip(1);
+    match inner.all(|((&most, &chunk), count)| most.div_ceil(chunk as u64) == count as u64) {
+        true => Ok(()),
+        false => Err(unsupported(format!(
+            "its chunks are indexed for a maxshape of {largest:?}, which cannot be read; \
+             write it with no maxshape, or with None for the axes that grow"
+        ))),
+    }
+}
+
 pub(super) struct Reading<'a> {
     pub parsed: &'a Hdf5File,
     pub file: &'a Mapping,
@@ -158,15 +174,21 @@ impl Reading<'_> {
                 let start = address.saturating_add(superblock.base_address) as usize;
                 Ok(plain(Backing::Here, self.file.range(start, *size, "its data")?))
             }
-            DataLayout::Chunked { .. } => {
+            DataLayout::Chunked { chunk_indexing, .. } => {
                 let dims = dataset.chunks().unwrap_or_default();
-                self.chunks(dataset, &grid(dims.iter().map(|&n| n as usize).collect()))
+                let grid = grid(dims.iter().map(|&n| n as usize).collect());
+                grid.check()?;
+                if let Some(ChunkIndexing::FixedArray { .. } | ChunkIndexing::Implicit) =
+                    chunk_indexing
+                {
+                    check_numbering(&grid, dataset.max_dims().unwrap_or_default())?;
+                }
+                self.chunks(dataset, &grid)
             }
         }
     }
 
     fn chunks(&mut self, dataset: &Dataset, grid: &Grid) -> Result<Stored> {
-        grid.check()?;
         let chunks = || -> Result<_> {
             Ok(dataset.iter_chunks().map_err(damaged)?.map(|chunk| {
                 let chunk = chunk.map_err(damaged)?;
