@@ -23,6 +23,10 @@ HEAD_NORMS = {f"self_attn.{x}_norm": (WIDTH // HEADS,) for x in "qk"}
 EXPERTS = {f"mlp.experts.{e}.{name}": shape for e in range(3) for name, shape in MLP.items()}
 MODULES = {
     "llama": DENSE,
+    "mistral3": DENSE,
+    "qwen": {"ln_1": (WIDTH,), "ln_2": (WIDTH,), "attn.c_attn": (3 * WIDTH, WIDTH)}
+    | {"attn.c_proj": (WIDTH, WIDTH), "mlp.c_proj": (WIDTH, INNER)}
+    | {"mlp.w1": (INNER, WIDTH), "mlp.w2": (INNER, WIDTH)},
     "qwen2": DENSE,
     "qwen3": DENSE | HEAD_NORMS,
     "qwen3moe": BLOCK | HEAD_NORMS | EXPERTS | {"mlp.gate": (3, WIDTH)},
@@ -48,7 +52,7 @@ CONFIG = {
 
 def model(architecture):
     start, embedding, norm = "model.layers", "model.embed_tokens", "model.norm"
-    if architecture == "gpt2":
+    if architecture in ("gpt2", "qwen"):
         start, embedding, norm = "transformer.h", "transformer.wte", "transformer.ln_f"
     modules = MODULES[architecture].items()
     shapes = {f"{start}.{n}.{name}": shape for n in range(LAYERS) for name, shape in modules}
@@ -61,8 +65,9 @@ def converted(architecture, weights, permutes=True):
     """The names are those of llama.cpp's own table."""
     number = next(key for key, name in gguf.MODEL_ARCH_NAMES.items() if name == architecture)
     names, tensors = gguf.get_tensor_name_map(number, LAYERS), {}
+    permutes &= architecture in ("llama", "mistral3")
     for name, x in weights.items():
-        if architecture == "llama" and permutes and name.split(".")[-2] in ("q_proj", "k_proj"):
+        if permutes and name.split(".")[-2] in ("q_proj", "k_proj"):
             x = x.reshape(-1, 2, WIDTH // HEADS // 2, WIDTH).swapaxes(1, 2).reshape(x.shape)
         elif architecture.startswith("gemma") and name.endswith("norm.weight"):
             x = x + 1
@@ -79,7 +84,9 @@ def converted(architecture, weights, permutes=True):
 
 @pytest.fixture
 def write(tmp_path):
-    def write(architecture, weights, tensors, kind="F32", config=None, base=50000.0, tokens=0):
+    def write(
+        architecture, weights, tensors, kind="F32", config=None, base=50000.0, tokens=0, rope=None
+    ):
         folder, path = tmp_path / "hf", tmp_path / "model.gguf"
         folder.mkdir(exist_ok=True)
         save_file(weights, folder / "model.safetensors")
@@ -91,6 +98,9 @@ def write(tmp_path):
         writer.add_layer_norm_rms_eps(1e-5)
         if base:
             writer.add_rope_freq_base(base)
+        for key, value in (rope or {}).items():
+            add = writer.add_string if isinstance(value, str) else writer.add_float32
+            add(f"{architecture}.rope.scaling.{key}", value)
         if tokens:
             writer.add_token_list([str(k) for k in range(tokens)])
         for name, x in tensors.items():
@@ -210,6 +220,24 @@ def test_hyperparameters_are_held_to_the_config(write, config, base, wrong):
     assert failures(*paths, ignore=wrong) == []
     listed = [own.name for own in tensorcmp.compare(*paths).not_compared]
     assert "llama.block_count" not in listed
+
+
+YARN = {"rope_type": "yarn", "factor": 4, "beta_fast": 32}
+
+
+@pytest.mark.parametrize(
+    ("stated", "own", "wrong"),
+    [
+        (YARN, {"type": "yarn", "factor": 4, "yarn_beta_fast": 32}, []),
+        (YARN, {"type": "yarn", "factor": 4, "yarn_beta_fast": 16}, ["yarn_beta_fast"]),
+        (YARN, {"factor": 4}, ["type"]),
+        (None, {"type": "linear", "factor": 4}, ["factor"]),
+    ],
+)
+def test_the_scaling_of_rope_is_held_to_the_config(write, stated, own, wrong):
+    weights, config = model("llama"), {"rope_scaling": stated}
+    paths = write("llama", weights, converted("llama", weights), config=config, rope=own)
+    assert failures(*paths) == [f"llama.rope.scaling.{key}" for key in wrong]
 
 
 def test_llama_3s_factors_follow_from_the_config(write):

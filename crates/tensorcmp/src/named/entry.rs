@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use super::{Member, NamedTensors, model_inputs::is_model_input};
 use crate::{
-    Error, ErrorCode, NotCompared, Pattern, Result, Suggestion, TensorReport, TensorView,
+    Error, ErrorCode, NotCompared, Pattern, Result, Suggestion, TensorReport, TensorView, Verdict,
     rules::{Arranged, Map, Matcher, NameRule, Sharding, steps_of},
 };
 
@@ -49,10 +49,22 @@ pub(super) struct Notes {
     pub suggestions: Vec<Suggestion>,
     /// Tensors that one input may lack.
     pub excused: Vec<NotCompared>,
-    /// The settings that were held to a model's config, each with its failure.
+    /// What was checked besides the tensors, such as a model's settings, each with its failure.
     pub settings: Vec<(String, Option<TensorReport>)>,
     /// The maps that pairing by content has found.
     pub found: Vec<Map>,
+}
+
+impl Notes {
+    /// With a message, the check has failed.
+    pub(super) fn settle(&mut self, name: String, message: Option<String>) {
+        let failure = message.map(|message| TensorReport {
+            verdict: Verdict::Fail,
+            message: Some(message),
+            ..TensorReport::new(&name, None, None)
+        });
+        self.settings.push((name, failure));
+    }
 }
 
 impl<'a> Derived<'a> {

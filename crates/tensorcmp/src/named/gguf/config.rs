@@ -9,10 +9,10 @@ use super::table::{HEAD_COUNT, ROPE_BASE, SETTINGS};
 /// What llama.cpp takes if a file has no RoPE base.
 pub(super) const USUAL_ROPE_BASE: f64 = 10_000.0;
 
-pub(super) struct Config(Value);
+pub(in crate::named) struct Config(Value);
 
 impl Config {
-    pub(super) fn parse(text: &str) -> Option<Self> {
+    pub(in crate::named) fn parse(text: &str) -> Option<Self> {
         // Python writes these, which are not JSON.
         let words = ["-Infinity", "Infinity", "NaN"].iter();
         let text = words.fold(text.to_owned(), |text, word| text.replace(word, "null"));
@@ -20,7 +20,7 @@ impl Config {
     }
 
     /// A model with several parts states its language model's under `text_config`.
-    pub(super) fn get(&self, key: &str) -> Option<&Value> {
+    pub(in crate::named) fn get(&self, key: &str) -> Option<&Value> {
         const ROPE: [&str; 4] =
             ["/rope_parameters/full_attention", "/rope_parameters", "/rope_scaling", ""];
         let (places, key) = key.strip_prefix("rope.").map_or((&[""][..], key), |key| (&ROPE, key));
@@ -30,7 +30,7 @@ impl Config {
         pointers.filter_map(|pointer| self.0.pointer(&pointer)).find(|value| !value.is_null())
     }
 
-    fn number(&self, key: &str) -> Option<f64> {
+    pub(super) fn number(&self, key: &str) -> Option<f64> {
         self.get(key)?.as_f64()
     }
 
@@ -51,9 +51,17 @@ impl Config {
         Some((self.number("head_dim").or_else(share)? * rotated).floor())
     }
 
-    /// The factor of the kinds of scaling that GGUF keeps as a setting.
-    pub(super) fn rope_scaling(&self) -> Option<f64> {
-        self.number("rope.factor").filter(|_| matches!(self.rope_type(), Some("linear" | "yarn")))
+    /// The kind of scaling, if it is one that GGUF keeps as settings.
+    pub(super) fn rope_scaling(&self) -> Option<&str> {
+        self.rope_type().filter(|kind| matches!(*kind, "linear" | "yarn"))
+    }
+
+    /// What GGUF's setting for the factor of that scaling should be.
+    pub(super) fn rope_factor(&self) -> Option<f64> {
+        match self.rope_type() {
+            None | Some("default" | "llama3") => Some(1.0),
+            _ => self.rope_scaling().and(self.number("rope.factor")),
+        }
     }
 
     /// What one of GGUF's tensors of RoPE factors should hold. `None` if there is no such scaling.

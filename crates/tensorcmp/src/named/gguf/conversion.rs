@@ -41,7 +41,20 @@ pub(in crate::named) fn undo_conversion<'a>(
         notes.suggestions.extend((has_other_names && !name.is_empty()).then(|| unknown(name)));
         return;
     };
-    let mut conversion = Conversion::new(architecture, settings, is_actual, rules, ours, theirs);
+    let mut conversion = Conversion {
+        by_name: theirs.iter().enumerate().map(|(k, x)| (x.name.to_string(), k)).collect(),
+        by_own: theirs.iter().enumerate().map(|(k, entry)| (entry.own, k)).collect(),
+        taken: ours.iter().map(|entry| entry.name.to_string()).collect(),
+        prefixes: prefixes(architecture, theirs),
+        embeddings: None,
+        patterns: Vec::new(),
+        architecture,
+        settings,
+        is_actual,
+        rules,
+        ours,
+        theirs,
+    };
     conversion.undo_all();
     if conversion.patterns.is_empty() {
         return;
@@ -49,6 +62,13 @@ pub(in crate::named) fn undo_conversion<'a>(
     conversion.tie_output();
     conversion.settle_the_rest(notes);
     notes.patterns.extend(conversion.patterns);
+}
+
+/// What may stand before the model's names. That of its embedding is the likeliest.
+fn prefixes<'a>(architecture: &Architecture, model: &[Entry<'a>]) -> Vec<&'a str> {
+    let embedding = architecture.row(EMBEDDING).map(|row| format!("{}.weight", row.1));
+    let found = model.iter().find_map(|entry| entry.own.strip_suffix(embedding.as_deref()?));
+    found.into_iter().chain(PREFIXES).collect()
 }
 
 fn unknown(architecture: &str) -> Suggestion {
@@ -88,48 +108,14 @@ struct Conversion<'a, 'c> {
     patterns: Vec<Pattern>,
 }
 
-impl<'a, 'c> Conversion<'a, 'c> {
-    fn new(
-        architecture: &'static Architecture,
-        settings: Settings<'a>,
-        is_actual: bool,
-        rules: &'c Matcher<'c>,
-        ours: &'c mut Vec<Entry<'a>>,
-        theirs: &'c mut Vec<Entry<'a>>,
-    ) -> Self {
-        let by_name = theirs.iter().enumerate().map(|(k, x)| (x.name.to_string(), k)).collect();
-        let by_own = theirs.iter().enumerate().map(|(k, entry)| (entry.own, k)).collect();
-        let taken = ours.iter().map(|entry| entry.name.to_string()).collect();
-        let (embeddings, patterns, prefixes) = Default::default();
-        let mut own = Self {
-            architecture,
-            settings,
-            is_actual,
-            rules,
-            ours,
-            theirs,
-            by_name,
-            by_own,
-            taken,
-            prefixes,
-            embeddings,
-            patterns,
-        };
-        let embedding =
-            own.known("token_embd.weight").map(|known| own.original(known, "")).unwrap_or_default();
-        let found = own.theirs.iter().find_map(|entry| entry.own.strip_suffix(&embedding));
-        own.prefixes = found.into_iter().chain(PREFIXES).collect();
-        own
-    }
-
+impl<'a> Conversion<'a, '_> {
     fn known<'n>(&self, name: &'n str) -> Option<Known<'n>> {
         let (stem, ending) = name.rsplit_once('.')?;
         let (layer, stem) = match stem.strip_prefix("blk.").and_then(|rest| rest.split_once('.')) {
             Some((number, stem)) => (Some(number.parse().ok()?), stem),
             None => (None, stem),
         };
-        let &row = self.architecture.rows.iter().copied().flatten().find(|row| row.0 == stem)?;
-        Some(Known { layer, row, ending })
+        Some(Known { layer, row: self.architecture.row(stem)?, ending })
     }
 
     /// Hugging Face's name less its prefix, with this text for the layer's number.

@@ -5,4 +5,5 @@ mod conversion;
 mod settings;
 mod table;
 
+pub(super) use config::Config;
 pub(super) use conversion::undo_conversion;

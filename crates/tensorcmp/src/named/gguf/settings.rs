@@ -5,7 +5,8 @@ use super::{
     table::{ROPE_BASE, SETTINGS},
 };
 use crate::{
-    DType, NamedTensors, TensorReport, TensorView, Value, Verdict, named::entry::Notes,
+    DType, NamedTensors, TensorView, Value,
+    named::{Attribute, entry::Notes},
     report::Shown,
 };
 
@@ -56,10 +57,11 @@ impl Settings<'_> {
                 config.rope_dimensions().map(|n| (n, "rotated part of a head")),
                 None,
             ),
+            ("rope.scaling.factor", config.rope_factor().map(|x| (x, "factor of RoPE")), Some(1.0)),
             (
-                "rope.scaling.factor",
-                config.rope_scaling().map(|x| (x, "factor of RoPE")),
-                Some(1.0),
+                "rope.scaling.yarn_log_multiplier",
+                config.number("rope.mscale_all_dim").map(|x| (x, "mscale_all_dim")),
+                None,
             ),
         ];
         for (setting, stated, default) in stated.chain(derived.into_iter().filter(|_| is_known)) {
@@ -71,8 +73,26 @@ impl Settings<'_> {
                 first_difference(own.iter().map(|&x| [x, stated]), 1e-6).map(|[own, stated]| {
                     format!("the GGUF file {has} {own}, but the config's {key} is {stated}")
                 });
-            note(notes, format!("{}.{setting}", self.architecture), message);
+            notes.settle(format!("{}.{setting}", self.architecture), message);
         }
+        if let Some(stated) = config.rope_scaling().filter(|_| is_known) {
+            self.compare_scaling(stated, notes);
+        }
+    }
+
+    /// llama.cpp scales RoPE linearly unless the file names another kind.
+    fn compare_scaling(&self, stated: &str, notes: &mut Notes) {
+        const MOST_SHOWN: usize = 32;
+        let name = format!("{}.rope.scaling.type", self.architecture);
+        let own = match self.file.attributes.get(&name[..]).map(|own| &own.value) {
+            Some(Attribute::Text(text)) => {
+                let bytes = text.values(0..text.len().min(MOST_SHOWN));
+                bytes.map(|byte| char::from(byte.real() as u8)).collect()
+            }
+            _ => String::from("linear"),
+        };
+        let message = format!("the GGUF file's RoPE is {own:?}, but the config's is {stated:?}");
+        notes.settle(name, (own != stated).then_some(message));
     }
 
     /// For one of [`ROPE_FACTORS`], which the file may lack.
@@ -95,7 +115,7 @@ impl Settings<'_> {
                 })
             }
         };
-        note(notes, name.into(), message);
+        notes.settle(name.into(), message);
     }
 }
 
@@ -103,13 +123,4 @@ impl Settings<'_> {
 fn first_difference(mut pairs: impl Iterator<Item = [f64; 2]>, rtol: f64) -> Option<[Shown; 2]> {
     let is_close = |[own, stated]: &[f64; 2]| (own - stated).abs() <= rtol * stated.abs();
     Some(pairs.find(|pair| !is_close(pair))?.map(|x| Shown(x.into(), DType::F32)))
-}
-
-fn note(notes: &mut Notes, name: String, message: Option<String>) {
-    let failure = message.map(|message| TensorReport {
-        verdict: Verdict::Fail,
-        message: Some(message),
-        ..TensorReport::new(&name, None, None)
-    });
-    notes.settings.push((name, failure));
 }

@@ -29,6 +29,12 @@ pub(super) struct Architecture {
     pub trims_vocabulary: bool,
 }
 
+impl Architecture {
+    pub(super) fn row(&self, name: &str) -> Option<Row> {
+        self.rows.iter().copied().flatten().find(|row| row.0 == name).copied()
+    }
+}
+
 const USUAL: Architecture = Architecture {
     names: &[],
     layers: "layers",
@@ -184,6 +190,10 @@ pub(super) const SETTINGS: &[(&str, &[&str])] = &[
         &["rope_parameters.sliding_attention.rope_theta", "rope_local_base_freq"],
     ),
     ("rope.scaling.original_context_length", &["rope.original_max_position_embeddings"]),
+    ("rope.scaling.yarn_beta_fast", &["rope.beta_fast"]),
+    ("rope.scaling.yarn_beta_slow", &["rope.beta_slow"]),
+    ("rope.scaling.yarn_attn_factor", &["rope.attention_factor", "rope.attn_factor"]),
+    ("attention.temperature_scale", &["rope.llama_4_scaling_beta"]),
 ];
 
 pub(super) const ROPE_BASE: &str = "rope.freq_base";
