@@ -133,6 +133,20 @@ def test_files_of_one_tensor_are_joined_whatever_its_name(tmp_path):
         assert failures(tmp_path / "ranks", tmp_path / "reference.npy") == wrong
 
 
+def test_a_fused_qkv_may_have_fewer_heads_of_k_and_v():
+    whole = np.random.default_rng(0).normal(size=(96, 8))
+    pieces = zip(*(np.split(part, 4) for part in np.split(whole, [64, 80])), strict=True)
+    ranks = [{"qkv": np.concatenate(own)} for own in pieces]
+    assert failures(ranks, {"qkv": whole}) == {}
+    ranks[2]["qkv"][-1] = 0
+    assert failures(ranks, {"qkv": whole}) == {"qkv": (2,)}
+
+
+def test_rows_that_only_the_last_rank_adds_are_no_padding():
+    rows = np.random.default_rng(0).normal(size=(35, 8))
+    assert failures([{"w": x} for x in np.split(rows, [8, 16, 24])], {"w": rows[:32]})
+
+
 def test_a_folder_that_is_not_of_ranks_is_refused(tmp_path):
     whole = np.arange(8.0)
     for k, part in enumerate(np.split(whole, 4)):

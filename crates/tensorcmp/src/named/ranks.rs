@@ -20,8 +20,8 @@ use crate::{
 
 pub(super) const SAMPLE_SIDE: usize = 32;
 
-/// A gate with its up projection, and Q, K and V.
-const MOST_FUSED: usize = 3;
+/// The most heads of Q that share one of K and V.
+const MOST_GROUPED: usize = 16;
 
 /// A rank's number, and its tensors under their names there.
 pub(super) type Rank<'a> = (u64, Vec<Entry<'a>>);
@@ -182,7 +182,9 @@ fn usual_ways(layers: &[Shared]) -> HashMap<Option<usize>, Sharding> {
     let intricacy = |way: &Sharding| match way {
         Sharding::Replicated => 0,
         Sharding::Summed => 1,
-        Sharding::Joined { sizes, .. } => sizes.len(),
+        Sharding::Joined { sizes, .. } => {
+            sizes.iter().fold(sizes.len(), |x, y| x.saturating_add(*y))
+        }
     };
     let mut votes = Vec::from_iter(votes);
     votes.sort_by_key(|&(way, count)| (count, usize::MAX - intricacy(way)));
@@ -274,10 +276,12 @@ impl<'a> Shared<'a, '_> {
             return Some(if is_replicated { Sharding::Replicated } else { Sharding::Summed });
         };
         let plain = distance(concatenated(&parts, axis, &[1]));
-        let is_fused =
-            |&count: &usize| distance(concatenated(&parts, axis, &vec![1; count])) < plain / 8.0;
-        let count = (2..=MOST_FUSED).find(is_fused).unwrap_or(1);
-        Some(Sharding::Joined { axis, sizes: vec![1; count] })
+        // A gate with its up projection, or Q with K and V. Rounding alone calls for no search.
+        let fusions = [vec![1, 1]].into_iter().chain((1..=MOST_GROUPED).map(|q| vec![q, 1, 1]));
+        let fusions = fusions.take_while(|_| plain > wanted.norm_about(0.0) / 256.0);
+        let fused = fusions.map(|sizes| (distance(concatenated(&parts, axis, &sizes)), sizes));
+        let best = fused.filter(|own| own.0 < plain / 8.0).min_by(|x, y| x.0.total_cmp(&y.0));
+        Some(Sharding::Joined { axis, sizes: best.map_or(vec![1], |(_, sizes)| sizes) })
     }
 
     fn entry(self, way: Option<Sharding>, ranks: &[u64], hardware: Hardware) -> Result<Entry<'a>> {
@@ -341,13 +345,13 @@ impl<'a> Shared<'a, '_> {
         let total = |parts: &[(u64, TensorView)], axis: usize| {
             parts.iter().map(|x| x.1.shape()[axis]).sum::<usize>()
         };
+        let is_even = parts.iter().all(|x| x.1.shape() == parts[0].1.shape());
         // With fewer heads of K and V than ranks, neighbouring ranks have the same.
         let copies = match axis {
             None if way == Sharding::Summed => 1,
             None => parts.len(),
             Some(axis) => {
                 let (total, wanted) = (total(&parts, axis), expected.shape()[axis].max(1));
-                let is_even = parts.iter().all(|x| x.1.shape() == parts[0].1.shape());
                 Some(total / wanted)
                     .filter(|&n| {
                         is_even && n > 0 && total == n * wanted && parts.len().is_multiple_of(n)
@@ -372,7 +376,9 @@ impl<'a> Shared<'a, '_> {
                 // A vocabulary is padded so that the ranks can share it evenly.
                 let padding = total(&distinct, axis).checked_sub(wanted);
                 padding
-                    .filter(|&n| n == 0 || sizes.len() == 1 && n < distinct[0].1.shape()[axis])
+                    .filter(|&n| {
+                        n == 0 || is_even && sizes.len() == 1 && n < distinct[0].1.shape()[axis]
+                    })
                     .ok_or_else(shapes)?;
                 let (view, cut_off) =
                     Arranged::one(&[Step::Slice { axis, start: 0, stop: Some(wanted) }], &whole)?;
