@@ -96,6 +96,19 @@ def test_weights_that_an_export_stores_once_keep_all_their_names(tmp_path):
     assert report and len(report.tensors) == len(model.state_dict()), report
 
 
+@pytest.mark.parametrize("output", ["last_hidden_state", "pooler_output"])
+def test_an_export_may_lack_only_a_pooler_that_no_output_needs(tmp_path, output):
+    weights = {name: np.float32([2, 3]) for name in ("a", "b")}
+    result = helper.make_tensor_value_info(output, onnx.TensorProto.FLOAT, [2])
+    stored = [numpy_helper.from_array(x, name) for name, x in weights.items()]
+    graph = helper.make_graph([helper.make_node("Mul", "ab", [output])], "g", [], [result], stored)
+    onnx.save(helper.make_model(graph), path := tmp_path / "model.onnx")
+    report = tensorcmp.compare(path, weights | {"pooler.dense.bias": np.ones(2)})
+    is_listed = "pooler.dense.bias" in [own.name for own in report.not_compared]
+    assert report.passed == is_listed == (output == "last_hidden_state")
+    assert not tensorcmp.allclose(path, weights | {"encoder.dense.bias": np.ones(2)})
+
+
 @pytest.mark.parametrize("prepare", [lambda function: function, jax.jit], ids=["eager", "jit"])
 def test_a_jax_port_is_recorded_and_its_fault_located(tmp_path, prepare):
     model, x = torch.nn.Sequential(*(torch.nn.Linear(8, 8) for _ in range(3))), torch.randn(4, 8)

@@ -79,6 +79,8 @@ pub(crate) struct Model {
     pub architecture: Option<String>,
     /// The text of its `config.json`.
     pub config: Option<String>,
+    /// The names of an ONNX model's outputs.
+    pub outputs: Vec<String>,
 }
 
 #[derive(Default)]

@@ -86,7 +86,8 @@ impl TensorFile {
         }
         tensors.set_order(recorded_order(entries));
         self.formats.iter().for_each(|(prefix, format)| tensors.note_format(prefix, format));
-        tensors.describe_model(self.model.architecture.as_deref(), self.model.config.as_deref());
+        let Model { architecture, config, outputs } = &self.model;
+        tensors.describe_model(architecture.as_deref(), config.as_deref(), outputs);
         Ok(tensors)
     }
 

@@ -97,7 +97,7 @@ open! {
         fn set_only_in(self: &mut Self, name: &str, format: &'static str);
         fn note_format(self: &mut Self, prefix: &str, format: &'static str);
         fn insert_attribute(self: &mut Self, name: &str, value: Attribute<'a>, only_in: Option<&'static str>) -> Result<()>;
-        fn describe_model(self: &mut Self, architecture: Option<&str>, config: Option<&str>);
+        fn describe_model(self: &mut Self, architecture: Option<&str>, config: Option<&str>, outputs: &[String]);
         fn pass_over(self: &mut Self, name: &str, reason: &str);
     }
 

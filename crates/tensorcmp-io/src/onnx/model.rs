@@ -32,8 +32,10 @@ const FUNCTION_DEFAULT: u64 = 11;
 const GRAPH_STRUCTURE: &[u64] = &[2, 10, 11, 12, 13, 14, 16];
 const GRAPH_NODE: u64 = 1;
 const GRAPH_INITIALISER: u64 = 5;
+const GRAPH_OUTPUT: u64 = 12;
 const GRAPH_SPARSE_INITIALISER: u64 = 15;
 const SPARSE_VALUES: u64 = 1;
+const OUTPUT_NAME: u64 = 1;
 
 const NODE_STRUCTURE: &[u64] = &[1, 2, 3, 4, 6, 7, 8, 9, 10];
 const NODE_INPUT: u64 = 1;
@@ -98,6 +100,12 @@ fn graph(mut graph: Message, prefix: &str, depth: usize, loader: &mut Loader) ->
                 loader.contents.mark_parsed(bytes);
                 let error = unsupported("it is sparse, which cannot be compared");
                 (Tensor::parse(graph.inner(values))?.name, Err(error))
+            }
+            (GRAPH_OUTPUT, Value::Bytes(bytes)) if depth == 0 => {
+                let outputs = &mut loader.contents.model.outputs;
+                outputs.push(graph.inner(bytes).first_string(OUTPUT_NAME)?);
+                limits::check(outputs.len(), limits::TENSORS, "outputs or more")?;
+                continue;
             }
             (GRAPH_NODE, Value::Bytes(bytes)) => {
                 node(loader.enter(&graph, bytes), prefix, depth, loader)?;

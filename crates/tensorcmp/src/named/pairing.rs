@@ -138,7 +138,7 @@ pub(super) fn pair_up<'a>(
     rules: &'a Matcher<'a>,
     hardware: Hardware,
 ) -> Result<Pairings<'a>> {
-    let (entries, mut notes) = partners::prepare([actual, expected], rules, hardware)?;
+    let (mut entries, mut notes) = partners::prepare([actual, expected], rules, hardware)?;
     let mut all = match_names(entries);
     let nothing = |what: String| {
         let message = format!("neither {} nor {} holds {what}", actual.source, expected.source);
@@ -229,6 +229,15 @@ fn take_excused(
             (None, _) | (_, None) if pairing.is_model_input() => {
                 Some("only one capture has this input of the model".into())
             }
+            (None, _) | (_, None)
+                if !rules.rules.common
+                    && is_idle(
+                        &pairing.name,
+                        if pairing.actual.is_some() { expected } else { actual },
+                    ) =>
+            {
+                Some("the ONNX model has no output that comes from the pooler".into())
+            }
             // Where there is nothing else, such numbers are the results.
             (Some(lone), None) if actual.members.len() > 1 => {
                 excuse(pairing.alias.unwrap_or(&pairing.name), lone.only_in, [actual, expected])
@@ -249,6 +258,15 @@ fn take_excused(
         None => true,
     });
     excused
+}
+
+/// An export leaves out what its outputs do not need. Only for an encoder's pooler do the names of
+/// those outputs prove it, so any other weight that an export lacks is missing.
+fn is_idle(name: &str, export: &NamedTensors) -> bool {
+    const UNPOOLED: [&str; 3] = ["last_hidden_state", "token_embeddings", "sentence_embedding"];
+    name.starts_with("pooler.")
+        && !export.outputs.is_empty()
+        && export.outputs.iter().all(|output| UNPOOLED.contains(&&output[..]))
 }
 
 /// If each input has one tensor, they are a pair whatever their names.

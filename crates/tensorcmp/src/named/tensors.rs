@@ -21,6 +21,8 @@ pub struct NamedTensors<'a> {
     pub(super) architecture: Option<Box<str>>,
     /// The text of a model's `config.json`.
     pub(super) config: Option<Box<str>>,
+    /// The names of an ONNX model's outputs.
+    pub(super) outputs: Vec<String>,
     /// An extra that comes along with these tensors, as expected.
     pub(crate) attached: Option<(Role, Box<Self>)>,
 }
@@ -48,6 +50,7 @@ impl<'a> NamedTensors<'a> {
             names_matter: false,
             architecture: None,
             config: None,
+            outputs: Vec::new(),
             attached: None,
         }
     }
@@ -104,9 +107,16 @@ impl<'a> NamedTensors<'a> {
         }
     }
 
-    /// Says what model the tensors are of: a GGUF file's architecture, and a folder's config.
-    pub(crate) fn describe_model(&mut self, architecture: Option<&str>, config: Option<&str>) {
+    /// Says what model the tensors are of: a GGUF file's architecture, a folder's config, and a
+    /// graph's outputs.
+    pub(crate) fn describe_model(
+        &mut self,
+        architecture: Option<&str>,
+        config: Option<&str>,
+        outputs: &[String],
+    ) {
         (self.architecture, self.config) = (architecture.map(Box::from), config.map(Box::from));
+        self.outputs = outputs.to_vec();
     }
 
     /// Adds what is no tensor, but must agree with the other input all the same.
