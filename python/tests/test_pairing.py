@@ -212,6 +212,92 @@ def test_a_bug_fails_even_among_common_names(fault, port, layers, is_actual, tmp
         assert {int(re.findall(r"\d+", x.name)[0]) for x in report if not x} == faulty
 
 
+def spelled(names, ends, layers):
+    """Each name stands for the tensors that its key lists, end to end."""
+    own = {"tok_embeddings": ends["embed"], "last": ends["final"]}
+    for n, layer in enumerate(layers):
+        for parts, name in names.items():
+            own[f"b{n}.{name}"] = np.concatenate([layer[f"{x}.weight"] for x in parts.split()])
+    return own
+
+
+SPELLINGS = [
+    {"k": "attn/key", "v": "attn/value", "gate": "mlp/gating", "up": "mlp/up"},
+    {"k": "attnKProj", "v": "attnVProj", "gate": "mlpGateProj", "up": "mlpUpProj"},
+    {"k": "wk", "v": "wv", "gate": "wgate", "up": "wup"},
+    {"k": "kproj", "v": "other", "gate": "gate_dense", "up": "intermediate_dense"},
+    {"q k v": "Wqkv", "gate up": "gate_up"},
+    {"q v k": "query_value_key", "up gate": "up_gate"},
+]
+
+
+@EVERY_WAY
+@pytest.mark.parametrize("names", SPELLINGS)
+def test_the_names_show_a_mistake_that_every_layer_has(names, is_actual, tmp_path):
+    def report(weights):
+        sides = spelled(names, *weights), spelled(usual, *model(3))
+        return paired(*(sides if is_actual else sides[::-1]), tmp_path)
+
+    usual = {x: f"block.{x}_proj.weight" for parts in names for x in parts.split()}
+    assert (sound := report(model(3))) and not any(pattern.note for pattern in sound.patterns)
+    for first, second in (("k.weight", "v.weight"), ("gate.weight", "up.weight")):
+        ends, layers = model(3)
+        wrong = report((ends, [x | {first: x[second], second: x[first]} for x in layers]))
+        assert sum(not tensor for tensor in wrong) >= 3 and "against the name" in str(wrong)
+
+
+def test_words_that_mean_other_things_elsewhere_fail_no_sound_port(tmp_path):
+    usual = {"gate": "mlp.gate_proj", "up": "mlp.up_proj"}
+    usual |= {"norm1": "input_layernorm", "norm2": "post_attention_layernorm"}
+    odd = {"gate": "mlp.fc", "up": "mlp.gate", "norm1": "attention_norm", "norm2": "ffn_input_norm"}
+    report = paired(spelled(odd, *model(3)), spelled(usual, *model(3)), tmp_path)
+    assert report and [x.actual for x in report.patterns if x.note] == [("b{n}.mlp.gate",)]
+
+
+@EVERY_WAY
+def test_a_tied_embedding_may_be_stored_once_or_twice(is_actual, tmp_path):
+    ends, layers = model(2)
+    for output, is_tied in ((ends["embed"], True), (ends["embed"][::-1], False)):
+        sides = by_heads(ends, layers) | {"logits/kernel": output.T}, original(ends, layers)
+        report = paired(*(sides if is_actual else sides[::-1]), tmp_path)
+        assert (report.passed, "tied = true" in report.to_config()) == (is_tied, is_tied)
+
+
+@pytest.mark.parametrize("port", [fused, numbered])
+def test_the_first_module_of_its_kind_may_have_no_number(port, tmp_path):
+    def as_keras(ends, layers):
+        names = {x.replace("block_3/", "block_0/"): w for x, w in port(ends, layers).items()}
+        return {name.replace("_0/", "/"): w for name, w in names.items()}
+
+    ends, layers = model(3)
+    in_turn = layers[1:] + layers[:1] if port is fused else layers
+    assert paired(as_keras(ends, in_turn), original(ends, layers), tmp_path)
+    assert not paired(as_keras(ends, in_turn[::-1]), original(ends, layers), tmp_path)
+
+
+def test_what_is_no_filler_is_no_padding(tmp_path):
+    ends, layers = model(3)
+    right, name = by_heads(ends, layers), "l{}/up.weight".format
+    padded = right | {name(n): np.pad(right[name(n)], [(0, 0), (0, 16)]) for n in range(3)}
+    assert paired(padded, original(ends, layers), tmp_path)
+    for wrong in (
+        padded | {name(2): np.pad(right[name(2)], [(0, 0), (0, 16)], "wrap")},
+        right | {"top/final": np.pad(ends["final"], (0, 8), "wrap")},
+        right | {"top/embed": np.pad(ends["embed"], [(0, 0), (0, 8)], "wrap")},
+    ):
+        assert not paired(wrong, original(ends, layers), tmp_path)
+
+
+def test_a_square_matrix_outside_the_layers_must_be_transposed_too(tmp_path):
+    def port(pooler):
+        return fused(*weights) | {"pool/kernel": pooler}
+
+    weights, square = model(2), model(1)[1][0]["q.weight"]
+    expected = original(*weights) | {"pooler.weight": square}
+    assert paired(port(square.T), expected, tmp_path)
+    assert not paired(port(square), expected, tmp_path)
+
+
 def test_the_saved_rules_are_short_and_plain(tmp_path):
     weights = model(3)
     actual = {x.replace("block_", "b."): w for x, w in fused(*weights).items()}

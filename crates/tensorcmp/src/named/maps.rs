@@ -45,8 +45,15 @@ pub(super) fn apply<'a>(maps: &[&Map], [actual, expected]: [&mut Vec<Entry<'a>>;
     let names = [&*actual, &*expected].map(|side| Names::new(side.iter().map(|x| &x.name[..])));
     let mut outcome =
         Outcome { is_used: vec![false; actual.len()], made: Vec::new(), to_cut: Vec::new() };
-    let mut applies = Vec::new();
+    let (mut applies, mut ties) = (Vec::new(), Vec::new());
     for &map in maps {
+        if map.is_tied {
+            let place = |side: usize, name| Some(names[side].matching(name).first()?.0);
+            let places = place(0, &map.actual[0]).zip(place(1, &map.expected[0]));
+            applies.push(places.is_some());
+            ties.extend(places.map(|places| (map, places)));
+            continue;
+        }
         let stacked = map.stacked();
         let fitting = |side: usize| {
             let templates = [&map.actual, &map.expected][side].iter();
@@ -58,6 +65,7 @@ pub(super) fn apply<'a>(maps: &[&Map], [actual, expected]: [&mut Vec<Entry<'a>>;
         }
         applies.push(outcome.made.len() > before);
     }
+    ties.into_iter().for_each(|(map, places)| outcome.tie(map, places, actual, expected));
     let Outcome { is_used, made, to_cut } = outcome;
     for (place, map) in to_cut {
         // Each rank's tensors come this way.
@@ -88,6 +96,32 @@ struct Outcome<'a, 'm> {
 }
 
 impl<'a, 'm> Outcome<'a, 'm> {
+    /// The pair goes by the name of the tensor that has no other partner.
+    fn tie(
+        &mut self,
+        map: &'m Map,
+        (source, mut target): (usize, usize),
+        actual: &[Entry<'a>],
+        expected: &mut Vec<Entry<'a>>,
+    ) {
+        let mut entry = actual[source].clone();
+        if self.is_used[source] || expected.iter().any(|other| other.own == entry.name) {
+            entry.name = expected[target].name.clone();
+        } else {
+            self.is_used[source] = true;
+            // An earlier rank may have made the copy.
+            let known = expected.iter().position(|other| other.name == entry.name);
+            let copy = Entry { name: entry.name.clone(), ..expected[target].clone() };
+            target = known.unwrap_or(expected.len());
+            expected.extend(known.is_none().then_some(copy));
+        }
+        let (steps, own) = (map.steps.as_deref().unwrap_or_default(), entry.own);
+        let derived = entry.derive(|view| Arranged::one(steps, view).map_err(as_misfit));
+        (derived.is_final, derived.source) = (map.steps.is_some(), Some(own.into()));
+        self.made.push(entry);
+        self.to_cut.extend((!map.expected_steps.is_empty()).then_some((target, map)));
+    }
+
     /// A map does nothing unless actual has all that it names.
     fn add(
         &mut self,

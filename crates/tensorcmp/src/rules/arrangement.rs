@@ -144,6 +144,8 @@ pub(super) struct MapTable {
     expected_steps: Vec<StepTable>,
     #[serde(default)]
     each: BTreeMap<String, Vec<u64>>,
+    #[serde(default)]
+    tied: bool,
 }
 
 impl MapTable {
@@ -155,7 +157,8 @@ impl MapTable {
         let (actual, expected) = (names(&self.actual)?, names(&self.expected)?);
         let steps = self.steps.map(|tables| steps(tables, expected.len())).transpose()?;
         let expected_steps = steps_for_one(self.expected_steps)?;
-        let map = Map { actual, expected, steps, expected_steps, each: self.each, note: None };
+        let (each, is_tied) = (self.each, self.tied);
+        let map = Map { actual, expected, steps, expected_steps, each, is_tied, note: None };
         map.check().map(|()| map)
     }
 }

@@ -16,6 +16,8 @@ pub(crate) struct Map {
     pub expected_steps: Vec<Step>,
     /// The numbers that the placeholders take together, unless they take all that there are.
     pub each: BTreeMap<String, Vec<u64>>,
+    /// One of its two tensors has another partner too, as a tied weight has.
+    pub is_tied: bool,
     /// For the person who reads a saved file.
     pub note: Option<String>,
 }
@@ -47,6 +49,11 @@ impl Map {
     /// Refuses a map whose steps cannot lead from the one list of names to the other.
     pub(super) fn check(&self) -> Result<()> {
         let (shared, stacked) = (self.shared(), self.stacked());
+        let is_one = |side: &[Template]| side.len() == 1 && placeholders(side).is_empty();
+        let is_plain = self.steps.iter().flatten().all(Step::keeps_to_one);
+        if self.is_tied && !(is_plain && is_one(&self.actual) && is_one(&self.expected)) {
+            return Err(misuse("a tied map has one tensor on each side, and no placeholder"));
+        }
         for (side, stacked) in [&self.actual, &self.expected].into_iter().zip(stacked) {
             let needed = shared.iter().copied().filter(|_| self.each.is_empty()).chain(stacked);
             for name in needed {

@@ -91,6 +91,9 @@ fn map(out: &mut String, map: &Map) -> fmt::Result {
     if !map.expected_steps.is_empty() {
         steps(out, "expected_steps", &map.expected_steps)?;
     }
+    if map.is_tied {
+        writeln!(out, "tied = true")?;
+    }
     let key = |name: &String| if name.is_ascii() { name.clone() } else { quoted(name) };
     map.each
         .iter()

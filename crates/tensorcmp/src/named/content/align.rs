@@ -4,7 +4,7 @@
 //! tensors, numbered as they were made: `onnx::MatMul_812`, `dense_7/kernel`. A smaller one then takes
 //! every so-manyth of them.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use super::{
     candidate::Candidate,
@@ -12,6 +12,7 @@ use super::{
     index::Hit,
     order::Order,
 };
+use crate::rules::Cut;
 
 /// Fewer tensors than this can be out of order by a swap or two.
 const LEAST_SHUFFLED: usize = 8;
@@ -45,7 +46,7 @@ pub(super) fn candidates<'g, 'n>(
             false => ([expected, actual], [e[1], a[1]], a[0]),
         };
         let family = meetings
-            .entry((is_actual, which, small.len(), small.family))
+            .entry((is_actual, which, small.len(), &small.family))
             .or_insert_with(BTreeMap::new);
         let meeting = family.entry([a[0], e[0]]).or_insert_with(|| {
             let (hits, sure, orders) = Default::default();
@@ -55,13 +56,54 @@ pub(super) fn candidates<'g, 'n>(
         meeting.sure.extend(is_alone.then_some(hit));
         meeting.orders.insert(order);
     }
+    let families =
+        Vec::from_iter(meetings.into_values().map(|own| Vec::from_iter(own.into_values())));
+    let mut tallies = HashMap::<_, Tally>::new();
+    families.iter().for_each(|own| tallies.entry(own[0].numbering()).or_default().add(own));
     let mut candidates = Vec::new();
-    for family in meetings.into_values() {
-        let family = Vec::from_iter(family.into_values());
-        let stride = stride(&family);
-        candidates.extend(family.iter().flat_map(|meeting| meeting.candidates(stride)));
+    for family in &families {
+        if tallies[&family[0].numbering()].is_shuffled() {
+            candidates.extend(family.iter().filter_map(|meeting| meeting.one_by_one(false)));
+        } else {
+            let stride = stride(family);
+            candidates.extend(family.iter().flat_map(|meeting| meeting.candidates(stride)));
+        }
     }
     candidates
+}
+
+/// The signs of order among the names that share a numbering. Exchanged layers leave their tensors
+/// evenly spaced, and tensors that are exchanged within a layer leave the layers rising.
+#[derive(Default)]
+struct Tally {
+    /// How many pairs of neighbouring layers there are.
+    steps: usize,
+    rising: usize,
+    evenly_spaced: usize,
+}
+
+impl Tally {
+    fn add(&mut self, family: &[Meeting]) {
+        let mut gaps = Vec::new();
+        for meeting in family.iter().filter(|own| own.small.len() > 1) {
+            let mut places = Vec::from_iter(meeting.sure.iter().map(|[_, place]| *place));
+            self.rising += rises(&places);
+            places.sort_unstable();
+            gaps.extend(places.windows(2).map(|pair| pair[1] - pair[0]));
+        }
+        self.steps += gaps.len();
+        self.evenly_spaced += counted(gaps.into_iter()).first().map_or(0, |&(_, count)| count);
+    }
+
+    fn is_shuffled(&self) -> bool {
+        self.steps >= LEAST_SHUFFLED
+            && 2 * self.evenly_spaced < self.steps
+            && 4 * self.rising < 3 * self.steps
+    }
+}
+
+fn rises(places: &[usize]) -> usize {
+    places.windows(2).filter(|pair| pair[0] < pair[1]).count()
 }
 
 fn counted(items: impl Iterator<Item = usize>) -> Vec<(usize, usize)> {
@@ -92,6 +134,7 @@ fn stride(family: &[Meeting]) -> Option<usize> {
     let stride = likely.chain([len / layers]).filter(fits).max_by_key(votes)?;
     let is_regular = match stride {
         1 => 2 * votes(&stride) > family.len() * layers,
+        _ if layers > 2 && 3 * votes(&stride) >= 2 * family.len() * layers => true,
         _ => 2 * gaps.iter().filter(|gap| gap.is_multiple_of(stride)).count() >= gaps.len(),
     };
     is_regular.then_some(stride)
@@ -107,6 +150,11 @@ fn is_counted(group: &Group) -> bool {
 }
 
 impl<'g, 'n> Meeting<'g, 'n> {
+    /// What the large group's names share with those of other ranks that are numbered with them.
+    fn numbering(&self) -> (bool, Vec<&'n str>) {
+        (self.is_actual, Cut::of(self.large.items[self.large.len() - 1].name).words)
+    }
+
     /// How far apart the partners of neighbouring layers are.
     fn gaps(&self) -> impl Iterator<Item = usize> {
         let neighbours = self.sure.iter().zip(self.sure.iter().skip(1));
@@ -139,7 +187,7 @@ impl<'g, 'n> Meeting<'g, 'n> {
         {
             return Vec::from_iter(self.candidate(all.clone(), all));
         }
-        let Some(stride) = stride else { return Vec::from_iter(self.irregular()) };
+        let Some(stride) = stride else { return Vec::from_iter(self.one_by_one(true)) };
         let mut starts = self.offsets(stride);
         if starts.is_empty() {
             starts = counted(self.hits.iter().map(|[_, place]| place % stride));
@@ -152,13 +200,13 @@ impl<'g, 'n> Meeting<'g, 'n> {
     }
 
     /// Layers that are not all alike keep their order, at least. Other names say nothing.
-    fn irregular(&self) -> Option<Candidate<'g, 'n>> {
+    fn one_by_one(&self, may_be_ordered: bool) -> Option<Candidate<'g, 'n>> {
         let mut seen = [HashSet::new(), HashSet::new()];
         let is_new = |hit: &&[usize; 2]| seen[0].insert(hit[0]) & seen[1].insert(hit[1]);
         let (layers, mut places): (Vec<_>, Vec<_>) =
             self.sure.iter().filter(is_new).map(|&[x, y]| (x, y)).unzip();
-        let rises = places.windows(2).filter(|pair| pair[0] < pair[1]).count();
-        let is_ordered = 4 * rises >= 3 * places.len().checked_sub(1)?;
+        let steps = places.len().checked_sub(1)?;
+        let is_ordered = steps == 0 || may_be_ordered && 4 * rises(&places) >= 3 * steps;
         if is_ordered {
             places.sort_unstable();
         }

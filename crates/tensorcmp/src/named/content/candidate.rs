@@ -53,6 +53,7 @@ pub(super) struct Score {
     pub kinship: usize,
     /// Whether it takes all of each of its groups.
     pub is_even: bool,
+    pub is_fusion: bool,
     /// How alike the names are.
     pub likeness: f64,
 }
@@ -71,14 +72,16 @@ impl Score {
     }
 
     /// All but the likeness of the names. More is better.
-    fn evidence(&self) -> [f64; 5] {
+    fn evidence(&self) -> [f64; 6] {
         let share = self.agreeing / self.pairs as f64;
         // Where some members are wrong, the rounding of the others says less than their names do.
         let closeness = if share == 1.0 { -self.distance } else { -1.0 };
         let (kinship, is_even) = (self.kinship as f64, f64::from(u8::from(self.is_even)));
+        // A lone tensor must not part two layers of which one is right.
+        let whole = f64::from(u8::from(self.is_even && self.pairs > 1 && !self.is_fusion));
         match self.is_telling {
-            true => [self.tier().into(), self.agreeing, closeness, kinship, is_even],
-            false => [self.tier().into(), share, kinship, is_even, closeness],
+            true => [self.tier().into(), self.agreeing, whole, closeness, kinship, is_even],
+            false => [self.tier().into(), share, kinship, is_even, closeness, 0.0],
         }
     }
 
@@ -101,6 +104,7 @@ impl Score {
             distance: mean(|own| own.distance),
             kinship: parts.iter().map(|own| own.kinship).min().unwrap_or(0),
             is_even: parts.iter().all(|own| own.is_even),
+            is_fusion: parts.len() > 1,
             likeness: mean(|own| own.likeness),
         }
     }
@@ -161,6 +165,7 @@ pub(super) fn score(
         distance: distance / f64::from(agreeing.max(1)),
         kinship: 0,
         is_even: holder.group.len() == part.group.len(),
+        is_fusion: false,
         likeness: likeness(own, other),
     }
 }

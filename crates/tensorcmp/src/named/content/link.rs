@@ -1,6 +1,6 @@
 //! A candidate that has been taken, and the maps that say the same.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use super::{
     candidate::{Along, Candidate, Score, held_shape},
@@ -16,10 +16,15 @@ pub(super) struct Link<'n> {
     pub names: [Vec<Vec<&'n str>>; 2],
     /// Each pair's steps for actual and for expected.
     steps: Vec<[Vec<Step>; 2]>,
-    is_stacked: bool,
+    /// That of the first of expected's tensors, or of a slice of it.
+    pub shape: Vec<usize>,
+    /// The side that has the stacks, if one has.
+    pub stacks: Option<usize>,
+    /// Whether one of its two tensors has another partner too.
+    pub is_tied: bool,
     pub score: Score,
     pub note: Option<String>,
-    /// If it pairs the matrices of some layers.
+    /// If it pairs matrices.
     pub matrices: Option<Matrices>,
 }
 
@@ -70,17 +75,15 @@ impl<'n> Link<'n> {
     pub(super) fn of(candidate: &Candidate<'_, 'n>) -> Self {
         let Candidate { holder, parts, order, score, note, .. } = candidate;
         let columns = candidate.columns();
-        let is_stacked = columns.iter().any(|own| own[0].group.stack.is_some());
+        let stacks = columns.iter().position(|own| own[0].group.stack.is_some());
         let each = Vec::from_iter((0..holder.places.len()).map(|k| steps(candidate, k)));
         let usual = each.iter().flatten().next().cloned().unwrap_or_default();
-        let is_uniform = is_stacked || candidate.along.is_some();
+        let is_uniform = stacks.is_some() || candidate.along.is_some();
         let steps =
             each.into_iter().map(|own| own.filter(|_| !is_uniform).unwrap_or(usual.clone()));
         let shapes = [holder, &parts[0]].map(|column| column.item(0).view.shape());
         let matrices = match shapes {
-            [&[rows, columns], &[_, _]]
-                if score.is_telling && holder.places.len() > 1 && rows.min(columns) > 1 =>
-            {
+            [&[rows, columns], &[_, _]] if score.is_telling && rows.min(columns) > 1 => {
                 let are_square = rows == columns && candidate.along.is_none();
                 Some(Matrices { are_square, are_transposed: order.transposes() })
             }
@@ -91,7 +94,9 @@ impl<'n> Link<'n> {
         Self {
             names,
             steps: steps.collect(),
-            is_stacked,
+            shape: columns[1][0].item(0).view.shape().to_vec(),
+            stacks,
+            is_tied: false,
             score: *score,
             note: note.clone(),
             matrices,
@@ -115,24 +120,27 @@ impl<'n> Link<'n> {
         self.names[0] == self.names[1] && self.steps.iter().flatten().all(Vec::is_empty)
     }
 
-    /// One for each list of steps that its pairs have. `all` are the names in each input.
+    /// One for each list of steps and each spelling that its pairs have. `all` are the names in each input.
     pub(super) fn maps(&self, all: &[Names; 2]) -> Vec<(Map, Pattern)> {
         let mut alike = Vec::<(_, Vec<usize>)>::new();
         for (k, steps) in self.steps.iter().enumerate() {
-            match alike.iter_mut().find(|(known, _)| *known == steps) {
+            let names = self.names.iter().flatten();
+            let kind = (steps, Vec::from_iter(names.map(|own| Cut::of(own[k]).words)));
+            match alike.iter_mut().find(|(known, _)| *known == kind) {
                 Some((_, pairs)) => pairs.push(k),
-                None => alike.push((steps, vec![k])),
+                None => alike.push((kind, vec![k])),
             }
         }
-        let described = |(steps, pairs): (_, Vec<_>)| {
+        let described = |((steps, _), pairs): ((_, _), Vec<_>)| {
             let map = self.map(&pairs, steps, all);
             let texts = |names: &[Template]| names.iter().map(Template::to_string).collect();
             let of_expected = map.expected_steps.iter().map(|step| format!("{step} of expected"));
+            let notes = of_expected.chain(self.is_tied.then(|| "tied weights".into()));
             let pattern = Pattern {
                 origin: "content",
                 actual: texts(&map.actual),
                 expected: texts(&map.expected),
-                steps: map.steps.iter().flatten().map(Step::to_string).chain(of_expected).collect(),
+                steps: map.steps.iter().flatten().map(Step::to_string).chain(notes).collect(),
                 count: pairs.len() as u64,
                 note: self.note.clone(),
             };
@@ -164,17 +172,28 @@ impl<'n> Link<'n> {
         let says_all = |template: &Template| {
             (0..lists.len()).all(|k| template.placeholders().any(|own| own == placeholder(k)))
         };
-        let is_plain = self.is_stacked
-            || actual.iter().chain(&expected).all(says_all)
-                && all[0].matching(&actual[0]).len() == pairs.len();
-        let each = lists.into_iter().enumerate().map(|(k, list)| (placeholder(k), list));
-        let each = if is_plain { BTreeMap::new() } else { each.collect() };
+        let names = HashSet::<_>::from_iter(pairs.iter().map(|&k| self.names[0][0][k]));
+        let is_plain = (self.stacks.is_some() || actual.iter().chain(&expected).all(says_all))
+            && all[0].matching(&actual[0]).len() == names.len();
+        let mut each = BTreeMap::from_iter(
+            lists.into_iter().enumerate().map(|(k, list)| (placeholder(k), list)),
+        );
+        if is_plain {
+            each.clear();
+        } else if let Some(side) = self.stacks {
+            // Each stack is listed once, and its slices are not.
+            let (template, stacks) = (&[&actual, &expected][side][0], &self.names[side][0]);
+            let slices = pairs.iter().take_while(|&&k| stacks[k] == stacks[pairs[0]]).count();
+            each.retain(|name, _| template.placeholders().any(|own| own == name));
+            each.values_mut().for_each(|all| *all = all.iter().copied().step_by(slices).collect());
+        }
         Map {
             actual,
             expected,
             steps: Some(steps.clone()),
             expected_steps: expected_steps.clone(),
             each,
+            is_tied: self.is_tied,
             note: self.note.clone(),
         }
     }

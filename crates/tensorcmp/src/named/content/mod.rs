@@ -6,15 +6,18 @@
 //!
 //! An index of samples pairs the groups whose tensors are whole on both sides, in linear time. The few
 //! groups that remain are fused, stacked, padded, constant or wrong, and are tried against each other.
-//! What is found becomes maps, like those of a rules file.
+//! Then the names overrule what every layer has got wrong alike. What is found becomes maps, like those
+//! of a rules file.
 
 mod align;
 mod candidate;
 mod group;
+mod habits;
 mod index;
 mod link;
 mod order;
 mod search;
 mod trial;
+mod words;
 
 pub(super) use search::find_maps;

@@ -6,9 +6,10 @@ use super::{
     align,
     candidate::Candidate,
     group::{Group, Item, Named},
-    index,
+    habits, index,
     link::Link,
     trial::{self, Kin, stem},
+    words::is_embedding,
 };
 use crate::{
     Result, TensorView,
@@ -23,6 +24,9 @@ use crate::{
 
 /// Each settles one tier of candidates, or those that lost their parts to better ones.
 const MOST_ROUNDS: usize = 12;
+
+/// T5 has three names for its embedding, besides its output layer.
+const MOST_EMBEDDINGS: usize = 8;
 
 const UNSUPPORTED: &str =
     "no values agree, so the shapes and the likeness of the names have decided";
@@ -53,25 +57,22 @@ pub(in crate::named) fn find_maps(
             }
         }
     }
+    let open = [0, 1].map(|side| {
+        let namesakes = paired.iter().map(|&(name, views)| (name, views[side]));
+        Vec::from_iter(free[side].iter().copied().chain(namesakes))
+    });
     let mut search = Search { free, links: Vec::new(), kin: Kin::new() };
     search.rearrange_namesakes(&paired, hardware)?;
     let groups = search.groups();
     search.take(align::candidates(&groups, &index::hits(&groups, hardware)?));
-    for _ in 0..MOST_ROUNDS {
-        let mut groups = search.groups();
-        let stacks = [0, 1].map(|side| trial::stacks(&groups[side], &groups[1 - side]));
-        groups.iter_mut().zip(stacks).for_each(|(own, stacks)| own.extend(stacks));
-        let mut candidates = trial::candidates(&groups, &search.kin, hardware)?;
-        // A guess must not hide a tensor behind a name that is ignored.
-        candidates.retain(|own| {
-            own.score.agreeing > 0.0 || !own.names().any(|(_, name)| rules.ignores(name))
-        });
-        let Some(tier) = candidates.iter().map(|own| own.score.tier()).max() else { break };
-        candidates.retain(|own| own.score.tier() == tier);
-        search.take(candidates);
-    }
+    search.try_the_rest(|own| own.score.agreeing > 0.0, hardware)?;
+    let ties = search.ties(&open, hardware)?;
+    // A guess must not hide a tensor behind a name that is ignored.
+    search.try_the_rest(|own| !own.names().any(|(_, name)| rules.ignores(name)), hardware)?;
     let mut links = search.links;
-    hold_squares_to_the_rest(&mut links);
+    habits::hold_partners_to_their_names(&mut links);
+    habits::hold_squares_to_the_rest(&mut links);
+    links.extend(ties);
     links.retain(|link| !link.changes_nothing());
     links.sort_by_cached_key(|link| natural_key(link.names[1][0][0]));
     for (map, pattern) in links.iter().flat_map(|link| link.maps(all)) {
@@ -98,6 +99,58 @@ impl<'n> Search<'n> {
         self.free.each_ref().map(|own| Group::all(own.iter().copied()))
     }
 
+    fn try_the_rest(
+        &mut self,
+        allows: impl Fn(&Candidate) -> bool,
+        hardware: Hardware,
+    ) -> Result<()> {
+        for _ in 0..MOST_ROUNDS {
+            let mut groups = self.groups();
+            let stacks = [0, 1].map(|side| trial::stacks(&groups[side], &groups[1 - side]));
+            groups.iter_mut().zip(stacks).for_each(|(own, stacks)| own.extend(stacks));
+            let mut candidates = trial::candidates(&groups, &self.kin, hardware)?;
+            candidates.retain(&allows);
+            let Some(tier) = candidates.iter().map(|own| own.score.tier()).max() else { break };
+            candidates.retain(|own| own.score.tier() == tier);
+            self.take(candidates);
+        }
+        Ok(())
+    }
+
+    /// One side may store its embedding twice, for its output layer. Both copies then get the other
+    /// side's one. No other tensor is taken for a copy, since a port may have lost it.
+    fn ties(&mut self, open: &[Vec<Named<'n>>; 2], hardware: Hardware) -> Result<Vec<Link<'n>>> {
+        let is_matrix = |(_, view): &Named| view.shape().len() == 2;
+        let is_table = |(name, _): &&Named| is_embedding(name);
+        let mut ties = Vec::<Link>::new();
+        for side in 0..2 {
+            let spare = Vec::from_iter(self.free[side].iter().copied().filter(is_matrix));
+            let free = HashSet::<_>::from_iter(self.free[1 - side].iter().map(|own| own.0));
+            let is_taken =
+                |own: &Named| !spare.is_empty() && is_matrix(own) && !free.contains(own.0);
+            let taken = Vec::from_iter(open[1 - side].iter().copied().filter(is_taken));
+            let [own, other] = [&spare, &taken]
+                .map(|all| Vec::from_iter(all.iter().filter(is_table).take(MOST_EMBEDDINGS)));
+            let pairs = own.iter().flat_map(|&x| taken.iter().map(move |y| [*x, *y]));
+            let mut tied = HashSet::new();
+            for mut pair in pairs.chain(other.iter().flat_map(|&y| spare.iter().map(|x| [*x, *y])))
+            {
+                hardware.go_on()?;
+                let name = pair[0].0;
+                pair.swap(0, side);
+                let [actual, expected] = pair.map(|own| Group::all([own].into_iter()).remove(0));
+                let found = trial::namesakes([&actual, &expected]).filter(|x| x.score.is_telling);
+                if let Some(found) = found.filter(|_| tied.insert(name)) {
+                    let mut link = Link::of(&found);
+                    link.is_tied = true;
+                    ties.push(link);
+                }
+            }
+            self.free[side].retain(|(name, _)| !tied.contains(name));
+        }
+        Ok(ties)
+    }
+
     /// Tensors keep the partners that their names give them, but may need steps. A square one is
     /// looked at only if others show that the port transposes.
     fn rearrange_namesakes(
@@ -119,7 +172,8 @@ impl<'n> Search<'n> {
                 let partner = |item: &Item<'n>| {
                     Item::new(item.name, item.numbers.clone(), partners[item.name].clone())
                 };
-                let other = Group { items: own.items.iter().map(partner).collect(), ..own };
+                let items = own.items.iter().map(partner).collect();
+                let other = Group { items, family: String::new(), stack: None };
                 self.links.extend(trial::namesakes([&own, &other]).as_ref().map(Link::of));
             }
         }
@@ -129,6 +183,7 @@ impl<'n> Search<'n> {
     /// The best first, each unless another has taken one of its tensors.
     fn take(&mut self, mut candidates: Vec<Candidate<'_, 'n>>) {
         candidates.sort_by(|x, y| x.score.rank(&y.score).then(x.parts.len().cmp(&y.parts.len())));
+        candidates.iter_mut().for_each(habits::hold_parts_to_the_name);
         let (mut owners, mut losers) = (HashMap::new(), Vec::new());
         for candidate in &candidates {
             if candidate.names().any(|name| owners.contains_key(&name)) {
@@ -166,38 +221,6 @@ impl<'n> Search<'n> {
         }
         for (side, free) in self.free.iter_mut().enumerate() {
             free.retain(|&(name, _)| !owners.contains_key(&(side, name)));
-        }
-    }
-}
-
-/// A port that forgets to transpose a square matrix does so in every layer, and no shape shows it. So
-/// square matrices go the way of all the others whose names end as theirs do.
-fn hold_squares_to_the_rest(links: &mut [Link]) {
-    let ending = |link: &Link| {
-        let name = link.names[0][0][0];
-        name.rsplit(['.', '/']).next().unwrap_or(name).replace(|c: char| c.is_ascii_digit(), "")
-    };
-    let mut ways = HashMap::<_, HashSet<bool>>::new();
-    for link in links.iter() {
-        if let Some(own) = link.matrices.filter(|own| !own.are_square) {
-            ways.entry(ending(link)).or_default().insert(own.are_transposed);
-        }
-    }
-    for link in links {
-        let (Some(own), ending) = (link.matrices.filter(|own| own.are_square), ending(link)) else {
-            continue;
-        };
-        if ways.get(&ending).is_some_and(|ways| !ways.contains(&own.are_transposed)) {
-            let [found, usual] = if own.are_transposed {
-                ["only if transposed", "none"]
-            } else {
-                ["only as they are", "each"]
-            };
-            link.note = Some(format!(
-                "these square matrices agree {found}, but {usual} of the other {ending:?} \
-                 matrices is transposed"
-            ));
-            link.turn();
         }
     }
 }

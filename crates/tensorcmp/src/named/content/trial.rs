@@ -7,7 +7,7 @@ use super::{
     group::{Column, Group, sample_of},
     order::Order,
 };
-use crate::{Result, scan::Hardware};
+use crate::{Result, rules::Cut, scan::Hardware};
 
 /// Where a side has more groups than this, each is tried only whole, and against a few.
 const MOST_GROUPS: usize = 200;
@@ -105,10 +105,14 @@ fn alignments<'g, 'n>(holder: &'g Group<'n>, part: &'g Group<'n>) -> Vec<[Column
     if holder.items[0].view.len() < part.items[0].view.len() || large.stack.is_some() {
         return Vec::new();
     }
-    let stride = Some(large.len() / small.len())
-        .filter(|&n| n * small.len() == large.len() && n <= MOST_STRIDE);
-    let strided = (0..stride.unwrap_or(0))
-        .map(|start| (start..large.len()).step_by(stride.unwrap_or(1)).collect());
+    let stride = large.len() / small.len();
+    let is_tried = |&start: &usize| match small.len() {
+        // What belongs to no layer comes before the layers or after them.
+        1 => start.min(stride - 1 - start) < MOST_STRIDE / 2,
+        len => stride * len == large.len() && stride <= MOST_STRIDE,
+    };
+    let starts = (0..stride).filter(is_tried);
+    let strided = starts.map(|start| (start..large.len()).step_by(stride).collect());
     let mut all: Vec<Vec<usize>> = strided.chain(small.by_number_in(large)).collect();
     all.dedup();
     let columns = all.into_iter().map(|places| Column { group: large, places });
@@ -134,7 +138,9 @@ fn counts_slices(column: &Column, slices: &Group) -> bool {
         let first = last[0];
         last.iter_mut().for_each(|number| *number = number.wrapping_sub(first));
     }
-    own == varying(&Column::whole(slices))
+    // A map has one name for all the slices.
+    let words = |k| Cut::of(column.item(k).name).words;
+    own == varying(&Column::whole(slices)) && words(0) == words(column.places.len() - 1)
 }
 
 /// One group as the holder, and each of its columns with a column that could be in it.
@@ -243,7 +249,8 @@ impl<'g, 'n> Trial<'g, 'n, '_> {
         found
     }
 
-    /// Padding is constant, but for the rows that a port adds to a vocabulary, which may hold anything.
+    /// Padding is constant, and zero in the layers' matrices. But the rows that a port adds to a
+    /// vocabulary may hold anything.
     fn is_padded(
         &self,
         [holder, part]: [&Column; 2],
@@ -254,13 +261,23 @@ impl<'g, 'n> Trial<'g, 'n, '_> {
         let mut rest = part.item(0).view.shape().to_vec();
         let kept = std::mem::replace(&mut rest[along.axis], 0);
         rest[along.axis] = along.extent - kept;
-        let filler = || piece(&holder.item(0).view, &rest, order, (Some(along), kept));
-        let is_vocabulary = self.side == 0 && score.pairs == 1 && rest[along.axis] < kept;
+        let (is_matrix, is_alone) = (rest.len() > 1, score.pairs == 1);
+        let is_filler = |k: usize| {
+            let filler = piece(&holder.item(k).view, &rest, order, (Some(along), kept));
+            filler.map(|own| sample_of(&own)).is_some_and(|own| {
+                own.is_constant() && (own.values[0] == 0.0 || is_alone || !is_matrix)
+            })
+        };
+        let is_vocabulary = self.side == 0
+            && is_alone
+            && is_matrix
+            && rest[along.axis] < kept
+            && (along.axis == 0 || rest.iter().all(|&extent| extent < kept));
         score.is_majority()
             && (score.is_telling || score.kinship > 0)
             && holder.item(0).view.shape().len() == rest.len()
             && (self.side == 0 || holder.group.stack.is_none())
-            && (is_vocabulary || filler().is_some_and(|own| sample_of(&own).is_constant()))
+            && (is_vocabulary || (0..score.pairs).all(is_filler))
     }
 }
 
