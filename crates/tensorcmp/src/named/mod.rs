@@ -2,6 +2,7 @@
 
 mod accounts;
 mod attributes;
+mod awq;
 mod batches;
 mod blame;
 mod content;

@@ -8,6 +8,7 @@ use std::{
 use super::{
     Member, NamedTensors,
     accounts::excuse,
+    awq,
     entry::{Derived, Entry, Notes, Ranks},
     model_inputs::is_model_input,
     natural_key, partners,
@@ -139,6 +140,7 @@ pub(super) fn pair_up<'a>(
     hardware: Hardware,
 ) -> Result<Pairings<'a>> {
     let (mut entries, mut notes) = partners::prepare([actual, expected], rules, hardware)?;
+    awq::fold_original([actual, expected], &mut entries, rules, hardware, &mut notes)?;
     let mut all = match_names(entries);
     let nothing = |what: String| {
         let message = format!("neither {} nor {} holds {what}", actual.source, expected.source);

@@ -85,7 +85,7 @@ pub struct Suggestion {
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Pattern {
-    /// `architecture`, `content` or `ranks`. The list may grow.
+    /// `architecture`, `content`, `ranks` or `awq`. The list may grow.
     pub origin: &'static str,
     /// Actual's names, with a placeholder such as `{n}` for each number that varies.
     pub actual: Vec<String>,

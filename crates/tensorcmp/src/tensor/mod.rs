@@ -24,5 +24,5 @@ pub use layout::Axis;
 pub(crate) use layout::{Layout, Run, Transposed};
 pub use raw_parts::builder_on_device;
 pub(crate) use read::little_endian_code;
-pub(crate) use view::{Levels, Scaled, StepsOf, Summed, unravel};
+pub(crate) use view::{Folded, Levels, Scaled, StepsOf, Summed, unravel};
 pub use view::{Method, Piece, TensorView};

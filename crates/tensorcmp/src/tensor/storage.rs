@@ -11,7 +11,7 @@ use std::{
 use super::{
     Layout, Run, TensorView, ViewBuilder,
     memory::Memory,
-    view::{Quantization, Storage, StorageKind, Summed},
+    view::{Folded, Quantization, Storage, StorageKind, Summed},
 };
 use crate::{
     DType, Result,
@@ -31,6 +31,11 @@ impl<'a> TensorView<'a> {
     pub(crate) fn of_summed(summed: Summed<'a>) -> Result<Self> {
         let (dtype, shape) = (summed.dtype, summed.terms[0].shape.clone());
         Self::row_major(StorageKind::Summed(Arc::new(summed)), dtype, &shape)
+    }
+
+    pub(crate) fn of_folded(folded: Folded<'a>) -> Result<Self> {
+        let shape = folded.weight.shape.clone();
+        Self::row_major(StorageKind::Folded(Arc::new(folded)), DType::F32, &shape)
     }
 
     pub(super) fn row_major(kind: StorageKind<'a>, dtype: DType, shape: &[usize]) -> Result<Self> {
@@ -159,6 +164,7 @@ impl Storage<'_> {
             StorageKind::Steps(steps) => Some(steps),
             StorageKind::Tiled(tiled) => Some(&**tiled),
             StorageKind::Summed(summed) => Some(&**summed),
+            StorageKind::Folded(folded) => Some(&**folded),
             StorageKind::Source(source) => Some(&**source),
         }
     }

@@ -86,6 +86,7 @@ pub(super) enum StorageKind<'a> {
     Steps(StepsOf<'a>),
     Tiled(Arc<Tiled<'a>>),
     Summed(Arc<Summed<'a>>),
+    Folded(Arc<Folded<'a>>),
     Source(Arc<dyn Source>),
 }
 
@@ -140,6 +141,17 @@ pub(crate) struct Summed<'a> {
     pub terms: Vec<TensorView<'a>>,
     pub constant: f64,
     pub dtype: DType,
+}
+
+/// A matrix times a factor for each row and each column, and clipped to what the groups of its
+/// AWQ counterpart can hold.
+pub(crate) struct Folded<'a> {
+    pub weight: TensorView<'a>,
+    pub rows: Vec<f32>,
+    pub columns: Vec<f32>,
+    /// The counterpart's, with one for each group in row-major order.
+    pub scales: TensorView<'a>,
+    pub zero_points: TensorView<'a>,
 }
 
 /// A box of a larger tensor.
