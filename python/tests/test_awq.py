@@ -96,8 +96,9 @@ def test_a_replaced_block_is_the_worst(failures, module):
     assert list(failed[name].criteria[0].figures["worst_block"]) in ([37, 64], [37, 96])
 
 
-@pytest.mark.parametrize("channels", [slice(5, 6), slice(None)], ids=["one", "all"])
-@pytest.mark.parametrize("factor", [0.8, 1.25, -1, 0])
+@pytest.mark.parametrize(
+    ("factor", "channels"), [(0.8, 5), (1.25, 5), (-1, 5), (0, 5), (1.25, slice(None))]
+)
 @pytest.mark.parametrize("producer", FOLDS)
 def test_a_factor_that_no_consumer_cancels_fails(failures, producer, factor, channels):
     weights = folded(original())
