@@ -16,8 +16,8 @@ const FEW: f64 = 4.0;
 /// A bias counts only beyond this many standard errors.
 const SURE: f64 = 5.0;
 
-const AWQ_RESCALES: &str =
-    "AWQ rescales channels before it rounds; compare with the rescaled weights, or compare logits";
+const AWQ_RESCALES: &str = "AWQ rescales channels before it rounds, which is undone only in whole layers of Llama, Mistral \
+     and Qwen; elsewhere, compare with the rescaled weights, or compare logits";
 
 pub(super) struct QuantizedRule {
     pub judge: Judge,
