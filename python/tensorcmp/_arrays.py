@@ -194,8 +194,8 @@ def _from_jax(array: Any) -> Tensor:
         return to_host(array)
     # JAX exports neither a sharded array nor, reliably, one with elements of less than a byte.
     is_sub_byte = re.match(r"u?int[124]$|float[46]_", array.dtype.name)
-    if len(devices) == 1 and not is_sub_byte and _gpu_stream(array) is not None:
-        return _from_dlpack(array)
+    if len(devices) == 1 and not is_sub_byte and (tensor := _on_gpu(array, *_device(array))):
+        return tensor
     # It narrows indices to 32 bits.
     return jax_in_pieces(array, to_host) if array.size < 2**31 else to_host(array)
 
@@ -208,12 +208,13 @@ def _device(producer: Any) -> tuple[int, int]:
     return int(kind), int(ordinal or 0)
 
 
-def _gpu_stream(producer: Any) -> int | None:
-    """The stream to compare it on, if it is on a GPU that we can use."""
-    kind, ordinal = _device(producer)
-    if kind == _ROCM_DEVICE and rocm_works(ordinal):
-        return ROCM_STREAM
-    return CUDA_STREAM if kind in _CUDA_DEVICES else None
+def _on_gpu(producer: Any, kind: int, ordinal: int) -> Tensor | None:
+    """`None` unless that device is a GPU that we can use."""
+    if kind not in _CUDA_DEVICES and not (kind == _ROCM_DEVICE and rocm_works(ordinal)):
+        return None
+    stream = ROCM_STREAM if kind == _ROCM_DEVICE else CUDA_STREAM
+    # The producer makes the stream that we name wait for its own work.
+    return on_gpu(_export(producer, stream=stream), stream)
 
 
 def _from_dlpack(producer: Any) -> Tensor:
@@ -221,10 +222,10 @@ def _from_dlpack(producer: Any) -> Tensor:
         if producer.is_sparse():
             raise TypeError("a sparse tensor cannot be compared; pass .to_dense()")
         producer = producer.detach()
-    if (stream := _gpu_stream(producer)) is not None:
-        # The producer makes the stream that we name wait for its own work.
-        return on_gpu(_export(producer, stream=stream), stream)
-    if _device(producer)[0] in _HOST_DEVICES or not hasattr(producer, "reshape"):
+    kind, ordinal = _device(producer)
+    if tensor := _on_gpu(producer, kind, ordinal):
+        return tensor
+    if kind in _HOST_DEVICES or not hasattr(producer, "reshape"):
         return _to_host(producer)
     return in_pieces(producer, _to_host)
 
