@@ -1,4 +1,4 @@
-"""The hot variants compile well for NVIDIA's data-centre GPUs."""
+"""No kernel spills on an H100. The hot ones have wide loads, on its neighbours too."""
 
 import re
 import subprocess
@@ -30,17 +30,18 @@ def registers_on(architecture: str, module: Module) -> str:
     cubin, log = NVRTC.compile(module.source, options)
     if set(re.findall(r"(\d+) bytes spill", log)) != {"0"}:
         raise CheckError(f"it spills on {architecture}\n{log}")
-    loads = len(re.findall(r"\bLDG\.E\.128\b", disassembled(cubin)))
-    if loads < vectors_per_group(module):
-        raise CheckError(f"it has only {loads} 128-bit loads on {architecture}")
+    if module.is_hot:
+        loads = len(re.findall(r"\bLDG\.E\.128\b", disassembled(cubin)))
+        if loads < vectors_per_group(module):
+            raise CheckError(f"it has only {loads} 128-bit loads on {architecture}")
     [registers] = re.findall(r"Used (\d+) registers", log)
     return f"{architecture}: {registers:>3}"
 
 
 def check(module: Module) -> str:
-    return "   ".join(registers_on(name, module) for name in ("sm_80", "sm_90", "sm_100"))
+    names = ("sm_80", "sm_90", "sm_100") if module.is_hot else ("sm_90",)
+    return "   ".join(registers_on(name, module) for name in names)
 
 
 if __name__ == "__main__":
-    hot = [module for module in modules() if module.is_hot]
-    check_each("128-bit loads, no spills, and this many registers:", hot, check)
+    check_each("No spills, 128-bit loads if it is hot, and this many registers:", modules(), check)

@@ -16,8 +16,8 @@ OPENCL = c.CDLL("/usr/lib/oclgrind/liboclgrind-rt.so")
 ANY_DEVICE, COPY_HOST_MEMORY, BUILD_LOG = c.c_uint64(0xFFFFFFFF), c.c_uint64(1 << 5), 0x1183
 size_t = c.c_size_t
 
-# The argument in which a kernel lists lines, and the bytes of each.
-LISTS, LINE_PART_LEN = {"scan": 10, "columns": 7}, 48
+# The bytes of each record, for the kernels whose third argument from the end is a list.
+RECORD_LENS = {"scan": 48, "columns": 48, "strips": 48, "runs": 80}
 
 
 def call(name: str, *arguments: object) -> None:
@@ -46,15 +46,15 @@ def build(context: c.c_void_p, device: c.c_void_p, module: Module) -> c.c_void_p
     return create("Kernel", program, module.kernel.encode())
 
 
-def words(memory: bytes, kernel: str, position: int) -> list[bytes]:
+def words(memory: bytes, kernel: str, from_end: int) -> list[bytes]:
     """Without what devices may differ in: the bits of a NaN, and who took which ticket."""
-    if LISTS.get(kernel) == position:
-        starts = range(0, len(memory) - LINE_PART_LEN + 1, LINE_PART_LEN)
-        memory = b"".join(sorted(memory[start : start + LINE_PART_LEN] for start in starts))
+    if from_end == 3 and (size := RECORD_LENS.get(kernel)):
+        starts = range(0, len(memory) - size + 1, size)
+        memory = b"".join(sorted(memory[start : start + size] for start in starts))
     found = [memory[start : start + 8] for start in range(0, len(memory), 8)]
     if kernel == "find_live":
         return sorted(found)
-    if kernel not in ("scan", "columns"):
+    if kernel not in RECORD_LENS:
         return found
     return [b"NaN" if len(x) == 8 and math.isnan(*struct.unpack("d", x)) else x for x in found]
 
@@ -78,12 +78,14 @@ def replay(context: c.c_void_p, queue: c.c_void_p, kernel: c.c_void_p, launch: P
     if errors := LOG.read_bytes()[logged:]:
         raise CheckError(f"{launch}\n{errors.decode()}")
 
+    count = len({path.stem for path in launch.glob("*.*")})
     for path, buffer in buffers.items():
         after = c.create_string_buffer(path.stat().st_size)
         span = size_t(0), size_t(len(after))
         call("clEnqueueReadBuffer", queue, buffer, 1, *span, after, 0, None, None)
         call("clReleaseMemObject", buffer)
-        both = (words(memory, name, int(path.stem)) for memory in (after.raw, path.read_bytes()))
+        from_end = count - int(path.stem)
+        both = (words(memory, name, from_end) for memory in (after.raw, path.read_bytes()))
         pairs = zip(*both, strict=True)
         if differing := [k for k, (ours, theirs) in enumerate(pairs) if ours != theirs]:
             raise CheckError(f"these words differ from {path}: {differing[:20]}")

@@ -11,7 +11,19 @@ KERNELS = ROOT / "crates/tensorcmp-cuda/kernels"
 WORK = ROOT / "target/check-kernels"
 PACKAGES = Path(sysconfig.get_path("purelib"))
 
-TYPE_NAMES = {("8", "23"): "f32", ("5", "10"): "f16", ("8", "7"): "bf16"}
+TYPE_NAMES = {("8", "23"): "f32", ("5", "10"): "f16", ("8", "7"): "bf16", ("4", "3"): "f8"}
+
+# Each switches on some code, so some variant must have it on and some off. General kernels have
+# the code of all the other macros.
+SWITCHES = {
+    "HAS_SCALES": "scales",
+    "HAS_MASK": "mask",
+    "HAS_DENSE_MASK": "dense mask",
+    "HAS_EXCUSES": "excuses",
+    "HAS_PEAKS": "peaks",
+    "HAS_SCALING": "auto",
+    "IS_DENSE": "dense",
+}
 
 
 class CheckError(Exception):
@@ -31,26 +43,25 @@ class Module:
         name = self.kernel
         if name == "scan":
             name = "report" if self.macros["MEASURES"] == "1" else "verdict"
+        words = [word for macro, word in SWITCHES.items() if self.macros.get(macro) == "1"]
         if "ACTUAL_TYPE" not in self.macros:
-            return f"{name}, general"
+            return ", ".join([name, "general", *words])
         fields = (
             re.findall(r"\d+", self.macros[f"{side}_TYPE"]) for side in ("ACTUAL", "EXPECTED")
         )
-        types = "/".join(
-            TYPE_NAMES.get((exponent, mantissa), "int") for exponent, mantissa, *_ in fields
-        )
-        if self.kernel == "scan":
-            name += ", allclose" if self.macros["TALLY"] == "0" else ", auto"
-        if self.macros["HAS_MASK"] == "1":
-            name += ", dense mask" if self.macros.get("HAS_DENSE_MASK") == "1" else ", mask"
-        return f"{name}, {types}"
+        types = "/".join(TYPE_NAMES.get((x[0], x[1]), f"i{x[-1]}") for x in fields)
+        if self.macros["TALLY"] != "0":
+            words.append("rows")
+        return ", ".join([name, types, *words])
 
 
 def modules() -> list[Module]:
     found = sorted(map(Module, (WORK / "recording").iterdir()), key=str)
-    general = {module.kernel for module in found if "ACTUAL_TYPE" not in module.macros}
-    if missing := {path.stem for path in KERNELS.glob("*.cu")} - general:
+    if missing := {path.stem for path in KERNELS.glob("*.cu")} - {x.kernel for x in found}:
         sys.exit(f"the tests did not launch these kernels: {missing}")
+    for macro in SWITCHES:
+        if not {"0", "1"} <= {module.macros.get(macro) for module in found}:
+            sys.exit(f"the tests did not launch kernels both with and without {macro}")
     # Five pairs of types, and three of them with two kinds of mask. Each has a verdict and a
     # report for auto, and with no mask for allclose too.
     if (hot := sum(module.is_hot for module in found)) < 5 * 4 + 3 * 2 * 2:
@@ -67,5 +78,5 @@ def check_each(title: str, chosen: Iterable[Module], check: Callable[[Module], s
             outcome = check(module)
         except CheckError as error:
             outcome, failures = f"FAILED: {error}", failures + 1
-        print(f"  {module!s:38} {outcome}", flush=True)
+        print(f"  {module!s:56} {outcome}", flush=True)
     sys.exit(f"{failures} failed" if failures else 0)

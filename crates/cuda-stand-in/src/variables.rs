@@ -13,6 +13,9 @@ pub const REPLACE: &str = "CUDA_STAND_IN_REPLACE";
 /// What takes the place of [`REPLACE`].
 pub const WITH: &str = "CUDA_STAND_IN_WITH";
 
+/// If it is set, the compiler calls itself NVRTC 12, and lists sm_60 as its oldest architecture.
+pub const AS_NVRTC_12: &str = "CUDA_STAND_IN_AS_NVRTC_12";
+
 /// If it is set, `cuStreamWaitEvent` does nothing.
 pub const SKIP_WAITS: &str = "CUDA_STAND_IN_SKIP_WAITS";
 

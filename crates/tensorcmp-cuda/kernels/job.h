@@ -5,7 +5,7 @@
 #pragma once
 #include "reduction.h"
 #include "rule.h"
-#include "tensor.h"
+#include "scaled.h"
 
 #define MAX_RULES 8
 
@@ -16,6 +16,10 @@ typedef struct {
 typedef struct {
   // They all have one shape.
   Tensor actual, expected, mask, atol, before;
+#if HAS_SCALES
+  // For actual and expected. Of a side that is scaled, the tensor above has only the type.
+  Scaled scaled[2];
+#endif
   u8 has_mask, has_atol, has_before, unused;
   // How many neighbouring threads share a line, and how many such teams a tile has. Both are
   // powers of two.
@@ -39,16 +43,31 @@ typedef struct {
   Rule rules[MAX_RULES];
 } Job;
 
-// Every kernel's first parameters: the address of each tensor's first element, and the job.
+#if HAS_SCALES
+#define SCALE_PARAMETERS                                                     \
+  const GLOBAL u8 *__restrict a_scales, const GLOBAL u8 *__restrict a_zeros, \
+      const GLOBAL u8 *__restrict e_scales, const GLOBAL u8 *__restrict e_zeros,
+#define SCALE_ADDRESSES \
+  {a_scales, e_scales}, { a_zeros, e_zeros }
+#else
+#define SCALE_PARAMETERS
+#define SCALE_ADDRESSES
+#endif
+
+// Every kernel's first parameters: the address of each tensor's first element, and the job. For a
+// side that is scaled, that is the address of its codes.
 #define JOB_PARAMETERS                                                      \
-  const GLOBAL u8* __restrict actual, const GLOBAL u8* __restrict expected, \
-      const GLOBAL u8* __restrict mask, const GLOBAL u8* __restrict atol,   \
-      const GLOBAL u8* __restrict before, ARGUMENT Job job
+  const GLOBAL u8 *__restrict actual, const GLOBAL u8 *__restrict expected, \
+      const GLOBAL u8 *__restrict mask, const GLOBAL u8 *__restrict atol,   \
+      const GLOBAL u8 *__restrict before, SCALE_PARAMETERS ARGUMENT Job job
 
 // Actual and expected, and the extras that go with them.
 typedef struct {
   const GLOBAL u8 *actual, *expected, *mask, *atol, *before;
   const Job* job;
+#if HAS_SCALES
+  const GLOBAL u8 *scales[2], *zeros[2];
+#endif
 } Pair;
 
 #ifndef ACTUAL_TYPE
@@ -72,7 +91,8 @@ typedef struct {
 #endif
 
 // The pair of a kernel's JOB_PARAMETERS.
-#define JOB_PAIR {actual, expected, mask, atol, before, &job}
+#define JOB_PAIR \
+  { actual, expected, mask, atol, before, &job, SCALE_ADDRESSES }
 
 FN Type actual_type(const Job* job) {
   Type type = ACTUAL_TYPE;
@@ -94,21 +114,35 @@ FN u64 rule_count(const Job* job) { return RULE_COUNT; }
 FN u64 tally_kind(const Job* job) { return TALLY; }
 FN u32 margin_magnitude(const Job* job) { return MAGNITUDE; }
 
-FN Value side_at(const GLOBAL u8* first, const Tensor* tensor, Type type, u64 index) {
+#if HAS_SCALES
+// `side` is 0 for actual, and 1 for expected.
+FN ScaledSide scaled_side(Pair pair, u32 side) {
+  ScaledSide own = {side == 0 ? pair.actual : pair.expected, pair.scales[side], pair.zeros[side],
+                    &pair.job->scaled[side]};
+  return own;
+}
+#endif
+
+// For a side that is not scaled.
+FN Value stored_at(Pair pair, u32 side, u64 index) {
+  const Job* job = pair.job;
+  const GLOBAL u8* first = side == 0 ? pair.actual : pair.expected;
+  Type type = side == 0 ? actual_type(job) : expected_type(job);
   if (IS_DENSE) return decode(type, load_plain(first + index * size_of(type), size_of(type)));
-  return decode(type, load(first, tensor, type, index));
+  return decode(type, load(first, side == 0 ? &job->actual : &job->expected, type, index));
+}
+
+FN Value side_at(Pair pair, u32 side, u64 index) {
+#if HAS_SCALES
+  ScaledSide own = scaled_side(pair, side);
+  if (is_scaled(own)) return f32_value(load_scaled(own, index));
+#endif
+  return stored_at(pair, side, index);
 }
 
 FN Values values_at(Pair pair, u64 index) {
-  const Job* job = pair.job;
-  Values values = {side_at(pair.actual, &job->actual, actual_type(job), index),
-                   side_at(pair.expected, &job->expected, expected_type(job), index)};
+  Values values = {side_at(pair, 0, index), side_at(pair, 1, index)};
   return values;
-}
-
-// Few jobs have these, so one copy of the code serves them all.
-OUTLINED_FN Exact extra_at(const GLOBAL u8* first, const Tensor* tensor, u64 index) {
-  return decode(tensor->type, load(first, tensor, tensor->type, index)).re;
 }
 
 FN bool is_selected(Pair pair, u64 index) {
@@ -134,9 +168,6 @@ FN bool takes_tolerances(const Job* job, u32 k) {
 }
 
 FN double atol_at(Pair pair, u64 index) { return extra_at(pair.atol, &pair.job->atol, index).near; }
-
-FN u64 lesser(u64 x, u64 y) { return x < y ? x : y; }
-FN u64 greater(u64 x, u64 y) { return x > y ? x : y; }
 
 // Of the line whose places are `stride` apart from `first` on. Few elements ever ask for it.
 OUTLINED_FN double line_factor(Pair pair, const Rule* rule, u64 first, u64 stride, Lattice places) {

@@ -41,6 +41,18 @@ FN void load_unaligned(u32* words, Type type, const GLOBAL u8* at) {
   EACH(k, count) words[k] = (u32)(((u64)words[k + 1] << 32 | words[k]) >> (skew % 4 * 8));
 }
 
+// One element at a time, `stride` bytes apart. Only `lanes` need to exist.
+FN void load_apart(u32* words, Type type, const GLOBAL u8* at, i64 stride, u32 lanes) {
+  u32 size = size_of(type);
+  Code codes[GROUP], none = {0, 0};
+  EACH_LANE(k) codes[k] = has_lane(lanes, k) ? load_plain(at + k * stride, size) : none;
+  EACH(k, word_count(type)) words[k] = 0;
+  EACH_LANE(k) {
+    words[k * size / 4] |= (u32)codes[k].low << (k * size % 4 * 8);
+    if (size == 8) words[2 * k + 1] = (u32)(codes[k].low >> 32);
+  }
+}
+
 // `offset` is lane 0's, in bytes from the tensor's first element. Only `lanes` need to exist.
 FN void load_strided(u32* words, Type type, const GLOBAL u8* first, const Tensor* tensor,
                      i64 offset, u32 lanes) {
@@ -48,14 +60,8 @@ FN void load_strided(u32* words, Type type, const GLOBAL u8* first, const Tensor
   i64 stride = tensor->levels[0].stride >> 3;
   if (stride == size && offset - 16 >= tensor->low && offset + GROUP * size + 16 <= tensor->high) {
     load_unaligned(words, type, first + offset);
-    return;
-  }
-  Code codes[GROUP], none = {0, 0};
-  EACH_LANE(k) codes[k] = has_lane(lanes, k) ? load_plain(first + offset + k * stride, size) : none;
-  EACH(k, word_count(type)) words[k] = 0;
-  EACH_LANE(k) {
-    words[k * size / 4] |= (u32)codes[k].low << (k * size % 4 * 8);
-    if (size == 8) words[2 * k + 1] = (u32)(codes[k].low >> 32);
+  } else {
+    load_apart(words, type, first + offset, stride, lanes);
   }
 }
 

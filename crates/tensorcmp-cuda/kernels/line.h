@@ -1,6 +1,7 @@
 // Summing a line with a team of threads, and handing it to the host.
 #pragma once
 #include "job.h"
+#include "list.h"
 #include "reduce.h"
 
 // A line, or one tile's part of it, from the element at `start` on.
@@ -9,9 +10,7 @@ typedef struct {
   LineSums sums;
 } LinePart;
 
-// The parameters of a kernel that lists lines. `count` starts at zero, and goes on counting when
-// `listed` is full. `lists_any` is in the host's memory, so that it need not ask for an empty list.
-#define LIST_PARAMETERS GLOBAL LinePart *listed, GLOBAL u64 *count, volatile GLOBAL u8 *lists_any
+// The list of a kernel's LIST_PARAMETERS.
 #define LINE_LIST \
   { listed, count, lists_any }
 
@@ -23,11 +22,15 @@ typedef struct {
 
 // With no limit every line is listed, each at its own `place`. Otherwise the few take turns.
 FN void list_line(LineList list, const Reduction* lines, u64 place, LinePart part) {
-  if (lines->has_limit) {
-    place = TAKE_TICKET(list.count);
-    if (place == 0) *list.lists_any = 1;
-  }
-  if (place < lines->most_listed) list.listed[place] = part;
+  if (lines->has_limit) place = take_place(list.count, list.lists_any);
+  if (place < ROOM_FOR(LinePart)) list.listed[place] = part;
+}
+
+// `place` counts from the first column of the job's range. One that is within a limit is left out.
+FN void list_column(LineList list, const Job* job, u64 place, LineSums sums) {
+  const Reduction* lines = &job->reduction;
+  LinePart part = {job->range.start + place, sums};
+  if (!lines->has_limit || !is_surely_within(lines, sums, 1)) list_line(list, lines, place, part);
 }
 
 FN void add_element_to_line(LineSums* sums, Pair pair, u64 index, Values stored) {

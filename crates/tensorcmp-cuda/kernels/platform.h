@@ -82,6 +82,8 @@ typedef long long i64;
 // `tensorcmp/rules.hpp` has one that cannot be contracted.
 FN double product(double x, double y) { return x * y; }
 
+FN u64 lesser(u64 x, u64 y) { return x < y ? x : y; }
+
 // A tile's threads are a power of two, up to this.
 #define MAX_THREADS 256
 

@@ -14,8 +14,6 @@ typedef struct {
 
 typedef struct {
   u64 row_len, count, tensor_len;
-  // The room in the list of lines.
-  u64 most_listed;
   // The rows over which a column is summed.
   Lattice sampled;
   // A row in which a mask selects fewer is pooled with its like.

@@ -110,7 +110,7 @@ FN void add_tile(Slots slots, Summary* summary, Pair pair, const ScanOptions* op
 
 // Any of the outputs may be null. `agree` starts as 1, and the first rejection clears it.
 KERNEL void scan(JOB_PARAMETERS, ARGUMENT ScanOptions options, GLOBAL Judgement* judgements,
-                 GLOBAL Measures* measures, volatile GLOBAL u8* agree, LIST_PARAMETERS) {
+                 GLOBAL Measures* measures, volatile GLOBAL u8* agree, LIST_PARAMETERS(LinePart)) {
   SHARED double slots[MAX_THREADS];
   Pair pair = JOB_PAIR;
   LineList list = LINE_LIST;

@@ -2,8 +2,6 @@
 #pragma once
 #include "value.h"
 
-#define MAX_LEVELS 24
-
 // An axis with its extent, or one level of its blocking with the block's size. Strides are in bits.
 typedef struct {
   u64 size;
@@ -109,4 +107,9 @@ FN Code load(const GLOBAL u8* first, const Tensor* tensor, Type type, u64 index)
   if (size == 8) code.low ^= (u64)tensor->negates_im << 63;
   if (size == 16) code.high ^= (u64)tensor->negates_im << 63;
   return code;
+}
+
+// Few jobs have extras or scales, so one copy of the code serves them all.
+OUTLINED_FN Exact extra_at(const GLOBAL u8* first, const Tensor* tensor, u64 index) {
+  return decode(tensor->type, load(first, tensor, tensor->type, index)).re;
 }

@@ -2,51 +2,23 @@
 
 use std::ops::Range;
 
-use bytemuck::{Pod, Zeroable};
+use bytemuck::{Pod, Zeroable, bytes_of};
 use tensorcmp::{
     Error, ErrorCode, Result, Role,
     unstable::{
-        self, DeviceRule, DeviceType, Fills, Frame, Job, Lattice, LineLimit, LineScaling, Lines,
-        Magnitude, Operand, Placement, Rounding, ScanKind,
+        self, DeviceRule, Fills, Frame, Job, Lattice, LineLimit, LineScaling, Lines, Magnitude,
+        Operand, Rounding, ScanKind,
     },
 };
 
-use crate::{scratch::MOST_LISTED, tiling::Tiling};
+use crate::{
+    tensors::{self, EXTRAS},
+    tiling::Tiling,
+};
 
-const MAX_LEVELS: usize = 24;
-
-/// The roles of the kernels' extras, in their order.
-pub(crate) const EXTRAS: [Role; 3] = [Role::Where, Role::Atol, Role::Before];
-
-/// Actual, expected and the extras.
-pub(crate) const TENSORS: usize = 2 + EXTRAS.len();
-
-// A kernel's parameters may take 4 KB, of which the addresses need far less than the rest.
-const _: () = assert!(size_of::<JobArgument>() + size_of::<ScanOptions>() + 256 <= 4096);
-
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-struct Level {
-    size: u64,
-    stride: i64,
-}
-
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-struct Tensor {
-    dtype: DeviceType,
-    first_bit: u8,
-    element_bits: u8,
-    is_plain: u8,
-    is_big_endian: u8,
-    is_constant: u8,
-    negates: [u8; 2],
-    level_count: u8,
-    blocks: u64,
-    bounds: [i64; 2],
-    only: [u64; 2],
-    levels: [Level; MAX_LEVELS],
-}
+// A kernel's parameters may take 4 KB, of which its other pointers need far less than the rest.
+const _: () =
+    assert!(tensors::MOST_BYTES + size_of::<JobFields>() + size_of::<ScanOptions>() + 256 <= 4096);
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
@@ -72,7 +44,6 @@ struct Reduction {
     row_len: u64,
     count: u64,
     tensor_len: u64,
-    most_listed: u64,
     sampled: [u64; 3],
     min_len: f64,
     floor: f64,
@@ -101,10 +72,10 @@ struct Rule {
     words: [u64; 11],
 }
 
+/// Those that follow the tensors.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-pub(crate) struct JobArgument {
-    tensors: [Tensor; TENSORS],
+struct JobFields {
     has_extras: [u8; EXTRAS.len()],
     unused: u8,
     teams: [u16; 2],
@@ -129,10 +100,18 @@ pub(crate) struct ScanOptions {
     stops_early: u64,
 }
 
-/// The operands in the kernels' order.
-pub(crate) fn tensors<'a>(job: &Job<'a>) -> [Option<&'a Operand<'a>>; TENSORS] {
-    let [mask, atol, before] = EXTRAS.map(|role| job.operands.get(role));
-    [Some(&job.operands.actual), Some(&job.operands.expected), mask, atol, before]
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(crate) struct StripOptions {
+    screen: [f32; 2],
+    squares: [f64; 3],
+}
+
+/// The bytes of the kernels' `Job`.
+pub(crate) fn job_argument(job: &Job, tiling: Tiling) -> Result<Vec<u8>> {
+    let mut bytes = tensors::describe(job)?;
+    bytes.extend(bytes_of(&JobFields::new(job, tiling)?));
+    Ok(bytes)
 }
 
 /// The rules that judge elements.
@@ -145,8 +124,8 @@ pub(crate) fn margin_tolerance(job: &Job) -> Option<unstable::Tolerance> {
     if let [only] = judging(job) { only.tolerance } else { None }
 }
 
-impl JobArgument {
-    pub(crate) fn new(job: &Job, tiling: Tiling) -> Result<Self> {
+impl JobFields {
+    fn new(job: &Job, tiling: Tiling) -> Result<Self> {
         let Range { start, end } = job.range;
         // Within a tile, the kernels count in 31 bits.
         if tiling.tile_len > 1 << 30 {
@@ -169,9 +148,6 @@ impl JobArgument {
             change: job.change.into(),
             ..Self::zeroed()
         };
-        for (tensor, operand) in argument.tensors.iter_mut().zip(tensors(job)) {
-            *tensor = operand.map_or(Ok(Tensor::zeroed()), Tensor::new)?;
-        }
         job.rules.iter().enumerate().for_each(|(k, rule)| argument.rules[k] = rule.into());
         Ok(argument)
     }
@@ -181,7 +157,7 @@ impl ScanOptions {
     pub(crate) fn new(job: &Job, kind: ScanKind) -> Self {
         let tolerance = Tolerance::from(margin_tolerance(job));
         let [rtol, atol, least] = [tolerance.rtol, tolerance.atol, tolerance.least].map(lifted);
-        let screen = job.rules.first().and_then(|rule| rule.screen).unwrap_or_default();
+        let screen = screen(job);
         // `min` passes over the NaN of a term that neither has. The factor covers the roundings.
         let screened_share = match tolerance.magnitude == Magnitude::Expected as u32 {
             true => (screen[0] / rtol).min(screen[1] / atol.max(least)).min(1.0) * (1.0 - 1e-5),
@@ -194,6 +170,18 @@ impl ScanOptions {
             stops_early: matches!(kind, ScanKind::Verdict).into(),
         }
     }
+}
+
+impl StripOptions {
+    /// For the job as a scan would take it, whose reduction is of the rows.
+    pub(crate) fn new(job: &Job) -> Self {
+        let squares = job.reduction.map(|rows| Reduction::from(rows).squares).unwrap_or_default();
+        Self { screen: screen(job), squares }
+    }
+}
+
+fn screen(job: &Job) -> [f32; 2] {
+    job.rules.first().and_then(|rule| rule.screen).unwrap_or_default()
 }
 
 fn lifted(tolerance: f64) -> f32 {
@@ -251,7 +239,6 @@ impl From<unstable::Reduction> for Reduction {
             row_len: lines.row_len as u64,
             count: lines.count as u64,
             tensor_len: lines.tensor_len as u64,
-            most_listed: MOST_LISTED as u64,
             sampled: [len, step, count].map(|n| n as u64),
             min_len: Lines::MIN_LEN as f64,
             floor,
@@ -275,51 +262,10 @@ impl From<unstable::Reduction> for Reduction {
     }
 }
 
-impl Tensor {
-    fn new(operand: &Operand) -> Result<Self> {
-        let mut tensor = Self { dtype: operand.dtype().into(), ..Self::zeroed() };
-        let place = match operand {
-            Operand::Resident(place) => place,
-            &Operand::Constant(_, code) => {
-                return Ok(Self { is_constant: 1, only: bytemuck::cast(code), ..tensor });
-            }
-        };
-        for axis in &place.axes {
-            tensor.push(axis.extent, axis.stride, false)?;
-            axis.blocks.iter().try_for_each(|&(size, stride)| tensor.push(size, stride, true))?;
-        }
-        Ok(Self {
-            bounds: bounds(place),
-            first_bit: place.first_bit as u8,
-            element_bits: place.element_bits as u8,
-            is_plain: is_plain(place).into(),
-            is_big_endian: place.big_endian.into(),
-            negates: place.negated.map(u8::from),
-            ..tensor
-        })
-    }
-
-    fn push(&mut self, size: usize, stride: isize, is_block: bool) -> Result<()> {
-        *self.levels.get_mut(usize::from(self.level_count)).ok_or_else(|| {
-            let message = format!("on a GPU, a tensor may have at most {MAX_LEVELS} strides");
-            Error::new(ErrorCode::InvalidLayout, message)
-        })? = Level { size: size as u64, stride: stride as i64 };
-        self.blocks |= u64::from(is_block) << self.level_count;
-        self.level_count += 1;
-        Ok(())
-    }
-}
-
 /// A constant has no length of its own.
 fn len_of(operand: &Operand) -> usize {
     let Operand::Resident(place) = operand else { return 0 };
     place.axes.iter().map(|axis| axis.extent).product()
-}
-
-/// The lowest byte of a tensor with no blocks, and the one after its highest, from its first element on.
-fn bounds(place: &Placement) -> [i64; 2] {
-    let reaches = place.axes.iter().map(|axis| (axis.extent as i64 - 1) * (axis.stride / 8) as i64);
-    reaches.fold([0, place.dtype.size() as i64], |[low, high], x| [low + x.min(0), high + x.max(0)])
 }
 
 /// How many neighbouring elements are one stored element.
@@ -327,26 +273,4 @@ fn run_len(operand: &Operand) -> usize {
     let Operand::Resident(place) = operand else { return 1 };
     let repeated = place.axes.iter().take_while(|axis| axis.stride == 0 && axis.blocks.is_empty());
     repeated.map(|axis| axis.extent).product()
-}
-
-/// Whether the address, and each stride from this axis outwards, is a multiple of so many bytes.
-pub(crate) fn is_aligned(place: &Placement, first_axis: usize, bytes: usize) -> bool {
-    let mut strides = place.axes[first_axis..]
-        .iter()
-        .flat_map(|axis| axis.blocks.iter().map(|&(_, stride)| stride).chain([axis.stride]));
-    place.address.is_multiple_of(bytes as u64)
-        && strides.all(|stride| stride.unsigned_abs().is_multiple_of(8 * bytes))
-}
-
-/// Whether each element can be read by one ordinary load.
-pub(crate) fn is_plain(place: &Placement) -> bool {
-    is_aligned(place, 0, place.dtype.size().min(8)) && place.element_bits >= 8 && !place.big_endian
-}
-
-/// Whether the tensor's bytes, from its address on, are just its elements' codes.
-pub(crate) fn is_dense(place: &Placement) -> bool {
-    let bits = 8 * place.dtype.size();
-    let is_one_run =
-        matches!(&place.axes[..], [axis] if axis.blocks.is_empty() && axis.stride == bits as isize);
-    is_one_run && place.element_bits == bits && !place.big_endian && place.negated == [false; 2]
 }

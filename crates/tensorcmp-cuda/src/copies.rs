@@ -1,5 +1,7 @@
 //! Reading any elements by plain copies, for a device whose kernels cannot be trusted.
 
+use std::iter::once;
+
 use tensorcmp::{Result, unstable::Placement};
 
 use crate::{
@@ -38,16 +40,16 @@ impl Queue {
         for near in wanted.chunk_by_mut(|(x, ..), (y, ..)| {
             y.start - x.start <= WIDEST_GAP && window(x.start) == window(y.start)
         }) {
-            let start = near[0].0.start;
-            let len = (near[near.len() - 1].0.end - start) as usize;
-            let download = |scratch: &mut _| current.download(self.stream, start, 0..len, scratch);
-            self.round_trip(current, download, |copy| {
+            let (start, end) = (near[0].0.start, near[near.len() - 1].0.end);
+            self.gpu.with_scratch(current, |scratch| {
+                let copy = self.download(current, once(start..end), scratch)?;
                 for (bytes, bit, code) in near {
                     let own = &copy[(bytes.start - start) as usize..(bytes.end - start) as usize];
                     let word = own.iter().rfold(0, |word, &byte| word << 8 | u128::from(byte));
                     let value = word >> *bit & u128::MAX >> (128 - bits);
                     code.copy_from_slice(&value.to_le_bytes()[..size]);
                 }
+                Ok(())
             })?;
         }
         Ok(())

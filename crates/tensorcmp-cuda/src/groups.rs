@@ -5,7 +5,10 @@ use tensorcmp::{
     unstable::{DeviceType, Job, Operand, Placement, Reduction, RuleKind, TallyKind},
 };
 
-use crate::arguments::{is_aligned, is_dense, is_plain, judging};
+use crate::{
+    arguments::judging,
+    tensors::{is_aligned, is_dense, is_plain},
+};
 
 /// The bytes of the widest load, and the most elements in a group.
 const VECTOR: usize = 16;

@@ -58,15 +58,68 @@ const TRIALS: [Trial; 4] = [
 
 /// What the device gets wrong, or why it could not be tried.
 pub(crate) fn find_fault(queue: &Queue) -> Option<String> {
-    TRIALS.iter().find_map(|trial| match trial.agrees_on(queue) {
+    let fault = |what: &str, agrees: Result<bool>| match agrees {
         Ok(true) => None,
-        Ok(false) => Some(format!("its kernels disagree with the CPU on {}", trial.what)),
+        Ok(false) => Some(format!("its kernels disagree with the CPU on {what}")),
         Err(error) => Some(error.to_string()),
+    };
+    (TRIALS.iter().find_map(|trial| fault(trial.what, trial.agrees_on(queue))))
+        .or_else(|| fault("codes with scales", judges_codes(queue)))
+}
+
+/// Lends `work` views of copies on the device. Each copy starts at a whole vector.
+fn with_copies<const N: usize>(
+    queue: &Queue,
+    tensors: [&TensorView; N],
+    work: impl FnOnce([TensorView; N]) -> Result<bool>,
+) -> Result<bool> {
+    let current = queue.enter_to_wait()?;
+    queue.gpu.with_scratch(&current, |scratch| {
+        let (mut len, mut copies) = (0, Vec::new());
+        for tensor in tensors {
+            // SAFETY: the scratch gets the tensor, and is ours until this closure returns.
+            #[expect(unsafe_code)]
+            let copy = unsafe {
+                builder_on_device(
+                    queue,
+                    scratch.device + len as u64,
+                    tensor.dtype(),
+                    tensor.shape(),
+                )
+            };
+            copies.push(copy.build()?);
+            let codes = tensor.chunks().collect::<Result<Vec<_>>>()?.concat();
+            scratch.bytes()[len..][..codes.len()].copy_from_slice(&codes);
+            len += codes.len().next_multiple_of(16);
+        }
+        current.upload(queue.stream, len, scratch)?;
+        work(copies.try_into().expect("each tensor has its copy"))
+    })
+}
+
+/// Whether sound codes pass against their originals, and fail under one scale that is too large.
+fn judges_codes(queue: &Queue) -> Result<bool> {
+    let originals = Vec::from_iter((0..SHAPE[0] * SHAPE[1]).map(|k| (k as f32).sin()));
+    let codes = Vec::from_iter(originals.iter().map(|x| (x * 127.0).round() as i8));
+    let (sound, mut wrong) = ([1.0 / 127.0_f32; SHAPE[0]], [1.0 / 127.0_f32; SHAPE[0]]);
+    wrong[29] *= 1.1;
+    let tensors = [
+        &TensorView::from_slice(&originals, &SHAPE)?,
+        &TensorView::from_slice(&codes, &SHAPE)?,
+        &TensorView::from_slice(&sound, &[SHAPE[0], 1])?,
+        &TensorView::from_slice(&wrong, &[SHAPE[0], 1])?,
+    ];
+    with_copies(queue, tensors, |[originals, codes, sound, wrong]| {
+        let passes = |scales| {
+            let values = TensorView::quantized(codes.clone(), scales).build()?;
+            Comparison::new().allclose(values, &originals)
+        };
+        Ok(passes(sound)? && !passes(wrong)?)
     })
 }
 
 impl Trial {
-    /// Actual's, and then expected's. Each starts at a whole vector.
+    /// Actual's, and then expected's.
     fn bytes(&self) -> Vec<u8> {
         let expected = |k: usize| (k as f64).sin() * self.scale;
         let indices = 0..SHAPE[0] * SHAPE[1];
@@ -83,20 +136,13 @@ impl Trial {
         let specialises_from = if self.is_specialised { 0 } else { usize::MAX };
         let queue = Queue { specialises_from, most_copied: 0, ..*queue };
         let comparison = Comparison::new().criterion(self.criterion)?.detail(Detail::Metrics);
-        let (bytes, current) = (self.bytes(), queue.enter_to_wait()?);
-        let starts = [0, bytes.len() / 2];
-        let [actual, expected] = starts
-            .map(|at| TensorView::builder(&bytes[at..][..starts[1]], self.dtype, &SHAPE).build());
-        let known = comparison.compare(actual?, expected?)?;
-        queue.gpu.with_scratch(&current, |scratch| {
-            scratch.bytes()[..bytes.len()].copy_from_slice(&bytes);
-            current.upload(queue.stream, bytes.len(), scratch)?;
-            // SAFETY: the scratch holds both tensors, and is ours until this closure returns.
-            #[expect(unsafe_code)]
-            let [actual, expected] = starts.map(|at| unsafe {
-                builder_on_device(&queue, scratch.device + at as u64, self.dtype, &SHAPE).build()
-            });
-            let (actual, expected) = (actual?, expected?);
+        let bytes = self.bytes();
+        let sides = <[_; 2]>::from(bytes.split_at(bytes.len() / 2));
+        let [actual, expected] =
+            sides.map(|side| TensorView::builder(side, self.dtype, &SHAPE).build());
+        let (actual, expected) = (actual?, expected?);
+        let known = comparison.compare(&actual, &expected)?;
+        with_copies(&queue, [&actual, &expected], |[actual, expected]| {
             Ok(comparison.allclose(&actual, &expected)? == known.passed()
                 && are_alike(&comparison.compare(&actual, &expected)?, &known))
         })

@@ -31,12 +31,16 @@ mod groups;
 mod kernel;
 mod known_answers;
 mod lines;
+mod list;
 mod lock;
 mod passes;
 mod queue;
+mod runs;
 mod runtime;
+mod scan;
 mod scratch;
 mod stream;
+mod tensors;
 mod tiling;
 #[doc(hidden)]
 pub mod unstable;

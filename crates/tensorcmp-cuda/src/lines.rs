@@ -1,126 +1,96 @@
-//! The list of lines that a kernel leaves in device memory, and the passes that only fill it.
-
-use std::ops::Range;
+//! The passes that sum rows and columns.
 
 use bytemuck::bytes_of;
 use tensorcmp::{
     Result,
-    unstable::{Job, LinePart, Lines, ScanKind, TallyKind},
+    unstable::{Job, LinePart, Lines, Reduction, ScanKind, Strips, TallyKind},
 };
 
 use crate::{
-    arguments::ScanOptions,
-    driver::{Current, Scratch},
+    arguments::StripOptions,
+    groups::{Groups, has_dense_sides},
     kernel::Kernel,
-    queue::{Launch, NULL, Queue},
-    scratch::{COUNT, LIST, LISTS_ANY, MOST_LISTED, pieces, records},
-    tiling::{MAX_TILES, Tiling},
+    queue::Queue,
+    scan::Outputs,
+    scratch::{pieces, records, room_for},
+    tiling::MAX_TILES,
 };
+
+const MOST_LISTED: usize = room_for::<LinePart>();
+
+/// Of more rows than this, the sampled ones are so small a share that the scan, which is better
+/// tuned, gains more than their second reading costs.
+const MOST_ROWS_IN_STRIPS: usize = 512;
 
 type Visit<'a> = &'a mut dyn FnMut(&[LinePart]);
 
 impl Queue {
-    /// Enqueues a kernel whose last parameters are `LIST_PARAMETERS`, and empties the list before it.
-    /// `places` is how many it may leave unwritten, which only a job with no limit does.
-    pub(crate) fn enqueue_listing(
-        &self,
-        current: &Current,
-        launch: &Launch,
-        more: &[&[u8]],
-        places: usize,
-        scratch: &mut Scratch,
-    ) -> Result<()> {
-        scratch.bytes()[LISTS_ANY] = 0;
-        let emptied = (LIST - COUNT) as usize + places * size_of::<LinePart>();
-        current.fill(self.stream, scratch.device + COUNT, 0, emptied)?;
-        let list =
-            [scratch.device + LIST, scratch.device + COUNT, scratch.address + LISTS_ANY as u64];
-        self.enqueue(current, launch, &[more, &list.each_ref().map(bytes_of)].concat())
-    }
-
-    /// What a finished kernel with a limit has listed, in order. `None` if there was no room for it all.
-    pub(crate) fn take_doubted(
-        &self,
-        current: &Current,
-        scratch: &mut Scratch,
-    ) -> Result<Option<Vec<LinePart>>> {
-        let mut parts = Vec::new();
-        if scratch.bytes()[LISTS_ANY] != 0 {
-            let count =
-                self.download::<u64>(current, scratch.device + COUNT, 1, scratch)?[0] as usize;
-            if count > MOST_LISTED {
-                return Ok(None);
-            }
-            self.visit_list(current, count, scratch, &mut |more| parts.extend(more))?;
-            parts.sort_unstable_by_key(|part: &LinePart| part.start);
-        }
-        Ok(Some(parts))
-    }
-
-    fn visit_list(
-        &self,
-        current: &Current,
-        count: usize,
-        scratch: &mut Scratch,
-        visit: Visit,
-    ) -> Result<()> {
-        for places in pieces(0..count, Scratch::LEN / size_of::<LinePart>()) {
-            let address = scratch.device + LIST + (places.start * size_of::<LinePart>()) as u64;
-            let parts = self.download::<LinePart>(current, address, places.len(), scratch)?;
-            parts.split(|part| part.sums.len == 0.0).for_each(&mut *visit);
-        }
-        Ok(())
-    }
-
-    fn download<'s, T: bytemuck::Pod>(
-        &self,
-        current: &Current,
-        address: u64,
-        count: usize,
-        scratch: &'s mut Scratch,
-    ) -> Result<&'s [T]> {
-        current.download(self.stream, address, 0..count * size_of::<T>(), scratch)?;
-        current.finish(self.stream)?;
-        Ok(records(scratch.bytes(), count))
-    }
-
     pub(crate) fn sum_rows(&self, job: &Job, lines: Lines, visit: Visit) -> Result<()> {
         let current = self.enter_to_wait()?;
         for rows in pieces(0..lines.count, MOST_LISTED - MAX_TILES) {
             let range = lines.row(rows.start).start..lines.row(rows.end - 1).end;
             let job = &Job { range, tally: TallyKind::Rows, ..job.clone() };
-            let launch = self.prepare(&current, Kernel::Scan { measures: false }, job, true)?;
-            let options = ScanOptions::new(job, ScanKind::Count);
-            let (more, places) =
-                ([bytes_of(&options), NULL, NULL, NULL], rows.len() + launch.tiling.tiles);
+            let scan = self.prepare_scan(&current, job, ScanKind::Count)?;
+            let places = rows.len() + scan.launch.tiling.tiles;
             self.gpu.with_scratch(&current, |scratch| {
-                self.enqueue_listing(&current, &launch, &more, places, scratch)?;
-                self.visit_list(&current, places, scratch, visit)
+                let list = self.empty_list(&current, places * size_of::<LinePart>(), scratch)?;
+                self.enqueue_scan(&current, &scan, Outputs { list, ..Outputs::default() })?;
+                self.visit_list(&current, places, scratch, |parts: &[LinePart]| {
+                    parts.split(|part| part.sums.len == 0.0).for_each(&mut *visit);
+                })
             })?;
         }
         Ok(())
     }
 
     pub(crate) fn sum_columns(&self, job: &Job, lines: Lines, visit: Visit) -> Result<()> {
-        let current = self.enter_to_wait()?;
+        let (current, options) = (self.enter_to_wait()?, StripOptions::new(job));
         let has_limit = job.reduction.is_some_and(|reduction| reduction.limit.is_some());
-        for Range { start, end } in pieces(0..lines.count, MOST_LISTED) {
-            let variant = self.variant(Kernel::Columns, job, false);
-            let launch =
-                self.prepare_as(&current, variant, Tiling::of_columns(end - start), job)?;
-            let numbers = [start as u64, end as u64];
+        let (kernel, more) = match self.suits_strips(job, lines) {
+            true => (Kernel::Strips, &[bytes_of(&options), bytes_of(&0_u64)][..]),
+            false => (Kernel::Columns, &[][..]),
+        };
+        for range in pieces(0..lines.count, MOST_LISTED) {
+            let job = &Job { range, rules: &[], tally: TallyKind::None, ..job.clone() };
+            let launch = self.prepare(&current, kernel, job, true)?;
             self.gpu.with_scratch(&current, |scratch| {
-                self.enqueue_listing(&current, &launch, &[bytes_of(&numbers)], 0, scratch)?;
+                self.run_listing(&current, &launch, more, scratch)?;
                 if !has_limit {
-                    return self.visit_list(&current, end - start, scratch, visit);
+                    return self.visit_list(&current, job.range.len(), scratch, &mut *visit);
                 }
-                current.finish(self.stream)?;
-                visit(
-                    &self.take_doubted(&current, scratch)?.expect("there is room for every column"),
-                );
+                let doubted =
+                    self.take_list(&current, scratch, |column: &LinePart| column.start)?;
+                visit(&doubted.expect("there is room for every column"));
                 Ok(())
             })?;
         }
         Ok(())
+    }
+
+    pub(crate) fn clear_by_strips(&self, job: &Job, columns: Reduction) -> Result<Option<Strips>> {
+        let lines = columns.lines;
+        let has_few_rows = job.reduction.is_some_and(|rows| {
+            rows.lines.row_len == lines.row_len && rows.lines.count <= MOST_ROWS_IN_STRIPS
+        });
+        if !(job.tally == TallyKind::Rows && has_few_rows && self.suits_strips(job, lines)) {
+            return Ok(None);
+        }
+        let (current, options) = (self.enter_to_wait()?, StripOptions::new(job));
+        let job = &Job { range: 0..lines.count, reduction: Some(columns), ..job.clone() };
+        let launch = self.prepare(&current, Kernel::Strips, job, true)?;
+        self.gpu.with_scratch(&current, |scratch| {
+            let counts = scratch.address;
+            self.run_listing(&current, &launch, &[bytes_of(&options), bytes_of(&counts)], scratch)?;
+            let count: f64 = records::<f64>(scratch.bytes(), launch.tiling.tiles).iter().sum();
+            let columns = self.take_list(&current, scratch, |column: &LinePart| column.start)?;
+            Ok(Some(Strips { cleared: count.is_finite().then_some(count as u64), columns }))
+        })
+    }
+
+    fn suits_strips(&self, job: &Job, columns: Lines) -> bool {
+        columns.tensor_len >= self.specialises_from
+            && job.change.is_none()
+            && has_dense_sides(job)
+            && Groups::for_scan(job, false).is_some()
     }
 }

@@ -1,30 +1,26 @@
 //! Each thing that the engine asks of a device, as a kernel's arguments and results.
 
-use std::ops::Range;
+use std::{iter::once, ops::Range};
 
 use bytemuck::{bytes_of, cast_slice};
 use tensorcmp::{
-    Error, ErrorCode, Operands, Result,
+    Operands, Result,
     unstable::{
-        Device, Direction, Job, LinePart, Live, LiveQuery, Operand, Placement, Ranked, ScanKind,
-        Scanned, TallyKind,
+        Device, Direction, Job, LinePart, Live, LiveQuery, Operand, Placement, Ranked, Reduction,
+        RunRule, ScanKind, Scanned, Strips, TallyKind, TileOfRuns,
     },
 };
 
 use crate::{
-    arguments::{ScanOptions, is_dense},
     driver::{Current, Scratch},
     kernel::Kernel,
-    queue::{NULL, Queue},
-    scratch::{AGREE, COUNT, SECOND_HALF, pieces, records},
-    tiling::Tiling,
+    queue::Queue,
+    scratch::{COUNT, SECOND_HALF, pieces, records},
+    tensors::is_dense,
 };
 
 /// `KEPT` in `rank.cu`.
 const RANKED_PER_TILE: usize = 10;
-
-/// A verdict on fewer elements is over before its tiles could learn of each other's rejections.
-const SHARES_REJECTIONS_FROM: usize = 1 << 24;
 
 impl Device for Queue {
     fn name(&self) -> &'static str {
@@ -44,12 +40,10 @@ impl Device for Queue {
                 continue;
             }
             self.await_producer(&current, tensor)?;
-            let (address, len) = (tensor.address + (piece.start * size) as u64, codes.len());
-            self.round_trip(
-                &current,
-                |scratch| current.download(self.stream, address, 0..len, scratch),
-                |bytes| codes.copy_from_slice(&bytes[..len]),
-            )?;
+            self.gpu.with_scratch(&current, |scratch| {
+                let source = once(dense_bytes(tensor, piece));
+                self.download(&current, source, scratch).map(|bytes| codes.copy_from_slice(bytes))
+            })?;
         }
         Ok(())
     }
@@ -65,56 +59,34 @@ impl Device for Queue {
     }
 
     fn read_if_small(&self, tensors: &[Placement]) -> Result<Option<Vec<Vec<u8>>>> {
-        let mut places: Vec<Range<usize>> = Vec::new();
-        for tensor in tensors {
-            let start = places.last().map_or(0, |last| last.end);
-            let end = start + tensor.axes[0].extent * tensor.dtype.size();
-            if !is_dense(tensor) || end > self.most_copied {
-                return Ok(None);
-            }
-            places.push(start..end);
+        let sources = tensors.iter().map(|tensor| dense_bytes(tensor, 0..tensor.axes[0].extent));
+        let lens = sources.clone().map(|bytes| (bytes.end - bytes.start) as usize);
+        if !tensors.iter().all(is_dense) || lens.clone().sum::<usize>() > self.most_copied {
+            return Ok(None);
         }
         let current = self.enter_to_wait()?;
-        let enqueue = |scratch: &mut Scratch| {
-            tensors.iter().zip(&places).try_for_each(|(tensor, place)| {
-                self.await_producer(&current, tensor)?;
-                current.download(self.stream, tensor.address, place.clone(), scratch)
-            })
-        };
-        self.round_trip(&current, enqueue, |bytes| {
-            Some(places.iter().map(|place| bytes[place.clone()].into()).collect())
+        tensors.iter().try_for_each(|tensor| self.await_producer(&current, tensor))?;
+        self.gpu.with_scratch(&current, |scratch| {
+            let mut bytes = self.download(&current, sources, scratch)?;
+            Ok(lens.map(|len| bytes.split_off(..len).map(Vec::from)).collect())
         })
     }
 
     fn scan(&self, job: &Job, kind: ScanKind) -> Result<Scanned> {
-        let current = self.enter_to_wait()?;
-        let measures = matches!(kind, ScanKind::Report { .. });
-        let allows_groups = !matches!(kind, ScanKind::Report { allows_singles: false, .. });
-        let launch = self.prepare(&current, Kernel::Scan { measures }, job, allows_groups)?;
-        let (options, has_rows) = (ScanOptions::new(job, kind), job.tally == TallyKind::Rows);
-        self.gpu.with_scratch(&current, |scratch| {
-            let mut outputs = [scratch.address, scratch.address + SECOND_HALF as u64, 0];
-            if matches!(kind, ScanKind::Verdict) && job.range.len() >= SHARES_REJECTIONS_FROM {
-                outputs[2] = scratch.device + AGREE;
-                current.fill(self.stream, outputs[2], 1, 1)?;
-            }
-            let more = [&[bytes_of(&options)][..], &outputs.each_ref().map(bytes_of)].concat();
-            match has_rows {
-                true => self.enqueue_listing(&current, &launch, &more, 0, scratch)?,
-                false => self.enqueue(&current, &launch, &[&more[..], &[NULL; 3]].concat())?,
-            }
-            current.finish(self.stream)?;
+        self.scan_tiles(job, kind)
+    }
 
-            let (Tiling { tiles, tile_len, .. }, bytes) = (launch.tiling, scratch.bytes());
-            let mut scanned = Scanned::new(job.range.clone(), tile_len, records(bytes, tiles));
-            if measures {
-                scanned.measures = records(&bytes[SECOND_HALF..], tiles).into();
-            }
-            if has_rows {
-                scanned.rows = self.take_doubted(&current, scratch)?;
-            }
-            Ok(scanned)
-        })
+    fn scan_strips(&self, job: &Job, columns: Reduction) -> Result<Option<Strips>> {
+        self.clear_by_strips(job, columns)
+    }
+
+    fn sum_runs(
+        &self,
+        job: &Job,
+        rule: RunRule,
+        visit: &mut dyn FnMut(TileOfRuns) -> Result<()>,
+    ) -> Result<()> {
+        self.visit_runs(job, rule, visit)
     }
 
     fn sum_lines(&self, job: &Job, visit: &mut dyn FnMut(&[LinePart])) -> Result<()> {
@@ -167,39 +139,13 @@ impl Device for Queue {
     }
 }
 
+/// The addresses of some elements of a dense tensor.
+fn dense_bytes(tensor: &Placement, range: Range<usize>) -> Range<u64> {
+    let address = |index: usize| tensor.address + (index * tensor.dtype.size()) as u64;
+    address(range.start)..address(range.end)
+}
+
 impl Queue {
-    /// Leaves a job's verdict in the device byte `answer`, and waits for nothing.
-    pub(crate) fn enqueue_verdict(&self, job: &Job, answer: u64) -> Result<()> {
-        let current = self.gpu.context.enter()?;
-        current.check_address(answer)?;
-        let is_elsewhere = |operand: &Operand| matches!(operand, Operand::Resident(place) if place.device.name() != self.name());
-        if job.operands.iter().any(is_elsewhere) {
-            return Err(Error::new(
-                ErrorCode::Usage,
-                format!("the tensors are not on {}", self.name()),
-            ));
-        }
-        let launch = self.prepare(&current, Kernel::Scan { measures: false }, job, true)?;
-        let options = ScanOptions::new(job, ScanKind::Verdict);
-        current.fill(self.stream, answer, 1, 1)?;
-        self.enqueue(
-            &current,
-            &launch,
-            &[bytes_of(&options), NULL, NULL, bytes_of(&answer), NULL, NULL, NULL],
-        )
-    }
-
-    pub(crate) fn enqueue_answer(&self, answer: u64, agree: bool) -> Result<()> {
-        let current = self.gpu.context.enter()?;
-        current.check_address(answer)?;
-        current.fill(self.stream, answer, agree.into(), 1)
-    }
-
-    /// An answer that nobody computed must not read as a pass. This does what it can, after an error.
-    pub(crate) fn clear_answer(&self, answer: u64) {
-        let _ = self.enqueue_answer(answer, false);
-    }
-
     /// Runs a kernel whose last argument is its output, in scratch. `option` is the one before
     /// that, if any. `read` gets the output and the number of tiles.
     fn run<T>(

@@ -1,6 +1,6 @@
 //! Putting a job on a stream: which kernel, cut into which tiles, and after what other work.
 
-use std::any::Any;
+use std::{any::Any, ops::Range};
 
 use bytemuck::bytes_of;
 use tensorcmp::{
@@ -9,16 +9,14 @@ use tensorcmp::{
 };
 
 use crate::{
-    arguments::{JobArgument, TENSORS, tensors},
+    arguments::job_argument,
     driver::{Current, Function, RawStream, Scratch},
     gpu::Gpu,
     kernel::Kernel,
+    tensors::addresses,
     tiling::Tiling,
     variant::Variant,
 };
-
-/// A pointer argument that the kernel is not to use.
-pub(crate) const NULL: &[u8] = &[0; 8];
 
 /// Below this, the general kernels take about as long as a launch does.
 const SPECIALISES_FROM: usize = 1 << 18;
@@ -38,8 +36,8 @@ pub(crate) struct Queue {
 /// A kernel and its job, ready to be enqueued.
 pub(crate) struct Launch {
     function: Function,
-    addresses: [u64; TENSORS],
-    job: JobArgument,
+    addresses: Vec<u64>,
+    job: Vec<u8>,
     pub tiling: Tiling,
 }
 
@@ -62,41 +60,23 @@ impl Queue {
         job: &Job,
         allows_groups: bool,
     ) -> Result<Launch> {
-        let variant = self.variant(kernel, job, allows_groups);
-        self.prepare_as(
-            current,
-            variant,
-            Tiling::of_elements(job, kernel, variant.piece_len()),
-            job,
-        )
-    }
-
-    pub(crate) fn variant(&self, kernel: Kernel, job: &Job, allows_groups: bool) -> Variant {
-        match kernel {
-            Kernel::Rank | Kernel::Fetch => Variant::general(kernel),
-            _ if job.range.len() < self.specialises_from => Variant::general(kernel),
-            _ => Variant::specialised(kernel, job, allows_groups),
-        }
-    }
-
-    pub(crate) fn prepare_as(
-        &self,
-        current: &Current,
-        variant: Variant,
-        tiling: Tiling,
-        job: &Job,
-    ) -> Result<Launch> {
-        let mut addresses = [0; TENSORS];
-        for (address, operand) in addresses.iter_mut().zip(tensors(job)) {
-            if let Some(Operand::Resident(place)) = operand {
-                self.await_producer(current, place)?;
-                *address = place.address;
-            }
+        let len = match job.reduction {
+            Some(columns) if kernel.sums_columns() => columns.lines.tensor_len,
+            _ => job.range.len(),
+        };
+        let variant =
+            match matches!(kernel, Kernel::Rank | Kernel::Fetch) || len < self.specialises_from {
+                true => Variant::general(kernel, job),
+                false => Variant::specialised(kernel, job, allows_groups),
+            };
+        let tiling = Tiling::new(job, kernel, variant.piece_len());
+        for place in job.operands.iter().flat_map(Operand::places) {
+            self.await_producer(current, place)?;
         }
         Ok(Launch {
-            job: JobArgument::new(job, tiling)?,
+            job: job_argument(job, tiling)?,
             function: self.gpu.kernel(current, variant)?,
-            addresses,
+            addresses: addresses(job),
             tiling,
         })
     }
@@ -114,8 +94,9 @@ impl Queue {
 
     /// `more` are the arguments that follow the job.
     pub(crate) fn enqueue(&self, current: &Current, launch: &Launch, more: &[&[u8]]) -> Result<()> {
-        let addresses = launch.addresses.each_ref().map(bytes_of);
-        let arguments = [&addresses[..], &[bytes_of(&launch.job)], more].concat();
+        let addresses = launch.addresses.iter().map(bytes_of);
+        let arguments =
+            Vec::from_iter(addresses.chain([&launch.job[..]]).chain(more.iter().copied()));
         current.launch(
             self.stream,
             launch.function,
@@ -129,6 +110,23 @@ impl Queue {
         let current = self.gpu.context.enter()?;
         current.check_not_capturing(self.stream)?;
         Ok(current)
+    }
+
+    /// Copies some ranges of device memory into scratch, end to end, and waits for them.
+    pub(crate) fn download<'s>(
+        &self,
+        current: &Current,
+        sources: impl IntoIterator<Item = Range<u64>>,
+        scratch: &'s mut Scratch,
+    ) -> Result<&'s [u8]> {
+        let mut len = 0;
+        for Range { start, end } in sources {
+            let places = len..len + (end - start) as usize;
+            len = places.end;
+            current.download(self.stream, start, places, scratch)?;
+        }
+        current.finish(self.stream)?;
+        Ok(&scratch.bytes()[..len])
     }
 
     /// Lets `enqueue` queue work that writes to scratch, waits for it, and has `read` look.

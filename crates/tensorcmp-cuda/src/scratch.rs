@@ -3,20 +3,24 @@
 use std::ops::Range;
 
 use bytemuck::{Pod, cast_slice};
-use tensorcmp::unstable::LinePart;
 
 use crate::driver::Scratch;
 
-/// In the host's part: where a second list starts, and the flag for a list of lines that is not empty.
+/// In the host's part: where a second list starts, and the flag for a list that is not empty.
 pub(crate) const SECOND_HALF: usize = Scratch::LEN / 2;
 pub(crate) const LISTS_ANY: usize = Scratch::LEN - 1;
 
-/// In the device's part: the byte by which a verdict's tiles agree, a counter, and the list of lines.
+/// In the device's part: the byte by which a verdict's tiles agree, a counter, and the list.
 pub(crate) const AGREE: u64 = 0;
 pub(crate) const COUNT: u64 = 8;
 pub(crate) const LIST: u64 = 16;
 
-pub(crate) const MOST_LISTED: usize = (Scratch::DEVICE_LEN - LIST as usize) / size_of::<LinePart>();
+pub(crate) const LIST_LEN: usize = Scratch::DEVICE_LEN - LIST as usize;
+
+/// The records that the list holds.
+pub(crate) const fn room_for<T>() -> usize {
+    LIST_LEN / size_of::<T>()
+}
 
 pub(crate) fn records<T: Pod>(bytes: &[u8], count: usize) -> &[T] {
     cast_slice(&bytes[..count * size_of::<T>()])

@@ -20,6 +20,12 @@ const MIN_ROUNDS_PER_TILE: usize = 4;
 /// With this many rounds in a row, adding up the team's sums is a small share of the work.
 const ROUNDS_PER_ROW: usize = 8;
 
+/// `TEAM` in `strips.cu`.
+const STRIP_TEAM: usize = 32;
+
+/// The elements that a thread of `runs.cu` takes in each round.
+pub(crate) const RUN_LEN: usize = 32;
+
 #[derive(Clone, Copy)]
 pub(crate) struct Tiling {
     pub tiles: usize,
@@ -31,12 +37,21 @@ pub(crate) struct Tiling {
 
 impl Tiling {
     /// A thread takes a `piece` of so many neighbours in each round.
-    pub(crate) fn of_elements(job: &Job, kernel: Kernel, piece: usize) -> Self {
+    pub(crate) fn new(job: &Job, kernel: Kernel, piece: usize) -> Self {
+        match kernel {
+            Kernel::Columns => Self::of_columns(job.range.len()),
+            Kernel::Strips => Self::of_strips(job, piece),
+            Kernel::Runs => Self::of_elements(job, kernel, RUN_LEN),
+            _ => Self::of_elements(job, kernel, piece),
+        }
+    }
+
+    fn of_elements(job: &Job, kernel: Kernel, piece: usize) -> Self {
         let len = job.range.len();
         let threads = len.div_ceil(piece).next_power_of_two().clamp(32, MAX_THREADS);
         let (most_tiles, rounds) = match kernel {
             Kernel::Rank => (MAX_RANKING_TILES, MIN_ROUNDS_PER_TILE),
-            Kernel::Fetch => (MAX_TILES, 1),
+            Kernel::Fetch | Kernel::Runs => (MAX_TILES, 1),
             _ => (MAX_TILES, MIN_ROUNDS_PER_TILE),
         };
         let round_len = threads * piece;
@@ -61,7 +76,18 @@ impl Tiling {
         Self { tiles: len.div_ceil(tile_len), tile_len, threads, team }
     }
 
-    pub(crate) fn of_columns(count: usize) -> Self {
+    /// `tile_len` is the most groups in a strip.
+    fn of_strips(job: &Job, group: usize) -> Self {
+        let lines = job.reduction.expect("a job for lines has a reduction").lines;
+        // A part of a row that starts in the middle of a group reaches into one more.
+        let is_skewed = !(lines.row_len | job.range.start).is_multiple_of(group);
+        let (tile_len, rows) = (STRIP_TEAM - usize::from(is_skewed), lines.sampled());
+        let bands = if job.tally == TallyKind::Rows { rows.len.div_ceil(rows.count) } else { 1 };
+        let tiles = job.range.len().div_ceil(tile_len * group) * bands;
+        Self { tiles, tile_len, threads: MAX_THREADS, team: STRIP_TEAM }
+    }
+
+    fn of_columns(count: usize) -> Self {
         let team = if count > 1 << 14 { 8 } else { 32 };
         let tile_len = MAX_THREADS / team;
         Self { tiles: count.div_ceil(tile_len), tile_len, threads: MAX_THREADS, team }
@@ -75,7 +101,7 @@ fn usual_team(job: &Job, pieces: usize) -> usize {
             [inner, next, ..] => next.stride.abs() < inner.stride.abs() && next.stride != 0,
             _ => false,
         },
-        Operand::Constant(..) => false,
+        Operand::Constant(..) | Operand::Scaled(_) => false,
     };
     // There, neighbouring rows lie together in memory, so neighbouring threads should take them.
     if is_transposed(&job.operands.actual) || is_transposed(&job.operands.expected) {

@@ -11,14 +11,17 @@ use tensorcmp::{
 };
 
 use crate::{
-    arguments::{EXTRAS, judging, margin_tolerance},
+    arguments::{judging, margin_tolerance},
     groups::{Groups, has_dense_sides},
     kernel::Kernel,
+    scratch::LIST_LEN,
+    tensors::{EXTRAS, has_scales, max_levels},
 };
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct Variant {
     pub kernel: Kernel,
+    has_scales: bool,
     constants: Option<Constants>,
 }
 
@@ -41,8 +44,8 @@ struct Constants {
 }
 
 impl Variant {
-    pub(crate) fn general(kernel: Kernel) -> Self {
-        Self { kernel, constants: None }
+    pub(crate) fn general(kernel: Kernel, job: &Job) -> Self {
+        Self { kernel, has_scales: has_scales(job), constants: None }
     }
 
     /// `allows_groups` adds the fast path, if the kernel has one and the job suits it.
@@ -50,11 +53,14 @@ impl Variant {
         // What a kernel does not look at is left out, so that more jobs share it.
         let (rules, tally, groups) = match kernel {
             Kernel::Scan { measures } => (judging(job), job.tally, Groups::for_scan(job, measures)),
+            Kernel::Strips => (judging(job), job.tally, Groups::for_scan(job, false)),
             Kernel::Rank | Kernel::ElementVerdicts => (judging(job), TallyKind::None, None),
-            Kernel::Columns | Kernel::Fetch | Kernel::FindLive => (&[][..], TallyKind::None, None),
+            Kernel::Columns | Kernel::Runs | Kernel::Fetch | Kernel::FindLive => {
+                (&[][..], TallyKind::None, None)
+            }
         };
         let tolerance = margin_tolerance(job).filter(|_| kernel == Kernel::Scan { measures: true });
-        let lines = job.reduction.filter(|_| kernel == Kernel::Columns || tally == TallyKind::Rows);
+        let lines = job.reduction.filter(|_| kernel.sums_columns() || tally == TallyKind::Rows);
         let constants = Constants {
             dtypes: [job.operands.actual.dtype(), job.operands.expected.dtype()],
             has_extras: EXTRAS.map(|role| job.operands.get(role).is_some()),
@@ -68,7 +74,7 @@ impl Variant {
             has_scaling: rules.iter().any(|rule| rule.scaling.is_some()),
             groups: groups.filter(|_| allows_groups),
         };
-        Self { kernel, constants: Some(constants) }
+        Self { constants: Some(constants), ..Self::general(kernel, job) }
     }
 
     /// The neighbouring elements that a thread takes together.
@@ -83,6 +89,9 @@ impl Variant {
             writeln!(source, "#define {name} {value}").expect("a string takes any text");
         };
         define("MEASURES", &u8::from(measures));
+        define("HAS_SCALES", &u8::from(self.has_scales));
+        define("MAX_LEVELS", &max_levels(self.has_scales));
+        define("LIST_LEN", &LIST_LEN);
         if let Some(constants) = self.constants {
             let Constants { dtypes, has_extras, magnitude, .. } = constants;
             define("ACTUAL_TYPE", &initialiser(dtypes[0].into()));
@@ -102,11 +111,17 @@ impl Variant {
         }
         if let Some(constants @ Constants { groups: Some(groups), .. }) = self.constants {
             define("GROUP", &groups.len);
+            define(
+                "GROUP_WORDS",
+                &(groups.len * constants.dtypes.map(DType::size).iter().sum::<usize>() / 4),
+            );
             define("MASK_SIZE", &groups.mask_size);
             define("HAS_DENSE_MASK", &u8::from(groups.has_dense_mask));
             define("LIFT", &format!("{:e}f", DeviceRule::LIFT));
             // As many as leave a thread the registers that it needs.
-            let is_light = !measures && groups.mask_size == 0 && constants.is_dense;
+            let is_light = self.kernel == Kernel::Scan { measures: false }
+                && groups.mask_size == 0
+                && constants.is_dense;
             define("MIN_TILES", &(2 + u8::from(is_light)));
         }
         format!("{source}#include \"{}.cu\"\n", self.kernel.name().to_string_lossy())

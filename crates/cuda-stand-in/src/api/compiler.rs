@@ -62,13 +62,39 @@ macro_rules! unchanged {
 }
 
 unchanged! {
-    nvrtcVersion(major: *mut c_int, minor: *mut c_int);
     nvrtcGetNumSupportedArchs(count: *mut c_int);
-    nvrtcGetSupportedArchs(architectures: *mut c_int);
     nvrtcGetPTXSize(program: Program, size: *mut usize);
     nvrtcGetProgramLogSize(program: Program, size: *mut usize);
     nvrtcGetProgramLog(program: Program, log: *mut c_char);
     nvrtcDestroyProgram(program: *mut Program);
+}
+
+fn plays_nvrtc_12() -> bool {
+    env::var_os(variables::AS_NVRTC_12).is_some()
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn nvrtcVersion(major: *mut c_int, minor: *mut c_int) -> c_int {
+    // SAFETY: the signature is that of `nvrtc.h`, and the caller has room for both.
+    unsafe {
+        let status = pass_on!(nvrtcVersion(major => *mut c_int, minor => *mut c_int));
+        if plays_nvrtc_12() {
+            major.write(12);
+        }
+        status
+    }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn nvrtcGetSupportedArchs(architectures: *mut c_int) -> c_int {
+    // SAFETY: the signature is that of `nvrtc.h`, and the list is never empty.
+    unsafe {
+        let status = pass_on!(nvrtcGetSupportedArchs(architectures => *mut c_int));
+        if plays_nvrtc_12() {
+            architectures.write(60);
+        }
+        status
+    }
 }
 
 /// Copies of the texts, with the fault planted wherever it fits.

@@ -1,10 +1,11 @@
 //! What is missing or exhausted gives an error with its remedy, and leaves the context usable.
 #![expect(unsafe_code)]
 
-use std::{fs, ptr};
+use std::{env, fs, path::Path, ptr};
 
+use cuda_stand_in::variables;
 use tensorcmp::{Comparison, DType, Error, ErrorCode};
-use tensorcmp_cuda::Stream;
+use tensorcmp_cuda::{Stream, unstable::look_for_nvrtc_in};
 
 use crate::{
     harness::{Caller, has_current_context, stand_in},
@@ -96,6 +97,29 @@ fn a_gpu_that_is_too_old() {
     }
 }
 
+/// The stand-in plays NVRTC 12, and passes its compiles on to 13 for a GPU that this knows.
+#[test]
+fn a_gpu_that_is_too_old_for_nvrtc_13_gets_12() {
+    let rerun = Rerun::of("failures::a_gpu_that_is_too_old_for_nvrtc_13_gets_12");
+    let environment = [("TENSORCMP_NVRTC", ""), (variables::AS_NVRTC_12, "1")];
+    if !rerun.replacing("compute_60", "compute_75").with(&environment).runs_here() {
+        return;
+    }
+    let (folder, real) = (tempfile::tempdir().unwrap(), env::var(variables::NVRTC).ok());
+    fs::copy(cuda_stand_in::library_path(), folder.path().join("libnvrtc.so.12")).unwrap();
+    look_for_nvrtc_in([folder.path().into()]);
+    look_for_nvrtc_in(real.and_then(|path| Some(Path::new(&path).parent()?.into())));
+    for (device, major, takes_12) in [(0, 99, false), (1, 7, true)] {
+        stand_in().set_compute_capability(major, 0);
+        let caller = Caller::on(device);
+        let buffer = caller.upload(&ones().bytes);
+        let every_other = buffer.builder(DType::F32, &[20]).strides(0, &[2]).build().unwrap();
+        assert_eq!(under("exact").allclose(every_other, [1.0_f32; 20]), Ok(true));
+        let loaded = fs::read_to_string("/proc/self/maps").unwrap();
+        assert_eq!(loaded.contains("libnvrtc.so.12"), takes_12);
+    }
+}
+
 /// The stand-in refuses a cubin, which also shows that a known GPU is given one.
 #[test]
 fn a_kernel_that_does_not_load() {
@@ -133,6 +157,19 @@ fn a_pointer_that_is_not_the_devices() {
         assert_says(under("exact").allclose(&view, &view).unwrap_err(), &[cause]);
     }
     assert_eq!(stand_in().take_fault(), None);
+}
+
+#[test]
+fn refused_pointers_use_up_no_memory() {
+    if in_fresh_process("refused_pointers_use_up_no_memory", &[]) {
+        let (caller, tensor) = (Caller::as_shipped(0), ones());
+        let (buffer, address) = (caller.upload(&tensor.bytes), tensor.bytes.as_ptr() as u64);
+        // SAFETY: the mistake is caught before anything is read.
+        let stray = unsafe { caller.stream.tensor(address, DType::F32, &[40]) }.build().unwrap();
+        let live = stand_in().counters().live_bytes;
+        assert!(under("auto").allclose(buffer.view(&tensor), &stray).is_err());
+        assert_eq!(stand_in().counters().live_bytes, live);
+    }
 }
 
 #[test]

@@ -169,7 +169,7 @@ pub(crate) fn assert_same_summary(report: &Report, reference: &Report, context: 
 
 /// Runs all three passes on the device and on the CPU. `None` if the criterion refuses the types.
 #[track_caller]
-fn check_both(
+pub(crate) fn check_both(
     comparison: &Comparison,
     on_device: Operands<&TensorView>,
     on_host: Operands<&dyn AsTensor>,

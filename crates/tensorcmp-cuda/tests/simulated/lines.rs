@@ -1,13 +1,13 @@
 //! The sums of rows and columns, and the verdicts on rows.
 
 use tensorcmp::{
-    DType, IntoCriterion, Operands,
+    AsTensor, DType, IntoCriterion, Operands, Role,
     unstable::{Direction, Fills, Job, LineSums, Lines, Operand, Reduction, with_element_job},
 };
 
 use crate::{
-    harness::{Caller, callers, check, noisy, tensor, with_uploaded},
-    support::{Tensor, json, normals},
+    harness::{Caller, callers, check, check_operands, noisy, tensor, with_uploaded},
+    support::{Tensor, json, normals, under},
 };
 
 /// Asks the device itself, since no criterion shows every line's sums.
@@ -48,6 +48,7 @@ fn every_line_is_summed_whole() {
         (&general, Columns, 3, 9000),
         (&general, Columns, 70, 70 * 300),
         (&specialising, Columns, 90_000, 180_000),
+        (&specialising, Columns, 1003, 70 * 1003),
         (&general, Rows, 1500, 5000),
         (&specialising, Rows, 1500, 9001),
         (&specialising, Rows, 3, 3 * 90_000 + 2),
@@ -125,5 +126,55 @@ fn small_lines_and_fills_get_the_verdicts_of_the_cpu() {
             |small| check(&caller, &side(DType::Bf16, small), &e, "auto").unwrap().passed();
         let cancelled = |k: usize| 1e-4 * values[k] + 0.002 * noise[k];
         assert!(passes(&cancelled) && !passes(&|_| 0.0));
+    }
+}
+
+/// A verdict on few rows is one reading by strips, in which each of these must show: in any strip,
+/// in a row that is sampled or not, and in the last group, which is partial.
+#[test]
+fn strips_miss_no_element_row_or_column() {
+    const SHAPE: [usize; 2] = [70, 259];
+    let caller = Caller::specialising();
+    let expected = Vec::from_iter(normals(SHAPE[0] * SHAPE[1], 1).iter().map(|x| 2.0 + x / 8.0));
+    let mask = Tensor::from_codes(DType::Bool, (0..expected.len()).map(|k| u64::from(k % 11 > 0)));
+    let matrix = |dtype, values: &[f64]| tensor(dtype, values).reshaped(&SHAPE);
+    let (e, mask) = (matrix(DType::F32, &expected), mask.reshaped(&SHAPE));
+    let with_fault = |is_wrong: &dyn Fn(usize) -> bool, error: f64| {
+        let mut actual = noisy(&expected, 0.001);
+        for k in (0..actual.len()).filter(|&k| is_wrong(k)) {
+            actual[k] *= 1.0 + [error, -error][(k / SHAPE[1] + k % SHAPE[1]) % 2];
+        }
+        matrix(DType::Bf16, &actual)
+    };
+    let passes = |actual: &Tensor| {
+        let operands = Operands::of(actual, &e);
+        [operands, operands.with(Role::Where, &mask)].map(|operands| {
+            with_uploaded(&caller, operands, |views| {
+                under("auto").allclose_operands(views.map(|&x| x as &dyn AsTensor)).unwrap()
+            })
+        })
+    };
+    let sound = with_fault(&|_| false, 0.0);
+    assert_eq!(passes(&sound), [true; 2]);
+    for row in 0..SHAPE[0] {
+        let column = [0, 127, 128, 258][row % 4];
+        let element = row * SHAPE[1] + column;
+        assert_eq!(
+            passes(&with_fault(&|k| k == element, 0.2)),
+            [false, element.is_multiple_of(11)]
+        );
+    }
+    assert!(!passes(&with_fault(&|k| k + 1 == expected.len(), 0.2))[0]);
+    // Each element of these is within its own bound.
+    let rows = [0, 27, 69].map(|row| with_fault(&|k| k / SHAPE[1] == row, 0.022));
+    let columns = [0, 127, 128, 258].map(|column| with_fault(&|k| k % SHAPE[1] == column, 0.022));
+    for actual in rows.iter().chain(&columns) {
+        assert_eq!(passes(actual), [false; 2]);
+    }
+    // One part of this row is over the limit, and the whole is not.
+    let uneven = with_fault(&|k| (2590..2718).contains(&k), 0.0095);
+    for (actual, agree) in [(&uneven, true), (&columns[1], false)] {
+        let report = check_operands(&caller, Operands::of(actual, &e), "auto").unwrap();
+        assert_eq!((report.passed(), report.tensors[0].mismatches), (agree, Some(0)), "{report}");
     }
 }

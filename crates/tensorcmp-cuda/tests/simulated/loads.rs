@@ -30,7 +30,7 @@ fn loads(bytes: usize, work: impl FnOnce()) -> [f64; 2] {
 }
 
 /// The other loads are `auto`'s samples, and the origins of a report's sums. Both have a ceiling.
-/// With enough rows to judge columns by, the samples take in up to 128 rows.
+/// With enough rows to judge columns by, the samples take in up to 64 rows.
 #[test]
 fn the_default_verdict_and_report_read_each_byte_once() {
     let caller = Caller::new();
@@ -52,6 +52,21 @@ fn the_default_verdict_and_report_read_each_byte_once() {
                 assert!((0.95..1.01).contains(&vectors) && others < few, "{vectors}, {others}");
             });
         }
+    }
+}
+
+/// A strip that starts in the middle of a group loads one more. A report does read those rows again.
+#[test]
+fn a_verdict_on_few_rows_sums_the_columns_in_the_same_reading() {
+    for (rows, columns) in [(40, 50_257), (200, 4096)] {
+        let [actual, expected] = mlp(rows, columns);
+        with_uploaded(&Caller::new(), Operands::of(&actual, &expected), |views| {
+            let [vectors, others] = loads(2 * actual.bytes.len(), || {
+                assert_eq!(Comparison::new().allclose(views.actual, views.expected), Ok(true));
+            });
+            println!("{vectors} {others}");
+            assert!((0.99..1.04).contains(&vectors) && others < 0.05, "{vectors}, {others}");
+        });
     }
 }
 

@@ -18,6 +18,7 @@ mod operands;
 mod planted;
 mod rerun;
 mod rocm;
+mod scaled;
 mod streams;
 mod summaries;
 mod surface;

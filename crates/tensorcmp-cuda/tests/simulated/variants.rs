@@ -3,12 +3,13 @@
 use tensorcmp::{
     AsTensor,
     DType::{self, *},
-    Operands, Role,
+    Detail, Operands, Role,
 };
 
 use crate::{
     cases::CRITERIA,
-    harness::{Caller, check, check_operands, check_views, with_uploaded},
+    harness::{Caller, check, check_operands, check_views, tensor, with_uploaded},
+    scaled::{self, INT8, Quantised},
     support::{Tensor, normals, under},
 };
 
@@ -53,6 +54,77 @@ fn hot_with_masks() {
             });
         }
     }
+}
+
+/// With enough rows to judge columns, a verdict reads by strips.
+#[test]
+#[ignore = "scripts/check-kernels runs it"]
+fn hot_strips() {
+    let caller = Caller::specialising();
+    let mask = Tensor::from_codes(Bool, (0..33).map(|k| u64::from(k != 3)));
+    let dense = Tensor::from_codes(Bool, (0..33 * 35).map(|k| u64::from(k % 7 != 0)));
+    let dense = dense.reshaped(&[33, 35]);
+    let masked = [([F16, F32], Some(&mask)), ([Bf16; 2], Some(&dense))];
+    for (dtypes, mask) in [([F32; 2], None), ([Bf16; 2], None)].into_iter().chain(masked) {
+        let [actual, expected] = pair(dtypes, 34).map(|x| x.tiled(33 * 35).reshaped(&[33, 35]));
+        let plain = Operands::of(&actual, &expected);
+        let operands = mask.map_or(plain, |mask| plain.with(Role::Where, mask));
+        with_uploaded(&caller, operands, |views| {
+            let views = views.map(|&view| view as &dyn AsTensor);
+            assert_eq!(under("auto").allclose_operands(views), Ok(false));
+            assert!(!under("auto").compare_operands(views).unwrap().passed());
+        });
+    }
+}
+
+/// The parts of the fast path that dense floats under a plain bound do not reach.
+#[test]
+#[ignore = "scripts/check-kernels runs it"]
+fn hot_otherwise() {
+    let caller = Caller::specialising();
+    let cases = [
+        ([F8E4M3Fn; 2], "auto"),
+        ([Bf16; 2], "auto:allow=0.001"),
+        ([F16, F32], "ulp:max=1"),
+        ([I8; 2], "exact"),
+        ([I64; 2], "exact"),
+    ];
+    for (dtypes, criterion) in cases {
+        let mut values = Vec::from_iter(normals(6 * 32, 1).iter().map(|x| (8.0 * x).round()));
+        let expected = tensor(dtypes[1], &values);
+        values[9] += 60.0;
+        let actual = tensor(dtypes[0], &values);
+        with_uploaded(&caller, Operands::of(&actual, &expected), |views| {
+            let comparison = under(criterion).detail(Detail::Metrics);
+            assert_eq!(comparison.allclose(views.actual, views.expected), Ok(false));
+            assert!(comparison.compare(views.actual, views.actual).unwrap().passed());
+        });
+    }
+    let [_, expected] = pair([Bf16; 2], 6);
+    let buffer = caller.upload(&expected.bytes);
+    let sliced = buffer.builder(Bf16, &[4, 40]).strides(3, &[45, 1]).build().unwrap();
+    assert_eq!(under("auto").allclose(&sliced, &sliced), Ok(true));
+    assert!(under("auto").compare(&sliced, &sliced).unwrap().passed());
+    let same = buffer.view(&expected);
+    let with_baseline = Operands::new(&same, &same).with(Role::Baseline, &same);
+    assert_eq!(under("baseline").allclose_operands(with_baseline), Ok(true));
+}
+
+#[test]
+#[ignore = "scripts/check-kernels runs it"]
+fn with_scales() {
+    let original = Tensor::from_values(Bf16, normals(3 * 200, 1)).reshaped(&[3, 200]);
+    let mut actual = Quantised::of(&original, INT8);
+    actual.scales.bytes[..4].fill(0);
+    assert!(!scaled::check(&Caller::new(), &actual, &original).passed());
+    let caller = Caller::specialising();
+    let expected = caller.upload(&original.bytes);
+    actual.with_uploaded(&caller, |actual| {
+        for criterion in ["quantized", "allclose"] {
+            assert_eq!(under(criterion).allclose(actual, expected.view(&original)), Ok(false));
+        }
+    });
+    assert!(check(&Caller::new(), &original, &original, "quantized").unwrap().passed());
 }
 
 #[test]

@@ -3,7 +3,8 @@
 use std::{any::Any, ops::Range, panic::RefUnwindSafe};
 
 use super::{
-    DeviceRule, Frame, LinePart, Live, LiveQuery, Ranked, Reduction, Rounding, Scanned, TallyKind,
+    DeviceRule, Frame, LinePart, Live, LiveQuery, Ranked, Reduction, Rounding, RunRule,
+    ScaleNumbers, Scanned, Strips, TallyKind, TileOfRuns,
 };
 use crate::{DType, Operands, Result, tensor::Axis};
 
@@ -32,6 +33,18 @@ pub trait Device: Any + Send + Sync + RefUnwindSafe {
     /// Visits the lines of the job's reduction in rising order, some at a time. A row may come in
     /// parts. Only columns can have a limit here, and those that are surely within it are left out.
     fn sum_lines(&self, job: &Job, visit: &mut dyn FnMut(&[LinePart])) -> Result<()>;
+
+    /// A verdict on the job's elements and rows that sums `columns` in the same reading. `None`
+    /// unless the rows are so few that reading the sampled ones again would count.
+    fn scan_strips(&self, job: &Job, columns: Reduction) -> Result<Option<Strips>>;
+
+    /// Visits each tile of the job's runs, in rising order, until that fails.
+    fn sum_runs(
+        &self,
+        job: &Job,
+        rule: RunRule,
+        visit: &mut dyn FnMut(TileOfRuns) -> Result<()>,
+    ) -> Result<()>;
 
     /// The ten elements that rank highest, and perhaps others, in any order. They are among those
     /// rejected or, if no rule judges, among those that differ.
@@ -68,6 +81,9 @@ pub struct Job<'a> {
 impl Job<'_> {
     /// The most that one job takes.
     pub const MAX_RULES: usize = 8;
+
+    /// With a scaled side, each tensor may have this many strides, to leave room for the parts.
+    pub const MAX_STRIDES_WITH_SCALES: usize = 6;
 }
 
 /// How much a scan must find out.
@@ -92,14 +108,52 @@ pub enum Operand<'a> {
     Resident(Placement<'a>),
     /// One bit pattern throughout, so that nothing need be uploaded.
     Constant(DType, u128),
+    /// Values in f32, which kernels decode as they read. Only actual and expected can be such.
+    Scaled(Box<ScaledOperand<'a>>),
 }
 
-impl Operand<'_> {
+impl<'a> Operand<'a> {
     /// The type of the elements.
     pub fn dtype(&self) -> DType {
         match *self {
             Self::Resident(Placement { dtype, .. }) | Self::Constant(dtype, _) => dtype,
+            Self::Scaled(_) => DType::F32,
         }
+    }
+
+    /// All of it that is in a device's memory.
+    pub fn places(&self) -> impl Iterator<Item = &Placement<'a>> {
+        let parts = match self {
+            Self::Scaled(scaled) => scaled.parts().map(Some),
+            _ => [Some(self), None, None],
+        };
+        parts.into_iter().filter_map(|part| match part {
+            Some(Self::Resident(place)) => Some(place),
+            _ => None,
+        })
+    }
+}
+
+/// Codes with scales. No part is scaled itself.
+pub struct ScaledOperand<'a> {
+    /// They have the job's shape.
+    pub codes: Operand<'a>,
+    /// One for each block, in row-major order unless there is a `swizzle`.
+    pub scales: Operand<'a>,
+    /// One for each block, in row-major order.
+    pub zero_points: Operand<'a>,
+    /// The extent of each axis and a block's along it, innermost first.
+    pub axes: Vec<[usize; 2]>,
+    /// The rows and columns of each matrix of scales, if those are in the 128x4 order.
+    pub swizzle: Option<[usize; 2]>,
+    /// What else its values and its steps depend on.
+    pub numbers: ScaleNumbers,
+}
+
+impl<'a> ScaledOperand<'a> {
+    /// The codes, the scales and the zero points.
+    pub fn parts(&self) -> [&Operand<'a>; 3] {
+        [&self.codes, &self.scales, &self.zero_points]
     }
 }
 

@@ -5,20 +5,23 @@ mod device;
 mod lines;
 mod reduction;
 mod rule;
+mod runs;
 mod source;
 mod summaries;
 mod watcher;
 
 pub use cluster::{BatchRunner, Cluster, DistributedArray, Location, Partition, Request};
-pub use device::{Device, Job, Operand, Placement, ScanKind};
+pub use device::{Device, Job, Operand, Placement, ScaledOperand, ScanKind};
 pub use lines::{Direction, Fills, Lattice, Lines};
 pub use reduction::{LineLimit, LineSums, Reduction};
 pub use rule::{
     DeviceFormat, DeviceRule, DeviceType, LineScaling, Magnitude, Rounding, RuleKind, TallyKind,
     Tolerance,
 };
+pub use runs::{ClearRuns, DoubtedRun, RunRule, TileOfRuns};
 pub use source::Source;
 pub use summaries::{
-    Frame, Judgement, LinePart, Live, LiveQuery, Measured, Moments, Ranked, Scanned,
+    Frame, Judgement, LinePart, Live, LiveQuery, Measured, Moments, Ranked, ScaleNumbers, Scanned,
+    Strips,
 };
 pub use watcher::Watcher;

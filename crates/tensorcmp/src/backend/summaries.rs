@@ -19,6 +19,7 @@ macro_rules! records {
         }
     )*};
 }
+pub(super) use records;
 
 records! {
     Judgement {
@@ -51,6 +52,26 @@ records! {
     Ranked { severity: f64, index: u64 }
     LiveQuery { fills: Fills, highest_key: u64, capacity: u64 }
     Live { index: u64, value: f64 }
+    ScaleNumbers {
+        global_scale: f64,
+        zero: f32,
+        scale_offset: f32,
+        least: f32,
+        slope: f32,
+        top: f32,
+        clipped_top: f32,
+        floor: f32,
+        kept: u32,
+        block_len: u64,
+    }
+}
+
+/// What one reading by strips of columns has found.
+pub struct Strips {
+    /// The selected elements, if each is accepted and each row is surely within its limit.
+    pub cleared: Option<u64>,
+    /// The columns that their limit leaves in doubt, in rising order. `None` if they were too many.
+    pub columns: Option<Vec<LinePart>>,
 }
 
 /// One entry for each tile of a job's range, in order.

@@ -200,6 +200,11 @@ pub(crate) trait ElementRule: Send + Sync {
 pub(crate) trait LineRule: Send + Sync {
     fn reduction(&self) -> &Reduction;
 
+    /// The columns that a verdict will judge, with their limit. A device may sum them with the rows.
+    fn columns(&self, _: &Pair) -> Option<Reduction> {
+        None
+    }
+
     /// It is asked once, after the pass, and may read a little more.
     fn judge(&self, totals: &RowTotals, evidence: &Evidence, depth: Depth) -> Ruling;
 
@@ -232,6 +237,7 @@ pub(crate) struct Gathered<'a> {
     pub total: Judgement,
     pub device: &'a dyn Device,
     pub job: Job<'a>,
+    pub pair: &'a Pair<'a>,
 }
 
 pub(crate) trait TensorRule: Send + Sync {

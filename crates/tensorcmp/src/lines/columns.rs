@@ -7,7 +7,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use super::{LineRms, clearance::Clearance};
+use super::{LineRms, RowTotals, clearance::Clearance};
 use crate::{
     Result,
     backend::{LineLimit, LinePart, LineSums, Reduction},
@@ -23,20 +23,31 @@ const PAGE_LEN: usize = BLOCK / 2;
 impl Reduction {
     /// Every column of a reduction along columns, in order.
     pub(crate) fn of_each_column(self, pair: &Pair) -> Vec<LineRms> {
-        self.columns_if(pair, |_| true)
+        self.columns_if(pair, None, |_| true)
     }
 
     /// Those that are long enough to judge, and may use more than this share of a limit.
-    pub(crate) fn columns_beyond(self, limit: &LineLimit, share: f64, pair: &Pair) -> Vec<LineRms> {
+    pub(crate) fn columns_beyond(
+        self,
+        limit: &LineLimit,
+        share: f64,
+        totals: &RowTotals,
+        pair: &Pair,
+    ) -> Vec<LineRms> {
         let clearance = Clearance::new(&self, limit, share);
         let limit = LineLimit { rtol: share * limit.rtol, tiny: share * limit.tiny, ..*limit };
-        Self { limit: Some(limit), ..self }.columns_if(pair, |sums| {
+        Self { limit: Some(limit), ..self }.columns_if(pair, totals.columns.clone(), |sums| {
             !clearance.admits(sums.error, sums.size, sums.compared) && !self.is_short(sums)
         })
     }
 
     /// A device does not even send the columns that are within this reduction's limit.
-    fn columns_if(self, pair: &Pair, is_wanted: impl Fn(&LineSums) -> bool) -> Vec<LineRms> {
+    fn columns_if(
+        self,
+        pair: &Pair,
+        known: Option<Vec<LinePart>>,
+        is_wanted: impl Fn(&LineSums) -> bool,
+    ) -> Vec<LineRms> {
         let (len, mut columns) = (self.lines.sampled().count as f64, Vec::new());
         let mut add = |number: usize, compared: f64, sums: [f64; 2]| {
             let [error, size] = sums.map(without_last_digits);
@@ -46,7 +57,7 @@ impl Reduction {
             }
         };
         if let Some(resident) = Resident::of(pair).filter(|_| pair.check_reads().is_ok()) {
-            let parts = pair.noting_failure(self.columns_on_device(&resident));
+            let parts = known.or_else(|| pair.noting_failure(self.columns_on_device(&resident)));
             for LinePart { start, sums } in parts.unwrap_or_default() {
                 add(start as usize, sums.compared, [sums.error, sums.size]);
             }

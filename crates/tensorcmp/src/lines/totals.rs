@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::backend::LineSums;
+use crate::backend::{LinePart, LineSums};
 
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct RowTotals {
@@ -28,6 +28,9 @@ pub(crate) struct RowTotals {
     /// The current block's part of each of its rows, kept for its allocation.
     #[serde(skip)]
     pub(super) parts: Vec<LineSums>,
+    /// The columns in doubt, if a device's verdict has summed them with the rows.
+    #[serde(skip)]
+    pub columns: Option<Vec<LinePart>>,
 }
 
 /// A line's RMS error, and the RMS of expected, over its selected elements.

@@ -2,6 +2,7 @@
 
 mod blocks;
 mod builder;
+mod device;
 mod factors;
 mod steps;
 mod values;

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::factors::{self, Decoder, Factors};
 use crate::{
     DType, Result,
-    backend::Source,
+    backend::{ScaleNumbers, Source},
     dtype::{exponent_of, pow2},
     tensor::{Scaled, StepsOf},
 };
@@ -152,6 +152,23 @@ impl Decoder for Steps<'_, '_> {
         let own = spacing.slope * f32::from_bits(code.to_bits() & spacing.kept);
         let own = if code.abs() == spacing.top { spacing.at_top } else { own };
         if own > spacing.least { own } else { spacing.least }
+    }
+}
+
+pub(super) fn numbers_for_device(scaled: &Scaled) -> ScaleNumbers {
+    let Steps { unit, clipped_top, scale_error, gain, block_len, has_one_block, .. } =
+        Steps::new(scaled);
+    ScaleNumbers {
+        global_scale: scaled.global_scale,
+        zero: scaled.zero,
+        scale_offset: scaled.scale_offset,
+        least: unit.least,
+        slope: unit.slope,
+        top: unit.top,
+        clipped_top,
+        floor: gain * scale_error,
+        kept: unit.kept,
+        block_len: if has_one_block { 0 } else { block_len as u64 },
     }
 }
 

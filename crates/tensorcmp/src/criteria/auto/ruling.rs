@@ -40,6 +40,12 @@ impl LineRule for SumsRule {
         &self.reduction
     }
 
+    fn columns(&self, pair: &Pair) -> Option<Reduction> {
+        let lines = Lines::columns(pair, Lines::MIN_LEN, Lines::MOST_COLUMNS)?;
+        let limit = Some(self.column_limit());
+        self.is_adaptive.then(|| Reduction { limit, ..self.reduction.along(lines) })
+    }
+
     fn judge(&self, totals: &RowTotals, evidence: &Evidence, depth: Depth) -> Ruling {
         let (mut ruling, pair) = (Ruling::default(), evidence.pair);
         let rows = self.judge_rows(totals, evidence);
@@ -49,10 +55,11 @@ impl LineRule for SumsRule {
         }
         let columns = Lines::columns(pair, Lines::MIN_LEN, Lines::MOST_COLUMNS);
         let columns = columns.map(|lines| self.reduction.along(lines));
-        let limit = LineLimit { rtol: COLUMN_SLACK * self.limit.rtol, ..self.limit };
+        let limit = self.column_limit();
         let share = if is_report { rows.margin.min(1.0) } else { 1.0 };
         let judge = |columns: Reduction| {
-            self.test(columns, limit, pair).judge(columns.columns_beyond(&limit, share, pair))
+            self.test(columns, limit, pair)
+                .judge(columns.columns_beyond(&limit, share, totals, pair))
         };
         let of_columns = columns.filter(|_| self.is_adaptive).map(judge).unwrap_or_default();
         ruling.fails = rows.failed + of_columns.failed > 0;
@@ -97,6 +104,10 @@ impl LineRule for SumsRule {
 }
 
 impl SumsRule {
+    fn column_limit(&self) -> LineLimit {
+        LineLimit { rtol: COLUMN_SLACK * self.limit.rtol, ..self.limit }
+    }
+
     fn test<'a>(
         &'a self,
         reduction: Reduction,

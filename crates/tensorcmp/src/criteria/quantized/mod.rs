@@ -1,5 +1,6 @@
 //! `quantized`: is the error what quantisation explains?
 
+mod device;
 mod doubts;
 mod kernel;
 mod ruling;
@@ -92,12 +93,8 @@ impl Bind for Quantized {
         let judge = tally::Judge { steps, limits, len: pair.len() };
         let columns = pair.shape().last().map_or(1, |len| len.div_ceil(RUN).max(1));
         let runs = [pair.len().div_ceil(RUN) / columns, columns];
-        let traits = Traits {
-            needs_host: true,
-            gives_own_warnings: true,
-            has_own_measure: true,
-            ..Traits::default()
-        };
+        let traits =
+            Traits { gives_own_warnings: true, has_own_measure: true, ..Traits::default() };
         Parts {
             tensor: erased(ruling::QuantizedRule { judge, runs, max_steps, max_bias, max_rel_l2 }),
             scope: Scope::Tensor,

@@ -2,7 +2,7 @@
 
 use super::tally::{Judge, RUN, Steps, Tally, Totals, Worst};
 use crate::{
-    CriterionReport, Fields,
+    CriterionReport, Fields, Result,
     criteria::{TwoDigitStep, parts::*},
     report::{Brief, Count},
     scan::Block,
@@ -116,6 +116,10 @@ impl TensorRule for QuantizedRule {
 
     fn merge(&self, tally: &mut Tally, other: Tally) {
         self.judge.merge(tally, other);
+    }
+
+    fn tally_from_device(&self, gathered: &Gathered) -> Result<Tally> {
+        self.judge.tally_from_device(gathered)
     }
 
     fn holds(&self, tally: &Tally, _: &Evidence) -> bool {

@@ -1,8 +1,8 @@
 //! The rules as jobs for a device.
 
 use crate::{
-    Result,
-    backend::{DeviceRule, Job, ScanKind, Scanned, TallyKind},
+    Result, Role,
+    backend::{DeviceRule, Job, Judgement, ScanKind, Scanned, TallyKind},
     criteria::{Rule, parts::Depth},
     dispatch::Resident,
     measure::Measures,
@@ -62,6 +62,11 @@ impl<'a> OnDevice<'a> {
 
     pub(super) fn scan(&self, job: &Job, kind: ScanKind) -> Result<Scanned> {
         self.resident.pair.hardware.go_on()?;
+        // A rule that does its own reading leaves a scan nothing but to count.
+        if !job.judges && job.tally == TallyKind::None && !job.operands.has(Role::Where) {
+            let all = Judgement { compared: job.range.len() as f64, ..Judgement::default() };
+            return Ok(Scanned::new(job.range.clone(), job.range.len(), &[all]));
+        }
         self.resident.device.scan(job, kind)
     }
 

@@ -25,6 +25,10 @@ impl OnDevice<'_> {
         for (rule, own) in self.rules.iter().zip(&mut summary.rules) {
             let scan = OwnScan::new(rule, Depth::Verdict);
             let job = &scan.job(rule, self.resident);
+            if let Some(compared) = self.clear_by_strips(own, rule, job)? {
+                summary.compared = compared;
+                continue;
+            }
             // A rejection that may yet be allowed or overruled must not stop the scan.
             let may_stop = rule.parts.allow == 0.0 && !scan.needs_host_recheck();
             let scanned;
@@ -118,6 +122,25 @@ impl OnDevice<'_> {
         Ok(summary)
     }
 
+    /// The selected elements, if the rule's elements and rows pass in a reading that sums its
+    /// columns too. Those are kept in any case.
+    fn clear_by_strips(
+        &self,
+        own: &mut RuleSummary,
+        rule: &Rule,
+        job: &Job,
+    ) -> Result<Option<u64>> {
+        let asks_no_more = rule.counts_mismatches() && rule.parts.tensor.is_none();
+        let lines = rule.parts.lines.as_ref().filter(|_| asks_no_more);
+        let Some(columns) = lines.and_then(|lines| lines.columns(self.resident.pair)) else {
+            return Ok(None);
+        };
+        Ok(self.resident.device.scan_strips(job, columns)?.and_then(|strips| {
+            own.lines.columns = strips.columns;
+            strips.cleared
+        }))
+    }
+
     fn take_rejections(
         &self,
         own: &mut RuleSummary,
@@ -143,7 +166,8 @@ impl OnDevice<'_> {
     ) -> Result<()> {
         let total = scanned.total;
         if let Some(tensor) = &rule.parts.tensor {
-            let gathered = Gathered { total, device: self.resident.device, job: job.clone() };
+            let (device, pair) = (self.resident.device, self.resident.pair);
+            let gathered = Gathered { total, device, job: job.clone(), pair };
             own.tally = Some(tensor.tally_from_device(&gathered)?);
         }
         let Some(reduction) = rule.parts.lines.as_ref().map(|lines| lines.reduction()) else {
