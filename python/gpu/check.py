@@ -1,56 +1,91 @@
 """Checks the GPU back end on a real card, and measures it. It needs tensorcmp and torch."""
 
 import argparse
+import contextlib
 import os
+import signal
 import subprocess
 import sys
+import tempfile
 import time
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import correctness
-import speed
-import torch
-
 MOST_SHOWN = 10
 
-# With so many seconds for the checks, and for each table, the whole takes under eight minutes.
-CHECKS_TIME, TABLE_TIME = 220, 45
+# In seconds from the start. This process never touches the card or waits beyond these, so nothing
+# can keep it for eight minutes.
+CHECKS_END, TABLES_END = 230, 470
+
+# A table may take all the time that is left, but for this much for each one after it.
+KEPT_FOR_A_TABLE = 30
+
+Record = Callable[[bool, str], None]
 
 
 def run_part(name: str, size: int) -> int:
-    """One check or table, in this process."""
-    if table := {table.__name__: table for table in speed.TABLES}.get(name):
-        table(size)
+    """One check or table, in this process. `parts` names the card, and then all of them."""
+    import correctness
+    import speed
+    import torch
+
+    if not torch.cuda.is_available():
+        print("torch finds no GPU")
+        return 2
+    if name == "parts":
+        print(f"{torch.cuda.get_device_name()}, torch {torch.__version__}")
+        for kind, parts in ("checks:", correctness.CHECKS), ("tables:", speed.TABLES):
+            print(kind, *(part.__name__ for part in parts))
         return 0
+    faults = getattr(speed, name)(size) if hasattr(speed, name) else getattr(correctness, name)()
     count = 0
-    for count, fault in enumerate(getattr(correctness, name)(), 1):
+    for count, fault in enumerate(faults, 1):
         if count <= MOST_SHOWN:
-            print(f"  {fault}")
+            print(f"  FAULT: {fault}")
     print(f"  {count} faults")
     return min(count, 1)
 
 
-def run_apart(name: str, log2_size: int, deadline: float) -> tuple[bool, str]:
+def run_apart(command: Sequence[str], name: str, deadline: float) -> tuple[bool, str]:
     """In a process of its own, since a fault on the device ruins the one that meets it."""
-    command = [sys.executable, "-u", __file__, "--part", name, "--log2-size", str(log2_size)]
     # Or JAX would take most of the card for itself.
     environment = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", "OMP_NUM_THREADS": "2", **os.environ}
     start = time.monotonic()
-    try:
-        done = subprocess.run(
-            command,
-            env=environment,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            timeout=deadline - start,
-            check=False,
+    with tempfile.NamedTemporaryFile() as output:
+        process = subprocess.Popen(
+            [*command, name], env=environment, stdout=output, stderr=output, start_new_session=True
         )
-        outcome, output = "FAILED" if done.returncode else "ok", done.stdout
-    except subprocess.TimeoutExpired as error:
-        outcome, output = "OUT OF TIME", error.stdout or b""
-    title = f"{name}: {outcome}, in {time.monotonic() - start:.0f} s"
-    return outcome == "ok", f"{title}\n{output.decode(errors='replace')}"
+        try:
+            outcome = "FAILED" if process.wait(deadline - start) else "ok"
+        except subprocess.TimeoutExpired:
+            outcome = "OUT OF TIME"
+        finally:
+            # With any compilers that it started. One that hangs in the driver may never end.
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+        text = Path(output.name).read_text(errors="replace")
+    return outcome == "ok", f"{name}: {outcome}, in {time.monotonic() - start:.0f} s\n{text}"
+
+
+def run_all(command: Sequence[str], record: Record, checks: bool, tables: bool) -> bool:
+    """Whether there is a card. The checks run side by side, and each table has it to itself."""
+    start = time.monotonic()
+    has_card, text = run_apart(command, "parts", start + CHECKS_END)
+    record(has_card, text)
+    if not has_card:
+        return False
+    # The libraries may have printed warnings too.
+    lines = dict(line.partition(": ")[::2] for line in text.splitlines())
+    check_names, table_names = lines["checks"].split(), lines["tables"].split()
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        names = check_names if checks else []
+        for result in pool.map(lambda name: run_apart(command, name, start + CHECKS_END), names):
+            record(*result)
+    while tables and table_names:
+        name = table_names.pop(0)
+        record(*run_apart(command, name, start + TABLES_END - KEPT_FOR_A_TABLE * len(table_names)))
+    return True
 
 
 def main() -> int:
@@ -61,27 +96,20 @@ def main() -> int:
     parser.add_argument("--output", type=Path, default="gpu-check.txt", help="a copy of the output")
     parser.add_argument("--part", help="run just this check or table")
     options = parser.parse_args()
-    if not torch.cuda.is_available():
-        print("torch finds no GPU", file=sys.stderr)
-        return 2
     if options.part:
         return run_part(options.part, 1 << options.log2_size)
 
+    command = [sys.executable, "-u", __file__, "--log2-size", str(options.log2_size), "--part"]
     outcomes = []
-    with options.output.open("w") as file, ThreadPoolExecutor(os.cpu_count()) as pool:
+    with options.output.open("w") as file:
 
         def record(passed: bool, text: str) -> None:
             outcomes.append(passed)
             for stream in sys.stdout, file:
                 print(text, file=stream, flush=True)
 
-        record(True, f"{torch.cuda.get_device_name()}, torch {torch.__version__}\n")
-        deadline = time.monotonic() + CHECKS_TIME
-        names = [] if options.no_checks else [check.__name__ for check in correctness.CHECKS]
-        for result in pool.map(lambda name: run_apart(name, options.log2_size, deadline), names):
-            record(*result)
-        for table in () if options.no_speed else speed.TABLES:
-            record(*run_apart(table.__name__, options.log2_size, time.monotonic() + TABLE_TIME))
+        if not run_all(command, record, not options.no_checks, not options.no_speed):
+            return 2
     return 0 if all(outcomes) else 1
 
 

@@ -3,18 +3,16 @@
 import contextlib
 import importlib
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
 import torch
 import vectors
-from outputs import DEVICE, GPU, Pair, cast, mlp
+from outputs import DEVICE, GPU, Faults, Pair, cast, mlp, quantise
 
 import tensorcmp
 from tensorcmp._arrays import from_torch
-
-Faults = Iterator[str]
 
 # From this size on, a tensor gets the kernel that is built for its types.
 SPECIALISED_LEN = 1 << 18
@@ -24,12 +22,24 @@ def upload(data: bytes) -> torch.Tensor:
     return torch.frombuffer(bytearray(b"\0" + data), dtype=torch.uint8)[1:].to(GPU)
 
 
+def going_on(name: str, faults: Iterable[str]) -> Faults:
+    """An error in one case is a fault, and the next case still runs."""
+    try:
+        yield from faults
+    except Exception as error:  # noqa: BLE001
+        yield f"{name}: {error!r}"
+
+
 def conformance() -> Faults:
-    """Every vector, and then those of the common floats again, repeated for the fast kernels."""
     for case in vectors.cases():
-        yield from vectors.faults(case, upload, DEVICE)
+        yield from going_on(case["id"], vectors.faults(case, upload, DEVICE))
+
+
+def repeated_vectors() -> Faults:
+    """Those of the common floats that have element verdicts, repeated to reach the fast kernels."""
+    for case in vectors.cases():
         if case["dtype"] in ("f32", "f16", "bf16") and case.get("close"):
-            yield from vectors.faults(case, upload, DEVICE, SPECIALISED_LEN)
+            yield from going_on(case["id"], vectors.faults(case, upload, DEVICE, SPECIALISED_LEN))
 
 
 def differences(gpu: Any, cpu: Any, path: str) -> Faults:
@@ -40,31 +50,41 @@ def differences(gpu: Any, cpu: Any, path: str) -> Faults:
     elif isinstance(gpu, list) and isinstance(cpu, list) and len(gpu) == len(cpu):
         for k, pair in enumerate(zip(gpu, cpu, strict=True)):
             yield from differences(*pair, f"{path}[{k}]")
-    elif gpu != cpu and not (isinstance(gpu, float) and math.isclose(gpu, cpu, rel_tol=1e-4)):
-        yield f"{path}: {gpu} on the GPU, {cpu} on the CPU"
+    elif gpu != cpu:
+        are_floats = isinstance(gpu, float) and isinstance(cpu, float)
+        if not (are_floats and math.isclose(gpu, cpu, rel_tol=1e-4)):
+            yield f"{path}: {gpu} on the GPU, {cpu} on the CPU"
 
 
-def as_on_the_cpu(name: str, pair: Pair, **options: Any) -> Faults:
-    actual, expected = pair
-    on_host: dict[str, Any] = {
-        key: x.cpu() if torch.is_tensor(x) else x for key, x in options.items()
-    }
-    [gpu] = tensorcmp.compare(actual, expected, **options).to_dict()["tensors"]
-    [cpu] = tensorcmp.compare(actual.cpu(), expected.cpu(), **on_host).to_dict()["tensors"]
-    if gpu["device"] != DEVICE:
+def held_to(name: str, on_gpu: dict[str, Any], on_host: dict[str, Any], device: str) -> Faults:
+    """Each is the arguments of one comparison."""
+    [gpu] = tensorcmp.compare(**on_gpu).to_dict()["tensors"]
+    [cpu] = tensorcmp.compare(**on_host).to_dict()["tensors"]
+    if gpu["device"] != device:
         yield f"{name}: it was compared on {gpu['device']}"
-    if tensorcmp.allclose(actual, expected, **options) != (cpu["verdict"] == "pass"):
+    if tensorcmp.allclose(**on_gpu) != (cpu["verdict"] == "pass"):
         yield f"{name}: the verdict is not the report's"
     yield from differences(gpu, cpu, name)
 
 
+def to_host(arguments: dict[str, Any]) -> dict[str, Any]:
+    return {key: x.cpu() if torch.is_tensor(x) else x for key, x in arguments.items()}
+
+
+def as_on_the_cpu(name: str, pair: Pair, device: str = DEVICE, **options: Any) -> Faults:
+    on_gpu = {"actual": pair[0], "expected": pair[1], **options}
+    return going_on(name, held_to(name, on_gpu, to_host(on_gpu), device))
+
+
 def planted(actual: torch.Tensor) -> Iterator[tuple[str, torch.Tensor]]:
     yield "sound", actual
+    faint = 1 + max(1.5 * torch.finfo(actual.dtype).eps, 3e-5)
     edits: dict[str, Callable[[torch.Tensor], object]] = {
         "one element": lambda x: x[-1, -1:].add_(3),
         "a NaN": lambda x: x[7, 5:6].fill_(math.nan),
         "a tile": lambda x: x[8:24, 16:32].zero_(),
-        "a faint row": lambda x: x[11].mul_(1 + max(1.5 * torch.finfo(actual.dtype).eps, 3e-5)),
+        "a faint row": lambda x: x[11].mul_(faint),
+        "a faint column": lambda x: x[:, -1].mul_(faint**2),
         "a scale": lambda x: x.mul_(1.25),
     }
     for name, edit in edits.items():
@@ -101,8 +121,18 @@ def views() -> Faults:
     yield from as_on_the_cpu("baseline", (actual, expected.float()), baseline=expected)
     for criterion in "exact", "ulp:max=2", "xla", "onednn", "migraphx", "metric:min_cosine=0.999":
         yield from as_on_the_cpu(criterion, (actual, expected), criterion=criterion)
-    if tensorcmp.compare(actual, expected.cpu()).to_dict()["tensors"][0]["mismatches"] != 1:
-        yield "with one side on the host, the fault was missed"
+    yield from as_on_the_cpu("one side on the host", (actual.T, expected.cpu().T), "cpu")
+
+
+def integers() -> Faults:
+    values = mlp(torch.float32, 1024, 1030)[1] * 20
+    for dtype in torch.bool, torch.int8, torch.int32, torch.int64:
+        expected = values.round().to(dtype)
+        wrong = expected.clone()
+        wrong[-1, -1] = ~wrong[-1, -1]
+        for name, actual in ("equal", expected.clone()), ("one element", wrong):
+            yield from as_on_the_cpu(f"{dtype} {name}", (actual, expected))
+            yield from as_on_the_cpu(f"{dtype} {name} sliced", (actual[:, 1:], expected[:, 1:]))
 
 
 def masks() -> Faults:
@@ -153,26 +183,36 @@ def updates() -> Faults:
             yield from as_on_the_cpu(f"{dtype} {name}", pair, before=before)
 
 
+def codes_with_scales() -> Faults:
+    """With padding of zeros, whose blocks have no step."""
+    expected = mlp(torch.bfloat16, 1024, 1024)[1]
+    expected[-3:] = 0
+    schemes = (torch.int8, (1, 1024)), (torch.int8, (1, 32)), (torch.float8_e4m3fn, (128, 128))
+    for dtype, block in schemes:
+        for fault, wrong in planted(expected):
+            parts = quantise(wrong, dtype, block)
+            for criterion in None, "allclose:atol=0.2":
+                on_gpu, on_host = (
+                    {
+                        "actual": tensorcmp.Tensor.quantized(**x),
+                        "expected": e,
+                        "criterion": criterion,
+                    }
+                    for x, e in ((parts, expected), (to_host(parts), expected.cpu()))
+                )
+                name = f"{dtype} {block} {fault} {criterion}"
+                yield from going_on(name, held_to(name, on_gpu, on_host, DEVICE))
+
+
 def on_the_host() -> Faults:
-    """These criteria run on the CPU, which fetches their operands from the device."""
+    """These criteria read on the CPU, which fetches their operands from the device."""
     actual, expected = mlp(torch.bfloat16, 512, 1024)
-    scales = expected.float().view(512, -1, 32).abs().amax(-1) / 127
-    codes = (expected / scales.repeat_interleave(32, 1)).round().to(torch.int8)
-    indices, quantized = expected.topk(4).indices, tensorcmp.Tensor.quantized
-    calls: dict[str, Callable[[bool], bool]] = {
-        "quantized": lambda is_right: tensorcmp.allclose(
-            quantized(codes, scales if is_right else scales.roll(1, 0)), expected
-        ),
-        "logits": lambda is_right: tensorcmp.allclose(
-            actual if is_right else actual * 1.2, expected, criterion="logits"
-        ),
-        "topk": lambda is_right: tensorcmp.allclose(
-            indices.flip(-1) if is_right else indices.roll(1, 0), indices, scores=expected
-        ),
-    }
-    for name, passes in calls.items():
-        if not passes(True) or passes(False):
-            yield f"{name}: a wrong verdict"
+    for name, wrong in ("sound", actual), ("a scale", actual * 1.2):
+        yield from as_on_the_cpu(f"logits {name}", (wrong, expected), "cpu", criterion="logits")
+    indices = expected.topk(4).indices
+    for is_right, chosen in (True, indices.flip(-1)), (False, indices.roll(1, 0)):
+        if tensorcmp.allclose(chosen, indices, scores=expected) != is_right:
+            yield "topk: a wrong verdict"
 
 
 def frameworks() -> Faults:
@@ -187,12 +227,12 @@ def frameworks() -> Faults:
             print(f"  {name} is not installed")
             continue
         for cut in np.s_[:], np.s_[::-1], np.s_[1:, ::-2], np.s_[:, 3]:
-            actual, expected = library.asarray(wrong)[cut], library.asarray(values)[cut]
-            [gpu] = tensorcmp.compare(actual, expected).to_dict()["tensors"]
-            [cpu] = tensorcmp.compare(wrong[cut], values[cut]).to_dict()["tensors"]
-            if gpu["device"] != DEVICE:
-                yield f"{name} {cut}: it was compared on {gpu['device']}"
-            yield from differences(gpu, cpu, f"{name} {cut}")
+            on_host = {"actual": wrong[cut], "expected": values[cut]}
+            on_gpu = {
+                "actual": library.asarray(wrong)[cut],
+                "expected": library.asarray(values)[cut],
+            }
+            yield from going_on(name, held_to(f"{name} {cut}", on_gpu, on_host, DEVICE))
 
 
 def stream_ordering() -> Faults:
@@ -264,12 +304,15 @@ def large_indices() -> Faults:
 
 
 CHECKS = (
-    conformance,
     reports,
+    conformance,
+    repeated_vectors,
     views,
+    integers,
     masks,
     tolerances,
     updates,
+    codes_with_scales,
     on_the_host,
     frameworks,
     stream_ordering,

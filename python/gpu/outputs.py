@@ -1,5 +1,8 @@
 """What sound kernels really produce, beside their references."""
 
+from collections.abc import Iterator
+from typing import Any
+
 import torch
 
 GPU = "cuda:0"
@@ -10,6 +13,7 @@ DEVICE = GPU if torch.version.hip is None else "rocm:0"
 MOST_DISTINCT = 1 << 22
 
 Pair = tuple[torch.Tensor, torch.Tensor]
+Faults = Iterator[str]
 
 
 def mlp(dtype: torch.dtype, rows: int, columns: int) -> Pair:
@@ -39,3 +43,13 @@ def cast(dtype: torch.dtype, rows: int, columns: int) -> Pair:
     """Two casts of nearly the same values, for the types that nothing computes in."""
     actual, expected = mlp(torch.bfloat16, rows, columns)
     return actual.to(dtype), expected.to(dtype)
+
+
+def quantise(values: torch.Tensor, dtype: torch.dtype, block: tuple[int, int]) -> dict[str, Any]:
+    """The arguments of `Tensor.quantized`, for a matrix that the block divides."""
+    top = torch.finfo(dtype).max if dtype.is_floating_point else torch.iinfo(dtype).max
+    blocks = values.float().view(len(values) // block[0], block[0], -1, block[1])
+    scales = blocks.abs().amax((1, 3), keepdim=True) / top
+    scales[scales == 0] = 1
+    codes = blocks / scales if dtype.is_floating_point else (blocks / scales).round_()
+    return {"codes": codes.to(dtype).view(values.shape), "scales": scales[:, 0, :, 0]}

@@ -75,6 +75,9 @@ class GpuArray:
         event = handle("cuEventCreate", 0)
         call("cuEventRecord", event, self.stream)
         call("cuStreamWaitEvent", c.c_void_p(stream), event, 0)
+        return self.capsule()
+
+    def capsule(self):
         return new_capsule(c.addressof(self.description), CAPSULE_NAME, None)
 
 

@@ -3,8 +3,10 @@
 import ctypes
 import importlib.util
 import itertools
+import sys
 from pathlib import Path
 
+import mock_torch
 import numpy as np
 import pytest
 import simulated
@@ -27,8 +29,8 @@ def test_the_script_for_real_cards_checks_the_vectors():
     cases = list(itertools.islice(vectors.cases(), 0, None, 7))
     assert [fault for case in cases for fault in vectors.faults(case, upload, "cuda:0")] == []
     case = next(case for case in cases if "0" in (case.get("close") or ""))
-    assert vectors.faults(case, upload, "cuda:0", 100) == []
-    assert len(vectors.faults({**case, "passed": True, "close": "1"}, upload, "cuda:1")) == 4
+    assert list(vectors.faults(case, upload, "cuda:0", 100)) == []
+    assert len(list(vectors.faults({**case, "passed": True, "close": "1"}, upload, "cuda:1"))) == 4
 
 
 def test_cuda_arrays_are_compared_where_they_are():
@@ -53,6 +55,27 @@ def test_further_operands_are_read_on_the_device():
     assert (loose["mismatches"], loose["device"]) == (40 * 10, "cuda:0")
     stale = entry(GpuArray(VALUES), GpuArray(VALUES * (1 + 2e-6)), before=GpuArray(VALUES))
     assert (stale["verdict"], stale["device"]) == ("fail", "cuda:0")
+
+
+def test_codes_with_scales_are_decoded_on_the_device():
+    scales = np.abs(VALUES).max(1, keepdims=True) / 127
+    codes = GpuArray(np.round(VALUES / scales).astype(np.int8))
+    for own, verdict in (scales, "pass"), (np.roll(scales, 1), "fail"):
+        result = entry(tensorcmp.Tensor.quantized(codes, GpuArray(own)), GpuArray(VALUES))
+        assert (result["verdict"], result["device"]) == (verdict, "cuda:0")
+
+
+def test_a_producer_is_asked_for_its_device_once():
+    class Counting:
+        asked, __dlpack__ = 0, VALUES.__dlpack__
+
+        def __dlpack_device__(self):
+            self.asked += 1
+            return 1, 0
+
+    producer = Counting()
+    as_tensor(producer)
+    assert producer.asked == 1
 
 
 def test_a_mask_on_the_host_moves_the_comparison_there():
@@ -128,7 +151,38 @@ def test_a_device_error_is_an_exception_and_leaves_the_context():
     assert tensorcmp.allclose(GpuArray(VALUES), GpuArray(VALUES))
 
 
-def test_an_amd_gpu_is_used_only_if_it_works(monkeypatch):
+@pytest.fixture
+def rocm(monkeypatch):
+    [packages] = importlib.util.find_spec("nvidia").submodule_search_locations
+    monkeypatch.setenv("CUDA_STAND_IN_NVRTC", str(Path(packages, "cu13/lib/libnvrtc.so.13")))
+    monkeypatch.setenv("TENSORCMP_HIP", simulated.LIBRARY)
+    monkeypatch.setenv("TENSORCMP_HIPRTC", simulated.LIBRARY)
+
+
+@pytest.mark.parametrize("hip", [None, "6.3"])
+def test_torchs_tensors_are_compared_on_its_current_stream(monkeypatch, rocm, hip):
+    torch = mock_torch.build(hip)
+    monkeypatch.setitem(sys.modules, "torch", torch)
+    device = "rocm:0" if hip else "cuda:0"
+    for stream in None, simulated.handle("cuStreamCreate", simulated.NON_BLOCKING):
+        torch.current_stream = stream
+        actual, expected = torch.Tensor(VALUES), torch.Tensor(VALUES)
+        result = entry(actual, expected)
+        assert (result["verdict"], result["device"]) == ("pass", device)
+        # This is left pending, and only work on the same stream comes after it.
+        actual.write(VALUES[:1] + 1)
+        assert entry(actual, expected)["mismatches"] == 50
+
+
+def test_torch_copies_from_an_amd_gpu_that_does_not_work(monkeypatch, rocm):
+    torch = mock_torch.build("6.3")
+    monkeypatch.setitem(sys.modules, "torch", torch)
+    with pytest.warns(RuntimeWarning, match="rocm:6 is compared on the CPU"):
+        result = entry(torch.Tensor(VALUES + (VALUES[7, 9] == VALUES), ordinal=6), VALUES)
+    assert (result["mismatches"], result["device"]) == (1, "cpu")
+
+
+def test_an_amd_gpu_is_used_only_if_it_works(rocm):
     class Unusable:
         """On a card that is not there. Only its own library can copy it to the host."""
 
@@ -138,10 +192,6 @@ def test_an_amd_gpu_is_used_only_if_it_works(monkeypatch):
         def __dlpack__(self, **options):
             return VALUES.__dlpack__(**options)
 
-    [packages] = importlib.util.find_spec("nvidia").submodule_search_locations
-    monkeypatch.setenv("CUDA_STAND_IN_NVRTC", str(Path(packages, "cu13/lib/libnvrtc.so.13")))
-    monkeypatch.setenv("TENSORCMP_HIP", simulated.LIBRARY)
-    monkeypatch.setenv("TENSORCMP_HIPRTC", simulated.LIBRARY)
     result = entry(RocmArray(VALUES + (VALUES[7, 9] == VALUES)), RocmArray(VALUES))
     assert (result["mismatches"], result["device"]) == (1, "rocm:0")
     with pytest.warns(RuntimeWarning, match="rocm:7 is compared on the CPU"):

@@ -20,7 +20,7 @@ def cases() -> Iterator[Case]:
 
 def faults(
     case: Case, upload: Callable[[bytes], Any], device: str, least_len: int = 0
-) -> list[str]:
+) -> Iterator[str]:
     """What differs from the record. With `least_len`, the elements are repeated to that many."""
     close = [flag == "1" for flag in case.get("close") or ""]
     copies = max(1, -(-least_len // len(close))) if close else 1
@@ -43,7 +43,7 @@ def faults(
     if close:
         found = tensorcmp.isclose(actual, expected, criterion=rule)
         checks["elements"] = bool((found.reshape(copies, -1) == close).all())
-    return [f"{case['id']} x{copies}: {name}" for name, holds in checks.items() if not holds]
+    yield from (f"{case['id']} x{copies}: {name}" for name, holds in checks.items() if not holds)
 
 
 def _count(codes: str, dtype: str) -> int:
