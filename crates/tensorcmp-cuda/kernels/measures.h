@@ -106,7 +106,7 @@ FN void count_non_finite(Measures* m, Value a, Value e) {
   m->unmatched += equal(a, e) || both_nan(a, e) ? 0 : 1;
 }
 
-FN void measure_element(Measures* m, const Frame* frame, Value a, Value e) {
+LONG_FN void measure_element(Measures* m, const Frame* frame, Value a, Value e) {
   if (!both_finite(a, e)) {
     count_non_finite(m, a, e);
     return;

@@ -55,8 +55,8 @@ impl Groups {
         };
         let [small, large] =
             [usize::min, usize::max].map(|pick| pick(dtypes[0].size(), dtypes[1].size()));
-        // A report with a mask has no registers to spare for a second vector of each side.
-        let has_room = !measures || mask.is_none();
+        // A report with a mask or with strides has no registers for a second vector of each side.
+        let has_room = !measures || mask.is_none() && has_dense_sides(job);
         let len = if small == 1 || large == 2 && has_room { VECTOR } else { VECTOR / 2 };
         (is_screened && suits_tally && suits_types && len * large <= 4 * VECTOR).then(|| Self {
             len,

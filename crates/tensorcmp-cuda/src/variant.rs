@@ -82,6 +82,16 @@ impl Variant {
         self.constants.and_then(|constants| constants.groups).map_or(1, |groups| groups.len)
     }
 
+    /// As many tiles to a multiprocessor as leave a thread the registers that it needs.
+    fn min_tiles(self, constants: Constants, groups: Groups) -> u8 {
+        let is_light = groups.mask_size == 0 && constants.is_dense && !constants.has_peaks;
+        match self.kernel {
+            Kernel::Strips if constants.tally == TallyKind::Rows => 1,
+            Kernel::Scan { measures: false } if is_light => 3,
+            _ => 2,
+        }
+    }
+
     pub(crate) fn source(self) -> String {
         let measures = self.kernel == Kernel::Scan { measures: true };
         let mut source = String::new();
@@ -118,11 +128,7 @@ impl Variant {
             define("MASK_SIZE", &groups.mask_size);
             define("HAS_DENSE_MASK", &u8::from(groups.has_dense_mask));
             define("LIFT", &format!("{:e}f", DeviceRule::LIFT));
-            // As many as leave a thread the registers that it needs.
-            let is_light = self.kernel == Kernel::Scan { measures: false }
-                && groups.mask_size == 0
-                && constants.is_dense;
-            define("MIN_TILES", &(2 + u8::from(is_light)));
+            define("MIN_TILES", &self.min_tiles(constants, groups));
         }
         format!("{source}#include \"{}.cu\"\n", self.kernel.name().to_string_lossy())
     }

@@ -64,7 +64,6 @@ fn a_verdict_on_few_rows_sums_the_columns_in_the_same_reading() {
             let [vectors, others] = loads(2 * actual.bytes.len(), || {
                 assert_eq!(Comparison::new().allclose(views.actual, views.expected), Ok(true));
             });
-            println!("{vectors} {others}");
             assert!((0.99..1.04).contains(&vectors) && others < 0.05, "{vectors}, {others}");
         });
     }
