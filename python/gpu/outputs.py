@@ -52,4 +52,5 @@ def quantise(values: torch.Tensor, dtype: torch.dtype, block: tuple[int, int]) -
     scales = blocks.abs().amax((1, 3), keepdim=True) / top
     scales[scales == 0] = 1
     codes = blocks / scales if dtype.is_floating_point else (blocks / scales).round_()
-    return {"codes": codes.to(dtype).view(values.shape), "scales": scales[:, 0, :, 0]}
+    codes = codes.to(dtype).view(values.shape)
+    return {"codes": codes, "scales": scales[:, 0, :, 0], "block": block}

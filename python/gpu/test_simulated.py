@@ -61,7 +61,8 @@ def test_codes_with_scales_are_decoded_on_the_device():
     scales = np.abs(VALUES).max(1, keepdims=True) / 127
     codes = GpuArray(np.round(VALUES / scales).astype(np.int8))
     for own, verdict in (scales, "pass"), (np.roll(scales, 1), "fail"):
-        result = entry(tensorcmp.Tensor.quantized(codes, GpuArray(own)), GpuArray(VALUES))
+        actual = tensorcmp.Tensor.quantized(codes, GpuArray(own), block=(1, -1))
+        result = entry(actual, GpuArray(VALUES))
         assert (result["verdict"], result["device"]) == (verdict, "cuda:0")
 
 
