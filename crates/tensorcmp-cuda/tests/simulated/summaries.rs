@@ -113,7 +113,7 @@ fn auto_judges_rows_of_any_length() {
 #[test]
 fn ordinary_errors_clear_the_rows_in_one_reading_and_a_faint_row_still_fails() {
     let (caller, auto) = (Caller::specialising(), under("auto"));
-    for shape @ [rows, len] in [[130, 64], [83, 101], [9, 1024], [3, 2999]] {
+    for shape @ [rows, len] in [[513, 64], [130, 64], [83, 101], [9, 1024], [3, 2999]] {
         let expected = normals(rows * len, 4);
         let noise = normals(rows * len, 5).into_iter().map(|x| 0.004 * x.clamp(-2.5, 2.5));
         let sound: Vec<_> = expected.iter().zip(noise).map(|(e, noise)| e + noise).collect();
@@ -122,7 +122,8 @@ fn ordinary_errors_clear_the_rows_in_one_reading_and_a_faint_row_still_fails() {
         let (on_a, on_e) = (caller.upload(&a.bytes), caller.upload(&e.bytes));
         let before = stand_in().counters().launches;
         assert_eq!(auto.allclose(on_a.view(&a), on_e.view(&e)), Ok(true));
-        let samples = 3 + u64::from(rows >= 32);
+        // With fewer rows, the scan itself sums the columns.
+        let samples = 3 + u64::from(rows > 512);
         assert_eq!(stand_in().counters().launches - before, 1 + samples, "one scan, and samples");
         for row in [0, rows / 2, rows - 1] {
             let mut faint = sound.clone();
