@@ -214,10 +214,15 @@ impl Pass for ColumnPass {
         // In a transposed side, a wide strip of a row would span more than can stay in memory.
         let is_transposed = pair.operands().iter().any(|own| own.layout.as_transposed().is_some());
         let len = if is_transposed && !pair.is_remote() { GROUP } else { PAGE_LEN };
-        let strips = (0..width).step_by(len).map(|first| first..width.min(first + len));
-        let runs = strips.flat_map(|Range { start, end }| {
-            self.rows.iter().map(move |row| row * width + start..row * width + end)
+        let mut pages = Vec::from_iter((0..width).step_by(PAGE_LEN).map(|k| (k, Pages::new())));
+        pair.deal_out(&mut pages, width * self.rows.len(), |(first, page), pair| {
+            let Range { start, end } = self.columns_of(*first);
+            let strips = (start..end).step_by(len).map(|first| first..end.min(first + len));
+            let runs = strips.flat_map(|Range { start, end }| {
+                self.rows.iter().map(move |row| row * width + start..row * width + end)
+            });
+            *page = pair.scan_ranges(self, runs);
         });
-        pair.scan_ranges(self, runs)
+        pages.into_iter().flat_map(|(_, page)| page).collect()
     }
 }

@@ -1,6 +1,6 @@
-//! Many small tensors, each scanned whole by one thread.
+//! Many small jobs, such as tensors, each done whole by one thread.
 
-use super::{Hardware, pool};
+use super::{Hardware, Pair, pool};
 
 /// What a tensor costs before its first element, in elements.
 const OVERHEAD: usize = 1 << 13;
@@ -38,5 +38,23 @@ impl Hardware<'_> {
                 rayon_core::join(|| self.split(first, work), || self.split(second, work));
             }
         }
+    }
+}
+
+impl Pair<'_> {
+    /// As [`Hardware::deal_out`], for jobs that read this pair.
+    pub(crate) fn deal_out<T: Send>(
+        &self,
+        jobs: &mut [T],
+        len: usize,
+        work: impl Fn(&mut T, &Pair) + Sync,
+    ) {
+        // A device's streams and contexts belong to the calling thread.
+        let threads = if self.is_remote() { 1 } else { self.hardware.threads };
+        Hardware { threads, ..self.hardware }.deal_out(jobs, len, |job, hardware| {
+            let mut pair = *self;
+            pair.hardware = hardware;
+            work(job, &pair);
+        });
     }
 }

@@ -71,29 +71,25 @@ impl<S: Simd, V: Lanes<S>, A: Encoding<S, V>, E: Encoding<S, V>> Unordered<'_, S
         let (mut at, mut ahead) = (elements.start, self.lookahead);
         ahead.skip(at);
         for (actual, expected) in steps(0, A::SIZE).zip(steps(1, E::SIZE)) {
-            Self::prefetch(&mut ahead);
-            self.step(actual, expected, &mut visit);
+            self.step(actual, expected, &mut ahead, &mut visit);
             at += Self::STEP;
         }
         if at < elements.end {
-            Self::prefetch(&mut ahead);
             let [mut actual, mut expected] = [[0; MOST_BYTES]; 2];
             self.copy_tail(self.sides[0], A::SIZE, at..elements.end, &mut actual);
             self.copy_tail(self.sides[1], E::SIZE, at..elements.end, &mut expected);
-            self.step(&actual, &expected, &mut visit);
+            self.step(&actual, &expected, &mut ahead, &mut visit);
         }
     }
 
     #[inline(always)]
-    fn prefetch(ahead: &mut Lookahead) {
-        let lines = (Self::STEP * E::SIZE).div_ceil(CACHE_LINE);
-        for _ in 0..lines {
-            ahead.fetch_and_skip(Self::STEP / lines);
-        }
-    }
-
-    #[inline(always)]
-    fn step(&self, actual: &[u8], expected: &[u8], visit: &mut impl FnMut(V, V)) {
+    fn step(
+        &self,
+        actual: &[u8],
+        expected: &[u8],
+        ahead: &mut Lookahead,
+        visit: &mut impl FnMut(V, V),
+    ) {
         let (simd, (own, other)) = (self.simd, self.encodings);
         // Each is loaded only as it is wanted, or a busy kernel would spill its sums.
         let load = inlined!(|k: usize| match A::SIZE == E::SIZE {
@@ -103,7 +99,12 @@ impl<S: Simd, V: Lanes<S>, A: Encoding<S, V>, E: Encoding<S, V>> Unordered<'_, S
                 other.load(simd, &expected[k * V::LEN * E::SIZE..])
             ),
         });
+        let lines = (Self::STEP * E::SIZE).div_ceil(CACHE_LINE);
         for k in 0..4 {
+            // Each cache line that is read has one prefetched in its place.
+            if k * lines % 4 == 0 {
+                ahead.fetch_and_skip(Self::STEP / lines);
+            }
             let (a, e) = load(k);
             visit(a, e);
         }
