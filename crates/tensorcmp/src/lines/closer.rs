@@ -93,9 +93,6 @@ impl Reduction {
         limit: &LineLimit,
         pair: &Pair,
     ) -> Vec<f64> {
-        /// Sound tensors have few such lines, so no more are read than this bounds.
-        const MOST_LINES: usize = 1 << 10;
-        const MOST_ELEMENTS: usize = 1 << 22;
         let ([dtype, other], mut errors) = (pair.dtypes(), vec![0.0; lines.len()]);
         let Some(format) = dtype.float_format().filter(|_| dtype == other && dtype.bits() == 8)
         else {
@@ -104,18 +101,22 @@ impl Reduction {
         let is_in_doubt = |line: &LineRms| {
             2.0 * limit.rtol >= format.epsilon() && line.error <= 2.0 * self.bound(limit, line.size)
         };
-        let most = (MOST_ELEMENTS / self.lines.sampled().len).clamp(1, MOST_LINES);
-        for (line, error) in
-            lines.iter().zip(&mut errors).filter(|(line, _)| is_in_doubt(line)).take(most)
-        {
-            let (mut count, mut squares) = (0.0, 0.0);
+        // Chance does this to few lines.
+        if lines.iter().filter(|line| is_in_doubt(line)).count() > (self.lines.count / 64).max(2) {
+            return errors;
+        }
+        for (line, error) in lines.iter().zip(&mut errors).filter(|(line, _)| is_in_doubt(line)) {
+            let ([mut smaller, mut larger, mut nonzero], mut squares) = ([0_usize; 3], 0.0);
             for Entry { actual, expected, .. } in self.entries_of(line, pair) {
-                let [own, _] = self.terms(actual, expected);
+                let [own, size] = self.terms(actual, expected);
+                nonzero += usize::from(size > 0.0);
                 if own > 0.0 && dtype.steps(actual, expected).real() == 1.0 {
-                    (count, squares) = (count + 1.0, squares + own * own);
+                    *if actual.magnitude() > size { &mut larger } else { &mut smaller } += 1;
+                    squares += own * own;
                 }
             }
-            if 4.0 * count <= line.compared {
+            let count = smaller + larger;
+            if 4 * count <= nonzero && smaller.abs_diff(larger) <= (count / 2).max(3) {
                 *error = (squares / line.compared).sqrt();
             }
         }

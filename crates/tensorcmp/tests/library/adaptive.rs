@@ -210,3 +210,24 @@ fn two_8_bit_sides_may_round_an_outlier_each_way() {
     };
     assert_eq!(rounded(&a_step_up), Verdict::Fail);
 }
+
+#[test]
+fn neighbours_that_are_no_chance_are_not_excused() {
+    // Each element is 8 or 0.625, and a step up from 8 is 9.
+    let verdict = |is_large: &dyn Fn(usize) -> bool, rest: f64, wrong_rows: usize| {
+        let [actual, expected] = [wrong_rows, 0].map(|wrong_rows| {
+            let value = |k: usize| {
+                let large = if k / COLUMNS < wrong_rows { 9.0 } else { 8.0 };
+                let sign = if k / 3 % 2 == 0 { 1.0 } else { -1.0 };
+                sign * if is_large((k + k / COLUMNS) % COLUMNS) { large } else { rest }
+            };
+            let values = (0..ROWS * COLUMNS).map(value);
+            Tensor::from_values(DType::F8E4M3Fn, values).reshaped(&[ROWS, COLUMNS])
+        });
+        report(&actual, &expected, "auto").criteria[0].figures.get("failed_rows").unwrap().as_f64()
+    };
+    assert_eq!(verdict(&|column| column < 2, 0.625, 1), Some(0.0));
+    assert_eq!(verdict(&|column| column < 2, 0.625, 20), Some(20.0), "in many rows");
+    assert_eq!(verdict(&|column| column < 16, 0.625, 1), Some(1.0), "all one way");
+    assert_eq!(verdict(&|column| column < 3, 0.0, 1), Some(1.0), "all that is not zero");
+}
