@@ -218,7 +218,7 @@ fn neighbours_that_are_no_chance_are_not_excused() {
         let [actual, expected] = [wrong_rows, 0].map(|wrong_rows| {
             let value = |k: usize| {
                 let large = if k / COLUMNS < wrong_rows { 9.0 } else { 8.0 };
-                let sign = if k / 3 % 2 == 0 { 1.0 } else { -1.0 };
+                let sign = if (k / 3).is_multiple_of(2) { 1.0 } else { -1.0 };
                 sign * if is_large((k + k / COLUMNS) % COLUMNS) { large } else { rest }
             };
             let values = (0..ROWS * COLUMNS).map(value);
