@@ -120,13 +120,13 @@ pub(super) fn of_ordinary(block: &mut Block, working: Working, so_far: &Spread) 
     let (frame, sums) = centred(so_far, count, frame_at, |&Units { origins, .. }| {
         const PLAIN: Units = Units::PLAIN;
         match origins == PLAIN.origins {
-            true => sweep!(block, working, pairs => sum::<_, _, false>(pairs, &PLAIN, NONE)),
+            true => sweep!(block, working, pairs => sum::<_, _, false, false>(pairs, &PLAIN, NONE)),
             // About any origin but zero, what is not selected would add to the sums.
             false if let Some(selected) = selected => {
-                sweep!(block, working, pairs => sum::<_, _, true>(pairs, &Units { origins, ..PLAIN }, selected))
+                sweep!(block, working, pairs => sum::<_, _, true, false>(pairs, &Units { origins, ..PLAIN }, selected))
             }
             false => {
-                sweep!(block, working, pairs => sum::<_, _, false>(pairs, &Units { origins, ..PLAIN }, NONE))
+                sweep!(block, working, pairs => sum::<_, _, false, false>(pairs, &Units { origins, ..PLAIN }, NONE))
             }
         }
     });
@@ -155,8 +155,8 @@ pub(super) fn of_any(
     let present = block.selected().copied().unwrap_or_else(|| BitSet::filled(block.len()));
     let frame_at = |origins| Units::new(origins, [actual, expected], error, working.format());
     let (frame, sums) = centred(so_far, count, frame_at, |frame| match has_gaps {
-        true => sweep!(block, working, pairs => sum::<_, _, true>(pairs, frame, &present)),
-        false => sweep!(block, working, pairs => sum::<_, _, false>(pairs, frame, NONE)),
+        true => sweep!(block, working, pairs => sum::<_, _, true, true>(pairs, frame, &present)),
+        false => sweep!(block, working, pairs => sum::<_, _, false, false>(pairs, frame, NONE)),
     });
     frame.summed(&sums, count)
 }
@@ -189,9 +189,10 @@ fn centred(
     (frame, sums)
 }
 
-/// The parts of `frame` that are constant at the call cost nothing.
+/// The parts of `frame` that are constant at the call cost nothing. With `ONLY_FINITE`, pairs that
+/// are not finite leave no trace, so the caller must have counted them.
 #[inline(always)]
-fn sum<S: Simd, V: Lanes<S>, const HAS_GAPS: bool>(
+fn sum<S: Simd, V: Lanes<S>, const ONLY_PRESENT: bool, const ONLY_FINITE: bool>(
     pairs: Pairs<S, V>,
     frame: &Units,
     present: &BitSet,
@@ -215,9 +216,12 @@ fn sum<S: Simd, V: Lanes<S>, const HAS_GAPS: bool>(
             |element, a, e| {
                 let (mut x, mut y, mut d) =
                     (a * x_scale - x_origin, e * y_scale - y_origin, (a - e).abs());
-                if HAS_GAPS {
+                if ONLY_PRESENT {
                     let word = present.words[element / GROUP] >> (element % GROUP);
-                    let keep = V::Mask::from_bitmask(simd, word) & d.finite();
+                    let mut keep = V::Mask::from_bitmask(simd, word);
+                    if ONLY_FINITE {
+                        keep &= d.finite();
+                    }
                     (x, y, d) = (x.or_zero(keep), y.or_zero(keep), d.or_zero(keep));
                 }
                 largest_error = largest_error.max(d);

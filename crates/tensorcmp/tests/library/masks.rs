@@ -193,3 +193,33 @@ fn one_mask_serves_every_tensor_that_it_fits() {
         Comparison::new().where_named("msak").compare_named(&actual, &expected).unwrap_err();
     assert!(error.to_string().contains("\"msak\""), "{error}");
 }
+
+/// Values with a large mean are summed about it, by a kernel of their own.
+#[test]
+fn a_selected_nan_or_infinity_fails_whatever_the_mean() {
+    const SHAPE: [usize; 2] = [48, 256];
+    let len = SHAPE[0] * SHAPE[1];
+    let mask = flags(&Vec::from_iter((0..len).map(|k| !k.is_multiple_of(SHAPE[1]))), &SHAPE);
+    for (dtype, mean) in [(DType::F32, 0.0), (DType::F32, 10.0), (DType::Bf16, 10.0)] {
+        let values = Vec::from_iter(normals(len, 1).iter().map(|x| mean + x));
+        let sound = Tensor::from_values(dtype, values.iter().copied()).reshaped(&SHAPE);
+        for (index, stray) in
+            [100, 10_340].into_iter().flat_map(|k| [(k, f64::NAN), (k, f64::INFINITY)])
+        {
+            let with_stray = (0..len).map(|k| if k == index { stray } else { values[k] });
+            let broken = Tensor::from_values(dtype, with_stray).reshaped(&SHAPE);
+            for [actual, expected] in [[&broken, &sound], [&sound, &broken]] {
+                for criterion in ["auto", "allclose:rtol=0.1", "metric:max_rel_l2=0.1", "baseline"]
+                {
+                    let mut operands = masked([actual, expected, &mask]);
+                    if criterion == "baseline" {
+                        operands = operands.with(Role::Baseline, &sound);
+                    }
+                    let report = agreed(operands, &bare(criterion));
+                    assert_eq!(report.verdict, Verdict::Fail, "{criterion}, {stray} at {index}");
+                    assert_eq!(report.non_finite.unwrap().unmatched, 1);
+                }
+            }
+        }
+    }
+}
