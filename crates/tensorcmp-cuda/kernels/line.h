@@ -10,6 +10,9 @@ typedef struct {
   LineSums sums;
 } LinePart;
 
+// The doubles in a strip's part of a row: its selected elements, its error and its size.
+#define PART_LEN 3
+
 // The list of a kernel's LIST_PARAMETERS.
 #define LINE_LIST \
   { listed, count, lists_any }

@@ -63,6 +63,15 @@ FN Walk needed_part(const Walk* walk, const Job* job) {
   return part;
 }
 
+FN void add_lanes_if_any(Walk* walk, Summary* summary, Pair pair, const ScanOptions* options,
+                         u64 first, u32 unsummed, u32 unjudged) {
+  if ((unsummed | unjudged) == 0) return;
+  // Whatever lives through a call is spilt for good, so the walk crosses this one as a copy.
+  Walk copy = needed_part(walk, pair.job);
+  add_lanes(&copy, summary, pair, options, first, unsummed, unjudged);
+  *walk = needed_part(&copy, pair.job);
+}
+
 // `first` is the index of the walk's piece.
 FN void add_piece(Walk* walk, Summary* summary, Pair pair, const ScanOptions* options, u64 first) {
   const Job* job = pair.job;
@@ -91,11 +100,7 @@ FN void add_piece(Walk* walk, Summary* summary, Pair pair, const ScanOptions* op
       }
     } while (!IS_DENSE && from < to);
   }
-  if ((unsummed | unjudged) == 0) return;
-  // Whatever lives through a call is spilt for good, so the walk crosses this one as a copy.
-  Walk copy = needed_part(walk, job);
-  add_lanes(&copy, summary, pair, options, first, unsummed, unjudged);
-  *walk = needed_part(&copy, job);
+  add_lanes_if_any(walk, summary, pair, options, first, unsummed, unjudged);
 }
 
 FN void finish_walk(const Walk* walk, Summary* summary, const Job* job) {

@@ -17,8 +17,8 @@ FN Range row_range(const Reduction* lines, u64 row) {
   return range;
 }
 
-// The share of its bound that a row uses, or infinity if it leaves doubt.
-FN double share_used_by_row(const Reduction* lines, LineSums sums) {
+// The share of its bound that a line uses, or infinity if it leaves doubt.
+FN double share_used_by_line(const Reduction* lines, LineSums sums) {
   double error = sqrt(sums.error / sums.compared) / lines->gain;
   double size = sqrt(sums.size / sums.compared) / lines->gain;
   double bound = lines->rtol * (size + lines->floor) + lines->tiny;
@@ -33,7 +33,7 @@ FN bool settle_row(Tally* tally, const Job* job, LineSums sums) {
   if (has_mask(job) && sums.compared < fmin(sums.len, lines->min_len)) {
     tally_pooled_row(tally, sums);
   } else if (!is_surely_within(lines, sums, MEASURES ? tally->maxima[0] : 1)) {
-    double share = share_used_by_row(lines, sums);
+    double share = share_used_by_line(lines, sums);
     if (share == INF) return false;
     if (MEASURES) raise_to(&tally->maxima[0], share);
   }

@@ -119,10 +119,6 @@ KERNEL void scan(JOB_PARAMETERS, ARGUMENT ScanOptions options, GLOBAL Judgement*
   if (MEASURES) choose_origins(&summary.measures, &options.frame, pair, own_tile(&job));
   add_tile(slots, &summary, pair, &options, list, agree);
   if (!judgements) return;
-
-  reduce_judgement(slots, &job, &summary);
-  PUBLISH(slots, Judgement, summary.judgement, judgements + TILE);
-  if (!MEASURES) return;
-  reduce_measures(slots, &job, summary.judgement.compared, &summary.measures);
-  PUBLISH(slots, Measures, summary.measures, measures + TILE);
+  Range tile = own_tile(&job);
+  publish_summary(slots, &job, (double)(tile.end - tile.start), &summary, judgements, measures);
 }

@@ -1,11 +1,12 @@
-// `columns.cu` on the fast path, for dense sides. With TALLY_ROWS it also clears the elements and
-// the rows in the same reading, so that a verdict need not read the sampled rows again.
+// `columns.cu` on the fast path, for dense sides. With TALLY_ROWS it does the work of `scan.cu` in
+// the same reading, so that the sampled rows need not be read again.
 //
 // A tile is a strip of the columns in a band of the rows, and the first band is the sampled rows.
 // In each round a team loads the strip's part of one row, and leaves it in shared memory for the
-// threads that sum the columns. A row is within its limit if every part is, by Minkowski's
-// inequality.
+// threads that sum the columns. For a verdict, a row is within its limit if every part is, by
+// Minkowski's inequality. A report needs the rows' margin, so `join_rows.cu` adds the parts up.
 #include "piece.h"
+#include "rows.h"
 
 #define TEAM NEAR_THREADS
 #define TEAMS (MAX_THREADS / TEAM)
@@ -15,7 +16,7 @@
 #define PITCH (MAX_THREADS + 1)
 
 typedef struct {
-  Screen screen;
+  ScanOptions scan;
   // As in the job's reduction, which is of the columns, but for the rows.
   double squared_rtol, squared_allowance, squared_negligible;
 } StripOptions;
@@ -62,6 +63,38 @@ FN bool clear_group(LineSums* row, Pair pair, Screen screen, u64 first, const Gr
   return !walk.has_rejected;
 }
 
+// Adds a group to the walk's row, and to a report.
+FN void report_group(Walk* walk, Summary* summary, Pair pair, const ScanOptions* options, u64 first,
+                     const Group* group) {
+  const Job* job = pair.job;
+  u32 unsummed = add_group_to_line(&walk->sums, job, group) ? 0 : group->selected, unjudged = 0;
+  if (measure_group(&walk->measures, &summary->measures, options, job, group)) {
+    walk->count += COUNT_ONES(group->selected);
+  } else {
+    unjudged = group->selected;
+  }
+  add_lanes_if_any(walk, summary, pair, options, first, unsummed, unjudged);
+}
+
+// As `list_column` for each of a thread's columns, but with the tile's worst one for the margin.
+FN void list_for_report(Slots slots, LineList list, const Job* job, u32 start, u32 width,
+                        const LineSums* columns) {
+  const Reduction* lines = &job->reduction;
+  double shares[COLUMNS_PER_THREAD], worst = 0;
+  EACH(k, COLUMNS_PER_THREAD) {
+    // As `Reduction::is_short` has it.
+    bool is_short = columns[k].compared < fmin(columns[k].len, lines->min_len / 2);
+    bool counts = k * MAX_THREADS + THREAD < width && !is_short;
+    shares[k] = counts ? share_used_by_line(lines, columns[k]) : 0;
+    if (shares[k] != INF) raise_to(&worst, shares[k]);
+  }
+  worst = tile_max(slots, worst);
+  EACH(k, COLUMNS_PER_THREAD) {
+    LinePart part = {start + k * MAX_THREADS + THREAD, columns[k]};
+    if (shares[k] > 0 && shares[k] >= worst) list_line(list, lines, 0, part);
+  }
+}
+
 FN void put_on_stage(IN_SHARED Stage* stage, const Job* job, const Group* group, u32 skew) {
   stage->selected[THREAD] = group->selected;
   if (THREAD % TEAM == 0) stage->skews[THREAD / TEAM] = skew;
@@ -95,8 +128,10 @@ FN void add_staged(LineSums* sums, const IN_SHARED Stage* stage, const Job* job,
 }
 
 // The job's range is of columns. The strips share its groups evenly, with `tile_len` at most for
-// each. With TALLY_ROWS, a tile yields the number of its selected elements, or NaN if in doubt.
-KERNEL void strips(JOB_PARAMETERS, ARGUMENT StripOptions options, GLOBAL double* cleared,
+// each. For a verdict, `out` gets the number of each tile's selected elements, or NaN if in doubt.
+// For a report it gets each strip's part of each row, and the other two get a tile's summary.
+KERNEL void strips(JOB_PARAMETERS, ARGUMENT StripOptions options, GLOBAL double* out,
+                   GLOBAL Judgement* judgements, GLOBAL Measures* measures,
                    LIST_PARAMETERS(LinePart)) {
   SHARED double slots[MAX_THREADS];
   SHARED Stage stage;
@@ -118,6 +153,15 @@ KERNEL void strips(JOB_PARAMETERS, ARGUMENT StripOptions options, GLOBAL double*
   LineSums columns[COLUMNS_PER_THREAD], none = {0};
   EACH(k, COLUMNS_PER_THREAD) columns[k] = none;
   double compared = 0;
+  Walk walk = {0};
+  Summary summary;
+  if (MEASURES) {
+    u64 first = band * order.count * order.step % order.len * lines->row_len + start;
+    Range first_part = {first, first + width};
+    start_summary(&summary);
+    choose_origins(&summary.measures, &options.scan.frame, pair, first_part);
+    start_walk(&walk, &summary);
+  }
 #pragma unroll 1
   for (u32 done = 0; done < height; done += TEAMS) {
     // The multiples of the lattice's step go on to meet every row.
@@ -133,10 +177,18 @@ KERNEL void strips(JOB_PARAMETERS, ARGUMENT StripOptions options, GLOBAL double*
       take_group(&group, pair, first, lanes_before == 0 ? skew : 0, to);
     }
     if (band == 0) put_on_stage(&stage, &job, &group, skew);
-    if (has_rows(&job)) {
+    if (MEASURES) {
+      walk.sums = none;
+      if (group.selected != 0) report_group(&walk, &summary, pair, &options.scan, first, &group);
+      LineSums part = team_sums(slots, &job, TEAM, width, walk.sums);
+      if (THREAD % TEAM == 0 && turn < height) {
+        GLOBAL double* own = out + (row * strip_count + strip) * PART_LEN;
+        own[0] = part.compared, own[1] = part.error, own[2] = part.size;
+      }
+    } else if (has_rows(&job)) {
       LineSums part = none;
       bool is_clear =
-          group.selected == 0 || clear_group(&part, pair, options.screen, first, &group);
+          group.selected == 0 || clear_group(&part, pair, options.scan.screen, first, &group);
       part = team_sums(slots, &job, TEAM, width, part);
       is_clear &= part.compared == 0 || is_surely_within(&rows, part, 1);
       compared += is_clear ? (double)COUNT_ONES(group.selected) : NOT_A_NUMBER;
@@ -150,13 +202,18 @@ KERNEL void strips(JOB_PARAMETERS, ARGUMENT StripOptions options, GLOBAL double*
     BARRIER();
   }
 
+  EACH(k, COLUMNS_PER_THREAD) columns[k].len = height;
+  if (MEASURES) {
+    if (band == 0) list_for_report(slots, list, &job, start, width, columns);
+    finish_walk(&walk, &summary, &job);
+    publish_summary(slots, &job, (double)height * width, &summary, judgements, measures);
+    return;
+  }
   EACH(k, COLUMNS_PER_THREAD) {
     u32 column = k * MAX_THREADS + THREAD;
-    if (band != 0 || column >= width) continue;
-    columns[k].len = height;
-    list_column(list, &job, start + column, columns[k]);
+    if (band == 0 && column < width) list_column(list, &job, start + column, columns[k]);
   }
   if (!has_rows(&job)) return;
   compared = tile_sum(slots, compared);
-  if (THREAD == 0) cleared[TILE] = compared;
+  if (THREAD == 0) out[TILE] = compared;
 }

@@ -62,11 +62,9 @@ FN bool add_element(Summary* summary, Pair pair, const ScanOptions* options, u64
   return true;
 }
 
-FN void reduce_judgement(Slots slots, const Job* job, Summary* summary) {
+FN void reduce_judgement(Slots slots, const Job* job, double len, Summary* summary) {
   Judgement* judgement = &summary->judgement;
-  Range tile = own_tile(job);
-  judgement->compared =
-      has_mask(job) ? tile_sum(slots, summary->compared) : (double)(tile.end - tile.start);
+  judgement->compared = has_mask(job) ? tile_sum(slots, summary->compared) : len;
   judgement->rejected = tile_sum(slots, summary->rejected);
   if (judgement->rejected > 0) {
     judgement->rejected_non_finite = tile_sum(slots, summary->rejected_non_finite);
@@ -74,4 +72,14 @@ FN void reduce_judgement(Slots slots, const Job* job, Summary* summary) {
   }
   if (MEASURES && has_margin(job)) judgement->margin = tile_max(slots, judgement->margin);
   reduce_tally(slots, job, &judgement->tally);
+}
+
+// Sends the host the summary of this tile, which has `len` elements.
+FN void publish_summary(Slots slots, const Job* job, double len, Summary* summary,
+                        GLOBAL Judgement* judgements, GLOBAL Measures* measures) {
+  reduce_judgement(slots, job, len, summary);
+  PUBLISH(slots, Judgement, summary->judgement, judgements + TILE);
+  if (!MEASURES) return;
+  reduce_measures(slots, job, summary->judgement.compared, &summary->measures);
+  PUBLISH(slots, Measures, summary->measures, measures + TILE);
 }

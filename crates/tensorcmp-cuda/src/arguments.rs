@@ -103,7 +103,7 @@ pub(crate) struct ScanOptions {
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub(crate) struct StripOptions {
-    screen: [f32; 2],
+    scan: ScanOptions,
     squares: [f64; 3],
 }
 
@@ -174,9 +174,9 @@ impl ScanOptions {
 
 impl StripOptions {
     /// For the job as a scan would take it, whose reduction is of the rows.
-    pub(crate) fn new(job: &Job) -> Self {
+    pub(crate) fn new(job: &Job, kind: ScanKind) -> Self {
         let squares = job.reduction.map(|rows| Reduction::from(rows).squares).unwrap_or_default();
-        Self { screen: screen(job), squares }
+        Self { scan: ScanOptions::new(job, kind), squares }
     }
 }
 

@@ -76,7 +76,7 @@ pub(crate) struct Scratch {
 
 impl Scratch {
     pub(crate) const LEN: usize = 1 << 20;
-    pub(crate) const DEVICE_LEN: usize = 4 << 20;
+    pub(crate) const DEVICE_LEN: usize = 7 << 20;
 
     /// Only while no queued work uses it.
     pub(crate) fn bytes(&mut self) -> &mut [u8] {

@@ -16,15 +16,16 @@ pub(crate) const FILES: &[(&str, &str)] = files! {
     "list.h" "scaled.h" "steps.h"
     "rules/allclose.h" "rules/cutlass.h" "rules/exact.h" "rules/migraphx.h" "rules/numpy.h"
     "rules/onednn.h" "rules/paddle.h" "rules/torch.h" "rules/ulp.h" "rules/xla.h"
-    "scan.cu" "columns.cu" "strips.cu" "runs.cu" "rank.cu" "element_verdicts.cu" "fetch.cu"
-    "find_live.cu"
+    "scan.cu" "columns.cu" "strips.cu" "join_rows.cu" "runs.cu" "rank.cu"
+    "element_verdicts.cu" "fetch.cu" "find_live.cu"
 };
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum Kernel {
     Scan { measures: bool },
     Columns,
-    Strips,
+    Strips { measures: bool },
+    JoinRows,
     Runs,
     Rank,
     ElementVerdicts,
@@ -35,14 +36,20 @@ pub(crate) enum Kernel {
 impl Kernel {
     /// Then its job's range is of columns.
     pub(crate) fn sums_columns(self) -> bool {
-        matches!(self, Self::Columns | Self::Strips)
+        matches!(self, Self::Columns | Self::Strips { .. })
+    }
+
+    /// Whether it gathers a report.
+    pub(crate) fn measures(self) -> bool {
+        matches!(self, Self::Scan { measures: true } | Self::Strips { measures: true })
     }
 
     pub(crate) fn name(self) -> &'static CStr {
         match self {
             Self::Scan { .. } => c"scan",
             Self::Columns => c"columns",
-            Self::Strips => c"strips",
+            Self::Strips { .. } => c"strips",
+            Self::JoinRows => c"join_rows",
             Self::Runs => c"runs",
             Self::Rank => c"rank",
             Self::ElementVerdicts => c"element_verdicts",

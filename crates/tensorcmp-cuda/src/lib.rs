@@ -40,6 +40,7 @@ mod runtime;
 mod scan;
 mod scratch;
 mod stream;
+mod strips;
 mod tensors;
 mod tiling;
 #[doc(hidden)]

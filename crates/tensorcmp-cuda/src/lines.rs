@@ -3,24 +3,19 @@
 use bytemuck::bytes_of;
 use tensorcmp::{
     Result,
-    unstable::{Job, LinePart, Lines, Reduction, ScanKind, Strips, TallyKind},
+    unstable::{Job, LinePart, Lines, ScanKind, TallyKind},
 };
 
 use crate::{
     arguments::StripOptions,
-    groups::{Groups, has_dense_sides},
     kernel::Kernel,
     queue::Queue,
     scan::Outputs,
-    scratch::{pieces, records, room_for},
+    scratch::{pieces, room_for},
     tiling::MAX_TILES,
 };
 
 const MOST_LISTED: usize = room_for::<LinePart>();
-
-/// Of more rows than this, the sampled ones are so small a share that the scan, which is better
-/// tuned, gains more than their second reading costs.
-const MOST_ROWS_IN_STRIPS: usize = 512;
 
 type Visit<'a> = &'a mut dyn FnMut(&[LinePart]);
 
@@ -44,10 +39,13 @@ impl Queue {
     }
 
     pub(crate) fn sum_columns(&self, job: &Job, lines: Lines, visit: Visit) -> Result<()> {
-        let (current, options) = (self.enter_to_wait()?, StripOptions::new(job));
+        let (current, options) = (self.enter_to_wait()?, StripOptions::new(job, ScanKind::Count));
         let has_limit = job.reduction.is_some_and(|reduction| reduction.limit.is_some());
+        let none = bytes_of(&0_u64);
         let (kernel, more) = match self.suits_strips(job, lines) {
-            true => (Kernel::Strips, &[bytes_of(&options), bytes_of(&0_u64)][..]),
+            true => {
+                (Kernel::Strips { measures: false }, &[bytes_of(&options), none, none, none][..])
+            }
             false => (Kernel::Columns, &[][..]),
         };
         for range in pieces(0..lines.count, MOST_LISTED) {
@@ -65,32 +63,5 @@ impl Queue {
             })?;
         }
         Ok(())
-    }
-
-    pub(crate) fn clear_by_strips(&self, job: &Job, columns: Reduction) -> Result<Option<Strips>> {
-        let lines = columns.lines;
-        let has_few_rows = job.reduction.is_some_and(|rows| {
-            rows.lines.row_len == lines.row_len && rows.lines.count <= MOST_ROWS_IN_STRIPS
-        });
-        if !(job.tally == TallyKind::Rows && has_few_rows && self.suits_strips(job, lines)) {
-            return Ok(None);
-        }
-        let (current, options) = (self.enter_to_wait()?, StripOptions::new(job));
-        let job = &Job { range: 0..lines.count, reduction: Some(columns), ..job.clone() };
-        let launch = self.prepare(&current, Kernel::Strips, job, true)?;
-        self.gpu.with_scratch(&current, |scratch| {
-            let counts = scratch.address;
-            self.run_listing(&current, &launch, &[bytes_of(&options), bytes_of(&counts)], scratch)?;
-            let count: f64 = records::<f64>(scratch.bytes(), launch.tiling.tiles).iter().sum();
-            let columns = self.take_list(&current, scratch, |column: &LinePart| column.start)?;
-            Ok(Some(Strips { cleared: count.is_finite().then_some(count as u64), columns }))
-        })
-    }
-
-    fn suits_strips(&self, job: &Job, columns: Lines) -> bool {
-        columns.tensor_len >= self.specialises_from
-            && job.change.is_none()
-            && has_dense_sides(job)
-            && Groups::for_scan(job, false).is_some()
     }
 }

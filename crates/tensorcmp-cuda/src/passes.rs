@@ -76,8 +76,17 @@ impl Device for Queue {
         self.scan_tiles(job, kind)
     }
 
-    fn scan_strips(&self, job: &Job, columns: Reduction) -> Result<Option<Strips>> {
+    fn scan_strips(&self, job: &Job, columns: Reduction) -> Result<Option<Strips<Option<u64>>>> {
         self.clear_by_strips(job, columns)
+    }
+
+    fn measure_strips(
+        &self,
+        job: &Job,
+        columns: Reduction,
+        kind: ScanKind,
+    ) -> Result<Option<Strips<Scanned>>> {
+        self.report_by_strips(job, columns, kind)
     }
 
     fn sum_runs(

@@ -64,11 +64,12 @@ impl Queue {
             Some(columns) if kernel.sums_columns() => columns.lines.tensor_len,
             _ => job.range.len(),
         };
-        let variant =
-            match matches!(kernel, Kernel::Rank | Kernel::Fetch) || len < self.specialises_from {
-                true => Variant::general(kernel, job),
-                false => Variant::specialised(kernel, job, allows_groups),
-            };
+        let variant = match matches!(kernel, Kernel::Rank | Kernel::Fetch | Kernel::JoinRows)
+            || len < self.specialises_from
+        {
+            true => Variant::general(kernel, job),
+            false => Variant::specialised(kernel, job, allows_groups),
+        };
         let tiling = Tiling::new(job, kernel, variant.piece_len());
         for place in job.operands.iter().flat_map(Operand::places) {
             self.await_producer(current, place)?;

@@ -10,12 +10,14 @@ use crate::driver::Scratch;
 pub(crate) const SECOND_HALF: usize = Scratch::LEN / 2;
 pub(crate) const LISTS_ANY: usize = Scratch::LEN - 1;
 
-/// In the device's part: the byte by which a verdict's tiles agree, a counter, and the list.
+/// In the device's part: the byte by which a verdict's tiles agree, a counter, the list, and the
+/// parts of rows.
 pub(crate) const AGREE: u64 = 0;
 pub(crate) const COUNT: u64 = 8;
 pub(crate) const LIST: u64 = 16;
+pub(crate) const PARTS: u64 = 4 << 20;
 
-pub(crate) const LIST_LEN: usize = Scratch::DEVICE_LEN - LIST as usize;
+pub(crate) const LIST_LEN: usize = (PARTS - LIST) as usize;
 
 /// The records that the list holds.
 pub(crate) const fn room_for<T>() -> usize {

@@ -39,8 +39,8 @@ impl Tiling {
     /// A thread takes a `piece` of so many neighbours in each round.
     pub(crate) fn new(job: &Job, kernel: Kernel, piece: usize) -> Self {
         match kernel {
-            Kernel::Columns => Self::of_columns(job.range.len()),
-            Kernel::Strips => Self::of_strips(job, piece),
+            Kernel::Columns | Kernel::JoinRows => Self::of_lines(job.range.len()),
+            Kernel::Strips { .. } => Self::of_strips(job, piece),
             Kernel::Runs => Self::of_elements(job, kernel, RUN_LEN),
             _ => Self::of_elements(job, kernel, piece),
         }
@@ -87,7 +87,7 @@ impl Tiling {
         Self { tiles, tile_len, threads: MAX_THREADS, team: STRIP_TEAM }
     }
 
-    fn of_columns(count: usize) -> Self {
+    fn of_lines(count: usize) -> Self {
         let team = if count > 1 << 14 { 8 } else { 32 };
         let tile_len = MAX_THREADS / team;
         Self { tiles: count.div_ceil(tile_len), tile_len, threads: MAX_THREADS, team }

@@ -52,14 +52,17 @@ impl Variant {
     pub(crate) fn specialised(kernel: Kernel, job: &Job, allows_groups: bool) -> Self {
         // What a kernel does not look at is left out, so that more jobs share it.
         let (rules, tally, groups) = match kernel {
-            Kernel::Scan { measures } => (judging(job), job.tally, Groups::for_scan(job, measures)),
-            Kernel::Strips => (judging(job), job.tally, Groups::for_scan(job, false)),
-            Kernel::Rank | Kernel::ElementVerdicts => (judging(job), TallyKind::None, None),
-            Kernel::Columns | Kernel::Runs | Kernel::Fetch | Kernel::FindLive => {
-                (&[][..], TallyKind::None, None)
+            Kernel::Scan { measures } | Kernel::Strips { measures } => {
+                (judging(job), job.tally, Groups::for_scan(job, measures))
             }
+            Kernel::Rank | Kernel::ElementVerdicts => (judging(job), TallyKind::None, None),
+            Kernel::Columns
+            | Kernel::JoinRows
+            | Kernel::Runs
+            | Kernel::Fetch
+            | Kernel::FindLive => (&[][..], TallyKind::None, None),
         };
-        let tolerance = margin_tolerance(job).filter(|_| kernel == Kernel::Scan { measures: true });
+        let tolerance = margin_tolerance(job).filter(|_| kernel.measures());
         let lines = job.reduction.filter(|_| kernel.sums_columns() || tally == TallyKind::Rows);
         let constants = Constants {
             dtypes: [job.operands.actual.dtype(), job.operands.expected.dtype()],
@@ -86,19 +89,18 @@ impl Variant {
     fn min_tiles(self, constants: Constants, groups: Groups) -> u8 {
         let is_light = groups.mask_size == 0 && constants.is_dense && !constants.has_peaks;
         match self.kernel {
-            Kernel::Strips if constants.tally == TallyKind::Rows => 1,
+            Kernel::Strips { .. } if constants.tally == TallyKind::Rows => 1,
             Kernel::Scan { measures: false } if is_light => 3,
             _ => 2,
         }
     }
 
     pub(crate) fn source(self) -> String {
-        let measures = self.kernel == Kernel::Scan { measures: true };
         let mut source = String::new();
         let mut define = |name: &str, value: &dyn std::fmt::Display| {
             writeln!(source, "#define {name} {value}").expect("a string takes any text");
         };
-        define("MEASURES", &u8::from(measures));
+        define("MEASURES", &u8::from(self.kernel.measures()));
         define("HAS_SCALES", &u8::from(self.has_scales));
         define("MAX_LEVELS", &max_levels(self.has_scales));
         define("LIST_LEN", &LIST_LEN);

@@ -178,3 +178,32 @@ fn strips_miss_no_element_row_or_column() {
         assert_eq!((report.passed(), report.tensors[0].mismatches), (agree, Some(0)), "{report}");
     }
 }
+
+/// The margin is that of an element, of a row and of a column in turn.
+#[test]
+fn a_report_by_strips_is_the_cpus() {
+    const SHAPE: [usize; 2] = [70, 1031];
+    let caller = Caller::specialising();
+    let values = Vec::from_iter(normals(SHAPE[0] * SHAPE[1], 1).iter().map(|x| 2.0 + x / 8.0));
+    let is_selected = |k: usize| !k.is_multiple_of(11) && (k / SHAPE[1] != 9 || k % SHAPE[1] < 20);
+    let mask = Tensor::from_codes(DType::Bool, (0..values.len()).map(|k| is_selected(k).into()));
+    let (expected, mask) = (tensor(DType::F32, &values).reshaped(&SHAPE), mask.reshaped(&SHAPE));
+    let faults: [(&dyn Fn(usize) -> bool, f64); 3] = [
+        (&|k| k == 40_000, 0.04),
+        (&|k| k / SHAPE[1] == 69, 0.006),
+        (&|k| k % SHAPE[1] == 1030, 0.01),
+    ];
+    for (is_off, error) in faults {
+        let off = |(k, x): (usize, &f64)| x * (1.0 + f64::from(is_off(k)) * [error, -error][k % 2]);
+        let actual = tensor(DType::Bf16, &Vec::from_iter(values.iter().enumerate().map(off)));
+        let actual = actual.reshaped(&SHAPE);
+        let plain = Operands::of(&actual, &expected);
+        for operands in [plain, plain.with(Role::Where, &mask)] {
+            let report = check_operands(&caller, operands, "auto").unwrap();
+            assert!(
+                report.passed() && report.tensors[0].criteria[0].margin > Some(0.6),
+                "{report}"
+            );
+        }
+    }
+}

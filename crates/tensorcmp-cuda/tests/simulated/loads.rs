@@ -55,16 +55,26 @@ fn the_default_verdict_and_report_read_each_byte_once() {
     }
 }
 
-/// A strip that starts in the middle of a group loads one more. A report does read those rows again.
+/// A strip that starts in the middle of a group loads one more.
 #[test]
-fn a_verdict_on_few_rows_sums_the_columns_in_the_same_reading() {
+fn on_few_rows_the_columns_are_summed_in_the_same_reading() {
     for (rows, columns) in [(40, 50_257), (200, 4096)] {
         let [actual, expected] = mlp(rows, columns);
-        with_uploaded(&Caller::new(), Operands::of(&actual, &expected), |views| {
-            let [vectors, others] = loads(2 * actual.bytes.len(), || {
-                assert_eq!(Comparison::new().allclose(views.actual, views.expected), Ok(true));
+        let mask = Tensor::from_codes(DType::Bool, (0..rows).map(|k| u64::from(k != 3)));
+        let operands = Operands::of(&actual, &expected).with(Role::Where, &mask);
+        with_uploaded(&Caller::new(), operands, |views| {
+            let (bytes, auto) = (2 * actual.bytes.len(), Comparison::new().detail(Detail::Metrics));
+            let [vectors, others] = loads(bytes, || {
+                assert_eq!(auto.allclose(views.actual, views.expected), Ok(true));
             });
             assert!((0.99..1.04).contains(&vectors) && others < 0.05, "{vectors}, {others}");
+            let plain = Operands::of(views.actual, views.expected);
+            for operands in [plain, views] {
+                let views = operands.map(|&x| x as &dyn AsTensor);
+                let [vectors, others] =
+                    loads(bytes, || assert!(auto.compare_operands(views).unwrap().passed()));
+                assert!((0.95..1.04).contains(&vectors) && others < 0.25, "{vectors}, {others}");
+            }
         });
     }
 }

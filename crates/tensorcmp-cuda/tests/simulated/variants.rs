@@ -56,7 +56,7 @@ fn hot_with_masks() {
     }
 }
 
-/// With enough rows to judge columns, a verdict reads by strips.
+/// With enough rows to judge columns, a verdict and a report read by strips.
 #[test]
 #[ignore = "scripts/check-kernels runs it"]
 fn hot_strips() {

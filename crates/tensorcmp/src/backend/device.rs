@@ -36,7 +36,17 @@ pub trait Device: Any + Send + Sync + RefUnwindSafe {
 
     /// A verdict on the job's elements and rows that sums `columns` in the same reading. `None`
     /// unless the rows are so few that reading the sampled ones again would count.
-    fn scan_strips(&self, job: &Job, columns: Reduction) -> Result<Option<Strips>>;
+    /// It finds the selected elements, if each is accepted and each row is surely within its limit.
+    fn scan_strips(&self, job: &Job, columns: Reduction) -> Result<Option<Strips<Option<u64>>>>;
+
+    /// The same for a report. It finds every row, but its tiles are no ranges of elements. Among the
+    /// columns is the one that uses most of its limit.
+    fn measure_strips(
+        &self,
+        job: &Job,
+        columns: Reduction,
+        kind: ScanKind,
+    ) -> Result<Option<Strips<Scanned>>>;
 
     /// Visits each tile of the job's runs, in rising order, until that fails.
     fn sum_runs(

@@ -67,9 +67,9 @@ records! {
 }
 
 /// What one reading by strips of columns has found.
-pub struct Strips {
-    /// The selected elements, if each is accepted and each row is surely within its limit.
-    pub cleared: Option<u64>,
+pub struct Strips<T> {
+    /// About the elements and the rows.
+    pub found: T,
     /// The columns that their limit leaves in doubt, in rising order. `None` if they were too many.
     pub columns: Option<Vec<LinePart>>,
 }

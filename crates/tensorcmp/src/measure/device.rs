@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     DType, NonFinite, Result, Value,
-    backend::{Device, Frame, Job, Measured, ScanKind, Scanned},
+    backend::{Frame, Job, Measured, ScanKind, Scanned},
     dtype::{exponent_of, pow2},
     scan::Working,
 };
@@ -29,12 +29,15 @@ struct Plan {
 }
 
 impl Measures {
-    /// Runs a job's report pass, again if need be, until its sums can be trusted.
-    pub(crate) fn on_device(device: &dyn Device, job: &Job) -> Result<(Self, Scanned)> {
+    /// Runs a job's report pass through `scan`, again if need be, until its sums can be trusted.
+    pub(crate) fn on_device(
+        job: &Job,
+        mut scan: impl FnMut(ScanKind) -> Result<Scanned>,
+    ) -> Result<(Self, Scanned)> {
         let dtypes = [job.operands.actual.dtype(), job.operands.expected.dtype()];
         let mut plan = Plan::default();
         loop {
-            let scanned = device.scan(job, plan.kind())?;
+            let scanned = scan(plan.kind())?;
             let mut measures = Self::default();
             scanned.measures.iter().for_each(|tile| measures.merge(&plan.read(tile, dtypes)));
             match plan.improved(&measures, &scanned.measures) {

@@ -72,6 +72,6 @@ impl<'a> OnDevice<'a> {
 
     pub(super) fn measure(&self, job: &Job) -> Result<(Measures, Scanned)> {
         self.resident.pair.hardware.go_on()?;
-        Measures::on_device(self.resident.device, job)
+        Measures::on_device(job, |kind| self.resident.device.scan(job, kind))
     }
 }

@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 use super::{OnDevice, jobs::OwnScan};
 use crate::{
     Result,
-    backend::{Job, ScanKind, Scanned, TallyKind},
+    backend::{Job, Reduction, ScanKind, Scanned, Strips, TallyKind},
     criteria::{
         Rule,
         parts::{Depth, Gathered, Scope},
@@ -14,7 +14,7 @@ use crate::{
         summary::{FIRST_KEPT, REREAD_UP_TO, RuleSummary, Summary},
         worst::TopK,
     },
-    measure::{largest_severity, severity},
+    measure::{Measures, largest_severity, severity},
     scan::{Entry, Pair, Working},
 };
 
@@ -76,8 +76,11 @@ impl OnDevice<'_> {
         } else {
             None
         };
-        let scanned;
-        (summary.measures, scanned) = self.measure(lone.as_ref().unwrap_or(counted))?;
+        let (mut scanned, in_strips);
+        ((summary.measures, scanned), in_strips) = match &lone {
+            Some(job) => self.measure_with_columns(&mut summary.rules[0], &self.rules[0], job)?,
+            None => (self.measure(counted)?, false),
+        };
         summary.compared = scanned.total.compared as u64;
         for ((rule, scan), own) in self.rules.iter().zip(&scans).zip(&mut summary.rules) {
             let job = &scan.job(rule, self.resident);
@@ -111,6 +114,9 @@ impl OnDevice<'_> {
                 && summary.holds(k, rule, self.resident.pair, Depth::Report)
         };
         if worst.is_empty() && !self.rules.iter().enumerate().all(is_plain_pass) {
+            if in_strips {
+                (_, scanned) = self.measure(lone.as_ref().unwrap_or(counted))?;
+            }
             let dtypes = self.resident.pair.dtypes();
             let severities = scanned
                 .measures
@@ -130,15 +136,42 @@ impl OnDevice<'_> {
         rule: &Rule,
         job: &Job,
     ) -> Result<Option<u64>> {
-        let asks_no_more = rule.counts_mismatches() && rule.parts.tensor.is_none();
-        let lines = rule.parts.lines.as_ref().filter(|_| asks_no_more);
-        let Some(columns) = lines.and_then(|lines| lines.columns(self.resident.pair)) else {
-            return Ok(None);
-        };
+        let Some(columns) = self.columns_for_strips(rule) else { return Ok(None) };
         Ok(self.resident.device.scan_strips(job, columns)?.and_then(|strips| {
             own.lines.columns = strips.columns;
-            strips.cleared
+            strips.found
         }))
+    }
+
+    /// As [`Self::measure`], but in a reading that sums the rule's columns too, if the device has one
+    /// for this job. It says whether the tiles are then strips, in which no element can be found.
+    fn measure_with_columns(
+        &self,
+        own: &mut RuleSummary,
+        rule: &Rule,
+        job: &Job,
+    ) -> Result<((Measures, Scanned), bool)> {
+        let (device, mut columns, mut in_strips) =
+            (self.resident.device, self.columns_for_strips(rule), false);
+        self.resident.pair.hardware.go_on()?;
+        let measured = Measures::on_device(job, |kind| {
+            let strips = columns.map(|own| device.measure_strips(job, own, kind)).transpose()?;
+            if let Some(Strips { found, columns: listed }) = strips.flatten() {
+                own.lines.columns = listed;
+                in_strips = found.total.rejected == 0.0;
+                if in_strips {
+                    return Ok(found);
+                }
+            }
+            (columns, in_strips) = (None, false);
+            device.scan(job, kind)
+        })?;
+        Ok((measured, in_strips))
+    }
+
+    fn columns_for_strips(&self, rule: &Rule) -> Option<Reduction> {
+        let asks_no_more = rule.counts_mismatches() && rule.parts.tensor.is_none();
+        rule.parts.lines.as_ref().filter(|_| asks_no_more)?.columns(self.resident.pair)
     }
 
     fn take_rejections(
