@@ -8,14 +8,41 @@ True
 ``tensorcmp.numpy`` and ``tensorcmp.torch`` are drop-in replacements for those libraries' checks.
 """
 
-from tensorcmp import criteria
-from tensorcmp._api import allclose, assert_close, compare, isclose
-from tensorcmp._capture import capture, capture_onnx, record
-from tensorcmp._check import check
-from tensorcmp._errors import MismatchError, WeakPassWarning
+import importlib as _importlib
+import typing as _typing
+
 from tensorcmp._native import VERSION as _VERSION
 from tensorcmp._native import Tensor
-from tensorcmp._report import Report
+
+if _typing.TYPE_CHECKING:
+    from tensorcmp import criteria
+    from tensorcmp._api import allclose, assert_close, compare, isclose
+    from tensorcmp._capture import capture, capture_onnx, record
+    from tensorcmp._check import check
+    from tensorcmp._errors import MismatchError, WeakPassWarning
+    from tensorcmp._report import Report
+else:
+    # The command needs none of these, and NumPy takes longer to import than most comparisons do.
+    _HOMES = {
+        "_api": ("allclose", "assert_close", "compare", "isclose"),
+        "_capture": ("capture", "capture_onnx", "record"),
+        "_check": ("check",),
+        "_errors": ("MismatchError", "WeakPassWarning"),
+        "_report": ("Report",),
+    }
+
+    def __getattr__(name: str) -> object:
+        if name == "criteria":
+            return _importlib.import_module("tensorcmp.criteria")
+        for home, names in _HOMES.items():
+            if name in names:
+                globals()[name] = getattr(_importlib.import_module(f"tensorcmp.{home}"), name)
+                return globals()[name]
+        raise AttributeError(f"module 'tensorcmp' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})
+
 
 __version__: str = _VERSION
 

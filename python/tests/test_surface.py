@@ -4,6 +4,8 @@ import dataclasses
 import importlib
 import inspect
 import pkgutil
+import subprocess
+import sys
 
 import pytest
 
@@ -127,6 +129,12 @@ def test_no_other_module_is_public():
     modules = {module.name for module in pkgutil.iter_modules(tensorcmp.__path__)}
     assert {name for name in modules if not name.startswith("_")} == {"criteria", "numpy", "torch"}
     assert isinstance(tensorcmp.__version__, str)
+
+
+def test_the_command_does_not_wait_for_numpy():
+    program = "import sys, tensorcmp.__main__; sys.exit('numpy' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", program], check=False).returncode == 0
+    assert set(tensorcmp.__all__) <= set(dir(tensorcmp))
 
 
 def test_the_criteria_keep_their_keywords():
