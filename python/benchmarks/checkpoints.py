@@ -1,4 +1,4 @@
-"""Times the command on pairs of cached checkpoints, and measures its memory. Linux only.
+"""Times the command on pairs of checkpoints, cached and not, and measures its memory. Linux only.
 
     python python/benchmarks/checkpoints.py target/release/tensorcmp [WORD...] [--gib 4]
 
@@ -149,6 +149,13 @@ def seconds(command: list[Any]) -> tuple[float, float]:
     return wall, cpu
 
 
+def seconds_from_disk(command: list[Any], files: list[Path]) -> float:
+    for path in files:
+        with open(path, "rb") as file:
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+    return seconds(command)[0]
+
+
 def peak_mib(command: list[Any]) -> tuple[int, int]:
     """Resident memory, and its anonymous part, which holds the heap and is sampled."""
     peaks = {"VmHWM": 0, "RssAnon": 0}
@@ -174,7 +181,10 @@ def run(name: str, case: Case, program: str, size: int, folder: Path) -> None:
         start = time.perf_counter()
         torch.testing.assert_close(case.load(paths[0]), case.load(paths[1]))
         speed_up = f"{(time.perf_counter() - start) / ours:.0f}"
-    cells = (name, f"{ours:.3f}", f"{cpu:.2f}", f"{ours / read:.2f}", speed_up, resident, heap)
+    cold = [[seconds_from_disk(own, files) for own in (["cat", *files], command)] for _ in range(2)]
+    cold_read, cold_ours = np.min(cold, axis=0)
+    ratios = f"{ours / read:.2f}", f"{cold_ours / cold_read:.2f} of {cold_read:.2f} s"
+    cells = (name, f"{ours:.3f}", f"{cpu:.2f}", *ratios, speed_up, resident, heap)
     print("|", *(f"{cell} |" for cell in cells), flush=True)
 
 
@@ -184,7 +194,8 @@ def main() -> None:
     parser.add_argument("words", nargs="*")
     parser.add_argument("--gib", type=float, default=4, help="the size of each checkpoint")
     options = parser.parse_intermixed_args()
-    print("| Case | Seconds | CPU seconds | ÷ `cat` | torch ÷ ours | Resident MiB | Heap MiB |")
+    times = "Seconds | CPU seconds | ÷ `cat` | The same from disk | torch ÷ ours"
+    print(f"| Case | {times} | Resident MiB | Heap MiB |")
     for name, case in CASES.items():
         if set(options.words) <= set(name.split()):
             with tempfile.TemporaryDirectory() as folder:

@@ -31,6 +31,14 @@ def outputs(dtype: type, *shape: int) -> list[np.ndarray]:
     return [np.resize(x.astype(dtype), shape) for x in results]
 
 
+def quantised(values: np.ndarray, dtype: type, top: int, block: int) -> tensorcmp.Tensor:
+    blocks = values.astype(np.float32).reshape(len(values), -1, block)
+    scales = np.abs(blocks).max(2) / top
+    units = blocks / scales[..., None]
+    codes: np.ndarray = (units.round() if dtype is np.int8 else units).astype(dtype)
+    return tensorcmp.Tensor.quantized(codes.reshape(values.shape), scales, block=(1, block))
+
+
 def failing(actual: np.ndarray, expected: np.ndarray) -> None:
     with suppress(AssertionError):
         tensorcmp.assert_close(actual, expected)
@@ -43,6 +51,14 @@ def cases() -> Iterator[Case]:
         for check in tensorcmp.assert_close, tensorcmp.compare:
             name = f"{check.__name__}, for eight pairs of {dtype.__name__}"
             yield name, partial(check, a, e, threads=1), a.size // 8
+        with_baseline = partial(tensorcmp.assert_close, a, e, baseline=a.copy(), threads=1)
+        yield f"with a baseline, for eight of {dtype.__name__}", with_baseline, a.size // 8
+    original = outputs(ml_dtypes.bfloat16, 2048, 8192)[1]
+    for dtype, top, block in (np.int8, 127, 32), (ml_dtypes.float8_e4m3fn, 448, 128):
+        call = partial(
+            tensorcmp.compare, quantised(original, dtype, top, block), original, threads=1
+        )
+        yield f"compare, for eight quantised to {dtype.__name__}", call, original.size // 8
     for side in 64, 256:
         a, e = outputs(ml_dtypes.bfloat16, side, side)
         unwritten = a.copy()

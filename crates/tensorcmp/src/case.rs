@@ -242,6 +242,10 @@ impl<'a> Case<'a> {
             return self.report_under(pair, rules).report.verdict == Verdict::Pass;
         }
         rules.is_some_and(|rules| match goal == Goal::Assertion && self.choice.warns {
+            // What such a rule lets pass is known only after the pass.
+            true if rules.iter().any(Rule::sums_an_extra) => {
+                engine::passes_beyond_doubt(pair, rules) && !diagnosis::may_warn(pair, rules)
+            }
             true => !diagnosis::may_warn(pair, rules) && engine::passes_beyond_doubt(pair, rules),
             false => engine::verdict(pair, rules),
         })

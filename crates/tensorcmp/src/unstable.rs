@@ -22,7 +22,7 @@ pub use crate::{
     options::Options,
     rules::{Overrides, SAVED_RULES},
     run::{Inputs, run},
-    simd::{keep_turns_apart, vectorised},
+    simd::{keep_turns_apart, prefetch, vectorised},
     tensor::{
         Axis, Method, Piece, builder_on_device,
         dlpack::{DlArray, DlGpu, DlTensor},

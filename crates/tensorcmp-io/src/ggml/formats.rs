@@ -2,9 +2,12 @@
 
 use std::{ops::Range, sync::Arc};
 
+use bytemuck::{cast_slice, cast_slice_mut};
 use tensorcmp::{
     Result, TensorView,
-    unstable::{Method, Source, ViewExt, Watcher, keep_turns_apart, vectorised},
+    unstable::{
+        Method, SHARING_A_STEP, Source, ViewExt, Watcher, keep_turns_apart, prefetch, vectorised,
+    },
 };
 
 use super::{blocks::*, codebook::*, steps};
@@ -12,8 +15,14 @@ use crate::mapping::Mapping;
 
 const MAX_BLOCK_LEN: usize = 256;
 
-/// From whole blocks to the bytes of an f32 for each element.
-type Decode = fn(&[u8], &mut [u8]);
+/// How far ahead of the block that is being decoded its bytes are prefetched.
+const BYTES_AHEAD: usize = 4096;
+
+/// The bytes of an f32.
+type Single = [u8; 4];
+
+/// From whole blocks to their values, and to their shared steps. Either may be left empty.
+type Decode = fn(&[u8], &mut [Single], &mut [Single]);
 
 pub(crate) struct Format {
     id: u64,
@@ -22,8 +31,7 @@ pub(crate) struct Format {
     pub block_len: usize,
     /// In bytes.
     pub block_size: usize,
-    /// For their values, and for the steps of those.
-    decoders: [Decode; 2],
+    decode: Decode,
     max_rel_l2: f64,
 }
 
@@ -34,10 +42,11 @@ macro_rules! formats {
             name: $name,
             block_len: $len,
             block_size: $size,
-            decoders: [
-                |blocks, codes| each_block::<$size, $len>(blocks, codes, #[inline(always)] |block| $function(block)),
-                |blocks, codes| each_step::<$size, { $len / 16 }>(blocks, codes, #[inline(always)] |block| steps::$steps(block)),
-            ],
+            decode: |blocks, values, steps| decode::<$size, $len, { $len / SHARING_A_STEP }>(
+                blocks,
+                (values, #[inline(always)] |block| $function(block)),
+                (steps, #[inline(always)] |block| steps::$steps(block)),
+            ),
             max_rel_l2: $bound,
         },)*]
     };
@@ -72,36 +81,26 @@ static FORMATS: [Format; 23] = formats! {
 };
 
 #[inline(always)]
-fn each_block<const SIZE: usize, const LEN: usize>(
+fn decode<const SIZE: usize, const LEN: usize, const STEPS: usize>(
     blocks: &[u8],
-    codes: &mut [u8],
-    dequantise: impl Fn(&[u8; SIZE]) -> [f32; LEN],
+    (values, values_of): (&mut [Single], impl Fn(&[u8; SIZE]) -> [f32; LEN]),
+    (steps, steps_of): (&mut [Single], impl Fn(&[u8; SIZE]) -> [f32; STEPS]),
 ) {
+    let mut values = values.as_chunks_mut::<LEN>().0.iter_mut();
+    let mut steps = steps.as_chunks_mut::<STEPS>().0.iter_mut();
     vectorised(
         #[inline(always)]
-        || {
-            for (block, codes) in blocks.as_chunks().0.iter().zip(codes.chunks_exact_mut(4 * LEN)) {
+        move || {
+            for block in blocks.as_chunks().0 {
                 keep_turns_apart();
-                codes.copy_from_slice(bytemuck::cast_slice(&dequantise(block)));
-            }
-        },
-    );
-}
-
-#[inline(always)]
-fn each_step<const SIZE: usize, const GROUPS: usize>(
-    blocks: &[u8],
-    codes: &mut [u8],
-    steps: impl Fn(&[u8; SIZE]) -> [f32; GROUPS],
-) {
-    let groups = codes.as_chunks_mut::<4>().0.as_chunks_mut::<16>().0.as_chunks_mut::<GROUPS>().0;
-    vectorised(
-        #[inline(always)]
-        || {
-            for (block, groups) in blocks.as_chunks().0.iter().zip(groups) {
-                keep_turns_apart();
-                for (group, step) in groups.iter_mut().zip(steps(block)) {
-                    *group = [step.to_le_bytes(); 16];
+                for line in (0..SIZE).step_by(64) {
+                    prefetch(block.as_ptr().wrapping_add(BYTES_AHEAD + line));
+                }
+                if let Some(out) = values.next() {
+                    out.copy_from_slice(cast_slice(&values_of(block)));
+                }
+                if let Some(out) = steps.next() {
+                    out.copy_from_slice(cast_slice(&steps_of(block)));
                 }
             }
         },
@@ -124,26 +123,41 @@ impl Format {
         // The coarsest formats weigh their elements by size even without an importance matrix.
         let is_weighted = has_imatrix || self.max_rel_l2 >= 0.5;
         let method = if is_weighted { Method::Weighted } else { Method::Unknown };
-        let source = |decode| -> Arc<dyn Source> {
-            Arc::new(Dequantiser { format: self, decode, file: file.clone(), start })
+        let source = |gives_steps| -> Arc<dyn Source> {
+            Arc::new(Dequantiser { format: self, gives_steps, file: file.clone(), start })
         };
-        let sources = self.decoders.map(source);
+        let sources = [false, true].map(source);
         TensorView::from_quantized_source(sources, shape, self.name, Some(self.max_rel_l2), method)
     }
 }
 
 struct Dequantiser {
     format: &'static Format,
-    decode: Decode,
+    /// Each element's step stands in place of its value.
+    gives_steps: bool,
     file: Arc<Mapping>,
     start: usize,
 }
 
 impl Dequantiser {
+    /// `len` elements, from the start of a block.
+    fn decode(&self, first: usize, len: usize, values: &mut [Single], steps: &mut [Single]) {
+        let Format { block_len, block_size, decode, .. } = self.format;
+        let start = self.start + first * block_size;
+        decode(self.file.read(start..start + len / block_len * block_size), values, steps);
+    }
+
     fn blocks(&self, first: usize, codes: &mut [u8]) {
-        let Format { block_len, block_size, .. } = self.format;
-        let (start, count) = (self.start + first * block_size, codes.len() / 4 / block_len);
-        (self.decode)(self.file.read(start..start + count * block_size), codes);
+        let out = codes.as_chunks_mut().0;
+        if !self.gives_steps {
+            return self.decode(first, out.len(), out, &mut []);
+        }
+        self.decode(first, out.len(), &mut [], out);
+        // From the end, so that no step is overwritten before it is spread.
+        for k in (0..out.len() / SHARING_A_STEP).rev() {
+            let step = out[k];
+            out[k * SHARING_A_STEP..][..SHARING_A_STEP].fill(step);
+        }
     }
 }
 
@@ -167,5 +181,23 @@ impl Source for Dequantiser {
             index += len;
         }
         self.file.check()
+    }
+
+    fn read_with_steps(
+        &self,
+        range: Range<usize>,
+        values: &mut [f32],
+        steps: &mut [f32],
+    ) -> Option<Result<usize>> {
+        let (block_len, len) = (self.format.block_len, range.len());
+        (range.start.is_multiple_of(block_len) && len.is_multiple_of(block_len)).then(|| {
+            self.decode(
+                range.start / block_len,
+                len,
+                cast_slice_mut(values),
+                cast_slice_mut(steps),
+            );
+            self.file.check().map(|()| len / SHARING_A_STEP)
+        })
     }
 }

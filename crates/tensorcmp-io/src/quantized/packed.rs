@@ -12,7 +12,7 @@ use std::{
 
 use tensorcmp::{
     DType, Result, TensorView,
-    unstable::{Source, ViewExt, Watcher},
+    unstable::{Source, ViewExt, Watcher, prefetch, vectorised},
 };
 
 use crate::{error::invalid, mapping::Mapping, stored::Part};
@@ -92,6 +92,12 @@ impl Packing {
         TensorView::from_source(Arc::new(unpacker), DType::U8, &shape)
     }
 
+    /// The code in the low bits of a field.
+    #[inline(always)]
+    fn finish(self, field: u32) -> u8 {
+        (field as u8).wrapping_add(self.added) & u8::MAX >> (8 - self.bits)
+    }
+
     /// The first bit of the `k`-th code along the packed axis.
     fn place(self, k: usize) -> usize {
         self.bits * if self.is_interleaved { k / 8 * 8 + k % 2 * 4 + k % 8 / 2 } else { k }
@@ -101,10 +107,6 @@ impl Packing {
 impl Unpacker {
     fn stored(&self, first: usize, len: usize) -> &[Word] {
         self.file.read(self.start + 4 * first..self.start + 4 * (first + len)).as_chunks().0
-    }
-
-    fn finish(&self, field: u32) -> u8 {
-        (field as u8).wrapping_add(self.packing.added) & u8::MAX >> (8 - self.packing.bits)
     }
 
     /// The plain definition.
@@ -119,7 +121,7 @@ impl Unpacker {
             u64::from(u32::from_le_bytes(self.stored(first, 1)[0]))
         };
         let next = if place % 32 + bits > 32 { word(place / 32 + 1) } else { 0 };
-        self.finish(((next << 32 | word(place / 32)) >> (place % 32)) as u32)
+        self.packing.finish(((next << 32 | word(place / 32)) >> (place % 32)) as u32)
     }
 
     fn with_words(&self, row: usize, work: impl FnOnce(&[Word])) {
@@ -137,14 +139,34 @@ impl Unpacker {
                 let first = row / BAND_ROWS * BAND_ROWS;
                 let height = BAND_ROWS.min(rows - first);
                 band.words.resize(height * pitch, [0; 4]);
-                for column in 0..columns {
-                    let places = band.words[column..].iter_mut().step_by(pitch);
-                    let words = self.stored(column * rows + first, height);
-                    places.zip(words).for_each(|(place, word)| *place = *word);
-                }
+                self.fill_band(first..first + height, &mut band.words, pitch);
             }
             work(&band.words[row % BAND_ROWS * pitch..][..columns]);
         });
+    }
+
+    /// It takes a few columns at a time, so that it writes whole vectors.
+    fn fill_band(&self, band: Range<usize>, out: &mut [Word], pitch: usize) {
+        const WIDTH: usize = 8;
+        let ([rows, columns], start) = (self.words, self.file.bytes().as_ptr());
+        for left in (0..columns).step_by(WIDTH) {
+            let own: [_; WIDTH] = std::array::from_fn(|k| {
+                let first = (left + k).min(columns - 1) * rows + band.start;
+                let ahead = start.wrapping_add(self.start + 4 * (first + 2 * WIDTH * rows));
+                (0..=4 * BAND_ROWS).step_by(64).for_each(|line| prefetch(ahead.wrapping_add(line)));
+                self.stored(first, band.len())
+            });
+            vectorised(
+                #[inline(always)]
+                || {
+                    for (row, out) in out.chunks_exact_mut(pitch).enumerate() {
+                        for (word, column) in out[left..][..WIDTH].iter_mut().zip(&own) {
+                            *word = column[row];
+                        }
+                    }
+                },
+            );
+        }
     }
 
     /// Returns false if it has no quick way to read these columns of a row.
@@ -154,9 +176,15 @@ impl Unpacker {
         match axis {
             _ if is_transposed && self.words[1] > MOST_BAND_COLUMNS => return false,
             0 if place % 32 + bits <= 32 => self.with_words(place / 32, |words| {
-                for (code, word) in codes.iter_mut().zip(&words[columns]) {
-                    *code = self.finish(u32::from_le_bytes(*word) >> (place % 32));
-                }
+                let packing = self.packing;
+                vectorised(
+                    #[inline(always)]
+                    move || {
+                        for (code, word) in codes.iter_mut().zip(&words[columns]) {
+                            *code = packing.finish(u32::from_le_bytes(*word) >> (place % 32));
+                        }
+                    },
+                );
             }),
             1 if !is_interleaved && added == 0 => self.with_words(row, |words| {
                 self.spread(words.as_flattened(), columns.start, codes);
@@ -174,12 +202,19 @@ impl Unpacker {
         }
         if bits == 4 && first.is_multiple_of(2) {
             let pairs = codes.as_chunks_mut().0.iter_mut().zip(&bytes[first / 2..]);
-            pairs.for_each(|(pair, byte)| *pair = [byte & 15, byte >> 4]);
+            vectorised(
+                #[inline(always)]
+                || {
+                    for (pair, &byte) in pairs {
+                        *pair = ((u16::from(byte) << 4 | u16::from(byte)) & 0x0f0f).to_le_bytes();
+                    }
+                },
+            );
             done = codes.len() / 2 * 2;
         }
         for (code, k) in codes[done..].iter_mut().zip(first + done..) {
             let byte = |at: usize| u32::from(*bytes.get(k * bits / 8 + at).unwrap_or(&0));
-            *code = self.finish((byte(1) << 8 | byte(0)) >> (k * bits % 8));
+            *code = self.packing.finish((byte(1) << 8 | byte(0)) >> (k * bits % 8));
         }
     }
 }

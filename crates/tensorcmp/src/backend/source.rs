@@ -5,6 +5,9 @@ use std::{ops::Range, panic::RefUnwindSafe};
 use super::DistributedArray;
 use crate::Result;
 
+/// In most quantised formats, this many neighbours have one step.
+pub const SHARING_A_STEP: usize = 16;
+
 /// A row of elements that is not in memory as it stands: in a file, quantised, or on a device that
 /// we cannot compute on. See `TensorView::from_source`.
 ///
@@ -29,6 +32,18 @@ pub trait Source: Send + Sync + RefUnwindSafe {
             }
         }
         Ok(())
+    }
+
+    /// For quantised values, a quicker way than to read them and then their steps, if it has one.
+    /// It gives the number of `steps` that it has written: one for each element, or one for each
+    /// [`SHARING_A_STEP`]. The range's length is a multiple of that.
+    fn read_with_steps(
+        &self,
+        _range: Range<usize>,
+        _values: &mut [f32],
+        _steps: &mut [f32],
+    ) -> Option<Result<usize>> {
+        None
     }
 
     /// Whether each call is a round trip to a device. Calls are then few and large, and come from

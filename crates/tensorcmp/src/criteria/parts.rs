@@ -59,6 +59,8 @@ pub(crate) struct Parts {
     pub scope: Scope,
     /// The share of the elements that may be rejected.
     pub allow: f64,
+    /// Whether its rule for the tensor leaves [`Block::for_metrics`], and so should come first.
+    pub serves_metrics: bool,
     pub traits: Traits,
 }
 
@@ -205,10 +207,16 @@ pub(crate) trait LineRule: Send + Sync {
         None
     }
 
+    /// An extra whose errors a scan on the CPU should sum in rows too, beside actual's.
+    fn of_extra(&self) -> Option<(Role, &Reduction)> {
+        None
+    }
+
     /// It is asked once, after the pass, and may read a little more.
     fn judge(&self, totals: &RowTotals, evidence: &Evidence, depth: Depth) -> Ruling;
 
-    /// An `rel_l2` above which it is sure to fail, if it knows one before the pass.
+    /// An `rel_l2` above which it is sure to fail, if it knows one. With [`Self::of_extra`], that
+    /// is only after the pass.
     fn most_relative_error(&self) -> Option<f64> {
         None
     }

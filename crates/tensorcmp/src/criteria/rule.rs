@@ -67,6 +67,11 @@ impl Rule {
         }
     }
 
+    /// See [`LineRule::of_extra`](super::parts::LineRule::of_extra).
+    pub(crate) fn sums_an_extra(&self) -> bool {
+        self.parts.lines.as_ref().is_some_and(|lines| lines.of_extra().is_some())
+    }
+
     /// Whether its rejections are the report's mismatches.
     pub(crate) fn counts_mismatches(&self) -> bool {
         self.parts.scope == Scope::Elements

@@ -78,9 +78,16 @@ impl Fold for ReportPass<'_> {
         summary.compared += block.compared() as u64;
         let known = self.shared.first().map(|own| f64::from_bits(own.largest_share.load(Relaxed)));
         let plan = self.rules.first().map(|rule| rule.survey_plan(known));
+        for (rule, own) in self.rules.iter().zip(&mut summary.rules) {
+            if rule.parts.serves_metrics {
+                debug_assert!(rule.parts.elements.is_none() && rule.change.is_none());
+                own.add(rule, block, Depth::Report);
+            }
+        }
         let largest_error = summary.measures.add(block, plan.unwrap_or_default());
         let mut mismatches: Option<BitSet> = None;
-        for (k, (rule, own)) in self.rules.iter().zip(&mut summary.rules).enumerate() {
+        let all = self.rules.iter().zip(&mut summary.rules).enumerate();
+        for (k, (rule, own)) in all.filter(|(_, (rule, _))| !rule.parts.serves_metrics) {
             let rejected = rule.with_view(block, |block| {
                 self.raise_share(k, own, block);
                 own.add(rule, block, Depth::Report)

@@ -175,6 +175,10 @@ impl RuleSummary {
     pub(super) fn add(&mut self, rule: &Rule, block: &mut Block, depth: Depth) -> Option<BitSet> {
         if let Some(lines) = &rule.parts.lines {
             lines.reduction().add(&mut self.lines, block, rule.screen);
+            if let Some((role, reduction)) = lines.of_extra() {
+                let totals = self.lines.of_extra.get_or_insert_default();
+                block.led_by(role, |block| reduction.add(totals, block, None));
+            }
         }
         if let (Some(tensor), Some(tally)) = (&rule.parts.tensor, &mut self.tally) {
             tensor.add(tally, block, depth);
@@ -189,7 +193,7 @@ impl RuleSummary {
         Some(rejected)
     }
 
-    fn merge(&mut self, other: Self, rule: &Rule, pair: &Pair) {
+    fn merge(&mut self, mut other: Self, rule: &Rule, pair: &Pair) {
         self.rejected += other.rejected;
         self.rejected_non_finite += other.rejected_non_finite;
         self.first_rejected.extend(other.first_rejected);
@@ -197,6 +201,15 @@ impl RuleSummary {
         self.first_rejected.truncate(FIRST_KEPT);
         self.largest_share = self.largest_share.max(other.largest_share);
         if let Some(lines) = &rule.parts.lines {
+            if let Some(((role, reduction), more)) =
+                lines.of_extra().zip(other.lines.of_extra.take())
+            {
+                reduction.merge(
+                    self.lines.of_extra.get_or_insert_default(),
+                    *more,
+                    &pair.led_by(role),
+                );
+            }
             lines.reduction().merge(&mut self.lines, other.lines, &rule.view(pair));
         }
         if let (Some(tensor), Some(own), Some(other)) =

@@ -28,7 +28,10 @@ pub(crate) struct RowTotals {
     /// The current block's part of each of its rows, kept for its allocation.
     #[serde(skip)]
     pub(super) parts: Vec<LineSums>,
-    /// The columns in doubt, if a device's verdict has summed them with the rows.
+    /// Those of an extra against expected, if they are summed in the same reading.
+    #[serde(skip)]
+    pub of_extra: Option<Box<Self>>,
+    /// The columns in doubt, if a device has summed them with the rows.
     #[serde(skip)]
     pub columns: Option<Vec<LinePart>>,
 }

@@ -218,6 +218,11 @@ impl Measures {
         self.non_finite
     }
 
+    /// Whether every finite pair is equal.
+    pub(crate) fn has_no_error(&self) -> bool {
+        self.max_abs_error.real() == 0.0
+    }
+
     pub(crate) fn metrics(&self) -> Metrics {
         if self.errors.count == 0.0 {
             return Metrics::default();

@@ -24,6 +24,9 @@ pub(super) fn at_most([actual, expected]: [DType; 2], summed: &Summed) -> f64 {
 /// Over the finite pairs; `has_gaps` says that there are others.
 pub(super) fn largest(block: &mut Block, working: Working, has_gaps: bool) -> Value {
     let [actual, expected] = block.dtypes();
+    if let (DType::F32, Some((_, steps))) = (actual, block.for_metrics) {
+        return Value::Int(steps.into());
+    }
     let Some(format) = actual.float_format() else {
         let steps = sweep!(block, working, pairs => to_nearest_integer(pairs, has_gaps));
         // Beyond this the lanes' subtraction may have rounded.

@@ -9,9 +9,9 @@ use crate::{
 /// There are no origins here. So this is `None` unless expected's spread is not much smaller than
 /// its mean, and the error is smaller than that spread.
 pub(super) fn sums(block: &mut Block, working: Working, plan: SurveyPlan) -> Option<Summed> {
-    let survey = block.take_survey::<true>(working, plan)?;
-    let ([dd, ee], largest_expected) = (survey.squares, survey.largest_expected);
-    let ForMetrics { sums: [e, d, de, abs_d], largest } = survey.for_metrics;
+    let known = block.for_metrics.filter(|_| working == Working::Single).map(|(own, _)| own);
+    let ForMetrics { squares: [dd, ee], largest_expected, sums: [e, d, de, abs_d], largest } =
+        known.or_else(|| Some(block.take_survey::<true>(working, plan)?.for_metrics))?;
     let deviation = ee - e * e / block.compared() as f64;
     let has_digits = 8.0 * deviation >= ee && 4.0 * dd <= deviation;
     let is_in_range =

@@ -95,7 +95,7 @@ impl Scaled<'_> {
         all
     }
 
-    fn check_reads(&self) -> Result<()> {
+    pub(super) fn check_reads(&self) -> Result<()> {
         self.parts().try_for_each(TensorView::check_reads)
     }
 }
@@ -127,23 +127,40 @@ pub(super) fn read<D: Decoder>(decoder: &D, range: Range<usize>, out: &mut [u8])
     decoder.scaled().check_reads()
 }
 
-fn read_aligned<D: Decoder>(decoder: &D, range: Range<usize>, mut out: &mut [f32]) {
+fn read_aligned<D: Decoder>(decoder: &D, range: Range<usize>, out: &mut [f32]) {
     let (scaled, cpu) = (decoder.scaled(), Cpu::best());
     scaled.codes.read_singles(range.clone(), out);
     look_up(decoder.table(), out);
-    let (mut factors, mut loaded) = (Vec::new(), 0..0);
+    for_each_stretch(scaled, range, D::WANTS_STEPS, |stretch, factors, places| {
+        dispatch!(cpu, _simd => apply(decoder, stretch, factors, &mut out[places]));
+    });
+}
+
+/// Visits the stretches of a range, each with the factors of its blocks and its places in the range.
+pub(super) fn for_each_stretch(
+    scaled: &Scaled,
+    range: Range<usize>,
+    with_steps: bool,
+    mut visit: impl FnMut(&Stretch, &[Factors], Range<usize>),
+) {
+    let (mut factors, mut loaded, mut at) = (Vec::new(), 0..0, 0);
     for stretch in scaled.stretches(range) {
         if stretch.blocks != loaded {
             loaded = stretch.blocks.clone();
-            factors = scaled.factors_in(loaded.clone(), D::WANTS_STEPS);
+            factors = scaled.factors_in(loaded.clone(), with_steps);
         }
-        let codes = out.split_off_mut(..stretch.columns.len()).expect("they make up the range");
-        dispatch!(cpu, _simd => apply(decoder, &stretch, &factors, codes));
+        visit(&stretch, &factors, at..at + stretch.columns.len());
+        at += stretch.columns.len();
     }
 }
 
 #[inline(always)]
-fn apply<D: Decoder>(decoder: &D, stretch: &Stretch, factors: &[Factors], mut codes: &mut [f32]) {
+pub(super) fn apply<D: Decoder>(
+    decoder: &D,
+    stretch: &Stretch,
+    factors: &[Factors],
+    mut codes: &mut [f32],
+) {
     let (scaled, first) = (decoder.scaled(), stretch.blocks.start);
     if let Some(groups) = &scaled.groups {
         let in_block = |(block, &factors)| decoder.in_block(block, factors, &[]);
@@ -180,7 +197,7 @@ fn apply<D: Decoder>(decoder: &D, stretch: &Stretch, factors: &[Factors], mut co
 }
 
 /// A table has a place for every code.
-fn look_up(table: Option<&[f32]>, codes: &mut [f32]) {
+pub(super) fn look_up(table: Option<&[f32]>, codes: &mut [f32]) {
     /// Adding this leaves a small whole number in the low bits.
     const SHIFT: f32 = (1 << 23) as f32;
     if let Some(table) = table.and_then(<[f32]>::first_chunk::<256>) {

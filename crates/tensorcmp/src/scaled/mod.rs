@@ -1,6 +1,7 @@
 //! Codes with scales, read as the values that they stand for and as the steps between those.
 
 mod blocks;
+mod both;
 mod builder;
 mod device;
 mod factors;

@@ -14,7 +14,7 @@ const EXPONENT: u32 = 0xff << 23;
 
 /// The step of a code is `max(least, slope · ⌊code⌋₂)`, and `at_top` for the largest code.
 #[derive(Clone, Copy)]
-struct Spacing {
+pub(super) struct Spacing {
     least: f32,
     slope: f32,
     top: f32,
@@ -23,7 +23,7 @@ struct Spacing {
     kept: u32,
 }
 
-struct Steps<'s, 'a> {
+pub(super) struct Steps<'s, 'a> {
     scaled: &'s Scaled<'a>,
     /// For a scale of 1.
     unit: Spacing,
@@ -39,7 +39,7 @@ struct Steps<'s, 'a> {
 }
 
 impl<'s, 'a> Steps<'s, 'a> {
-    fn new(scaled: &'s Scaled<'a>) -> Self {
+    pub(super) fn new(scaled: &'s Scaled<'a>) -> Self {
         let dtype = scaled.codes.dtype();
         let even = Spacing { least: 1.0, slope: 0.0, top: f32::NAN, at_top: 0.0, kept: 0 };
         let (unit, clipped_top, largest) = match (&scaled.levels, dtype.float_format()) {
@@ -69,6 +69,11 @@ impl<'s, 'a> Steps<'s, 'a> {
             block_len: scaled.axes.iter().map(|[_, size]| size).product(),
             has_one_block: scaled.block_count() == 1,
         }
+    }
+
+    /// Whether all the elements of a block have one step.
+    pub(super) fn are_even(&self) -> bool {
+        self.unit.kept == 0
     }
 
     /// Given some of its codes, which are all zeros.

@@ -2,7 +2,10 @@
 
 use std::ops::Range;
 
-use super::factors::{self, Decoder, Factors};
+use super::{
+    both,
+    factors::{self, Decoder, Factors},
+};
 use crate::{Result, TensorView, backend::Source, tensor::Scaled};
 
 /// With `WIDE`, the product is taken in f64, as torch takes it for scales of that type.
@@ -48,6 +51,15 @@ impl Source for Scaled<'_> {
             true => factors::gather(&Values::<true>(self), indices, values),
             false => factors::gather(&Values::<false>(self), indices, values),
         }
+    }
+
+    fn read_with_steps(
+        &self,
+        range: Range<usize>,
+        values: &mut [f32],
+        steps: &mut [f32],
+    ) -> Option<Result<usize>> {
+        (!self.has_wide_scales()).then(|| both::read(&Values::<false>(self), range, values, steps))
     }
 
     fn is_remote(&self) -> bool {

@@ -49,12 +49,14 @@ impl Pair<'_> {
         len: usize,
         work: impl Fn(&mut T, &Pair) + Sync,
     ) {
-        // A device's streams and contexts belong to the calling thread.
-        let threads = if self.is_remote() { 1 } else { self.hardware.threads };
-        Hardware { threads, ..self.hardware }.deal_out(jobs, len, |job, hardware| {
-            let mut pair = *self;
-            pair.hardware = hardware;
-            work(job, &pair);
-        });
+        Hardware { threads: self.threads(), ..self.hardware }.deal_out(
+            jobs,
+            len,
+            |job, hardware| {
+                let mut pair = *self;
+                pair.hardware = hardware;
+                work(job, &pair);
+            },
+        );
     }
 }

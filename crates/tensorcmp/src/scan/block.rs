@@ -9,12 +9,14 @@ use super::{
     buffer::{Buffer, Derived, Workspace},
     decode,
     pair::zero_of,
-    survey::{Survey, SurveyPlan},
+    reader::Reader,
+    survey::{ForMetrics, Survey, SurveyPlan},
     sweep::sweep_unordered,
+    tile::Tile,
 };
 use crate::{
     DType, Role, Value,
-    backend::Rounding,
+    backend::{Rounding, SHARING_A_STEP},
     simd::{BLOCK, BitSet, ByteFloat, Cpu, GROUP, Lookahead, dispatch},
     tensor::little_endian_code,
 };
@@ -22,6 +24,24 @@ use crate::{
 /// The extras that a block holds beside the mask.
 pub(super) const EXTRAS: [Role; 4] =
     [Role::Atol, Role::Before, Role::ActualSteps, Role::ExpectedSteps];
+
+/// The place of actual's steps among them. Expected's come next.
+pub(super) const FIRST_STEPS: usize = 2;
+
+/// A quantised side's steps in a block.
+#[derive(Clone, Copy)]
+pub(crate) struct StoredSteps<'a> {
+    pub singles: &'a [[u8; 4]],
+    /// Whether there is one for each [`SHARING_A_STEP`] elements, and not for each element.
+    pub are_shared: bool,
+}
+
+impl StoredSteps<'_> {
+    #[inline(always)]
+    pub(crate) fn at(&self, k: usize) -> f32 {
+        f32::from_le_bytes(self.singles[if self.are_shared { k / SHARING_A_STEP } else { k }])
+    }
+}
 
 /// A block of one of the [`EXTRAS`].
 pub(super) struct Extra<'a> {
@@ -64,6 +84,8 @@ pub(crate) struct Block<'a> {
     pub largest_errors: Option<[f64; 2]>,
     /// The most steps between the codes of one float type, if that was measured too.
     pub largest_steps: Option<u64>,
+    /// What a rule's own sweep in f32 has found for the metrics, with the most steps of that type.
+    pub for_metrics: Option<(ForMetrics, u32)>,
 }
 
 impl<'a> Block<'a> {
@@ -91,6 +113,7 @@ impl<'a> Block<'a> {
             known_within: None,
             largest_errors: None,
             largest_steps: None,
+            for_metrics: None,
         }
     }
 
@@ -283,10 +306,33 @@ impl<'a> Block<'a> {
         Some(extra.doubles)
     }
 
-    /// The bytes of the steps, in f32, of each side that is quantised.
-    pub(crate) fn steps(&self) -> [Option<&'a [u8]>; 2] {
-        let [.., actual, expected] = &self.extras;
-        [actual, expected].map(|steps| Some(steps.as_ref()?.codes))
+    /// Those of each side that is quantised.
+    pub(crate) fn steps(&self) -> [Option<StoredSteps<'a>>; 2] {
+        let steps = |side: usize| {
+            let singles = self.extras[FIRST_STEPS + side].as_ref()?.codes.as_chunks().0;
+            Some(StoredSteps { singles, are_shared: singles.len() < self.len() })
+        };
+        [steps(0), steps(1)]
+    }
+
+    /// For `work`, the block is that of [`Pair::led_by`]. That extra must be in local memory.
+    pub(crate) fn led_by<T>(&mut self, role: Role, work: impl FnOnce(&mut Block) -> T) -> T {
+        let (pair, range) = (&self.pair.led_by(role), self.range.clone());
+        let reader = Reader::new(pair.operands().actual, true);
+        let tile = &Tile { rows: 0..1, columns: range.clone(), row_len: pair.len() };
+        let upcoming = [reader.upcoming(tile, range.end), (self.codes[1].as_ptr(), 0)];
+        let mut ahead = Ahead::new(upcoming, 1);
+        Workspace::with(|Workspace { sides: [space, _], altered, derived, .. }| {
+            let own = reader.codes(tile, range.clone(), &space.panel, &mut space.gathered);
+            let mut codes = [own, self.codes[1]];
+            if let Some(kept) = self.selected() {
+                let lookahead = || (ahead.take(range.len()), None);
+                codes = blank(pair, codes, kept, altered, lookahead).map(|side| &*side);
+            }
+            let extras = [const { None }; _];
+            let contents = Contents { range, codes, selected: self.selected, extras };
+            work(&mut Block::new(pair, contents, derived, ahead))
+        })
     }
 
     /// For `work`, the block is that of [`Pair::change`].
@@ -350,7 +396,7 @@ impl<'a> Block<'a> {
         Workspace::with(|Workspace { altered, derived, .. }| {
             let codes = alter(self, altered).map(|side| &*side);
             let extras = std::array::from_fn(|k| {
-                let doubles = self.extra(EXTRAS[k])?;
+                let doubles = if k < FIRST_STEPS { self.extra(EXTRAS[k])? } else { &[] };
                 let Extra { dtype, codes, .. } = *self.extras[k].as_ref()?;
                 Some(Extra { dtype, codes, room: None, doubles })
             });

@@ -21,7 +21,7 @@ pub(super) fn to(
     }
 }
 
-/// Decodes codes that belong to no block, and hands over the values a piece at a time.
+/// Decodes narrow floats that belong to no block, and hands over the values a piece at a time.
 pub(super) fn for_each_single(dtype: DType, mut codes: Vec<u8>, mut take: impl FnMut(&[f32])) {
     const PIECE_LEN: usize = 8 * GROUP;
     let (size, cpu) = (dtype.size(), Cpu::best());
@@ -29,11 +29,7 @@ pub(super) fn for_each_single(dtype: DType, mut codes: Vec<u8>, mut take: impl F
     codes.resize(len.next_multiple_of(GROUP) * size, 0);
     for (codes, done) in codes.chunks(PIECE_LEN * size).zip((0..).step_by(PIECE_LEN)) {
         let out = bytemuck::cast_slice_mut(&mut singles[..codes.len() / size]);
-        let ahead = Lookahead::idle(codes);
-        match dtype {
-            DType::F32 => out.copy_from_slice(codes),
-            _ => to_singles(cpu, dtype, Decoding { codes, out, ahead }),
-        }
+        to_singles(cpu, dtype, Decoding { codes, out, ahead: Lookahead::idle(codes) });
         take(&singles[..PIECE_LEN.min(len - done)]);
     }
 }
@@ -45,14 +41,15 @@ pub(super) fn into_singles(dtype: DType, codes: &[u8], singles: &mut [f32]) {
         return out.copy_from_slice(codes);
     }
     let decode = |codes, out: &mut [u8]| {
-        to_singles(cpu, dtype, Decoding { codes, out, ahead: Lookahead::idle(codes) });
+        let ahead = Lookahead::beyond(codes, dtype.size());
+        to_singles(cpu, dtype, Decoding { codes, out, ahead });
     };
     let whole = codes.len() / dtype.size() / GROUP * GROUP;
     let ((codes, last_codes), (out, last_out)) =
         (codes.split_at(whole * dtype.size()), out.split_at_mut(4 * whole));
     decode(codes, out);
-    let (mut padded, mut decoded) = ([0; 8 * GROUP], [0; 4 * GROUP]);
     if !last_codes.is_empty() {
+        let (mut padded, mut decoded) = ([0; 8 * GROUP], [0; 4 * GROUP]);
         padded[..last_codes.len()].copy_from_slice(last_codes);
         decode(&padded[..GROUP * dtype.size()], &mut decoded);
         last_out.copy_from_slice(&decoded[..last_out.len()]);

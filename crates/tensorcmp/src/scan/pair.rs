@@ -68,6 +68,12 @@ impl<'a> Pair<'a> {
         self.with_operands(operands)
     }
 
+    /// With an extra, which it must have, in actual's place.
+    pub(crate) fn led_by(self, role: Role) -> Self {
+        let extra = self.extra(role).expect("the criterion needs that operand");
+        self.with_sides([extra, self.operands.expected])
+    }
+
     pub(crate) fn with_actual(mut self, actual: &'a TensorView<'a>) -> Self {
         self.operands.actual = actual;
         self
@@ -130,6 +136,11 @@ impl<'a> Pair<'a> {
     /// Whether a scan on this machine would have to fetch an operand, a tile at a time.
     pub(crate) fn is_remote(&self) -> bool {
         self.scanned().iter().any(|view| view.is_remote())
+    }
+
+    /// The threads that may read it. A device's streams and contexts belong to the calling one.
+    pub(super) fn threads(&self) -> usize {
+        if self.is_remote() { 1 } else { self.hardware.threads }
     }
 
     /// Whether a cluster holds an operand.

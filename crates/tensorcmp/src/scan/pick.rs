@@ -1,21 +1,16 @@
 //! Reading single elements from all over a tensor.
 
-use std::ops::Range;
-
-use std::sync::LazyLock;
+use std::{ops::Range, sync::LazyLock};
 
 use super::decode::{for_each_single, into_singles};
 use crate::{
-    Result, TensorView, Value,
-    simd::{Cpu, GROUP, dispatch, prefetch},
-    tensor::{copy_codes, for_size},
+    DType, Result, TensorView, Value,
+    simd::{CACHE_LINE, Cpu, GROUP, dispatch, prefetch},
+    tensor::{Memory, copy_codes, for_size},
 };
 
 /// Scattered elements each miss the cache, and this many can do so together.
 const AHEAD: usize = 24;
-
-/// A watcher takes all that is borrowed to be in memory, so more is read element by element.
-const MOST_BORROWED: usize = 1 << 20;
 
 /// The SplitMix64 generator's `index`-th output. No two indices share one.
 pub(crate) fn scramble(index: usize) -> u64 {
@@ -85,7 +80,10 @@ impl TensorView<'_> {
     pub(crate) fn gather_as<T>(&self, indices: &[usize], convert: impl Fn(Value) -> T) -> Vec<T> {
         let (codes, dtype) = (self.gather_codes(indices), self.dtype());
         let mut values = Vec::with_capacity(indices.len());
-        if dtype.fits_f32() && dtype.float_format().is_some() && indices.len() >= GROUP {
+        if dtype == DType::F32 {
+            let singles = codes.as_chunks().0.iter().map(|&code| f32::from_le_bytes(code));
+            values.extend(singles.map(|x| convert(x.into())));
+        } else if dtype.fits_f32() && dtype.float_format().is_some() && indices.len() >= GROUP {
             for_each_single(dtype, codes, |singles| {
                 values.extend(singles.iter().map(|&x| convert(x.into())));
             });
@@ -97,12 +95,26 @@ impl TensorView<'_> {
 
     /// A range of real elements, each rounded to f32.
     pub(crate) fn read_singles(&self, range: Range<usize>, singles: &mut [f32]) {
+        self.read_singles_through(&mut [], range, singles);
+    }
+
+    /// The same. Codes that must be copied first go into `room`, if they fit.
+    pub(crate) fn read_singles_through(
+        &self,
+        room: &mut [u8],
+        range: Range<usize>,
+        singles: &mut [f32],
+    ) {
         if let Some(codes) = self.dense_bytes(&range).filter(|_| !self.is_disguised()) {
             return into_singles(self.dtype(), codes, singles);
         }
-        let mut codes = vec![0; range.len() * self.dtype().size()];
-        copy_codes(self, range, &mut codes);
-        into_singles(self.dtype(), &codes, singles);
+        let (len, mut spare) = (range.len() * self.dtype().size(), Vec::new());
+        let codes = room.get_mut(..len).unwrap_or_else(|| {
+            spare.resize(len, 0);
+            &mut spare
+        });
+        copy_codes(self, range, codes);
+        into_singles(self.dtype(), codes, singles);
     }
 
     /// Their codes, for a cluster's client.
@@ -138,8 +150,13 @@ fn pick<const SIZE: usize>(view: &TensorView, indices: &[usize], codes: &mut [u8
     let each = codes.as_chunks_mut::<SIZE>().0.iter_mut().zip(indices);
     let is_dense = first.len == view.len() && first.stride == 8 * SIZE as isize;
     let start = first.offset as usize / 8;
-    if is_dense && view.len() * SIZE <= MOST_BORROWED {
-        let all = memory.read(start, view.len() * SIZE).as_chunks().0;
+    if is_dense && view.len() * SIZE <= Memory::MOST_BORROWED {
+        let all = memory.read(start, view.len() * SIZE);
+        // A sample is often the first to touch a small tensor, and meets most of its cache lines.
+        if view.memory.is_watched() && indices.len() * CACHE_LINE >= all.len() {
+            all.iter().step_by(CACHE_LINE).for_each(|byte| prefetch(byte));
+        }
+        let all = all.as_chunks().0;
         return each.for_each(|(code, &index)| *code = all[index]);
     }
     let offset = |index: usize| match is_dense {

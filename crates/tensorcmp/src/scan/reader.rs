@@ -19,12 +19,14 @@ const MIN_FAR_BYTES: usize = 128 << 20;
 pub(super) struct Reader<'a> {
     view: &'a TensorView<'a>,
     transposed: Option<Transposed>,
+    is_remote: bool,
 }
 
 impl<'a> Reader<'a> {
     /// With `in_order`, tiles will be plain ranges whatever the layout.
     pub(super) fn new(view: &'a TensorView<'a>, in_order: bool) -> Self {
-        Self { view, transposed: view.layout.as_transposed().filter(|_| !in_order) }
+        let transposed = (!in_order).then(|| view.layout.as_transposed()).flatten();
+        Self { view, transposed, is_remote: view.is_remote() }
     }
 
     pub(super) fn dtype(&self) -> DType {
@@ -63,7 +65,7 @@ impl<'a> Reader<'a> {
     }
 
     pub(super) fn fill_panel(&self, tile: &Tile, Space { panel, gathered }: &mut Space, cpu: Cpu) {
-        if self.view.is_remote() {
+        if self.is_remote {
             // One round trip fetches the whole tile.
             let codes = panel.take(tile.columns.len() * self.element_size());
             copy_codes(self.view, tile.columns.clone(), codes);
@@ -96,6 +98,21 @@ impl<'a> Reader<'a> {
         (self.view.memory.address(0), 0)
     }
 
+    /// Puts a block's values and its steps into two buffers, if one reading can give both. It
+    /// returns the number of steps.
+    pub(super) fn read_with_steps(
+        &self,
+        steps: &Self,
+        tile: &Tile,
+        block: Range<usize>,
+        buffers: [&mut Buffer; 2],
+    ) -> Option<usize> {
+        let is_plain = self.matrix(tile).is_none() && !self.is_remote;
+        (is_plain && block.len().is_multiple_of(GROUP)).then_some(())?;
+        let room = buffers.map(|own| bytemuck::cast_slice_mut(own.take(4 * block.len())));
+        self.view.read_with_steps(steps.view, block, room)
+    }
+
     /// The codes of a block, padded with zeros to whole groups. They are borrowed if they can be.
     pub(super) fn codes<'b>(
         &'b self,
@@ -107,7 +124,7 @@ impl<'a> Reader<'a> {
         let (view, size) = (self.view, self.element_size());
         let (len, padded_len) = (block.len() * size, block.len().next_multiple_of(GROUP) * size);
         let is_disguised = view.is_disguised() && view.storage.is_none();
-        let in_place = if self.matrix(tile).is_some() || view.is_remote() {
+        let in_place = if self.matrix(tile).is_some() || self.is_remote {
             let (row, column) = (block.start / tile.row_len, block.start % tile.row_len);
             let row_start = (row - tile.rows.start) * self.pitch(tile);
             Some(panel.get(row_start + (column - tile.columns.start) * size, len))

@@ -26,9 +26,12 @@ pub(crate) struct Piece {
     pub excess: f64,
 }
 
-/// What only the metrics need.
+/// What the metrics need of a block.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct ForMetrics {
+    /// Σ d² and Σ e².
+    pub squares: [f64; 2],
+    pub largest_expected: f64,
     /// Those of e, d, `d e` and `|d|`.
     pub sums: [f64; 4],
     /// `|d|` and `|d / e|`.
@@ -51,7 +54,7 @@ pub(crate) struct Survey {
     pub largest_expected: f64,
     /// Whether no nonzero value or error can be anywhere near the working type's subnormals.
     pub is_coarse: bool,
-    /// All zeros, unless they were asked for.
+    /// It is incomplete, unless it was asked for.
     pub for_metrics: ForMetrics,
 }
 
@@ -187,6 +190,8 @@ impl Survey {
         self.is_coarse = A::IS_COARSE && E::IS_COARSE;
         let total = inlined!(|k: usize| (totals[k] + sums[k].widened_sum()).reduce_sum() * unit);
         self.for_metrics = ForMetrics {
+            squares: self.squares,
+            largest_expected: self.largest_expected,
             sums: [total(0), total(1), total(2) * unit, total(3)],
             largest: [largest_error.largest() * unit, largest_ratio.largest()],
         };

@@ -8,7 +8,7 @@ use std::{
 use super::{
     Block, Pair,
     ahead::Ahead,
-    block::{Contents, EXTRAS, Extra, blank},
+    block::{Contents, EXTRAS, Extra, FIRST_STEPS, blank},
     buffer::{Space, Workspace},
     pool,
     reader::Reader,
@@ -36,12 +36,9 @@ pub(crate) trait Fold: Sync {
 impl Pair<'_> {
     /// On this machine's CPUs, wherever the operands are. [`Pair::run`] chooses a better place.
     pub(crate) fn scan<F: Fold>(&self, fold: &F) -> F::Summary {
-        let is_remote = self.is_remote();
-        let scan = Scan::new(self, fold, is_remote);
+        let scan = Scan::new(self, fold, self.is_remote());
         let tiles = 0..scan.tiling.count();
-        // A device's streams and contexts belong to the calling thread.
-        let threads = if is_remote { 1 } else { self.hardware.threads };
-        match pool::for_work(self.len(), threads) {
+        match pool::for_work(self.len(), self.threads()) {
             Some(pool) => pool::run(pool, self.hardware.interrupt, || scan.tiles(tiles, true)),
             None => scan.tiles(tiles, false),
         }
@@ -176,16 +173,22 @@ impl<'a, F: Fold> Scan<'a, F> {
             .map(|own| own.read(tile, &range, selection, pair.hardware.cpu));
         let selected =
             selection.as_ref().map(|(set, count)| (set, *count)).filter(|(_, count)| *count < len);
-        let [for_actual, for_expected] = sides;
-        let codes = match selected {
-            Some((_, 0)) => {
-                pair.dtypes().map(|dtype| &ZEROS[..len.next_multiple_of(GROUP) * dtype.size()])
+        // For each extra, the bytes of it that were read along with a side.
+        let mut ready = [None; EXTRAS.len()];
+        let mut codes = pair.dtypes().map(|own| &ZEROS[..len.next_multiple_of(GROUP) * own.size()]);
+        if !matches!(selected, Some((_, 0))) {
+            for (side, space) in sides.iter_mut().enumerate() {
+                let (own, extra) = (&self.sides[side], FIRST_STEPS + side);
+                ready[extra] = self.extras[extra].as_ref().and_then(|steps| {
+                    let buffers = [&mut space.gathered, &mut extras[extra].0.gathered];
+                    Some(4 * own.read_with_steps(steps, tile, range.clone(), buffers)?)
+                });
+                codes[side] = match ready[extra] {
+                    Some(_) => space.gathered.get(0, 4 * len),
+                    None => read(own, tile, &range, space),
+                };
             }
-            _ => [
-                read(&self.sides[0], tile, &range, for_actual),
-                read(&self.sides[1], tile, &range, for_expected),
-            ],
-        };
+        }
         let codes = match selected {
             Some((kept, 1..)) => {
                 let flags = self.selection.as_ref().and_then(|own| own.upcoming(range.end));
@@ -193,12 +196,16 @@ impl<'a, F: Fold> Scan<'a, F> {
             }
             _ => codes,
         };
-        let mut readers = self.extras.iter();
-        let extras = extras.each_mut().map(|(space, room)| {
-            let reader = readers.next()?.as_ref()?;
-            let codes = read(reader, tile, &range, space);
-            Some(Extra { dtype: reader.dtype(), codes, room: Some(room), doubles: &[] })
-        });
+        let mut all = [const { None }; EXTRAS.len()];
+        for (k, (space, room)) in extras.iter_mut().enumerate() {
+            let Some(reader) = &self.extras[k] else { continue };
+            let codes = match ready[k] {
+                Some(len) => space.gathered.get(0, len),
+                None => read(reader, tile, &range, space),
+            };
+            all[k] = Some(Extra { dtype: reader.dtype(), codes, room: Some(room), doubles: &[] });
+        }
+        let extras = all;
         let mut block =
             Block::new(pair, Contents { range, codes, selected, extras }, derived, ahead);
         match self.pair.rounding() {

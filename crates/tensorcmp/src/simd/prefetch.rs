@@ -24,6 +24,11 @@ impl Lookahead {
         Self { starts: [bytes.as_ptr(); 2], bytes_per_step: [0; 2] }
     }
 
+    /// Fetches the bytes that follow these, whose elements have `size` bytes each.
+    pub(crate) fn beyond(bytes: &[u8], size: usize) -> Self {
+        Self { starts: [bytes.as_ptr_range().end; 2], bytes_per_step: [STEP * size, 0] }
+    }
+
     /// Prefetches a cache line a side, and moves on by some elements.
     #[inline(always)]
     pub(crate) fn fetch_and_skip(&mut self, elements: usize) {
@@ -52,7 +57,7 @@ impl Lookahead {
 
 /// On x86 it fills the second level, as a block and its decoded copy already overflow the first.
 #[inline(always)]
-pub(crate) fn prefetch(address: *const u8) {
+pub fn prefetch(address: *const u8) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: a prefetch is a hint. It never faults, whatever the address.
     unsafe {

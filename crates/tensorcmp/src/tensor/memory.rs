@@ -32,6 +32,9 @@ impl<'a> From<&'a [u8]> for Memory<'a> {
 }
 
 impl<'a> Memory<'a> {
+    /// A watcher takes all that is borrowed to be in memory, so more is read element by element.
+    pub(crate) const MOST_BORROWED: usize = 1 << 20;
+
     /// For checking a shape alone. It must be replaced before the view is read.
     pub(super) const UNBOUNDED_NOWHERE: Self =
         Self { start: std::ptr::null(), len: 2 * REACH, watcher: None, borrow: PhantomData };
@@ -95,15 +98,18 @@ impl<'a> Memory<'a> {
         out: &mut [[u8; SIZE]],
     ) {
         let offset = |k: usize| first.wrapping_add_signed(k as isize * stride);
-        if self.watcher.is_some() || out.is_empty() {
+        let span = stride.checked_mul(out.len().saturating_sub(1) as isize);
+        let last = span.and_then(|span| first.checked_add_signed(span));
+        let last = last.expect("read outside a tensor");
+        if self.watcher.is_some() && first.abs_diff(last) > Self::MOST_BORROWED || out.is_empty() {
             return out
                 .iter_mut()
                 .enumerate()
                 .for_each(|(k, element)| element.copy_from_slice(self.read(offset(k), SIZE)));
         }
-        let span = stride.checked_mul(out.len() as isize - 1);
-        let last = span.and_then(|span| first.checked_add_signed(span));
-        self.read(first.max(last.expect("read outside a tensor")), SIZE);
+        // Only mapped files are watched, and their bytes may all be borrowed.
+        let start = if self.watcher.is_some() { first.min(last) } else { first.max(last) };
+        self.read(start, first.max(last) - start + SIZE);
         for (k, element) in out.iter_mut().enumerate() {
             // SAFETY: this is an element, and no further on than the one that was just checked.
             *element = unsafe { self.address(offset(k)).cast::<[u8; SIZE]>().read() };

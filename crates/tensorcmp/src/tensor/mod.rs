@@ -22,6 +22,7 @@ pub use convert::{AsTensor, Element};
 pub(crate) use copy::{copy_codes, copy_runs, for_size};
 pub use layout::Axis;
 pub(crate) use layout::{Layout, Run, Transposed};
+pub(crate) use memory::Memory;
 pub use raw_parts::builder_on_device;
 pub(crate) use read::little_endian_code;
 pub(crate) use view::{Folded, Levels, Scaled, StepsOf, Summed, unravel};

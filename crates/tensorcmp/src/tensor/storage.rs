@@ -84,6 +84,30 @@ impl<'a> TensorView<'a> {
         }
     }
 
+    /// [`Source::read_with_steps`], for a range of logical indices. `own` is the view of the steps
+    /// that are wanted, which need not be this view's.
+    pub(crate) fn read_with_steps(
+        &self,
+        own: &Self,
+        range: Range<usize>,
+        [values, steps]: [&mut [f32]; 2],
+    ) -> Option<usize> {
+        let (storage, run) = (self.storage.as_ref()?, self.layout.run_at(range.start));
+        let are_own = match (&storage.quantization.as_ref()?.steps, &own.storage.as_ref()?.kind) {
+            (StorageKind::Steps(x), StorageKind::Steps(y)) => Arc::ptr_eq(&x.0, &y.0),
+            (StorageKind::Source(x), StorageKind::Source(y)) => Arc::ptr_eq(x, y),
+            _ => false,
+        };
+        let bits = self.element_bits;
+        let is_in_order = run.len >= range.len()
+            && run.stride == bits as isize
+            && own.layout.run_at(range.start).offset == run.offset;
+        (are_own && is_in_order && !storage.has_failed()).then_some(())?;
+        let first = run.offset as usize / bits;
+        let count = storage.source()?.read_with_steps(first..first + range.len(), values, steps)?;
+        count.map_err(|error| storage.failure.get_or_init(|| error)).ok()
+    }
+
     /// Where the elements are, if that is on a device.
     pub(crate) fn placement(&self) -> Option<Placement<'a>> {
         let StorageKind::Device { device, start } = self.storage.as_ref()?.kind else {

@@ -1,7 +1,8 @@
 //! The `baseline` criterion.
 
 use tensorcmp::{
-    AsTensor, Comparison, CriterionReport, DType, ErrorCode, NamedTensors, Tier, Verdict,
+    AsTensor, Comparison, CriterionReport, DType, ErrorCode, NamedTensors, Operands, Role, Tier,
+    Verdict,
 };
 
 use crate::support::{Tensor, assert_same, normals, under};
@@ -58,6 +59,27 @@ fn the_whole_error_may_be_factor_times_the_baselines() {
         assert!(!fail.passed && (figure(&fail, "ratio") / 2.2 - 1.0).abs() < 0.05);
         assert!(judged(&fail.tightest[0], [&a(2.2e-3), &e, &b]).passed);
         assert!(judged("baseline:factor=1", [&b, &e, &b]).passed);
+    }
+}
+
+/// With `luck` given, the baseline is measured beforehand. A noisy one changes what a peak is.
+#[test]
+fn a_baseline_that_is_read_beside_actual_gives_the_same_figures() {
+    let values = normals(15 * LEN, 1);
+    let flags = (0..values.len()).map(|k| u64::from(k % 1000 > 150));
+    let mask = Tensor::from_codes(DType::Bool, flags).reshaped(&[15 * LEN / ROW, ROW]);
+    let expected = matrix(DType::F32, &values);
+    for noise in [0.002, 0.1] {
+        let [actual, baseline] = [2, 3].map(|seed| matrix(DType::F16, &run(&values, noise, seed)));
+        let plain = Operands::new(&actual, &expected).with(Role::Baseline, &baseline);
+        for operands in [plain, plain.with(Role::Where, &mask)] {
+            let [beside, mut before] = ["baseline", "baseline:luck=1"]
+                .map(|criterion| under(criterion).compare_operands(operands).unwrap());
+            let own = &beside.tensors[0].criteria[0];
+            assert!(own.passed && figure(own, "ratio") > 0.9);
+            before.tensors[0].criteria[0].params = own.params.clone();
+            assert_same(&beside, &before, "luck=1");
+        }
     }
 }
 

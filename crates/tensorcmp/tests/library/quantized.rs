@@ -2,10 +2,10 @@
 
 use tensorcmp::{
     AsTensor, Comparison, DType, Detail, Operands, Role, TensorReport, TensorView, Tier, Verdict,
-    unstable::{Method, QuantizedExt},
+    unstable::{Method, Piece, QuantizedExt, ViewExt},
 };
 
-use crate::support::{Tensor, asserts_quietly, normals};
+use crate::support::{Tensor, assert_same, asserts_quietly, normals, vector_tiers};
 
 const SHAPE: [usize; 2] = [128, 256];
 const LEN: usize = 128 * 256;
@@ -130,6 +130,52 @@ fn a_sound_quantisation_passes_on_either_side_and_against_another() {
         assert!((0.15..0.31).contains(&figure(&report, "rms_steps")), "{scheme:?}");
         assert!(passes(&original, &own) && passes(&own, &quantise(&values, INT4)), "{scheme:?}");
         assert_eq!(asserts_quietly(Operands::new(&own, &original), "quantized"), Ok(true));
+    }
+}
+
+/// They come from the criterion's own sweep, which reads 16-bit originals in place.
+#[test]
+fn the_metrics_are_those_of_the_plain_definition() {
+    let values = weights(3).1;
+    let mask = Tensor::from_codes(DType::Bool, (0..LEN).map(|k| u64::from(k % 700 > 40)));
+    let (mask, comparison) = (mask.reshaped(&SHAPE), Comparison::new().detail(Detail::Metrics));
+    for (scheme, dtype) in ALL.into_iter().zip([DType::Bf16, DType::F16, DType::F32].repeat(2)) {
+        let original = Tensor::from_values(dtype, values.iter().copied()).reshaped(&SHAPE);
+        // The shift takes some values across zero.
+        for own in [quantise(&values, scheme), quantise_with(&values, scheme, |x| x + 0.7)] {
+            let plain = Operands::new(&own, &original);
+            for operands in [plain, plain.with(Role::Where, &mask), Operands::new(&original, &own)]
+            {
+                let on = |tier| {
+                    let mut report =
+                        comparison.clone().tier(tier).compare_operands(operands).unwrap();
+                    report.tensors[0].criteria.clear();
+                    report
+                };
+                for tier in vector_tiers() {
+                    assert_same(&on(tier), &on(Tier::Scalar), &format!("{scheme:?} on {tier}"));
+                }
+            }
+        }
+    }
+}
+
+/// A tensor that is joined from parts has its values and its steps read apart.
+#[test]
+fn steps_that_are_read_with_the_values_are_those_read_alone() {
+    let (original, mut values) = weights(4);
+    values[5 * 256..6 * 256].fill(0.0);
+    let other = quantise(&original.values(), FP8);
+    for scheme in ALL {
+        let own = quantise(&values, scheme);
+        let whole = Piece { origin: vec![0, 0], tensor: own.as_tensor().unwrap() };
+        let joined = TensorView::tiled(vec![whole], DType::F32, &SHAPE).unwrap();
+        for expected in [&original as &dyn AsTensor, &other] {
+            let reports = [judge(&own, expected), judge(&joined, expected)];
+            for key in ["rms_steps", "max_block_steps", "failed_blocks"] {
+                assert_eq!(figure(&reports[0], key), figure(&reports[1], key), "{scheme:?}");
+            }
+        }
     }
 }
 

@@ -41,9 +41,8 @@ impl LineRule for SumsRule {
     }
 
     fn columns(&self, pair: &Pair) -> Option<Reduction> {
-        let lines = Lines::columns(pair, Lines::MIN_LEN, Lines::MOST_COLUMNS)?;
-        let limit = Some(self.column_limit());
-        self.is_adaptive.then(|| Reduction { limit, ..self.reduction.along(lines) })
+        let columns = self.unlimited_columns(pair).filter(|_| self.is_adaptive)?;
+        Some(Reduction { limit: Some(self.column_limit()), ..columns })
     }
 
     fn judge(&self, totals: &RowTotals, evidence: &Evidence, depth: Depth) -> Ruling {
@@ -53,8 +52,7 @@ impl LineRule for SumsRule {
         if rows.failed > 0 && !is_report {
             return Ruling { fails: true, ..ruling };
         }
-        let columns = Lines::columns(pair, Lines::MIN_LEN, Lines::MOST_COLUMNS);
-        let columns = columns.map(|lines| self.reduction.along(lines));
+        let columns = self.unlimited_columns(pair);
         let limit = self.column_limit();
         let share = if is_report { rows.margin.min(1.0) } else { 1.0 };
         let judge = |columns: Reduction| {
@@ -71,7 +69,8 @@ impl LineRule for SumsRule {
             let columns = columns.filter(|_| self.is_adaptive);
             columns.inspect(|own| describe_columns(&own.lines, &of_columns, &mut ruling));
         }
-        let bias = match self.is_adaptive && (is_report || !ruling.fails) {
+        let is_exact = is_report && evidence.measures.has_no_error();
+        let bias = match self.is_adaptive && !is_exact && (is_report || !ruling.fails) {
             true => self.judge_sample(pair, depth, &mut ruling),
             false => 0.0,
         };
@@ -104,6 +103,10 @@ impl LineRule for SumsRule {
 }
 
 impl SumsRule {
+    fn unlimited_columns(&self, pair: &Pair) -> Option<Reduction> {
+        Some(self.reduction.along(Lines::columns(pair, Lines::MIN_LEN, Lines::MOST_COLUMNS)?))
+    }
+
     fn column_limit(&self) -> LineLimit {
         LineLimit { rtol: COLUMN_SLACK * self.limit.rtol, ..self.limit }
     }

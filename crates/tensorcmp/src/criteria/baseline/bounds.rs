@@ -67,10 +67,10 @@ impl Test {
 }
 
 impl Bounds {
-    pub(super) fn new(trusted: Arc<Trusted>, pair: &Pair, allowed: Allowances) -> Self {
+    /// `plain` is how actual's rows would be summed if the baseline had no error.
+    pub(super) fn new(trusted: Arc<Trusted>, plain: Reduction, allowed: Allowances) -> Self {
         // An element inherits the relative error of its row.
         let inherited = (allowed.luck * trusted.weight * trusted.rows.usual).min(0.25);
-        let plain = Reduction::keeping(pair, trusted.profile.scale, trusted.profile.fills);
         let reduction = Reduction { peak_beyond: Some(allowed.rtol.max(inherited)), ..plain };
         Self { trusted, reduction, allowed }
     }

@@ -1,14 +1,16 @@
 //! `baseline`: is actual's error any worse than a trusted run's?
 
 mod bounds;
+mod rule;
 mod ruling;
 mod trusted;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use bounds::{Allowances, Bounds};
+use bounds::Allowances;
+use rule::BaselineRule;
 use serde::{Deserialize, Serialize};
-use trusted::Trusted;
+use trusted::{LineErrors, Trusted};
 
 use super::{
     parameters::{check_tolerance, invalid, parameters},
@@ -17,9 +19,11 @@ use super::{
         check_precision, claimed_precision, coarser, epsilon, is_wide, rounded_types,
         subnormal_error, usual_rtol,
     },
+    profile::Profile,
 };
 use crate::{
     DType, Result, Role, Value,
+    backend::Reduction,
     report::{Brief, Traits},
     scan::Pair,
 };
@@ -77,7 +81,9 @@ impl Bind for Baseline {
 
     fn figure_to_pool(&self, pair: &Pair) -> Option<f64> {
         let dtypes = rounded_types(pair, claimed_precision(pair, self.precision));
-        Some(Trusted::of_rows(pair, dtypes).rows.usual)
+        let reduction =
+            Trusted::reduction(pair, Profile::measure(pair, dtypes), usual_rtol(dtypes));
+        Some(LineErrors::new(reduction.of_each_row(&pair.led_by(Role::Baseline))).usual)
     }
 
     fn enter_recorded_run(&mut self, pooled: Option<f64>) {
@@ -88,35 +94,48 @@ impl Bind for Baseline {
     fn bind(&mut self, pair: &Pair) -> Parts {
         self.precision = claimed_precision(pair, self.precision);
         let dtypes = rounded_types(pair, self.precision);
-        let pooled = self.measured.pooled;
-        let measure = || Arc::new(Trusted::measure(pair, dtypes, pooled));
-        let trusted = self.measured.trusted.get_or_insert_with(measure).clone();
+        let (profile, own, mut of_baseline) = match &self.measured.trusted {
+            Some(trusted) => (trusted.profile, trusted.dtype, None),
+            None => {
+                let profile = Profile::measure(pair, dtypes);
+                let reduction = Trusted::reduction(pair, profile, usual_rtol(dtypes));
+                (profile, pair.led_by(Role::Baseline).dtypes()[0], Some(reduction))
+            }
+        };
+        if let Some(reduction) = of_baseline.take_if(|_| !self.can_wait_for_the_pass(pair)) {
+            let rows = reduction.of_each_row(&pair.led_by(Role::Baseline));
+            let trusted = Trusted::new(pair, profile, rows, self.measured.pooled);
+            self.measured.trusted = Some(Arc::new(trusted));
+        }
         // Only rounding that the baseline has too is allowed for, unless the caller claims a precision.
-        let own = trusted.dtype;
         let is_finer =
             self.precision.is_none() && !own.is_integer() && epsilon(own) < epsilon(dtypes[0]);
         let shared = if is_finer { [own, dtypes[1]] } else { dtypes };
         let usual_floor = self.default_floor(shared);
         let floor = *self.floor.get_or_insert(usual_floor);
-        let bounds = Bounds::new(
-            trusted,
-            pair,
-            Allowances {
-                factor: self.factor,
-                luck: self.luck.unwrap_or(1.0),
-                floor,
-                tiny: if floor > 0.0 { subnormal_error(shared) } else { 0.0 },
-                rtol: if floor > 0.0 { usual_rtol(dtypes) } else { 0.0 },
-            },
-        );
-        let finer = (coarser(shared) != coarser(dtypes)).then_some(own);
+        let allowed = Allowances {
+            factor: self.factor,
+            luck: self.luck.unwrap_or(1.0),
+            floor,
+            tiny: if floor > 0.0 { subnormal_error(shared) } else { 0.0 },
+            rtol: if floor > 0.0 { usual_rtol(dtypes) } else { 0.0 },
+        };
+        let plain = Reduction::keeping(pair, profile.scale, profile.fills);
+        let mut rule = BaselineRule {
+            profile,
+            of_actual: Reduction { peak_beyond: Some(allowed.rtol), ..plain },
+            of_baseline,
+            allowed,
+            equal_nan: self.equal_nan,
+            dtypes,
+            finer: (coarser(shared) != coarser(dtypes)).then_some(own),
+            judge: OnceLock::new(),
+        };
+        if let Some(trusted) = self.measured.trusted.clone() {
+            rule.judge = rule.judge_by(trusted).into();
+        }
         Parts {
-            lines: Some(Box::new(ruling::BaselineRule {
-                bounds,
-                equal_nan: self.equal_nan,
-                dtypes,
-                finer,
-            })),
+            lines: Some(Box::new(rule)),
             scope: Scope::Metrics,
             traits: Traits {
                 allows_for_build_up: true,
@@ -129,6 +148,15 @@ impl Bind for Baseline {
 }
 
 impl Baseline {
+    /// Whether the pass can measure the baseline too, which spares a reading of expected. With luck
+    /// to allow for, it would nearly always have to be made again.
+    fn can_wait_for_the_pass(&self, pair: &Pair) -> bool {
+        let own = pair.led_by(Role::Baseline);
+        let is_local = !pair.is_remote() && !own.is_remote();
+        let is_in_order = own.operands().actual.layout.as_transposed().is_none();
+        is_local && is_in_order && self.luck.is_none() && self.measured.pooled.is_none()
+    }
+
     /// Sums in 32 bits or more gather a few roundings, in an order that two sound runs do not share.
     fn default_floor(&self, dtypes: [DType; 2]) -> f64 {
         match coarser(dtypes) {

@@ -5,7 +5,7 @@ use super::{
     trusted::{self, LineErrors, quantile},
 };
 use crate::{
-    DType, Fields, Warning,
+    DType, Fields, Role, Warning,
     backend::Reduction,
     criteria::{
         TwoDigitStep,
@@ -13,12 +13,12 @@ use crate::{
         precision::{coarser, is_wide},
         sampled::{Bias, ErrorSample},
     },
-    lines::{LineRms, RowTotals},
+    lines::LineRms,
     report::{Brief, Count},
     scan::Pair,
 };
 
-pub(super) struct BaselineRule {
+pub(super) struct Judge {
     pub bounds: Bounds,
     pub equal_nan: bool,
     /// Those whose rounding is allowed for.
@@ -49,19 +49,11 @@ impl Tests {
     }
 }
 
-impl LineRule for BaselineRule {
-    fn reduction(&self) -> &Reduction {
-        &self.bounds.reduction
-    }
-
-    fn most_relative_error(&self) -> Option<f64> {
-        let whole = self.bounds.whole(&self.bounds.trusted.rows.each);
-        whole.relative(whole.bound)
-    }
-
-    fn judge(&self, totals: &RowTotals, evidence: &Evidence, depth: Depth) -> Ruling {
+impl Judge {
+    /// `rows` are actual's.
+    pub(super) fn rule_on(&self, rows: &[LineRms], evidence: &Evidence, depth: Depth) -> Ruling {
         let (pair, mut ruling) = (evidence.pair, Ruling::default());
-        let tests = self.tests(&self.reduction().kept(totals), pair);
+        let tests = self.tests(rows, pair);
         let has_strays = !evidence.measures.non_finite().all_match(self.equal_nan);
         ruling.fails = has_strays || tests.all().any(Test::fails);
         if !ruling.fails && depth != Depth::Verdict {
@@ -85,9 +77,7 @@ impl LineRule for BaselineRule {
         };
         ruling
     }
-}
 
-impl BaselineRule {
     fn tests(&self, rows: &[LineRms], pair: &Pair) -> Tests {
         let Bounds { trusted, reduction, .. } = &self.bounds;
         let with_lost =
@@ -133,7 +123,7 @@ impl BaselineRule {
         let stands_out = |bias: &Bias| whole.relative(whole.trusted) < Some(8.0 * bias.share.abs());
         let bias = sample.notable_biases(roundoff).into_iter().find(stands_out).filter(|own| {
             let others =
-                read(&trusted::as_pair(pair)).map(|other| other.biases()).unwrap_or_default();
+                read(&pair.led_by(Role::Baseline)).map(|other| other.biases()).unwrap_or_default();
             others.iter().all(|other| own.share.abs() > allowed.factor * other.share.abs())
         });
         Some(
@@ -143,7 +133,7 @@ impl BaselineRule {
 
     fn describe(&self, tests: &Tests, pair: &Pair, ruling: &mut Ruling) {
         let (Tests { whole, median, common_factor, rows, elements, columns }, lines) =
-            (tests, &self.reduction().lines);
+            (tests, &self.bounds.reduction.lines);
         let start = |row: usize| pair.unravel(lines.row(row).start);
         let of_median = median
             .filter(|_| self.bounds.allowed.luck > 1.0)
@@ -220,11 +210,10 @@ impl BaselineRule {
     /// Why the baseline excuses little or nothing.
     fn unfit(&self, pair: &Pair) -> Option<String> {
         if self.bounds.trusted.weight == 0.0 {
-            let error = Brief(self.bounds.trusted.relative_error().into(), 2);
+            let error = Brief(self.bounds.trusted.rows.relative().into(), 2);
             return Some(format!("the baseline's own rel_l2 is {error}, so it excuses nothing"));
         }
-        if self.bounds.trusted.relative_error().is_nan() && self.bounds.trusted.profile.scale > 0.0
-        {
+        if self.bounds.trusted.rows.relative().is_nan() && self.bounds.trusted.profile.scale > 0.0 {
             return Some(
                 "the baseline is not finite where expected is, so it excuses nothing".into(),
             );

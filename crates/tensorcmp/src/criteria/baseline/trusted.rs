@@ -3,9 +3,9 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    DType, Role, TensorView,
+    DType, Role,
     backend::{Lines, Reduction},
-    criteria::{precision::usual_rtol, profile::Profile},
+    criteria::profile::Profile,
     lines::LineRms,
     scan::Pair,
 };
@@ -47,15 +47,6 @@ pub(super) struct LineErrors {
     pub high_peak: f64,
 }
 
-fn operand<'a>(pair: &Pair<'a>) -> &'a TensorView<'a> {
-    pair.extra(Role::Baseline).expect("the criterion needs that operand")
-}
-
-/// With the baseline in actual's place.
-pub(super) fn as_pair<'a>(pair: &Pair<'a>) -> Pair<'a> {
-    pair.with_sides([operand(pair), pair.operands().expected])
-}
-
 pub(super) fn columns(pair: &Pair) -> Option<Lines> {
     Lines::columns(pair, LEAST_COLUMN_LEN, Lines::MOST_COLUMNS)
 }
@@ -84,7 +75,7 @@ pub(super) fn medians(pair: &Pair, indices: &[usize], reduction: &Reduction) -> 
 }
 
 impl LineErrors {
-    fn new(each: Vec<LineRms>) -> Self {
+    pub(super) fn new(each: Vec<LineRms>) -> Self {
         let live = |of: fn(&LineRms) -> f64, share| {
             quantile(each.iter().filter(|line| line.size > 0.0).map(of), share).unwrap_or(0.0)
         };
@@ -97,6 +88,11 @@ impl LineErrors {
         }
     }
 
+    /// The `rel_l2` of them all.
+    pub(super) fn relative(&self) -> f64 {
+        overall(&self.each, |line| line.error) / overall(&self.each, |line| line.size)
+    }
+
     /// Where a few channels make most of the error, the baseline gets some lines nearly right by
     /// luck. So a line may also have the error that the baseline has elsewhere.
     pub(super) fn error_for(&self, line: &LineRms) -> f64 {
@@ -106,29 +102,22 @@ impl LineErrors {
 }
 
 impl Trusted {
-    /// No more than its rows.
-    pub(super) fn of_rows(pair: &Pair, dtypes: [DType; 2]) -> Self {
-        let (profile, pair) = (Profile::measure(pair, dtypes), &as_pair(pair));
-        let plain = Reduction::keeping(pair, profile.scale, profile.fills);
-        let rows = LineErrors::new(
-            Reduction { peak_beyond: Some(usual_rtol(dtypes)), ..plain }.of_each_row(pair),
-        );
-        Self {
-            dtype: pair.dtypes()[0],
-            profile,
-            rows,
-            columns: LineErrors::default(),
-            weight: 1.0,
-            sampled: Vec::new(),
-            median: 0.0,
-            variation: 1.0,
-        }
+    /// How its rows are summed. `rtol` is that of `auto`.
+    pub(super) fn reduction(pair: &Pair, profile: Profile, rtol: f64) -> Reduction {
+        let plain = Reduction::keeping(&pair.led_by(Role::Baseline), profile.scale, profile.fills);
+        Reduction { peak_beyond: Some(rtol), ..plain }
     }
 
-    pub(super) fn measure(pair: &Pair, dtypes: [DType; 2], pooled: Option<f64>) -> Self {
+    /// From its rows, and some samples.
+    pub(super) fn new(
+        pair: &Pair,
+        profile: Profile,
+        rows: Vec<LineRms>,
+        pooled: Option<f64>,
+    ) -> Self {
         const SAMPLE_LEN: usize = 4096;
-        let (own, pair) = (Self::of_rows(pair, dtypes), &as_pair(pair));
-        let reduction = Reduction::keeping(pair, own.profile.scale, own.profile.fills);
+        let (rows, pair) = (LineErrors::new(rows), &pair.led_by(Role::Baseline));
+        let reduction = Reduction::keeping(pair, profile.scale, profile.fills);
         let columns = columns(pair).map(|lines| reduction.along(lines).of_each_column(pair));
         let mut live = pair.expected_alone().sample(SAMPLE_LEN);
         live.retain(|entry| reduction.fills.live(entry.expected).is_some());
@@ -137,18 +126,16 @@ impl Trusted {
         let deviation = |from: f64| quantile(values().map(|e| (e - from).abs()), 0.5);
         let variation =
             quantile(values(), 0.5).and_then(|middle| Some(deviation(middle)? / deviation(0.0)?));
-        let lift = pooled.map(|pooled| pooled / own.rows.usual).filter(|lift| lift.is_finite());
+        let lift = pooled.map(|pooled| pooled / rows.usual).filter(|lift| lift.is_finite());
         Self {
+            dtype: pair.dtypes()[0],
+            profile,
             columns: LineErrors::new(columns.unwrap_or_default()),
-            weight: if own.relative_error() > FAR_OFF { 0.0 } else { lift.unwrap_or(1.0).max(1.0) },
+            weight: if rows.relative() > FAR_OFF { 0.0 } else { lift.unwrap_or(1.0).max(1.0) },
             median: medians(pair, &sampled, &reduction)[0],
             variation: variation.unwrap_or(1.0).min(1.0),
             sampled,
-            ..own
+            rows,
         }
-    }
-
-    pub(super) fn relative_error(&self) -> f64 {
-        overall(&self.rows.each, |row| row.error) / overall(&self.rows.each, |row| row.size)
     }
 }

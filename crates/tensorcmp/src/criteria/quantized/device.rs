@@ -2,11 +2,14 @@
 
 use std::ops::{ControlFlow, Range};
 
-use super::tally::{FAR, HALF, Judge, LOST, NEAREST, Outliers, RUN, RunSums, Tally, Totals, Worst};
+use super::tally::{FAR, Judge, LOST, NEAREST, Outliers, RUN, RunSums, Tally, Totals};
 use crate::{
     Result, Role,
     backend::{ClearRuns, DoubtedRun, Operand, RunRule, TileOfRuns},
-    criteria::{parts::Gathered, unfinished::pieces},
+    criteria::{
+        parts::{Depth, Gathered},
+        unfinished::pieces,
+    },
     scan::{Block, Fold, Pair},
 };
 
@@ -34,8 +37,8 @@ impl Judge {
         Ok(tally)
     }
 
-    /// A run is clear on the same terms as in the CPU's kernel.
     fn run_rule(&self, has_steps: [bool; 2]) -> RunRule {
+        let [clear_below, grown_from] = self.bounds_of_clear_runs();
         RunRule {
             run_len: RUN as u64,
             has_steps: has_steps.map(u32::from),
@@ -46,8 +49,8 @@ impl Judge {
             nearest: NEAREST,
             far: FAR,
             lost: LOST,
-            clear_below: 0.99 * self.limits.unrelated.powi(2),
-            grown_from: 0.99 * HALF,
+            clear_below,
+            grown_from,
             least_steps: self.least_steps(),
         }
     }
@@ -55,12 +58,9 @@ impl Judge {
     fn add_clear(&self, tally: &mut Tally, clear: &ClearRuns) {
         let ClearRuns { count, runs, d, dd, de, ee, plain, .. } = *clear;
         let (overshoots, lost, strays) = (clear.overshoots as u64, 0, clear.strays > 0.0);
-        let (largest, mut worst) = (clear.worst_ratio.sqrt(), Worst::default());
+        let largest = clear.worst_ratio.sqrt();
         let own = Totals { count, d, dd, de, ee, plain, runs, overshoots, lost, largest, strays };
-        tally.totals.merge(own);
-        worst.add(clear.worst_run as usize, largest, self.limits.strict);
-        tally.strict.merge(worst);
-        tally.lenient.merge(worst);
+        self.add_clear_runs(tally, own, clear.worst_run as usize);
     }
 
     /// On the CPU, which fetches these whole runs a piece at a time.
@@ -79,7 +79,7 @@ impl Fold for Judge {
     }
 
     fn add(&self, tally: &mut Tally, block: &mut Block) -> ControlFlow<()> {
-        Self::add(self, tally, block);
+        self.add_block(tally, block, Depth::Verdict);
         ControlFlow::Continue(())
     }
 

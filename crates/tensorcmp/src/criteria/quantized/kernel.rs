@@ -1,236 +1,250 @@
-//! The sums of many runs at once, a run to a lane.
+//! The sweeps that sum each run of a block, and then the little more that the metrics need.
 
-use super::tally::{
-    FAR, HALF, Judge, LOST, NEAREST, Outliers, RUN, RunSums, Steps, Tally, Totals, Worst,
-};
+use std::ops::Range;
+
+use super::tally::{FAR, LOST, NEAREST, Outliers, RUN, Steps};
 use crate::{
-    criteria::unfinished::pieces,
-    scan::{Block, Working},
+    backend::SHARING_A_STEP,
+    scan::{ForMetrics, StoredSteps},
     simd::*,
 };
 
-/// Sums of squares are trusted in f32 only between this and its inverse.
-const SMALLEST_SUM: f32 = 1e-30;
+pub(super) const MOST_RUNS: usize = BLOCK / RUN;
 
-impl Judge {
-    pub(super) fn add(&self, tally: &mut Tally, block: &mut Block) {
-        let (start, len) = (block.start(), block.len());
-        let first = (start.next_multiple_of(RUN) - start).min(len);
-        let (mut done, whole) = (BitSet::default(), first..first + (len - first) / RUN * RUN);
-        if let ([Some(x), None] | [None, Some(x)] | [Some(x), Some(_)], true) =
-            (block.steps(), block.has_lanes())
-        {
-            let (cpu, selected) = (block.cpu(), block.selected());
-            let steps = [x, block.steps()[1].unwrap_or(x)];
-            let ([a, e], lookahead) = block.lanes(Working::Single);
-            let sides = [a, e, steps[0], steps[1]]
-                .map(|side| &side[4 * whole.start..4 * whole.end])
-                .map(|side| side.as_chunks().0);
-            let is_whole = |run: usize| {
-                let places = first + run * RUN..first + (run + 1) * RUN;
-                selected.is_none_or(|selected| selected.count_in(places) == RUN)
-            };
-            let runs = Runs { judge: self, sides, first: (start + first) / RUN, lookahead };
-            done = dispatch!(cpu, simd => runs.add(simd, tally, is_whole));
-            if done.count() * RUN == len {
-                return;
-            }
-        }
-        for (run, places) in pieces(start, len, RUN) {
-            if !(whole.contains(&places.start) && done.contains((places.start - first) / RUN)) {
-                self.add_part(tally, run, places.len(), self.sums(block, places));
-            }
-        }
+/// What the sweep finds in each run. Beyond the last, it is left over from earlier blocks.
+pub(super) struct Swept {
+    /// Those of `d`, `d²`, `d e`, `e²` and the squared step.
+    pub sums: [[f32; MOST_RUNS]; 5],
+    /// A bit for each run in which an element is not the nearest value.
+    pub straying: u128,
+    /// For each of those, its outliers and its largest loss.
+    pub outliers: [(Outliers, f32); MOST_RUNS],
+}
+
+impl Default for Swept {
+    fn default() -> Self {
+        Self { sums: [[0.0; _]; _], straying: 0, outliers: [<_>::default(); _] }
     }
 }
 
-/// Whole runs, as the bytes of f32: actual, expected, and the steps of two sides.
-struct Runs<'a> {
-    judge: &'a Judge,
-    sides: [&'a [[u8; 4 * RUN]]; 4],
-    /// The number of the first in the tensor.
-    first: usize,
-    lookahead: Lookahead,
+/// Whole runs of a block.
+#[derive(Clone, Copy)]
+pub(super) struct Runs<'a> {
+    /// The bytes of f32.
+    pub actual: &'a [u8],
+    pub expected: &'a [u8],
+    /// If they are shared, they have been raised to the least that [`Steps`] allows.
+    pub stored: StoredSteps<'a>,
+    pub steps: Steps,
+    pub lookahead: Lookahead,
 }
 
 impl Runs<'_> {
-    /// Gives the runs that it has added. It leaves those that f32 cannot be trusted with.
+    /// `encoding` is expected's.
     #[inline(always)]
-    fn add<S: Convert>(
+    pub(super) fn sweep<S: Convert, E: Encoding<S, S::f32s>>(
         &self,
         simd: S,
-        tally: &mut Tally,
-        is_whole: impl Fn(usize) -> bool,
-    ) -> BitSet {
-        let (count, lanes, mut ahead) = (self.sides[0].len(), S::f32s::LEN, self.lookahead);
-        let [actual, expected, steps, other_steps] = self.sides;
-        let sides = [actual, &expected[..count], &steps[..count], &other_steps[..count]];
-        let loader = Loader::new(simd, self.judge.steps);
-        let all = inlined!(|x: f32| S::f32s::splat(simd, x));
-        let (limit, zero) = (self.judge.limits.strict, all(0.0));
-        let nearest = self.judge.limits.unrelated;
-        let least_steps = self.judge.least_steps() as f32;
-        let (mut done, mut totals) = (BitSet::default(), [zero; 6]);
-        let (mut cleared, mut overshoots, mut strays, mut worst) = (0, 0, false, (0.0, 0));
+        encoding: E,
+        swept: &mut Swept,
+    ) {
+        match self.stored.are_shared {
+            true => self.sum(Loader::<S, E, true>::new(simd, encoding, self), swept),
+            false => self.sum(Loader::<S, E, false>::new(simd, encoding, self), swept),
+        }
+    }
+
+    #[inline(always)]
+    fn sum<S: Convert, E: Encoding<S, S::f32s>, const SHARED: bool>(
+        &self,
+        loader: Loader<S, E, SHARED>,
+        swept: &mut Swept,
+    ) {
+        let (simd, lanes, mut ahead) = (loader.simd, S::f32s::LEN, self.lookahead);
+        let (count, zero) = (self.actual.len() / 4 / RUN, S::f32s::splat(simd, 0.0));
         let mut sums = [[zero; MOST_LANES]; 5];
-        let mut outliers = [(Outliers::default(), 0.0); MOST_LANES];
+        swept.straying = 0;
+        // Adding up the lanes of many runs together costs a third of what it does one by one.
         for first in (0..count).step_by(lanes) {
-            // A bit for each lane.
-            let (mut wanted, mut straying, mut losing) = (0_u64, 0_u64, 0_u64);
-            for lane in 0..lanes {
-                let mut own = [zero; 5];
+            let mut straying = 0_u64;
+            for (lane, run) in loader.runs(self, first..count.min(first + lanes)).enumerate() {
                 ahead.fetch_and_skip(RUN);
-                if first + lane < count && is_whole(first + lane) {
-                    let of = inlined!(|side: usize| &sides[side][first + lane]);
-                    let (run, has_strays) = ([of(0), of(1), of(2), of(3)], &mut false);
-                    own = loader.sums(run, has_strays);
-                    wanted |= 1 << lane;
-                    if *has_strays {
-                        outliers[lane] = loader.outliers(run);
-                        straying |= 1 << lane;
-                        losing |= u64::from(outliers[lane].0.lost > 0) << lane;
-                    }
-                }
+                let (own, strays) = loader.sums(run);
+                straying |= u64::from(strays) << lane;
                 for k in 0..5 {
-                    sums[k][lane] = own[k];
+                    sums[k][lane % MOST_LANES] = own[k];
                 }
             }
-            let mut across = [zero; 5];
-            for k in 0..5 {
-                across[k] =
-                    simd.reduce_each(&mut sums[k], inlined!(|x: S::f32s, y: S::f32s| x + y));
-            }
-            let [d, dd, de, ee, steps] = across;
-            // These are false for a NaN, and so for any run with a value that is not finite.
-            let in_range = steps.simd_gt(SMALLEST_SUM).to_bitmask()
-                & (steps + dd + ee).simd_lt(1.0 / SMALLEST_SUM).to_bitmask();
-            let (weight, ratio) = (all(RUN as f32) / steps.max(dd * least_steps), dd / steps);
-            let (trusted, within) = (in_range & wanted, (0.99 * nearest * nearest) as f32);
-            let grown = straying & de.simd_gt(ee * (0.99 * HALF) as f32).to_bitmask();
-            let clear = trusted & !losing & !grown & ratio.simd_lt(within).to_bitmask();
-            let is_clear = S::mask32s::from_bitmask(simd, clear);
-            let terms = [weight.sqrt() * d, weight * dd, weight * de, weight * ee, dd, ee];
-            for k in 0..6 {
-                totals[k] += terms[k].or_zero(is_clear);
-            }
-            let ratio = ratio.or_zero(is_clear);
-            if ratio.simd_gt(worst.0).any_true() {
-                let largest = ratio.reduce_max();
-                let lane = ratio.simd_eq(largest).to_bitmask().trailing_zeros();
-                worst = (largest, first + lane as usize);
-            }
-            cleared += clear.count_ones();
-            strays |= straying & clear != 0;
-            overshoots += ones(straying & clear).map(|k| outliers[k].0.overshoots).sum::<u32>();
-            done.words[first / GROUP] |= trusted << (first % GROUP);
-            for lane in ones(trusted & !clear) {
-                let [d, dd, de, ee, steps] = across.map(|x| f64::from(x[lane]));
-                let strays = straying >> lane & 1 == 1;
-                let (outliers, largest_loss) = if strays { outliers[lane] } else { <_>::default() };
-                let (count, unit, is_broken) = (RUN as f64, 1.0, false);
-                let sums = RunSums {
-                    count,
-                    unit,
-                    d,
-                    dd,
-                    de,
-                    ee,
-                    steps,
-                    strays,
-                    outliers,
-                    largest_loss,
-                    is_broken,
-                };
-                self.judge.add_run(tally, self.first + first + lane, sums);
+            let mut across = inlined!(|k: usize| {
+                let all = simd.reduce_each(&mut { sums[k] }, inlined!(|x: S::f32s, y| x + y));
+                all.store_slice(&mut swept.sums[k][first..][..lanes]);
+            });
+            _ = (across(0), across(1), across(2), across(3), across(4));
+            swept.straying |= u128::from(straying) << first;
+            for number in ones(straying).map(|lane| first + lane) {
+                for run in loader.runs(self, number..number + 1) {
+                    swept.outliers[number] = loader.outliers(run);
+                }
             }
         }
-        let mut sums = [0.0; 6];
-        for k in 0..6 {
-            sums[k] = totals[k].widened_sum().reduce_sum();
+    }
+
+    /// With the most steps of f32 between the sides. `swept` has the other sums. In one sweep with
+    /// those, these would find no registers.
+    #[inline(always)]
+    pub(super) fn for_metrics<S: Convert, E: Encoding<S, S::f32s>>(
+        &self,
+        simd: S,
+        encoding: E,
+        swept: &Swept,
+    ) -> (ForMetrics, u32) {
+        let (lanes, zero, mut ahead) = (S::f32s::LEN, S::f32s::splat(simd, 0.0), self.lookahead);
+        let (mut sums, mut largest) = ([S::f64s::splat(simd, 0.0); 6], [zero; 3]);
+        let (mut steps, batch_len) = (zero.to_bits(), lanes * RUN);
+        let batches =
+            self.actual.chunks(4 * batch_len).zip(self.expected.chunks(E::SIZE * batch_len));
+        for (batch, (actual, expected)) in batches.enumerate() {
+            let mut recent = [zero; 2];
+            for (actual, expected) in
+                actual.chunks_exact(4 * STEP).zip(expected.chunks_exact(E::SIZE * STEP))
+            {
+                ahead.fetch_and_skip(STEP);
+                for first in (0..STEP).step_by(lanes) {
+                    let a: S::f32s = Decoded.load(simd, &actual[4 * first..]);
+                    let e = encoding.load(simd, &expected[E::SIZE * first..]);
+                    let (error, size) = ((a - e).abs(), e.abs());
+                    recent = [recent[0] + e, recent[1] + error];
+                    largest = [
+                        largest[0].max(size),
+                        largest[1].max(error),
+                        largest[2].raised_to(error / size),
+                    ];
+                    steps = steps.max(steps_between::<S>(a.to_bits(), e.to_bits()));
+                }
+            }
+            let are_runs = S::f32s::first_lanes(simd, actual.len() / 4 / RUN);
+            for (sum, of_runs) in sums.iter_mut().zip(&swept.sums[..4]) {
+                let own = S::f32s::from_slice(simd, &of_runs[batch * lanes..][..lanes]);
+                *sum += own.or_zero(are_runs).widened_sum();
+            }
+            (sums[4], sums[5]) =
+                (sums[4] + recent[0].widened_sum(), sums[5] + recent[1].widened_sum());
         }
-        let ([d, dd, de, ee, errors, values], runs) = (sums, f64::from(cleared));
-        let (count, plain, largest) =
-            (runs * RUN as f64, [errors, values], f64::from(worst.0).sqrt());
-        let (overshoots, lost) = (overshoots.into(), 0);
-        let own = Totals { count, d, dd, de, ee, plain, runs, overshoots, lost, largest, strays };
-        tally.totals.merge(own);
-        let mut own = Worst::default();
-        own.add(self.first + worst.1, largest, limit);
-        tally.strict.merge(own);
-        tally.lenient.merge(own);
-        done
+        let sum = inlined!(|k: usize| sums[k].reduce_sum());
+        let metrics = ForMetrics {
+            squares: [sum(1), sum(3)],
+            largest_expected: largest[0].largest(),
+            sums: [sum(4), sum(0), sum(2), sum(5)],
+            largest: [largest[1].largest(), largest[2].largest()],
+        };
+        (metrics, steps.reduce_max())
     }
 }
 
+/// Of codes of f32. Across zero the steps of both add up, and their sum has one sign too many.
+#[inline(always)]
+fn steps_between<S: Simd>(from: S::u32s, to: S::u32s) -> S::u32s {
+    let alike: S::u32s = (from - to).cast_signed().abs().bitcast();
+    (from ^ to).cast_signed().simd_lt(0).select((from + to) ^ (1 << 31), alike)
+}
+
+/// The bytes of one run: of actual, of expected and of the steps.
+type Run<'a> = [&'a [u8]; 3];
+
 /// It reads a run in vectors, and has the numbers of [`Steps`] in all lanes.
-struct Loader<S: Simd> {
+#[derive(Clone, Copy)]
+struct Loader<S: Simd, E, const SHARED: bool> {
     simd: S,
+    encoding: E,
     without_scale: S::f32s,
     epsilon: S::f32s,
     least: S::f32s,
 }
 
-impl<S: Simd> Loader<S> {
+impl<S: Simd, E: Encoding<S, S::f32s>, const SHARED: bool> Loader<S, E, SHARED> {
     #[inline(always)]
-    fn new(simd: S, Steps { without_scale, epsilon, least, .. }: Steps) -> Self {
-        let all = inlined!(|x: f64| S::f32s::splat(simd, x as f32));
-        Self { simd, without_scale: all(without_scale), epsilon: all(epsilon), least: all(least) }
+    fn new(simd: S, encoding: E, Runs { steps, .. }: &Runs) -> Self {
+        let all = inlined!(|x: f64| S::f32s::all(simd, x));
+        let (without_scale, epsilon) = (all(steps.without_scale), all(steps.epsilon));
+        Self { simd, encoding, without_scale, epsilon, least: all(steps.least) }
+    }
+
+    #[inline(always)]
+    fn runs<'a>(&self, runs: &Runs<'a>, numbers: Range<usize>) -> impl Iterator<Item = Run<'a>> {
+        let each = inlined!(|bytes: &'a [u8], len: usize| {
+            bytes[numbers.start * len..numbers.end * len].chunks_exact(len)
+        });
+        let steps_len = if SHARED { RUN / SHARING_A_STEP } else { RUN };
+        let steps = each(runs.stored.singles.as_flattened(), 4 * steps_len);
+        let sides = each(runs.actual, 4 * RUN).zip(each(runs.expected, E::SIZE * RUN));
+        sides.zip(steps).map(
+            #[inline(always)]
+            |((actual, expected), steps)| [actual, expected, steps],
+        )
     }
 
     /// One vector each of a run's actual, expected and steps.
     #[inline(always)]
-    fn load(&self, run: Run, vector: usize) -> [S::f32s; 3] {
-        let load = inlined!(|side: usize| -> S::f32s {
-            S::u8s::from_slice(self.simd, &run[side][vector * S::u8s::LEN..][..S::u8s::LEN])
-                .bitcast()
-        });
-        let (e, stored) = (load(1), load(2).max(load(3)));
-        let step = stored.simd_gt(0.0).select(stored, self.without_scale);
-        [load(0), e, step.max(e.abs() * self.epsilon).max(self.least)]
+    fn load(&self, [actual, expected, steps]: Run, vector: usize) -> [S::f32s; 3] {
+        let (simd, first) = (self.simd, vector * S::f32s::LEN);
+        let singles =
+            inlined!(|bytes: &[u8]| -> S::f32s { Decoded.load(simd, &bytes[4 * first..]) });
+        let e = self.encoding.load(simd, &expected[E::SIZE * first..]);
+        let step = if SHARED {
+            S::f32s::splat(simd, f32::from_le_bytes(steps.as_chunks().0[first / SHARING_A_STEP]))
+        } else {
+            let stored = singles(steps);
+            stored.simd_gt(0.0).select(stored, self.without_scale).max(self.least)
+        };
+        [singles(actual), e, step.max(e.abs() * self.epsilon)]
     }
 
-    /// In the order of [`RunSums`], and each still to be summed over its lanes.
+    /// Those of [`Swept`], each still to be summed over its lanes, and whether the run strays.
     #[inline(always)]
-    fn sums(&self, run: Run, strays: &mut bool) -> [S::f32s; 5] {
-        let zero = S::f32s::splat(self.simd, 0.0);
-        let ([mut sum, mut dd, mut de, mut ee, mut steps], mut excess) = ([zero; 5], zero);
-        for vector in 0..RUN / S::f32s::LEN {
+    fn sums(&self, run: Run) -> ([S::f32s; 5], bool) {
+        let beyond = inlined!(|d: S::f32s, step: S::f32s| step.mul_add(-NEAREST as f32, d.abs()));
+        let [a, e, step] = self.load(run, 0);
+        let d = a - e;
+        let (mut sum, mut dd, mut de, mut ee) = (d, d * d, d * e, e * e);
+        let (mut steps, mut excess) = (step * step, beyond(d, step));
+        for vector in 1..RUN / S::f32s::LEN {
             let [a, e, step] = self.load(run, vector);
             let d = a - e;
-            (sum, dd, de) = (sum + d, d.mul_add(d, dd), d.mul_add(e, de));
-            (ee, steps) = (e.mul_add(e, ee), step.mul_add(step, steps));
-            excess = excess.max(step.mul_add(-NEAREST as f32, d.abs()));
+            (sum, dd, de, ee) = (sum + d, d.mul_add(d, dd), d.mul_add(e, de), e.mul_add(e, ee));
+            (steps, excess) = (step.mul_add(step, steps), excess.max(beyond(d, step)));
         }
-        *strays = excess.simd_gt(zero).any_true();
-        [sum, dd, de, ee, steps]
+        ([sum, dd, de, ee, steps], excess.simd_gt(0.0).any_true())
     }
 
     /// With the largest loss.
     #[inline(always)]
-    fn outliers(&self, run: Run) -> (Outliers, f64) {
+    fn outliers(&self, run: Run) -> (Outliers, f32) {
         let (mut overshoots, mut far, mut lost) = (0, 0, 0);
-        let mut largest = S::f32s::splat(self.simd, 0.0);
         for vector in 0..RUN / S::f32s::LEN {
             let [a, e, step] = self.load(run, vector);
-            let (error, far_off, shift) = ((a - e).abs(), step * FAR as f32, vector * S::f32s::LEN);
-            let is_lost = error.simd_gt(far_off.max(a.abs().max(e.abs()) * LOST as f32));
-            let strays = error.simd_gt(step * NEAREST as f32).to_bitmask();
-            overshoots |= (strays & ((a - e) * e).simd_gt(0.0).to_bitmask()) << shift;
-            far |= error.simd_gt(far_off).to_bitmask() << shift;
-            lost |= is_lost.to_bitmask() << shift;
-            largest = largest.max(error.or_zero(is_lost));
+            let (error, shift) = ((a - e).abs(), vector * S::f32s::LEN);
+            let strays = error.simd_gt(step * NEAREST as f32);
+            overshoots |= (strays & ((a - e) * e).simd_gt(0.0)).to_bitmask() << shift;
+            far |= error.simd_gt(step * FAR as f32).to_bitmask() << shift;
         }
-        let [overshoots, far, lost] = [overshoots & !lost, far, lost].map(u64::count_ones);
-        let largest = if lost > 0 { largest.reduce_max() } else { 0.0 };
-        (Outliers { overshoots, far, lost }, largest.into())
+        let mut largest = 0.0;
+        for vector in (0..RUN / S::f32s::LEN).take_while(|_| far != 0) {
+            let [a, e, step] = self.load(run, vector);
+            let error = (a - e).abs();
+            let is_lost =
+                error.simd_gt((step * FAR as f32).max(a.abs().max(e.abs()) * LOST as f32));
+            lost |= is_lost.to_bitmask() << (vector * S::f32s::LEN);
+            largest = error.or_zero(is_lost).reduce_max().max(largest);
+        }
+        let [overshoots, far, lost] =
+            [(overshoots & !lost).count_ones(), far.count_ones(), lost.count_ones()];
+        (Outliers { overshoots, far, lost }, largest)
     }
 }
 
-/// The bytes of one run, in the order of [`Runs::sides`].
-type Run<'a> = [&'a [u8; 4 * RUN]; 4];
-
 /// The places of the bits that are set.
-fn ones(mut bits: u64) -> impl Iterator<Item = usize> {
+#[inline(always)]
+pub(super) fn ones(mut bits: u64) -> impl Iterator<Item = usize> {
     std::iter::from_fn(move || {
         let place = (bits != 0).then(|| bits.trailing_zeros() as usize);
         bits &= bits.wrapping_sub(1);

@@ -1,5 +1,6 @@
 //! `quantized`: is the error what quantisation explains?
 
+mod blocks;
 mod device;
 mod doubts;
 mod kernel;
@@ -115,6 +116,7 @@ impl Bind for Quantized {
                 max_lost,
             }),
             scope: Scope::Tensor,
+            serves_metrics: true,
             traits,
             ..Parts::default()
         }

@@ -62,7 +62,8 @@ impl Totals {
         }
         let along = |product: f64, squares: f64| share(product, (count * squares).max(0.0).sqrt());
         let grown = along(de.max(0.0), ee);
-        let shrunk = along((de + dd).min(0.0), ee + 2.0 * de + dd);
+        // Where actual is all but zero its squares cancel, but a part is never more than the whole.
+        let shrunk = along((de + dd).min(0.0), ee + 2.0 * de + dd).max(-self.rms_steps());
         let largest = [shrunk, d / count].into_iter().fold(grown, |x, y| match y.abs() > x.abs() {
             true => y,
             false => x,
@@ -114,8 +115,8 @@ impl QuantizedRule {
 impl TensorRule for QuantizedRule {
     type Tally = Tally;
 
-    fn add(&self, tally: &mut Tally, block: &mut Block, _: Depth) {
-        self.judge.add(tally, block);
+    fn add(&self, tally: &mut Tally, block: &mut Block, depth: Depth) {
+        self.judge.add_block(tally, block, depth);
     }
 
     fn merge(&self, tally: &mut Tally, other: Tally) {

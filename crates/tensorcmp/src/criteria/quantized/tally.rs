@@ -235,8 +235,7 @@ impl Judge {
     /// The sums of some places in a block, one element at a time.
     pub(super) fn sums(&self, block: &Block, places: Range<usize>) -> RunSums {
         let stored = |k: usize| {
-            let step = |bytes: &[u8]| f64::from(f32::from_le_bytes(bytes.as_chunks().0[k]));
-            block.steps().into_iter().flatten().map(step).fold(0.0, f64::max)
+            block.steps().into_iter().flatten().map(|own| own.at(k).into()).fold(0.0, f64::max)
         };
         let element = |k: usize| {
             let (a, e) = block.values(k);
@@ -303,6 +302,20 @@ impl Judge {
     /// sound runs are far off, this keeps a few of them from deciding the figures of the whole.
     pub(super) fn least_steps(&self) -> f64 {
         f64::from(self.steps.method() == Method::Weighted)
+    }
+
+    /// A run surely needs no more than its totals if it has lost no element, its squared error is
+    /// below the first of these shares of its squared steps, and it either has no strays or its
+    /// slope exceeds 1 by no more than the second. They leave room for the rounding of a kernel.
+    pub(super) fn bounds_of_clear_runs(&self) -> [f64; 2] {
+        [0.99 * self.limits.unrelated.powi(2), 0.99 * HALF]
+    }
+
+    /// `worst` is the one of them whose error is `totals.largest`.
+    pub(super) fn add_clear_runs(&self, tally: &mut Tally, totals: Totals, worst: usize) {
+        tally.totals.merge(totals);
+        tally.strict.add(worst, totals.largest, self.limits.strict);
+        tally.lenient.add(worst, totals.largest, self.limits.strict);
     }
 
     pub(super) fn add_run(&self, tally: &mut Tally, run: usize, sums: RunSums) {

@@ -52,6 +52,8 @@ impl<'a> Trial<'a> {
         if let Some(limit) = self.rel_l2_limit {
             return Some(is_within(&self.glance, constant, 2.0 * limit));
         }
+        // The pair that is made of the glance has no extras to bind a rule to.
+        self.rules.iter().all(|rule| rule.criterion.needs().is_empty()).then_some(())?;
         let [own, other] = self.pair.dtypes();
         let sampled = (self.glance.len() == SAMPLE_LEN)
             .then(|| bytes_of(other, &values.collect::<Vec<_>>()))??;

@@ -1,0 +1,201 @@
+//! Adding a block to the tally: its whole runs in vectors, a run to a lane, and the rest plainly.
+
+use std::{cell::RefCell, ops::Range};
+
+use super::{
+    kernel::{Runs, Swept, ones},
+    tally::{Judge, RUN, RunSums, Steps, Tally, Totals},
+};
+use crate::{
+    DType,
+    backend::SHARING_A_STEP,
+    criteria::{parts::Depth, unfinished::pieces},
+    scan::{Block, StoredSteps, Working},
+    simd::*,
+};
+
+/// Sums of squares are trusted in f32 only between this and its inverse.
+const SMALLEST_SUM: f32 = 1e-30;
+
+/// It is kept from block to block, since clearing it would cost a thirtieth of the time.
+#[derive(Default)]
+struct Room {
+    swept: Swept,
+    steps: Vec<f32>,
+}
+
+thread_local!(static ROOM: RefCell<Box<Room>> = RefCell::default());
+
+impl Judge {
+    pub(super) fn add_block(&self, tally: &mut Tally, block: &mut Block, depth: Depth) {
+        let (start, len) = (block.start(), block.len());
+        let first = (start.next_multiple_of(RUN) - start).min(len);
+        let (count, mut done) = ((len - first) / RUN, 0);
+        let whole = first..first + count * RUN;
+        if block.has_lanes() && block.steps().iter().any(Option::is_some) {
+            let mut wanted = !u128::MAX.unbounded_shl(count as u32);
+            if let Some(selected) = block.selected() {
+                let is_whole = |at: usize| selected.count_in(at..at + RUN) == RUN;
+                let flags = whole.clone().step_by(RUN).rev().map(is_whole);
+                wanted = flags.fold(0, |bits, flag| bits << 1 | u128::from(flag));
+            }
+            let number = (start + first) / RUN;
+            done = ROOM.with_borrow_mut(|room| {
+                self.sweep(block, whole.clone(), depth, room);
+                dispatch!(block.cpu(), simd => self.add_swept(simd, tally, &room.swept, wanted, number))
+            });
+            if done == wanted && block.compared() == len && whole.len() == len {
+                return;
+            }
+        }
+        for (run, places) in pieces(start, len, RUN) {
+            if !(whole.contains(&places.start) && done >> ((places.start - first) / RUN) & 1 == 1) {
+                self.add_part(tally, run, places.len(), self.sums(block, places));
+            }
+        }
+    }
+
+    fn sweep(&self, block: &mut Block, whole: Range<usize>, depth: Depth, room: &mut Room) {
+        let (Room { swept, steps }, cpu, dtypes) = (room, block.cpu(), block.dtypes());
+        let stored = self.steps.in_block(block, whole.clone(), steps);
+        let is_exact = Working::holding(dtypes) == Working::Single;
+        let serves_metrics = depth == Depth::Report && whole.len() == block.len() && is_exact;
+        let later = serves_metrics.then(|| block.lookahead());
+        let is_in_place = matches!(dtypes, [DType::F32, DType::Bf16 | DType::F16]);
+        let dtype = if is_in_place { dtypes[1] } else { DType::F32 };
+        let ([actual, expected], lookahead) = match is_in_place {
+            true => (block.bytes(), block.lookahead()),
+            false => block.lanes(Working::Single),
+        };
+        let runs = Runs {
+            actual: &actual[4 * whole.start..4 * whole.end],
+            expected: &expected[dtype.size() * whole.start..dtype.size() * whole.end],
+            stored,
+            steps: self.steps,
+            lookahead,
+        };
+        macro_rules! sweep {
+            ($encoding:expr) => {{
+                dispatch!(cpu, simd => runs.sweep(simd, $encoding, swept));
+                let runs = later.map(|lookahead| Runs { lookahead, ..runs });
+                runs.map(|runs| dispatch!(cpu, simd => runs.for_metrics(simd, $encoding, swept)))
+            }};
+        }
+        let found = match dtype {
+            DType::Bf16 => sweep!(Bf16Codes),
+            DType::F16 => sweep!(F16Codes),
+            _ => sweep!(Decoded),
+        };
+        block.for_metrics = found.filter(|(own, _)| (own.squares[0] + own.squares[1]).is_finite());
+    }
+
+    /// Gives those of the `wanted` runs that it has added, a bit for each. It leaves those that f32
+    /// cannot be trusted with. `number` is the first run's in the tensor.
+    #[inline(always)]
+    fn add_swept<S: Simd>(
+        &self,
+        simd: S,
+        tally: &mut Tally,
+        swept: &Swept,
+        wanted: u128,
+        number: usize,
+    ) -> u128 {
+        let (lanes, zero) = (S::f32s::LEN, S::f32s::splat(simd, 0.0));
+        let [within, most_growth] = self.bounds_of_clear_runs().map(|bound| bound as f32);
+        let (least_steps, mut totals, mut done) = (self.least_steps() as f32, [zero; 6], 0);
+        let (mut cleared, mut overshoots, mut strays, mut worst) = (0, 0, false, (0.0, 0));
+        for first in (0..(u128::BITS - wanted.leading_zeros()) as usize).step_by(lanes) {
+            let load =
+                inlined!(|k: usize| S::f32s::from_slice(simd, &swept.sums[k][first..][..lanes]));
+            let (d, dd, de, ee, steps) = (load(0), load(1), load(2), load(3), load(4));
+            // These are false for a NaN, and so for any run with a value that is not finite.
+            let in_range =
+                steps.simd_gt(SMALLEST_SUM) & (steps + dd + ee).simd_lt(1.0 / SMALLEST_SUM);
+            let trusted = in_range.to_bitmask() & (wanted >> first) as u64;
+            let straying = trusted & (swept.straying >> first) as u64;
+            let outliers = |lane: usize| swept.outliers[first + lane].0;
+            let losing = ones(straying).map(|k| u64::from(outliers(k).lost > 0) << k).sum::<u64>();
+            let grown = straying & de.simd_gt(ee * most_growth).to_bitmask();
+            let weight = S::f32s::splat(simd, RUN as f32) / steps.max(dd * least_steps);
+            let ratio = dd / steps;
+            let clear = trusted & !losing & !grown & ratio.simd_lt(within).to_bitmask();
+            let is_clear = S::mask32s::from_bitmask(simd, clear);
+            let terms = [weight.sqrt() * d, weight * dd, weight * de, weight * ee, dd, ee];
+            for k in 0..6 {
+                totals[k] += terms[k].or_zero(is_clear);
+            }
+            let ratio = ratio.or_zero(is_clear);
+            if ratio.simd_gt(worst.0).any_true() {
+                let largest = ratio.reduce_max();
+                let lane = ratio.simd_eq(largest).to_bitmask().trailing_zeros();
+                worst = (largest, first + lane as usize);
+            }
+            cleared += clear.count_ones();
+            strays |= straying & clear != 0;
+            overshoots += ones(straying & clear).map(|k| outliers(k).overshoots).sum::<u32>();
+            done |= u128::from(trusted) << first;
+            for run in ones(trusted & !clear).map(|lane| first + lane) {
+                self.add_run(tally, number + run, swept.run(run));
+            }
+        }
+        let mut sums = [0.0; 6];
+        for k in 0..6 {
+            sums[k] = totals[k].widened_sum().reduce_sum();
+        }
+        let ([d, dd, de, ee, errors, values], runs) = (sums, f64::from(cleared));
+        let (count, plain, largest) =
+            (runs * RUN as f64, [errors, values], f64::from(worst.0).sqrt());
+        let (overshoots, lost) = (overshoots.into(), 0);
+        let own = Totals { count, d, dd, de, ee, plain, runs, overshoots, lost, largest, strays };
+        self.add_clear_runs(tally, own, number + worst.1);
+        done
+    }
+}
+
+impl Steps {
+    /// The larger step of a block's quantised sides, at some places. If it has to be made, it goes
+    /// into `room`.
+    fn in_block<'a, 'b: 'a>(
+        self,
+        block: &Block<'b>,
+        places: Range<usize>,
+        room: &'a mut Vec<f32>,
+    ) -> StoredSteps<'a> {
+        let [actual, expected] = block.steps();
+        let [Some(x), Some(y)] = [actual.or(expected), expected.or(actual)] else {
+            unreachable!("a side is quantised")
+        };
+        let larger = |x: f32, y: f32| if x > y { x } else { y };
+        let are_shared =
+            x.are_shared && y.are_shared && places.start.is_multiple_of(SHARING_A_STEP);
+        if are_shared {
+            let places = places.start / SHARING_A_STEP..places.end / SHARING_A_STEP;
+            let (without_scale, least) = (self.without_scale as f32, self.least as f32);
+            room.resize(places.len(), 0.0);
+            let all = room.iter_mut().zip(&x.singles[places.clone()]).zip(&y.singles[places]);
+            dispatch!(block.cpu(), _simd => for ((step, &x), &y) in all {
+                let stored = larger(f32::from_le_bytes(x), f32::from_le_bytes(y));
+                *step = larger(if stored > 0.0 { stored } else { without_scale }, least);
+            });
+        } else if actual.and(expected).is_some() || x.are_shared {
+            room.resize(places.len(), 0.0);
+            let all = room.iter_mut().zip(places);
+            dispatch!(block.cpu(), _simd => for (step, k) in all {
+                *step = larger(x.at(k), y.at(k));
+            });
+        } else {
+            return StoredSteps { singles: &x.singles[places], are_shared };
+        }
+        StoredSteps { singles: bytemuck::cast_slice(room), are_shared }
+    }
+}
+
+impl Swept {
+    fn run(&self, number: usize) -> RunSums {
+        let [d, dd, de, ee, steps] = self.sums.each_ref().map(|sums| sums[number].into());
+        let strays = self.straying >> number & 1 == 1;
+        let (outliers, loss) = if strays { self.outliers[number] } else { <_>::default() };
+        let (count, unit, largest_loss, is_broken) = (RUN as f64, 1.0, loss.into(), false);
+        RunSums { count, unit, d, dd, de, ee, steps, strays, outliers, largest_loss, is_broken }
+    }
+}
