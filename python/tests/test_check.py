@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-import pickle
 import random
 import subprocess
 import sys
@@ -10,11 +9,10 @@ import tracemalloc
 from pathlib import Path
 from types import SimpleNamespace
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 import pytest
 import torch
+from check_helpers import failure, softmax, stable_softmax
 
 import tensorcmp
 from tensorcmp import check
@@ -28,35 +26,12 @@ def x():
     return torch.randn(48, 128, generator=torch.manual_seed(0))
 
 
-def failure(*arguments, **keywords):
-    with pytest.raises(tensorcmp.MismatchError) as caught:
-        check(*arguments, **keywords)
-    assert not pickle.loads(pickle.dumps(caught.value)).report.passed
-    return " ".join(str(caught.value).split())
-
-
-def softmax(x):
-    return x.softmax(-1)
-
-
 def row_sums(x):
     return x.sum(-1)
 
 
 def rows(m, n):
     return (torch.randn(m, n),)
-
-
-def stable_softmax(x):
-    terms = (x.float() - x.amax(-1, keepdim=True)).exp()
-    return (terms / terms.sum(-1, keepdim=True)).to(x.dtype)
-
-
-@pytest.mark.parametrize("dtype", [F32, F16, BF16])
-def test_a_sound_kernel_passes_with_its_gradient(x, dtype):
-    report = check(stable_softmax, softmax, (x.to(dtype),), gradients=True)
-    assert report.passed
-    assert {own.name for own in report} == {"output", "the gradient of inputs[0]"}
 
 
 def test_a_fault_that_the_given_inputs_hide(x):
@@ -142,15 +117,6 @@ def test_strides_must_be_followed_or_refused(x):
     assert check(refusing, softmax, (x,)).passed
 
 
-def test_a_right_value_with_a_wrong_gradient(x):
-    def kernel(x):
-        return x * x.detach()
-
-    assert check(kernel, torch.square, (x,)).passed
-    message = failure(kernel, torch.square, (x,), gradients=True)
-    assert "the gradient of inputs[0] is wrong" in message and "scaled" in message
-
-
 def test_an_update_is_judged_by_its_change(x):
     def step(rate, dtype=F32):
         def update(weights, grads):
@@ -197,25 +163,6 @@ def test_an_input_that_follows_from_the_others_is_kept_true(x):
         return (x - lse).exp()
 
     assert check(kernel, lambda x, _: softmax(x), (x, x.logsumexp(-1, keepdim=True))).passed
-
-
-def test_numpy_and_jax(x):
-    def norm(library, eps, axis=-1):
-        return lambda x: x / library.sqrt((x * x).mean(axis, keepdims=True) + eps)
-
-    for library, array in (np, x.numpy()), (jnp, jnp.asarray(x.numpy())):
-        reference = norm(library, 1e-6)
-        assert check(lambda x: reference(x[:, ::-1])[:, ::-1], reference, (array,)).passed  # noqa: B023
-        assert "times 0.001" in failure(norm(library, 1.1e-6), reference, (array,))
-    assert check(jax.jit(reference), reference, (array,), gradients=True).passed
-    stopped = lambda x: x * jax.lax.stop_gradient(x)
-    assert "gradient" in failure(stopped, jnp.square, (array,), gradients=True)
-    assert not jax.config.jax_enable_x64
-
-
-def test_sums_that_cancel_inside_a_jax_reference_are_allowed_for():
-    x = jnp.asarray(np.random.default_rng(0).standard_normal((64, 128)), "float32")
-    assert check(lambda x: jnp.exp(jax.nn.log_softmax(x)), jax.nn.softmax, (x,), gradients=True)
 
 
 def test_what_16_bits_hide_is_doubted(x):
@@ -420,119 +367,6 @@ def test_one_huge_value_does_not_widen_the_tolerance_of_the_rest(x):
     assert "given inputs" in failure(lambda x: x.relu().exp(), torch.exp, (x[0, :32] * 20,))
 
 
-def test_inputs_that_require_a_gradient_are_the_only_ones_to_get_one(x):
-    def kernel(x, table):
-        return x * table.detach()
-
-    table = x.cos()
-    assert "gradient of inputs[1]" in failure(kernel, torch.mul, (x, table), gradients=True)
-    report = check(kernel, torch.mul, (x.requires_grad_(), table), gradients=True)
-    assert {own.name for own in report} == {"output", "the gradient of inputs[0]"}
-
-
-@pytest.mark.parametrize("axis", [0, 1])
-@pytest.mark.parametrize("dtype", [F16, BF16])
-def test_a_maximum_that_is_not_detached_only_warns(x, dtype, axis):
-    def shifted(x, leak=0):
-        top = x.amax(axis, keepdim=True)
-        terms = (x - top).exp()
-        return terms / terms.sum(axis, keepdim=True) + leak * (top - top.detach())
-
-    arguments = lambda x: x.softmax(axis), (x.to(dtype),)
-    with pytest.warns(tensorcmp.WeakPassWarning, match="is not detached"):
-        check(shifted, *arguments, gradients=True)
-    assert "gradient" in failure(lambda x: shifted(x, 0.01), *arguments, gradients=True)
-
-
-class Affine(torch.nn.Module):
-    """With `slope`, its values are the same, and its bias has that share of its gradient."""
-
-    def __init__(self, slope=1.0):
-        super().__init__()
-        self.slope = slope
-        self.weight = torch.nn.Parameter(torch.linspace(1, 2, 128))
-        self.bias = torch.nn.Parameter(torch.zeros(128))
-        self.other = torch.nn.Parameter(torch.zeros(128))
-
-    def forward(self, x):
-        bias = self.bias * self.slope if self.slope else self.bias.detach()
-        return x * (self.weight + self.other) + bias
-
-
-@pytest.mark.parametrize("dtype", [F32, BF16])
-def test_the_weights_of_modules_have_their_gradients_compared(x, dtype):
-    reference, inputs = Affine().to(dtype), (x.to(dtype),)
-    addresses = [own.data_ptr() for own in reference.parameters()]
-    report = check(Affine().to(dtype), reference, inputs, gradients=True)
-    assert {f"the gradient of {name}" for name in ("weight", "bias", "other")} < {
-        own.name for own in report
-    }
-    for slope in 0.5, 0:
-        message = failure(Affine(slope).to(dtype), reference, inputs, gradients=True)
-        assert "the gradient of bias is wrong" in message
-    assert addresses == [own.data_ptr() for own in reference.parameters()]
-    assert all(own.grad is None and own.dtype == dtype for own in reference.parameters())
-
-
-def test_a_weight_in_a_closure_has_its_gradient_compared():
-    table, ids = torch.randn(50, 64, requires_grad=True), torch.arange(80) % 50
-
-    def reference(ids):
-        return torch.nn.functional.embedding(ids, table)
-
-    assert check(lambda ids: table[ids], reference, (ids,), gradients=True).passed
-    message = failure(lambda ids: table.detach()[ids], reference, (ids,), gradients=True)
-    assert "the gradient of table is wrong" in message
-
-
-def test_a_weight_that_cannot_be_paired_is_named(x):
-    weight = torch.randn(128, 64, requires_grad=True)
-    packed, derived = weight.detach().T.clone().requires_grad_(), weight * 1
-    with pytest.warns(tensorcmp.WeakPassWarning, match="unchecked_gradient.* for weight"):
-        check(lambda x: x @ packed.T, lambda x: x @ weight, (x,), gradients=True)
-    with pytest.warns(tensorcmp.WeakPassWarning, match="unchecked_gradient.*no leaf"):
-        check(lambda x: x @ derived, lambda x: x @ derived, (x,), gradients=True)
-
-
-def test_a_module_among_the_inputs_is_copied_and_judged(x):
-    def reference(module, x):
-        return module(x)
-
-    def writing(module, x):
-        result = module(x)
-        module.weight.data.zero_()
-        return result
-
-    def without_bias(module, x):
-        return x * (module.weight + module.other)
-
-    def halved(module, x):
-        module.slope = 0.5
-        return module(x)
-
-    inputs = Affine(), x
-    assert check(reference, reference, inputs, gradients=True)["the gradient of inputs[0].bias"]
-    assert "changed inputs[0].weight" in failure(writing, reference, inputs)
-    assert "other values in inputs[0].bias" in failure(without_bias, reference, inputs)
-    assert "of inputs[0].bias is wrong" in failure(halved, reference, inputs, gradients=True)
-    assert inputs[0].slope == 1 and inputs[0].weight.all()
-
-
-def test_running_statistics_are_judged_and_left_as_they_were(x):
-    def with_momentum(momentum):
-        def function(norm, x):
-            norm.momentum = momentum
-            return norm(x)
-
-        return function
-
-    norm = torch.nn.BatchNorm1d(128)
-    assert check(norm, lambda x: norm(x), (x,), gradients=True).passed
-    assert check(with_momentum(0.1), with_momentum(0.1), (norm, x), gradients=True).passed
-    assert "running_mean is wrong" in failure(with_momentum(0.11), with_momentum(0.1), (norm, x))
-    assert not norm.running_mean.any() and norm.num_batches_tracked == 0
-
-
 def test_memory_stays_within_a_few_copies():
     x = np.random.default_rng(0).standard_normal((1024, 1024)).astype(np.float16)
 
@@ -649,15 +483,6 @@ def test_ties_of_zeros_may_be_broken_either_way(x):
     assert check(lambda x: 127 - x[:, ::-1].argsort(kind="stable"), np.argsort, (x.numpy(),))
 
 
-@pytest.mark.parametrize("dtype", [F16, BF16])
-def test_the_reference_may_leave_its_maximum_attached(x, dtype):
-    def eager(x):
-        terms = (x - x.amax(-1, keepdim=True)).exp()
-        return terms / terms.sum(-1, keepdim=True)
-
-    assert check(softmax, eager, (x[:16].to(dtype),), gradients=True).passed
-
-
 def test_a_kernel_may_work_in_place_where_its_reference_does_not(x):
     assert check(lambda x: x.mul_(2), lambda x: x * 2, (x,), mutates=[0]).passed
     assert "output is wrong" in failure(lambda x: x.mul_(3), lambda x: x * 2, (x,), mutates=[0])
@@ -670,16 +495,6 @@ def test_a_reference_may_add_a_captured_weight_in_place(x):
     assert check(
         lambda y: y @ weight * 1.0000001, lambda y: torch.zeros(48, 48).addmm_(y, weight), (x,)
     )
-
-
-def test_torchs_own_settings_hide_nothing(x, monkeypatch):
-    with torch.inference_mode():
-        assert "gradient" in failure(lambda x: x * x.detach(), torch.square, (x,), gradients=True)
-        report = check(lambda x: x * (1 / 3), lambda x: x.float() / 3, (x,))
-        assert report["output"].metrics.max_abs_error == (x * (1 / 3) - x.double() / 3).abs().max()
-    monkeypatch.setattr(torch.utils.deterministic, "fill_uninitialized_memory", False)
-    assert "6,144 of 6,144" in failure(torch.empty_like, torch.zeros_like, (x,))
-    assert not torch.utils.deterministic.fill_uninitialized_memory
 
 
 def test_a_reference_that_depends_on_strides_does_not_fail_a_sound_kernel(x):
