@@ -15,7 +15,7 @@
 #include <stdint.h>
 
 #define TENSORCMP_VERSION_MAJOR 0
-#define TENSORCMP_VERSION_MINOR 1
+#define TENSORCMP_VERSION_MINOR 2
 #define TENSORCMP_VERSION_PATCH 0
 
 #ifdef __GNUC__
