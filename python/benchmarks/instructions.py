@@ -67,6 +67,9 @@ def cases() -> Iterator[Case]:
         yield f"{side} x {side}, with tolerances", explicit, 1
         yield f"{side} x {side}", partial(tensorcmp.assert_close, a, e), 1
         yield f"{side} x {side}, failing", partial(failing, unwritten, e), 1
+    a, e = outputs(np.float32, 64)
+    yield "allclose, on 64 of float32", partial(tensorcmp.allclose, a, e, rtol=1e-5, atol=1e-5), 1
+    yield "numpy.allclose, on the same", partial(np.allclose, a, e, rtol=1e-5, atol=1e-5), 1
     yield (
         "compare, on 10,737 of float32",
         partial(tensorcmp.compare, *outputs(np.float32, 10737)),
