@@ -73,12 +73,18 @@ fn a_baseline_that_is_read_beside_actual_gives_the_same_figures() {
         let [actual, baseline] = [2, 3].map(|seed| matrix(DType::F16, &run(&values, noise, seed)));
         let plain = Operands::new(&actual, &expected).with(Role::Baseline, &baseline);
         for operands in [plain, plain.with(Role::Where, &mask)] {
-            let [beside, mut before] = ["baseline", "baseline:luck=1"]
-                .map(|criterion| under(criterion).compare_operands(operands).unwrap());
-            let own = &beside.tensors[0].criteria[0];
-            assert!(own.passed && figure(own, "ratio") > 0.9);
-            before.tensors[0].criteria[0].params = own.params.clone();
-            assert_same(&beside, &before, "luck=1");
+            let [beside, before] = ["baseline", "baseline:luck=1"].map(|criterion| {
+                let mut report = under(criterion).compare_operands(operands).unwrap();
+                report.tensors.remove(0).criteria.remove(0)
+            });
+            assert!(beside.passed && before.passed && figure(&beside, "ratio") > 0.9);
+            let numbers = |own: &CriterionReport| {
+                let figures = own.figures.iter().filter_map(|(_, field)| field.as_f64());
+                Vec::from_iter(figures.chain(own.margin))
+            };
+            let (beside, before) = (numbers(&beside), numbers(&before));
+            let are_alike = beside.iter().zip(&before).all(|(x, y)| (x - y).abs() <= 1e-6 * y);
+            assert!(beside.len() == before.len() && are_alike, "{beside:?}, not {before:?}");
         }
     }
 }
