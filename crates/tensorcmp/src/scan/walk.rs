@@ -171,12 +171,13 @@ impl<'a, F: Fold> Scan<'a, F> {
         let (pair, len) = (&self.pair.stored(), range.len());
         let selection = (self.selection.as_ref())
             .map(|own| own.read(tile, &range, selection, pair.hardware.cpu));
+        let compared = selection.as_ref().map_or(len, |(_, count)| *count);
         let selected =
-            selection.as_ref().map(|(set, count)| (set, *count)).filter(|(_, count)| *count < len);
+            selection.as_ref().filter(|_| compared < len).map(|(set, _)| (set, compared));
         // For each extra, the bytes of it that were read along with a side.
         let mut ready = [None; EXTRAS.len()];
         let mut codes = pair.dtypes().map(|own| &ZEROS[..len.next_multiple_of(GROUP) * own.size()]);
-        if !matches!(selected, Some((_, 0))) {
+        if compared > 0 {
             for (side, space) in sides.iter_mut().enumerate() {
                 let (own, extra) = (&self.sides[side], FIRST_STEPS + side);
                 ready[extra] = self.extras[extra].as_ref().and_then(|steps| {
