@@ -339,6 +339,7 @@ impl Compare {
             rules: self.pairing.rules()?,
             strict: self.strict,
             detail,
+            is_for_text: !self.json && self.html.is_none() && self.junit.is_none(),
             ..self.hardware.options()?
         };
         // Files can take long to open.

@@ -20,6 +20,8 @@ pub struct Options {
     pub rules: Rules,
     pub strict: bool,
     pub detail: Detail,
+    /// Only the report's text is wanted, so of very many tensors it need not list all that pass.
+    pub is_for_text: bool,
     pub threads: usize,
     pub tier: Option<Tier>,
 }

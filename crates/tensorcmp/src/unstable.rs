@@ -22,6 +22,7 @@ pub use crate::{
     options::Options,
     rules::{Overrides, SAVED_RULES},
     run::{Inputs, run},
+    scan::transpose_words,
     simd::{keep_turns_apart, prefetch, vectorised},
     tensor::{
         Axis, Method, Piece, builder_on_device,

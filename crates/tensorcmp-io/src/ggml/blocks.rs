@@ -25,12 +25,17 @@ pub(super) fn from_fn<T: Copy + Default, const LEN: usize>(each: impl Fn(usize) 
 /// The f16 at the start of `bytes`.
 #[inline(always)]
 pub(super) fn half(bytes: &[u8]) -> f32 {
-    let code = i16::from_le_bytes(*bytes.first_chunk().expect("a block holds its scales"));
-    // A normal number needs only its fields moved and its bias changed.
-    match (code & 0x7c00) >> 10 {
-        1..31 => f32::from_bits(((i32::from(code) << 13) as u32 & 0x8fff_e000) + (112 << 23)),
-        _ => half::f16::from_bits(code as u16).to_f32_const(),
-    }
+    // Scales are few and alike, so their part of the table stays in the cache.
+    static VALUES: [f32; 1 << 16] = {
+        let (mut values, mut code) = ([0.0; _], 0);
+        while code < values.len() {
+            values[code] = half::f16::from_bits(code as u16).to_f32_const();
+            code += 1;
+        }
+        values
+    };
+    let code = u16::from_le_bytes(*bytes.first_chunk().expect("a block holds its scales"));
+    VALUES[usize::from(code)]
 }
 
 /// `LEN` fields of `BITS` bits. Each run of `RUN` bytes gives its lowest fields first, then the

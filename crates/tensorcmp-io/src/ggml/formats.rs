@@ -6,7 +6,8 @@ use bytemuck::{cast_slice, cast_slice_mut};
 use tensorcmp::{
     Result, TensorView,
     unstable::{
-        Method, SHARING_A_STEP, Source, ViewExt, Watcher, keep_turns_apart, prefetch, vectorised,
+        Method, SHARING_A_STEP, Source, StepReader, ViewExt, Watcher, keep_turns_apart, prefetch,
+        vectorised,
     },
 };
 
@@ -86,22 +87,21 @@ fn decode<const SIZE: usize, const LEN: usize, const STEPS: usize>(
     (values, values_of): (&mut [Single], impl Fn(&[u8; SIZE]) -> [f32; LEN]),
     (steps, steps_of): (&mut [Single], impl Fn(&[u8; SIZE]) -> [f32; STEPS]),
 ) {
-    let mut values = values.as_chunks_mut::<LEN>().0.iter_mut();
-    let mut steps = steps.as_chunks_mut::<STEPS>().0.iter_mut();
+    let (blocks, values) = (blocks.as_chunks::<SIZE>().0, values.as_chunks_mut::<LEN>().0);
+    let steps = steps.as_chunks_mut::<STEPS>().0;
     vectorised(
         #[inline(always)]
         move || {
-            for block in blocks.as_chunks().0 {
+            for (block, out) in blocks.iter().zip(values) {
                 keep_turns_apart();
                 for line in (0..SIZE).step_by(64) {
                     prefetch(block.as_ptr().wrapping_add(BYTES_AHEAD + line));
                 }
-                if let Some(out) = values.next() {
-                    out.copy_from_slice(cast_slice(&values_of(block)));
-                }
-                if let Some(out) = steps.next() {
-                    out.copy_from_slice(cast_slice(&steps_of(block)));
-                }
+                out.copy_from_slice(cast_slice(&values_of(block)));
+            }
+            for (block, out) in blocks.iter().zip(steps) {
+                keep_turns_apart();
+                out.copy_from_slice(cast_slice(&steps_of(block)));
             }
         },
     );
@@ -183,8 +183,14 @@ impl Source for Dequantiser {
         self.file.check()
     }
 
-    fn read_with_steps(
-        &self,
+    fn step_reader(&self) -> Option<Box<dyn StepReader + '_>> {
+        Some(Box::new(self))
+    }
+}
+
+impl StepReader for &Dequantiser {
+    fn read(
+        &mut self,
         range: Range<usize>,
         values: &mut [f32],
         steps: &mut [f32],

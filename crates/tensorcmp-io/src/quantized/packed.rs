@@ -12,7 +12,7 @@ use std::{
 
 use tensorcmp::{
     DType, Result, TensorView,
-    unstable::{Source, ViewExt, Watcher, prefetch, vectorised},
+    unstable::{Source, ViewExt, Watcher, prefetch, transpose_words, vectorised},
 };
 
 use crate::{error::invalid, mapping::Mapping, stored::Part};
@@ -53,10 +53,10 @@ struct Band {
     words: Vec<Word>,
 }
 
-const BAND_ROWS: usize = 32;
+const BAND_ROWS: usize = 64;
 
 /// Wider rows are read in place, which bounds a thread's bands to 32 MiB.
-const MOST_BAND_COLUMNS: usize = 1 << 16;
+const MOST_BAND_COLUMNS: usize = 1 << 15;
 
 thread_local! {
     /// For the codes and the zero points of two sides, the latest first.
@@ -145,27 +145,30 @@ impl Unpacker {
         });
     }
 
-    /// It takes a few columns at a time, so that it writes whole vectors.
+    /// With each row goes a share of the next band. Each of its columns is on a page of its own,
+    /// and to wait for them all at once takes as long as to judge them.
+    fn prefetch_next_band(&self, row: usize) {
+        let ([rows, columns], start) = (self.words, self.file.bytes().as_ptr());
+        let (top, share) = ((row + 1).next_multiple_of(BAND_ROWS), columns.div_ceil(BAND_ROWS));
+        for column in (row % BAND_ROWS * share..columns).take(share) {
+            let piece = start.wrapping_add(self.start + 4 * (column * rows + top));
+            (0..=4 * BAND_ROWS).step_by(64).for_each(|line| prefetch(piece.wrapping_add(line)));
+        }
+    }
+
+    /// It takes a few columns at a time, and meanwhile fetches the next.
     fn fill_band(&self, band: Range<usize>, out: &mut [Word], pitch: usize) {
         const WIDTH: usize = 8;
         let ([rows, columns], start) = (self.words, self.file.bytes().as_ptr());
         for left in (0..columns).step_by(WIDTH) {
-            let own: [_; WIDTH] = std::array::from_fn(|k| {
-                let first = (left + k).min(columns - 1) * rows + band.start;
-                let ahead = start.wrapping_add(self.start + 4 * (first + 2 * WIDTH * rows));
+            let (first, width) = (left * rows + band.start, WIDTH.min(columns - left));
+            for column in WIDTH..2 * WIDTH {
+                let ahead = start.wrapping_add(self.start + 4 * (first + column * rows));
                 (0..=4 * BAND_ROWS).step_by(64).for_each(|line| prefetch(ahead.wrapping_add(line)));
-                self.stored(first, band.len())
-            });
-            vectorised(
-                #[inline(always)]
-                || {
-                    for (row, out) in out.chunks_exact_mut(pitch).enumerate() {
-                        for (word, column) in out[left..][..WIDTH].iter_mut().zip(&own) {
-                            *word = column[row];
-                        }
-                    }
-                },
-            );
+            }
+            let own = self.stored(first, (width - 1) * rows + band.len()).as_flattened();
+            let out = out[left..].as_flattened_mut();
+            transpose_words((own, 4 * rows), band.len(), (out, 4 * pitch));
         }
     }
 
@@ -187,6 +190,9 @@ impl Unpacker {
                 );
             }),
             1 if !is_interleaved && added == 0 => self.with_words(row, |words| {
+                if is_transposed && columns.start == 0 {
+                    self.prefetch_next_band(row);
+                }
                 self.spread(words.as_flattened(), columns.start, codes);
             }),
             _ => return false,

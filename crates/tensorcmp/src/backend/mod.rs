@@ -19,7 +19,7 @@ pub use rule::{
     Tolerance,
 };
 pub use runs::{ClearRuns, DoubtedRun, RunRule, TileOfRuns};
-pub use source::{SHARING_A_STEP, Source};
+pub use source::{SHARING_A_STEP, Source, StepReader};
 pub use summaries::{
     Frame, Judgement, LinePart, Live, LiveQuery, Measured, Moments, Ranked, ScaleNumbers, Scanned,
     Strips,

@@ -35,14 +35,7 @@ pub trait Source: Send + Sync + RefUnwindSafe {
     }
 
     /// For quantised values, a quicker way than to read them and then their steps, if it has one.
-    /// It gives the number of `steps` that it has written: one for each element, or one for each
-    /// [`SHARING_A_STEP`]. The range's length is a multiple of that.
-    fn read_with_steps(
-        &self,
-        _range: Range<usize>,
-        _values: &mut [f32],
-        _steps: &mut [f32],
-    ) -> Option<Result<usize>> {
+    fn step_reader(&self) -> Option<Box<dyn StepReader + '_>> {
         None
     }
 
@@ -56,4 +49,16 @@ pub trait Source: Send + Sync + RefUnwindSafe {
     fn distributed(&self) -> Option<DistributedArray<'_>> {
         None
     }
+}
+
+/// Reads quantised values together with their steps. One thread asks it for many ranges in turn.
+pub trait StepReader {
+    /// It gives the number of `steps` that it has written: one for each element, or one for each
+    /// [`SHARING_A_STEP`]. The range's length is a multiple of that. `None` declines this range.
+    fn read(
+        &mut self,
+        range: Range<usize>,
+        values: &mut [f32],
+        steps: &mut [f32],
+    ) -> Option<Result<usize>>;
 }

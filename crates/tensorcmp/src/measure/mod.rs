@@ -176,7 +176,9 @@ impl Measures {
         self.max_abs_error = self.max_abs_error.larger(error);
         if integers {
             self.max_ulp = self.max_ulp.larger(error);
-        } else if steps::at_most(block.dtypes(), summed) > self.max_ulp.real() {
+        } else if block.largest_steps.is_some()
+            || steps::at_most(block.dtypes(), summed) > self.max_ulp.real()
+        {
             self.max_ulp = self.max_ulp.larger(steps::largest(block, working, has_gaps));
         }
     }

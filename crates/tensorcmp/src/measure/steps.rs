@@ -24,7 +24,7 @@ pub(super) fn at_most([actual, expected]: [DType; 2], summed: &Summed) -> f64 {
 /// Over the finite pairs; `has_gaps` says that there are others.
 pub(super) fn largest(block: &mut Block, working: Working, has_gaps: bool) -> Value {
     let [actual, expected] = block.dtypes();
-    if let (DType::F32, Some((_, steps))) = (actual, block.for_metrics) {
+    if let Some(steps) = block.largest_steps {
         return Value::Int(steps.into());
     }
     let Some(format) = actual.float_format() else {

@@ -49,8 +49,8 @@ impl Plan<'_> {
                 true => answers.next().ok_or_else(protocol_error),
                 false => Ok(self.report_here(pairing)),
             };
-            let all = self.pairings.selected.iter().map(report).collect::<Result<_>>()?;
-            self.conclude(all, |failures| self.look_closer_on(runner, failures))
+            let all = self.pairings.selected.iter().map(report).collect::<Result<Vec<_>>>()?;
+            self.conclude(all.into(), |failures| self.look_closer_on(runner, failures))
         })
     }
 

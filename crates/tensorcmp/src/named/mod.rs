@@ -12,6 +12,7 @@ mod extras;
 mod gguf;
 mod maps;
 mod model_inputs;
+mod omitted;
 mod pairing;
 mod partners;
 mod plan;

@@ -9,6 +9,7 @@ use super::{
     divergence,
     entry::Ranks,
     extras::Extras,
+    omitted::Reports,
     pairing::{Pairing, Pairings, pair_up},
     pools::Pools,
     progress::{Meter, metered},
@@ -90,7 +91,7 @@ impl<'a> Plan<'a> {
             goal,
             || self.passes(goal),
             || {
-                self.conclude(self.reports(), |failures| {
+                self.conclude(self.wanted_reports(), |failures| {
                     self.look_closer(failures);
                     Ok(())
                 })
@@ -124,15 +125,30 @@ impl<'a> Plan<'a> {
         all
     }
 
+    fn wanted_reports(&self) -> Reports {
+        const BATCH: usize = 1 << 11;
+        let pairings = &self.pairings.selected;
+        // In a recorded run, each tensor's error is held against those before it.
+        let is_recorded = pairings.iter().any(Pairing::is_recorded);
+        if !self.options.is_for_text || pairings.len() <= BATCH || is_recorded {
+            return self.reports().into();
+        }
+        let mut reports = Reports::default();
+        for (batch, start) in pairings.chunks(BATCH).zip((0..).step_by(BATCH)) {
+            reports.add_notable(start, self.for_some(batch.to_vec(), |plan| plan.reports()));
+        }
+        reports
+    }
+
     /// `look_closer` is to do [`Self::look_closer`] for the failures that are chosen.
     pub(super) fn conclude(
         &self,
-        mut all: Vec<Reported>,
+        Reports { kept: mut all, places, identical, close }: Reports,
         look_closer: impl Fn(Vec<Failed>) -> Result<()>,
     ) -> Result<Report> {
         /// How often a new first divergence is diagnosed, after the last was put down to rounding.
         const MOST_ROUNDS: usize = 4;
-        let pairings = &self.pairings.selected;
+        let pairings = &Vec::from_iter(places.iter().map(|&place| &self.pairings.selected[place]));
         let trace = |all: &mut [Reported]| {
             let recorded =
                 all.iter_mut().zip(pairings).filter(|(_, pairing)| pairing.is_recorded());
@@ -150,8 +166,9 @@ impl<'a> Plan<'a> {
             is_recorded: pairings[place].is_recorded(),
             picture,
         };
-        let failed =
-            |(place, (picture, own))| (place, look(place, chosen.contains(&place), picture), own);
+        let failed = |(place, (picture, own))| {
+            (places[place], look(place, chosen.contains(&place), picture), own)
+        };
         let looks = sizes.into_iter().zip(&mut all).enumerate().map(failed);
         look_closer(
             looks.filter(|(_, look, _)| look.diagnoses || look.picture.is_some()).collect(),
@@ -164,14 +181,18 @@ impl<'a> Plan<'a> {
             chosen.push(place);
             undiagnosed -= 1;
             let picture = all[place].report.picture.take();
-            look_closer(vec![(place, look(place, true, None), &mut all[place])])?;
+            look_closer(vec![(places[place], look(place, true, None), &mut all[place])])?;
             all[place].report.picture = picture;
         }
 
         let accounts = self.accounts()?;
         let unknown = accounts.first_error();
-        let mut report =
-            Report::new(all.into_iter().map(|own| own.report).chain(accounts.failures).collect());
+        // Collected by themselves, they stay in the memory that they have.
+        let mut tensors = Vec::from_iter(all.into_iter().map(|own| own.report));
+        tensors.extend(accounts.failures);
+        let mut report = Report::new(tensors);
+        report.summary.identical += identical;
+        report.summary.close += close;
         let compared = || pairings.iter().zip(&report.tensors);
         let error = compared()
             .find_map(|(pairing, tensor)| Some(self.locate(tensor.error.clone()?, pairing)));
@@ -182,7 +203,7 @@ impl<'a> Plan<'a> {
         report.not_compared = accounts.not_compared;
         report.inputs =
             Some([self.inputs.actual, self.inputs.expected].map(|input| input.source.clone()));
-        report.is_recorded = pairings.iter().any(Pairing::is_recorded);
+        report.is_recorded = pairings.iter().any(|pairing| pairing.is_recorded());
         report.first_divergence = first_divergence;
         report.summary.undiagnosed = undiagnosed as u64;
         report.summary.ignored = self.pairings.ignored as u64;

@@ -22,6 +22,7 @@ pub use metrics::{Metrics, NonFinite};
 pub(crate) use number::{Brief, Count, Shown};
 pub(crate) use table::Table;
 pub use tensor::{Divergence, TensorReport, Verdict, WorstElement};
+pub(crate) use text::specs;
 pub use whole::{NotCompared, Pattern, Report, Side, Suggestion, Summary};
 pub(crate) use whole::{SCHEMA, UNCOMMON};
 pub(crate) use wire::SentReport;

@@ -200,7 +200,7 @@ impl TensorReport {
         !is_setting && self.actual_dtype.or(self.expected_dtype).is_some()
     }
 
-    pub(super) fn is_identical(&self) -> bool {
+    pub(crate) fn is_identical(&self) -> bool {
         let error = self.metrics.and_then(|metrics| metrics.max_abs_error);
         self.badness() == 0.0 && error.is_none_or(|error| error.real() == 0.0)
     }

@@ -184,7 +184,7 @@ pub(super) fn types(tensor: &TensorReport) -> String {
     dtypes.join(" against ")
 }
 
-pub(super) fn specs(tensor: &TensorReport) -> String {
+pub(crate) fn specs(tensor: &TensorReport) -> String {
     tensor.criteria.iter().map(spec).collect::<Vec<_>>().join(" and ")
 }
 

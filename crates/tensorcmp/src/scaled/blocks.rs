@@ -10,6 +10,22 @@ pub(super) struct Stretch {
     pub columns: Range<usize>,
     /// The numbers of the blocks that they lie in.
     pub blocks: Range<usize>,
+    /// A block's extent along that axis.
+    size: usize,
+}
+
+impl Stretch {
+    /// Each block with its places in the stretch, if the columns of a block are neighbours.
+    #[inline(always)]
+    pub(super) fn pieces(&self) -> impl Iterator<Item = (usize, Range<usize>)> {
+        let (size, len) = (self.size, self.columns.len());
+        let (mut start, mut end) = (0, size - self.columns.start % size);
+        self.blocks.clone().map(move |block| {
+            let places = start..end.min(len);
+            (start, end) = (end, end + size);
+            (block, places)
+        })
+    }
 }
 
 /// The extent of each axis and of a block along it, with neighbours joined where that keeps the
@@ -75,8 +91,12 @@ impl Scaled<'_> {
         number
     }
 
-    pub(super) fn stretches(&self, mut range: Range<usize>) -> impl Iterator<Item = Stretch> {
-        let [extent, size] = self.last_axis();
+    /// Those of a range, each with its places in the range.
+    pub(super) fn stretches(
+        &self,
+        mut range: Range<usize>,
+    ) -> impl Iterator<Item = (Stretch, Range<usize>)> {
+        let ([extent, size], origin) = (self.last_axis(), range.start);
         std::iter::from_fn(move || {
             let (start, _) = (range.start, range.clone().next()?);
             let columns = start % extent..extent.min(start % extent + range.len());
@@ -86,7 +106,8 @@ impl Scaled<'_> {
                 None => columns.start / size..columns.end.div_ceil(size),
             };
             let first = self.first_block_of_row(start / extent);
-            Some(Stretch { columns, blocks: first + own.start..first + own.end })
+            let blocks = first + own.start..first + own.end;
+            Some((Stretch { columns, blocks, size }, start - origin..range.start - origin))
         })
     }
 

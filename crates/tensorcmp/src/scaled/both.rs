@@ -4,54 +4,97 @@ use std::ops::Range;
 
 use super::{
     blocks::Stretch,
-    factors::{Decoder, Factors, apply, for_each_stretch, look_up},
+    factors::{Decoder, Factors, LANES, LoadedFactors, apply, look_up},
     steps::Steps,
 };
 use crate::{
     Result,
-    backend::SHARING_A_STEP,
-    simd::{Cpu, dispatch},
+    backend::{SHARING_A_STEP, StepReader},
+    simd::{Cpu, dispatch, keep_turns_apart},
+    tensor::Scaled,
 };
 
-/// See [`Source::read_with_steps`](crate::backend::Source::read_with_steps).
-pub(super) fn read(
-    decoder: &impl Decoder,
-    range: Range<usize>,
-    values: &mut [f32],
-    steps: &mut [f32],
-) -> Result<usize> {
-    let (scaled, cpu, len) = (decoder.scaled(), Cpu::best(), range.len());
-    let (of_steps, [extent, size]) = (&Steps::new(scaled), scaled.last_axis());
-    let are_shared = of_steps.are_even()
-        && scaled.groups.is_none()
-        && (range.start | extent | size).is_multiple_of(SHARING_A_STEP);
-    scaled.codes.read_singles_through(bytemuck::cast_slice_mut(steps), range.clone(), values);
-    if !are_shared {
-        steps.copy_from_slice(values);
-        look_up(of_steps.table(), steps);
-        look_up(decoder.table(), values);
-    }
-    for_each_stretch(scaled, range, true, |stretch, factors, places| {
-        let codes = &mut values[places.clone()];
-        if are_shared {
-            let steps = &mut steps[places.start / SHARING_A_STEP..];
-            dispatch!(cpu, _simd => put_shared(of_steps, stretch, factors, codes, steps));
-        } else {
-            dispatch!(cpu, _simd => apply(of_steps, stretch, factors, &mut steps[places]));
-        }
-        dispatch!(cpu, _simd => apply(decoder, stretch, factors, codes));
-    });
-    scaled.check_reads().map(|()| if are_shared { len / SHARING_A_STEP } else { len })
+pub(super) struct Both<'s, 'a, D> {
+    values: D,
+    steps: Steps<'s, 'a>,
+    factors: LoadedFactors<'s, 'a>,
+    cpu: Cpu,
 }
 
+impl<'s, 'a, D: Decoder> Both<'s, 'a, D> {
+    pub(super) fn new(scaled: &'s Scaled<'a>, values: D) -> Self {
+        let factors = LoadedFactors::new(scaled, true);
+        Self { values, steps: Steps::new(scaled), factors, cpu: Cpu::best() }
+    }
+}
+
+impl<D: Decoder> StepReader for Both<'_, '_, D> {
+    fn read(
+        &mut self,
+        range: Range<usize>,
+        values: &mut [f32],
+        steps: &mut [f32],
+    ) -> Option<Result<usize>> {
+        let Self { values: of_values, steps: of_steps, factors, cpu } = self;
+        let (scaled, len) = (of_steps.scaled(), range.len());
+        let [extent, size] = scaled.last_axis();
+        let takes_one_sweep = scaled.levels.is_none()
+            && scaled.groups.is_none()
+            && (range.start | extent | size).is_multiple_of(LANES);
+        let are_shared = takes_one_sweep && of_steps.are_even();
+        scaled.codes.read_singles_through(bytemuck::cast_slice_mut(steps), range.clone(), values);
+        if !takes_one_sweep {
+            steps.copy_from_slice(values);
+            look_up(of_steps.table(), steps);
+            look_up(of_values.table(), values);
+        }
+        for (stretch, places) in scaled.stretches(range) {
+            let (factors, codes) = (factors.of(&stretch), &mut values[places.clone()]);
+            if are_shared {
+                let steps = &mut steps[places.start / SHARING_A_STEP..];
+                dispatch!(*cpu, _simd => sweep::<D, true>(of_values, of_steps, &stretch, factors, codes, steps));
+            } else if takes_one_sweep {
+                let steps = &mut steps[places];
+                dispatch!(*cpu, _simd => sweep::<D, false>(of_values, of_steps, &stretch, factors, codes, steps));
+            } else {
+                dispatch!(*cpu, _simd => apply(of_steps, &stretch, factors, &mut steps[places]));
+                dispatch!(*cpu, _simd => apply(of_values, &stretch, factors, codes));
+            }
+        }
+        Some(scaled.check_reads().map(|()| if are_shared { len / SHARING_A_STEP } else { len }))
+    }
+}
+
+/// Turns codes into values and writes their steps, for blocks that are whole vectors.
 #[inline(always)]
-fn put_shared(decoder: &Steps, stretch: &Stretch, all: &[Factors], codes: &[f32], out: &mut [f32]) {
-    let [_, size] = decoder.scaled().last_axis();
-    let (mut start, mut end) = (0, size - stretch.columns.start % size);
-    for (block, &factors) in stretch.blocks.clone().zip(all) {
-        let places = start..end.min(codes.len());
-        let step = Steps::convert(decoder.in_block(block, factors, &codes[places.clone()]), 0.0);
-        out[places.start / SHARING_A_STEP..places.end / SHARING_A_STEP].fill(step);
-        (start, end) = (end, end + size);
+fn sweep<D: Decoder, const SHARED: bool>(
+    of_values: &D,
+    of_steps: &Steps,
+    stretch: &Stretch,
+    all: &[Factors],
+    codes: &mut [f32],
+    steps: &mut [f32],
+) {
+    const { assert!(LANES == SHARING_A_STEP) };
+    for ((block, places), &factors) in stretch.pieces().zip(all) {
+        let own = &mut codes[places.clone()];
+        let spacing = of_steps.in_block(block, factors, own);
+        let conversion = of_values.in_block(block, factors, own);
+        let vectors = own.as_chunks_mut::<LANES>().0.iter_mut();
+        if SHARED {
+            let shared = Steps::convert(spacing, 0.0);
+            for (vector, step) in vectors.zip(&mut steps[places.start / LANES..]) {
+                keep_turns_apart();
+                *step = shared;
+                vector.iter_mut().for_each(|code| *code = D::convert(conversion, *code));
+            }
+        } else {
+            for (vector, steps) in vectors.zip(steps[places].as_chunks_mut::<LANES>().0) {
+                keep_turns_apart();
+                let codes = *vector;
+                steps.iter_mut().zip(codes).for_each(|(out, x)| *out = Steps::convert(spacing, x));
+                vector.iter_mut().zip(codes).for_each(|(out, x)| *out = D::convert(conversion, x));
+            }
+        }
     }
 }

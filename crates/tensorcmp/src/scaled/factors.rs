@@ -10,7 +10,7 @@ use crate::{
 };
 
 /// A loop of this fixed length becomes whole vectors on every tier.
-const LANES: usize = 16;
+pub(super) const LANES: usize = 16;
 
 /// What is known of one block.
 #[derive(Clone, Copy, Default)]
@@ -131,26 +131,36 @@ fn read_aligned<D: Decoder>(decoder: &D, range: Range<usize>, out: &mut [f32]) {
     let (scaled, cpu) = (decoder.scaled(), Cpu::best());
     scaled.codes.read_singles(range.clone(), out);
     look_up(decoder.table(), out);
-    for_each_stretch(scaled, range, D::WANTS_STEPS, |stretch, factors, places| {
-        dispatch!(cpu, _simd => apply(decoder, stretch, factors, &mut out[places]));
-    });
+    let mut loaded = LoadedFactors::new(scaled, D::WANTS_STEPS);
+    for (stretch, places) in scaled.stretches(range) {
+        let factors = loaded.of(&stretch);
+        dispatch!(cpu, _simd => apply(decoder, &stretch, factors, &mut out[places]));
+    }
 }
 
-/// Visits the stretches of a range, each with the factors of its blocks and its places in the range.
-pub(super) fn for_each_stretch(
-    scaled: &Scaled,
-    range: Range<usize>,
+/// The factors of some consecutive blocks. While they are asked for in order, ever more are read
+/// ahead, since each reading costs as much as a hundred factors do.
+pub(super) struct LoadedFactors<'s, 'a> {
+    scaled: &'s Scaled<'a>,
     with_steps: bool,
-    mut visit: impl FnMut(&Stretch, &[Factors], Range<usize>),
-) {
-    let (mut factors, mut loaded, mut at) = (Vec::new(), 0..0, 0);
-    for stretch in scaled.stretches(range) {
-        if stretch.blocks != loaded {
-            loaded = stretch.blocks.clone();
-            factors = scaled.factors_in(loaded.clone(), with_steps);
+    blocks: Range<usize>,
+    factors: Vec<Factors>,
+}
+
+impl<'s, 'a> LoadedFactors<'s, 'a> {
+    pub(super) fn new(scaled: &'s Scaled<'a>, with_steps: bool) -> Self {
+        Self { scaled, with_steps, blocks: 0..0, factors: Vec::new() }
+    }
+
+    pub(super) fn of(&mut self, Stretch { blocks, .. }: &Stretch) -> &[Factors] {
+        const MOST_AHEAD: usize = 512;
+        if blocks.start < self.blocks.start || blocks.end > self.blocks.end {
+            let follows = (self.blocks.start..=self.blocks.end).contains(&blocks.start);
+            let ahead = if follows { MOST_AHEAD.min(4 * self.blocks.len()) } else { 0 };
+            self.blocks = blocks.start..self.scaled.block_count().min(blocks.end + ahead);
+            self.factors = self.scaled.factors_in(self.blocks.clone(), self.with_steps);
         }
-        visit(&stretch, &factors, at..at + stretch.columns.len());
-        at += stretch.columns.len();
+        &self.factors[blocks.start - self.blocks.start..][..blocks.len()]
     }
 }
 
@@ -159,7 +169,7 @@ pub(super) fn apply<D: Decoder>(
     decoder: &D,
     stretch: &Stretch,
     factors: &[Factors],
-    mut codes: &mut [f32],
+    codes: &mut [f32],
 ) {
     let (scaled, first) = (decoder.scaled(), stretch.blocks.start);
     if let Some(groups) = &scaled.groups {
@@ -177,11 +187,8 @@ pub(super) fn apply<D: Decoder>(
         }
         return;
     }
-    let mut len = size - stretch.columns.start % size;
-    for (block, &factors) in (first..).zip(factors) {
-        let own;
-        (own, codes) = codes.split_at_mut(len.min(codes.len()));
-        len = size;
+    for ((block, places), &factors) in stretch.pieces().zip(factors) {
+        let own = &mut codes[places];
         let conversion = decoder.in_block(block, factors, own);
         let (vectors, rest) = own.as_chunks_mut::<LANES>();
         for vector in vectors {

@@ -3,10 +3,14 @@
 use std::ops::Range;
 
 use super::{
-    both,
+    both::Both,
     factors::{self, Decoder, Factors},
 };
-use crate::{Result, TensorView, backend::Source, tensor::Scaled};
+use crate::{
+    Result, TensorView,
+    backend::{Source, StepReader},
+    tensor::Scaled,
+};
 
 /// With `WIDE`, the product is taken in f64, as torch takes it for scales of that type.
 struct Values<'s, 'a, const WIDE: bool>(&'s Scaled<'a>);
@@ -53,13 +57,8 @@ impl Source for Scaled<'_> {
         }
     }
 
-    fn read_with_steps(
-        &self,
-        range: Range<usize>,
-        values: &mut [f32],
-        steps: &mut [f32],
-    ) -> Option<Result<usize>> {
-        (!self.has_wide_scales()).then(|| both::read(&Values::<false>(self), range, values, steps))
+    fn step_reader(&self) -> Option<Box<dyn StepReader + '_>> {
+        (!self.has_wide_scales()).then(|| Box::new(Both::new(self, Values::<false>(self))) as _)
     }
 
     fn is_remote(&self) -> bool {

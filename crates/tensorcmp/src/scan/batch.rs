@@ -6,7 +6,7 @@ use super::{Hardware, Pair, pool};
 const OVERHEAD: usize = 1 << 13;
 
 /// A tensor of more elements than this keeps every thread busy by itself.
-const MAX_LEN: usize = 1 << 22;
+const MAX_LEN: usize = 1 << 25;
 
 impl Hardware<'_> {
     /// Whether one thread should have all of a tensor, when all the tensors have `total` elements.

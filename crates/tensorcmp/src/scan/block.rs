@@ -82,10 +82,10 @@ pub(crate) struct Block<'a> {
     pub known_within: Option<[f64; 2]>,
     /// The largest absolute and relative error, once the block is measured and found all finite.
     pub largest_errors: Option<[f64; 2]>,
-    /// The most steps between the codes of one float type, if that was measured too.
+    /// The most steps of actual's float type between the sides, if that was measured too.
     pub largest_steps: Option<u64>,
-    /// What a rule's own sweep in f32 has found for the metrics, with the most steps of that type.
-    pub for_metrics: Option<(ForMetrics, u32)>,
+    /// What a rule's own sweep in f32 has found for the metrics.
+    pub for_metrics: Option<ForMetrics>,
 }
 
 impl<'a> Block<'a> {

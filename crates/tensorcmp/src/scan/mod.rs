@@ -35,5 +35,6 @@ pub(crate) use partition::merge_subtrees;
 pub(crate) use pick::{scramble, spread};
 pub(crate) use survey::{ForMetrics, Piece, Survey, SurveyPlan};
 pub(crate) use sweep::{sweep, sweep_unordered};
+pub use transpose::transpose_words;
 pub(crate) use walk::Fold;
 pub(crate) use working::Working;

@@ -10,7 +10,7 @@ use super::{
 use crate::{
     DType, TensorView,
     simd::{CACHE_LINE, Cpu, GROUP},
-    tensor::{Transposed, copy_codes, copy_runs},
+    tensor::{Transposed, ViewWithSteps, copy_codes, copy_runs},
 };
 
 const MIN_FAR_BYTES: usize = 128 << 20;
@@ -98,19 +98,10 @@ impl<'a> Reader<'a> {
         (self.view.memory.address(0), 0)
     }
 
-    /// Puts a block's values and its steps into two buffers, if one reading can give both. It
-    /// returns the number of steps.
-    pub(super) fn read_with_steps(
-        &self,
-        steps: &Self,
-        tile: &Tile,
-        block: Range<usize>,
-        buffers: [&mut Buffer; 2],
-    ) -> Option<usize> {
+    /// For a tile whose values and steps one reading can give.
+    pub(super) fn with_steps(&self, steps: &Self, tile: &Tile) -> Option<ViewWithSteps<'a>> {
         let is_plain = self.matrix(tile).is_none() && !self.is_remote;
-        (is_plain && block.len().is_multiple_of(GROUP)).then_some(())?;
-        let room = buffers.map(|own| bytemuck::cast_slice_mut(own.take(4 * block.len())));
-        self.view.read_with_steps(steps.view, block, room)
+        is_plain.then(|| self.view.step_reader(steps.view))?
     }
 
     /// The codes of a block, padded with zeros to whole groups. They are borrowed if they can be.

@@ -31,7 +31,8 @@ pub(crate) struct Piece {
 pub(crate) struct ForMetrics {
     /// Σ d² and Σ e².
     pub squares: [f64; 2],
-    pub largest_expected: f64,
+    /// Expected is all zeros, and not merely too small to square.
+    pub expects_zeros: bool,
     /// Those of e, d, `d e` and `|d|`.
     pub sums: [f64; 4],
     /// `|d|` and `|d / e|`.
@@ -191,7 +192,7 @@ impl Survey {
         let total = inlined!(|k: usize| (totals[k] + sums[k].widened_sum()).reduce_sum() * unit);
         self.for_metrics = ForMetrics {
             squares: self.squares,
-            largest_expected: self.largest_expected,
+            expects_zeros: self.largest_expected == 0.0,
             sums: [total(0), total(1), total(2) * unit, total(3)],
             largest: [largest_error.largest() * unit, largest_ratio.largest()],
         };

@@ -89,6 +89,11 @@ fn column_offsets(matrix: &Transposed, tile: &Tile) -> Vec<isize> {
     matrix.columns.runs(tile.columns.clone()).flat_map(offsets).collect()
 }
 
+/// [`transpose`], for 32-bit words.
+pub fn transpose_words(columns: (&[u8], usize), rows: usize, out: (&mut [u8], usize)) {
+    transpose::<4>(Cpu::best(), columns, rows, out);
+}
+
 /// Each of the two has the bytes from one of its lines to the next.
 fn transpose<const SIZE: usize>(
     cpu: Cpu,
@@ -96,7 +101,7 @@ fn transpose<const SIZE: usize>(
     rows: usize,
     (out, pitch): (&mut [u8], usize),
 ) {
-    let (side, count, ahead) = (16 / SIZE, columns.len() / stride, ROWS_AHEAD * pitch);
+    let (side, count, ahead) = (16 / SIZE, columns.len().div_ceil(stride), ROWS_AHEAD * pitch);
     let (square_rows, square_columns) = (rows / side * side, count / side * side);
     dispatch!(cpu, simd => for row in (0..square_rows).step_by(side) {
         for k in row..row + side {

@@ -19,6 +19,7 @@ use super::{
 use crate::{
     Role,
     simd::{BLOCK, CACHE_LINE, GROUP, prefetch},
+    tensor::ViewWithSteps,
 };
 
 /// What a scan computes. Blocks and summaries may come in any order of index.
@@ -137,12 +138,15 @@ impl<'a, F: Fold> Scan<'a, F> {
         self.selection
             .iter()
             .for_each(|selection| selection.fill_panel(tile, &mut space.selection));
+        let mut with_steps = [0, 1].map(|side| {
+            self.sides[side].with_steps(self.extras[FIRST_STEPS + side].as_ref()?, tile)
+        });
         let mut sweeps = 1;
         let mut blocks = tile.blocks().peekable();
         while let Some(range) = blocks.next() {
             let next = blocks.peek().map_or(range.end, |next| next.start);
             let ahead = Ahead::new(self.sides.each_ref().map(|s| s.upcoming(tile, next)), sweeps);
-            match self.block(tile, range, ahead, space, summary) {
+            match self.block(tile, range, ahead, &mut with_steps, space, summary) {
                 ControlFlow::Continue(done) => sweeps = done,
                 ControlFlow::Break(()) => {
                     self.stopped.store(true, Relaxed);
@@ -162,6 +166,7 @@ impl<'a, F: Fold> Scan<'a, F> {
         tile: &Tile,
         range: Range<usize>,
         mut ahead: Ahead,
+        with_steps: &mut [Option<ViewWithSteps>; 2],
         Workspace { sides, altered, derived, selection, extras }: &mut Workspace,
         summary: &mut F::Summary,
     ) -> ControlFlow<(), usize> {
@@ -180,9 +185,11 @@ impl<'a, F: Fold> Scan<'a, F> {
         if compared > 0 {
             for (side, space) in sides.iter_mut().enumerate() {
                 let (own, extra) = (&self.sides[side], FIRST_STEPS + side);
-                ready[extra] = self.extras[extra].as_ref().and_then(|steps| {
+                let both = with_steps[side].as_mut().filter(|_| len.is_multiple_of(GROUP));
+                ready[extra] = both.and_then(|both| {
                     let buffers = [&mut space.gathered, &mut extras[extra].0.gathered];
-                    Some(4 * own.read_with_steps(steps, tile, range.clone(), buffers)?)
+                    let room = buffers.map(|own| bytemuck::cast_slice_mut(own.take(4 * len)));
+                    Some(4 * both.read(range.clone(), room)?)
                 });
                 codes[side] = match ready[extra] {
                     Some(_) => space.gathered.get(0, 4 * len),

@@ -23,6 +23,14 @@ pub(crate) fn steps_between_codes<S: Simd>(
     }
 }
 
+/// The same for each lane of f32. Across zero the steps of both add up, and their sum has one sign too many.
+#[inline(always)]
+pub(crate) fn steps_between_singles<S: Simd>(from: S::f32s, to: S::f32s) -> S::u32s {
+    let (from, to) = (from.to_bits(), to.to_bits());
+    let alike: S::u32s = (from - to).cast_signed().abs().bitcast();
+    (from ^ to).cast_signed().simd_lt(0).select((from + to) ^ (1 << 31), alike)
+}
+
 #[inline(always)]
 fn between_codes<S: Simd, V>(
     simd: S,

@@ -19,16 +19,16 @@ pub(crate) trait Convert: Simd {
         for round in 1..=V::LEN.ilog2() {
             let count = V::LEN >> round;
             for k in 0..count {
-                let (x, y) = self.deal(vectors[2 * k], vectors[2 * k + 1], count == 1);
+                let (x, y) = self.deal(vectors[2 * k], vectors[2 * k + 1], round);
                 vectors[k] = join(x, y);
             }
         }
         vectors[0]
     }
 
-    /// For a round of [`Self::reduce_each`]: lines up the lanes that are to be joined.
+    /// For a round of [`Self::reduce_each`], from 1 on: lines up the lanes that are to be joined.
     #[inline(always)]
-    fn deal<V: Lanes<Self>>(self, x: V, y: V, _is_last: bool) -> (V, V) {
+    fn deal<V: Lanes<Self>>(self, x: V, y: V, _round: u32) -> (V, V) {
         x.deinterleave(y)
     }
 
@@ -75,7 +75,7 @@ mod x86 {
     impl super::Convert for Avx2 {
         /// Shuffles across a vector's halves are slow, so only the last round has any.
         #[inline(always)]
-        fn deal<V: Lanes<Self>>(self, x: V, y: V, is_last: bool) -> (V, V) {
+        fn deal<V: Lanes<Self>>(self, x: V, y: V, round: u32) -> (V, V) {
             kernel!(
                 #[inline(always)]
                 fn deal(
@@ -98,7 +98,7 @@ mod x86 {
             if !V::IS_SINGLE {
                 return x.deinterleave(y);
             }
-            let [first, second] = deal(self, x.bitcast(), y.bitcast(), is_last);
+            let [first, second] = deal(self, x.bitcast(), y.bitcast(), round == 3);
             (first.bitcast(), second.bitcast())
         }
 
@@ -115,6 +115,34 @@ mod x86 {
     }
 
     impl super::Convert for Avx512 {
+        /// The first two rounds stay within a vector's quarters, and the others move whole ones.
+        #[inline(always)]
+        fn deal<V: Lanes<Self>>(self, x: V, y: V, round: u32) -> (V, V) {
+            kernel!(
+                #[inline(always)]
+                fn deal(
+                    simd: Avx512,
+                    x: f32x16<Avx512>,
+                    y: f32x16<Avx512>,
+                    round: u32,
+                ) -> [f32x16<Avx512>; 2] {
+                    let (x, y) = (x.into(), y.into());
+                    let (first, second) = match round {
+                        ..=2 => (_mm512_shuffle_ps::<0x88>(x, y), _mm512_shuffle_ps::<0xdd>(x, y)),
+                        _ => {
+                            (_mm512_shuffle_f32x4::<0x88>(x, y), _mm512_shuffle_f32x4::<0xdd>(x, y))
+                        }
+                    };
+                    [first.simd_into(simd), second.simd_into(simd)]
+                }
+            );
+            if !V::IS_SINGLE {
+                return x.deinterleave(y);
+            }
+            let [first, second] = deal(self, x.bitcast(), y.bitcast(), round);
+            (first.bitcast(), second.bitcast())
+        }
+
         #[inline(always)]
         fn load_f16(self, halves: &[u8]) -> f32x16<Self> {
             kernel!(

@@ -21,7 +21,7 @@ mod unordered;
 pub(crate) use bit_set::{BLOCK, BitSet, GROUP};
 pub(crate) use byte_float::ByteFloat;
 pub(crate) use byte_integer::ByteInteger;
-pub(crate) use codes::steps_between_codes;
+pub(crate) use codes::{steps_between_codes, steps_between_singles};
 pub(crate) use complex::ComplexPairs;
 pub(crate) use convert::{Convert, MOST_LANES};
 pub(crate) use encoding::{Bf16Codes, ByteCodes, Decoded, Encoding, F16Codes};
@@ -31,7 +31,7 @@ pub(crate) use pairs::Pairs;
 pub use prefetch::prefetch;
 pub(crate) use prefetch::{CACHE_LINE, Lookahead, STEP};
 pub(crate) use round::{Overflow, Rounder};
-pub(crate) use tier::{Cpu, dispatch};
+pub(crate) use tier::{Cpu, dispatch, out_of_line};
 pub use tier::{Tier, keep_turns_apart, vectorised};
 pub(crate) use unordered::Unordered;
 

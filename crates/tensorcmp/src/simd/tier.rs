@@ -1,6 +1,6 @@
 //! The choice of instruction set, made at run time.
 
-use std::{fmt, str::FromStr};
+use std::{fmt, str::FromStr, sync::LazyLock};
 
 use fearless_simd::Level;
 
@@ -40,7 +40,9 @@ pub(crate) enum Cpu {
 impl Cpu {
     /// For work that belongs to no comparison, and comes out the same on any tier.
     pub(crate) fn best() -> Self {
-        Tier::ALL.into_iter().rev().find_map(Tier::detect).unwrap_or(Self::Portable)
+        static BEST: LazyLock<Cpu> =
+            LazyLock::new(|| Tier::best().detect().unwrap_or(Cpu::Portable));
+        *BEST
     }
 }
 
@@ -111,7 +113,7 @@ macro_rules! dispatch {
         match $cpu {
             $crate::simd::Cpu::Portable => {
                 let $simd = fearless_simd::Fallback::new();
-                $crate::simd::dispatch!(@enter $simd, $body)
+                $crate::simd::out_of_line(#[inline(always)] || $body)
             }
             #[cfg(target_arch = "aarch64")]
             $crate::simd::Cpu::Neon($simd) => $crate::simd::dispatch!(@enter $simd, $body),
@@ -126,6 +128,12 @@ macro_rules! dispatch {
     };
 }
 pub(crate) use dispatch;
+
+/// Inlined, a portable kernel gives its caller a frame of many pages, which every tier must touch.
+#[inline(never)]
+pub(crate) fn out_of_line<T>(work: impl FnOnce() -> T) -> T {
+    work()
+}
 
 /// Runs `work`, which must be inlined, as compiled for this CPU's best tier.
 #[inline(always)]

@@ -14,8 +14,8 @@ use super::{
     view::{Folded, Quantization, Storage, StorageKind, Summed},
 };
 use crate::{
-    DType, Result,
-    backend::{DistributedArray, Placement, Source},
+    DType, Error, Result,
+    backend::{DistributedArray, Placement, Source, StepReader},
 };
 
 impl<'a> TensorView<'a> {
@@ -84,28 +84,18 @@ impl<'a> TensorView<'a> {
         }
     }
 
-    /// [`Source::read_with_steps`], for a range of logical indices. `own` is the view of the steps
-    /// that are wanted, which need not be this view's.
-    pub(crate) fn read_with_steps(
-        &self,
-        own: &Self,
-        range: Range<usize>,
-        [values, steps]: [&mut [f32]; 2],
-    ) -> Option<usize> {
-        let (storage, run) = (self.storage.as_ref()?, self.layout.run_at(range.start));
+    /// [`Source::step_reader`], for ranges of logical indices. `own` is the view of the steps that
+    /// are wanted, which need not be this view's.
+    pub(crate) fn step_reader<'v>(&'v self, own: &'v Self) -> Option<ViewWithSteps<'v>> {
+        let storage = self.storage.as_deref()?;
         let are_own = match (&storage.quantization.as_ref()?.steps, &own.storage.as_ref()?.kind) {
             (StorageKind::Steps(x), StorageKind::Steps(y)) => Arc::ptr_eq(&x.0, &y.0),
             (StorageKind::Source(x), StorageKind::Source(y)) => Arc::ptr_eq(x, y),
             _ => false,
         };
-        let bits = self.element_bits;
-        let is_in_order = run.len >= range.len()
-            && run.stride == bits as isize
-            && own.layout.run_at(range.start).offset == run.offset;
-        (are_own && is_in_order && !storage.has_failed()).then_some(())?;
-        let first = run.offset as usize / bits;
-        let count = storage.source()?.read_with_steps(first..first + range.len(), values, steps)?;
-        count.map_err(|error| storage.failure.get_or_init(|| error)).ok()
+        (are_own && self.layout == own.layout).then_some(())?;
+        let reader = storage.source()?.step_reader()?;
+        Some(ViewWithSteps { layout: &self.layout, failure: &storage.failure, reader })
     }
 
     /// Where the elements are, if that is on a device.
@@ -124,6 +114,29 @@ impl<'a> TensorView<'a> {
             negated: self.negated,
             axes: self.layout.axes_inside_out().cloned().collect(),
         })
+    }
+}
+
+pub(crate) struct ViewWithSteps<'v> {
+    layout: &'v Layout,
+    failure: &'v OnceLock<Error>,
+    reader: Box<dyn StepReader + 'v>,
+}
+
+impl ViewWithSteps<'_> {
+    /// See [`StepReader::read`].
+    pub(crate) fn read(
+        &mut self,
+        range: Range<usize>,
+        [values, steps]: [&mut [f32]; 2],
+    ) -> Option<usize> {
+        const BITS: usize = u32::BITS as usize;
+        let run = self.layout.run_at(range.start);
+        let is_in_order = run.len >= range.len() && run.stride == BITS as isize;
+        (is_in_order && self.failure.get().is_none()).then_some(())?;
+        let first = run.offset as usize / BITS;
+        let count = self.reader.read(first..first + range.len(), values, steps)?;
+        count.map_err(|error| self.failure.get_or_init(|| error)).ok()
     }
 }
 

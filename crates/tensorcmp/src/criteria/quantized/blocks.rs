@@ -60,7 +60,6 @@ impl Judge {
         let stored = self.steps.in_block(block, whole.clone(), steps);
         let is_exact = Working::holding(dtypes) == Working::Single;
         let serves_metrics = depth == Depth::Report && whole.len() == block.len() && is_exact;
-        let later = serves_metrics.then(|| block.lookahead());
         let is_in_place = matches!(dtypes, [DType::F32, DType::Bf16 | DType::F16]);
         let dtype = if is_in_place { dtypes[1] } else { DType::F32 };
         let ([actual, expected], lookahead) = match is_in_place {
@@ -75,18 +74,21 @@ impl Judge {
             lookahead,
         };
         macro_rules! sweep {
-            ($encoding:expr) => {{
-                dispatch!(cpu, simd => runs.sweep(simd, $encoding, swept));
-                let runs = later.map(|lookahead| Runs { lookahead, ..runs });
-                runs.map(|runs| dispatch!(cpu, simd => runs.for_metrics(simd, $encoding, swept)))
-            }};
+            ($encoding:expr) => {
+                match serves_metrics {
+                    true => dispatch!(cpu, simd => runs.sweep::<_, _, true>(simd, $encoding, swept)),
+                    false => dispatch!(cpu, simd => runs.sweep::<_, _, false>(simd, $encoding, swept)),
+                }
+            };
         }
         let found = match dtype {
             DType::Bf16 => sweep!(Bf16Codes),
             DType::F16 => sweep!(F16Codes),
             _ => sweep!(Decoded),
         };
-        block.for_metrics = found.filter(|(own, _)| (own.squares[0] + own.squares[1]).is_finite());
+        let found = found.filter(|(own, _)| (own.squares[0] + own.squares[1]).is_finite());
+        block.for_metrics = found.map(|(own, _)| own);
+        block.largest_steps = found.filter(|_| dtypes[0] == DType::F32).map(|(_, own)| own.into());
     }
 
     /// Gives those of the `wanted` runs that it has added, a bit for each. It leaves those that f32
@@ -170,13 +172,16 @@ impl Steps {
             x.are_shared && y.are_shared && places.start.is_multiple_of(SHARING_A_STEP);
         if are_shared {
             let places = places.start / SHARING_A_STEP..places.end / SHARING_A_STEP;
-            let (without_scale, least) = (self.without_scale as f32, self.least as f32);
+            let least = self.least as f32;
+            let without_scale = larger(self.without_scale as f32, least);
             room.resize(places.len(), 0.0);
             let all = room.iter_mut().zip(&x.singles[places.clone()]).zip(&y.singles[places]);
-            dispatch!(block.cpu(), _simd => for ((step, &x), &y) in all {
+            let raise = move |x, y| {
                 let stored = larger(f32::from_le_bytes(x), f32::from_le_bytes(y));
-                *step = larger(if stored > 0.0 { stored } else { without_scale }, least);
-            });
+                larger(stored, if stored > 0.0 { least } else { without_scale })
+            };
+            // Through a reference, the choice of a floor would be compiled to a gather.
+            dispatch!(block.cpu(), _simd => all.for_each(move |((step, &x), &y)| *step = raise(x, y)));
         } else if actual.and(expected).is_some() || x.are_shared {
             room.resize(places.len(), 0.0);
             let all = room.iter_mut().zip(places);

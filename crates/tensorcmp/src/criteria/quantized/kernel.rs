@@ -1,6 +1,8 @@
-//! The sweeps that sum each run of a block, and then the little more that the metrics need.
+//! The sweep that sums each run of a block, and gathers what the metrics need on the way.
 
 use std::ops::Range;
+
+use fearless_simd::u16x16;
 
 use super::tally::{FAR, LOST, NEAREST, Outliers, RUN, Steps};
 use crate::{
@@ -12,9 +14,12 @@ use crate::{
 pub(super) const MOST_RUNS: usize = BLOCK / RUN;
 
 /// What the sweep finds in each run. Beyond the last, it is left over from earlier blocks.
+#[repr(C, align(64))]
 pub(super) struct Swept {
     /// Those of `d`, `d²`, `d e`, `e²` and the squared step.
     pub sums: [[f32; MOST_RUNS]; 5],
+    /// The same for a batch of runs, each still in its lanes.
+    in_lanes: [[[f32; MOST_LANES]; MOST_LANES]; 5],
     /// A bit for each run in which an element is not the nearest value.
     pub straying: u128,
     /// For each of those, its outliers and its largest loss.
@@ -23,7 +28,8 @@ pub(super) struct Swept {
 
 impl Default for Swept {
     fn default() -> Self {
-        Self { sums: [[0.0; _]; _], straying: 0, outliers: [<_>::default(); _] }
+        let (sums, in_lanes) = ([[0.0; _]; _], [[[0.0; _]; _]; _]);
+        Self { sums, in_lanes, straying: 0, outliers: [<_>::default(); _] }
     }
 }
 
@@ -40,18 +46,22 @@ pub(super) struct Runs<'a> {
 }
 
 impl Runs<'_> {
-    /// `encoding` is expected's.
+    /// `encoding` is expected's. With `FOR_METRICS`, it also gives the most steps of f32 between the sides.
     #[inline(always)]
-    pub(super) fn sweep<S: Convert, E: Encoding<S, S::f32s>>(
+    pub(super) fn sweep<S: Convert, E: Encoding<S, S::f32s>, const FOR_METRICS: bool>(
         &self,
         simd: S,
         encoding: E,
         swept: &mut Swept,
-    ) {
+    ) -> Option<(ForMetrics, u32)> {
+        let mut metrics = FOR_METRICS.then_some(Metrics::new(simd));
         match self.stored.are_shared {
-            true => self.sum(Loader::<S, E, true>::new(simd, encoding, self), swept),
-            false => self.sum(Loader::<S, E, false>::new(simd, encoding, self), swept),
+            true => self.sum(Loader::<S, E, true>::new(simd, encoding, self), swept, &mut metrics),
+            false => {
+                self.sum(Loader::<S, E, false>::new(simd, encoding, self), swept, &mut metrics)
+            }
         }
+        Some(metrics?.finish(self.expected.iter().all(|&byte| byte == 0)))
     }
 
     #[inline(always)]
@@ -59,27 +69,41 @@ impl Runs<'_> {
         &self,
         loader: Loader<S, E, SHARED>,
         swept: &mut Swept,
+        metrics: &mut Option<Metrics<S>>,
     ) {
         let (simd, lanes, mut ahead) = (loader.simd, S::f32s::LEN, self.lookahead);
         let (count, zero) = (self.actual.len() / 4 / RUN, S::f32s::splat(simd, 0.0));
-        let mut sums = [[zero; MOST_LANES]; 5];
+        let mut strays = [0_u16; MOST_LANES];
         swept.straying = 0;
         // Adding up the lanes of many runs together costs a third of what it does one by one.
         for first in (0..count).step_by(lanes) {
-            let mut straying = 0_u64;
-            for (lane, run) in loader.runs(self, first..count.min(first + lanes)).enumerate() {
-                ahead.fetch_and_skip(RUN);
-                let (own, strays) = loader.sums(run);
-                straying |= u64::from(strays) << lane;
-                for k in 0..5 {
-                    sums[k][lane % MOST_LANES] = own[k];
+            let numbers = first..count.min(first + lanes);
+            for (lane, run) in (0..MOST_LANES).zip(loader.runs(self, numbers.clone())) {
+                for _ in 0..RUN * E::SIZE / CACHE_LINE {
+                    ahead.fetch_and_skip(CACHE_LINE / E::SIZE);
+                }
+                let own;
+                (own, strays[lane]) = loader.sums(run, metrics);
+                for (sum, all) in own.into_iter().zip(&mut swept.in_lanes) {
+                    sum.store_slice(&mut all[lane][..lanes]);
                 }
             }
             let mut across = inlined!(|k: usize| {
-                let all = simd.reduce_each(&mut { sums[k] }, inlined!(|x: S::f32s, y| x + y));
+                let mut vectors = [zero; MOST_LANES];
+                for (vector, own) in vectors.iter_mut().zip(&swept.in_lanes[k]).take(lanes) {
+                    *vector = S::f32s::from_slice(simd, &own[..lanes]);
+                }
+                let all = simd.reduce_each(&mut vectors, inlined!(|x: S::f32s, y| x + y));
                 all.store_slice(&mut swept.sums[k][first..][..lanes]);
+                all
             });
-            _ = (across(0), across(1), across(2), across(3), across(4));
+            let of_runs = [across(0), across(1), across(2), across(3)];
+            across(4);
+            if let Some(metrics) = metrics {
+                metrics.add_runs(of_runs, numbers.len());
+            }
+            let are_none = u16x16::simd_from(simd, strays).simd_eq(0).to_bitmask();
+            let straying = !are_none & ((1 << numbers.len()) - 1);
             swept.straying |= u128::from(straying) << first;
             for number in ones(straying).map(|lane| first + lane) {
                 for run in loader.runs(self, number..number + 1) {
@@ -88,64 +112,57 @@ impl Runs<'_> {
             }
         }
     }
-
-    /// With the most steps of f32 between the sides. `swept` has the other sums. In one sweep with
-    /// those, these would find no registers.
-    #[inline(always)]
-    pub(super) fn for_metrics<S: Convert, E: Encoding<S, S::f32s>>(
-        &self,
-        simd: S,
-        encoding: E,
-        swept: &Swept,
-    ) -> (ForMetrics, u32) {
-        let (lanes, zero, mut ahead) = (S::f32s::LEN, S::f32s::splat(simd, 0.0), self.lookahead);
-        let (mut sums, mut largest) = ([S::f64s::splat(simd, 0.0); 6], [zero; 3]);
-        let (mut steps, batch_len) = (zero.to_bits(), lanes * RUN);
-        let batches =
-            self.actual.chunks(4 * batch_len).zip(self.expected.chunks(E::SIZE * batch_len));
-        for (batch, (actual, expected)) in batches.enumerate() {
-            let mut recent = [zero; 2];
-            for (actual, expected) in
-                actual.chunks_exact(4 * STEP).zip(expected.chunks_exact(E::SIZE * STEP))
-            {
-                ahead.fetch_and_skip(STEP);
-                for first in (0..STEP).step_by(lanes) {
-                    let a: S::f32s = Decoded.load(simd, &actual[4 * first..]);
-                    let e = encoding.load(simd, &expected[E::SIZE * first..]);
-                    let (error, size) = ((a - e).abs(), e.abs());
-                    recent = [recent[0] + e, recent[1] + error];
-                    largest = [
-                        largest[0].max(size),
-                        largest[1].max(error),
-                        largest[2].raised_to(error / size),
-                    ];
-                    steps = steps.max(steps_between::<S>(a.to_bits(), e.to_bits()));
-                }
-            }
-            let are_runs = S::f32s::first_lanes(simd, actual.len() / 4 / RUN);
-            for (sum, of_runs) in sums.iter_mut().zip(&swept.sums[..4]) {
-                let own = S::f32s::from_slice(simd, &of_runs[batch * lanes..][..lanes]);
-                *sum += own.or_zero(are_runs).widened_sum();
-            }
-            (sums[4], sums[5]) =
-                (sums[4] + recent[0].widened_sum(), sums[5] + recent[1].widened_sum());
-        }
-        let sum = inlined!(|k: usize| sums[k].reduce_sum());
-        let metrics = ForMetrics {
-            squares: [sum(1), sum(3)],
-            largest_expected: largest[0].largest(),
-            sums: [sum(4), sum(0), sum(2), sum(5)],
-            largest: [largest[1].largest(), largest[2].largest()],
-        };
-        (metrics, steps.reduce_max())
-    }
 }
 
-/// Of codes of f32. Across zero the steps of both add up, and their sum has one sign too many.
-#[inline(always)]
-fn steps_between<S: Simd>(from: S::u32s, to: S::u32s) -> S::u32s {
-    let alike: S::u32s = (from - to).cast_signed().abs().bitcast();
-    (from ^ to).cast_signed().simd_lt(0).select((from + to) ^ (1 << 31), alike)
+/// What becomes a [`ForMetrics`].
+struct Metrics<S: Simd> {
+    /// Those of `d`, `d²`, `d e`, `e²`, `e` and `|d|`.
+    sums: [S::f64s; 6],
+    /// The last two of those, over the runs that have not been added yet.
+    recent: [S::f32s; 2],
+    largest: [S::f32s; 2],
+    steps: S::u32s,
+}
+
+impl<S: Simd> Metrics<S> {
+    #[inline(always)]
+    fn new(simd: S) -> Self {
+        let (zero, sums) = (S::f32s::splat(simd, 0.0), [S::f64s::splat(simd, 0.0); 6]);
+        Self { sums, recent: [zero; 2], largest: [zero; 2], steps: zero.to_bits() }
+    }
+
+    #[inline(always)]
+    fn add(&mut self, a: S::f32s, e: S::f32s) {
+        let (error, [largest_error, largest_ratio]) = ((a - e).abs(), self.largest);
+        self.recent = [self.recent[0] + e, self.recent[1] + error];
+        self.largest = [largest_error.max(error), largest_ratio.raised_to(error / e.abs())];
+        self.steps = self.steps.max(steps_between_singles::<S>(a, e));
+    }
+
+    /// Takes the first four sums of `count` runs, a run to a lane.
+    #[inline(always)]
+    fn add_runs(&mut self, sums: [S::f32s; 4], count: usize) {
+        let simd = sums[0].token();
+        for (total, own) in self.sums.iter_mut().zip(sums) {
+            *total += own.or_zero(S::f32s::first_lanes(simd, count)).widened_sum();
+        }
+        for k in 0..2 {
+            self.sums[4 + k] += self.recent[k].widened_sum();
+        }
+        self.recent = [S::f32s::splat(simd, 0.0); 2];
+    }
+
+    #[inline(always)]
+    fn finish(self, expects_zeros: bool) -> (ForMetrics, u32) {
+        let sum = inlined!(|k: usize| self.sums[k].reduce_sum());
+        let metrics = ForMetrics {
+            squares: [sum(1), sum(3)],
+            expects_zeros,
+            sums: [sum(4), sum(0), sum(2), sum(5)],
+            largest: [self.largest[0].largest(), self.largest[1].largest()],
+        };
+        (metrics, self.steps.reduce_max())
+    }
 }
 
 /// The bytes of one run: of actual, of expected and of the steps.
@@ -199,21 +216,26 @@ impl<S: Simd, E: Encoding<S, S::f32s>, const SHARED: bool> Loader<S, E, SHARED> 
         [singles(actual), e, step.max(e.abs() * self.epsilon)]
     }
 
-    /// Those of [`Swept`], each still to be summed over its lanes, and whether the run strays.
+    /// Those of [`Swept`], each still to be summed over its lanes, and the lanes that stray.
     #[inline(always)]
-    fn sums(&self, run: Run) -> ([S::f32s; 5], bool) {
+    fn sums(&self, run: Run, metrics: &mut Option<Metrics<S>>) -> ([S::f32s; 5], u16) {
         let beyond = inlined!(|d: S::f32s, step: S::f32s| step.mul_add(-NEAREST as f32, d.abs()));
-        let [a, e, step] = self.load(run, 0);
-        let d = a - e;
+        let mut load = inlined!(|vector: usize| {
+            let [a, e, step] = self.load(run, vector);
+            if let Some(metrics) = metrics {
+                metrics.add(a, e);
+            }
+            [a - e, e, step]
+        });
+        let [d, e, step] = load(0);
         let (mut sum, mut dd, mut de, mut ee) = (d, d * d, d * e, e * e);
         let (mut steps, mut excess) = (step * step, beyond(d, step));
         for vector in 1..RUN / S::f32s::LEN {
-            let [a, e, step] = self.load(run, vector);
-            let d = a - e;
+            let [d, e, step] = load(vector);
             (sum, dd, de, ee) = (sum + d, d.mul_add(d, dd), d.mul_add(e, de), e.mul_add(e, ee));
             (steps, excess) = (step.mul_add(step, steps), excess.max(beyond(d, step)));
         }
-        ([sum, dd, de, ee, steps], excess.simd_gt(0.0).any_true())
+        ([sum, dd, de, ee, steps], excess.simd_gt(0.0).to_bitmask() as u16)
     }
 
     /// With the largest loss.
