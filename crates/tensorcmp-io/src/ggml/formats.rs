@@ -89,12 +89,14 @@ fn decode<const SIZE: usize, const LEN: usize, const STEPS: usize>(
 ) {
     let (blocks, values) = (blocks.as_chunks::<SIZE>().0, values.as_chunks_mut::<LEN>().0);
     let steps = steps.as_chunks_mut::<STEPS>().0;
+    // A scan that wants the steps too spreads the prefetching over its own, longer work.
+    let prefetches = steps.is_empty();
     vectorised(
         #[inline(always)]
         move || {
             for (block, out) in blocks.iter().zip(values) {
                 keep_turns_apart();
-                for line in (0..SIZE).step_by(64) {
+                for line in (0..SIZE).step_by(64).filter(|_| prefetches) {
                     prefetch(block.as_ptr().wrapping_add(BYTES_AHEAD + line));
                 }
                 out.copy_from_slice(cast_slice(&values_of(block)));
@@ -205,5 +207,11 @@ impl StepReader for &Dequantiser {
             );
             self.file.check().map(|()| len / SHARING_A_STEP)
         })
+    }
+
+    fn upcoming(&self, index: usize) -> Option<(*const u8, usize)> {
+        let Format { block_len, block_size, .. } = *self.format;
+        let start = self.start + index / block_len * block_size;
+        Some((self.file.bytes().as_ptr().wrapping_add(start), (8 * block_size).div_ceil(block_len)))
     }
 }

@@ -158,7 +158,7 @@ impl Unpacker {
 
     /// It takes a few columns at a time, and meanwhile fetches the next.
     fn fill_band(&self, band: Range<usize>, out: &mut [Word], pitch: usize) {
-        const WIDTH: usize = 8;
+        const WIDTH: usize = 16;
         let ([rows, columns], start) = (self.words, self.file.bytes().as_ptr());
         for left in (0..columns).step_by(WIDTH) {
             let (first, width) = (left * rows + band.start, WIDTH.min(columns - left));
@@ -166,9 +166,8 @@ impl Unpacker {
                 let ahead = start.wrapping_add(self.start + 4 * (first + column * rows));
                 (0..=4 * BAND_ROWS).step_by(64).for_each(|line| prefetch(ahead.wrapping_add(line)));
             }
-            let own = self.stored(first, (width - 1) * rows + band.len()).as_flattened();
-            let out = out[left..].as_flattened_mut();
-            transpose_words((own, 4 * rows), band.len(), (out, 4 * pitch));
+            let own = self.stored(first, (width - 1) * rows + band.len());
+            transpose_words((own, rows), band.len(), (&mut out[left..], pitch));
         }
     }
 

@@ -61,4 +61,8 @@ pub trait StepReader {
         values: &mut [f32],
         steps: &mut [f32],
     ) -> Option<Result<usize>>;
+
+    /// Where the elements from `index` on are stored, and in how many bits each, rounded up. The
+    /// scan prefetches them.
+    fn upcoming(&self, index: usize) -> Option<(*const u8, usize)>;
 }

@@ -18,13 +18,13 @@ pub(super) struct Both<'s, 'a, D> {
     values: D,
     steps: Steps<'s, 'a>,
     factors: LoadedFactors<'s, 'a>,
-    cpu: Cpu,
+    codes: Vec<u8>,
 }
 
 impl<'s, 'a, D: Decoder> Both<'s, 'a, D> {
     pub(super) fn new(scaled: &'s Scaled<'a>, values: D) -> Self {
         let factors = LoadedFactors::new(scaled, true);
-        Self { values, steps: Steps::new(scaled), factors, cpu: Cpu::best() }
+        Self { values, steps: Steps::new(scaled), factors, codes: Vec::new() }
     }
 }
 
@@ -35,14 +35,14 @@ impl<D: Decoder> StepReader for Both<'_, '_, D> {
         values: &mut [f32],
         steps: &mut [f32],
     ) -> Option<Result<usize>> {
-        let Self { values: of_values, steps: of_steps, factors, cpu } = self;
-        let (scaled, len) = (of_steps.scaled(), range.len());
+        let Self { values: of_values, steps: of_steps, factors, codes } = self;
+        let (scaled, len, cpu) = (of_steps.scaled(), range.len(), Cpu::best());
         let [extent, size] = scaled.last_axis();
         let takes_one_sweep = scaled.levels.is_none()
             && scaled.groups.is_none()
             && (range.start | extent | size).is_multiple_of(LANES);
         let are_shared = takes_one_sweep && of_steps.are_even();
-        scaled.codes.read_singles_through(bytemuck::cast_slice_mut(steps), range.clone(), values);
+        scaled.codes.scan_singles(range.clone(), values, codes);
         if !takes_one_sweep {
             steps.copy_from_slice(values);
             look_up(of_steps.table(), steps);
@@ -52,16 +52,20 @@ impl<D: Decoder> StepReader for Both<'_, '_, D> {
             let (factors, codes) = (factors.of(&stretch), &mut values[places.clone()]);
             if are_shared {
                 let steps = &mut steps[places.start / SHARING_A_STEP..];
-                dispatch!(*cpu, _simd => sweep::<D, true>(of_values, of_steps, &stretch, factors, codes, steps));
+                dispatch!(cpu, _simd => sweep::<D, true>(of_values, of_steps, &stretch, factors, codes, steps));
             } else if takes_one_sweep {
                 let steps = &mut steps[places];
-                dispatch!(*cpu, _simd => sweep::<D, false>(of_values, of_steps, &stretch, factors, codes, steps));
+                dispatch!(cpu, _simd => sweep::<D, false>(of_values, of_steps, &stretch, factors, codes, steps));
             } else {
-                dispatch!(*cpu, _simd => apply(of_steps, &stretch, factors, &mut steps[places]));
-                dispatch!(*cpu, _simd => apply(of_values, &stretch, factors, codes));
+                dispatch!(cpu, _simd => apply(of_steps, &stretch, factors, &mut steps[places]));
+                dispatch!(cpu, _simd => apply(of_values, &stretch, factors, codes));
             }
         }
         Some(scaled.check_reads().map(|()| if are_shared { len / SHARING_A_STEP } else { len }))
+    }
+
+    fn upcoming(&self, index: usize) -> Option<(*const u8, usize)> {
+        self.steps.scaled().codes.upcoming(index)
     }
 }
 

@@ -35,15 +35,12 @@ pub(super) fn for_each_single(dtype: DType, mut codes: Vec<u8>, mut take: impl F
 }
 
 /// Decodes any number of codes that belong to no block.
-pub(super) fn into_singles(dtype: DType, codes: &[u8], singles: &mut [f32]) {
+pub(super) fn into_singles(dtype: DType, codes: &[u8], singles: &mut [f32], ahead: Lookahead) {
     let (out, cpu) = (bytemuck::cast_slice_mut(singles), Cpu::best());
     if dtype == DType::F32 {
         return out.copy_from_slice(codes);
     }
-    let decode = |codes, out: &mut [u8]| {
-        let ahead = Lookahead::beyond(codes, dtype.size());
-        to_singles(cpu, dtype, Decoding { codes, out, ahead });
-    };
+    let decode = |codes, out: &mut [u8]| to_singles(cpu, dtype, Decoding { codes, out, ahead });
     let whole = codes.len() / dtype.size() / GROUP * GROUP;
     let ((codes, last_codes), (out, last_out)) =
         (codes.split_at(whole * dtype.size()), out.split_at_mut(4 * whole));
@@ -83,8 +80,6 @@ fn to_singles(cpu: Cpu, dtype: DType, job: Decoding) {
         (DType::U32, _) => job.map(cpu, |x: u32| x as f32),
         (DType::I16, _) => job.map(cpu, |x: i16| f32::from(x)),
         (DType::U16, _) => job.map(cpu, |x: u16| f32::from(x)),
-        (DType::I8, _) => job.map(cpu, |x: i8| f32::from(x)),
-        (DType::U8, _) => job.map(cpu, |x: u8| f32::from(x)),
         (_, Kind::Signed | Kind::Unsigned | Kind::Bool) => {
             dispatch!(cpu, simd => from_byte_integer(simd, dtype, job))
         }

@@ -5,7 +5,7 @@ use std::{ops::Range, sync::LazyLock};
 use super::decode::{for_each_single, into_singles};
 use crate::{
     DType, Result, TensorView, Value,
-    simd::{CACHE_LINE, Cpu, GROUP, dispatch, prefetch},
+    simd::{CACHE_LINE, Cpu, GROUP, Lookahead, dispatch, prefetch},
     tensor::{Memory, copy_codes, for_size},
 };
 
@@ -95,26 +95,28 @@ impl TensorView<'_> {
 
     /// A range of real elements, each rounded to f32.
     pub(crate) fn read_singles(&self, range: Range<usize>, singles: &mut [f32]) {
-        self.read_singles_through(&mut [], range, singles);
+        let mut copied = Vec::new();
+        let codes = self.codes_in(range, &mut copied);
+        into_singles(self.dtype(), codes, singles, Lookahead::beyond(codes, self.dtype().size()));
     }
 
-    /// The same. Codes that must be copied first go into `room`, if they fit.
-    pub(crate) fn read_singles_through(
+    /// The same, for a scan, which does its own prefetching. `room` is for codes that must be copied.
+    pub(crate) fn scan_singles(
         &self,
-        room: &mut [u8],
         range: Range<usize>,
         singles: &mut [f32],
+        room: &mut Vec<u8>,
     ) {
-        if let Some(codes) = self.dense_bytes(&range).filter(|_| !self.is_disguised()) {
-            return into_singles(self.dtype(), codes, singles);
-        }
-        let (len, mut spare) = (range.len() * self.dtype().size(), Vec::new());
-        let codes = room.get_mut(..len).unwrap_or_else(|| {
-            spare.resize(len, 0);
-            &mut spare
-        });
-        copy_codes(self, range, codes);
-        into_singles(self.dtype(), codes, singles);
+        let codes = self.codes_in(range, room);
+        into_singles(self.dtype(), codes, singles, Lookahead::idle(codes));
+    }
+
+    fn codes_in<'b>(&'b self, range: Range<usize>, room: &'b mut Vec<u8>) -> &'b [u8] {
+        self.dense_bytes(&range).filter(|_| !self.is_disguised()).unwrap_or_else(|| {
+            room.resize(range.len() * self.dtype().size(), 0);
+            copy_codes(self, range, room);
+            room
+        })
     }
 
     /// Their codes, for a cluster's client.

@@ -89,13 +89,8 @@ impl<'a> Reader<'a> {
     /// The address of the block that starts at `index`, and its bits per element. Those are 0
     /// where prefetching a plain range of bytes would not help.
     pub(super) fn upcoming(&self, tile: &Tile, index: usize) -> (*const u8, usize) {
-        if index < self.view.len() && self.matrix(tile).is_none() && self.view.storage.is_none() {
-            let run = self.view.layout.run_at(index);
-            if run.stride == self.view.element_bits as isize {
-                return (self.view.memory.address(run.offset as usize / 8), self.view.element_bits);
-            }
-        }
-        (self.view.memory.address(0), 0)
+        let own = self.view.upcoming(index).filter(|_| self.matrix(tile).is_none());
+        own.unwrap_or((self.view.memory.address(0), 0))
     }
 
     /// For a tile whose values and steps one reading can give.

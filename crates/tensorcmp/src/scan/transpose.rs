@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     TensorView,
-    simd::{CACHE_LINE, Cpu, dispatch, prefetch},
+    simd::{CACHE_LINE, Convert, Cpu, Decoded, Encoding, Lanes, MOST_LANES, dispatch, prefetch},
     tensor::{Run, Transposed, copy_runs, for_size},
 };
 
@@ -89,9 +89,43 @@ fn column_offsets(matrix: &Transposed, tile: &Tile) -> Vec<isize> {
     matrix.columns.runs(tile.columns.clone()).flat_map(offsets).collect()
 }
 
-/// [`transpose`], for 32-bit words.
-pub fn transpose_words(columns: (&[u8], usize), rows: usize, out: (&mut [u8], usize)) {
-    transpose::<4>(Cpu::best(), columns, rows, out);
+/// Copies columns of 32-bit words into rows. Each of the two has the words from one of its lines to
+/// the next. Whole vectors are loaded, so the columns may lie far apart and share a set of the cache.
+pub fn transpose_words(
+    (columns, stride): (&[[u8; 4]], usize),
+    rows: usize,
+    (out, pitch): (&mut [[u8; 4]], usize),
+) {
+    let count = columns.len().div_ceil(stride);
+    let side = dispatch!(Cpu::best(), simd => transpose_wide_squares(simd, (columns, stride), [rows, count], (out, pitch)));
+    for (column, source) in columns.chunks(stride).enumerate() {
+        let first_row = if column < count / side * side { rows / side * side } else { 0 };
+        (first_row..rows).for_each(|row| out[row * pitch + column] = source[row]);
+    }
+}
+
+/// It gives their side.
+#[inline(always)]
+fn transpose_wide_squares<S: Convert>(
+    simd: S,
+    (columns, stride): (&[[u8; 4]], usize),
+    [rows, count]: [usize; 2],
+    (out, pitch): (&mut [[u8; 4]], usize),
+) -> usize {
+    let (side, mut lines) = (S::f32s::LEN, [S::f32s::splat(simd, 0.0); MOST_LANES]);
+    for column in (0..count / side).map(|k| k * side) {
+        for row in (0..rows / side).map(|k| k * side) {
+            for k in 0..side {
+                lines[k] =
+                    Decoded.load(simd, columns[(column + k) * stride + row..].as_flattened());
+            }
+            simd.transpose(&mut lines);
+            for (k, line) in lines[..side].iter().enumerate() {
+                line.put(out.as_flattened_mut(), (row + k) * pitch + column);
+            }
+        }
+    }
+    side
 }
 
 /// Each of the two has the bytes from one of its lines to the next.
@@ -101,7 +135,7 @@ fn transpose<const SIZE: usize>(
     rows: usize,
     (out, pitch): (&mut [u8], usize),
 ) {
-    let (side, count, ahead) = (16 / SIZE, columns.len().div_ceil(stride), ROWS_AHEAD * pitch);
+    let (side, count, ahead) = (16 / SIZE, columns.len() / stride, ROWS_AHEAD * pitch);
     let (square_rows, square_columns) = (rows / side * side, count / side * side);
     dispatch!(cpu, simd => for row in (0..square_rows).step_by(side) {
         for k in row..row + side {

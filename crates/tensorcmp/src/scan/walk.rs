@@ -144,8 +144,13 @@ impl<'a, F: Fold> Scan<'a, F> {
         let mut sweeps = 1;
         let mut blocks = tile.blocks().peekable();
         while let Some(range) = blocks.next() {
-            let next = blocks.peek().map_or(range.end, |next| next.start);
-            let ahead = Ahead::new(self.sides.each_ref().map(|s| s.upcoming(tile, next)), sweeps);
+            let next = blocks.peek();
+            let upcoming = |side: usize| {
+                let codes = with_steps[side].as_ref().and_then(|own| own.upcoming(next?));
+                let start = next.map_or(range.end, |next| next.start);
+                codes.unwrap_or_else(|| self.sides[side].upcoming(tile, start))
+            };
+            let ahead = Ahead::new([upcoming(0), upcoming(1)], sweeps);
             match self.block(tile, range, ahead, &mut with_steps, space, summary) {
                 ControlFlow::Continue(done) => sweeps = done,
                 ControlFlow::Break(()) => {

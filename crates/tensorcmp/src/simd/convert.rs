@@ -1,4 +1,4 @@
-//! What the SIMD library lacks: widening 16-bit codes, and reducing many vectors together.
+//! What the SIMD library lacks: widening 16-bit codes, and reducing or transposing many vectors.
 
 use fearless_simd::prelude::*;
 
@@ -26,7 +26,19 @@ pub(crate) trait Convert: Simd {
         vectors[0]
     }
 
-    /// For a round of [`Self::reduce_each`], from 1 on: lines up the lanes that are to be joined.
+    /// Lane `k` of vector `j` becomes lane `j` of vector `k`.
+    #[inline(always)]
+    fn transpose<V: Lanes<Self>>(self, vectors: &mut [V; MOST_LANES]) {
+        for round in 1..=V::LEN.ilog2() {
+            let before = *vectors;
+            for k in 0..V::LEN / 2 {
+                (vectors[k], vectors[k + V::LEN / 2]) =
+                    self.deal(before[2 * k], before[2 * k + 1], round);
+            }
+        }
+    }
+
+    /// For a round of those two, from 1 on: parts the lanes that are to be joined.
     #[inline(always)]
     fn deal<V: Lanes<Self>>(self, x: V, y: V, _round: u32) -> (V, V) {
         x.deinterleave(y)

@@ -61,6 +61,15 @@ impl TensorView<'_> {
             .then(|| self.memory.read(run.offset as usize / 8, range.len() * size))
     }
 
+    /// The address of the elements from `index` on, and the bits of each, if they lie end to end.
+    #[inline]
+    pub(crate) fn upcoming(&self, index: usize) -> Option<(*const u8, usize)> {
+        let run =
+            (index < self.len && self.storage.is_none()).then(|| self.layout.run_at(index))?;
+        (run.stride == self.element_bits as isize)
+            .then(|| (self.memory.address(run.offset as usize / 8), self.element_bits))
+    }
+
     /// Whether the stored bits need [`Self::normalise`].
     #[inline]
     pub(crate) fn is_disguised(&self) -> bool {

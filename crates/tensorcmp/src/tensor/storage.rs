@@ -130,13 +130,22 @@ impl ViewWithSteps<'_> {
         range: Range<usize>,
         [values, steps]: [&mut [f32]; 2],
     ) -> Option<usize> {
-        const BITS: usize = u32::BITS as usize;
-        let run = self.layout.run_at(range.start);
-        let is_in_order = run.len >= range.len() && run.stride == BITS as isize;
-        (is_in_order && self.failure.get().is_none()).then_some(())?;
-        let first = run.offset as usize / BITS;
+        let first = self.position(&range).filter(|_| self.failure.get().is_none())?;
         let count = self.reader.read(first..first + range.len(), values, steps)?;
         count.map_err(|error| self.failure.get_or_init(|| error)).ok()
+    }
+
+    /// See [`StepReader::upcoming`].
+    pub(crate) fn upcoming(&self, range: &Range<usize>) -> Option<(*const u8, usize)> {
+        self.reader.upcoming(self.position(range)?)
+    }
+
+    /// Where a range of logical indices starts in the source, if it lies there in order.
+    fn position(&self, range: &Range<usize>) -> Option<usize> {
+        const BITS: usize = u32::BITS as usize;
+        let run = self.layout.run_at(range.start);
+        (run.len >= range.len() && run.stride == BITS as isize)
+            .then_some(run.offset as usize / BITS)
     }
 }
 
