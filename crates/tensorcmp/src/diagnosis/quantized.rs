@@ -7,6 +7,7 @@ use super::cause::{figure, percent};
 use crate::{
     Fields, Finding, TensorReport, TensorView, Value,
     criteria::{RUN, Steps},
+    report::Count,
     scan::{Pair, spread},
     tensor::Scaled,
 };
@@ -43,8 +44,13 @@ fn errors<'p>(points: impl IntoIterator<Item = &'p Point>) -> [f64; 2] {
 
 pub(super) fn find(pair: &Pair, report: &TensorReport) -> Option<Finding> {
     let runs = Runs::read(pair, report)?;
-    let causes =
-        [Runs::swapped_nibbles, Runs::swizzled_scales, Runs::saturation, Runs::wrong_scales];
+    let causes = [
+        Runs::swapped_nibbles,
+        Runs::swizzled_scales,
+        Runs::wrong_zero_points,
+        Runs::saturation,
+        Runs::wrong_scales,
+    ];
     causes.into_iter().find_map(|cause| cause(&runs))
 }
 
@@ -138,6 +144,39 @@ impl<'a> Runs<'a> {
         let (read, real) = (orders[is_swizzled], orders[1 - is_swizzled]);
         let text = format!("the scales of {} are in {real}, but were read in {read}", self.name());
         self.named("swizzled_scales", text, &undone)
+    }
+
+    fn wrong_zero_points(&self) -> Option<Finding> {
+        /// Over a run, the mean of rounding's errors is within this many steps.
+        const CHANCE: f64 = 0.2;
+        let scaled = self.view.as_scaled()?;
+        (scaled.codes.dtype().is_integer() && scaled.levels.is_none()).then_some(())?;
+        let (mut undone, mut shifts) = (self.points.clone(), Vec::new());
+        for (run, _) in
+            undone.chunks_mut(RUN).zip(&self.is_wrong).filter(|(_, is_wrong)| **is_wrong)
+        {
+            let offs = run.iter().filter(|x| x.step > 0.0).map(|x| (x.own - x.other) / x.step);
+            let mean = offs.clone().sum::<f64>() / offs.count() as f64;
+            if (mean - mean.round()).abs() < CHANCE && mean.round() != 0.0 {
+                run.iter_mut().for_each(|point| point.own -= mean.round() * point.step);
+                shifts.push(mean.round());
+            }
+        }
+        let common = Some(*shifts.first()?).filter(|first| shifts.iter().all(|own| own == first));
+        let amount = match common {
+            Some(shift) => {
+                let way = if shift > 0.0 { "high" } else { "low" };
+                format!("{} too {way}", Count(shift.abs() as u64).of("step", "steps"))
+            }
+            None => "off by whole numbers of steps".into(),
+        };
+        let text = format!(
+            "the wrong blocks of {} are {amount} throughout, as when their zero points are wrong",
+            self.name()
+        );
+        let mut finding = self.named("zero_point", text, &undone)?;
+        common.inspect(|&shift| finding.evidence.set("steps", shift));
+        Some(finding)
     }
 
     fn saturation(&self) -> Option<Finding> {

@@ -351,6 +351,34 @@ fn gptq_may_spoil_a_block_only_in_a_row_or_column_that_it_has_made_noisy() {
 }
 
 #[test]
+fn a_wrong_zero_point_is_not_taken_for_compensation() {
+    let ((original, values), noise) = (weights(22), normals(LEN, 23));
+    // Codes of 4 bits, with room to be shifted.
+    let narrow = Quantised {
+        method: Method::MayCompensate,
+        ..changed(&values, INT4, |k, x| x + 0.3 * noise[k])
+    };
+    let shifted = |places: std::ops::Range<usize>, shift: f64| {
+        let codes = narrow.codes.values().into_iter().enumerate();
+        let codes = codes.map(|(k, code)| if places.contains(&k) { code + shift } else { code });
+        Quantised {
+            codes: Tensor::from_values(DType::I8, codes).reshaped(&SHAPE),
+            ..narrow.clone()
+        }
+    };
+    assert!(passes(&shifted(0..0, 0.0), &original));
+    for (places, shift) in [(4096..4160, 2.0), (4096..4160, -4.0), (640..896, 1.0), (0..LEN, -1.0)]
+    {
+        let report = judge(&shifted(places.clone(), shift), &original);
+        assert_eq!(report.verdict, Verdict::Fail, "{places:?}");
+        let (finding, worst) = (&report.findings[0], &report.worst[0].index);
+        assert!(places.contains(&(worst[0] * 256 + worst[1])));
+        assert_eq!(finding.code, "zero_point", "{places:?}");
+        assert_eq!(finding.evidence.get("steps").and_then(|steps| steps.as_f64()), Some(shift));
+    }
+}
+
+#[test]
 fn an_exponent_that_is_too_large_fails_although_it_doubles_its_own_step() {
     let (original, values) = weights(21);
     let sound = quantise(&values, MXFP4);

@@ -130,6 +130,12 @@ impl RunSums {
         let Self { dd, de, ee, outliers, .. } = *self;
         outliers.overshoots >= 4 && de >= HALF * ee && de * de > 0.75 * dd * ee
     }
+
+    /// Whether its error is mostly one offset, as from a wrong zero point. In the runs that GPTQ
+    /// leaves far off, an offset is at most about half of the squared error.
+    fn is_shifted(&self) -> bool {
+        self.count >= (RUN / 2) as f64 && self.d * self.d > 0.75 * self.count * self.dd
+    }
 }
 
 impl Partial for RunSums {
@@ -295,7 +301,8 @@ impl Judge {
                 && (expected_clips || is_within(aa, ee));
         }
         // Compensation adds noise to the whole run, or much to a few of its elements.
-        de.abs() < HALF * ee || aa > ee && 3.0 * f64::from(outliers.far) < count
+        !sums.is_shifted()
+            && (de.abs() < HALF * ee || aa > ee && 3.0 * f64::from(outliers.far) < count)
     }
 
     /// The share of its squared error that a run's squared steps are taken to be at least. Where
@@ -332,7 +339,8 @@ impl Judge {
         tally.strict.add(run, steps.max(loss), limit);
         let may_be_noise = self.steps.method() == Method::MayCompensate
             && (steps > strict && steps <= lenient)
-            && 2.0 * de + dd > -HALF * ee;
+            && 2.0 * de + dd > -HALF * ee
+            && !sums.is_shifted();
         if may_be_noise && !follows {
             tally.doubted.add(run, steps, strict);
             tally.doubts.add_doubted(run, steps);
