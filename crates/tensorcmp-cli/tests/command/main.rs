@@ -400,3 +400,36 @@ fn a_junit_file_is_written_whatever_the_outcome_and_never_over_an_input() {
     folder.refuses("f32.npy void.npy --junit ./void.npy", "usage", "it is an input");
     folder.refuses("f32.npy f32.npy --junit no/out.xml", "io", "no/out.xml: cannot be written");
 }
+
+/// With `--junit`, every tensor's report is kept.
+#[test]
+fn the_text_for_very_many_tensors_lacks_nothing() {
+    let folder = Folder::new();
+    let save = |file: &str, changes: &[(usize, [f32; 2])]| {
+        let own =
+            |k: usize| changes.iter().find(|(place, _)| *place == k).map_or([1.0, 2.0], |x| x.1);
+        let all = Vec::from_iter((0..5000).map(|k| (format!("h.{k}"), own(k))));
+        folder.save(file, &Vec::from_iter(all.iter().map(|(name, own)| (&name[..], &own[..]))));
+    };
+    save("plain.safetensors", &[]);
+    save("copy.safetensors", &[]);
+    save(
+        "close.safetensors",
+        &[(7, [1.000_001, 2.0]), (3000, [1.000_01, 2.0]), (4999, [1.000_002, 2.0])],
+    );
+    save("wrong.safetensors", &[(7, [1.000_001, 2.0]), (2048, [1.5, 2.0]), (4500, [2.0, 4.0])]);
+    save("odd.safetensors", &[(100, [8.0, 16.0]), (2500, [0.0; 2])]);
+    save("odd-copy.safetensors", &[(100, [8.0, 16.0]), (2500, [0.0; 2])]);
+    for (actual, expected, shown) in [
+        ("copy", "plain", "5,000 identical"),
+        ("close", "plain", "furthest  h.3000"),
+        ("wrong", "plain", "FAIL h.4500"),
+        ("odd", "odd-copy", "h.2500"),
+    ] {
+        let line = format!("{actual}.safetensors {expected}.safetensors");
+        let [text, whole] =
+            ["", "--junit report.xml"].map(|flag| folder.run(&format!("{line} {flag}")));
+        assert_eq!((text.code, &text.out), (whole.code, &whole.out));
+        assert!(text.out.contains(shown), "{}", text.out);
+    }
+}

@@ -275,3 +275,31 @@ impl Source for HighFirst {
         self.file.check()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn rows_read_as_their_codes_do_one_by_one() {
+        let (mut random, shape @ [rows, columns]) = (fastrand::Rng::with_seed(1), [160, 352]);
+        let bytes = Vec::from_iter((0..rows * columns + 2).map(|_| random.u8(..)));
+        let file = Arc::new(Mapping::of_bytes(String::new(), bytes));
+        let packings = [2, 3, 4, 8].into_iter().flat_map(|bits| {
+            [0, 1].into_iter().flat_map(move |axis| {
+                [false, true]
+                    .map(|is_transposed| Packing { is_transposed, ..Packing::along(axis, bits) })
+            })
+        });
+        for (packing, id) in packings.zip(1 << 32..) {
+            let mut words = shape;
+            words[packing.axis] = shape[packing.axis] * packing.bits / 32;
+            let unpacker = Unpacker { file: file.clone(), start: 2, packing, columns, words, id };
+            for range in [0..rows * columns, 30_001..50_000] {
+                let mut codes = vec![0; range.len()];
+                unpacker.read(range.clone(), &mut codes).unwrap();
+                assert!(codes.into_iter().eq(range.map(|index| unpacker.code(index))), "{id:x}");
+            }
+        }
+    }
+}

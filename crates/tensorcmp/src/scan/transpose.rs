@@ -91,13 +91,18 @@ fn column_offsets(matrix: &Transposed, tile: &Tile) -> Vec<isize> {
 
 /// Copies columns of 32-bit words into rows. Each of the two has the words from one of its lines to
 /// the next. Whole vectors are loaded, so the columns may lie far apart and share a set of the cache.
-pub fn transpose_words(
+pub fn transpose_words(columns: (&[[u8; 4]], usize), rows: usize, out: (&mut [[u8; 4]], usize)) {
+    transpose_words_on(Cpu::best(), columns, rows, out);
+}
+
+fn transpose_words_on(
+    cpu: Cpu,
     (columns, stride): (&[[u8; 4]], usize),
     rows: usize,
     (out, pitch): (&mut [[u8; 4]], usize),
 ) {
     let count = columns.len().div_ceil(stride);
-    let side = dispatch!(Cpu::best(), simd => transpose_wide_squares(simd, (columns, stride), [rows, count], (out, pitch)));
+    let side = dispatch!(cpu, simd => transpose_wide_squares(simd, (columns, stride), [rows, count], (out, pitch)));
     for (column, source) in columns.chunks(stride).enumerate() {
         let first_row = if column < count / side * side { rows / side * side } else { 0 };
         (first_row..rows).for_each(|row| out[row * pitch + column] = source[row]);
@@ -194,4 +199,33 @@ fn interleave_as<S: Simd, V: SimdBase<S, ByteVector = u8x16<S>>>(
 ) -> (u8x16<S>, u8x16<S>) {
     let (low, high) = V::from_bytes(x).interleave(V::from_bytes(y));
     (low.to_bytes(), high.to_bytes())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::transpose_words_on;
+    use crate::Tier;
+
+    #[test]
+    fn words_keep_their_bits_on_every_tier() {
+        let (stride, pitch, mut random) = (70, 41, fastrand::Rng::with_seed(1));
+        // As floats these are NaNs, which must not be quietened.
+        let words =
+            Vec::from_iter((0..40 * stride).map(|_| (random.u32(..) | 0x7f80_0000).to_le_bytes()));
+        for tier in Tier::available() {
+            for (rows, count) in [(1, 1), (16, 16), (64, 40), (35, 17), (70, 3)] {
+                let (columns, mut out) =
+                    (&words[..(count - 1) * stride + rows], vec![[0; 4]; rows * pitch]);
+                transpose_words_on(tier.cpu().unwrap(), (columns, stride), rows, (&mut out, pitch));
+                for (place, &word) in out.iter().enumerate() {
+                    let (row, column) = (place / pitch, place % pitch);
+                    assert_eq!(
+                        word,
+                        if column < count { words[column * stride + row] } else { [0; 4] },
+                        "{tier}"
+                    );
+                }
+            }
+        }
+    }
 }

@@ -9,6 +9,7 @@ use std::sync::{Arc, OnceLock};
 
 use bounds::Allowances;
 use rule::BaselineRule;
+use ruling::Terms;
 use serde::{Deserialize, Serialize};
 use trusted::{LineErrors, Trusted};
 
@@ -121,14 +122,13 @@ impl Bind for Baseline {
             rtol: if floor > 0.0 { usual_rtol(dtypes) } else { 0.0 },
         };
         let plain = Reduction::keeping(pair, profile.scale, profile.fills);
+        let finer = (coarser(shared) != coarser(dtypes)).then_some(own);
         let mut rule = BaselineRule {
             profile,
             of_actual: Reduction { peak_beyond: Some(allowed.rtol), ..plain },
             of_baseline,
             allowed,
-            equal_nan: self.equal_nan,
-            dtypes,
-            finer: (coarser(shared) != coarser(dtypes)).then_some(own),
+            terms: Terms { equal_nan: self.equal_nan, dtypes, finer },
             judge: OnceLock::new(),
         };
         if let Some(trusted) = self.measured.trusted.clone() {

@@ -4,11 +4,11 @@ use std::sync::{Arc, OnceLock};
 
 use super::{
     bounds::{Allowances, Bounds},
-    ruling::Judge,
+    ruling::{Judge, Terms},
     trusted::Trusted,
 };
 use crate::{
-    DType, Role,
+    Role,
     backend::Reduction,
     criteria::{parts::*, profile::Profile},
     lines::RowTotals,
@@ -20,18 +20,14 @@ pub(super) struct BaselineRule {
     /// Unless binding has measured the baseline.
     pub of_baseline: Option<Reduction>,
     pub allowed: Allowances,
-    pub equal_nan: bool,
-    pub dtypes: [DType; 2],
-    pub finer: Option<DType>,
+    pub terms: Terms,
     /// Set once the baseline is measured: in binding, or else after the first pass.
     pub judge: OnceLock<Judge>,
 }
 
 impl BaselineRule {
     pub(super) fn judge_by(&self, trusted: Arc<Trusted>) -> Judge {
-        let Self { equal_nan, dtypes, finer, .. } = *self;
-        let bounds = Bounds::new(trusted, self.of_actual, self.allowed);
-        Judge { bounds, equal_nan, dtypes, finer }
+        Judge { bounds: Bounds::new(trusted, self.of_actual, self.allowed), terms: self.terms }
     }
 }
 

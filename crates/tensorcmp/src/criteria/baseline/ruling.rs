@@ -20,6 +20,12 @@ use crate::{
 
 pub(super) struct Judge {
     pub bounds: Bounds,
+    pub terms: Terms,
+}
+
+/// What is known before the baseline is measured.
+#[derive(Clone, Copy)]
+pub(super) struct Terms {
     pub equal_nan: bool,
     /// Those whose rounding is allowed for.
     pub dtypes: [DType; 2],
@@ -54,7 +60,7 @@ impl Judge {
     pub(super) fn rule_on(&self, rows: &[LineRms], evidence: &Evidence, depth: Depth) -> Ruling {
         let (pair, mut ruling) = (evidence.pair, Ruling::default());
         let tests = self.tests(rows, pair);
-        let has_strays = !evidence.measures.non_finite().all_match(self.equal_nan);
+        let has_strays = !evidence.measures.non_finite().all_match(self.terms.equal_nan);
         ruling.fails = has_strays || tests.all().any(Test::fails);
         if !ruling.fails && depth != Depth::Verdict {
             ruling.warnings = self.doubts(pair, &tests.whole).unwrap_or_default();
@@ -107,7 +113,7 @@ impl Judge {
     /// Luck is a matter of single rows, so it does not excuse a factor that they all share.
     fn common_factor(&self, pair: &Pair) -> Option<Test> {
         let Bounds { trusted, reduction, allowed } = &self.bounds;
-        let read = || ErrorSample::read(pair, self.dtypes, trusted.profile, reduction);
+        let read = || ErrorSample::read(pair, self.terms.dtypes, trusted.profile, reduction);
         let biases = (allowed.luck > 1.0).then(read)??.notable_biases(trusted.rows.usual);
         let slope = biases.into_iter().find(|bias| bias.is_widespread && !bias.is_offset)?;
         Some(self.bounds.common_factor(slope.share.abs()))
@@ -116,10 +122,14 @@ impl Judge {
     /// Only a bias that the baseline lacks is any. In a model, a few unlucky rows can make one.
     fn doubts(&self, pair: &Pair, whole: &Test) -> Option<Vec<Warning>> {
         let Bounds { trusted, reduction, allowed } = &self.bounds;
-        let read = |pair: &Pair| ErrorSample::read(pair, self.dtypes, trusted.profile, reduction);
+        let read =
+            |pair: &Pair| ErrorSample::read(pair, self.terms.dtypes, trusted.profile, reduction);
         let sample = (allowed.luck == 1.0).then(|| read(pair))??;
-        let roundoff =
-            if is_wide(coarser(self.dtypes)) { allowed.rtol / 8.0 } else { sample.roundoff() };
+        let roundoff = if is_wide(coarser(self.terms.dtypes)) {
+            allowed.rtol / 8.0
+        } else {
+            sample.roundoff()
+        };
         let stands_out = |bias: &Bias| whole.relative(whole.trusted) < Some(8.0 * bias.share.abs());
         let bias = sample.notable_biases(roundoff).into_iter().find(stands_out).filter(|own| {
             let others =
@@ -218,7 +228,7 @@ impl Judge {
                 "the baseline is not finite where expected is, so it excuses nothing".into(),
             );
         }
-        let (own, actual) = (self.finer?, pair.dtypes()[0]);
+        let (own, actual) = (self.terms.finer?, pair.dtypes()[0]);
         Some(format!(
             "the baseline is {own}, which is finer than {actual}; give a run at actual's precision"
         ))
