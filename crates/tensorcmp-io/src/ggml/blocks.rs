@@ -2,6 +2,8 @@
 //!
 //! The arithmetic is in ggml's order, so the values are the same to the last bit.
 
+use tensorcmp::unstable::keep_turns_apart;
+
 /// The steps of IQ4, which are closer together near zero.
 const NON_LINEAR: [f32; 16] = [
     -127.0, -104.0, -83.0, -65.0, -49.0, -35.0, -22.0, -10.0, 1.0, 13.0, 25.0, 38.0, 53.0, 69.0,
@@ -47,6 +49,9 @@ pub(super) fn fields<const LEN: usize, const BITS: usize, const RUN: usize>(
     let mut fields = [0; LEN];
     let runs = bytes[..LEN * BITS / 8].as_chunks::<RUN>().0;
     for (run, planes) in runs.iter().zip(fields.chunks_exact_mut(RUN * 8 / BITS)) {
+        if RUN >= 16 {
+            keep_turns_apart();
+        }
         for (k, plane) in planes.as_chunks_mut::<RUN>().0.iter_mut().enumerate() {
             *plane = from_fn(|i| run[i] >> (k * BITS) & ((1 << BITS) - 1));
         }
@@ -54,17 +59,25 @@ pub(super) fn fields<const LEN: usize, const BITS: usize, const RUN: usize>(
     fields
 }
 
-/// A block in groups of `GROUP` elements. `group` gives the function from an index to its value.
+/// The room for a block's values, each as the bytes of an f32.
+pub(super) type Values<const LEN: usize> = [[u8; 4]; LEN];
+
+/// Writes a block in groups of `GROUP` elements. `group` gives the function from an index to its value.
 #[inline(always)]
 pub(super) fn in_groups<const LEN: usize, const GROUP: usize, F: Fn(usize) -> f32>(
+    out: &mut Values<LEN>,
     group: impl Fn(usize) -> F,
-) -> [f32; LEN] {
-    let mut values = [0.0; LEN];
-    for (g, values) in values.as_chunks_mut::<GROUP>().0.iter_mut().enumerate() {
+) {
+    for (g, out) in out.as_chunks_mut::<GROUP>().0.iter_mut().enumerate() {
+        keep_turns_apart();
         let value = group(g);
-        *values = from_fn(|i| value(g * GROUP + i));
+        put(out, |i| value(g * GROUP + i));
     }
-    values
+}
+
+#[inline(always)]
+fn put<const LEN: usize>(out: &mut Values<LEN>, value: impl Fn(usize) -> f32) {
+    out.copy_from_slice(bytemuck::cast_slice(&from_fn::<f32, LEN>(value)));
 }
 
 /// `low` with `high` above its `SHIFT` bits.
@@ -84,47 +97,47 @@ fn five_bit_fields(bytes: &[u8]) -> [u8; 32] {
 }
 
 #[inline(always)]
-fn centred(scale: f32, centre: i16, codes: [u8; 32]) -> [f32; 32] {
-    from_fn(|i| scale * f32::from(i16::from(codes[i]) - centre))
+fn centred(scale: f32, centre: i16, codes: [u8; 32], out: &mut Values<32>) {
+    put(out, |i| scale * f32::from(i16::from(codes[i]) - centre))
 }
 
 #[inline(always)]
-fn above_minimum(block: &[u8], codes: [u8; 32]) -> [f32; 32] {
+fn above_minimum(block: &[u8], codes: [u8; 32], out: &mut Values<32>) {
     let (scale, minimum) = (half(block), half(&block[2..]));
-    from_fn(|i| scale * f32::from(codes[i]) + minimum)
+    put(out, |i| scale * f32::from(codes[i]) + minimum)
 }
 
 #[inline(always)]
-pub(super) fn q4_0(block: &[u8; 18]) -> [f32; 32] {
-    centred(half(block), 8, nibbles(&block[2..]))
+pub(super) fn q4_0(block: &[u8; 18], out: &mut Values<32>) {
+    centred(half(block), 8, nibbles(&block[2..]), out)
 }
 
 #[inline(always)]
-pub(super) fn q4_1(block: &[u8; 20]) -> [f32; 32] {
-    above_minimum(block, nibbles(&block[4..]))
+pub(super) fn q4_1(block: &[u8; 20], out: &mut Values<32>) {
+    above_minimum(block, nibbles(&block[4..]), out)
 }
 
 #[inline(always)]
-pub(super) fn q5_0(block: &[u8; 22]) -> [f32; 32] {
-    centred(half(block), 16, five_bit_fields(&block[2..]))
+pub(super) fn q5_0(block: &[u8; 22], out: &mut Values<32>) {
+    centred(half(block), 16, five_bit_fields(&block[2..]), out)
 }
 
 #[inline(always)]
-pub(super) fn q5_1(block: &[u8; 24]) -> [f32; 32] {
-    above_minimum(block, five_bit_fields(&block[4..]))
+pub(super) fn q5_1(block: &[u8; 24], out: &mut Values<32>) {
+    above_minimum(block, five_bit_fields(&block[4..]), out)
 }
 
 #[inline(always)]
-pub(super) fn q8_0(block: &[u8; 34]) -> [f32; 32] {
+pub(super) fn q8_0(block: &[u8; 34], out: &mut Values<32>) {
     let scale = half(block);
-    from_fn(|i| scale * f32::from(block[2 + i] as i8))
+    put(out, |i| scale * f32::from(block[2 + i] as i8))
 }
 
 #[inline(always)]
-pub(super) fn q2_k(block: &[u8; 84]) -> [f32; 256] {
+pub(super) fn q2_k(block: &[u8; 84], out: &mut Values<256>) {
     let (codes, scale, depth) =
         (&fields::<256, 2, 32>(&block[16..]), half(&block[80..]), half(&block[82..]));
-    in_groups::<_, 16, _>(|g| {
+    in_groups::<_, 16, _>(out, |g| {
         let (scale, depth) = (scale * f32::from(block[g] & 15), depth * f32::from(block[g] >> 4));
         move |i| scale * f32::from(codes[i]) - depth
     })
@@ -133,72 +146,74 @@ pub(super) fn q2_k(block: &[u8; 84]) -> [f32; 256] {
 #[inline(always)]
 pub(super) fn q3_k_scales(block: &[u8; 110]) -> [i8; 16] {
     let (low, high) = (fields::<16, 4, 8>(&block[96..]), fields::<16, 2, 4>(&block[104..]));
-    joined::<_, 4>(low, high).map(|scale| scale as i8 - 32)
+    let scales = joined::<_, 4>(low, high);
+    from_fn(|g| scales[g] as i8 - 32)
 }
 
 #[inline(always)]
-pub(super) fn q3_k(block: &[u8; 110]) -> [f32; 256] {
+pub(super) fn q3_k(block: &[u8; 110], out: &mut Values<256>) {
     let codes = &joined::<_, 2>(fields::<256, 2, 32>(&block[32..]), fields::<256, 1, 32>(block));
     let (scales, scale) = (q3_k_scales(block), half(&block[108..]));
-    in_groups::<_, 16, _>(|g| {
+    in_groups::<_, 16, _>(out, |g| {
         let scale = scale * f32::from(scales[g]);
         move |i| scale * f32::from(codes[i] as i8 - 4)
     })
 }
 
-/// A group's scale and depth. The last four are kept in the spare bits of the first four, and in the
-/// last 4 bytes.
+/// The groups' scales and their depths. The last four of each are kept in the spare bits of the
+/// first four, and in the last 4 bytes.
 #[inline(always)]
-pub(super) fn six_bit_scales(packed: &[u8], g: usize) -> [u8; 2] {
-    [0, 4].map(|k| match g {
-        ..4 => packed[g + k] & 63,
-        _ => packed[g + 4] >> k & 15 | packed[g - 4 + k] >> 6 << 4,
+pub(super) fn six_bit_scales(block: &[u8]) -> [[u8; 8]; 2] {
+    const EACH: u32 = 0x0101_0101;
+    let word = |k: usize| u32::from_le_bytes(block[4..16].as_chunks().0[k]);
+    from_fn(|k| {
+        let last = (word(2) >> (4 * k)) & (0x0f * EACH) | (word(k) >> 2) & (0x30 * EACH);
+        (u64::from(last) << 32 | u64::from(word(k) & (0x3f * EACH))).to_le_bytes()
     })
 }
 
 /// Q4_K and Q5_K, whose eight groups each have a scale and a depth of 6 bits.
 #[inline(always)]
-fn with_six_bit_scales(block: &[u8], codes: &[u8; 256]) -> [f32; 256] {
-    let (scale, depth, packed) = (half(block), half(&block[2..]), &block[4..16]);
-    in_groups::<_, 32, _>(|g| {
-        let [own_scale, own_depth] = six_bit_scales(packed, g);
-        let (scale, depth) = (scale * f32::from(own_scale), depth * f32::from(own_depth));
-        move |i| scale * f32::from(codes[i]) - depth
-    })
+fn with_six_bit_scales(block: &[u8], codes: &[u8; 256], out: &mut Values<256>) {
+    let (own, factors) = (six_bit_scales(block), [half(block), half(&block[2..])]);
+    let [scales, depths]: &[[f32; 8]; 2] =
+        &from_fn(|k| from_fn(|g| factors[k] * f32::from(own[k][g])));
+    in_groups::<_, 32, _>(out, |g| move |i| scales[g] * f32::from(codes[i]) - depths[g])
 }
 
 #[inline(always)]
-pub(super) fn q4_k(block: &[u8; 144]) -> [f32; 256] {
-    with_six_bit_scales(block, &fields::<256, 4, 32>(&block[16..]))
+pub(super) fn q4_k(block: &[u8; 144], out: &mut Values<256>) {
+    with_six_bit_scales(block, &fields::<256, 4, 32>(&block[16..]), out)
 }
 
 #[inline(always)]
-pub(super) fn q5_k(block: &[u8; 176]) -> [f32; 256] {
+pub(super) fn q5_k(block: &[u8; 176], out: &mut Values<256>) {
     let (high, low) = (fields::<256, 1, 32>(&block[16..]), fields::<256, 4, 32>(&block[48..]));
-    with_six_bit_scales(block, &joined::<_, 4>(low, high))
+    with_six_bit_scales(block, &joined::<_, 4>(low, high), out)
 }
 
 #[inline(always)]
-pub(super) fn q6_k(block: &[u8; 210]) -> [f32; 256] {
+pub(super) fn q6_k(block: &[u8; 210], out: &mut Values<256>) {
     let codes = &joined::<_, 4>(fields::<256, 4, 64>(block), fields::<256, 2, 32>(&block[128..]));
     let scale = half(&block[208..]);
-    in_groups::<_, 16, _>(|g| {
+    in_groups::<_, 16, _>(out, |g| {
         let scale = scale * f32::from(block[192 + g] as i8);
         move |i| scale * f32::from(codes[i] as i8 - 32)
     })
 }
 
 #[inline(always)]
-pub(super) fn iq4_nl(block: &[u8; 18]) -> [f32; 32] {
+pub(super) fn iq4_nl(block: &[u8; 18], out: &mut Values<32>) {
     let scale = half(block);
-    nibbles(&block[2..]).map(|code| scale * NON_LINEAR[usize::from(code & 15)])
+    let codes = nibbles(&block[2..]);
+    put(out, |i| scale * NON_LINEAR[usize::from(codes[i] & 15)])
 }
 
 #[inline(always)]
-pub(super) fn iq4_xs(block: &[u8; 136]) -> [f32; 256] {
+pub(super) fn iq4_xs(block: &[u8; 136], out: &mut Values<256>) {
     let scales = joined::<_, 4>(fields::<8, 4, 1>(&block[4..]), fields::<8, 2, 1>(&block[2..]));
     let (codes, scale) = (&fields::<256, 4, 16>(&block[8..]), half(block));
-    in_groups::<_, 32, _>(|g| {
+    in_groups::<_, 32, _>(out, |g| {
         let scale = scale * f32::from(scales[g] as i8 - 32);
         move |i| scale * NON_LINEAR[usize::from(codes[i] & 15)]
     })
@@ -214,9 +229,10 @@ pub(super) fn mxfp4_scale(exponent: u8) -> f32 {
 }
 
 #[inline(always)]
-pub(super) fn mxfp4(block: &[u8; 17]) -> [f32; 32] {
+pub(super) fn mxfp4(block: &[u8; 17], out: &mut Values<32>) {
     let scale = mxfp4_scale(block[0]);
-    nibbles(&block[1..]).map(|code| scale * DOUBLED_E2M1[usize::from(code & 15)])
+    let codes = nibbles(&block[1..]);
+    put(out, |i| scale * DOUBLED_E2M1[usize::from(codes[i] & 15)])
 }
 
 /// Half of an unsigned E4M3, whose NaN counts as zero.
@@ -231,33 +247,32 @@ pub(super) fn nvfp4_scale(code: u8) -> f32 {
 }
 
 #[inline(always)]
-pub(super) fn nvfp4(block: &[u8; 36]) -> [f32; 64] {
+pub(super) fn nvfp4(block: &[u8; 36], out: &mut Values<64>) {
     let codes = &fields::<64, 4, 8>(&block[4..]);
-    in_groups::<_, 16, _>(|g| {
+    in_groups::<_, 16, _>(out, |g| {
         let scale = nvfp4_scale(block[g]);
         move |i| scale * DOUBLED_E2M1[usize::from(codes[i] & 15)]
     })
 }
 
 #[inline(always)]
-pub(super) fn tq2_0(block: &[u8; 66]) -> [f32; 256] {
+pub(super) fn tq2_0(block: &[u8; 66], out: &mut Values<256>) {
     let (codes, scale) = (fields::<256, 2, 32>(block), half(&block[64..]));
-    from_fn(|i| scale * f32::from(codes[i] as i8 - 1))
+    put(out, |i| scale * f32::from(codes[i] as i8 - 1))
 }
 
 #[inline(always)]
-pub(super) fn tq1_0(block: &[u8; 54]) -> [f32; 256] {
-    let (mut values, scale) = ([0.0; 256], half(&block[52..]));
-    let mut rest = &mut values[..];
+pub(super) fn tq1_0(block: &[u8; 54], out: &mut Values<256>) {
+    let (mut rest, scale) = (&mut out[..], half(&block[52..]));
     // A byte is a fraction in base 3. Multiplying by 3 moves the next digit to the top.
     for (run, digits) in [(&block[..32], 5), (&block[32..48], 5), (&block[48..52], 4)] {
         for &power in &[1, 3, 9, 27, 81][..digits] {
             let plane;
             (plane, rest) = rest.split_at_mut(run.len());
             for (value, byte) in plane.iter_mut().zip(run) {
-                *value = scale * f32::from(((i16::from(byte.wrapping_mul(power)) * 3) >> 8) - 1);
+                let digit = (i16::from(byte.wrapping_mul(power)) * 3) >> 8;
+                *value = (scale * f32::from(digit - 1)).to_le_bytes();
             }
         }
     }
-    values
 }

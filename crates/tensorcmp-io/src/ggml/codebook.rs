@@ -1,6 +1,6 @@
 //! Blocks whose elements are rows of a codebook, eight at a time, to f32.
 
-use super::blocks::{fields, half, in_groups};
+use super::blocks::{Values, fields, half, in_groups};
 
 /// The codebooks that the formats define, an i8 for each value, in the order below. They are
 /// written by `tests/fixtures/make_model_fixtures.py`, from ggml's `gguf` package (MIT licence).
@@ -32,8 +32,8 @@ fn with_parity(signs: usize) -> u8 {
 
 /// `group` gives the scale, magnitudes and signs of each eight elements.
 #[inline(always)]
-fn signed_rows(group: impl Fn(usize) -> (f32, [u8; 8], u8)) -> [f32; 256] {
-    in_groups::<_, 8, _>(|g| {
+fn signed_rows(out: &mut Values<256>, group: impl Fn(usize) -> (f32, [u8; 8], u8)) {
+    in_groups::<_, 8, _>(out, |g| {
         let (scale, magnitudes, signs) = group(g);
         move |i| {
             let sign = u32::from(signs >> (i % 8) & 1) << 31;
@@ -52,35 +52,39 @@ fn iq2_scale(scale: f32, own: usize) -> f32 {
     scale * (0.5 + own as f32) * 0.25
 }
 
-pub(super) fn iq2_xxs(block: &[u8; 66]) -> [f32; 256] {
+#[inline(always)]
+pub(super) fn iq2_xxs(block: &[u8; 66], out: &mut Values<256>) {
     let scale = half(block);
-    signed_rows(|g| {
+    signed_rows(out, |g| {
         let start = 2 + g / 4 * 8;
         let (row, shared) = (usize::from(block[start + g % 4]), number(block, start + 4, 4));
         (iq2_scale(scale, shared >> 28), IQ2_XXS[row], with_parity(shared >> (g % 4 * 7)))
     })
 }
 
-pub(super) fn iq2_xs(block: &[u8; 74]) -> [f32; 256] {
+#[inline(always)]
+pub(super) fn iq2_xs(block: &[u8; 74], out: &mut Values<256>) {
     let (scale, scales) = (half(block), fields::<16, 4, 1>(&block[66..]));
-    signed_rows(|g| {
+    signed_rows(out, |g| {
         let code = number(block, 2 + 2 * g, 2);
         (iq2_scale(scale, scales[g / 2].into()), IQ2_XS[code & 511], with_parity(code >> 9))
     })
 }
 
-pub(super) fn iq2_s(block: &[u8; 82]) -> [f32; 256] {
+#[inline(always)]
+pub(super) fn iq2_s(block: &[u8; 82], out: &mut Values<256>) {
     let (scale, scales) = (half(block), fields::<16, 4, 1>(&block[74..]));
     let high = fields::<32, 2, 1>(&block[66..]);
-    signed_rows(|g| {
+    signed_rows(out, |g| {
         let row = usize::from(block[2 + g]) | usize::from(high[g]) << 8;
         (iq2_scale(scale, scales[g / 2].into()), IQ2_S[row], block[34 + g])
     })
 }
 
-pub(super) fn iq3_xxs(block: &[u8; 98]) -> [f32; 256] {
+#[inline(always)]
+pub(super) fn iq3_xxs(block: &[u8; 98], out: &mut Values<256>) {
     let scale = half(block);
-    signed_rows(|g| {
+    signed_rows(out, |g| {
         let shared = number(block, 66 + g / 4 * 4, 4);
         let rows = [2 * g, 2 * g + 1].map(|k| IQ3_XXS[usize::from(block[2 + k])]);
         let scale = scale * (0.5 + (shared >> 28) as f32) * 0.5;
@@ -88,10 +92,11 @@ pub(super) fn iq3_xxs(block: &[u8; 98]) -> [f32; 256] {
     })
 }
 
-pub(super) fn iq3_s(block: &[u8; 110]) -> [f32; 256] {
+#[inline(always)]
+pub(super) fn iq3_s(block: &[u8; 110], out: &mut Values<256>) {
     let (scale, scales) = (half(block), fields::<8, 4, 1>(&block[106..]));
     let high = fields::<64, 1, 1>(&block[66..]);
-    signed_rows(|g| {
+    signed_rows(out, |g| {
         let row = |k: usize| IQ3_S[usize::from(block[2 + k]) | usize::from(high[k]) << 8];
         let scale = scale * f32::from(1 + 2 * scales[g / 4]);
         (scale, side_by_side([row(2 * g), row(2 * g + 1)]), block[74 + g])
@@ -101,8 +106,8 @@ pub(super) fn iq3_s(block: &[u8; 110]) -> [f32; 256] {
 /// `group` gives the 3-bit scale and the row of each eight elements, and whether they are moved
 /// down rather than up.
 #[inline(always)]
-fn shifted_rows(scale: f32, group: impl Fn(usize) -> (usize, usize, bool)) -> [f32; 256] {
-    in_groups::<_, 8, _>(|g| {
+fn shifted_rows(out: &mut Values<256>, scale: f32, group: impl Fn(usize) -> (usize, usize, bool)) {
+    in_groups::<_, 8, _>(out, |g| {
         let (own, row, is_down) = group(g);
         let (scale, row) = (scale * (2 * (own & 7) + 1) as f32, IQ1[row]);
         let shift = if is_down { -0.125 } else { 0.125 };
@@ -110,8 +115,9 @@ fn shifted_rows(scale: f32, group: impl Fn(usize) -> (usize, usize, bool)) -> [f
     })
 }
 
-pub(super) fn iq1_s(block: &[u8; 50]) -> [f32; 256] {
-    shifted_rows(half(block), |g| {
+#[inline(always)]
+pub(super) fn iq1_s(block: &[u8; 50], out: &mut Values<256>) {
+    shifted_rows(out, half(block), |g| {
         let shared = number(block, 34 + g / 4 * 2, 2);
         let row = usize::from(block[2 + g]) | (shared >> (g % 4 * 3) & 7) << 8;
         (shared >> 12, row, shared >> 15 == 1)
@@ -124,10 +130,11 @@ pub(super) fn iq1_m_scale(block: &[u8; 56]) -> [u8; 2] {
     [49, 53].map(|k| block[k] >> 4 | block[k + 2] & 0xf0)
 }
 
-pub(super) fn iq1_m(block: &[u8; 56]) -> [f32; 256] {
+#[inline(always)]
+pub(super) fn iq1_m(block: &[u8; 56], out: &mut Values<256>) {
     let scale = half(&iq1_m_scale(block));
     let high = fields::<32, 4, 1>(&block[32..]);
-    shifted_rows(scale, |g| {
+    shifted_rows(out, scale, |g| {
         let own = number(block, 48 + g / 8 * 2, 2) >> (g / 2 % 4 * 3);
         (own, usize::from(block[g]) | usize::from(high[g] & 7) << 8, high[g] >= 8)
     })

@@ -45,7 +45,7 @@ macro_rules! formats {
             block_size: $size,
             decode: |blocks, values, steps| decode::<$size, $len, { $len / SHARING_A_STEP }>(
                 blocks,
-                (values, #[inline(always)] |block| $function(block)),
+                (values, #[inline(always)] |block, out| $function(block, out)),
                 (steps, #[inline(always)] |block| steps::$steps(block)),
             ),
             max_rel_l2: $bound,
@@ -84,7 +84,7 @@ static FORMATS: [Format; 23] = formats! {
 #[inline(always)]
 fn decode<const SIZE: usize, const LEN: usize, const STEPS: usize>(
     blocks: &[u8],
-    (values, values_of): (&mut [Single], impl Fn(&[u8; SIZE]) -> [f32; LEN]),
+    (values, values_of): (&mut [Single], impl Fn(&[u8; SIZE], &mut Values<LEN>)),
     (steps, steps_of): (&mut [Single], impl Fn(&[u8; SIZE]) -> [f32; STEPS]),
 ) {
     let (blocks, values) = (blocks.as_chunks::<SIZE>().0, values.as_chunks_mut::<LEN>().0);
@@ -99,7 +99,7 @@ fn decode<const SIZE: usize, const LEN: usize, const STEPS: usize>(
                 for line in (0..SIZE).step_by(64).filter(|_| prefetches) {
                     prefetch(block.as_ptr().wrapping_add(BYTES_AHEAD + line));
                 }
-                out.copy_from_slice(cast_slice(&values_of(block)));
+                values_of(block, out);
             }
             for (block, out) in blocks.iter().zip(steps) {
                 keep_turns_apart();

@@ -43,14 +43,17 @@ pub(super) fn q2_k(block: &[u8; 84]) -> [f32; 16] {
 #[inline(always)]
 pub(super) fn q3_k(block: &[u8; 110]) -> [f32; 16] {
     let scale = scale(&block[108..], 4.0);
-    q3_k_scales(block).map(|own| scale * f32::from(own.abs().max(3)))
+    let own = q3_k_scales(block);
+    from_fn(|g| scale * f32::from(own[g].abs().max(3)))
 }
 
 /// Q4_K and Q5_K.
 #[inline(always)]
 pub(super) fn six_bit<const SIZE: usize>(block: &[u8; SIZE]) -> [f32; 16] {
     let (scale, depth) = (scale(block, 31.0), half(&block[2..]).abs());
-    from_fn(|g| (scale * f32::from(six_bit_scales(&block[4..16], g / 2)[0].max(12))).max(depth))
+    let [own, _] = six_bit_scales(block);
+    let steps: [f32; 8] = from_fn(|g| (scale * f32::from(own[g].max(12))).max(depth));
+    from_fn(|g| steps[g / 2])
 }
 
 #[inline(always)]

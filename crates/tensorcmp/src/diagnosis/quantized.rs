@@ -9,7 +9,7 @@ use crate::{
     criteria::{RUN, Steps},
     report::Count,
     scan::{Pair, spread},
-    tensor::Scaled,
+    tensor::{Method, Scaled},
 };
 
 const SAMPLED_RUNS: usize = 256;
@@ -74,7 +74,9 @@ impl<'a> Runs<'a> {
         own.points = own.points_of(sides[side], &indices)?;
         let offs = Vec::from_iter(own.points.chunks(RUN).map(|run| errors(run)[0]));
         // Runs that are only a little off, beside one that is far off, are the quantiser's noise.
-        let limit = (offs.iter().copied().fold(0.0, f64::max) / 8.0).clamp(0.7, 2.0);
+        let may_compensate = sides[side].quantization()?.method == Method::MayCompensate;
+        let least = if may_compensate { 1.0 } else { 0.7 };
+        let limit = (offs.iter().copied().fold(0.0, f64::max) / 8.0).clamp(least, 2.0);
         own.is_wrong = offs.into_iter().map(|off| off > limit).collect();
         own.is_wrong.contains(&true).then_some(own)
     }
@@ -157,7 +159,9 @@ impl<'a> Runs<'a> {
         {
             let offs = run.iter().filter(|x| x.step > 0.0).map(|x| (x.own - x.other) / x.step);
             let mean = offs.clone().sum::<f64>() / offs.count() as f64;
-            if (mean - mean.round()).abs() < CHANCE && mean.round() != 0.0 {
+            // Where the values are all alike, any fault looks like a shift.
+            let varies = run.iter().any(|x| (x.other - run[0].other).abs() > 2.0 * x.step);
+            if varies && (mean - mean.round()).abs() < CHANCE && mean.round() != 0.0 {
                 run.iter_mut().for_each(|point| point.own -= mean.round() * point.step);
                 shifts.push(mean.round());
             }
@@ -171,7 +175,8 @@ impl<'a> Runs<'a> {
             None => "off by whole numbers of steps".into(),
         };
         let text = format!(
-            "the wrong blocks of {} are {amount} throughout, as when their zero points are wrong",
+            "in the sampled blocks that are wrong, {} is {amount} throughout, as when their zero \
+             points are wrong",
             self.name()
         );
         let mut finding = self.named("zero_point", text, &undone)?;

@@ -379,6 +379,51 @@ fn a_wrong_zero_point_is_not_taken_for_compensation() {
 }
 
 #[test]
+fn a_block_that_is_one_step_off_fails_against_either_reference() {
+    let (original, values) = weights(24);
+    let sound = quantise(&values, INT4);
+    let changed = |change: &dyn Fn(usize, f64) -> f64| {
+        let codes = sound.codes.values().into_iter().enumerate().map(|(k, code)| change(k, code));
+        Quantised { codes: Tensor::from_values(DType::I8, codes).reshaped(&SHAPE), ..sound.clone() }
+    };
+    for run in (0..LEN / 32).step_by(41) {
+        let shifted = changed(&|k, code| code + f64::from(k / 32 == run));
+        assert!(!passes(&shifted, &original) && !passes(&shifted, &sound), "{run}");
+    }
+    // Nor does it make the tensor look compensated, which would excuse a lost element.
+    let largest = sound.codes.values().iter().rposition(|code| code.abs() == 7.0).unwrap();
+    let twice = changed(&|k, code| if k == largest { 0.0 } else { code + f64::from(k < 64) });
+    assert_eq!(figure(&judge(&twice, &original), "failed_blocks"), 3.0);
+}
+
+#[test]
+fn a_flat_block_may_be_rounded_either_way_and_shows_no_zero_point() {
+    let flat = |first_row: f64| {
+        let mut own = quantise(&vec![1.0; LEN], INT8);
+        own.codes.bytes[..256].fill(first_row as u8);
+        own
+    };
+    assert!(passes(&flat(126.0), &flat(127.0)));
+    let report = judge(&flat(0.0), &flat(127.0));
+    assert_eq!(report.verdict, Verdict::Fail);
+    assert!(report.findings.iter().all(|own| own.code != "zero_point"), "{:?}", report.findings);
+}
+
+#[test]
+fn a_block_that_is_scaled_is_not_taken_for_compensation() {
+    let ((original, values), noise) = (weights(25), normals(LEN, 26));
+    for (scheme, factor) in [(INT8, 1.1), (INT8, 0.85), (INT4, 0.55)] {
+        let with_factor = |factor: f64| {
+            let own = |k| if k / 64 == 70 { factor } else { 1.0 };
+            let codes = changed(&values, scheme, |k, x| own(k) * x + 0.3 * noise[k]);
+            Quantised { method: Method::MayCompensate, ..codes }
+        };
+        assert!(passes(&with_factor(1.0), &original));
+        assert!(!passes(&with_factor(factor), &original), "{factor}");
+    }
+}
+
+#[test]
 fn an_exponent_that_is_too_large_fails_although_it_doubles_its_own_step() {
     let (original, values) = weights(21);
     let sound = quantise(&values, MXFP4);

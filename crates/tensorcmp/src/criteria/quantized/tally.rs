@@ -31,6 +31,9 @@ pub(super) const LOST: f64 = 0.7;
 /// How far the slope of actual on expected may be from 1.
 pub(super) const HALF: f64 = 0.5;
 
+/// A share of a run's squared error.
+const MOSTLY: f64 = 0.75;
+
 /// What an element's step is, beyond what its scale says, and where the steps come from.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(crate) struct Steps {
@@ -66,6 +69,7 @@ pub(super) struct Limits {
     /// For one whose values still follow expected's, if the quantiser does not simply round.
     pub lenient: f64,
     /// For one whose values do not, if it does. A scale that is too large widens its own step.
+    /// Also for one that is shifted, since a whole step is no more than the strict limit.
     pub unrelated: f64,
     /// For one that is plainly a multiple of expected's, whose steps say little.
     pub magnified: f64,
@@ -128,13 +132,21 @@ impl RunSums {
     /// Whether its values are one large factor times expected's, and many are not the nearest.
     fn is_magnified(&self) -> bool {
         let Self { dd, de, ee, outliers, .. } = *self;
-        outliers.overshoots >= 4 && de >= HALF * ee && de * de > 0.75 * dd * ee
+        outliers.overshoots >= 4 && de >= HALF * ee && de * de > MOSTLY * dd * ee
     }
 
-    /// Whether its error is mostly one offset, as from a wrong zero point. In the runs that GPTQ
-    /// leaves far off, an offset is at most about half of the squared error.
+    /// Whether its values vary, but its error is mostly one offset, as from a wrong zero point.
+    /// Values that are all alike are rounded alike, and rightly so.
     fn is_shifted(&self) -> bool {
-        self.count >= (RUN / 2) as f64 && self.d * self.d > 0.75 * self.count * self.dd
+        let Self { count, d, dd, de, ee, steps, .. } = *self;
+        // With such an error, `de / d` is expected's mean.
+        let varies = || 0.9999 * ee - count * (de / d).powi(2) > steps / 4.0;
+        count >= (RUN / 2) as f64 && d * d > MOSTLY * count * dd && varies()
+    }
+
+    /// Whether its error is mostly one factor, and not just a few values that were clipped.
+    fn is_scaled(&self) -> bool {
+        self.outliers.far >= 8 && self.de * self.de > MOSTLY * self.dd * self.ee
     }
 }
 
@@ -301,7 +313,7 @@ impl Judge {
                 && (expected_clips || is_within(aa, ee));
         }
         // Compensation adds noise to the whole run, or much to a few of its elements.
-        !sums.is_shifted()
+        !sums.is_scaled()
             && (de.abs() < HALF * ee || aa > ee && 3.0 * f64::from(outliers.far) < count)
     }
 
@@ -330,22 +342,24 @@ impl Judge {
         let steps = if sums.is_broken { f64::INFINITY } else { share(dd, sums.steps).sqrt() };
         let loss = share(count * largest_loss * largest_loss, sums.steps).sqrt() / FAR;
         let Limits { strict, lenient, unrelated, magnified, .. } = self.limits;
-        let follows = steps > strict && self.follows(&sums);
+        let is_shifted = self.steps.method() != Method::Weighted && sums.is_shifted();
+        let follows = steps > strict && !is_shifted && self.follows(&sums);
         let limit = match () {
             () if sums.is_magnified() => magnified,
-            () if steps > unrelated && de.abs() >= HALF * ee => unrelated,
+            () if steps > unrelated && (is_shifted || de.abs() >= HALF * ee) => unrelated,
             () => strict,
         };
         tally.strict.add(run, steps.max(loss), limit);
         let may_be_noise = self.steps.method() == Method::MayCompensate
             && (steps > strict && steps <= lenient)
             && 2.0 * de + dd > -HALF * ee
-            && !sums.is_shifted();
+            && !(is_shifted || sums.is_scaled());
         if may_be_noise && !follows {
             tally.doubted.add(run, steps, strict);
             tally.doubts.add_doubted(run, steps);
         } else {
-            tally.lenient.add(run, steps, if follows { lenient } else { strict });
+            let usual = if is_shifted && steps > unrelated { unrelated } else { strict };
+            tally.lenient.add(run, steps, if follows { lenient } else { usual });
         }
         if may_be_noise && follows {
             tally.doubts.add_noisy(run);
