@@ -28,17 +28,40 @@ WIDTH = 4096
 ROUNDS = 3
 
 
+def finish(writer: gguf.GGUFWriter) -> None:
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+
+
 def gguf_saver(kind: str) -> Callable[[Tensors, Path], None]:
     def write(tensors: Tensors, path: Path) -> None:
         dtype, writer = gguf.GGMLQuantizationType[kind], gguf.GGUFWriter(path, "llama")
         for name, tensor in tensors.items():
             writer.add_tensor(name, gguf.quantize(tensor.float().numpy(), dtype), raw_dtype=dtype)
-        writer.write_header_to_file()
-        writer.write_kv_data_to_file()
-        writer.write_tensors_to_file()
-        writer.close()
+        finish(writer)
 
     return write
+
+
+def save_q4_k(tensors: Tensors, path: Path) -> None:
+    """The `gguf` package cannot make this format, so these are simply rounded to nearest."""
+    writer = gguf.GGUFWriter(path, "llama")
+    for name, tensor in tensors.items():
+        groups = tensor.float().view(-1, 8, 32)
+        depths = (-groups.amin(2)).clamp(min=0)
+        wanted = torch.stack([(groups.amax(2) + depths) / 15, depths], 1)
+        factors = (wanted.amax(2, keepdim=True) / 63).half()
+        small = (wanted / factors).ceil().clamp(1, 63)
+        scales, depths = (small * factors)[..., None].unbind(1)
+        codes = ((groups + depths) / scales).round().clamp(0, 15).byte()
+        first, last = small.byte().split(4, 2)
+        parts = [factors.view(torch.uint8), first | last >> 4 << 6]
+        parts += [last[:, 0] & 15 | last[:, 1] << 4, codes[:, ::2] | codes[:, 1::2] << 4]
+        blocks = torch.cat([part.flatten(1) for part in parts], 1).view(len(tensor), -1)
+        writer.add_tensor(name, blocks.numpy(), raw_dtype=gguf.GGMLQuantizationType.Q4_K)
+    finish(writer)
 
 
 def save_folder(parts: Tensors, scheme: dict[str, Any], path: Path) -> None:
@@ -111,6 +134,7 @@ CASES = {
         for name, save in {
             "Q8_0": gguf_saver("Q8_0"),
             "Q4_0": gguf_saver("Q4_0"),
+            "Q4_K": save_q4_k,
             "fp8": save_fp8,
             "GPTQ": save_gptq,
         }.items()

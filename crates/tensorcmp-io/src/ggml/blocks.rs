@@ -10,9 +10,13 @@ const NON_LINEAR: [f32; 16] = [
     89.0, 113.0,
 ];
 
-/// Twice the values of a 4-bit float. ggml has no negative zero.
-const DOUBLED_E2M1: [f32; 16] =
-    [0.0, 1.0, 2.0, 3.0, 4.0, 6.0, 8.0, 12.0, 0.0, -1.0, -2.0, -3.0, -4.0, -6.0, -8.0, -12.0];
+/// Twice the value of a 4-bit float: 0, 1, 2, 3, 4, 6, 8 or 12. ggml has no negative zero.
+#[inline(always)]
+fn doubled_e2m1(code: u8) -> f32 {
+    let magnitude = code & 7;
+    let doubled = (magnitude + magnitude.saturating_sub(4) + 2 * u8::from(magnitude == 7)) as i8;
+    f32::from(if code & 8 == 0 { doubled } else { -doubled })
+}
 
 /// As the standard library's, but sure to be inlined, and so compiled for the CPU's tier.
 #[inline(always)]
@@ -232,7 +236,7 @@ pub(super) fn mxfp4_scale(exponent: u8) -> f32 {
 pub(super) fn mxfp4(block: &[u8; 17], out: &mut Values<32>) {
     let scale = mxfp4_scale(block[0]);
     let codes = nibbles(&block[1..]);
-    put(out, |i| scale * DOUBLED_E2M1[usize::from(codes[i] & 15)])
+    put(out, |i| scale * doubled_e2m1(codes[i]))
 }
 
 /// Half of an unsigned E4M3, whose NaN counts as zero.
@@ -251,7 +255,7 @@ pub(super) fn nvfp4(block: &[u8; 36], out: &mut Values<64>) {
     let codes = &fields::<64, 4, 8>(&block[4..]);
     in_groups::<_, 16, _>(out, |g| {
         let scale = nvfp4_scale(block[g]);
-        move |i| scale * DOUBLED_E2M1[usize::from(codes[i] & 15)]
+        move |i| scale * doubled_e2m1(codes[i])
     })
 }
 

@@ -16,8 +16,8 @@ pub(crate) trait Convert: Simd {
         vectors: &mut [V; MOST_LANES],
         join: impl Fn(V, V) -> V,
     ) -> V {
-        for round in 1..=V::LEN.ilog2() {
-            let count = V::LEN >> round;
+        for round in 0..V::LEN.ilog2() {
+            let count = (V::LEN / 2) >> round;
             for k in 0..count {
                 let (x, y) = self.deal(vectors[2 * k], vectors[2 * k + 1], round);
                 vectors[k] = join(x, y);
@@ -29,7 +29,7 @@ pub(crate) trait Convert: Simd {
     /// Lane `k` of vector `j` becomes lane `j` of vector `k`.
     #[inline(always)]
     fn transpose<V: Lanes<Self>>(self, vectors: &mut [V; MOST_LANES]) {
-        for round in 1..=V::LEN.ilog2() {
+        for round in 0..V::LEN.ilog2() {
             let before = *vectors;
             for k in 0..V::LEN / 2 {
                 (vectors[k], vectors[k + V::LEN / 2]) =
@@ -38,7 +38,7 @@ pub(crate) trait Convert: Simd {
         }
     }
 
-    /// For a round of those two, from 1 on: parts the lanes that are to be joined.
+    /// For a round of those two: parts the lanes that are to be joined.
     #[inline(always)]
     fn deal<V: Lanes<Self>>(self, x: V, y: V, _round: u32) -> (V, V) {
         x.deinterleave(y)
@@ -110,7 +110,7 @@ mod x86 {
             if !V::IS_SINGLE {
                 return x.deinterleave(y);
             }
-            let [first, second] = deal(self, x.bitcast(), y.bitcast(), round == 3);
+            let [first, second] = deal(self, x.bitcast(), y.bitcast(), round == 2);
             (first.bitcast(), second.bitcast())
         }
 
@@ -140,7 +140,7 @@ mod x86 {
                 ) -> [f32x16<Avx512>; 2] {
                     let (x, y) = (x.into(), y.into());
                     let (first, second) = match round {
-                        ..=2 => (_mm512_shuffle_ps::<0x88>(x, y), _mm512_shuffle_ps::<0xdd>(x, y)),
+                        ..2 => (_mm512_shuffle_ps::<0x88>(x, y), _mm512_shuffle_ps::<0xdd>(x, y)),
                         _ => {
                             (_mm512_shuffle_f32x4::<0x88>(x, y), _mm512_shuffle_f32x4::<0xdd>(x, y))
                         }

@@ -406,7 +406,7 @@ fn a_flat_block_may_be_rounded_either_way_and_shows_no_zero_point() {
     assert!(passes(&flat(126.0), &flat(127.0)));
     let report = judge(&flat(0.0), &flat(127.0));
     assert_eq!(report.verdict, Verdict::Fail);
-    assert!(report.findings.iter().all(|own| own.code != "zero_point"), "{:?}", report.findings);
+    assert_eq!(report.findings[0].code, "unwritten");
 }
 
 #[test]

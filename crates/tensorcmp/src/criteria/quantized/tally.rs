@@ -31,7 +31,8 @@ pub(super) const LOST: f64 = 0.7;
 /// How far the slope of actual on expected may be from 1.
 pub(super) const HALF: f64 = 0.5;
 
-/// A share of a run's squared error.
+/// A share of a run's squared error. With real models' inputs, GPTQ leaves at most about half of it
+/// in one offset or one factor.
 const MOSTLY: f64 = 0.75;
 
 /// What an element's step is, beyond what its scale says, and where the steps come from.
@@ -69,8 +70,9 @@ pub(super) struct Limits {
     /// For one whose values still follow expected's, if the quantiser does not simply round.
     pub lenient: f64,
     /// For one whose values do not, if it does. A scale that is too large widens its own step.
-    /// Also for one that is shifted, since a whole step is no more than the strict limit.
     pub unrelated: f64,
+    /// For one that is shifted. It lies between the errors of truncation and of a whole step.
+    pub shifted: f64,
     /// For one that is plainly a multiple of expected's, whose steps say little.
     pub magnified: f64,
     pub equal_nan: bool,
@@ -83,6 +85,7 @@ impl Limits {
             strict: given.unwrap_or(1.0),
             lenient: given.unwrap_or(lenient),
             unrelated: given.unwrap_or(0.65),
+            shifted: given.unwrap_or(0.8),
             magnified: given.unwrap_or(0.125),
             equal_nan,
         }
@@ -341,12 +344,14 @@ impl Judge {
         let RunSums { count, unit, d, dd, de, ee, strays, largest_loss, .. } = sums;
         let steps = if sums.is_broken { f64::INFINITY } else { share(dd, sums.steps).sqrt() };
         let loss = share(count * largest_loss * largest_loss, sums.steps).sqrt() / FAR;
-        let Limits { strict, lenient, unrelated, magnified, .. } = self.limits;
-        let is_shifted = self.steps.method() != Method::Weighted && sums.is_shifted();
+        let Limits { strict, lenient, unrelated, shifted, magnified, .. } = self.limits;
+        let is_shifted =
+            steps > shifted && self.steps.method() != Method::Weighted && sums.is_shifted();
         let follows = steps > strict && !is_shifted && self.follows(&sums);
         let limit = match () {
             () if sums.is_magnified() => magnified,
-            () if steps > unrelated && (is_shifted || de.abs() >= HALF * ee) => unrelated,
+            () if steps > unrelated && de.abs() >= HALF * ee => unrelated,
+            () if is_shifted => shifted,
             () => strict,
         };
         tally.strict.add(run, steps.max(loss), limit);
@@ -358,7 +363,7 @@ impl Judge {
             tally.doubted.add(run, steps, strict);
             tally.doubts.add_doubted(run, steps);
         } else {
-            let usual = if is_shifted && steps > unrelated { unrelated } else { strict };
+            let usual = if is_shifted { shifted } else { strict };
             tally.lenient.add(run, steps, if follows { lenient } else { usual });
         }
         if may_be_noise && follows {

@@ -159,6 +159,8 @@ fn ties(sample: &Sample, differing: &[&Point]) -> Option<Cause> {
             _ => return None,
         }
     }
+    // Zeros in the place of ones are one step off too.
+    ties.iter().any(|tie| *tie != ties[0]).then_some(())?;
     let is_odd = |x: f64| x.rem_euclid(2.0) == 1.0;
     let side = (0..2)
         .find(|&side| ties.len() >= LEAST_TIES && ties.iter().all(|tie| is_odd(tie[side])))?;
