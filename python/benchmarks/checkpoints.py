@@ -56,7 +56,7 @@ def save_q4_k(tensors: Tensors, path: Path) -> None:
         small = (wanted / factors).ceil().clamp(1, 63)
         scales, depths = (small * factors)[..., None].unbind(1)
         codes = ((groups + depths) / scales).round().clamp(0, 15).byte()
-        first, last = small.byte().split(4, 2)
+        first, last = small.byte().chunk(2, 2)
         parts = [factors.view(torch.uint8), first | last >> 4 << 6]
         parts += [last[:, 0] & 15 | last[:, 1] << 4, codes[:, ::2] | codes[:, 1::2] << 4]
         blocks = torch.cat([part.flatten(1) for part in parts], 1).view(len(tensor), -1)

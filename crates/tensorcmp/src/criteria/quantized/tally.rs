@@ -21,8 +21,9 @@ pub(crate) const RUN: usize = 32;
 /// Half a step, and a little for a tie that the quantiser's own arithmetic has moved.
 pub(super) const NEAREST: f64 = 0.5625;
 
-/// An element that is off by more steps than this is far off. No way of rounding gives that.
-pub(super) const FAR: f64 = 1.25;
+/// An element that is off by more steps than this is far off. No way of rounding gives that. Errors
+/// of just five quarters are common, and the last digit keeps f32 and f64 agreed on them.
+pub(super) const FAR: f64 = 1.2501;
 
 /// One that is far off is lost, if its error is also this share of its larger value. Clipping
 /// leaves more of it.
