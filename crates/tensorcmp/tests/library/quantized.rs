@@ -424,6 +424,28 @@ fn a_block_that_is_scaled_is_not_taken_for_compensation() {
 }
 
 #[test]
+fn a_block_that_could_be_noise_or_a_fault_gets_a_warning() {
+    let ((original, values), noise) = (weights(27), normals(LEN, 28));
+    // Small values, beside a large one in the scale's other half.
+    let is_small = |k: usize| (4096..4128).contains(&k);
+    let values = Vec::from_iter(
+        values.iter().enumerate().map(|(k, x)| if is_small(k) { 0.2 * x } else { *x }),
+    );
+    let original = Tensor::from_values(original.dtype, values.iter().copied()).reshaped(&SHAPE);
+    let warnings = |size: f64| {
+        let wave = |k: usize| if k.is_multiple_of(2) { size } else { -size };
+        let own =
+            changed(&values, INT4, |k, x| x + if is_small(k) { wave(k) } else { 0.3 * noise[k] });
+        let own = Quantised { method: Method::MayCompensate, ..own };
+        let report = judge(&own, &original);
+        assert_eq!(report.verdict, Verdict::Pass);
+        Vec::from_iter(report.warnings.into_iter().map(|warning| warning.message))
+    };
+    assert_eq!(warnings(0.0), [""; 0]);
+    assert!(warnings(1.5)[0].starts_with("the block from element 4,096 is 1."));
+}
+
+#[test]
 fn an_exponent_that_is_too_large_fails_although_it_doubles_its_own_step() {
     let (original, values) = weights(21);
     let sound = quantise(&values, MXFP4);

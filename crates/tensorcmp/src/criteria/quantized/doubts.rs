@@ -21,6 +21,8 @@ pub(super) struct Doubts {
     noisy: Vec<usize>,
     /// Some of those that do not follow it, each with its error.
     doubted: Vec<(usize, f64)>,
+    /// Some of the noisy ones, that follow it so little that they could as well be faults.
+    faint: Vec<(usize, f64)>,
 }
 
 impl Doubts {
@@ -32,17 +34,31 @@ impl Doubts {
         self.doubted.extend((self.doubted.len() <= MOST_DOUBTED).then_some((run, steps)));
     }
 
+    pub(super) fn add_faint(&mut self, run: usize, steps: f64) {
+        self.faint.extend((self.faint.len() < MOST_DOUBTED).then_some((run, steps)));
+    }
+
     pub(super) fn merge(&mut self, other: Self) {
         other.noisy.into_iter().for_each(|run| self.add_noisy(run));
         other.doubted.into_iter().for_each(|(run, steps)| self.add_doubted(run, steps));
+        other.faint.into_iter().for_each(|(run, steps)| self.add_faint(run, steps));
     }
 
     /// The runs in doubt that lie in no noisy row or column, in a matrix of runs of this shape.
     /// `None` if there are too many to tell.
-    pub(super) fn unexcused(&self, [rows, columns]: [usize; 2]) -> Option<Vec<(usize, f64)>> {
+    pub(super) fn unexcused(&self, shape: [usize; 2]) -> Option<Vec<(usize, f64)>> {
+        (self.doubted.len() <= MOST_DOUBTED).then(|| self.isolated(&self.doubted, shape))
+    }
+
+    /// Likewise the worst of the faint ones.
+    pub(super) fn worst_faint(&self, shape: [usize; 2]) -> Option<(usize, f64)> {
+        self.isolated(&self.faint, shape).into_iter().max_by(|x, y| x.1.total_cmp(&y.1))
+    }
+
+    fn isolated(&self, runs: &[(usize, f64)], [rows, columns]: [usize; 2]) -> Vec<(usize, f64)> {
         let lines = |run: usize| [(0, run / columns), (1, run % columns)];
         let mut counts = HashMap::<_, usize>::from_iter(
-            self.doubted.iter().flat_map(|&(run, _)| lines(run)).map(|line| (line, 0)),
+            runs.iter().flat_map(|&(run, _)| lines(run)).map(|line| (line, 0)),
         );
         for line in self.noisy.iter().flat_map(|&run| lines(run)) {
             counts.entry(line).and_modify(|count| *count += 1);
@@ -50,8 +66,6 @@ impl Doubts {
         let is_noisy = |line @ (axis, _): (usize, usize)| {
             counts[&line] >= FEWEST.max([columns, rows][axis] / ONE_IN[axis])
         };
-        let all = self.doubted.iter().copied();
-        let unexcused = all.filter(|&(run, _)| !lines(run).into_iter().any(is_noisy));
-        (self.doubted.len() <= MOST_DOUBTED).then(|| unexcused.collect())
+        runs.iter().copied().filter(|&(run, _)| !lines(run).into_iter().any(is_noisy)).collect()
     }
 }

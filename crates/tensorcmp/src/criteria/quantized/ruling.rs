@@ -92,6 +92,29 @@ impl QuantizedRule {
         worst
     }
 
+    /// Scales that were calibrated beforehand may soundly be too large.
+    fn wide_scales(&self, totals: &Totals) -> Option<String> {
+        let Steps { fitted_rel_l2, epsilon, .. } = self.judge.steps;
+        let most = fitted_rel_l2.filter(|&own| own > 0.0)? + epsilon;
+        (totals.rel_l2() > most && !totals.strays && totals.runs >= 32.0).then(|| {
+            let [own, most] = [totals.rel_l2(), most].map(|x| Brief(x.into(), 2));
+            format!(
+                "rel_l2 is {own}, which passes only because the scales are far larger than the \
+                 values need; scales that fit their blocks leave at most {most}"
+            )
+        })
+    }
+
+    fn faint_block(&self, tally: &Tally) -> Option<String> {
+        let (run, steps) = tally.doubts.worst_faint(self.runs)?;
+        Some(format!(
+            "the block from element {} is {} steps off and has little likeness to its original; \
+             it passes only because GPTQ can leave such a block, so compare the model's logits too",
+            Count((run * RUN) as u64),
+            Brief(steps.into(), 2)
+        ))
+    }
+
     /// Each parameter that bounds the whole tensor, with its figure and its limit.
     fn bounds(&self, tally @ Tally { totals, .. }: &Tally) -> [(&'static str, f64, f64); 4] {
         // A few elements may all be far off by chance, as those of one run may.
@@ -132,18 +155,9 @@ impl TensorRule for QuantizedRule {
             && self.bounds(tally).into_iter().all(|(_, figure, limit)| figure <= limit)
     }
 
-    /// Scales that were calibrated beforehand may soundly be too large.
-    fn warning(&self, Tally { totals, .. }: &Tally) -> Option<Warning> {
-        let Steps { fitted_rel_l2, epsilon, .. } = self.judge.steps;
-        let most = fitted_rel_l2.filter(|&own| own > 0.0)? + epsilon;
-        (totals.rel_l2() > most && !totals.strays && totals.runs >= 32.0).then(|| {
-            let [own, most] = [totals.rel_l2(), most].map(|x| Brief(x.into(), 2));
-            let message = format!(
-                "rel_l2 is {own}, which passes only because the scales are far larger than the \
-                 values need; scales that fit their blocks leave at most {most}"
-            );
-            Warning { code: "wide_tolerance", message }
-        })
+    fn warning(&self, tally: &Tally) -> Option<Warning> {
+        let message = self.wide_scales(&tally.totals).or_else(|| self.faint_block(tally))?;
+        Some(Warning { code: "wide_tolerance", message })
     }
 
     fn conclude(

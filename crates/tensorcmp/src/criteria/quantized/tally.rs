@@ -36,6 +36,9 @@ pub(super) const HALF: f64 = 0.5;
 /// in one offset or one factor.
 const MOSTLY: f64 = 0.75;
 
+/// Of a run's elements.
+const MANY: u32 = RUN as u32 / 4;
+
 /// What an element's step is, beyond what its scale says, and where the steps come from.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(crate) struct Steps {
@@ -150,7 +153,13 @@ impl RunSums {
 
     /// Whether its error is mostly one factor, and not just a few values that were clipped.
     fn is_scaled(&self) -> bool {
-        self.outliers.far >= 8 && self.de * self.de > MOSTLY * self.dd * self.ee
+        self.outliers.far >= MANY && self.de * self.de > MOSTLY * self.dd * self.ee
+    }
+
+    /// Whether many of its values are far off, and its cosine with expected is under a half.
+    fn is_faint(&self) -> bool {
+        let Self { dd, de, ee, outliers, .. } = *self;
+        outliers.far >= MANY && ee + de < 0.5 * ((ee + 2.0 * de + dd) * ee).sqrt()
     }
 }
 
@@ -369,6 +378,9 @@ impl Judge {
         }
         if may_be_noise && follows {
             tally.doubts.add_noisy(run);
+            if sums.is_faint() {
+                tally.doubts.add_faint(run, steps);
+            }
         }
         let weight =
             if sums.steps > 0.0 { count / sums.steps.max(self.least_steps() * dd) } else { 0.0 };
