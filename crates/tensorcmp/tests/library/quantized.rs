@@ -424,6 +424,19 @@ fn a_block_that_is_scaled_is_not_taken_for_compensation() {
 }
 
 #[test]
+fn the_noise_of_one_large_value_is_not_taken_for_a_factor() {
+    let (mut values, noise) = (normals(LEN, 29), normals(LEN, 30));
+    (values[4096], values[4130]) = (90.0, 100.0);
+    let original = Tensor::from_values(DType::F32, values.iter().copied()).reshaped(&SHAPE);
+    let own = changed(&values, FP8, |k, x| match k {
+        4096 => 0.88 * x,
+        4097..4128 => x * [0.7, 1.3][k % 2],
+        _ => x * (1.0 + 0.03 * noise[k]),
+    });
+    assert!(passes(&Quantised { method: Method::MayCompensate, ..own }, &original));
+}
+
+#[test]
 fn a_block_that_could_be_noise_or_a_fault_gets_a_warning() {
     let ((original, values), noise) = (weights(27), normals(LEN, 28));
     // Small values, beside a large one in the scale's other half.

@@ -151,9 +151,12 @@ impl RunSums {
         count >= (RUN / 2) as f64 && d * d > MOSTLY * count * dd && varies()
     }
 
-    /// Whether its error is mostly one factor, and not just a few values that were clipped.
+    /// Whether its error is large, and mostly one factor. One value that dwarfs the others makes
+    /// any error of its own look like a factor, but seldom like a large one.
     fn is_scaled(&self) -> bool {
-        self.outliers.far >= MANY && self.de * self.de > MOSTLY * self.dd * self.ee
+        let Self { dd, de, ee, steps, outliers, .. } = *self;
+        let is_large = dd > 4.0 * steps || 4.0 * de.abs() > ee;
+        outliers.far >= MANY && is_large && de * de > MOSTLY * dd * ee
     }
 
     /// Whether many of its values are far off, and its cosine with expected is under a half.
