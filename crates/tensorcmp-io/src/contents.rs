@@ -14,6 +14,7 @@ use crate::{
     stored::{Backing, Stored},
 };
 
+#[derive(Clone)]
 pub(crate) enum Item {
     /// The error is a fault of this tensor alone, which leaves the others readable.
     Tensor(Result<Stored>),
@@ -22,7 +23,7 @@ pub(crate) enum Item {
     /// The bytes of a string that must be equal.
     Text(Stored),
     /// Bytes that could hold results, and why they cannot be read.
-    Unknown(Stored, Error),
+    Unknown(Box<Stored>, Error),
     /// Of a kind that is known to hold no results. The text says which.
     PassedOver(String),
 }
@@ -33,19 +34,22 @@ impl Item {
 
     pub(crate) fn stored(&self) -> Option<&Stored> {
         match self {
-            Self::Tensor(Ok(x)) | Self::Setting(x) | Self::Text(x) | Self::Unknown(x, _) => Some(x),
+            Self::Tensor(Ok(x)) | Self::Setting(x) | Self::Text(x) => Some(x),
+            Self::Unknown(x, _) => Some(x),
             Self::Tensor(Err(_)) | Self::PassedOver(_) => None,
         }
     }
 
     pub(crate) fn stored_mut(&mut self) -> Option<&mut Stored> {
         match self {
-            Self::Tensor(Ok(x)) | Self::Setting(x) | Self::Text(x) | Self::Unknown(x, _) => Some(x),
+            Self::Tensor(Ok(x)) | Self::Setting(x) | Self::Text(x) => Some(x),
+            Self::Unknown(x, _) => Some(x),
             Self::Tensor(Err(_)) | Self::PassedOver(_) => None,
         }
     }
 }
 
+#[derive(Clone)]
 pub(crate) struct Entry {
     pub name: String,
     pub item: Item,
@@ -159,7 +163,10 @@ impl Contents {
             let (len, start) = (gap.len(), gap.start);
             let cause = format!("{len} bytes from byte {start} belong to nothing that is known");
             let bytes = Stored::new(DType::U8, vec![len], Backing::Here, gap);
-            self.add(format!("(unread bytes {})", k + 1), Item::Unknown(bytes, invalid(cause)))?;
+            self.add(
+                format!("(unread bytes {})", k + 1),
+                Item::Unknown(bytes.into(), invalid(cause)),
+            )?;
         }
         Ok(())
     }

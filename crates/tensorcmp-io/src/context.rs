@@ -271,7 +271,7 @@ impl<'a> Context<'a> {
     /// A file that cannot be read for this `cause`, to be compared byte for byte.
     pub(crate) fn unknown(&mut self, file: Mapping, cause: Error) -> Result<Item> {
         let (backing, bytes) = self.keep(file)?;
-        Ok(Item::Unknown(Stored::new(DType::U8, vec![bytes.len()], backing, bytes), cause))
+        Ok(Item::Unknown(Stored::new(DType::U8, vec![bytes.len()], backing, bytes).into(), cause))
     }
 
     /// A lasting place for a file, and its bytes there.

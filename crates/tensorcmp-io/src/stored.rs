@@ -2,6 +2,7 @@
 
 use std::{ops::Range, panic::RefUnwindSafe, sync::Arc};
 
+use smallvec::SmallVec;
 use tensorcmp::{
     DType, Result, TensorView,
     unstable::{BuilderExt, ViewExt},
@@ -13,10 +14,12 @@ use crate::{
     mapping::Mapping,
 };
 
+pub(crate) type Shape = SmallVec<[usize; 2]>;
+
 #[derive(Clone)]
 pub(crate) struct Stored {
     pub dtype: DType,
-    pub shape: Vec<usize>,
+    pub shape: Shape,
     pub backing: Backing,
     /// Inside its backing; the reader has checked that much.
     pub bytes: Range<usize>,
@@ -101,7 +104,7 @@ impl<'a> Part<'a, '_> {
 
     /// The same bytes as other elements.
     pub(crate) fn view_as(&self, dtype: DType, shape: &[usize]) -> Result<TensorView<'a>> {
-        Stored::new(dtype, shape.into(), Backing::Here, self.plain_bytes()?).direct_view(self.file)
+        Stored::new(dtype, shape, Backing::Here, self.plain_bytes()?).direct_view(self.file)
     }
 
     /// Likewise, for a matrix whose rows each take `pitch` elements.
@@ -133,13 +136,13 @@ impl Stored {
     /// Row-major, packed and little-endian.
     pub(crate) fn new(
         dtype: DType,
-        shape: Vec<usize>,
+        shape: impl Into<Shape>,
         backing: Backing,
         bytes: Range<usize>,
     ) -> Self {
         Self {
             dtype,
-            shape,
+            shape: shape.into(),
             backing,
             bytes,
             order: Order::RowMajor,

@@ -76,23 +76,28 @@ impl TensorFile {
     /// that cannot be read is listed with the cause. All else that the input holds goes with them,
     /// for a comparison to account for.
     pub fn tensors(&self) -> Result<NamedTensors<'_>> {
-        self.named(&self.entries)
+        self.named(self.entries.iter().cloned())
     }
 
-    pub(crate) fn named(&self, entries: &[Entry]) -> Result<NamedTensors<'_>> {
-        let mut tensors = NamedTensors::new(&self.source);
+    pub(crate) fn named(
+        &self,
+        entries: impl ExactSizeIterator<Item = Entry>,
+    ) -> Result<NamedTensors<'_>> {
+        let (mut tensors, mut steps) = (NamedTensors::new(&self.source), Vec::new());
+        tensors.reserve(entries.len());
         for entry in entries {
+            steps.extend(entry.step.map(|step| (step, entry.name.clone())));
             self.insert(&mut tensors, entry).map_err(|error| error.at(&self.source))?;
         }
-        tensors.set_order(recorded_order(entries));
+        tensors.set_order(recorded_order(steps));
         self.formats.iter().for_each(|(prefix, format)| tensors.note_format(prefix, format));
         let Model { architecture, config, outputs } = &self.model;
         tensors.describe_model(architecture.as_deref(), config.as_deref(), outputs);
         Ok(tensors)
     }
 
-    fn insert<'a>(&'a self, tensors: &mut NamedTensors<'a>, entry: &Entry) -> Result<()> {
-        let Entry { name, item, only_in, .. } = entry;
+    fn insert<'a>(&'a self, tensors: &mut NamedTensors<'a>, entry: Entry) -> Result<()> {
+        let Entry { name, item, only_in, .. } = &entry;
         let view = |stored| self.view(name, stored);
         let attribute = match item {
             Item::Tensor(stored) => {
@@ -161,8 +166,7 @@ fn check_expansion(entries: &[Entry], stored_len: usize) -> Result<()> {
 }
 
 /// The names that have a step, in that order. Several captures in a folder have no common order.
-fn recorded_order(entries: &[Entry]) -> Vec<&str> {
-    let mut steps: Vec<_> = entries.iter().filter_map(|e| Some((e.step?, &e.name[..]))).collect();
+fn recorded_order(mut steps: Vec<(u32, String)>) -> Vec<String> {
     steps.sort_unstable();
     if steps.windows(2).any(|pair| pair[0].0 == pair[1].0) {
         return Vec::new();

@@ -18,7 +18,7 @@ use crate::{
 /// As [`TensorFile::tensors`], but only once, so that their descriptions are not in memory twice.
 pub fn take_tensors(file: &mut TensorFile) -> Result<NamedTensors<'_>> {
     let entries = std::mem::take(&mut file.entries);
-    file.named(&entries)
+    file.named(entries.into_iter())
 }
 
 /// If the file is one flat list that states no shape, gives it the first of these that it fills.

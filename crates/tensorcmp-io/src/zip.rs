@@ -180,9 +180,10 @@ impl<'a> Member<'a> {
     fn unknown(&self, spill: &mut Spill) -> Item {
         let cause = invalid(format!("it also holds {:?}, which is of no known kind", self.name));
         match self.locate(spill) {
-            Ok((backing, bytes)) => {
-                Item::Unknown(Stored::new(DType::U8, vec![bytes.len()], backing, bytes), cause)
-            }
+            Ok((backing, bytes)) => Item::Unknown(
+                Stored::new(DType::U8, vec![bytes.len()], backing, bytes).into(),
+                cause,
+            ),
             Err(error) => Item::Tensor(Err(error)),
         }
     }

@@ -23,6 +23,8 @@ pub(crate) struct Case<'a> {
     pub operands: Operands<&'a TensorView<'a>>,
     pub choice: Choice<'a>,
     pub options: &'a Options,
+    /// See [`Pair::needs_ratios`].
+    pub needs_ratios: bool,
 }
 
 /// A report that a closer look may yet add to.
@@ -71,7 +73,7 @@ impl<'a> Case<'a> {
         choice.check_needs(roles)?;
         match roles.iter().find(|&&role| !choice.takes(role)) {
             Some(&role) => Err(unused(role)),
-            None => Ok(Self { name: "", operands, choice, options }),
+            None => Ok(Self { name: "", operands, choice, options, needs_ratios: true }),
         }
     }
 
@@ -217,8 +219,9 @@ impl<'a> Case<'a> {
         operands =
             fitted.iter().fold(operands, |operands, (role, view)| operands.with(*role, view));
         let failure = Failure::default();
-        let pair = &Pair::new(operands, hardware, &failure);
-        let result = work(pair);
+        let mut pair = Pair::new(operands, hardware, &failure);
+        pair.needs_ratios = self.needs_ratios;
+        let result = work(&pair);
         pair.check_reads().and(result)
     }
 

@@ -97,6 +97,7 @@ open! {
     }
 
     NamedExt<'a> for NamedTensors<'a> {
+        fn reserve(self: &mut Self, tensors: usize);
         fn set_only_in(self: &mut Self, name: &str, format: &'static str);
         fn note_format(self: &mut Self, prefix: &str, format: &'static str);
         fn insert_attribute(self: &mut Self, name: &str, value: Attribute<'a>, only_in: Option<&'static str>) -> Result<()>;

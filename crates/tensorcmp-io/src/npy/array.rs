@@ -73,7 +73,7 @@ pub(super) fn describe(head: &[u8], len: usize, context: &mut Context) -> Result
         big_endian: descr.starts_with('>'),
         ..Stored::new(dtype, shape, Backing::Here, data_start..len)
     };
-    let new_shape = hints.shape.as_ref().filter(|&shape| *shape != stored.shape);
+    let new_shape = hints.shape.as_ref().filter(|&shape| **shape != *stored.shape);
     if new_shape.is_some() || hints.layout.is_some() {
         if fortran_order {
             return Err(Error::new(
@@ -81,7 +81,7 @@ pub(super) fn describe(head: &[u8], len: usize, context: &mut Context) -> Result
                 "it is in Fortran order, so it takes no other shape or layout",
             ));
         }
-        stored.shape = new_shape.cloned().unwrap_or(stored.shape);
+        stored.shape = new_shape.map_or(stored.shape, |shape| shape[..].into());
         stored.order = hints.layout.clone().map_or(Order::RowMajor, Order::Tag);
     }
     Ok(stored)

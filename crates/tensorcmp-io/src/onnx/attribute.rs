@@ -6,7 +6,12 @@ use super::{
     loader::Loader,
     wire::{Message, Value},
 };
-use crate::{contents::Item, error::invalid, spill::Spill, stored::Stored};
+use crate::{
+    contents::Item,
+    error::invalid,
+    spill::Spill,
+    stored::{Shape, Stored},
+};
 
 const FLOAT: u64 = 2;
 const INT: u64 = 3;
@@ -39,10 +44,10 @@ pub(super) fn value(
     let stored = match field {
         // A writer may leave out a zero.
         FLOAT | INT if list.bytes.is_empty() => Stored {
-            shape: Vec::new(),
+            shape: Shape::new(),
             ..loader.list(dtype, |spill| spill.push(&[0; 8][..dtype.size()]))?
         },
-        FLOAT | INT if list.shape == [1] => Stored { shape: Vec::new(), ..list },
+        FLOAT | INT if *list.shape == [1] => Stored { shape: Shape::new(), ..list },
         _ => list,
     };
     Ok(Some(match field {

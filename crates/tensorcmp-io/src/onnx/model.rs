@@ -195,7 +195,7 @@ fn attribute(
                 loader.enter(&own, bytes.clone());
                 let stored = Stored::new(DType::U8, vec![bytes.len()], Backing::Here, bytes);
                 Item::Unknown(
-                    stored,
+                    stored.into(),
                     unsupported(format!("{name:?} is sparse, which cannot be read")),
                 )
             }

@@ -129,7 +129,7 @@ impl Pickle<'_> {
             };
             self.each_number(items, inner, &mut push).map(drop)
         })?;
-        let stored = Stored::new(dtype, shape.into(), Backing::Spill, bytes);
+        let stored = Stored::new(dtype, shape, Backing::Spill, bytes);
         Ok(Some(Ok(Stored { packed: false, ..stored })))
     }
 }

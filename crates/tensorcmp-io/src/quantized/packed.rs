@@ -145,17 +145,6 @@ impl Unpacker {
         });
     }
 
-    /// With each row goes a share of the next band. Each of its columns is on a page of its own,
-    /// and to wait for them all at once takes as long as to judge them.
-    fn prefetch_next_band(&self, row: usize) {
-        let ([rows, columns], start) = (self.words, self.file.bytes().as_ptr());
-        let (top, share) = ((row + 1).next_multiple_of(BAND_ROWS), columns.div_ceil(BAND_ROWS));
-        for column in (row % BAND_ROWS * share..columns).take(share) {
-            let piece = start.wrapping_add(self.start + 4 * (column * rows + top));
-            (0..=4 * BAND_ROWS).step_by(64).for_each(|line| prefetch(piece.wrapping_add(line)));
-        }
-    }
-
     /// It takes a few columns at a time, and meanwhile fetches the next.
     fn fill_band(&self, band: Range<usize>, out: &mut [Word], pitch: usize) {
         const WIDTH: usize = 16;
@@ -189,9 +178,6 @@ impl Unpacker {
                 );
             }),
             1 if !is_interleaved && added == 0 => self.with_words(row, |words| {
-                if is_transposed && columns.start == 0 {
-                    self.prefetch_next_band(row);
-                }
                 self.spread(words.as_flattened(), columns.start, codes);
             }),
             _ => return false,

@@ -4,7 +4,7 @@
 
 pub(crate) mod metadata;
 
-use std::fmt;
+use std::{borrow::Cow, fmt};
 
 use metadata::Metadata;
 use serde::{
@@ -19,7 +19,7 @@ use crate::{
     error::{invalid, truncated},
     limits,
     source::Source,
-    stored::{Backing, Stored},
+    stored::{Backing, Shape, Stored},
 };
 
 pub(crate) const READER: FileReader = FileReader {
@@ -75,7 +75,7 @@ fn read(Source { file, .. }: &Source, _: &mut Context) -> Result<Contents> {
     let header = file.read(file.range(8, len, "the header")?);
     let Header { mut tensors, metadata } =
         serde_json::from_slice(header).map_err(|error| invalid(format!("bad header: {error}")))?;
-    tensors.sort_by_key(|(_, tensor)| tensor.data_offsets);
+    tensors.sort_unstable_by_key(|(_, tensor)| tensor.data_offsets);
 
     // The tensors must tile the data, so that no byte of it goes unchecked.
     let (data_start, mut covered) = (8 + header.len(), 0);
@@ -113,27 +113,33 @@ fn parse_dtype(name: &str) -> Result<DType> {
     })
 }
 
+/// A bare `Cow` would always be copied.
 #[derive(Deserialize)]
-struct Description {
-    dtype: String,
-    shape: Vec<usize>,
+#[serde(transparent)]
+struct Name<'a>(#[serde(borrow)] Cow<'a, str>);
+
+#[derive(Deserialize)]
+struct Description<'a> {
+    #[serde(borrow)]
+    dtype: Cow<'a, str>,
+    shape: Shape,
     data_offsets: [usize; 2],
 }
 
 #[derive(Default)]
-struct Header {
+struct Header<'a> {
     /// A list and not a map, so that a repeated name is seen rather than dropped.
-    tensors: Vec<(String, Description)>,
+    tensors: Vec<(Cow<'a, str>, Description<'a>)>,
     metadata: Option<Metadata>,
 }
 
-impl<'de> Deserialize<'de> for Header {
+impl<'de> Deserialize<'de> for Header<'de> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> std::result::Result<Self, D::Error> {
         deserializer.deserialize_map(Header::default())
     }
 }
 
-impl<'de> Visitor<'de> for Header {
+impl<'de> Visitor<'de> for Header<'de> {
     type Value = Self;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -141,7 +147,7 @@ impl<'de> Visitor<'de> for Header {
     }
 
     fn visit_map<M: MapAccess<'de>>(mut self, mut map: M) -> std::result::Result<Self, M::Error> {
-        while let Some(name) = map.next_key::<String>()? {
+        while let Some(Name(name)) = map.next_key()? {
             if name == metadata::KEY {
                 self.metadata = map.next_value()?;
                 continue;

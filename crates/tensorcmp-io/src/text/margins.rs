@@ -39,7 +39,11 @@ pub(super) fn add_titles(
         let shown = excerpt(first.head().trim_ascii());
         let cause = first.fault(format_args!("{shown:?} could be data{IF_A_TITLE}"));
         let text = lines.iter().flat_map(|line| [line.text.trim_ascii(), b"\n"]);
-        contents.add_only_in(only_in, name, Item::Unknown(store_text(text, spill)?, cause))?;
+        contents.add_only_in(
+            only_in,
+            name,
+            Item::Unknown(store_text(text, spill)?.into(), cause),
+        )?;
     }
     let numbered = titles.into_iter().filter(|line| has_number(line.file, line.text));
     list(numbered.map(|line| line.number), "a title", contents)

@@ -160,7 +160,7 @@ impl<'a> Rebuilder<'a, '_> {
         let [negated, conjugated] = ["neg", "conj"].map(|name| self.flag(flags, name));
         let (first, is_widened) = (in_lanes(first), matches!(element, Element::Complex32));
         let view = Strided { first, strides, lanes, negated, conjugated, is_widened };
-        Ok(Stored { shape, ..whole }.strided(view))
+        Ok(Stored { shape: shape.into(), ..whole }.strided(view))
     }
 
     fn flag(&self, flags: Option<&Id>, name: &str) -> bool {

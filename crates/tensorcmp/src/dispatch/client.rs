@@ -44,7 +44,7 @@ fn request<'a>(pair: &Pair<'a>, pass: RemotePass<impl Serialize>) -> Request<'a>
 fn location<'a>(view: &'a TensorView) -> Location<'a> {
     let inside_out = view.layout.axes_inside_out();
     let mut axes: Vec<_> = inside_out
-        .map(|axis| (axis.extent, axis.stride.unsigned_abs() / view.element_bits))
+        .map(|axis| (axis.extent, axis.stride.unsigned_abs() / view.element_bits()))
         .collect();
     axes.reverse();
     match view.distributed() {

@@ -11,7 +11,8 @@ use super::{
     worst::TopK,
 };
 use crate::{
-    Criterion, CriterionReport, Fields, Role, TensorReport, Value, Verdict, Warning, WorstElement,
+    Criterion, CriterionReport, Fields, Metrics, Role, TensorReport, Value, Verdict, Warning,
+    WorstElement,
     criteria::{
         Allclose, Rule, TwoDigitStep,
         parts::{Conclusion, Depth, Ruling, share},
@@ -38,7 +39,11 @@ pub(crate) fn report(pair: &Pair, rules: &[Rule], report: &mut TensorReport) -> 
     report.compared = Some(summary.compared);
     let counting = rules.iter().filter(|rule| rule.counts_mismatches()).count();
     report.mismatches = (counting > 0).then_some(summary.mismatches);
-    report.metrics = Some(summary.measures.metrics());
+    let metrics = summary.measures.metrics();
+    report.metrics = Some(match pair.needs_ratios {
+        true => metrics,
+        false => Metrics { max_rel_error: None, max_ulp: None, ..metrics },
+    });
     report.non_finite = Some(summary.measures.non_finite());
     let focus = Vec::from_iter(report.criteria.iter_mut().flat_map(|own| take(&mut own.focus)));
     if !passed || counting < rules.len() || summary.mismatches > 0 {

@@ -164,6 +164,12 @@ impl Measures {
         if error == 0.0 {
             return;
         }
+        let integers = block.dtypes().iter().all(|dtype| dtype.is_integer());
+        let error = if integers { Value::Int(error as i128) } else { Value::Real(error) };
+        self.max_abs_error = self.max_abs_error.larger(error);
+        if !block.pair().needs_ratios {
+            return;
+        }
         let is_new_infinity = ratio.is_infinite() && self.max_rel_error.is_finite();
         if is_new_infinity && !sweep!(block, working, pairs => unusual::misses_a_zero(pairs)) {
             // The ratio was only too large for the lanes.
@@ -171,9 +177,6 @@ impl Measures {
             ratio = finite.map(|(a, e)| relative_error(a, e)).fold(0.0, f64::max);
         }
         self.max_rel_error = self.max_rel_error.max(ratio);
-        let integers = block.dtypes().iter().all(|dtype| dtype.is_integer());
-        let error = if integers { Value::Int(error as i128) } else { Value::Real(error) };
-        self.max_abs_error = self.max_abs_error.larger(error);
         if integers {
             self.max_ulp = self.max_ulp.larger(error);
         } else if block.largest_steps.is_some()

@@ -87,7 +87,7 @@ impl<'a> Entry<'a> {
     pub(super) fn all(tensors: &'a NamedTensors<'a>) -> Vec<Self> {
         let entry =
             |(own, member): (&'a str, _)| Self { name: own.into(), own, member, derived: None };
-        tensors.members.iter().map(|(own, member)| entry((own, &**member))).collect()
+        tensors.by_name(|_| true).map(entry).collect()
     }
 
     pub(super) fn rename(&mut self, rules: &Matcher) -> Result<()> {

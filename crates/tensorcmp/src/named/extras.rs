@@ -79,7 +79,7 @@ impl<'a> Extras<'a> {
         }
         let Operands { actual, expected, .. } = self.inputs;
         let is_stray = |name: &&str| actual.member(name).or(expected.member(name)).is_none();
-        match all.members.keys().map(|name| &name[..]).find(is_stray) {
+        match all.members.keys().map(|name| &name[..]).filter(is_stray).min() {
             None if all.members.is_empty() => {
                 Err(misuse(format!("{noun}, {source}, holds no tensor")))
             }
@@ -100,8 +100,7 @@ impl<'a> Extras<'a> {
 
     fn unknown(&self, name: &str) -> Error {
         const MOST_OFFERED: usize = 12;
-        let mut names: Vec<_> =
-            self.inputs.expected.members.keys().map(|known| &known[..]).collect();
+        let mut names = Vec::from_iter(self.inputs.expected.by_name(|_| true).map(|(own, _)| own));
         names.sort_by_cached_key(|known| (!known.contains(name), strsim::levenshtein(known, name)));
         Error::unknown(ErrorCode::Usage, "tensor", name, names.into_iter().take(MOST_OFFERED))
     }

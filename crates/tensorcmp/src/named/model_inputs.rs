@@ -1,5 +1,7 @@
 //! What a capture has recorded of the model's own inputs.
 
+use std::num::NonZero;
+
 use super::{Member, NamedTensors};
 
 /// A capture names each input this, then `#2` and so on for later calls, and then `[KEYWORD]`.
@@ -19,7 +21,7 @@ pub(super) fn is_model_input(name: &str, member: &Member) -> bool {
 pub(super) struct Calls<'a> {
     tensors: &'a NamedTensors<'a>,
     /// The step at which each begins, and its [`call_of`].
-    starts: Vec<(usize, [&'a str; 2])>,
+    starts: Vec<(NonZero<u32>, [&'a str; 2])>,
 }
 
 impl<'a> Calls<'a> {

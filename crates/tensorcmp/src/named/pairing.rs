@@ -5,6 +5,8 @@ use std::{
     collections::{HashMap, HashSet},
 };
 
+use thin_vec::ThinVec;
+
 use super::{
     Member, NamedTensors,
     accounts::excuse,
@@ -28,7 +30,7 @@ pub(super) struct Pairing<'a> {
     pub alias: Option<&'a str>,
     pub actual: Option<&'a Member<'a>>,
     pub expected: Option<&'a Member<'a>>,
-    pub rules: Vec<&'a NameRule>,
+    pub rules: ThinVec<&'a NameRule>,
     /// What is compared in the place of actual, and of expected.
     pub derived: [Option<Box<Derived<'a>>>; 2],
 }
@@ -60,7 +62,7 @@ impl<'a> Pairing<'a> {
         let alias = entries.iter().flatten().map(|entry| entry.own).find(|&own| own != name);
         let [actual, expected] = entries.each_ref().map(|entry| Some(entry.as_ref()?.member));
         let derived = entries.map(|entry| entry?.derived);
-        Self { name, alias, actual, expected, rules: Vec::new(), derived }
+        Self { name, alias, actual, expected, rules: ThinVec::new(), derived }
     }
 
     pub(super) fn names(&self) -> Vec<&str> {
@@ -190,11 +192,12 @@ pub(super) fn pair_up<'a>(
         return Err(nothing(format!("a tensor that {what}")));
     }
     for pairing in &mut all {
-        pairing.rules = rules.rules_for(&pairing.names());
+        pairing.rules = rules.rules_for(&pairing.names()).into();
         pairing.arrange();
         excused.extend(pairing.cut_off());
     }
-    let step = |side: Option<&Member>| side.and_then(|member| member.step).unwrap_or(usize::MAX);
+    let step =
+        |side: Option<&Member>| side.and_then(|member| member.step).map_or(u32::MAX, u32::from);
     all.sort_by_cached_key(|p| (step(p.actual), step(p.expected), natural_key(&p.name)));
     Ok(Pairings {
         selected: all,
@@ -241,11 +244,13 @@ fn take_excused(
                 Some("the ONNX model has no output that comes from the pooler".into())
             }
             // Where there is nothing else, such numbers are the results.
-            (Some(lone), None) if actual.members.len() > 1 => {
-                excuse(pairing.alias.unwrap_or(&pairing.name), lone.only_in, [actual, expected])
-            }
+            (Some(lone), None) if actual.members.len() > 1 => excuse(
+                pairing.alias.unwrap_or(&pairing.name),
+                actual.only_in(lone),
+                [actual, expected],
+            ),
             (None, Some(lone)) if expected.members.len() > 1 => {
-                excuse(&pairing.name, lone.only_in, [expected, actual])
+                excuse(&pairing.name, expected.only_in(lone), [expected, actual])
             }
             _ => None,
         };

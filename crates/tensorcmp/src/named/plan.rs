@@ -126,7 +126,7 @@ impl<'a> Plan<'a> {
     }
 
     fn wanted_reports(&self) -> Reports {
-        const BATCH: usize = 1 << 11;
+        const BATCH: usize = 1 << 9;
         let pairings = &self.pairings.selected;
         // In a recorded run, each tensor's error is held against those before it.
         let is_recorded = pairings.iter().any(Pairing::is_recorded);
@@ -205,6 +205,10 @@ impl<'a> Plan<'a> {
             Some([self.inputs.actual, self.inputs.expected].map(|input| input.source.clone()));
         report.is_recorded = pairings.iter().any(|pairing| pairing.is_recorded());
         report.first_divergence = first_divergence;
+        let shown = report.shown_in_turn().next();
+        if let Some(place) = shown.filter(|&place| place < pairings.len()) {
+            self.add_ratios(pairings[place], &mut report.tensors[place])?;
+        }
         report.summary.undiagnosed = undiagnosed as u64;
         report.summary.ignored = self.pairings.ignored as u64;
         report.summary.unpaired += self.pairings.uncommon as u64;
@@ -219,6 +223,14 @@ impl<'a> Plan<'a> {
         report.patterns = notes.patterns.clone();
         report.config = self.options.rules.to_toml(&notes.found);
         Ok(report)
+    }
+
+    fn add_ratios(&self, pairing: &'a Pairing<'a>, report: &mut TensorReport) -> Result<()> {
+        if let Some(case) = self.case(pairing)?.filter(|case| !case.needs_ratios) {
+            let whole = Case { needs_ratios: true, ..case }.report(self.hardware);
+            report.metrics = whole.map_err(|error| self.locate(error, pairing))?.report.metrics;
+        }
+        Ok(())
     }
 
     fn accounts(&self) -> Result<Accounts> {
@@ -375,7 +387,16 @@ impl<'a> Plan<'a> {
         for (role, view) in found.into_iter().filter(|(role, _)| choice.takes(*role)) {
             operands = operands.with(role, view?);
         }
-        Ok(Some(Case { name: &pairing.name, operands, choice, options: self.options }))
+        // The text has them for one failure alone, and they take a fifth of that criterion's time.
+        let needs_ratios =
+            !(self.options.is_for_text && matches!(choice.criteria[..], [Criterion::Quantized(_)]));
+        Ok(Some(Case {
+            name: &pairing.name,
+            operands,
+            choice,
+            options: self.options,
+            needs_ratios,
+        }))
     }
 
     /// Tells the criteria that care of a recorded run, and of the other calls of the same module.

@@ -1,6 +1,8 @@
 //! The tensors of one input, by name.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, num::NonZero};
+
+use indexmap::{IndexMap, IndexSet};
 
 use super::attributes::{Attribute, KeptAttribute};
 use crate::{Error, ErrorCode, Result, Role, TensorView};
@@ -9,13 +11,15 @@ use crate::{Error, ErrorCode, Result, Role, TensorView};
 #[derive(Clone, Debug)]
 pub struct NamedTensors<'a> {
     pub(super) source: String,
-    /// Boxed, since the nodes of the tree are half empty.
-    pub(super) members: BTreeMap<Box<str>, Box<Member<'a>>>,
+    /// In the order of insertion, which depends on the format and must decide nothing.
+    pub(super) members: IndexMap<Box<str>, Member<'a>>,
     pub(super) attributes: BTreeMap<Box<str>, KeptAttribute<'a>>,
     /// The name of each thing that holds no results, and how that is known.
     pub(crate) passed_over: Vec<(String, String)>,
     /// Those of the files and folders that it was read from, by the prefix of the names in each.
     pub(super) formats: BTreeMap<Box<str>, Vec<&'static str>>,
+    /// Those that [`Member::only_in`] refers to.
+    sole_formats: IndexSet<&'static str>,
     pub(super) names_matter: bool,
     /// Set for a GGUF file, and empty if that names none.
     pub(super) architecture: Option<Box<str>>,
@@ -27,15 +31,15 @@ pub struct NamedTensors<'a> {
     pub(crate) attached: Option<(Role, Box<Self>)>,
 }
 
-/// What an input has under one name.
+/// What an input has under one name. There may be a million of them, so it is kept small.
 #[derive(Clone, Debug)]
 pub(crate) struct Member<'a> {
     pub tensor: Result<TensorView<'a>>,
     /// Its place in the recorded order of execution.
-    pub step: Option<usize>,
+    pub step: Option<NonZero<u32>>,
     /// The one format that has a place for it, as only a checkpoint has for its epoch. An input
     /// in any other format may lack it.
-    pub only_in: Option<&'static str>,
+    pub only_in: Option<u16>,
 }
 
 impl<'a> NamedTensors<'a> {
@@ -43,10 +47,11 @@ impl<'a> NamedTensors<'a> {
     pub fn new(source: impl Into<String>) -> Self {
         Self {
             source: source.into(),
-            members: BTreeMap::new(),
+            members: IndexMap::new(),
             attributes: BTreeMap::new(),
             passed_over: Vec::new(),
             formats: BTreeMap::new(),
+            sole_formats: IndexSet::new(),
             names_matter: false,
             architecture: None,
             config: None,
@@ -77,7 +82,7 @@ impl<'a> NamedTensors<'a> {
         if self.members.contains_key(&name[..]) {
             return Err(Error::new(ErrorCode::Usage, format!("two tensors are named {name:?}")));
         }
-        self.members.insert(name.into(), Box::new(Member { tensor, step: None, only_in: None }));
+        self.members.insert(name.into(), Member { tensor, step: None, only_in: None });
         Ok(())
     }
 
@@ -85,18 +90,27 @@ impl<'a> NamedTensors<'a> {
     /// and name the first divergence. Other names are passed over.
     pub fn set_order(&mut self, names: impl IntoIterator<Item = impl AsRef<str>>) {
         self.members.values_mut().for_each(|member| member.step = None);
-        for (step, name) in names.into_iter().enumerate() {
+        for (step, name) in (1..u32::MAX).zip(names) {
             if let Some(member) = self.members.get_mut(name.as_ref()) {
-                member.step.get_or_insert(step);
+                member.step = member.step.or(NonZero::new(step));
             }
         }
+    }
+
+    pub(crate) fn reserve(&mut self, tensors: usize) {
+        self.members.reserve_exact(tensors);
     }
 
     /// Says that only one format has a place for a tensor inserted earlier.
     pub(crate) fn set_only_in(&mut self, name: &str, format: &'static str) {
         if let Some(member) = self.members.get_mut(name) {
-            member.only_in = Some(format);
+            member.only_in = self.sole_formats.insert_full(format).0.try_into().ok();
         }
+    }
+
+    /// The one format that has a place for a member.
+    pub(super) fn only_in(&self, member: &Member) -> Option<&'static str> {
+        self.sole_formats.get_index(member.only_in?.into()).copied()
     }
 
     /// Says that the names with this prefix, which is empty or ends in `/`, were read from `format`.
@@ -160,8 +174,8 @@ impl<'a> NamedTensors<'a> {
     }
 
     pub(crate) fn faulty(&self) -> impl Iterator<Item = (&str, &Error)> {
-        let members = self.members.iter();
-        members.filter_map(|(name, member)| Some((&name[..], member.tensor.as_ref().err()?)))
+        let faulty = self.by_name(|member| member.tensor.is_err());
+        faulty.filter_map(|(name, member)| Some((name, member.tensor.as_ref().err()?)))
     }
 
     pub(crate) fn unknown(&self) -> impl Iterator<Item = (&str, &Error)> {
@@ -171,17 +185,29 @@ impl<'a> NamedTensors<'a> {
     }
 
     pub(super) fn member(&self, name: &str) -> Option<&Member<'a>> {
-        self.members.get(name).map(Box::as_ref)
+        self.members.get(name)
     }
 
     pub(super) fn lone(&self) -> Option<(&str, &Member<'a>)> {
-        let (name, member) = self.members.first_key_value().filter(|_| self.members.len() == 1)?;
+        let (name, member) = self.members.first().filter(|_| self.members.len() == 1)?;
         Some((name, member))
     }
 
+    pub(super) fn by_name(
+        &self,
+        is_wanted: impl Fn(&Member) -> bool,
+    ) -> impl Iterator<Item = (&str, &Member<'a>)> {
+        let wanted = self.members.iter().filter(|(_, member)| is_wanted(member));
+        let mut members = Vec::from_iter(wanted.map(|(name, member)| (&name[..], member)));
+        members.sort_unstable_by_key(|&(name, _)| name);
+        members.into_iter()
+    }
+
     fn in_order(&self) -> impl Iterator<Item = (&str, &Member<'a>)> {
-        let mut members: Vec<_> = self.members.iter().map(|(name, m)| (&name[..], &**m)).collect();
-        members.sort_by_cached_key(|(name, m)| (m.step.unwrap_or(usize::MAX), natural_key(name)));
+        let mut members = Vec::from_iter(self.by_name(|_| true));
+        members.sort_by_cached_key(|(name, m)| {
+            (m.step.unwrap_or(NonZero::<u32>::MAX), natural_key(name))
+        });
         members.into_iter()
     }
 }

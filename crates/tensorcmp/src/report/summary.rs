@@ -14,6 +14,18 @@ const LISTED_PATTERNS: usize = 24;
 /// The long form shows each tensor that differs in full, if there are no more than this.
 const ALL_SHOWN: usize = 3;
 
+impl Report {
+    /// The places of the failures that the text may show in full. The short form has only the first.
+    pub(crate) fn shown_in_turn(&self) -> impl Iterator<Item = usize> {
+        let can_be_shown =
+            |(_, own): &(_, &TensorReport)| own.verdict == Verdict::Fail && own.metrics.is_some();
+        let mut all = Vec::from_iter(self.tensors.iter().enumerate().filter(can_be_shown));
+        all.sort_by(|(_, x), (_, y)| y.badness().total_cmp(&x.badness()));
+        all.sort_by_key(|(_, own)| self.first_divergence.as_ref() != Some(&own.name));
+        all.into_iter().map(|(place, _)| place)
+    }
+}
+
 impl Page {
     pub(super) fn many(&mut self, report: &Report, most_listed: usize) {
         let (style, word) = heading(report.verdict);
@@ -25,8 +37,7 @@ impl Page {
         let mut different = with(&[Verdict::Fail, Verdict::ShapeMismatch]);
         let is_first =
             |tensor: &&TensorReport| report.first_divergence.as_ref() == Some(&tensor.name);
-        let first = different.iter().copied().find(is_first);
-        if let Some(first) = first {
+        if let Some(first) = different.iter().copied().find(is_first) {
             self.section("first", divergence(report, first));
         }
         different.sort_by(|x, y| y.badness().total_cmp(&x.badness()));
@@ -55,12 +66,9 @@ impl Page {
         self.list("warning", report.warning_lines().into_iter(), LISTED);
 
         let shows_all = most_listed == usize::MAX && different.len() <= ALL_SHOWN;
-        let in_turn = first.into_iter().chain(different.into_iter().filter(|t| !is_first(t)));
-        for shown in
-            in_turn.filter(|t| t.metrics.is_some()).take(if shows_all { ALL_SHOWN } else { 1 })
-        {
+        for place in report.shown_in_turn().take(if shows_all { ALL_SHOWN } else { 1 }) {
             self.line(LABEL, "", "");
-            self.tensor(shown);
+            self.tensor(&report.tensors[place]);
         }
     }
 

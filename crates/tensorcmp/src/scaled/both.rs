@@ -10,7 +10,7 @@ use super::{
 use crate::{
     Result,
     backend::{SHARING_A_STEP, StepReader},
-    simd::{Cpu, dispatch, keep_turns_apart},
+    simd::{Cpu, dispatch, inlined, keep_turns_apart},
     tensor::Scaled,
 };
 
@@ -86,19 +86,33 @@ fn sweep<D: Decoder, const SHARED: bool>(
         let conversion = of_values.in_block(block, factors, own);
         let vectors = own.as_chunks_mut::<LANES>().0.iter_mut();
         if SHARED {
-            let shared = Steps::convert(spacing, 0.0);
+            let shared = spacing.least;
             for (vector, step) in vectors.zip(&mut steps[places.start / LANES..]) {
                 keep_turns_apart();
                 *step = shared;
                 vector.iter_mut().for_each(|code| *code = D::convert(conversion, *code));
             }
         } else {
-            for (vector, steps) in vectors.zip(steps[places].as_chunks_mut::<LANES>().0) {
-                keep_turns_apart();
-                let codes = *vector;
-                steps.iter_mut().zip(codes).for_each(|(out, x)| *out = Steps::convert(spacing, x));
-                vector.iter_mut().zip(codes).for_each(|(out, x)| *out = D::convert(conversion, x));
+            let both = vectors.zip(steps[places].as_chunks_mut().0);
+            let value = inlined!(|code| D::convert(conversion, code));
+            match spacing.clips() {
+                true => convert_both(both, value, inlined!(|code| Steps::convert(spacing, code))),
+                false => convert_both(both, value, inlined!(|code| spacing.below_top(code))),
             }
         }
+    }
+}
+
+#[inline(always)]
+fn convert_both<'a>(
+    vectors: impl Iterator<Item = (&'a mut [f32; LANES], &'a mut [f32; LANES])>,
+    value: impl Fn(f32) -> f32,
+    step: impl Fn(f32) -> f32,
+) {
+    for (vector, steps) in vectors {
+        keep_turns_apart();
+        let codes = *vector;
+        steps.iter_mut().zip(codes).for_each(|(out, code)| *out = step(code));
+        vector.iter_mut().zip(codes).for_each(|(out, code)| *out = value(code));
     }
 }

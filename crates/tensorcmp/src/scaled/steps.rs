@@ -15,12 +15,30 @@ const EXPONENT: u32 = 0xff << 23;
 /// The step of a code is `max(least, slope · ⌊code⌋₂)`, and `at_top` for the largest code.
 #[derive(Clone, Copy)]
 pub(super) struct Spacing {
-    least: f32,
+    pub least: f32,
     slope: f32,
     top: f32,
     at_top: f32,
     /// The bits of a code that `slope` multiplies.
     kept: u32,
+}
+
+impl Spacing {
+    /// Whether the largest code has a step of its own.
+    #[inline(always)]
+    pub(super) fn clips(self) -> bool {
+        !self.top.is_nan()
+    }
+
+    #[inline(always)]
+    pub(super) fn below_top(self, code: f32) -> f32 {
+        self.raised(self.slope * f32::from_bits(code.to_bits() & self.kept))
+    }
+
+    #[inline(always)]
+    fn raised(self, step: f32) -> f32 {
+        if step > self.least { step } else { self.least }
+    }
 }
 
 pub(super) struct Steps<'s, 'a> {
@@ -160,9 +178,8 @@ impl Decoder for Steps<'_, '_> {
 
     #[inline(always)]
     fn convert(spacing: Spacing, code: f32) -> f32 {
-        let own = spacing.slope * f32::from_bits(code.to_bits() & spacing.kept);
-        let own = if code.abs() == spacing.top { spacing.at_top } else { own };
-        if own > spacing.least { own } else { spacing.least }
+        let (at_top, below) = (spacing.raised(spacing.at_top), spacing.below_top(code));
+        if code.abs() == spacing.top { at_top } else { below }
     }
 }
 

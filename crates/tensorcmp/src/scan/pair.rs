@@ -18,6 +18,8 @@ pub(crate) struct Pair<'a> {
     /// Set if actual and expected are read as their change from `before`.
     change: Option<Rounding>,
     pub hardware: Hardware<'a>,
+    /// Whether a report on it is to have `max_rel_error` and `max_ulp`.
+    pub needs_ratios: bool,
     failure: &'a Failure,
 }
 
@@ -53,7 +55,7 @@ impl<'a> Pair<'a> {
         hardware: Hardware<'a>,
         failure: &'a Failure,
     ) -> Self {
-        Self { operands, change: None, hardware, failure }
+        Self { operands, change: None, hardware, needs_ratios: true, failure }
     }
 
     /// Other operands, on the same hardware.

@@ -132,7 +132,7 @@ impl TensorView<'_> {
         let mut codes = vec![0; indices.len() * size];
         match &self.storage {
             Some(storage) => storage.gather(self, indices, &mut codes),
-            None if self.element_bits < 8 => {
+            None if self.element_bits() < 8 => {
                 let each = indices.iter().zip(codes.chunks_mut(size));
                 each.for_each(|(&index, code)| copy_codes(self, index..index + 1, code));
             }

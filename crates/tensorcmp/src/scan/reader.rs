@@ -40,7 +40,7 @@ impl<'a> Reader<'a> {
     /// Whether it is transposed in a mapped file that is too large to stay in memory. A page fault
     /// for each short piece of a column would cost far more than the piece does.
     pub(super) fn is_far(&self) -> bool {
-        let (view, bits) = (self.view, self.view.element_bits);
+        let (view, bits) = (self.view, self.view.element_bits());
         let has_dense_columns = |matrix: &Transposed| matches!(matrix.rows.run_at(0), run if run.stride == bits as isize && run.len * matrix.row_len == view.len());
         view.memory.is_watched()
             && bits >= 8

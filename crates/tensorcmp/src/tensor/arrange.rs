@@ -44,7 +44,7 @@ impl TensorView<'_> {
         self.refuse_if_distributed()?;
         (view.shape[axis], view.len) = (range.len(), self.len / extent * range.len());
         if view.len == 0 {
-            return Ok(Self { layout: Layout::dense(0, 0, self.element_bits), ..view });
+            return Ok(Self { layout: Layout::dense(0, 0, self.element_bits()), ..view });
         }
         let cut = |mut own: Vec<Vec<Axis>>| {
             let outer = &mut own[axis][0];
@@ -88,7 +88,7 @@ impl TensorView<'_> {
             return (self.clone(), 1);
         };
         let (layout, len) = (Layout::new(self.layout.run_at(0).offset, axes), self.len / repeats);
-        (Self { layout, len, shape: vec![len], ..self.clone() }, repeats)
+        (Self { layout, len, shape: [len][..].into(), ..self.clone() }, repeats)
     }
 
     /// The layout's axes for each dimension, outermost first. `None` if a reshape has cut across them.

@@ -167,7 +167,7 @@ impl<'a, 's> ViewBuilder<'a, 's> {
             memory,
             storage: None,
             layout,
-            element_bits,
+            element_bits: element_bits as u8,
             big_endian,
             negated,
             precision: None,
@@ -220,7 +220,7 @@ impl<'a, 's> ViewBuilder<'a, 's> {
             axes.push(match lanes {
                 1 => Axis::plain(extent, stride),
                 _ if stride == run_bits => Axis::plain(extent, bits as isize),
-                _ => Axis { extent, stride, blocks: vec![(lanes, bits as isize)] },
+                _ => Axis { extent, stride, blocks: [(lanes, bits as isize)].into() },
             });
         }
         let inside = lowest >= 0 && (end as usize).div_ceil(8) <= self.memory.len();

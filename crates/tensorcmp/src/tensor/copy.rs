@@ -38,7 +38,7 @@ pub(crate) fn copy_runs(view: &TensorView, runs: impl Iterator<Item = Run>, mut 
     for run in runs {
         let part;
         (part, out) = out.split_at_mut(run.len * size);
-        if view.element_bits < 8 {
+        if view.element_bits() < 8 {
             unpack(view, run, part);
         } else if run.stride == 8 * size as isize {
             part.copy_from_slice(view.memory.read(run.offset as usize / 8, part.len()));
@@ -57,7 +57,7 @@ fn copy_strided<const SIZE: usize>(view: &TensorView, run: Run, out: &mut [u8]) 
 }
 
 fn unpack(view: &TensorView, run: Run, out: &mut [u8]) {
-    let (bits, mut done) = (view.element_bits, 0);
+    let (bits, mut done) = (view.element_bits(), 0);
     if run.stride == bits as isize && run.offset % 8 == 0 {
         done = out.len() / 8 * 8;
         let bytes = view.memory.read(run.offset as usize / 8, done / 8 * bits);

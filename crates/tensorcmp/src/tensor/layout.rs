@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use thin_vec::ThinVec;
+
 /// One logical dimension. All strides are in bits, so that packed types need no special case.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Axis {
@@ -10,12 +12,12 @@ pub struct Axis {
     /// The stride between whole blocks, or between elements if there are no blocks.
     pub stride: isize,
     /// The size and stride of each level of blocking, innermost first.
-    pub blocks: Vec<(usize, isize)>,
+    pub blocks: ThinVec<(usize, isize)>,
 }
 
 impl Axis {
     pub(crate) fn plain(extent: usize, stride: isize) -> Self {
-        Self { extent, stride, blocks: Vec::new() }
+        Self { extent, stride, blocks: ThinVec::new() }
     }
 
     pub(crate) fn offset(&self, mut index: usize) -> isize {
@@ -46,27 +48,28 @@ pub(crate) struct Run {
     pub stride: isize,
 }
 
-/// A map from row-major logical indices to bit offsets.
+/// A map from row-major logical indices to bit offsets. Its lists are nearly always empty, and a
+/// checkpoint may have very many views, so they are thin.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Layout {
     origin: isize,
     /// The axes before the last, outermost first.
-    outer: Vec<Axis>,
+    outer: ThinVec<Axis>,
     last: Axis,
 }
 
 impl Layout {
     pub(crate) fn dense(origin: isize, len: usize, element_bits: usize) -> Self {
-        Self { origin, outer: Vec::new(), last: Axis::plain(len, element_bits as isize) }
+        Self { origin, outer: ThinVec::new(), last: Axis::plain(len, element_bits as isize) }
     }
 
     /// Joins neighbouring axes that continue each other, so that runs are as long as they can be.
     /// No axis may be empty.
     pub(crate) fn new(origin: isize, axes: impl IntoIterator<Item = Axis>) -> Self {
-        let mut outer: Vec<Axis> = Vec::new();
+        let (mut outer, mut last) = (ThinVec::new(), None::<Axis>);
         for axis in axes.into_iter().filter(|axis| axis.extent > 1) {
             let span = axis.stride.checked_mul(axis.extent as isize);
-            match outer.last_mut() {
+            match &mut last {
                 Some(previous)
                     if previous.blocks.is_empty()
                         && axis.blocks.is_empty()
@@ -74,11 +77,10 @@ impl Layout {
                 {
                     *previous = Axis::plain(previous.extent * axis.extent, axis.stride);
                 }
-                _ => outer.push(axis),
+                _ => outer.extend(last.replace(axis)),
             }
         }
-        let last = outer.pop().unwrap_or(Axis::plain(1, 0));
-        Self { origin, outer, last }
+        Self { origin, outer, last: last.unwrap_or(Axis::plain(1, 0)) }
     }
 
     pub(crate) fn axes_inside_out(&self) -> impl Iterator<Item = &Axis> {

@@ -57,7 +57,7 @@ impl TensorView<'_> {
     pub(crate) fn dense_bytes(&self, range: &Range<usize>) -> Option<&[u8]> {
         let (run, size) = (self.layout.run_at(range.start), self.dtype.size());
         let is_dense = run.len >= range.len() && run.stride == 8 * size as isize;
-        (is_dense && self.element_bits >= 8 && self.storage.is_none())
+        (is_dense && self.element_bits() >= 8 && self.storage.is_none())
             .then(|| self.memory.read(run.offset as usize / 8, range.len() * size))
     }
 
@@ -66,8 +66,8 @@ impl TensorView<'_> {
     pub(crate) fn upcoming(&self, index: usize) -> Option<(*const u8, usize)> {
         let run =
             (index < self.len && self.storage.is_none()).then(|| self.layout.run_at(index))?;
-        (run.stride == self.element_bits as isize)
-            .then(|| (self.memory.address(run.offset as usize / 8), self.element_bits))
+        (run.stride == self.element_bits() as isize)
+            .then(|| (self.memory.address(run.offset as usize / 8), self.element_bits()))
     }
 
     /// Whether the stored bits need [`Self::normalise`].
@@ -83,7 +83,7 @@ impl TensorView<'_> {
             return self.gather(&[flat])[0];
         }
         let offset = self.layout.run_at(flat).offset as usize;
-        if self.element_bits < 8 {
+        if self.element_bits() < 8 {
             return self.dtype.decode(self.packed_code(offset).into());
         }
         let stored = self.memory.read(offset / 8, self.dtype.size());
@@ -99,9 +99,9 @@ impl TensorView<'_> {
     /// The packed element at a bit offset, in the low bits of a byte.
     #[inline]
     pub(crate) fn packed_code(&self, offset: usize) -> u8 {
-        let bytes = self.memory.read(offset / 8, (offset % 8 + self.element_bits).div_ceil(8));
+        let bytes = self.memory.read(offset / 8, (offset % 8 + self.element_bits()).div_ceil(8));
         let window = little_endian_code(bytes) as u16;
-        (window >> (offset % 8)) as u8 & ((1 << self.element_bits) - 1)
+        (window >> (offset % 8)) as u8 & ((1 << self.element_bits()) - 1)
     }
 
     /// Whether both views read the same elements from the same place.

@@ -40,7 +40,7 @@ impl<'a> TensorView<'a> {
 
     pub(super) fn row_major(kind: StorageKind<'a>, dtype: DType, shape: &[usize]) -> Result<Self> {
         let view = ViewBuilder::new(Memory::UNBOUNDED_NOWHERE, dtype, shape).build()?;
-        let layout = Layout::dense(0, view.len, view.element_bits);
+        let layout = Layout::dense(0, view.len, view.element_bits());
         Ok(Self { layout, ..view }.kept_in(kind))
     }
 
@@ -109,7 +109,7 @@ impl<'a> TensorView<'a> {
             dtype: self.dtype,
             address: start.wrapping_add(first as u64 / 8),
             first_bit: first % 8,
-            element_bits: self.element_bits,
+            element_bits: self.element_bits(),
             big_endian: self.big_endian,
             negated: self.negated,
             axes: self.layout.axes_inside_out().cloned().collect(),
@@ -163,7 +163,7 @@ impl Storage<'_> {
         self.fetch(codes, |codes| match view.placement() {
             Some(tensor) => tensor.device.gather(&tensor, indices, codes),
             None => {
-                let position = |&at| view.layout.run_at(at).offset as usize / view.element_bits;
+                let position = |&at| view.layout.run_at(at).offset as usize / view.element_bits();
                 self.by_position().gather(&indices.iter().map(position).collect::<Vec<_>>(), codes)
             }
         });
@@ -176,7 +176,7 @@ impl Storage<'_> {
         runs: impl Iterator<Item = Run>,
         mut codes: &mut [u8],
     ) {
-        let bits = view.element_bits as isize;
+        let bits = view.element_bits() as isize;
         for run in runs {
             let part;
             (part, codes) = codes.split_at_mut(run.len * view.dtype.size());

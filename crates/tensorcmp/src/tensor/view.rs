@@ -5,6 +5,8 @@ use std::{
     sync::{Arc, OnceLock, atomic::AtomicUsize},
 };
 
+use smallvec::SmallVec;
+
 use super::{Layout, memory::Memory};
 use crate::{
     DType, Error,
@@ -35,15 +37,14 @@ pub struct TensorView<'a> {
     /// Set if the elements are not in `memory`.
     pub(crate) storage: Option<Arc<Storage<'a>>>,
     pub(crate) layout: Layout,
-    /// The bits that one element takes in `bytes`.
-    pub(crate) element_bits: usize,
+    pub(super) element_bits: u8,
     pub(crate) big_endian: bool,
     /// Whether the real part, and the imaginary part, is stored with the wrong sign.
     pub(crate) negated: [bool; 2],
     /// The narrower type that its values were in, if the caller had to widen them.
     pub(crate) precision: Option<DType>,
     pub(super) dtype: DType,
-    pub(super) shape: Vec<usize>,
+    pub(super) shape: SmallVec<[usize; 2]>,
     pub(super) len: usize,
 }
 
@@ -185,6 +186,12 @@ impl TensorView<'_> {
     /// Whether there are no elements.
     pub fn is_empty(&self) -> bool {
         self.len == 0
+    }
+
+    /// The bits that one element takes in memory.
+    #[inline]
+    pub(crate) fn element_bits(&self) -> usize {
+        self.element_bits.into()
     }
 
     /// For c64 that was made from a type with 16-bit parts, which we lack.

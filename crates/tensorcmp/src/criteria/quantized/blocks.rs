@@ -3,7 +3,7 @@
 use std::{cell::RefCell, ops::Range};
 
 use super::{
-    kernel::{Runs, Swept, ones},
+    kernel::{MOST_RUNS, Runs, Swept, ones},
     tally::{Judge, RUN, RunSums, Steps, Tally, Totals},
 };
 use crate::{
@@ -41,7 +41,7 @@ impl Judge {
             }
             let number = (start + first) / RUN;
             done = ROOM.with_borrow_mut(|room| {
-                self.sweep(block, whole.clone(), depth, room);
+                self.sweep(block, whole.clone(), depth, room, &mut tally.has_fine_steps);
                 dispatch!(block.cpu(), simd => self.add_swept(simd, tally, &room.swept, wanted, number))
             });
             if done == wanted && block.compared() == len && whole.len() == len {
@@ -55,11 +55,19 @@ impl Judge {
         }
     }
 
-    fn sweep(&self, block: &mut Block, whole: Range<usize>, depth: Depth, room: &mut Room) {
+    fn sweep(
+        &self,
+        block: &mut Block,
+        whole: Range<usize>,
+        depth: Depth,
+        room: &mut Room,
+        has_fine_steps: &mut bool,
+    ) {
         let (Room { swept, steps }, cpu, dtypes) = (room, block.cpu(), block.dtypes());
         let stored = self.steps.in_block(block, whole.clone(), steps);
         let is_exact = Working::holding(dtypes) == Working::Single;
         let serves_metrics = depth == Depth::Report && whole.len() == block.len() && is_exact;
+        let with_ratios = serves_metrics && block.pair().needs_ratios;
         let is_in_place = matches!(dtypes, [DType::F32, DType::Bf16 | DType::F16]);
         let dtype = if is_in_place { dtypes[1] } else { DType::F32 };
         let ([actual, expected], lookahead) = match is_in_place {
@@ -75,20 +83,21 @@ impl Judge {
         };
         macro_rules! sweep {
             ($encoding:expr) => {
-                match serves_metrics {
-                    true => dispatch!(cpu, simd => runs.sweep::<_, _, true>(simd, $encoding, swept)),
-                    false => dispatch!(cpu, simd => runs.sweep::<_, _, false>(simd, $encoding, swept)),
+                match with_ratios {
+                    true => dispatch!(cpu, simd => runs.sweep::<_, _, true>(simd, $encoding, swept, has_fine_steps)),
+                    false => dispatch!(cpu, simd => runs.sweep::<_, _, false>(simd, $encoding, swept, has_fine_steps)),
                 }
             };
         }
-        let found = match dtype {
+        let (metrics, largest_steps) = match dtype {
             DType::Bf16 => sweep!(Bf16Codes),
             DType::F16 => sweep!(F16Codes),
             _ => sweep!(Decoded),
         };
-        let found = found.filter(|(own, _)| (own.squares[0] + own.squares[1]).is_finite());
-        block.for_metrics = found.map(|(own, _)| own);
-        block.largest_steps = found.filter(|_| dtypes[0] == DType::F32).map(|(_, own)| own.into());
+        if serves_metrics && (metrics.squares[0] + metrics.squares[1]).is_finite() {
+            block.for_metrics = Some(metrics);
+            block.largest_steps = largest_steps.filter(|_| dtypes[0] == DType::F32).map(u64::from);
+        }
     }
 
     /// Gives those of the `wanted` runs that it has added, a bit for each. It leaves those that f32
@@ -104,52 +113,53 @@ impl Judge {
     ) -> u128 {
         let (lanes, zero) = (S::f32s::LEN, S::f32s::splat(simd, 0.0));
         let [within, most_growth] = self.bounds_of_clear_runs().map(|bound| bound as f32);
-        let (least_steps, mut totals, mut done) = (self.least_steps() as f32, [zero; 6], 0);
-        let (mut cleared, mut overshoots, mut strays, mut worst) = (0, 0, false, (0.0, 0));
-        for first in (0..(u128::BITS - wanted.leading_zeros()) as usize).step_by(lanes) {
+        let (least_steps, mut totals) = (self.least_steps() as f32, [zero; 6]);
+        let (mut done, mut cleared, mut ratios) = (0_u128, 0_u128, [0.0; MOST_RUNS]);
+        let mut largest = zero;
+        // This has no branch and no call, so that its divisions overlap.
+        for first in (0..MOST_RUNS).step_by(lanes) {
             let load =
                 inlined!(|k: usize| S::f32s::from_slice(simd, &swept.sums[k][first..][..lanes]));
             let (d, dd, de, ee, steps) = (load(0), load(1), load(2), load(3), load(4));
+            let here = |runs: u128| (runs >> first) as u64;
             // These are false for a NaN, and so for any run with a value that is not finite.
             let in_range =
                 steps.simd_gt(SMALLEST_SUM) & (steps + dd + ee).simd_lt(1.0 / SMALLEST_SUM);
-            let trusted = in_range.to_bitmask() & (wanted >> first) as u64;
-            let straying = trusted & (swept.straying >> first) as u64;
-            let outliers = |lane: usize| swept.outliers[first + lane].0;
-            let losing = ones(straying).map(|k| u64::from(outliers(k).lost > 0) << k).sum::<u64>();
-            let grown = straying & de.simd_gt(ee * most_growth).to_bitmask();
+            let trusted = in_range.to_bitmask() & here(wanted);
+            let grown = here(swept.straying) & de.simd_gt(ee * most_growth).to_bitmask();
             let weight = S::f32s::splat(simd, RUN as f32) / steps.max(dd * least_steps);
             let ratio = dd / steps;
-            let clear = trusted & !losing & !grown & ratio.simd_lt(within).to_bitmask();
+            let clear = trusted & !here(swept.losing) & !grown & ratio.simd_lt(within).to_bitmask();
             let is_clear = S::mask32s::from_bitmask(simd, clear);
             let terms = [weight.sqrt() * d, weight * dd, weight * de, weight * ee, dd, ee];
             for k in 0..6 {
                 totals[k] += terms[k].or_zero(is_clear);
             }
-            let ratio = ratio.or_zero(is_clear);
-            if ratio.simd_gt(worst.0).any_true() {
-                let largest = ratio.reduce_max();
-                let lane = ratio.simd_eq(largest).to_bitmask().trailing_zeros();
-                worst = (largest, first + lane as usize);
-            }
-            cleared += clear.count_ones();
-            strays |= straying & clear != 0;
-            overshoots += ones(straying & clear).map(|k| outliers(k).overshoots).sum::<u32>();
+            ratio.or_zero(is_clear).store_slice(&mut ratios[first..][..lanes]);
+            largest = largest.max(ratio.or_zero(is_clear));
             done |= u128::from(trusted) << first;
-            for run in ones(trusted & !clear).map(|lane| first + lane) {
-                self.add_run(tally, number + run, swept.run(run));
-            }
+            cleared |= u128::from(clear) << first;
         }
         let mut sums = [0.0; 6];
         for k in 0..6 {
             sums[k] = totals[k].widened_sum().reduce_sum();
         }
-        let ([d, dd, de, ee, errors, values], runs) = (sums, f64::from(cleared));
+        let (largest, mut are_worst) = (largest.reduce_max(), 0_u128);
+        for first in (0..MOST_RUNS).step_by(lanes) {
+            let own = S::f32s::from_slice(simd, &ratios[first..][..lanes]);
+            are_worst |= u128::from(own.simd_eq(largest).to_bitmask()) << first;
+        }
+        for run in ones(done & !cleared) {
+            self.add_run(tally, number + run, swept.run(run));
+        }
+        let others = ones(swept.straying & !cleared).map(|run| swept.outliers[run].0.overshoots);
+        let overshoots = (swept.overshoots - others.sum::<u32>()).into();
+        let ([d, dd, de, ee, errors, values], runs) = (sums, f64::from(cleared.count_ones()));
         let (count, plain, largest) =
-            (runs * RUN as f64, [errors, values], f64::from(worst.0).sqrt());
-        let (overshoots, lost) = (overshoots.into(), 0);
+            (runs * RUN as f64, [errors, values], f64::from(largest).sqrt());
+        let (lost, strays) = (0, swept.straying & cleared != 0);
         let own = Totals { count, d, dd, de, ee, plain, runs, overshoots, lost, largest, strays };
-        self.add_clear_runs(tally, own, number + worst.1);
+        self.add_clear_runs(tally, own, number + are_worst.trailing_zeros() as usize);
         done
     }
 }

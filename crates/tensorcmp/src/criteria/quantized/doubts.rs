@@ -5,7 +5,7 @@ use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
 
-/// With more than this, the runs in doubt all fail.
+/// With more runs than this of one kind, none of them is excused.
 const MOST_DOUBTED: usize = 1 << 12;
 
 /// Further noisy runs excuse nothing, which bounds the memory.
@@ -21,8 +21,8 @@ pub(super) struct Doubts {
     noisy: Vec<usize>,
     /// Some of those that do not follow it, each with its error.
     doubted: Vec<(usize, f64)>,
-    /// Some of the noisy ones, that follow it so little that they could as well be faults.
-    faint: Vec<(usize, f64)>,
+    /// Some of the noisy ones, that could as well be faults.
+    suspect: Vec<(usize, f64)>,
 }
 
 impl Doubts {
@@ -34,28 +34,36 @@ impl Doubts {
         self.doubted.extend((self.doubted.len() <= MOST_DOUBTED).then_some((run, steps)));
     }
 
-    pub(super) fn add_faint(&mut self, run: usize, steps: f64) {
-        self.faint.extend((self.faint.len() < MOST_DOUBTED).then_some((run, steps)));
+    pub(super) fn add_suspect(&mut self, run: usize, steps: f64) {
+        self.suspect.extend((self.suspect.len() <= MOST_DOUBTED).then_some((run, steps)));
     }
 
     pub(super) fn merge(&mut self, other: Self) {
         other.noisy.into_iter().for_each(|run| self.add_noisy(run));
         other.doubted.into_iter().for_each(|(run, steps)| self.add_doubted(run, steps));
-        other.faint.into_iter().for_each(|(run, steps)| self.add_faint(run, steps));
+        other.suspect.into_iter().for_each(|(run, steps)| self.add_suspect(run, steps));
     }
 
     /// The runs in doubt that lie in no noisy row or column, in a matrix of runs of this shape.
     /// `None` if there are too many to tell.
     pub(super) fn unexcused(&self, shape: [usize; 2]) -> Option<Vec<(usize, f64)>> {
-        (self.doubted.len() <= MOST_DOUBTED).then(|| self.isolated(&self.doubted, shape))
+        self.isolated(&self.doubted, shape)
     }
 
-    /// Likewise the worst of the faint ones.
-    pub(super) fn worst_faint(&self, shape: [usize; 2]) -> Option<(usize, f64)> {
-        self.isolated(&self.faint, shape).into_iter().max_by(|x, y| x.1.total_cmp(&y.1))
+    /// The worst of the suspect ones that are not excused likewise.
+    pub(super) fn worst_suspect(&self, shape: [usize; 2]) -> Option<(usize, f64)> {
+        let runs = self.isolated(&self.suspect, shape).unwrap_or_else(|| self.suspect.clone());
+        runs.into_iter().max_by(|x, y| x.1.total_cmp(&y.1))
     }
 
-    fn isolated(&self, runs: &[(usize, f64)], [rows, columns]: [usize; 2]) -> Vec<(usize, f64)> {
+    fn isolated(
+        &self,
+        runs: &[(usize, f64)],
+        [rows, columns]: [usize; 2],
+    ) -> Option<Vec<(usize, f64)>> {
+        if !(1..=MOST_DOUBTED).contains(&runs.len()) {
+            return runs.is_empty().then(Vec::new);
+        }
         let lines = |run: usize| [(0, run / columns), (1, run % columns)];
         let mut counts = HashMap::<_, usize>::from_iter(
             runs.iter().flat_map(|&(run, _)| lines(run)).map(|line| (line, 0)),
@@ -66,6 +74,7 @@ impl Doubts {
         let is_noisy = |line @ (axis, _): (usize, usize)| {
             counts[&line] >= FEWEST.max([columns, rows][axis] / ONE_IN[axis])
         };
-        runs.iter().copied().filter(|&(run, _)| !lines(run).into_iter().any(is_noisy)).collect()
+        let is_isolated = |&(run, _): &(usize, f64)| !lines(run).into_iter().any(is_noisy);
+        Some(runs.iter().copied().filter(is_isolated).collect())
     }
 }

@@ -4,6 +4,8 @@ mod blocks;
 mod device;
 mod doubts;
 mod kernel;
+mod loader;
+mod metrics;
 mod ruling;
 mod tally;
 

@@ -105,10 +105,10 @@ impl QuantizedRule {
         })
     }
 
-    fn faint_block(&self, tally: &Tally) -> Option<String> {
-        let (run, steps) = tally.doubts.worst_faint(self.runs)?;
+    fn suspect_block(&self, tally: &Tally) -> Option<String> {
+        let (run, steps) = tally.doubts.worst_suspect(self.runs)?;
         Some(format!(
-            "the block from element {} is {} steps off and has little likeness to its original; \
+            "the block from element {} is {} steps off, and is shifted or has little likeness to its original; \
              it passes only because GPTQ can leave such a block, so compare the model's logits too",
             Count((run * RUN) as u64),
             Brief(steps.into(), 2)
@@ -156,7 +156,7 @@ impl TensorRule for QuantizedRule {
     }
 
     fn warning(&self, tally: &Tally) -> Option<Warning> {
-        let message = self.wide_scales(&tally.totals).or_else(|| self.faint_block(tally))?;
+        let message = self.wide_scales(&tally.totals).or_else(|| self.suspect_block(tally))?;
         Some(Warning { code: "wide_tolerance", message })
     }
 

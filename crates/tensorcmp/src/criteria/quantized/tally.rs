@@ -142,13 +142,13 @@ impl RunSums {
         outliers.overshoots >= 4 && de >= HALF * ee && de * de > MOSTLY * dd * ee
     }
 
-    /// Whether its values vary, but its error is mostly one offset, as from a wrong zero point.
-    /// Values that are all alike are rounded alike, and rightly so.
-    fn is_shifted(&self) -> bool {
+    /// Whether its values vary, but this share of its squared error is one offset, as from a wrong
+    /// zero point. Values that are all alike are rounded alike, and rightly so.
+    fn is_shifted(&self, share: f64) -> bool {
         let Self { count, d, dd, de, ee, steps, .. } = *self;
         // With such an error, `de / d` is expected's mean.
         let varies = || 0.9999 * ee - count * (de / d).powi(2) > steps / 4.0;
-        count >= (RUN / 2) as f64 && d * d > MOSTLY * count * dd && varies()
+        count >= (RUN / 2) as f64 && d * d > share * count * dd && varies()
     }
 
     /// Whether its error is large, and mostly one factor. One value that dwarfs the others makes
@@ -161,8 +161,16 @@ impl RunSums {
 
     /// Whether many of its values are far off, and its cosine with expected is under a half.
     fn is_faint(&self) -> bool {
-        let Self { dd, de, ee, outliers, .. } = *self;
-        outliers.far >= MANY && ee + de < 0.5 * ((ee + 2.0 * de + dd) * ee).sqrt()
+        self.outliers.far >= MANY && !self.has_cosine_over(0.5)
+    }
+
+    /// Actual's squares.
+    fn aa(&self) -> f64 {
+        (self.ee + 2.0 * self.de + self.dd).max(0.0)
+    }
+
+    fn has_cosine_over(&self, least: f64) -> bool {
+        self.ee + self.de > least * (self.aa() * self.ee).sqrt()
     }
 }
 
@@ -255,6 +263,9 @@ pub(super) struct Tally {
     pub doubted: Worst,
     pub doubts: Doubts,
     pub unfinished: Unfinished<RunSums>,
+    /// A hint for the sweep, from one block to the next.
+    #[serde(skip)]
+    pub has_fine_steps: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -319,12 +330,11 @@ impl Judge {
         const LEAST_COSINE: f64 = 0.35;
         /// A fitted scale clips, so the values that it gives are never this many times too large.
         const MOST_GROWTH: f64 = 1.75;
-        let RunSums { count, dd, de, ee, outliers, .. } = *sums;
-        let aa = (ee + 2.0 * de + dd).max(0.0);
+        let (RunSums { count, de, ee, outliers, .. }, aa) = (*sums, sums.aa());
         let [actual_clips, expected_clips] = self.steps.methods.map(|x| x == Method::Weighted);
         if actual_clips || expected_clips {
             let is_within = |x: f64, y: f64| x.sqrt() < MOST_GROWTH * y.sqrt();
-            return ee + de > LEAST_COSINE * (aa * ee).sqrt()
+            return sums.has_cosine_over(LEAST_COSINE)
                 && (actual_clips || is_within(ee, aa))
                 && (expected_clips || is_within(aa, ee));
         }
@@ -359,7 +369,7 @@ impl Judge {
         let loss = share(count * largest_loss * largest_loss, sums.steps).sqrt() / FAR;
         let Limits { strict, lenient, unrelated, shifted, magnified, .. } = self.limits;
         let is_shifted =
-            steps > shifted && self.steps.method() != Method::Weighted && sums.is_shifted();
+            steps > shifted && self.steps.method() != Method::Weighted && sums.is_shifted(MOSTLY);
         let follows = steps > strict && !is_shifted && self.follows(&sums);
         let limit = match () {
             () if sums.is_magnified() => magnified,
@@ -379,10 +389,10 @@ impl Judge {
             let usual = if is_shifted { shifted } else { strict };
             tally.lenient.add(run, steps, if follows { lenient } else { usual });
         }
-        if may_be_noise && follows {
+        if follows && (may_be_noise || self.steps.method() == Method::Unknown) {
             tally.doubts.add_noisy(run);
-            if sums.is_faint() {
-                tally.doubts.add_faint(run, steps);
+            if sums.is_faint() || sums.is_shifted(HALF) {
+                tally.doubts.add_suspect(run, steps);
             }
         }
         let weight =
