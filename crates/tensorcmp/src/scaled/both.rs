@@ -2,13 +2,15 @@
 
 use std::ops::Range;
 
+use bytemuck::cast_slice;
+
 use super::{
     blocks::Stretch,
     factors::{Decoder, Factors, LANES, LoadedFactors, apply, look_up},
     steps::Steps,
 };
 use crate::{
-    Result,
+    DType, Result,
     backend::{SHARING_A_STEP, StepReader},
     simd::{Cpu, dispatch, inlined, keep_turns_apart},
     tensor::Scaled,
@@ -42,7 +44,14 @@ impl<D: Decoder> StepReader for Both<'_, '_, D> {
             && scaled.groups.is_none()
             && (range.start | extent | size).is_multiple_of(LANES);
         let are_shared = takes_one_sweep && of_steps.are_even();
-        scaled.codes.scan_singles(range.clone(), values, codes);
+        let dtype = scaled.codes.dtype();
+        let bytes = match are_shared && matches!(dtype, DType::U8 | DType::I8) {
+            true => Some(scaled.codes.codes_in(range.clone(), codes)),
+            false => {
+                scaled.codes.scan_singles(range.clone(), values, codes);
+                None
+            }
+        };
         if !takes_one_sweep {
             steps.copy_from_slice(values);
             look_up(of_steps.table(), steps);
@@ -50,7 +59,19 @@ impl<D: Decoder> StepReader for Both<'_, '_, D> {
         }
         for (stretch, places) in scaled.stretches(range) {
             let (factors, codes) = (factors.of(&stretch), &mut values[places.clone()]);
-            if are_shared {
+            if let Some(bytes) = bytes {
+                let (bytes, steps) =
+                    (&bytes[places.clone()], &mut steps[places.start / SHARING_A_STEP..]);
+                let (decoders, out) = ((&*of_values, &*of_steps), [codes, steps]);
+                match dtype {
+                    DType::U8 => {
+                        dispatch!(cpu, _simd => sweep_bytes(decoders, &stretch, factors, bytes, out))
+                    }
+                    _ => {
+                        dispatch!(cpu, _simd => sweep_bytes::<D, i8>(decoders, &stretch, factors, cast_slice(bytes), out))
+                    }
+                }
+            } else if are_shared {
                 let steps = &mut steps[places.start / SHARING_A_STEP..];
                 dispatch!(cpu, _simd => sweep::<D, true>(of_values, of_steps, &stretch, factors, codes, steps));
             } else if takes_one_sweep {
@@ -98,6 +119,30 @@ fn sweep<D: Decoder, const SHARED: bool>(
             match spacing.clips() {
                 true => convert_both(both, value, inlined!(|code| Steps::convert(spacing, code))),
                 false => convert_both(both, value, inlined!(|code| spacing.below_top(code))),
+            }
+        }
+    }
+}
+
+/// Likewise for integers that fill a byte, which need no sweep of their own to be widened.
+#[inline(always)]
+fn sweep_bytes<D: Decoder, T: Copy + Into<f32>>(
+    (of_values, of_steps): (&D, &Steps),
+    stretch: &Stretch,
+    all: &[Factors],
+    codes: &[T],
+    [values, steps]: [&mut [f32]; 2],
+) {
+    let mut out = values.as_chunks_mut::<LANES>().0.iter_mut().zip(steps);
+    for ((block, places), &factors) in stretch.pieces().zip(all) {
+        let own = &codes[places];
+        let shared = of_steps.spacing(block, factors, own).least;
+        let conversion = of_values.in_block(block, factors, &[]);
+        for (&codes, (vector, step)) in own.as_chunks::<LANES>().0.iter().zip(&mut out) {
+            keep_turns_apart();
+            *step = shared;
+            for k in 0..LANES {
+                vector[k] = D::convert(conversion, codes[k].into());
             }
         }
     }

@@ -94,6 +94,37 @@ impl<'s, 'a> Steps<'s, 'a> {
         self.unit.kept == 0
     }
 
+    /// That of a block, given any number of its codes.
+    #[inline(always)]
+    pub(super) fn spacing<T: Copy + Into<f32>>(
+        &self,
+        block: usize,
+        factors: Factors,
+        codes: &[T],
+    ) -> Spacing {
+        let mut scale = factors.scale.abs() as f32;
+        // Quantisers give a block of zeros any scale, often 1, which must not excuse its loss.
+        // A branch for each code would often be mispredicted.
+        let are_zeros =
+            |codes: &[T]| codes.iter().fold(true, |all, &x| all & (x.into() == factors.zero));
+        if codes.first_chunk::<8>().is_none_or(|first| are_zeros(first))
+            && are_zeros(codes)
+            && self.is_empty(block, codes.len())
+        {
+            scale = 0.0;
+        }
+        let is_power_of_two = scale.to_bits() & !EXPONENT == 0;
+        let floor = self.gain * (self.scale_error + factors.scale_step);
+        let least = self.unit.least * scale;
+        Spacing {
+            least: if floor > least { floor } else { least },
+            slope: self.unit.slope * scale,
+            top: if is_power_of_two { self.unit.top } else { f32::NAN },
+            at_top: self.clipped_top * scale,
+            ..self.unit
+        }
+    }
+
     /// Given some of its codes, which are all zeros.
     #[cold]
     fn is_empty(&self, block: usize, seen: usize) -> bool {
@@ -153,27 +184,7 @@ impl Decoder for Steps<'_, '_> {
 
     #[inline(always)]
     fn in_block(&self, block: usize, factors: Factors, codes: &[f32]) -> Spacing {
-        let mut scale = factors.scale.abs() as f32;
-        // Quantisers give a block of zeros any scale, often 1, which must not excuse its loss.
-        // A branch for each code would often be mispredicted.
-        let are_zeros =
-            |codes: &[f32]| codes.iter().fold(true, |all, &x| all & (x == factors.zero));
-        if codes.first_chunk::<8>().is_none_or(|first| are_zeros(first))
-            && are_zeros(codes)
-            && self.is_empty(block, codes.len())
-        {
-            scale = 0.0;
-        }
-        let is_power_of_two = scale.to_bits() & !EXPONENT == 0;
-        let floor = self.gain * (self.scale_error + factors.scale_step);
-        let least = self.unit.least * scale;
-        Spacing {
-            least: if floor > least { floor } else { least },
-            slope: self.unit.slope * scale,
-            top: if is_power_of_two { self.unit.top } else { f32::NAN },
-            at_top: self.clipped_top * scale,
-            ..self.unit
-        }
+        self.spacing(block, factors, codes)
     }
 
     #[inline(always)]

@@ -15,8 +15,10 @@ impl Ahead {
     /// Takes each side's address and bits per element.
     pub(super) fn new(upcoming: [(*const u8, usize); 2], sweeps: usize) -> Self {
         let sweeps = sweeps.max(1);
+        // To prefetch what is not mapped takes a walk through the page tables every time.
+        static AT_HAND: u8 = 0;
         Self {
-            starts: upcoming.map(|(start, _)| start),
+            starts: upcoming.map(|(start, bits)| if bits == 0 { &AT_HAND } else { start }),
             bytes_per_step: upcoming.map(|(_, bits)| (STEP * bits / 8).div_ceil(sweeps)),
             sweeps,
             done: 0,

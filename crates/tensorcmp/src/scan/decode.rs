@@ -80,8 +80,6 @@ fn to_singles(cpu: Cpu, dtype: DType, job: Decoding) {
         (DType::U32, _) => job.map(cpu, |x: u32| x as f32),
         (DType::I16, _) => job.map(cpu, |x: i16| f32::from(x)),
         (DType::U16, _) => job.map(cpu, |x: u16| f32::from(x)),
-        (DType::I8, _) => job.map(cpu, |x: i8| f32::from(x)),
-        (DType::U8, _) => job.map(cpu, |x: u8| f32::from(x)),
         (_, Kind::Signed | Kind::Unsigned | Kind::Bool) => {
             dispatch!(cpu, simd => from_byte_integer(simd, dtype, job))
         }

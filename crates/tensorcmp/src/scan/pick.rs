@@ -111,7 +111,7 @@ impl TensorView<'_> {
         into_singles(self.dtype(), codes, singles, Lookahead::idle(codes));
     }
 
-    fn codes_in<'b>(&'b self, range: Range<usize>, room: &'b mut Vec<u8>) -> &'b [u8] {
+    pub(crate) fn codes_in<'b>(&'b self, range: Range<usize>, room: &'b mut Vec<u8>) -> &'b [u8] {
         self.dense_bytes(&range).filter(|_| !self.is_disguised()).unwrap_or_else(|| {
             room.resize(range.len() * self.dtype().size(), 0);
             copy_codes(self, range, room);
