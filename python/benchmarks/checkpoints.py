@@ -7,7 +7,6 @@ It also needs the `gguf` package.
 """
 
 import argparse
-import json
 import os
 import re
 import resource
@@ -18,86 +17,19 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import gguf
 import numpy as np
 import torch
+from quantised_files import SAVERS, WIDTH, Saver, Tensors
 from safetensors.torch import load_file, save_file
 
-Tensors = dict[str, torch.Tensor]
-WIDTH = 4096
 ROUNDS = 3
-
-
-def finish(writer: gguf.GGUFWriter) -> None:
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
-
-
-def gguf_saver(kind: str) -> Callable[[Tensors, Path], None]:
-    def write(tensors: Tensors, path: Path) -> None:
-        dtype, writer = gguf.GGMLQuantizationType[kind], gguf.GGUFWriter(path, "llama")
-        for name, tensor in tensors.items():
-            writer.add_tensor(name, gguf.quantize(tensor.float().numpy(), dtype), raw_dtype=dtype)
-        finish(writer)
-
-    return write
-
-
-def save_q4_k(tensors: Tensors, path: Path) -> None:
-    """The `gguf` package cannot make this format, so these are simply rounded to nearest."""
-    writer = gguf.GGUFWriter(path, "llama")
-    for name, tensor in tensors.items():
-        groups = tensor.float().view(-1, 8, 32)
-        depths = (-groups.amin(2)).clamp(min=0)
-        wanted = torch.stack([(groups.amax(2) + depths) / 15, depths], 1)
-        factors = (wanted.amax(2, keepdim=True) / 63).half()
-        small = (wanted / factors).ceil().clamp(1, 63)
-        scales, depths = (small * factors)[..., None].unbind(1)
-        codes = ((groups + depths) / scales).round().clamp(0, 15).byte()
-        first, last = small.byte().chunk(2, 2)
-        parts = [factors.view(torch.uint8), first | last >> 4 << 6]
-        parts += [last[:, 0] & 15 | last[:, 1] << 4, codes[:, ::2] | codes[:, 1::2] << 4]
-        blocks = torch.cat([part.flatten(1) for part in parts], 1).view(len(tensor), -1)
-        writer.add_tensor(name, blocks.numpy(), raw_dtype=gguf.GGMLQuantizationType.Q4_K)
-    finish(writer)
-
-
-def save_folder(parts: Tensors, scheme: dict[str, Any], path: Path) -> None:
-    path.mkdir()
-    (path / "config.json").write_text(json.dumps({"quantization_config": scheme}))
-    save_file({name: x.contiguous() for name, x in parts.items()}, path / "model.safetensors")
-
-
-def save_fp8(tensors: Tensors, path: Path) -> None:
-    parts = {}
-    for name, tensor in tensors.items():
-        blocks = tensor.float().view(-1, 128, WIDTH // 128, 128)
-        scales = blocks.abs().amax((1, 3), keepdim=True) / 448
-        parts[name] = (blocks / scales).to(torch.float8_e4m3fn).view(tensor.shape)
-        parts[f"{name}_scale_inv"] = scales[:, 0, :, 0]
-    save_folder(parts, {"quant_method": "fp8", "weight_block_size": [128, 128]}, path)
-
-
-def save_gptq(tensors: Tensors, path: Path) -> None:
-    """In GPTQ's layout, but rounded to nearest."""
-    parts = {}
-    for name, tensor in tensors.items():
-        layer, groups = name.removesuffix("weight"), tensor.float().view(len(tensor), -1, 128)
-        scales = (groups.abs().amax(2) / 7).half()
-        codes = ((groups / scales[..., None]).round() + 8).to(torch.uint8).flatten(1)
-        parts[f"{layer}qweight"] = (codes[:, ::2] | codes[:, 1::2] << 4).view(torch.int32).T
-        parts[f"{layer}scales"] = scales.T
-        parts[f"{layer}qzeros"] = torch.full((WIDTH // 128, len(tensor) // 8), 0x7777_7777).int()
-    save_folder(parts, {"quant_method": "gptq", "bits": 4, "group_size": 128}, path)
 
 
 def save_transposed(tensors: Tensors, path: Path) -> None:
     torch.save({name: tensor.T.contiguous().T for name, tensor in tensors.items()}, path)
 
 
-def numpy_saver(save: Any) -> Callable[[Tensors, Path], None]:
+def numpy_saver(save: Any) -> Saver:
     def write(tensors: Tensors, path: Path) -> None:
         with open(path, "wb") as file:
             save(file, **{name: tensor.numpy() for name, tensor in tensors.items()})
@@ -112,9 +44,9 @@ def load_torch(path: Path) -> Any:
 class Case(NamedTuple):
     tensors: int
     dtype: torch.dtype = torch.float32
-    save: Callable[[Tensors, Path], None] = save_file
+    save: Saver = save_file
     load: Callable[[Path], Any] | None = None
-    save_expected: Callable[[Tensors, Path], None] | None = None
+    save_expected: Saver | None = None
     # Otherwise the tensors share the whole size between them.
     shape: tuple[int, ...] | None = None
 
@@ -131,13 +63,7 @@ CASES = {
     "npz f32 one deflated": Case(1, save=numpy_saver(np.savez_compressed)),
     **{
         f"quantised {name} against bf16": Case(32, torch.bfloat16, save, save_expected=save_file)
-        for name, save in {
-            "Q8_0": gguf_saver("Q8_0"),
-            "Q4_0": gguf_saver("Q4_0"),
-            "Q4_K": save_q4_k,
-            "fp8": save_fp8,
-            "GPTQ": save_gptq,
-        }.items()
+        for name, save in SAVERS.items()
     },
     "small 10k of 64 elements": Case(10_000, shape=(64,)),
     "small 100k of 64 elements": Case(100_000, shape=(64,)),

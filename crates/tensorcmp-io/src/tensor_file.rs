@@ -97,26 +97,22 @@ impl TensorFile {
     }
 
     fn insert<'a>(&'a self, tensors: &mut NamedTensors<'a>, entry: Entry) -> Result<()> {
-        let Entry { name, item, only_in, .. } = &entry;
-        let view = |stored| self.view(name, stored);
-        let attribute = match item {
+        let Entry { name, item, only_in, .. } = entry;
+        let view = |stored| self.view(&name, stored);
+        let attribute = match &item {
             Item::Tensor(stored) => {
-                match stored.as_ref().map_err(Error::clone).and_then(view) {
-                    Ok(view) => tensors.insert(name, view)?,
-                    Err(error) => tensors.insert_unreadable(name, error)?,
-                }
-                only_in.inspect(|format| tensors.set_only_in(name, format));
-                return Ok(());
+                let tensor = stored.as_ref().map_err(Error::clone).and_then(view);
+                return tensors.add(name, tensor, only_in);
             }
             Item::PassedOver(reason) => {
-                tensors.pass_over(name, reason);
+                tensors.pass_over(&name, reason);
                 return Ok(());
             }
             Item::Setting(stored) => Attribute::Numbers(view(stored)?),
             Item::Text(stored) => Attribute::Text(view(stored)?),
             Item::Unknown(stored, cause) => Attribute::Unknown(view(stored)?, cause.clone()),
         };
-        tensors.insert_attribute(name, attribute, *only_in)
+        tensors.insert_attribute(&name, attribute, only_in)
     }
 
     fn view(&self, name: &str, stored: &Stored) -> Result<TensorView<'_>> {

@@ -17,8 +17,14 @@ use crate::{
 
 /// As [`TensorFile::tensors`], but only once, so that their descriptions are not in memory twice.
 pub fn take_tensors(file: &mut TensorFile) -> Result<NamedTensors<'_>> {
-    let entries = std::mem::take(&mut file.entries);
-    file.named(entries.into_iter())
+    let mut entries = std::mem::take(&mut file.entries);
+    entries.reverse();
+    file.named((0..entries.len()).map(|_| {
+        if entries.len() < entries.capacity() / 2 {
+            entries.shrink_to_fit();
+        }
+        entries.pop().expect("there is one for each turn")
+    }))
 }
 
 /// If the file is one flat list that states no shape, gives it the first of these that it fills.

@@ -98,7 +98,7 @@ open! {
 
     NamedExt<'a> for NamedTensors<'a> {
         fn reserve(self: &mut Self, tensors: usize);
-        fn set_only_in(self: &mut Self, name: &str, format: &'static str);
+        fn add(self: &mut Self, name: String, tensor: Result<TensorView<'a>>, only_in: Option<&'static str>) -> Result<()>;
         fn note_format(self: &mut Self, prefix: &str, format: &'static str);
         fn insert_attribute(self: &mut Self, name: &str, value: Attribute<'a>, only_in: Option<&'static str>) -> Result<()>;
         fn describe_model(self: &mut Self, architecture: Option<&str>, config: Option<&str>, outputs: &[String]);

@@ -256,7 +256,14 @@ impl Source for HighFirst {
             codes = &mut codes[1..];
         }
         let (pairs, last) = codes.as_chunks_mut();
-        pairs.iter_mut().zip(bytes).for_each(|(pair, byte)| *pair = [byte >> 4, byte & 15]);
+        vectorised(
+            #[inline(always)]
+            || {
+                for (pair, &byte) in pairs.iter_mut().zip(bytes) {
+                    *pair = ((u16::from(byte) << 8 | u16::from(byte) >> 4) & 0x0f0f).to_le_bytes();
+                }
+            },
+        );
         last.iter_mut().zip(bytes.last()).for_each(|(code, byte)| *code = byte >> 4);
         self.file.check()
     }

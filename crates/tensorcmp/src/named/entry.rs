@@ -87,7 +87,10 @@ impl<'a> Entry<'a> {
     pub(super) fn all(tensors: &'a NamedTensors<'a>) -> Vec<Self> {
         let entry =
             |(own, member): (&'a str, _)| Self { name: own.into(), own, member, derived: None };
-        tensors.by_name(|_| true).map(entry).collect()
+        let mut all =
+            Vec::from_iter(tensors.members.iter().map(|(own, member)| entry((own, member))));
+        all.sort_unstable_by_key(|entry| entry.own);
+        all
     }
 
     pub(super) fn rename(&mut self, rules: &Matcher) -> Result<()> {

@@ -55,7 +55,7 @@ pub(crate) fn with_plan<T>(
     let Operands { actual, expected, .. } = inputs;
     let names = [actual, expected].map(|input| input.members.keys().chain(input.attributes.keys()));
     let names = names.into_iter().flatten().map(|name| &name[..]);
-    let rules = Matcher::new(&options.rules, &Vec::from_iter(names));
+    let rules = Matcher::new(&options.rules, names);
     let pairings =
         &hooks.with_hardware(options, |hardware| pair_up(actual, expected, &rules, hardware))?;
     let extras = &Extras::new(options, inputs, &pairings.selected)?;

@@ -69,20 +69,27 @@ impl<'a> NamedTensors<'a> {
 
     /// Adds a tensor. A name that is taken is an error, as one of the two would go unchecked.
     pub fn insert(&mut self, name: impl Into<String>, tensor: TensorView<'a>) -> Result<()> {
-        self.add(name.into(), Ok(tensor))
+        self.add(name.into(), Ok(tensor), None)
     }
 
     /// Adds a tensor that cannot be read. A comparison reports `error` for it, as it is, and goes
     /// on with the rest.
     pub fn insert_unreadable(&mut self, name: impl Into<String>, error: Error) -> Result<()> {
-        self.add(name.into(), Err(error))
+        self.add(name.into(), Err(error), None)
     }
 
-    fn add(&mut self, name: String, tensor: Result<TensorView<'a>>) -> Result<()> {
+    /// `only_in` is the one format that has a place for it, if no other has.
+    pub(crate) fn add(
+        &mut self,
+        name: String,
+        tensor: Result<TensorView<'a>>,
+        only_in: Option<&'static str>,
+    ) -> Result<()> {
         if self.members.contains_key(&name[..]) {
             return Err(Error::new(ErrorCode::Usage, format!("two tensors are named {name:?}")));
         }
-        self.members.insert(name.into(), Member { tensor, step: None, only_in: None });
+        let only_in = only_in.and_then(|own| self.sole_formats.insert_full(own).0.try_into().ok());
+        self.members.insert(name.into(), Member { tensor, step: None, only_in });
         Ok(())
     }
 
@@ -99,13 +106,6 @@ impl<'a> NamedTensors<'a> {
 
     pub(crate) fn reserve(&mut self, tensors: usize) {
         self.members.reserve_exact(tensors);
-    }
-
-    /// Says that only one format has a place for a tensor inserted earlier.
-    pub(crate) fn set_only_in(&mut self, name: &str, format: &'static str) {
-        if let Some(member) = self.members.get_mut(name) {
-            member.only_in = self.sole_formats.insert_full(format).0.try_into().ok();
-        }
     }
 
     /// The one format that has a place for a member.

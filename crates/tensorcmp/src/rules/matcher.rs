@@ -24,14 +24,14 @@ pub(crate) struct Matcher<'r> {
 }
 
 impl<'r> Matcher<'r> {
-    pub(crate) fn new(rules: &'r Rules, names: &[&str]) -> Self {
+    pub(crate) fn new<'n>(rules: &'r Rules, names: impl Iterator<Item = &'n str> + Clone) -> Self {
         let owned = rules.by_name.iter().enumerate();
         let (owners, globs): (_, Vec<_>) =
             owned.flat_map(|(k, rule)| rule.globs.iter().map(move |glob| (k, glob))).unzip();
         Self {
             rules,
-            only: settle(rules.only.iter().collect(), names),
-            ignore: settle(rules.ignore.iter().collect(), names),
+            only: settle(rules.only.iter().collect(), names.clone()),
+            ignore: settle(rules.ignore.iter().collect(), names.clone()),
             renames: PatternSet::new(rules.renames.iter().map(|rename| &rename.regex)),
             by_name: settle(globs, names),
             owners,
@@ -105,7 +105,7 @@ impl<'r> Matcher<'r> {
 impl Rules {
     /// Those of the names that are selected. It is an error if a glob of `only` matches none.
     pub(crate) fn select(&self, mut names: Vec<String>) -> Result<Vec<String>> {
-        let matcher = Matcher::new(self, &Vec::from_iter(names.iter().map(String::as_str)));
+        let matcher = Matcher::new(self, names.iter().map(String::as_str));
         if let Some(glob) = matcher.idle_only(names.iter().map(String::as_str)) {
             let example = names.last().map_or("", String::as_str);
             let cause = format!("a glob must match a whole name, such as {example:?}");
@@ -117,10 +117,10 @@ impl Rules {
 }
 
 /// `*[1]` is meant for `out[1]` if there is such a name, and must then not take `fc1` too.
-fn settle<'r>(globs: Vec<&'r Glob>, names: &[&str]) -> PatternSet<'r> {
+fn settle<'r, 'n>(globs: Vec<&'r Glob>, names: impl Iterator<Item = &'n str>) -> PatternSet<'r> {
     let literal: Vec<_> = globs.iter().filter_map(|glob| glob.as_written.as_ref()).collect();
     let count = literal.len();
-    let mut used = used(&PatternSet::new(literal), count, names.iter().copied()).into_iter();
+    let mut used = used(&PatternSet::new(literal), count, names).into_iter();
     PatternSet::new(globs.into_iter().map(|glob| {
         glob.as_written.as_ref().filter(|_| used.next() == Some(true)).unwrap_or(&glob.regex)
     }))

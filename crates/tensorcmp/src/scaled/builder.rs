@@ -107,9 +107,10 @@ impl<'a> QuantizedBuilder<'a> {
         self
     }
 
-    /// What each code stands for. The codes must be unsigned, of 8 bits at most.
+    /// What each code stands for. The codes must be bytes, each below the number of levels.
     pub(crate) fn levels(mut self, levels: &[f32]) -> Self {
-        let mut own = Levels { values: [f32::NAN; _], steps: [0.0; _], largest: 0.0 };
+        let mut own =
+            Levels { values: [f32::NAN; _], steps: [0.0; _], largest: 0.0, len: levels.len() };
         for (k, &level) in levels.iter().take(256).enumerate() {
             let gap = |sign: f32| {
                 let beyond = levels.iter().map(|other| sign * (other - level));

@@ -204,7 +204,7 @@ pub(super) fn apply<D: Decoder>(
 }
 
 /// A table has a place for every code.
-pub(super) fn look_up(table: Option<&[f32]>, codes: &mut [f32]) {
+fn look_up(table: Option<&[f32]>, codes: &mut [f32]) {
     /// Adding this leaves a small whole number in the low bits.
     const SHIFT: f32 = (1 << 23) as f32;
     if let Some(table) = table.and_then(<[f32]>::first_chunk::<256>) {

@@ -6,6 +6,7 @@ mod builder;
 mod device;
 mod factors;
 mod steps;
+mod tables;
 mod values;
 
 pub use builder::QuantizedBuilder;

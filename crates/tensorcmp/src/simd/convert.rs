@@ -1,4 +1,4 @@
-//! What the SIMD library lacks: widening 16-bit codes, and reducing or transposing many vectors.
+//! What the SIMD library lacks: widening 16-bit codes, small tables, and reducing or transposing many vectors.
 
 use fearless_simd::prelude::*;
 
@@ -7,6 +7,9 @@ use crate::dtype::pow2;
 
 /// The most lanes of a working type in a vector.
 pub(crate) const MOST_LANES: usize = 16;
+
+/// A number for each byte.
+pub(crate) type Table = [f32; 256];
 
 pub(crate) trait Convert: Simd {
     /// Lane `k` of the result is all lanes of vector `k`, joined. It overwrites the vectors.
@@ -44,6 +47,12 @@ pub(crate) trait Convert: Simd {
         x.deinterleave(y)
     }
 
+    /// The entries at some indices. Those that are not below `len` give any entry.
+    #[inline(always)]
+    fn look_up(self, table: &Table, _len: usize, indices: Self::u32s) -> Self::f32s {
+        one_by_one(self, table, indices)
+    }
+
     /// Widens both halves of a full vector of f16.
     #[inline(always)]
     fn widen_f16(self, halves: Self::i16s) -> [Self::f32s; 2] {
@@ -71,6 +80,11 @@ pub(crate) trait Convert: Simd {
     }
 }
 
+#[inline(always)]
+fn one_by_one<S: Simd>(simd: S, table: &Table, indices: S::u32s) -> S::f32s {
+    S::f32s::from_fn(simd, |lane| table[usize::from(indices[lane] as u8)])
+}
+
 impl Convert for fearless_simd::Fallback {}
 
 #[cfg(target_arch = "aarch64")]
@@ -80,9 +94,12 @@ impl Convert for fearless_simd::Neon {}
 mod x86 {
     use std::arch::x86_64::*;
 
-    use fearless_simd::{Avx2, Avx512, f32x8, f32x16, kernel, prelude::*, u8x16, u8x32};
+    use fearless_simd::{
+        Avx2, Avx512, f32x8, f32x16, kernel, prelude::*, u8x16, u8x32, u32x8, u32x16,
+    };
 
-    use super::Lanes;
+    use super::{Lanes, Table, one_by_one};
+    use crate::simd::inlined;
 
     impl super::Convert for Avx2 {
         /// Shuffles across a vector's halves are slow, so only the last round has any.
@@ -112,6 +129,31 @@ mod x86 {
             }
             let [first, second] = deal(self, x.bitcast(), y.bitcast(), round == 2);
             (first.bitcast(), second.bitcast())
+        }
+
+        #[inline(always)]
+        fn look_up(self, table: &Table, len: usize, indices: u32x8<Self>) -> f32x8<Self> {
+            kernel!(
+                #[inline(always)]
+                fn permute(simd: Avx2, piece: f32x8<Avx2>, indices: u32x8<Avx2>) -> f32x8<Avx2> {
+                    _mm256_permutevar8x32_ps(piece.into(), indices.into()).simd_into(simd)
+                }
+            );
+            if len > 32 {
+                return one_by_one(self, table, indices);
+            }
+            let from = inlined!(|first: usize| permute(
+                self,
+                f32x8::from_slice(self, &table[first..][..8]),
+                indices
+            ));
+            let of_sixteen = inlined!(|first: usize| (indices & 8)
+                .simd_eq(0)
+                .select(from(first), from(first + 8)));
+            match len {
+                ..=16 => of_sixteen(0),
+                _ => (indices & 16).simd_eq(0).select(of_sixteen(0), of_sixteen(16)),
+            }
         }
 
         #[inline(always)]
@@ -156,6 +198,30 @@ mod x86 {
         }
 
         #[inline(always)]
+        fn look_up(self, table: &Table, len: usize, indices: u32x16<Self>) -> f32x16<Self> {
+            kernel!(
+                #[inline(always)]
+                fn permute(
+                    simd: Avx512,
+                    piece: [f32x16<Avx512>; 2],
+                    indices: u32x16<Avx512>,
+                ) -> f32x16<Avx512> {
+                    _mm512_permutex2var_ps(piece[0].into(), indices.into(), piece[1].into())
+                        .simd_into(simd)
+                }
+            );
+            let load = inlined!(|first: usize| f32x16::from_slice(self, &table[first..][..16]));
+            let from =
+                inlined!(|first: usize| permute(self, [load(first), load(first + 16)], indices));
+            let (mut found, mut first) = (from(0), 32);
+            while first < len.min(table.len()) {
+                found = indices.simd_ge(first as u32).select(from(first), found);
+                first += 32;
+            }
+            found
+        }
+
+        #[inline(always)]
         fn load_f16(self, halves: &[u8]) -> f32x16<Self> {
             kernel!(
                 #[inline(always)]
@@ -164,6 +230,29 @@ mod x86 {
                 }
             );
             widen(self, u8x32::from_slice(self, &halves[..32]))
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Tier, simd::dispatch};
+
+    fn looked_up<S: Convert>(simd: S, table: &Table, len: usize, indices: &[u32]) -> Vec<f32> {
+        let vectors = indices.chunks(S::u32s::LEN).map(|own| S::u32s::from_slice(simd, own));
+        vectors.flat_map(|own| simd.look_up(table, len, own).as_slice().to_vec()).collect()
+    }
+
+    #[test]
+    fn every_entry_of_a_table_is_found_on_every_tier() {
+        let table = std::array::from_fn(|k| 0.5 - k as f32);
+        for (tier, len) in Tier::available().flat_map(|tier| (1..=256).map(move |len| (tier, len)))
+        {
+            let indices = Vec::from_iter((0..256).map(|k| (k * 101 % 256 % len) as u32));
+            let found =
+                dispatch!(tier.cpu().unwrap(), simd => looked_up(simd, &table, len, &indices));
+            assert!(found.into_iter().eq(indices.iter().map(|&k| table[k as usize])), "{tier}");
         }
     }
 }

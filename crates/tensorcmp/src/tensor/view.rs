@@ -127,6 +127,8 @@ pub(crate) struct Levels {
     /// The distance from each to the farther of its two neighbours.
     pub steps: [f32; 256],
     pub largest: f32,
+    /// No code is this large.
+    pub len: usize,
 }
 
 /// The steps of quantised values.

@@ -64,6 +64,47 @@ fn steps_that_are_read_with_the_values_are_those_read_alone() {
 }
 
 #[test]
+fn so_are_those_of_bytes_levels_and_reordered_groups() {
+    let shape @ [rows, columns] = [24, 1440];
+    let (mut random, original) = (fastrand::Rng::with_seed(1), normals(rows * columns, 35));
+    let original = Tensor::from_values(DType::F32, original).reshaped(&shape);
+    for (block, levels, is_reordered) in [
+        (48, 0, false),
+        (48, 16, false),
+        (48, 200, false),
+        (48, 0, true),
+        (16, 0, true),
+        (24, 16, true),
+    ] {
+        let (counts, top) = ([rows, columns / block], levels.max(16));
+        let mut groups = Vec::from_iter((0..columns).map(|k| (k / block) as u32));
+        if is_reordered {
+            random.shuffle(&mut groups);
+        }
+        // The third block of each row is empty.
+        let code =
+            |k: usize| if groups[k % columns] == 2 { 8.0 } else { f64::from(random.u8(..top)) };
+        let codes = Tensor::from_values(DType::U8, (0..rows * columns).map(code)).reshaped(&shape);
+        let scales =
+            Tensor::from_values(DType::F32, normals(rows * counts[1], 36)).reshaped(&counts);
+        let builder =
+            TensorView::quantized(codes.as_tensor().unwrap(), scales.as_tensor().unwrap());
+        let builder = match levels {
+            0 => builder.zero(8.0),
+            _ => builder.levels(&Vec::from_iter((0..levels).map(|k| f32::from(k).powi(2) / 99.0))),
+        };
+        let own = builder.block(&[block]).groups(groups).build().unwrap();
+        let whole = Piece { origin: vec![0, 0], tensor: own.clone() };
+        let joined = TensorView::tiled(vec![whole], DType::F32, &shape).unwrap();
+        let reports = [judge(&own, &original), judge(&joined, &original)];
+        for key in ["rms_steps", "max_block_steps", "failed_blocks"] {
+            assert_eq!(figure(&reports[0], key), figure(&reports[1], key), "{block}, {levels}");
+        }
+        assert_eq!(reports[0].metrics, reports[1].metrics, "{block}, {levels}");
+    }
+}
+
+#[test]
 fn one_lost_block_fails_and_is_the_worst() {
     let ((original, values), (_, others)) = (weights(2), weights(3));
     for (scheme, start) in ALL.into_iter().zip([0, 64 * 29, LEN - 64, 64 * 201, 64 * 77]) {

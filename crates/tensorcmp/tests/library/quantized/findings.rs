@@ -1,4 +1,9 @@
-//! The causes that are named for quantised tensors.
+//! What reports say of quantised tensors.
+
+use tensorcmp::{
+    NamedTensors,
+    unstable::{self, Goal, Hooks, Inputs, Options, Outcome},
+};
 
 use super::*;
 
@@ -55,5 +60,30 @@ fn the_usual_faults_are_named_through_the_noise() {
                 code,
             );
         }
+    }
+}
+
+#[test]
+fn a_report_for_text_alone_lacks_nothing_that_the_text_shows() {
+    let (original, values) = weights(37);
+    let sound = quantise(&values, INT4);
+    let [bad, worse] = [1.3, 2.0].map(|factor| changed(&values, INT4, |_, x| x / factor));
+    for sides in [&[&sound][..], &[&bad], &[&sound, &sound], &[&sound, &bad, &worse, &bad]] {
+        let (mut actual, mut expected) = (NamedTensors::new("a"), NamedTensors::new("e"));
+        for (k, own) in sides.iter().enumerate() {
+            actual.insert(k.to_string(), own.as_tensor().unwrap()).unwrap();
+            expected.insert(k.to_string(), original.as_tensor().unwrap()).unwrap();
+        }
+        let [brief, whole] = [true, false].map(|is_for_text| {
+            let options = Options { is_for_text, ..Options::default() };
+            let inputs = Inputs::Named(Operands::of(&actual, &expected));
+            match unstable::run(&options, &Hooks::default(), inputs, Goal::Report) {
+                Ok(Outcome::Report(report)) => report,
+                _ => panic!("no report"),
+            }
+        });
+        assert_eq!(brief.to_string(), whole.to_string());
+        assert_eq!(brief.to_string().contains("max_ulp"), !whole.passed());
+        assert!(whole.tensors.iter().all(|own| own.metrics.unwrap().max_ulp.is_some()));
     }
 }
