@@ -26,13 +26,19 @@ use crate::{
 #[derive(Clone)]
 pub(super) struct Pairing<'a> {
     pub name: Cow<'a, str>,
-    /// The pair's other name, if it has two: actual's own, or else expected's.
-    pub alias: Option<&'a str>,
     pub actual: Option<&'a Member<'a>>,
     pub expected: Option<&'a Member<'a>>,
     pub rules: ThinVec<&'a NameRule>,
+    /// Few have any. So a pairing fits in an entry's memory, which a list of them takes over.
+    changes: Option<Box<Changes<'a>>>,
+}
+
+#[derive(Clone, Default)]
+struct Changes<'a> {
+    /// The pair's other name, if it has two: actual's own, or else expected's.
+    alias: Option<&'a str>,
     /// What is compared in the place of actual, and of expected.
-    pub derived: [Option<Box<Derived<'a>>>; 2],
+    derived: [Option<Box<Derived<'a>>>; 2],
 }
 
 pub(super) struct Pairings<'a> {
@@ -62,11 +68,25 @@ impl<'a> Pairing<'a> {
         let alias = entries.iter().flatten().map(|entry| entry.own).find(|&own| own != name);
         let [actual, expected] = entries.each_ref().map(|entry| Some(entry.as_ref()?.member));
         let derived = entries.map(|entry| entry?.derived);
-        Self { name, alias, actual, expected, rules: ThinVec::new(), derived }
+        let is_changed = alias.is_some() || derived.iter().any(Option::is_some);
+        let changes = is_changed.then(|| Box::new(Changes { alias, derived }));
+        Self { name, actual, expected, rules: ThinVec::new(), changes }
+    }
+
+    fn alias(&self) -> Option<&'a str> {
+        self.changes.as_ref()?.alias
+    }
+
+    pub(super) fn derived(&self, side: usize) -> Option<&Derived<'a>> {
+        self.changes.as_ref()?.derived[side].as_deref()
+    }
+
+    fn take_derived(&mut self, side: usize) -> Option<Box<Derived<'a>>> {
+        self.changes.as_mut()?.derived[side].take()
     }
 
     pub(super) fn names(&self) -> Vec<&str> {
-        [&self.name[..]].into_iter().chain(self.alias).collect()
+        [&self.name[..]].into_iter().chain(self.alias()).collect()
     }
 
     pub(super) fn members(&self) -> impl Iterator<Item = &'a Member<'a>> {
@@ -84,7 +104,7 @@ impl<'a> Pairing<'a> {
 
     fn tensor(&self, side: usize) -> Option<&Result<TensorView<'a>>> {
         let stored = [self.actual, self.expected][side].map(|member| &member.tensor);
-        self.derived[side].as_ref().map(|derived| &derived.view).or(stored)
+        self.derived(side).map(|derived| &derived.view).or(stored)
     }
 
     /// Why a side that is there has no view.
@@ -93,24 +113,26 @@ impl<'a> Pairing<'a> {
     }
 
     pub(super) fn ranks(&self) -> Option<&Ranks<'a>> {
-        self.derived[0].as_ref()?.ranks.as_ref()
+        self.derived(0)?.ranks.as_ref()
     }
 
     fn arrange(&mut self) {
         if let (Some(member), Some(_)) = (self.actual, self.expected) {
-            let own = self.alias.unwrap_or("");
-            let mut entry =
-                Entry { name: own.into(), own, member, derived: self.derived[0].take() };
+            let own = self.alias().unwrap_or("");
+            let mut entry = Entry { name: own.into(), own, member, derived: self.take_derived(0) };
             entry.arrange(&self.rules);
-            self.derived[0] = entry.derived;
+            if entry.derived.is_some() {
+                self.changes.get_or_insert_default().derived[0] = entry.derived;
+            }
         }
     }
 
     /// The parts of its tensors that were sliced away.
     fn cut_off(&self) -> impl Iterator<Item = NotCompared> {
-        let sides = self.derived.iter().zip([Side::Actual, Side::Expected]);
+        let sides =
+            [self.derived(0), self.derived(1)].into_iter().zip([Side::Actual, Side::Expected]);
         sides.flat_map(move |(derived, side)| {
-            derived.iter().flat_map(|own| &own.cut_off).map(move |part| {
+            derived.into_iter().flat_map(|own| &own.cut_off).map(move |part| {
                 let owner = if part.starts_with('[') { &self.name[..] } else { "" };
                 NotCompared {
                     name: format!("{owner}{part}"),
@@ -245,7 +267,7 @@ fn take_excused(
             }
             // Where there is nothing else, such numbers are the results.
             (Some(lone), None) if actual.members.len() > 1 => excuse(
-                pairing.alias.unwrap_or(&pairing.name),
+                pairing.alias().unwrap_or(&pairing.name),
                 actual.only_in(lone),
                 [actual, expected],
             ),
@@ -282,8 +304,9 @@ fn pair_lone_tensors(pairings: &mut Vec<Pairing>) {
         &mut pairings[..]
         && let Cow::Borrowed(name) = expected.name
     {
-        (actual.expected, actual.derived[1]) = (expected.expected, expected.derived[1].take());
-        actual.alias = actual.alias.or(Some(name));
+        let changes = actual.changes.get_or_insert_default();
+        (actual.expected, changes.derived[1]) = (expected.expected, expected.take_derived(1));
+        changes.alias.get_or_insert(name);
         pairings.pop();
     }
 }
@@ -308,8 +331,8 @@ fn take_optional_outputs<'a>(pairings: &mut Vec<Pairing<'a>>, rules: &Matcher) -
 
 fn refuse_collisions(pairings: &[Pairing]) -> Result<()> {
     let mut seen = HashMap::with_capacity(pairings.len());
-    for Pairing { name, alias, .. } in pairings {
-        let own = alias.unwrap_or(name);
+    for pairing @ Pairing { name, .. } in pairings {
+        let own = pairing.alias().unwrap_or(name);
         if let Some(other) = seen.insert(&name[..], own) {
             let message = format!("{other:?} and {own:?} would both be named {name:?}");
             return Err(Error::new(ErrorCode::Usage, message));

@@ -432,7 +432,7 @@ fn blank(pairing: &Pairing) -> TensorReport {
 }
 
 fn source(pairing: &Pairing) -> Option<String> {
-    pairing.derived[0].as_ref()?.source.clone().filter(|source| *source != pairing.name)
+    pairing.derived(0)?.source.clone().filter(|source| *source != pairing.name)
 }
 
 fn misfit<'p>(pairing: &'p Pairing) -> Option<&'p Error> {
