@@ -14,9 +14,11 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
+from itertools import product
+from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
@@ -174,6 +176,38 @@ def avx2() -> None:
         subprocess.run([sys.executable, __file__, "large"], env=os.environ | forced, check=True)
 
 
+@cache
+def large_pair(name: str) -> list[torch.Tensor]:
+    return outputs(getattr(torch, name), 8192, 8192)[:2]
+
+
+def call_on_large(check: str, name: str, width: int) -> None:
+    passing(getattr(tensorcmp, check), *(x.view(-1, width) for x in large_pair(name)))()
+
+
+def tiers() -> None:
+    """AVX-512 and AVX2 in turns. A process keeps its tier, so each has one of its own."""
+    if torch.backends.cpu.get_cpu_capability() != "AVX512":
+        return
+    pools = {
+        tier: ProcessPoolExecutor(1, get_context("spawn"), os.putenv, ("TENSORCMP_TIER", tier))
+        for tier in ("avx512", "avx2")
+    }
+
+    def call(tier: str, *arguments: Any) -> None:
+        pools[tier].submit(call_on_large, *arguments).result()
+
+    print("\n2^26 elements: time with AVX-512 ÷ time with AVX2, in rows of 8,192 and of 64")
+    for check, name in product(("assert_close", "compare"), TYPES):
+        ratios = []
+        for width in 8192, 64:
+            times = best_times({x: partial(call, x, check, name, width) for x in pools}, rounds=12)
+            ratios.append(f"{times['avx512'] / times['avx2']:8.2f}")
+        print(f"  {check:14}{name:16}", *ratios, flush=True)
+    for pool in pools.values():
+        pool.shutdown()
+
+
 def medium() -> None:
     for side in 64, 256:
         a, e, _ = outputs(torch.bfloat16, side, side)
@@ -312,7 +346,7 @@ def memory() -> None:
 if __name__ == "__main__":
     tables = {
         table.__name__: table
-        for table in (small, medium, memory, masked, large, avx2, logits, files)
+        for table in (small, medium, memory, masked, large, avx2, tiers, logits, files)
     }
     print(f"{THREADS} threads")
     for table_name in sys.argv[1:] or tables:

@@ -20,7 +20,7 @@ pub struct Options {
     pub rules: Rules,
     pub strict: bool,
     pub detail: Detail,
-    /// Only the report's text is wanted, so it need not have what that would not show.
+    /// Only the report's short text is wanted, so it need not have what that would not show.
     pub is_for_text: bool,
     pub threads: usize,
     pub tier: Option<Tier>,

@@ -37,8 +37,7 @@ pub(crate) struct Member<'a> {
     pub tensor: Result<TensorView<'a>>,
     /// Its place in the recorded order of execution.
     pub step: Option<NonZero<u32>>,
-    /// The one format that has a place for it, as only a checkpoint has for its epoch. An input
-    /// in any other format may lack it.
+    /// An index for [`NamedTensors::only_in`].
     pub only_in: Option<u16>,
 }
 
@@ -108,7 +107,8 @@ impl<'a> NamedTensors<'a> {
         self.members.reserve_exact(tensors);
     }
 
-    /// The one format that has a place for a member.
+    /// The one format that has a place for a member, as only a checkpoint has for its epoch. An
+    /// input in any other format may lack it.
     pub(super) fn only_in(&self, member: &Member) -> Option<&'static str> {
         self.sole_formats.get_index(member.only_in?.into()).copied()
     }

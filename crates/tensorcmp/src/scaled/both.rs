@@ -31,9 +31,13 @@ enum Way {
     Bytes,
     /// Other integers.
     SharedSteps,
+    /// Each has a step of its own.
     Floats,
+    /// Indices into a table.
     Levels,
+    /// Integers whose blocks are scattered over a row.
     Groups,
+    /// Any at all, in one sweep for the values and another for the steps.
     Apart,
 }
 
@@ -126,14 +130,12 @@ fn sweep<D: Decoder, const HAS_LEVELS: bool>(
         let conversion = of_values.in_block(block, factors, own);
         let both = own.as_chunks_mut().0.iter_mut().zip(steps[places].as_chunks_mut().0);
         let value = inlined!(|code| D::convert(conversion, code));
-        match () {
-            () if HAS_LEVELS => {
-                convert_both(both, value, inlined!(|_, step| spacing.below_top(step)))
-            }
-            () if spacing.clips() => {
-                convert_both(both, value, inlined!(|code, _| Steps::convert(spacing, code)))
-            }
-            () => convert_both(both, value, inlined!(|code, _| spacing.below_top(code))),
+        if HAS_LEVELS {
+            convert_both(both, value, inlined!(|_, step| spacing.below_top(step)));
+        } else if spacing.clips() {
+            convert_both(both, value, inlined!(|code, _| Steps::convert(spacing, code)));
+        } else {
+            convert_both(both, value, inlined!(|code, _| spacing.below_top(code)));
         }
     }
 }

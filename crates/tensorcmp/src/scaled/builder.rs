@@ -107,7 +107,7 @@ impl<'a> QuantizedBuilder<'a> {
         self
     }
 
-    /// What each code stands for. The codes must be bytes, each below the number of levels.
+    /// What each code stands for. The codes must be u4 or u8, each below the number of levels.
     pub(crate) fn levels(mut self, levels: &[f32]) -> Self {
         let mut own =
             Levels { values: [f32::NAN; _], steps: [0.0; _], largest: 0.0, len: levels.len() };

@@ -21,8 +21,8 @@ pub(super) struct Doubts {
     noisy: Vec<usize>,
     /// Some of those that do not follow it, each with its error.
     doubted: Vec<(usize, f64)>,
-    /// Some of the noisy ones, that could as well be faults.
-    suspect: Vec<(usize, f64)>,
+    /// Some of the noisy ones, that follow it so little that they could as well be faults.
+    faint: Vec<(usize, f64)>,
 }
 
 impl Doubts {
@@ -34,14 +34,14 @@ impl Doubts {
         self.doubted.extend((self.doubted.len() <= MOST_DOUBTED).then_some((run, steps)));
     }
 
-    pub(super) fn add_suspect(&mut self, run: usize, steps: f64) {
-        self.suspect.extend((self.suspect.len() <= MOST_DOUBTED).then_some((run, steps)));
+    pub(super) fn add_faint(&mut self, run: usize, steps: f64) {
+        self.faint.extend((self.faint.len() <= MOST_DOUBTED).then_some((run, steps)));
     }
 
     pub(super) fn merge(&mut self, other: Self) {
         other.noisy.into_iter().for_each(|run| self.add_noisy(run));
         other.doubted.into_iter().for_each(|(run, steps)| self.add_doubted(run, steps));
-        other.suspect.into_iter().for_each(|(run, steps)| self.add_suspect(run, steps));
+        other.faint.into_iter().for_each(|(run, steps)| self.add_faint(run, steps));
     }
 
     /// The runs in doubt that lie in no noisy row or column, in a matrix of runs of this shape.
@@ -50,9 +50,9 @@ impl Doubts {
         self.isolated(&self.doubted, shape)
     }
 
-    /// The worst of the suspect ones that are not excused likewise.
-    pub(super) fn worst_suspect(&self, shape: [usize; 2]) -> Option<(usize, f64)> {
-        let runs = self.isolated(&self.suspect, shape).unwrap_or_else(|| self.suspect.clone());
+    /// The worst of the faint ones that are not excused likewise.
+    pub(super) fn worst_faint(&self, shape: [usize; 2]) -> Option<(usize, f64)> {
+        let runs = self.isolated(&self.faint, shape).unwrap_or_else(|| self.faint.clone());
         runs.into_iter().max_by(|x, y| x.1.total_cmp(&y.1))
     }
 
@@ -61,8 +61,10 @@ impl Doubts {
         runs: &[(usize, f64)],
         [rows, columns]: [usize; 2],
     ) -> Option<Vec<(usize, f64)>> {
-        if !(1..=MOST_DOUBTED).contains(&runs.len()) {
-            return runs.is_empty().then(Vec::new);
+        match runs.len() {
+            0 => return Some(Vec::new()),
+            1..=MOST_DOUBTED => {}
+            _ => return None,
         }
         let lines = |run: usize| [(0, run / columns), (1, run % columns)];
         let mut counts = HashMap::<_, usize>::from_iter(

@@ -28,7 +28,7 @@ pub(super) struct Swept {
     pub outliers: [(Outliers, f32); MOST_RUNS],
     /// A bit for each that has lost an element.
     pub losing: u128,
-    /// Of them all.
+    /// The overshoots of all runs together.
     pub overshoots: u32,
 }
 
@@ -71,8 +71,9 @@ impl Runs<'_> {
     ) -> (ForMetrics, Option<u32>) {
         if self.stored.are_shared && !*has_fine_steps {
             let found = self.sum(Loader::<S, E, COARSE>::new(simd, encoding, self), swept);
-            *has_fine_steps = !self.sum_coarse_steps(swept);
+            *has_fine_steps = self.may_have_fine_steps(swept);
             if !*has_fine_steps {
+                self.sum_stored_steps(swept);
                 return self.finish::<S, RATIOS>(found);
             }
         }
@@ -83,21 +84,27 @@ impl Runs<'_> {
         self.finish::<S, RATIOS>(found)
     }
 
-    /// Returns false if a value may be so large that the types' own step is more than its stored one.
+    /// Whether the types' own step may exceed a stored one. No value's square is more than its run's sum.
     #[inline(always)]
-    fn sum_coarse_steps(&self, swept: &mut Swept) -> bool {
-        const { assert!(RUN == 2 * SHARING_A_STEP) };
-        let ([.., values, steps], epsilon) = (&mut swept.sums, self.steps.epsilon as f32);
-        let mut are_fine = false;
-        for ((stored, &ee), out) in
-            self.stored.singles.as_chunks().0.iter().zip(&*values).zip(steps)
-        {
-            let &[x, y] = stored;
-            let (x, y) = (f32::from_le_bytes(x).powi(2), f32::from_le_bytes(y).powi(2));
-            *out = SHARING_A_STEP as f32 * (x + y);
-            are_fine |= epsilon * epsilon * ee > if x < y { x } else { y };
+    fn may_have_fine_steps(&self, Swept { sums: [.., values, _], .. }: &Swept) -> bool {
+        let share = self.steps.epsilon.powi(2) as f32;
+        let runs = self.squared_steps().zip(values);
+        runs.fold(false, |any, ([x, y], ee)| any | (share * ee > x) | (share * ee > y))
+    }
+
+    #[inline(always)]
+    fn sum_stored_steps(&self, Swept { sums: [.., steps], .. }: &mut Swept) {
+        for ([x, y], sum) in self.squared_steps().zip(steps) {
+            *sum = SHARING_A_STEP as f32 * (x + y);
         }
-        !are_fine
+    }
+
+    /// The two of each run, if they are shared.
+    #[inline(always)]
+    fn squared_steps(&self) -> impl Iterator<Item = [f32; 2]> {
+        const { assert!(RUN == 2 * SHARING_A_STEP) };
+        let square = |step| f32::from_le_bytes(step).powi(2);
+        self.stored.singles.as_chunks().0.iter().map(move |&[x, y]| [square(x), square(y)])
     }
 
     #[inline(always)]
@@ -150,7 +157,7 @@ impl Runs<'_> {
             let are_none = u16x16::simd_from(simd, strays).simd_eq(0).to_bitmask();
             swept.straying |= u128::from(!are_none & ((1 << numbers.len()) - 1)) << first;
         }
-        // The end of such a loop cannot be foreseen, so a block has only one.
+        // One loop for the whole block, since the end of each costs a mispredicted branch.
         (swept.losing, swept.overshoots) = (0, 0);
         for number in ones(swept.straying) {
             for run in loader.runs(self, number..number + 1) {

@@ -2,8 +2,8 @@
 
 use crate::{scan::ForMetrics, simd::*};
 
-/// Without `RATIOS`, it leaves out the relative error and the steps of f32, and takes that error to
-/// be infinite.
+/// Without `RATIOS`, it leaves out the relative error and the steps of f32, and gives infinity
+/// as its bound on that error.
 pub(super) struct Metrics<S: Simd, const RATIOS: bool> {
     /// Those of `d`, `d²`, `d e`, `e²`, `e` and `|d|`.
     sums: [S::f64s; 6],

@@ -71,6 +71,7 @@ impl Steps {
                 .filter_map(|side| side.quantization())
                 .map(|own| own.fitted_rel_l2)
                 .sum(),
+            are_both_quantized: sides.iter().all(|side| side.format().is_some()),
             is_one_format: sides[0].format().is_some() && sides[0].format() == sides[1].format(),
         }
     }

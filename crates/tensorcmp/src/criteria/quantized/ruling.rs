@@ -39,10 +39,13 @@ impl Totals {
     }
 
     /// A kernel that spoils one lane overshoots too, but loses more elements. So may GPTQ, where a
-    /// few inputs are huge, and only the tensor's source can tell the two apart.
-    fn compensates(&self, method: Method) -> bool {
+    /// few inputs are huge, and only the tensor's source can tell the two apart. Two roundings
+    /// together overshoot as well, but they lose nothing.
+    fn compensates(&self, steps: Steps) -> bool {
         let is_common = self.overshoots as f64 > COMMON * self.count + FEW;
-        match method {
+        match steps.method() {
+            Method::Unknown if steps.are_both_quantized => false,
+            Method::MayCompensate if steps.are_both_quantized => is_common && self.lost > 0,
             Method::Unknown => is_common && self.overshoots > self.lost,
             Method::MayCompensate => is_common,
             Method::Weighted => true,
@@ -77,7 +80,7 @@ impl Totals {
 
 impl QuantizedRule {
     fn is_lenient(&self, tally: &Tally) -> bool {
-        tally.totals.compensates(self.judge.steps.method())
+        tally.totals.compensates(self.judge.steps)
     }
 
     fn worst(&self, tally: &Tally) -> Worst {
@@ -106,10 +109,13 @@ impl QuantizedRule {
     }
 
     fn suspect_block(&self, tally: &Tally) -> Option<String> {
-        let (run, steps) = tally.doubts.worst_suspect(self.runs)?;
+        let ((run, steps), what) = match tally.shifted {
+            Worst { failed: 1.., run, steps, .. } => ((run, steps), "seems shifted"),
+            _ => (tally.doubts.worst_faint(self.runs)?, "has little likeness to its original"),
+        };
         Some(format!(
-            "the block from element {} is {} steps off, and is shifted or has little likeness to its original; \
-             it passes only because GPTQ can leave such a block, so compare the model's logits too",
+            "the block from element {} is {} steps off and {what}; it passes only because a method \
+             such as GPTQ can leave such a block, so compare the model's logits too",
             Count((run * RUN) as u64),
             Brief(steps.into(), 2)
         ))

@@ -36,6 +36,9 @@ pub(super) const HALF: f64 = 0.5;
 /// in one offset or one factor.
 const MOSTLY: f64 = 0.75;
 
+/// Such a share that is too small to fail a run, but large enough for a warning.
+const LARGELY: f64 = 0.55;
+
 /// Of a run's elements.
 const MANY: u32 = RUN as u32 / 4;
 
@@ -52,7 +55,8 @@ pub(crate) struct Steps {
     pub methods: [Method; 2],
     /// The most `rel_l2` that both sides leave if their scales fit their blocks.
     pub fitted_rel_l2: Option<f64>,
-    /// Both sides are quantised, and alike.
+    pub are_both_quantized: bool,
+    /// They are, and alike.
     pub is_one_format: bool,
 }
 
@@ -262,6 +266,8 @@ pub(super) struct Tally {
     pub lenient: Worst,
     pub doubted: Worst,
     pub doubts: Doubts,
+    /// The runs that pass as noise, although much of their error is one offset.
+    pub shifted: Worst,
     pub unfinished: Unfinished<RunSums>,
     /// A hint for the sweep, from one block to the next.
     #[serde(skip)]
@@ -391,8 +397,11 @@ impl Judge {
         }
         if follows && (may_be_noise || self.steps.method() == Method::Unknown) {
             tally.doubts.add_noisy(run);
-            if sums.is_faint() || sums.is_shifted(HALF) {
-                tally.doubts.add_suspect(run, steps);
+            if sums.is_faint() {
+                tally.doubts.add_faint(run, steps);
+            }
+            if sums.is_shifted(LARGELY) {
+                tally.shifted.add(run, steps, strict);
             }
         }
         let weight =
@@ -421,6 +430,7 @@ impl Judge {
         tally.lenient.merge(other.lenient);
         tally.doubted.merge(other.doubted);
         tally.doubts.merge(other.doubts);
+        tally.shifted.merge(other.shifted);
         for (run, seen, sums) in other.unfinished.into_parts() {
             self.add_part(tally, run, seen, sums);
         }

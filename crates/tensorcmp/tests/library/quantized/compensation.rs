@@ -159,7 +159,7 @@ fn a_shift_under_heavy_noise_gets_a_warning_whatever_the_source_says() {
     for method in [Method::Unknown, Method::MayCompensate] {
         let warnings = |shift: f64| {
             let own = changed(&values, INT8, |k, x| match k {
-                4096..4128 => x + shift + [-0.8, 0.8][k % 2],
+                4096..4352 => x.round() + shift + [-1.0, 1.0, 0.0, 0.0][k % 4],
                 _ => x + 0.3 * noise[k],
             });
             let report = judge(&Quantised { method, ..own }, &original);
@@ -167,22 +167,51 @@ fn a_shift_under_heavy_noise_gets_a_warning_whatever_the_source_says() {
             Vec::from_iter(report.warnings.into_iter().map(|warning| warning.message))
         };
         assert_eq!(warnings(0.0), [""; 0]);
-        assert!(warnings(1.0)[0].starts_with("the block from element 4,096 is 1."));
+        assert!(warnings(1.0)[0].contains("steps off and seems shifted"));
     }
 }
 
 #[test]
-fn very_many_suspect_blocks_get_a_warning_although_their_column_is_noisy() {
+fn a_noisy_column_excuses_only_so_many_faint_blocks() {
     let warnings = |rows: usize| {
-        let (values, noise) = (normals(rows * 256, 33), normals(rows * 256, 34));
+        let (mut values, noise) = (normals(rows * 256, 33), normals(rows * 256, 34));
+        // Each row's scale is 1, and its first block is small.
+        for (k, x) in values.iter_mut().enumerate() {
+            *x = match k % 256 {
+                0..32 => [0.6, -0.6][k / 2 % 2],
+                32 => 127.0,
+                _ => 20.0 * *x,
+            };
+        }
         let original = Tensor::from_values(DType::F32, values.clone()).reshaped(&[rows, 256]);
         let own = changed(&values, INT8, |k, x| match k % 256 {
-            0..32 => x + [1.0, -1.0][k / 256 % 2] + [-0.9, 0.9][k % 2],
+            0..32 => x + [-1.6, 1.6][k % 2],
             _ => x + 0.3 * noise[k],
         });
+        let own = Quantised { method: Method::MayCompensate, ..own };
         let mut report = Comparison::new().compare(&own, &original).unwrap();
-        report.tensors[0].warnings.drain(..).map(|warning| warning.code).collect::<Vec<_>>()
+        assert!(report.passed(), "{report}");
+        report.tensors[0].warnings.drain(..).map(|own| own.message).collect::<String>()
     };
-    assert_eq!(warnings(64), [""; 0]);
-    assert_eq!(warnings(6000), ["wide_tolerance"]);
+    assert_eq!(warnings(64), "");
+    assert!(warnings(6000).contains("little likeness"));
+}
+
+#[test]
+fn two_roundings_do_not_look_like_compensation() {
+    let ((_, values), noise) = (weights(38), normals(LEN, 39));
+    let nearly = Vec::from_iter(values.iter().zip(&noise).map(|(x, n)| x * (1.0 + 0.002 * n)));
+    let others = [quantise(&values, (DType::I8, 120.0, 128, DType::F32)), quantise(&nearly, INT8)];
+    for (other, method) in
+        others.iter().flat_map(|own| [(own, Method::Unknown), (own, Method::MayCompensate)])
+    {
+        let with_noise = |size: f64| {
+            let own =
+                changed(&values, INT8, |k, x| if k / 32 == 99 { x + size * noise[k] } else { x });
+            passes(&Quantised { method, ..own }, other)
+        };
+        assert!(with_noise(0.0) && !with_noise(3.0), "{method:?}");
+    }
+    let gptq = changed(&values, INT4, |k, x| x + 0.4 * noise[k]);
+    assert!(passes(&Quantised { method: Method::MayCompensate, ..gptq }, &quantise(&values, INT4)));
 }
