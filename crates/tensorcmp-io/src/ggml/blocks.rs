@@ -95,20 +95,23 @@ fn nibbles(bytes: &[u8]) -> [u8; 32] {
     fields::<32, 4, 16>(bytes)
 }
 
+/// The fifth bits come first, in one word, which is quickest to take apart in lanes as wide as itself.
 #[inline(always)]
-fn five_bit_fields(bytes: &[u8]) -> [u8; 32] {
-    joined::<32, 4>(nibbles(&bytes[4..]), fields::<32, 1, 1>(bytes))
+fn five_bit_fields(bytes: &[u8]) -> [i32; 32] {
+    let high = u32::from_le_bytes(*bytes.first_chunk().expect("a block holds its codes"));
+    let low = nibbles(&bytes[4..]);
+    from_fn(|i| i32::from(low[i]) | if high & 1 << i == 0 { 0 } else { 16 })
 }
 
 #[inline(always)]
-fn centred(scale: f32, centre: i16, codes: [u8; 32], out: &mut Values<32>) {
-    put(out, |i| scale * f32::from(i16::from(codes[i]) - centre))
+fn centred(scale: f32, centre: i32, codes: [impl Copy + Into<i32>; 32], out: &mut Values<32>) {
+    put(out, |i| scale * (codes[i].into() - centre) as f32)
 }
 
 #[inline(always)]
-fn above_minimum(block: &[u8], codes: [u8; 32], out: &mut Values<32>) {
+fn above_minimum(block: &[u8], codes: [impl Copy + Into<i32>; 32], out: &mut Values<32>) {
     let (scale, minimum) = (half(block), half(&block[2..]));
-    put(out, |i| scale * f32::from(codes[i]) + minimum)
+    put(out, |i| scale * codes[i].into() as f32 + minimum)
 }
 
 #[inline(always)]
