@@ -3,7 +3,8 @@
 use std::{cell::RefCell, ops::Range};
 
 use super::{
-    kernel::{MOST_RUNS, Runs, Swept, ones},
+    kernel::{MOST_RUNS, Swept, ones},
+    loader::Runs,
     tally::{Judge, RUN, RunSums, Steps, Tally, Totals},
 };
 use crate::{

@@ -3,15 +3,11 @@
 use fearless_simd::u16x16;
 
 use super::{
-    loader::{COARSE, Loader, OF_EACH, SHARED},
+    loader::{COARSE, Loader, OF_EACH, Runs, SHARED},
     metrics::Metrics,
-    tally::{Outliers, RUN, Steps},
+    tally::{Outliers, RUN},
 };
-use crate::{
-    backend::SHARING_A_STEP,
-    scan::{ForMetrics, StoredSteps},
-    simd::*,
-};
+use crate::{backend::SHARING_A_STEP, scan::ForMetrics, simd::*};
 
 pub(super) const MOST_RUNS: usize = BLOCK / RUN;
 
@@ -44,18 +40,6 @@ impl Default for Swept {
             overshoots: 0,
         }
     }
-}
-
-/// Whole runs of a block.
-#[derive(Clone, Copy)]
-pub(super) struct Runs<'a> {
-    /// The bytes of f32.
-    pub actual: &'a [u8],
-    pub expected: &'a [u8],
-    /// If they are shared, they have been raised to the least that [`Steps`] allows.
-    pub stored: StoredSteps<'a>,
-    pub steps: Steps,
-    pub lookahead: Lookahead,
 }
 
 impl Runs<'_> {

@@ -3,11 +3,10 @@
 use std::ops::Range;
 
 use super::{
-    kernel::Runs,
     metrics::Metrics,
-    tally::{FAR, LOST, NEAREST, Outliers, RUN},
+    tally::{FAR, LOST, NEAREST, Outliers, RUN, Steps},
 };
-use crate::{backend::SHARING_A_STEP, simd::*};
+use crate::{backend::SHARING_A_STEP, scan::StoredSteps, simd::*};
 
 /// Each element has a step of its own.
 pub(super) const OF_EACH: u8 = 0;
@@ -16,10 +15,22 @@ pub(super) const SHARED: u8 = 1;
 /// They share one, which is taken to be more than the types' own step.
 pub(super) const COARSE: u8 = 2;
 
+/// Whole runs of a block.
+#[derive(Clone, Copy)]
+pub(super) struct Runs<'a> {
+    /// The bytes of f32.
+    pub actual: &'a [u8],
+    pub expected: &'a [u8],
+    /// If they are shared, they have been raised to the least that [`Steps`] allows.
+    pub stored: StoredSteps<'a>,
+    pub steps: Steps,
+    pub lookahead: Lookahead,
+}
+
 /// The bytes of one run: of actual, of expected and of the steps.
 type Run<'a> = [&'a [u8]; 3];
 
-/// It reads a run in vectors, and has the numbers of [`Runs::steps`] in all lanes.
+/// It reads a run in vectors, and has the numbers of [`Steps`] in all lanes.
 #[derive(Clone, Copy)]
 pub(super) struct Loader<S: Simd, E, const STEPS: u8> {
     pub simd: S,
