@@ -21,6 +21,7 @@ from itertools import product
 from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import jax
 import ml_dtypes
@@ -189,10 +190,12 @@ def tiers() -> None:
     """AVX-512 and AVX2 in turns. A process keeps its tier, so each has one of its own."""
     if torch.backends.cpu.get_cpu_capability() != "AVX512":
         return
-    pools = {
-        tier: ProcessPoolExecutor(1, get_context("spawn"), os.putenv, ("TENSORCMP_TIER", tier))
-        for tier in ("avx512", "avx2")
-    }
+    pools = {}
+    for tier in "avx512", "avx2":
+        # The first task starts the process, which reads its tier as it imports this file.
+        with patch.dict(os.environ, TENSORCMP_TIER=tier):
+            pools[tier] = ProcessPoolExecutor(1, get_context("spawn"))
+            pools[tier].submit(int).result()
 
     def call(tier: str, *arguments: Any) -> None:
         pools[tier].submit(call_on_large, *arguments).result()

@@ -157,7 +157,9 @@ fn sweep_integers<D: Decoder>(
         for (vector, step) in vectors.zip(&mut steps[places.start / LANES..]) {
             keep_turns_apart();
             *step = shared;
-            vector.iter_mut().for_each(|code| *code = D::convert(conversion, *code));
+            for code in vector {
+                *code = D::convert(conversion, *code);
+            }
         }
     }
 }
@@ -194,8 +196,13 @@ fn convert_both<'a>(
 ) {
     for (vector, steps) in vectors {
         keep_turns_apart();
-        let codes = *vector;
-        steps.iter_mut().zip(codes).for_each(|(out, code)| *out = step(code, *out));
-        vector.iter_mut().zip(codes).for_each(|(out, code)| *out = value(code));
+        // An iterator's own loop may not be inlined, and would then miss the CPU's tier.
+        let (codes, old) = (*vector, *steps);
+        for k in 0..LANES {
+            steps[k] = step(codes[k], old[k]);
+        }
+        for k in 0..LANES {
+            vector[k] = value(codes[k]);
+        }
     }
 }
