@@ -2,6 +2,13 @@
 
 use super::*;
 
+#[track_caller]
+fn warnings_of_a_pass(actual: &Quantised, expected: &Tensor) -> Vec<String> {
+    let report = judge(actual, expected);
+    assert_eq!(report.verdict, Verdict::Pass);
+    Vec::from_iter(report.warnings.into_iter().map(|warning| warning.message))
+}
+
 #[test]
 fn compensation_may_leave_a_block_noisy_but_not_lost() {
     let (original, values) = weights(6);
@@ -124,10 +131,7 @@ fn a_block_that_could_be_noise_or_a_fault_gets_a_warning() {
         let wave = |k: usize| if k.is_multiple_of(2) { size } else { -size };
         let own =
             changed(&values, INT4, |k, x| x + if is_small(k) { wave(k) } else { 0.3 * noise[k] });
-        let own = Quantised { method: Method::MayCompensate, ..own };
-        let report = judge(&own, &original);
-        assert_eq!(report.verdict, Verdict::Pass);
-        Vec::from_iter(report.warnings.into_iter().map(|warning| warning.message))
+        warnings_of_a_pass(&Quantised { method: Method::MayCompensate, ..own }, &original)
     };
     assert_eq!(warnings(0.0), [""; 0]);
     assert!(warnings(1.5)[0].starts_with("the block from element 4,096 is 1."));
@@ -162,9 +166,7 @@ fn a_shift_under_heavy_noise_gets_a_warning_whatever_the_source_says() {
                 4096..4352 => x.round() + shift + [-1.0, 1.0, 0.0, 0.0][k % 4],
                 _ => x + 0.3 * noise[k],
             });
-            let report = judge(&Quantised { method, ..own }, &original);
-            assert_eq!(report.verdict, Verdict::Pass);
-            Vec::from_iter(report.warnings.into_iter().map(|warning| warning.message))
+            warnings_of_a_pass(&Quantised { method, ..own }, &original)
         };
         assert_eq!(warnings(0.0), [""; 0]);
         assert!(warnings(1.0)[0].contains("steps off and seems shifted"));

@@ -2,6 +2,13 @@
 
 use super::*;
 
+fn with_larger_scales(values: &[f64], factor: f64) -> Quantised {
+    let mut coarse = quantise_with(values, INT4, |x| x / factor);
+    let scales = coarse.scales.values().into_iter().map(|scale| factor * scale);
+    coarse.scales = Tensor::from_values(DType::F32, scales).reshaped(&coarse.scales.shape);
+    coarse
+}
+
 #[test]
 fn a_sound_quantisation_passes_on_either_side_and_against_another() {
     let (original, values) = weights(1);
@@ -137,18 +144,14 @@ fn a_zeroed_row_is_not_excused_by_its_scale_of_one() {
 #[test]
 fn scales_that_are_far_too_large_fail() {
     let (original, values) = weights(4);
-    let mut coarse = quantise_with(&values, INT4, |x| x / 32.0);
-    let scales = coarse.scales.values().into_iter().map(|scale| 32.0 * scale);
-    coarse.scales = Tensor::from_values(DType::F32, scales).reshaped(&coarse.scales.shape);
+    let coarse = with_larger_scales(&values, 32.0);
     assert!(!passes(&coarse, &original));
 }
 
 #[test]
 fn scales_that_are_a_few_times_too_large_get_a_warning() {
     let (original, values) = weights(4);
-    let mut coarse = quantise_with(&values, INT4, |x| x / 4.0);
-    let scales = coarse.scales.values().into_iter().map(|scale| 4.0 * scale);
-    coarse.scales = Tensor::from_values(DType::F32, scales).reshaped(&coarse.scales.shape);
+    let coarse = with_larger_scales(&values, 4.0);
     let report = judge(&coarse, &original);
     assert_eq!((report.verdict, report.warnings[0].code), (Verdict::Pass, "wide_tolerance"));
     assert_eq!(asserts_quietly(Operands::new(&coarse, &original), "quantized"), Ok(false));
