@@ -2,12 +2,12 @@
 
 use std::{ops::Range, sync::Arc};
 
-use bytemuck::{cast_slice, cast_slice_mut};
+use bytemuck::cast_slice;
 use tensorcmp::{
     Result, TensorView,
     unstable::{
-        Method, SHARING_A_STEP, Source, StepReader, ViewExt, Watcher, keep_turns_apart, prefetch,
-        vectorised,
+        BATCH_LEN, Batch, Method, RunReader, SHARING_A_STEP, Source, ViewExt, Watcher,
+        keep_turns_apart, prefetch, vectorised,
     },
 };
 
@@ -185,33 +185,48 @@ impl Source for Dequantiser {
         self.file.check()
     }
 
-    fn step_reader(&self) -> Option<Box<dyn StepReader + '_>> {
-        Some(Box::new(self))
+    fn run_reader(&self) -> Option<Box<dyn RunReader + '_>> {
+        Some(Box::new(Runs { values: [[0; 4]; _], steps: [[0; 4]; _], blocks: self, range: 0..0 }))
     }
 }
 
-impl StepReader for &Dequantiser {
-    fn read(
-        &mut self,
-        range: Range<usize>,
-        values: &mut [f32],
-        steps: &mut [f32],
-    ) -> Option<Result<usize>> {
-        let (block_len, len) = (self.format.block_len, range.len());
-        (range.start.is_multiple_of(block_len) && len.is_multiple_of(block_len)).then(|| {
-            self.decode(
-                range.start / block_len,
-                len,
-                cast_slice_mut(values),
-                cast_slice_mut(steps),
-            );
-            self.file.check().map(|()| len / SHARING_A_STEP)
-        })
+/// The elements that are decoded together.
+const PIECE_LEN: usize = 4 * BATCH_LEN;
+
+#[repr(C, align(64))]
+struct Runs<'a> {
+    values: [Single; PIECE_LEN],
+    steps: [Single; PIECE_LEN / SHARING_A_STEP],
+    range: Range<usize>,
+    blocks: &'a Dequantiser,
+}
+
+impl RunReader for Runs<'_> {
+    fn start(&mut self, range: Range<usize>) -> bool {
+        self.range = range;
+        (self.range.start | self.range.end).is_multiple_of(self.blocks.format.block_len)
+    }
+
+    fn read(&mut self, part: Range<usize>, batch: &mut Batch) {
+        let Self { values, steps, range, blocks } = self;
+        let start = (part.start - range.start) % PIECE_LEN;
+        if start == 0 {
+            let len = PIECE_LEN.min(range.end - part.start);
+            blocks.decode(part.start / blocks.format.block_len, len, values, steps);
+        }
+        let end = start + part.len();
+        let steps = &steps[start / SHARING_A_STEP..end / SHARING_A_STEP];
+        batch.set_with_shared_steps(values[start..end].as_flattened(), steps.as_flattened());
+    }
+
+    fn check(&self) -> Result<()> {
+        self.blocks.file.check()
     }
 
     fn upcoming(&self, index: usize) -> Option<(*const u8, usize)> {
-        let Format { block_len, block_size, .. } = *self.format;
-        let start = self.start + index / block_len * block_size;
-        Some((self.file.bytes().as_ptr().wrapping_add(start), (8 * block_size).div_ceil(block_len)))
+        let Dequantiser { format: Format { block_len, block_size, .. }, file, start, .. } =
+            self.blocks;
+        let start = start + index / block_len * block_size;
+        Some((file.bytes().as_ptr().wrapping_add(start), (8 * block_size).div_ceil(*block_len)))
     }
 }

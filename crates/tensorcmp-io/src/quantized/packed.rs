@@ -55,6 +55,12 @@ struct Band {
 
 const BAND_ROWS: usize = 64;
 
+/// The stored words that a band takes of each column, if they are regrouped. Each is for 8 rows.
+const REGROUPED_WORDS: usize = 32;
+
+/// The columns of a band that are filled together.
+const WIDTH: usize = 16;
+
 /// Wider rows are read in place, which bounds a thread's bands to 32 MiB.
 const MOST_BAND_COLUMNS: usize = 1 << 15;
 
@@ -109,6 +115,17 @@ impl Unpacker {
         self.file.read(self.start + 4 * first..self.start + 4 * (first + len)).as_chunks().0
     }
 
+    /// The rows of a range of codes, each with its columns in the range.
+    fn rows_of(&self, mut range: Range<usize>) -> impl Iterator<Item = (usize, Range<usize>)> {
+        std::iter::from_fn(move || {
+            let start = range.clone().next()?;
+            let column = start % self.columns;
+            let len = range.len().min(self.columns - column);
+            range.start += len;
+            Some((start / self.columns, column..column + len))
+        })
+    }
+
     /// The plain definition.
     fn code(&self, index: usize) -> u8 {
         let Packing { bits, axis, is_transposed, .. } = self.packing;
@@ -124,30 +141,51 @@ impl Unpacker {
         self.packing.finish(((next << 32 | word(place / 32)) >> (place % 32)) as u32)
     }
 
+    /// Whether a band has other words than the file: eight nibbles of a row, and not of a column.
+    fn is_regrouped(&self) -> bool {
+        let Packing { bits, axis, is_transposed, added, .. } = self.packing;
+        (bits, axis, is_transposed, added) == (4, 0, true, 0) && self.columns.is_multiple_of(8)
+    }
+
+    /// Whether the words of [`Self::with_words`] have a row's codes end to end.
+    fn has_plain_rows(&self) -> bool {
+        let Packing { axis, is_interleaved, added, .. } = self.packing;
+        axis == 1 && !is_interleaved && added == 0 || self.is_regrouped()
+    }
+
+    fn is_too_wide(&self) -> bool {
+        self.packing.is_transposed && self.words[1] > MOST_BAND_COLUMNS
+    }
+
     fn with_words(&self, row: usize, work: impl FnOnce(&[Word])) {
-        let [rows, columns] = self.words;
+        let [rows, columns, band_rows] = match (self.words, self.is_regrouped()) {
+            ([rows, columns], true) => [8 * rows, columns / 8, 8 * REGROUPED_WORDS],
+            ([rows, columns], false) => [rows, columns, BAND_ROWS],
+        };
         if !self.packing.is_transposed {
             return work(self.stored(row * columns, columns));
         }
         // A power of two would put a whole column in one set of the cache.
-        let (key, pitch) = (Some((self.id, row / BAND_ROWS)), columns + 16);
+        let (key, pitch) = (Some((self.id, row / band_rows)), columns + 16);
         BANDS.with_borrow_mut(|bands| {
             let known = bands.iter().position(|band| band.key.is_some_and(|(id, _)| id == self.id));
             bands[..=known.unwrap_or(3)].rotate_right(1);
             let band = &mut bands[0];
             if std::mem::replace(&mut band.key, key) != key {
-                let first = row / BAND_ROWS * BAND_ROWS;
-                let height = BAND_ROWS.min(rows - first);
-                band.words.resize(height * pitch, [0; 4]);
-                self.fill_band(first..first + height, &mut band.words, pitch);
+                let first = row / band_rows * band_rows;
+                let end = rows.min(first + band_rows);
+                band.words.resize((end - first) * pitch, [0; 4]);
+                match self.is_regrouped() {
+                    true => self.fill_regrouped(first / 8..end / 8, &mut band.words, pitch),
+                    false => self.fill_band(first..end, &mut band.words, pitch),
+                }
             }
-            work(&band.words[row % BAND_ROWS * pitch..][..columns]);
+            work(&band.words[row % band_rows * pitch..][..columns]);
         });
     }
 
     /// It takes a few columns at a time, and meanwhile fetches the next.
     fn fill_band(&self, band: Range<usize>, out: &mut [Word], pitch: usize) {
-        const WIDTH: usize = 16;
         let ([rows, columns], start) = (self.words, self.file.bytes().as_ptr());
         for left in (0..columns).step_by(WIDTH) {
             let (first, width) = (left * rows + band.start, WIDTH.min(columns - left));
@@ -160,12 +198,52 @@ impl Unpacker {
         }
     }
 
+    fn fill_regrouped(&self, band: Range<usize>, out: &mut [Word], pitch: usize) {
+        const AHEAD: usize = 32;
+        let ([rows, columns], start) = (self.words, self.file.bytes().as_ptr());
+        let mut staged = [[[0; REGROUPED_WORDS]; 8]; WIDTH];
+        for left in (0..columns / 8).step_by(WIDTH) {
+            let (first, width) = (8 * left * rows + band.start, WIDTH.min(columns / 8 - left));
+            let own = self.stored(first, (8 * width - 1) * rows + band.len());
+            vectorised(
+                #[inline(always)]
+                || {
+                    for (column, eight) in staged[..width].iter_mut().enumerate() {
+                        for (k, words) in eight.iter_mut().enumerate() {
+                            let place = (8 * column + k) * rows;
+                            let ahead = self.start + 4 * (first + place + AHEAD * rows);
+                            for line in (0..=4 * REGROUPED_WORDS).step_by(64) {
+                                prefetch(start.wrapping_add(ahead + line));
+                            }
+                            // The words beyond the band are not used, and a fixed length is quicker.
+                            match own[place..].first_chunk::<REGROUPED_WORDS>() {
+                                Some(&all) => *words = bytemuck::cast(all),
+                                None => bytemuck::cast_slice_mut(words)[..band.len()]
+                                    .copy_from_slice(&own[place..][..band.len()]),
+                            }
+                        }
+                        transpose_nibbles(eight);
+                    }
+                },
+            );
+            for row in 0..8 {
+                let own =
+                    staged[..width].as_flattened()[self.packing.place(row) / 4..].as_flattened();
+                let (own, out) = (bytemuck::cast_slice(own), &mut out[row * pitch + left..]);
+                transpose_words((own, 8 * REGROUPED_WORDS), band.len(), (out, 8 * pitch));
+            }
+        }
+    }
+
     /// Returns false if it has no quick way to read these columns of a row.
     fn read_row(&self, row: usize, columns: Range<usize>, codes: &mut [u8]) -> bool {
-        let Packing { bits, axis, is_transposed, is_interleaved, added } = self.packing;
+        let Packing { bits, axis, .. } = self.packing;
         let place = self.packing.place(row);
         match axis {
-            _ if is_transposed && self.words[1] > MOST_BAND_COLUMNS => return false,
+            _ if self.is_too_wide() => return false,
+            _ if self.has_plain_rows() => self.with_words(row, |words| {
+                self.spread(words.as_flattened(), columns.start, codes);
+            }),
             0 if place % 32 + bits <= 32 => self.with_words(place / 32, |words| {
                 let packing = self.packing;
                 vectorised(
@@ -176,9 +254,6 @@ impl Unpacker {
                         }
                     },
                 );
-            }),
-            1 if !is_interleaved && added == 0 => self.with_words(row, |words| {
-                self.spread(words.as_flattened(), columns.start, codes);
             }),
             _ => return false,
         }
@@ -210,20 +285,51 @@ impl Unpacker {
     }
 }
 
-impl Source for Unpacker {
-    fn read(&self, mut range: Range<usize>, mut codes: &mut [u8]) -> Result<()> {
-        while !range.is_empty() {
-            let (row, column) = (range.start / self.columns, range.start % self.columns);
-            let len = range.len().min(self.columns - column);
-            let own = codes.split_off_mut(..len).expect("there is a byte for each");
-            if !self.read_row(row, column..column + len, own) {
-                own.iter_mut()
-                    .zip(range.start..)
-                    .for_each(|(code, index)| *code = self.code(index));
+/// In each lane, nibble `k` of word `j` becomes nibble `j` of word `k`.
+#[inline(always)]
+fn transpose_nibbles<const LANES: usize>(words: &mut [[u32; LANES]; 8]) {
+    for (apart, kept) in [(4, 0x0000_ffff), (2, 0x00ff_00ff), (1, 0x0f0f_0f0f)] {
+        for pair in 0..4 {
+            let (first, shift) = (pair / apart * 2 * apart + pair % apart, 4 * apart);
+            let (x, y) = (words[first], words[first + apart]);
+            for lane in 0..LANES {
+                words[first][lane] = x[lane] & kept | y[lane] << shift & !kept;
+                words[first + apart][lane] = x[lane] >> shift & kept | y[lane] & !kept;
             }
-            range.start += len;
+        }
+    }
+}
+
+impl Source for Unpacker {
+    fn read(&self, range: Range<usize>, mut codes: &mut [u8]) -> Result<()> {
+        for (row, columns) in self.rows_of(range) {
+            let own = codes.split_off_mut(..columns.len()).expect("there is a byte for each");
+            if !self.read_row(row, columns.clone(), own) {
+                for (code, column) in own.iter_mut().zip(columns) {
+                    *code = self.code(row * self.columns + column);
+                }
+            }
         }
         self.file.check()
+    }
+
+    fn read_nibbles(&self, range: Range<usize>, mut pairs: &mut [u8]) -> Option<Result<()>> {
+        let are_pairs = self.packing.bits == 4 && self.columns.is_multiple_of(2);
+        (are_pairs && self.has_plain_rows() && !self.is_too_wide()).then(|| {
+            for (row, columns) in self.rows_of(range) {
+                let own = pairs.split_off_mut(..columns.len() / 2).expect("there is room for all");
+                self.with_words(row, |words| {
+                    own.copy_from_slice(&words.as_flattened()[columns.start / 2..columns.end / 2]);
+                });
+            }
+            self.file.check()
+        })
+    }
+
+    fn upcoming(&self, index: usize) -> Option<(*const u8, usize)> {
+        let Packing { bits, axis: 1, is_transposed: false, .. } = self.packing else { return None };
+        let start = 4 * (index / self.columns * self.words[1]) + index % self.columns * bits / 8;
+        Some((self.file.bytes().as_ptr().wrapping_add(self.start + start), bits))
     }
 
     fn gather(&self, indices: &[usize], codes: &mut [u8]) -> Result<()> {
@@ -266,6 +372,25 @@ impl Source for HighFirst {
         );
         last.iter_mut().zip(bytes.last()).for_each(|(code, byte)| *code = byte >> 4);
         self.file.check()
+    }
+
+    fn read_nibbles(&self, range: Range<usize>, pairs: &mut [u8]) -> Option<Result<()>> {
+        let bytes = self.file.read(self.start + range.start / 2..self.start + range.end / 2);
+        let words = pairs.as_chunks_mut().0.iter_mut().zip(bytes.as_chunks().0);
+        vectorised(
+            #[inline(always)]
+            || {
+                for (out, &word) in words {
+                    let word = u32::from_le_bytes(word);
+                    *out = (word >> 4 & 0x0f0f_0f0f | word << 4 & 0xf0f0_f0f0).to_le_bytes();
+                }
+            },
+        );
+        Some(self.file.check())
+    }
+
+    fn upcoming(&self, index: usize) -> Option<(*const u8, usize)> {
+        Some((self.file.bytes().as_ptr().wrapping_add(self.start + index / 2), 4))
     }
 }
 

@@ -1,5 +1,6 @@
 //! What tensorcmp's other crates plug in: a source of elements, a watcher of reads, a device or a cluster.
 
+mod batch;
 mod cluster;
 mod device;
 mod lines;
@@ -10,6 +11,8 @@ mod source;
 mod summaries;
 mod watcher;
 
+pub(crate) use batch::{Across, RUN, first_lanes, padded, words_of_runs};
+pub use batch::{BATCH_LEN, Batch, RunReader, SHARING_A_STEP};
 pub use cluster::{BatchRunner, Cluster, DistributedArray, Location, Partition, Request};
 pub use device::{Device, Job, Operand, Placement, ScaledOperand, ScanKind};
 pub use lines::{Direction, Fills, Lattice, Lines};
@@ -19,7 +22,7 @@ pub use rule::{
     Tolerance,
 };
 pub use runs::{ClearRuns, DoubtedRun, RunRule, TileOfRuns};
-pub use source::{SHARING_A_STEP, Source, StepReader};
+pub use source::Source;
 pub use summaries::{
     Frame, Judgement, LinePart, Live, LiveQuery, Measured, Moments, Ranked, ScaleNumbers, Scanned,
     Strips,

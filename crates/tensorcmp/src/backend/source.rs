@@ -2,11 +2,8 @@
 
 use std::{ops::Range, panic::RefUnwindSafe};
 
-use super::DistributedArray;
+use super::{DistributedArray, RunReader};
 use crate::Result;
-
-/// In most quantised formats, this many neighbours have one step.
-pub const SHARING_A_STEP: usize = 16;
 
 /// A row of elements that is not in memory as it stands: in a file, quantised, or on a device that
 /// we cannot compute on. See `TensorView::from_source`.
@@ -35,7 +32,18 @@ pub trait Source: Send + Sync + RefUnwindSafe {
     }
 
     /// For quantised values, a quicker way than to read them and then their steps, if it has one.
-    fn step_reader(&self) -> Option<Box<dyn StepReader + '_>> {
+    fn run_reader(&self) -> Option<Box<dyn RunReader + '_>> {
+        None
+    }
+
+    /// For unsigned codes of 4 bits: writes two to a byte, the first in the low bits. The range is
+    /// of whole words of eight. `None` if it has no quick way.
+    fn read_nibbles(&self, _range: Range<usize>, _pairs: &mut [u8]) -> Option<Result<()>> {
+        None
+    }
+
+    /// See [`RunReader::upcoming`].
+    fn upcoming(&self, _index: usize) -> Option<(*const u8, usize)> {
         None
     }
 
@@ -49,20 +57,4 @@ pub trait Source: Send + Sync + RefUnwindSafe {
     fn distributed(&self) -> Option<DistributedArray<'_>> {
         None
     }
-}
-
-/// Reads quantised values together with their steps. One thread asks it for many ranges in turn.
-pub trait StepReader {
-    /// It gives the number of `steps` that it has written: one for each element, or one for each
-    /// [`SHARING_A_STEP`]. The range's length is a multiple of that. `None` declines this range.
-    fn read(
-        &mut self,
-        range: Range<usize>,
-        values: &mut [f32],
-        steps: &mut [f32],
-    ) -> Option<Result<usize>>;
-
-    /// Where the elements from `index` on are stored, and in how many bits each, rounded up. The
-    /// scan prefetches them.
-    fn upcoming(&self, index: usize) -> Option<(*const u8, usize)>;
 }

@@ -61,7 +61,7 @@ pub use paddle::Paddle;
 pub use parameters::Parameter;
 pub(crate) use precision::default_rtol;
 pub use quantized::Quantized;
-pub(crate) use quantized::{RUN, Steps};
+pub(crate) use quantized::Steps;
 pub(crate) use rule::Rule;
 pub use topk::Topk;
 pub use torch::Torch;

@@ -59,8 +59,9 @@ pub(crate) struct Parts {
     pub scope: Scope,
     /// The share of the elements that may be rejected.
     pub allow: f64,
-    /// Whether its rule for the tensor leaves [`Block::for_metrics`], and so should come first.
-    pub serves_metrics: bool,
+    /// Whether it has only a rule for the tensor, which reads blocks in runs. It then takes long
+    /// blocks too, and should come first, as it leaves [`Block::for_metrics`].
+    pub reads_runs: bool,
     pub traits: Traits,
 }
 

@@ -6,7 +6,8 @@ use std::collections::HashMap;
 use super::cause::{figure, percent};
 use crate::{
     Fields, Finding, TensorReport, TensorView, Value,
-    criteria::{RUN, Steps},
+    backend::RUN,
+    criteria::Steps,
     report::Count,
     scan::{Pair, spread},
     tensor::{Method, Scaled},

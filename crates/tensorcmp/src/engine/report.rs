@@ -19,7 +19,7 @@ use crate::{
     Result, Role,
     criteria::{Rule, parts::Depth},
     dispatch::{Pass, RemotePass, Resident},
-    scan::{Block, Fold, Pair},
+    scan::{Block, Fold, Pair, SurveyPlan},
     simd::BitSet,
     wire::{decode, encode},
 };
@@ -79,15 +79,19 @@ impl Fold for ReportPass<'_> {
         let known = self.shared.first().map(|own| f64::from_bits(own.largest_share.load(Relaxed)));
         let plan = self.rules.first().map(|rule| rule.survey_plan(known));
         for (rule, own) in self.rules.iter().zip(&mut summary.rules) {
-            if rule.parts.serves_metrics {
+            if rule.parts.reads_runs {
                 debug_assert!(rule.parts.elements.is_none() && rule.change.is_none());
                 own.add(rule, block, Depth::Report);
             }
         }
+        if block.is_long() {
+            measure_long(summary, block);
+            return ControlFlow::Continue(());
+        }
         let largest_error = summary.measures.add(block, plan.unwrap_or_default());
         let mut mismatches: Option<BitSet> = None;
         let all = self.rules.iter().zip(&mut summary.rules).enumerate();
-        for (k, (rule, own)) in all.filter(|(_, (rule, _))| !rule.parts.serves_metrics) {
+        for (k, (rule, own)) in all.filter(|(_, (rule, _))| !rule.parts.reads_runs) {
             let rejected = rule.with_view(block, |block| {
                 self.raise_share(k, own, block);
                 own.add(rule, block, Depth::Report)
@@ -117,6 +121,25 @@ impl Fold for ReportPass<'_> {
 
     fn merge(&self, (summary, _): &mut Self::Summary, (other, _): Self::Summary) {
         summary.merge(other, self.rules, self.pair);
+    }
+
+    fn takes_long_blocks(&self) -> bool {
+        self.rules.iter().all(|rule| rule.parts.reads_runs)
+    }
+}
+
+/// It is read again, in parts, only if what the rule's sweep has found will not do.
+fn measure_long(Summary { measures, worst, .. }: &mut Summary, block: &mut Block) {
+    match measures.add_as_known(block) {
+        Some(known) => {
+            for (range, largest) in block.ranges_of_parts().zip(known.largest_in_parts) {
+                worst.add_unrejected(range, largest.into());
+            }
+        }
+        None => block.for_each_part(|part| {
+            let largest = measures.add(part, SurveyPlan::default());
+            worst.add(part, None, largest);
+        }),
     }
 }
 

@@ -103,6 +103,10 @@ impl Fold for VerdictPass<'_> {
     fn merge(&self, summary: &mut Summary, other: Summary) {
         summary.merge(other, self.rules, self.pair);
     }
+
+    fn takes_long_blocks(&self) -> bool {
+        self.rules.iter().all(|rule| rule.parts.reads_runs)
+    }
 }
 
 impl Pass for VerdictPass<'_> {

@@ -40,20 +40,28 @@ pub(super) struct Worst {
 impl Worst {
     /// `largest` is the largest severity in the block, rejected or not.
     pub(super) fn add(&mut self, block: &mut Block, rejected: Option<&BitSet>, largest: f64) {
-        let mut rank = Rank { rejected: rejected.is_some(), severity: largest };
-        // A tile's blocks come in rising order, so this one loses a tie.
-        let is_outranked = |rank| self.blocks.get(KEPT - 1).is_some_and(|last| last.rank >= rank);
-        if is_outranked(rank) || !rank.rejected && largest == 0.0 {
+        let range = block.start()..block.start() + block.len();
+        let Some(rejected) = rejected else { return self.add_unrejected(range, largest) };
+        let mut rank = Rank { rejected: true, severity: largest };
+        if self.outranks(rank) {
             return;
         }
-        if let Some(rejected) = rejected.filter(|rejected| rejected.count() < block.len()) {
+        if rejected.count() < block.len() {
             rank.severity = group_maxima(block, rejected).into_iter().fold(0.0, f64::max);
         }
-        self.insert(Candidate {
-            rank,
-            range: block.start()..block.start() + block.len(),
-            rejected: rejected.copied().unwrap_or_default(),
-        });
+        self.insert(Candidate { rank, range, rejected: *rejected });
+    }
+
+    pub(super) fn add_unrejected(&mut self, range: Range<usize>, largest: f64) {
+        let rank = Rank { rejected: false, severity: largest };
+        if largest != 0.0 && !self.outranks(rank) {
+            self.insert(Candidate { rank, range, rejected: BitSet::default() });
+        }
+    }
+
+    /// A tile's blocks come in rising order, so a new one loses a tie.
+    fn outranks(&self, rank: Rank) -> bool {
+        self.blocks.get(KEPT - 1).is_some_and(|last| last.rank >= rank)
     }
 
     pub(super) fn merge(&mut self, other: Self) {

@@ -19,7 +19,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     Metrics, NonFinite, Value,
     dtype::hypot,
-    scan::{Block, SurveyPlan, Working, sweep},
+    scan::{Block, ForMetrics, SurveyPlan, Working, sweep},
     simd::BLOCK,
 };
 
@@ -87,6 +87,18 @@ impl Measures {
         });
         let swept = swept.or_else(|| block.has_parts().then(|| self.add_complex(block))?);
         swept.unwrap_or_else(|| self.add_values(block))
+    }
+
+    /// Adds a block from what a rule's sweep has found, if that leaves nothing to look for.
+    pub(crate) fn add_as_known(&mut self, block: &mut Block) -> Option<ForMetrics> {
+        let known = block.for_metrics?;
+        let is_new_infinity = known.largest[1].is_infinite() && self.max_rel_error.is_finite();
+        if block.pair().needs_ratios && (is_new_infinity || block.largest_steps.is_none()) {
+            return None;
+        }
+        let summed = surveyed::sums(block, Working::Single, SurveyPlan::default())?;
+        self.include(block, Working::Single, &summed, false);
+        Some(known)
     }
 
     /// `None`, with nothing added, unless the block is ordinary.

@@ -10,7 +10,7 @@ use crate::{
 /// its mean, and the error is smaller than that spread.
 pub(super) fn sums(block: &mut Block, working: Working, plan: SurveyPlan) -> Option<Summed> {
     let known = block.for_metrics.filter(|_| working == Working::Single);
-    let ForMetrics { squares: [dd, ee], expects_zeros, sums: [e, d, de, abs_d], largest } =
+    let ForMetrics { squares: [dd, ee], expects_zeros, sums: [e, d, de, abs_d], largest, .. } =
         known.or_else(|| Some(block.take_survey::<true>(working, plan)?.for_metrics))?;
     let deviation = ee - e * e / block.compared() as f64;
     let has_digits = 8.0 * deviation >= ee && 4.0 * dd <= deviation;

@@ -111,6 +111,16 @@ impl Scaled<'_> {
         })
     }
 
+    /// All the columns, those of the first group first, if they have groups.
+    pub(super) fn columns_by_group(&self) -> Option<&[usize]> {
+        let groups = self.groups.as_ref()?;
+        Some(self.columns_by_group.get_or_init(|| {
+            let mut columns = Vec::from_iter(0..groups.len());
+            columns.sort_unstable_by_key(|&column| groups[column]);
+            columns
+        }))
+    }
+
     /// The `k`-th element of a block, unless that is beyond the tensor's edge. `order` lists the
     /// columns by their groups, if they have any.
     pub(super) fn member(&self, block: usize, k: usize, order: Option<&[usize]>) -> Option<usize> {

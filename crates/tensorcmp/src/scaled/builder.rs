@@ -46,6 +46,7 @@ impl<'a> TensorView<'a> {
             axes: Vec::new(),
             swizzle: None,
             groups: None,
+            columns_by_group: OnceLock::new(),
             levels: None,
             zero: 0.0,
             scale_offset: 0.0,

@@ -1,12 +1,12 @@
 //! Codes with scales, read as the values that they stand for and as the steps between those.
 
 mod blocks;
-mod both;
 mod builder;
 mod device;
 mod factors;
+mod lanes;
+mod runs;
 mod steps;
-mod tables;
 mod values;
 
 pub use builder::QuantizedBuilder;

@@ -7,15 +7,16 @@ use crate::{
     DType, Result,
     backend::{ScaleNumbers, Source},
     dtype::{exponent_of, pow2},
+    simd::*,
     tensor::{Scaled, StepsOf},
 };
 
-const EXPONENT: u32 = 0xff << 23;
+pub(super) const EXPONENT: u32 = 0xff << 23;
 
 /// The step of a code is `max(least, slope · ⌊code⌋₂)`, and `at_top` for the largest code.
 #[derive(Clone, Copy)]
 pub(super) struct Spacing {
-    pub least: f32,
+    least: f32,
     slope: f32,
     top: f32,
     at_top: f32,
@@ -24,14 +25,8 @@ pub(super) struct Spacing {
 }
 
 impl Spacing {
-    /// Whether the largest code has a step of its own.
     #[inline(always)]
-    pub(super) fn clips(self) -> bool {
-        !self.top.is_nan()
-    }
-
-    #[inline(always)]
-    pub(super) fn below_top(self, code: f32) -> f32 {
+    fn below_top(self, code: f32) -> f32 {
         self.raised(self.slope * f32::from_bits(code.to_bits() & self.kept))
     }
 
@@ -62,7 +57,9 @@ impl<'s, 'a> Steps<'s, 'a> {
         let even = Spacing { least: 1.0, slope: 0.0, top: f32::NAN, at_top: 0.0, kept: 0 };
         let (unit, clipped_top, largest) = match (&scaled.levels, dtype.float_format()) {
             (Some(levels), _) => {
-                (Spacing { least: 0.0, slope: 1.0, kept: !0, ..even }, 0.0, levels.largest)
+                let least = levels.steps.iter().take(levels.len).copied().reduce(f32::min);
+                let unit = Spacing { least: least.unwrap_or(0.0), slope: 1.0, kept: !0, ..even };
+                (unit, 0.0, levels.largest)
             }
             (_, None) => (even, 0.0, pow2(dtype.bits() as i32 - 1) as f32),
             (_, Some(format)) => {
@@ -89,24 +86,18 @@ impl<'s, 'a> Steps<'s, 'a> {
         }
     }
 
-    /// Whether all the elements of a block have one step.
-    pub(super) fn are_even(&self) -> bool {
-        self.unit.kept == 0
+    pub(super) fn may_have_empty_blocks(&self) -> bool {
+        self.scaled.levels.is_none() && !self.has_one_block
     }
 
     /// That of a block, given any number of its codes.
     #[inline(always)]
-    pub(super) fn spacing<T: Copy + Into<f32>>(
-        &self,
-        block: usize,
-        factors: Factors,
-        codes: &[T],
-    ) -> Spacing {
+    fn spacing(&self, block: usize, factors: Factors, codes: &[f32]) -> Spacing {
         let mut scale = factors.scale.abs() as f32;
         // Quantisers give a block of zeros any scale, often 1, which must not excuse its loss.
         // A branch for each code would often be mispredicted.
         let are_zeros =
-            |codes: &[T]| codes.iter().fold(true, |all, &x| all & (x.into() == factors.zero));
+            |codes: &[f32]| codes.iter().fold(true, |all, &x| all & (x == factors.zero));
         if codes.first_chunk::<8>().is_none_or(|first| are_zeros(first))
             && are_zeros(codes)
             && self.is_empty(block, codes.len())
@@ -125,12 +116,26 @@ impl<'s, 'a> Steps<'s, 'a> {
         }
     }
 
+    /// [`Spacing::least`] of a block in each lane, none of which is empty.
+    #[inline(always)]
+    pub(super) fn least_in_lanes<S: Simd>(&self, scale: S::f32s, scale_step: S::f32s) -> S::f32s {
+        (scale.abs() * self.unit.least).raised_to((scale_step + self.scale_error) * self.gain)
+    }
+
+    /// Likewise its `slope`, `top` and `at_top`.
+    #[inline(always)]
+    pub(super) fn shape_in_lanes<S: Simd>(&self, simd: S, scale: S::f32s) -> [S::f32s; 3] {
+        let (scale, all) = (scale.abs(), inlined!(|x: f32| S::f32s::splat(simd, x)));
+        let is_power_of_two = (scale.to_bits() & !EXPONENT).simd_eq(0);
+        let top = is_power_of_two.select(all(self.unit.top), all(f32::NAN));
+        [scale * self.unit.slope, top, scale * self.clipped_top]
+    }
+
     /// Given some of its codes, which are all zeros.
     #[cold]
     fn is_empty(&self, block: usize, seen: usize) -> bool {
         let all = || self.scaled.empty_blocks.get_or_init(|| self.find_empty_blocks());
-        self.scaled.levels.is_none()
-            && !self.has_one_block
+        self.may_have_empty_blocks()
             && (seen == self.block_len || all().binary_search(&block).is_ok())
     }
 
@@ -138,20 +143,16 @@ impl<'s, 'a> Steps<'s, 'a> {
     fn find_empty_blocks(&self) -> Vec<usize> {
         const BATCH: usize = 1 << 14;
         let (scaled, mut empty) = (self.scaled, Vec::new());
-        let order = scaled.groups.as_ref().map(|groups| {
-            let mut columns = Vec::from_iter(0..groups.len());
-            columns.sort_by_key(|&column| groups[column]);
-            columns
-        });
+        let order = scaled.columns_by_group();
         for first in (0..scaled.block_count()).step_by(BATCH) {
             let blocks = Vec::from_iter(first..scaled.block_count().min(first + BATCH));
-            let zeros = scaled.factors_at(&blocks, false).into_iter().map(|own| own.zero);
+            let zeros = scaled.factors_at(&blocks, false).zeros;
             let (mut open, mut seen) = (Vec::from_iter(blocks.into_iter().zip(zeros)), 0);
             while !open.is_empty() && seen < self.block_len {
                 let next = seen..self.block_len.min(seen + (BATCH / open.len()).min(seen + 1));
                 let (mut owners, mut indices) = (Vec::new(), Vec::new());
                 for (place, &(block, _)) in open.iter().enumerate() {
-                    let members = next.clone().map(|k| scaled.member(block, k, order.as_deref()));
+                    let members = next.clone().map(|k| scaled.member(block, k, order));
                     indices.extend(members.flatten());
                     owners.resize(indices.len(), place);
                 }

@@ -3,12 +3,12 @@
 use std::ops::Range;
 
 use super::{
-    both::Both,
     factors::{self, Decoder, Factors},
+    runs::Runs,
 };
 use crate::{
     Result, TensorView,
-    backend::{Source, StepReader},
+    backend::{RunReader, Source},
     tensor::Scaled,
 };
 
@@ -57,8 +57,8 @@ impl Source for Scaled<'_> {
         }
     }
 
-    fn step_reader(&self) -> Option<Box<dyn StepReader + '_>> {
-        (!self.has_wide_scales()).then(|| Box::new(Both::new(self, Values::<false>(self))) as _)
+    fn run_reader(&self) -> Option<Box<dyn RunReader + '_>> {
+        Some(Box::new(Runs::new(self)?))
     }
 
     fn is_remote(&self) -> bool {

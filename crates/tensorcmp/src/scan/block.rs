@@ -1,6 +1,6 @@
 //! One block of both tensors, decoded on demand into a working type.
 
-use std::ops::Range;
+use std::{cell::LazyCell, ops::Range};
 
 use super::{
     Entry, Pair, Working,
@@ -16,30 +16,39 @@ use super::{
 };
 use crate::{
     DType, Role, Value,
-    backend::{Rounding, SHARING_A_STEP},
-    simd::{BLOCK, BitSet, ByteFloat, Cpu, GROUP, Lookahead, dispatch},
+    backend::{Rounding, RunReader},
+    simd::{BLOCK, BitSet, ByteFloat, Cpu, GROUP, LONG_BLOCK, Lookahead, dispatch},
     tensor::little_endian_code,
 };
 
-/// The extras that a block holds beside the mask.
-pub(super) const EXTRAS: [Role; 4] =
-    [Role::Atol, Role::Before, Role::ActualSteps, Role::ExpectedSteps];
+/// The extras that a block holds beside the mask and the steps.
+pub(super) const EXTRAS: [Role; 2] = [Role::Atol, Role::Before];
 
-/// The place of actual's steps among them. Expected's come next.
-pub(super) const FIRST_STEPS: usize = 2;
-
-/// A quantised side's steps in a block.
-#[derive(Clone, Copy)]
-pub(crate) struct StoredSteps<'a> {
-    pub singles: &'a [[u8; 4]],
-    /// Whether there is one for each [`SHARING_A_STEP`] elements, and not for each element.
-    pub are_shared: bool,
+/// Codes that are read when they are first asked for.
+pub(super) trait Deferred {
+    fn get(&self) -> &[u8];
 }
 
-impl StoredSteps<'_> {
-    #[inline(always)]
-    pub(crate) fn at(&self, k: usize) -> f32 {
-        f32::from_le_bytes(self.singles[if self.are_shared { k / SHARING_A_STEP } else { k }])
+impl<'b, F: FnOnce() -> &'b [u8]> Deferred for LazyCell<&'b [u8], F> {
+    fn get(&self) -> &[u8] {
+        self
+    }
+}
+
+/// A side's codes. Those of a quantised side are deferred, since `quantized` seldom needs them.
+#[derive(Clone, Copy)]
+pub(super) enum Codes<'a> {
+    Read(&'a [u8]),
+    Deferred(&'a dyn Deferred),
+}
+
+impl<'a> Codes<'a> {
+    #[inline]
+    pub(super) fn get(self) -> &'a [u8] {
+        match self {
+            Self::Read(codes) => codes,
+            Self::Deferred(codes) => codes.get(),
+        }
     }
 }
 
@@ -55,17 +64,34 @@ pub(super) struct Extra<'a> {
 /// What was read of the operands. All codes are padded with zeros to whole groups.
 pub(super) struct Contents<'a> {
     pub range: Range<usize>,
-    pub codes: [&'a [u8]; 2],
+    pub codes: [Codes<'a>; 2],
+    /// Of each side that is quantised, in f32.
+    pub steps: [Option<&'a dyn Deferred>; 2],
+    pub run_readers: [Option<&'a mut dyn RunReader>; 2],
     /// With their count, unless they are all. The others' codes are zeros.
     pub selected: Option<(&'a BitSet, usize)>,
     pub extras: [Option<Extra<'a>>; EXTRAS.len()],
+}
+
+impl<'a> Contents<'a> {
+    /// With no extras.
+    fn of(
+        range: Range<usize>,
+        codes: [&'a [u8]; 2],
+        selected: Option<(&'a BitSet, usize)>,
+    ) -> Self {
+        let (steps, run_readers, extras) = <_>::default();
+        Self { range, codes: codes.map(Codes::Read), steps, run_readers, selected, extras }
+    }
 }
 
 pub(crate) struct Block<'a> {
     pair: &'a Pair<'a>,
     dtypes: [DType; 2],
     range: Range<usize>,
-    codes: [&'a [u8]; 2],
+    codes: [Codes<'a>; 2],
+    steps: [Option<&'a dyn Deferred>; 2],
+    run_readers: [Option<&'a mut dyn RunReader>; 2],
     selected: Option<(&'a BitSet, usize)>,
     extras: [Option<Extra<'a>>; EXTRAS.len()],
     derived: &'a mut Derived,
@@ -91,17 +117,19 @@ pub(crate) struct Block<'a> {
 impl<'a> Block<'a> {
     pub(super) fn new(
         pair: &'a Pair<'a>,
-        Contents { range, codes, selected, extras }: Contents<'a>,
+        Contents { range, codes, steps, run_readers, selected, extras }: Contents<'a>,
         derived: &'a mut Derived,
         ahead: Ahead,
     ) -> Self {
-        debug_assert!(range.len() <= BLOCK);
+        debug_assert!(range.len() <= LONG_BLOCK);
         derived.survey.clear();
         Self {
             pair,
             dtypes: pair.dtypes(),
             range,
             codes,
+            steps,
+            run_readers,
             selected,
             extras,
             derived,
@@ -159,14 +187,20 @@ impl<'a> Block<'a> {
     }
 
     /// The elements' bytes, padding included.
+    #[inline]
     pub(crate) fn bytes(&self) -> [&'a [u8]; 2] {
-        self.codes
+        self.codes.map(Codes::get)
+    }
+
+    #[inline]
+    pub(crate) fn side_bytes(&self, side: usize) -> &'a [u8] {
+        self.codes[side].get()
     }
 
     #[inline]
     pub(crate) fn codes(&self, k: usize) -> [u128; 2] {
-        let sizes = self.dtypes.map(DType::size);
-        [0, 1].map(|side| little_endian_code(&self.codes[side][k * sizes[side]..][..sizes[side]]))
+        let (sizes, bytes) = (self.dtypes.map(DType::size), self.bytes());
+        [0, 1].map(|side| little_endian_code(&bytes[side][k * sizes[side]..][..sizes[side]]))
     }
 
     /// The `k`-th element of actual and of expected.
@@ -239,7 +273,12 @@ impl<'a> Block<'a> {
         let exact = self.has_lanes()
             && *self.exact.get_or_insert_with(|| {
                 (0..2).all(|side| {
-                    decode::fits_f64(self.pair.hardware.cpu, dtypes[side], self.codes[side])
+                    dtypes[side] == DType::F32
+                        || decode::fits_f64(
+                            self.pair.hardware.cpu,
+                            dtypes[side],
+                            self.codes[side].get(),
+                        )
                 })
             });
         exact.then(|| Working::holding(dtypes))
@@ -252,7 +291,7 @@ impl<'a> Block<'a> {
 
     /// The one 8-bit float type of both sides, if the block has none of its special values.
     pub(crate) fn ordinary_bytes(&mut self) -> Option<ByteFloat> {
-        let ([dtype, other], [actual, expected], cpu) = (self.dtypes, self.codes, self.cpu());
+        let ([dtype, other], [actual, expected], cpu) = (self.dtypes, self.bytes(), self.cpu());
         let float =
             ByteFloat(dtype.float_format().filter(|_| dtype == other && dtype.bits() == 8)?);
         let is_ordinary = || {
@@ -306,13 +345,40 @@ impl<'a> Block<'a> {
         Some(extra.doubles)
     }
 
-    /// Those of each side that is quantised.
-    pub(crate) fn steps(&self) -> [Option<StoredSteps<'a>>; 2] {
-        let steps = |side: usize| {
-            let singles = self.extras[FIRST_STEPS + side].as_ref()?.codes.as_chunks().0;
-            Some(StoredSteps { singles, are_shared: singles.len() < self.len() })
-        };
-        [steps(0), steps(1)]
+    pub(crate) fn has_steps(&self, side: usize) -> bool {
+        self.steps[side].is_some()
+    }
+
+    /// The bytes of a side's steps in f32, if it is quantised.
+    pub(crate) fn steps(&self, side: usize) -> Option<&'a [u8]> {
+        self.steps[side].map(Deferred::get)
+    }
+
+    /// For each side, a quicker way to its values and steps, if it has one.
+    pub(crate) fn take_run_readers(&mut self) -> [Option<&'a mut dyn RunReader>; 2] {
+        std::mem::take(&mut self.run_readers)
+    }
+
+    /// A long block cannot be swept. It can only be read in runs, by elements, or in its parts.
+    pub(crate) fn is_long(&self) -> bool {
+        self.len() > BLOCK
+    }
+
+    /// The logical indices of the ordinary blocks that a long one stands for.
+    pub(crate) fn ranges_of_parts(&self) -> impl Iterator<Item = Range<usize>> + use<> {
+        let end = self.range.end;
+        self.range.clone().step_by(BLOCK).map(move |start| start..end.min(start + BLOCK))
+    }
+
+    pub(crate) fn for_each_part(&mut self, mut work: impl FnMut(&mut Block)) {
+        for range in self.ranges_of_parts() {
+            let codes = [0, 1].map(|side| {
+                let (size, first) = (self.dtypes[side].size(), range.start - self.start());
+                &self.side_bytes(side)[first * size..][..range.len().next_multiple_of(GROUP) * size]
+            });
+            let idle = Ahead::new([(codes[0].as_ptr(), 0); 2], 1);
+            work(&mut Block::new(self.pair, Contents::of(range, codes, None), self.derived, idle));
+        }
     }
 
     /// For `work`, the block is that of [`Pair::led_by`]. That extra must be in local memory.
@@ -320,17 +386,16 @@ impl<'a> Block<'a> {
         let (pair, range) = (&self.pair.led_by(role), self.range.clone());
         let reader = Reader::new(pair.operands().actual, true);
         let tile = &Tile { rows: 0..1, columns: range.clone(), row_len: pair.len() };
-        let upcoming = [reader.upcoming(tile, range.end), (self.codes[1].as_ptr(), 0)];
+        let upcoming = [reader.upcoming(tile, range.end), (self.side_bytes(1).as_ptr(), 0)];
         let mut ahead = Ahead::new(upcoming, 1);
         Workspace::with(|Workspace { sides: [space, _], altered, derived, .. }| {
             let own = reader.codes(tile, range.clone(), &space.panel, &mut space.gathered);
-            let mut codes = [own, self.codes[1]];
+            let mut codes = [own, self.side_bytes(1)];
             if let Some(kept) = self.selected() {
                 let lookahead = || (ahead.take(range.len()), None);
                 codes = blank(pair, codes, kept, altered, lookahead).map(|side| &*side);
             }
-            let extras = [const { None }; _];
-            let contents = Contents { range, codes, selected: self.selected, extras };
+            let contents = Contents::of(range, codes, self.selected);
             work(&mut Block::new(pair, contents, derived, ahead))
         })
     }
@@ -383,7 +448,7 @@ impl<'a> Block<'a> {
         kept.exclude(blanked);
         self.with_altered(self.pair, work, |block, buffers| {
             let (pair, len) = (block.pair, block.len());
-            blank(pair, block.codes, &kept, buffers, || (block.ahead.take(len), None))
+            blank(pair, block.bytes(), &kept, buffers, || (block.ahead.take(len), None))
         })
     }
 
@@ -396,12 +461,15 @@ impl<'a> Block<'a> {
         Workspace::with(|Workspace { altered, derived, .. }| {
             let codes = alter(self, altered).map(|side| &*side);
             let extras = std::array::from_fn(|k| {
-                let doubles = if k < FIRST_STEPS { self.extra(EXTRAS[k])? } else { &[] };
+                let doubles = self.extra(EXTRAS[k])?;
                 let Extra { dtype, codes, .. } = *self.extras[k].as_ref()?;
                 Some(Extra { dtype, codes, room: None, doubles })
             });
-            let contents =
-                Contents { range: self.range.clone(), codes, selected: self.selected, extras };
+            let contents = Contents {
+                steps: self.steps,
+                extras,
+                ..Contents::of(self.range.clone(), codes, self.selected)
+            };
             let idle = Ahead::new([(codes[0].as_ptr(), 0); 2], 1);
             work(&mut Block::new(pair, contents, derived, idle))
         })
@@ -431,7 +499,7 @@ impl<'a> Block<'a> {
             let (cpu, lookahead) = (self.cpu(), self.lookahead());
             let parts = 1 + usize::from(dtypes[side].is_complex());
             let out = self.derived.decoded[side][slot].take(parts * padded_len);
-            decode::to(working, cpu, dtypes[side], self.codes[side], out, lookahead);
+            decode::to(working, cpu, dtypes[side], self.codes[side].get(), out, lookahead);
             // Not every type has a zero for its all-zero code.
             if len < padded_len {
                 out[len..padded_len].fill(0);
@@ -442,7 +510,7 @@ impl<'a> Block<'a> {
     fn decoded(&self, working: Working, part: usize) -> [&[u8]; 2] {
         let len = (self.len() + self.padding()) * working.dtype().size();
         let side = |side: usize| match self.dtypes[side] {
-            stored if stored == working.dtype() => self.codes[side],
+            stored if stored == working.dtype() => self.side_bytes(side),
             _ => self.derived.decoded[side][working as usize].get(part * len, len),
         };
         [side(0), side(1)]

@@ -56,8 +56,9 @@ pub(super) struct Workspace {
     pub altered: [Buffer; 2],
     pub derived: Derived,
     pub selection: Space,
-    /// For the tolerances, `before` and both sides' steps, each with room for its values in f64.
-    pub extras: [(Space, Buffer); 4],
+    /// For the tolerances and `before`, each with room for its values in f64.
+    pub extras: [(Space, Buffer); 2],
+    pub steps: [Space; 2],
 }
 
 impl Workspace {

@@ -27,7 +27,7 @@ mod transpose;
 mod walk;
 mod working;
 
-pub(crate) use block::{Block, StoredSteps};
+pub(crate) use block::Block;
 pub(crate) use hardware::Hardware;
 pub(crate) use interrupt::Interrupt;
 pub(crate) use pair::{Entry, Failure, Pair};

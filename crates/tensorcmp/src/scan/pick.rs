@@ -3,6 +3,7 @@
 use std::{ops::Range, sync::LazyLock};
 
 use super::decode::{for_each_single, into_singles};
+use super::transpose;
 use crate::{
     DType, Result, TensorView, Value,
     simd::{CACHE_LINE, Cpu, GROUP, Lookahead, dispatch, prefetch},
@@ -100,23 +101,27 @@ impl TensorView<'_> {
         into_singles(self.dtype(), codes, singles, Lookahead::beyond(codes, self.dtype().size()));
     }
 
-    /// The same, for a scan, which does its own prefetching. `room` is for codes that must be copied.
-    pub(crate) fn scan_singles(
-        &self,
-        range: Range<usize>,
-        singles: &mut [f32],
-        room: &mut Vec<u8>,
-    ) {
-        let codes = self.codes_in(range, room);
-        into_singles(self.dtype(), codes, singles, Lookahead::idle(codes));
-    }
-
+    /// If they do not lie ready, `room` is left with just these.
     pub(crate) fn codes_in<'b>(&'b self, range: Range<usize>, room: &'b mut Vec<u8>) -> &'b [u8] {
-        self.dense_bytes(&range).filter(|_| !self.is_disguised()).unwrap_or_else(|| {
-            room.resize(range.len() * self.dtype().size(), 0);
-            copy_codes(self, range, room);
+        self.plain_bytes(&range).unwrap_or_else(|| {
+            if !transpose::copy_rows(self, range.clone(), room) {
+                room.resize(range.len() * self.dtype().size(), 0);
+                copy_codes(self, range, room);
+            }
             room
         })
+    }
+
+    /// For codes of 4 bits, or a source that says it has such: copies them two to a byte.
+    pub(crate) fn copy_nibbles(&self, range: Range<usize>, pairs: &mut Vec<u8>) -> bool {
+        if self.dtype().bits() != 4 {
+            return self.nibbles_from_source(range, pairs);
+        }
+        let mut room = Vec::new();
+        let codes = self.codes_in(range, &mut room).as_chunks().0;
+        pairs.clear();
+        pairs.extend(codes.iter().map(|[low, high]| low & 15 | high << 4));
+        true
     }
 
     /// Their codes, for a cluster's client.

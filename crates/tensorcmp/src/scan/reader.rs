@@ -10,7 +10,7 @@ use super::{
 use crate::{
     DType, TensorView,
     simd::{CACHE_LINE, Cpu, GROUP},
-    tensor::{Transposed, ViewWithSteps, copy_codes, copy_runs},
+    tensor::{Transposed, ViewRuns, copy_codes, copy_runs},
 };
 
 const MIN_FAR_BYTES: usize = 128 << 20;
@@ -94,9 +94,9 @@ impl<'a> Reader<'a> {
     }
 
     /// For a tile whose values and steps one reading can give.
-    pub(super) fn with_steps(&self, steps: &Self, tile: &Tile) -> Option<ViewWithSteps<'a>> {
+    pub(super) fn runs(&self, steps: &Self, tile: &Tile) -> Option<ViewRuns<'a>> {
         let is_plain = self.matrix(tile).is_none() && !self.is_remote;
-        is_plain.then(|| self.view.step_reader(steps.view))?
+        is_plain.then(|| self.view.run_reader(steps.view))?
     }
 
     /// The codes of a block, padded with zeros to whole groups. They are borrowed if they can be.

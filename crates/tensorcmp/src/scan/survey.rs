@@ -37,6 +37,8 @@ pub(crate) struct ForMetrics {
     pub sums: [f64; 4],
     /// `|d|` and `|d / e|`.
     pub largest: [f64; 2],
+    /// `|d|` in each part of a long block.
+    pub largest_in_parts: [f32; LONG_BLOCK / BLOCK],
 }
 
 #[derive(Default)]
@@ -195,6 +197,7 @@ impl Survey {
             expects_zeros: self.largest_expected == 0.0,
             sums: [total(0), total(1), total(2) * unit, total(3)],
             largest: [largest_error.largest() * unit, largest_ratio.largest()],
+            ..ForMetrics::default()
         };
     }
 }

@@ -2,8 +2,6 @@
 
 use std::ops::Range;
 
-use crate::simd::BLOCK;
-
 /// A rectangle takes this many consecutive bytes from each column of the transposed side.
 pub(super) const COLUMN_BYTES: usize = 256;
 
@@ -26,12 +24,12 @@ impl Tile {
     }
 
     /// The logical indices of each block, in rising order.
-    pub(super) fn blocks(&self) -> impl Iterator<Item = Range<usize>> {
+    pub(super) fn blocks(&self, len: usize) -> impl Iterator<Item = Range<usize>> {
         let rows_per_span = if self.is_contiguous() { self.rows.len() } else { 1 };
         self.rows.clone().step_by(rows_per_span).flat_map(move |row| {
             let start = row * self.row_len + self.columns.start;
             let end = start + rows_per_span * self.columns.len();
-            (start..end).step_by(BLOCK).map(move |start| start..end.min(start + BLOCK))
+            (start..end).step_by(len).map(move |start| start..end.min(start + len))
         })
     }
 }

@@ -3,6 +3,8 @@
 //! A few columns at a time are copied whole into a small stage, so that memory is read in runs.
 //! The stage, in cache and dense whatever the layout was, is then transposed in registers.
 
+use std::ops::Range;
+
 use fearless_simd::{prelude::*, u8x16, u16x8, u32x4, u64x2};
 
 use super::{
@@ -59,6 +61,31 @@ pub(super) fn fill(
             for_size!(size, transpose(cpu, (staged, COLUMN_BYTES), rows, (out, pitch)));
         }
     }
+}
+
+/// Copies the codes of a range, if the view is transposed and the range has several of its rows.
+pub(super) fn copy_rows(view: &TensorView, range: Range<usize>, out: &mut Vec<u8>) -> bool {
+    const FEWEST_ROWS: usize = 8;
+    let is_plain = view.storage.is_none() && view.element_bits() >= 8 && range.len() >= 1024;
+    let matrix = is_plain.then(|| view.layout.as_transposed()).flatten();
+    let Some(matrix) = matrix.filter(|own| range.len() >= FEWEST_ROWS * own.row_len) else {
+        return false;
+    };
+    let (row_len, size) = (matrix.row_len, view.dtype().size());
+    let rows = range.start / row_len..range.end.div_ceil(row_len);
+    out.resize(rows.len() * row_len * size, 0);
+    fill(
+        view,
+        &matrix,
+        &Tile { rows, columns: 0..row_len, row_len },
+        out,
+        row_len * size,
+        Cpu::best(),
+    );
+    out.drain(..range.start % row_len * size);
+    out.truncate(range.len() * size);
+    view.normalise(out);
+    true
 }
 
 /// As [`fill`], for dense columns in a file. It copies the tile's whole piece of each into `room`.

@@ -1,6 +1,7 @@
 //! The walk over tiles and blocks.
 
 use std::{
+    cell::LazyCell,
     ops::{ControlFlow, Range},
     sync::atomic::{AtomicBool, Ordering::Relaxed},
 };
@@ -8,7 +9,7 @@ use std::{
 use super::{
     Block, Pair,
     ahead::Ahead,
-    block::{Contents, EXTRAS, Extra, FIRST_STEPS, blank},
+    block::{Codes, Contents, Deferred, EXTRAS, Extra, blank},
     buffer::{Space, Workspace},
     pool,
     reader::Reader,
@@ -18,8 +19,9 @@ use super::{
 };
 use crate::{
     Role,
-    simd::{BLOCK, CACHE_LINE, GROUP, prefetch},
-    tensor::ViewWithSteps,
+    backend::{Batch, RunReader},
+    simd::{BLOCK, CACHE_LINE, GROUP, LONG_BLOCK, prefetch},
+    tensor::ViewRuns,
 };
 
 /// What a scan computes. Blocks and summaries may come in any order of index.
@@ -32,6 +34,11 @@ pub(crate) trait Fold: Sync {
     fn add(&self, summary: &mut Self::Summary, block: &mut Block) -> ControlFlow<()>;
 
     fn merge(&self, summary: &mut Self::Summary, other: Self::Summary);
+
+    /// Whether it reads a quantised side in runs, and so can take blocks of up to [`LONG_BLOCK`].
+    fn takes_long_blocks(&self) -> bool {
+        false
+    }
 }
 
 impl Pair<'_> {
@@ -71,6 +78,7 @@ pub(super) struct Scan<'a, F> {
     sides: [Reader<'a>; 2],
     selection: Option<Selection<'a>>,
     extras: [Option<Reader<'a>>; EXTRAS.len()],
+    steps: [Option<Reader<'a>>; 2],
     tiling: Tiling,
     fold: &'a F,
     stopped: AtomicBool,
@@ -88,9 +96,19 @@ impl<'a, F: Fold> Scan<'a, F> {
         let sides = [pair.operands().actual, pair.operands().expected]
             .map(|view| Reader::new(view, in_order));
         let selection = pair.extra(Role::Where).map(Selection::new);
-        let extras = EXTRAS.map(|role| Some(Reader::new(pair.extra(role)?, in_order)));
+        let reader = |role| Some(Reader::new(pair.extra(role)?, in_order));
+        let (extras, steps) = (EXTRAS.map(reader), Role::STEPS.map(reader));
         let tiling = Tiling::new(pair.len(), &sides);
-        Self { pair, sides, selection, extras, tiling, fold, stopped: AtomicBool::new(false) }
+        Self {
+            pair,
+            sides,
+            selection,
+            extras,
+            steps,
+            tiling,
+            fold,
+            stopped: AtomicBool::new(false),
+        }
     }
 
     pub(super) fn tiles(&self, tiles: Range<usize>, in_pool: bool) -> F::Summary {
@@ -130,28 +148,32 @@ impl<'a, F: Fold> Scan<'a, F> {
 
     fn add_tile(&self, tile: &Tile, space: &mut Workspace, summary: &mut F::Summary) {
         let hardware = self.pair.hardware;
-        let extras = self.extras.iter().zip(&mut space.extras);
-        let extras = extras.filter_map(|(reader, (space, _))| Some((reader.as_ref()?, space)));
+        let extras = self.extras.iter().zip(space.extras.iter_mut().map(|(space, _)| space));
+        let extras = extras.chain(self.steps.iter().zip(&mut space.steps));
+        let extras = extras.filter_map(|(reader, space)| Some((reader.as_ref()?, space)));
         for (reader, space) in self.sides.iter().zip(&mut space.sides).chain(extras) {
             reader.fill_panel(tile, space, hardware.cpu);
         }
         self.selection
             .iter()
             .for_each(|selection| selection.fill_panel(tile, &mut space.selection));
-        let mut with_steps = [0, 1].map(|side| {
-            self.sides[side].with_steps(self.extras[FIRST_STEPS + side].as_ref()?, tile)
-        });
+        let mut runs = [0, 1].map(|side| self.sides[side].runs(self.steps[side].as_ref()?, tile));
         let mut sweeps = 1;
-        let mut blocks = tile.blocks().peekable();
+        let are_long = runs.iter().any(Option::is_some) && self.allows_long_blocks();
+        let mut blocks = tile.blocks(if are_long { LONG_BLOCK } else { BLOCK }).peekable();
         while let Some(range) = blocks.next() {
             let next = blocks.peek();
             let upcoming = |side: usize| {
-                let codes = with_steps[side].as_ref().and_then(|own| own.upcoming(next?));
-                let start = next.map_or(range.end, |next| next.start);
+                let codes = runs[side].as_ref().and_then(|own| own.upcoming(next?.start));
+                let start = match next {
+                    _ if range.len() > BLOCK => range.start + BLOCK,
+                    Some(next) => next.start,
+                    None => range.end,
+                };
                 codes.unwrap_or_else(|| self.sides[side].upcoming(tile, start))
             };
             let ahead = Ahead::new([upcoming(0), upcoming(1)], sweeps);
-            match self.block(tile, range, ahead, &mut with_steps, space, summary) {
+            match self.block(tile, range, ahead, &mut runs, space, summary) {
                 ControlFlow::Continue(done) => sweeps = done,
                 ControlFlow::Break(()) => {
                     self.stopped.store(true, Relaxed);
@@ -164,6 +186,15 @@ impl<'a, F: Fold> Scan<'a, F> {
         }
     }
 
+    fn allows_long_blocks(&self) -> bool {
+        self.fold.takes_long_blocks()
+            && self.pair.hardware.vectorised
+            && self.pair.dtypes().iter().all(|dtype| Batch::TYPES.contains(dtype))
+            && self.pair.rounding().is_none()
+            && self.selection.is_none()
+            && self.extras.iter().all(Option::is_none)
+    }
+
     /// Reads a block and adds it to `summary`. It gives the number of sweeps that this took.
     #[inline]
     fn block(
@@ -171,8 +202,8 @@ impl<'a, F: Fold> Scan<'a, F> {
         tile: &Tile,
         range: Range<usize>,
         mut ahead: Ahead,
-        with_steps: &mut [Option<ViewWithSteps>; 2],
-        Workspace { sides, altered, derived, selection, extras }: &mut Workspace,
+        runs: &mut [Option<ViewRuns>; 2],
+        Workspace { sides, altered, derived, selection, extras, steps }: &mut Workspace,
         summary: &mut F::Summary,
     ) -> ControlFlow<(), usize> {
         /// Enough for a block of the widest type.
@@ -184,49 +215,59 @@ impl<'a, F: Fold> Scan<'a, F> {
         let compared = selection.as_ref().map_or(len, |(_, count)| *count);
         let selected =
             selection.as_ref().filter(|_| compared < len).map(|(set, _)| (set, compared));
-        // For each extra, the bytes of it that were read along with a side.
-        let mut ready = [None; EXTRAS.len()];
-        let mut codes = pair.dtypes().map(|own| &ZEROS[..len.next_multiple_of(GROUP) * own.size()]);
-        if compared > 0 {
-            for (side, space) in sides.iter_mut().enumerate() {
-                let (own, extra) = (&self.sides[side], FIRST_STEPS + side);
-                let both = with_steps[side].as_mut().filter(|_| len.is_multiple_of(GROUP));
-                ready[extra] = both.and_then(|both| {
-                    let buffers = [&mut space.gathered, &mut extras[extra].0.gathered];
-                    let room = buffers.map(|own| bytemuck::cast_slice_mut(own.take(4 * len)));
-                    Some(4 * both.read(range.clone(), room)?)
-                });
-                codes[side] = match ready[extra] {
-                    Some(_) => space.gathered.get(0, 4 * len),
-                    None => read(own, tile, &range, space),
-                };
-            }
-        }
+        let [actual, expected] = deferred(sides, |side, space| match compared {
+            0 => &ZEROS[..len.next_multiple_of(GROUP) * pair.dtypes()[side].size()],
+            _ => read(&self.sides[side], tile, &range, space),
+        });
+        let steps = deferred(steps, |side, space| {
+            self.steps[side].as_ref().map_or(&[], |reader| read(reader, tile, &range, space))
+        });
         let codes = match selected {
             Some((kept, 1..)) => {
                 let flags = self.selection.as_ref().and_then(|own| own.upcoming(range.end));
-                blank(pair, codes, kept, altered, || (ahead.take(len), flags)).map(|side| &*side)
+                let lookahead = || (ahead.take(len), flags);
+                blank(pair, [*actual, *expected], kept, altered, lookahead)
+                    .map(|own| Codes::Read(own))
             }
-            _ => codes,
+            _ => [(&actual, 0), (&expected, 1)].map(|(codes, side)| match runs[side] {
+                Some(_) => Codes::Deferred(codes),
+                None => Codes::Read(codes),
+            }),
         };
         let mut all = [const { None }; EXTRAS.len()];
         for (k, (space, room)) in extras.iter_mut().enumerate() {
             let Some(reader) = &self.extras[k] else { continue };
-            let codes = match ready[k] {
-                Some(len) => space.gathered.get(0, len),
-                None => read(reader, tile, &range, space),
-            };
+            let codes = read(reader, tile, &range, space);
             all[k] = Some(Extra { dtype: reader.dtype(), codes, room: Some(room), doubles: &[] });
         }
-        let extras = all;
-        let mut block =
-            Block::new(pair, Contents { range, codes, selected, extras }, derived, ahead);
+        let contents = Contents {
+            range: range.clone(),
+            codes,
+            steps: [0, 1]
+                .map(|side| self.steps[side].as_ref().map(|_| &steps[side] as &dyn Deferred)),
+            run_readers: runs
+                .each_mut()
+                .map(|own| Some(own.as_mut().filter(|_| selected.is_none())? as _)),
+            selected,
+            extras: all,
+        };
+        let mut block = Block::new(pair, contents, derived, ahead);
         match self.pair.rounding() {
             Some(rounding) => block.with_change(rounding, |block| self.fold.add(summary, block))?,
             None => self.fold.add(summary, &mut block)?,
         }
         ControlFlow::Continue(block.sweeps_done())
     }
+}
+
+/// For each side, what `read` gives when it is first asked for.
+#[inline(always)]
+fn deferred<'b>(
+    [actual, expected]: &'b mut [Space; 2],
+    read: impl Fn(usize, &'b mut Space) -> &'b [u8] + Copy,
+) -> [LazyCell<&'b [u8], impl FnOnce() -> &'b [u8]>; 2] {
+    let side = move |side, space| LazyCell::new(move || read(side, space));
+    [side(0, actual), side(1, expected)]
 }
 
 fn read<'b>(

@@ -7,6 +7,10 @@ use serde::{Deserialize, Serialize};
 /// The most elements in a block. It stays in cache, and its groups fit in one word of bits.
 pub(crate) const BLOCK: usize = 4096;
 
+/// The most that `quantized` takes at once. It reads them a batch at a time, so they need not stay
+/// in cache, and what is done once for each block would be a quarter of its work.
+pub(crate) const LONG_BLOCK: usize = 4 * BLOCK;
+
 /// Blocks are padded with zeros to whole groups. A group fills one word of a [`BitSet`].
 pub(crate) const GROUP: usize = 64;
 

@@ -18,7 +18,7 @@ mod round;
 mod tier;
 mod unordered;
 
-pub(crate) use bit_set::{BLOCK, BitSet, GROUP};
+pub(crate) use bit_set::{BLOCK, BitSet, GROUP, LONG_BLOCK};
 pub(crate) use byte_float::ByteFloat;
 pub(crate) use byte_integer::ByteInteger;
 pub(crate) use codes::{steps_between_codes, steps_between_singles};
@@ -31,7 +31,7 @@ pub(crate) use pairs::Pairs;
 pub use prefetch::prefetch;
 pub(crate) use prefetch::{CACHE_LINE, Lookahead, STEP};
 pub(crate) use round::{Overflow, Rounder};
-pub(crate) use tier::{Cpu, dispatch, out_of_line};
+pub(crate) use tier::{Cpu, dispatch, out_of_line, rolled};
 pub use tier::{Tier, keep_turns_apart, vectorised};
 pub(crate) use unordered::Unordered;
 

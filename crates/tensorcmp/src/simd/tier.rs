@@ -147,3 +147,10 @@ pub fn vectorised<T>(work: impl FnOnce() -> T) -> T {
 pub fn keep_turns_apart() {
     std::hint::black_box(());
 }
+
+/// `0..turns`, for a loop that must not be unrolled. The compiler would then hoist all its loads and
+/// prefetches, and run out of registers.
+#[inline(always)]
+pub(crate) fn rolled(turns: usize) -> std::ops::Range<usize> {
+    0..std::hint::black_box(turns).min(turns)
+}

@@ -25,6 +25,6 @@ pub(crate) use layout::{Layout, Run, Transposed};
 pub(crate) use memory::Memory;
 pub use raw_parts::builder_on_device;
 pub(crate) use read::little_endian_code;
-pub(crate) use storage::ViewWithSteps;
+pub(crate) use storage::ViewRuns;
 pub(crate) use view::{Folded, Levels, Scaled, StepsOf, Summed, unravel};
 pub use view::{Method, Piece, TensorView};

@@ -61,6 +61,20 @@ impl TensorView<'_> {
             .then(|| self.memory.read(run.offset as usize / 8, range.len() * size))
     }
 
+    /// Likewise, if they need no [`Self::normalise`].
+    pub(crate) fn plain_bytes(&self, range: &Range<usize>) -> Option<&[u8]> {
+        self.dense_bytes(range).filter(|_| !self.is_disguised())
+    }
+
+    /// The same for an even number of elements that are packed two to a byte.
+    pub(crate) fn dense_nibbles(&self, range: &Range<usize>) -> Option<&[u8]> {
+        (self.element_bits() == 4 && self.storage.is_none() && !self.is_disguised())
+            .then_some(())?;
+        let run = self.layout.run_at(range.start);
+        (run.len >= range.len() && run.stride == 4 && run.offset % 8 == 0)
+            .then(|| self.memory.read(run.offset as usize / 8, range.len() / 2))
+    }
+
     /// The address of the elements from `index` on, and the bits of each, if they lie end to end.
     #[inline]
     pub(crate) fn upcoming(&self, index: usize) -> Option<(*const u8, usize)> {

@@ -14,8 +14,8 @@ use super::{
     view::{Folded, Quantization, Storage, StorageKind, Summed},
 };
 use crate::{
-    DType, Error, Result,
-    backend::{DistributedArray, Placement, Source, StepReader},
+    DType, Result,
+    backend::{Batch, DistributedArray, Placement, RunReader, Source},
 };
 
 impl<'a> TensorView<'a> {
@@ -84,9 +84,9 @@ impl<'a> TensorView<'a> {
         }
     }
 
-    /// [`Source::step_reader`], for ranges of logical indices. `own` is the view of the steps that
+    /// [`Source::run_reader`], for ranges of logical indices. `own` is the view of the steps that
     /// are wanted, which need not be this view's.
-    pub(crate) fn step_reader<'v>(&'v self, own: &'v Self) -> Option<ViewWithSteps<'v>> {
+    pub(crate) fn run_reader<'v>(&'v self, own: &'v Self) -> Option<ViewRuns<'v>> {
         let storage = self.storage.as_deref()?;
         let are_own = match (&storage.quantization.as_ref()?.steps, &own.storage.as_ref()?.kind) {
             (StorageKind::Steps(x), StorageKind::Steps(y)) => Arc::ptr_eq(&x.0, &y.0),
@@ -94,8 +94,37 @@ impl<'a> TensorView<'a> {
             _ => false,
         };
         (are_own && self.layout == own.layout).then_some(())?;
-        let reader = storage.source()?.step_reader()?;
-        Some(ViewWithSteps { layout: &self.layout, failure: &storage.failure, reader })
+        let reader = storage.source()?.run_reader()?;
+        Some(ViewRuns { view: self, storage, reader, moved_by: 0 })
+    }
+
+    /// Where a range of logical indices starts in the view's source, if it lies there in order.
+    fn position(&self, range: &Range<usize>) -> Option<usize> {
+        let (run, bits) = (self.layout.run_at(range.start), self.element_bits());
+        (run.len >= range.len() && run.stride == bits as isize)
+            .then(|| run.offset as usize >> bits.trailing_zeros())
+            .filter(|_| bits.is_power_of_two())
+    }
+
+    /// [`Source::read_nibbles`], for a range of logical indices.
+    pub(crate) fn nibbles_from_source(&self, range: Range<usize>, pairs: &mut Vec<u8>) -> bool {
+        let mut read = || {
+            let storage = self.storage.as_deref()?;
+            let first = self.position(&range).filter(|first| first.is_multiple_of(8))?;
+            pairs.resize(range.len() / 2, 0);
+            let result = storage.source()?.read_nibbles(first..first + range.len(), pairs)?;
+            storage.fetch(pairs, |_| result);
+            Some(())
+        };
+        read().is_some()
+    }
+
+    /// [`Self::upcoming`], or what the view's source says of it.
+    pub(crate) fn upcoming_codes(&self, index: usize) -> Option<(*const u8, usize)> {
+        match &self.storage {
+            Some(storage) => storage.source()?.upcoming(self.position(&(index..index + 1))?),
+            None => self.upcoming(index),
+        }
     }
 
     /// Where the elements are, if that is on a device.
@@ -117,35 +146,43 @@ impl<'a> TensorView<'a> {
     }
 }
 
-pub(crate) struct ViewWithSteps<'v> {
-    layout: &'v Layout,
-    failure: &'v OnceLock<Error>,
-    reader: Box<dyn StepReader + 'v>,
+/// A source's reader of runs, as a view of that source sees it.
+pub(crate) struct ViewRuns<'v> {
+    view: &'v TensorView<'v>,
+    storage: &'v Storage<'v>,
+    reader: Box<dyn RunReader + 'v>,
+    /// From the logical indices of the latest range to its positions.
+    moved_by: usize,
 }
 
-impl ViewWithSteps<'_> {
-    /// See [`StepReader::read`].
-    pub(crate) fn read(
-        &mut self,
-        range: Range<usize>,
-        [values, steps]: [&mut [f32]; 2],
-    ) -> Option<usize> {
-        let first = self.position(&range).filter(|_| self.failure.get().is_none())?;
-        let count = self.reader.read(first..first + range.len(), values, steps)?;
-        count.map_err(|error| self.failure.get_or_init(|| error)).ok()
+impl RunReader for ViewRuns<'_> {
+    fn start(&mut self, range: Range<usize>) -> bool {
+        self.view.position(&range).filter(|_| !self.storage.has_failed()).is_some_and(|first| {
+            self.moved_by = first.wrapping_sub(range.start);
+            self.reader.start(first..first + range.len())
+        })
     }
 
-    /// See [`StepReader::upcoming`].
-    pub(crate) fn upcoming(&self, range: &Range<usize>) -> Option<(*const u8, usize)> {
-        self.reader.upcoming(self.position(range)?)
+    fn read(&mut self, part: Range<usize>, batch: &mut Batch) {
+        let first = part.start.wrapping_add(self.moved_by);
+        self.reader.read(first..first + part.len(), batch);
     }
 
-    /// Where a range of logical indices starts in the source, if it lies there in order.
-    fn position(&self, range: &Range<usize>) -> Option<usize> {
-        const BITS: usize = u32::BITS as usize;
-        let run = self.layout.run_at(range.start);
-        (run.len >= range.len() && run.stride == BITS as isize)
-            .then_some(run.offset as usize / BITS)
+    fn check(&self) -> Result<()> {
+        self.reader.check()
+    }
+
+    fn upcoming(&self, index: usize) -> Option<(*const u8, usize)> {
+        self.reader.upcoming(self.view.position(&(index..index + 1))?)
+    }
+}
+
+/// A failure marks the view, as that of any other fetch does.
+impl Drop for ViewRuns<'_> {
+    fn drop(&mut self) {
+        if let Err(error) = self.check() {
+            self.storage.failure.get_or_init(|| error);
+        }
     }
 }
 

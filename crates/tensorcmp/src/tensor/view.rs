@@ -111,6 +111,8 @@ pub(crate) struct Scaled<'a> {
     pub swizzle: Option<[usize; 2]>,
     /// The block of each column within its row, if the columns of a block are not neighbours.
     pub groups: Option<Arc<[u32]>>,
+    /// The same the other way round, once it is wanted.
+    pub columns_by_group: OnceLock<Vec<usize>>,
     pub levels: Option<Arc<Levels>>,
     /// It is added to every zero point.
     pub zero: f32,

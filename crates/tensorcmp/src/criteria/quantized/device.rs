@@ -2,10 +2,10 @@
 
 use std::ops::{ControlFlow, Range};
 
-use super::tally::{FAR, Judge, LOST, NEAREST, Outliers, RUN, RunSums, Tally, Totals};
+use super::tally::{FAR, Judge, LOST, NEAREST, Outliers, RunSums, Tally, Totals};
 use crate::{
     Result, Role,
-    backend::{ClearRuns, DoubtedRun, Operand, RunRule, TileOfRuns},
+    backend::{ClearRuns, DoubtedRun, Operand, RUN, RunRule, TileOfRuns},
     criteria::{
         parts::{Depth, Gathered},
         unfinished::pieces,

@@ -1,168 +1,248 @@
-//! The sweep that sums each run of a block, and gathers what the metrics need on the way.
+//! A vector of runs, a run to a lane: their sums, and their outliers.
 
-use fearless_simd::u16x16;
-
-use super::{
-    loader::{COARSE, Loader, OF_EACH, Runs, SHARED},
-    metrics::Metrics,
-    tally::{Outliers, RUN},
+use super::tally::{FAR, LOST, NEAREST, Steps};
+use crate::{
+    backend::{Across, Batch, RUN, SHARING_A_STEP},
+    simd::*,
 };
-use crate::{backend::SHARING_A_STEP, scan::ForMetrics, simd::*};
 
-pub(super) const MOST_RUNS: usize = BLOCK / RUN;
-
-/// What the sweep finds in each run. Beyond the last, it is left over from earlier blocks.
-#[repr(C, align(64))]
-pub(super) struct Swept {
-    /// Those of `d`, `d²`, `d e`, `e²` and the squared step.
-    pub sums: [[f32; MOST_RUNS]; 5],
-    /// The same for a batch of runs, each still in its lanes.
-    in_lanes: [[[f32; MOST_LANES]; MOST_LANES]; 5],
-    /// A bit for each run in which an element is not the nearest value.
-    pub straying: u128,
-    /// For each of those, its outliers and its largest loss.
-    pub outliers: [(Outliers, f32); MOST_RUNS],
-    /// A bit for each that has lost an element.
-    pub losing: u128,
-    /// The overshoots of all runs together.
-    pub overshoots: u32,
+/// Over the elements of each run, with `d = a − e`.
+#[derive(Clone, Copy)]
+pub(super) struct Sums<S: Simd> {
+    /// Those of `d`, `d²`, `d e`, `e²`, `e` and `|d|`.
+    pub plain: [S::f32s; 6],
+    pub squared_steps: S::f32s,
+    /// Of `|d|`, and with `RATIOS` of `|d / e|`.
+    pub largest: [S::f32s; 2],
+    /// With `RATIOS`, the most steps of f32 between the sides.
+    pub apart: S::u32s,
+    /// It is positive if an element is not the nearest value.
+    excess: S::f32s,
 }
 
-impl Default for Swept {
-    fn default() -> Self {
-        let (sums, in_lanes) = ([[0.0; _]; _], [[[0.0; _]; _]; _]);
+impl<S: Simd> Sums<S> {
+    #[inline(always)]
+    pub(super) fn new(simd: S) -> Self {
+        let zero = S::f32s::splat(simd, 0.0);
+        let (plain, largest, apart) = ([zero; 6], [zero; 2], zero.to_bits());
+        Self { plain, squared_steps: zero, largest, apart, excess: zero }
+    }
+
+    #[inline(always)]
+    pub(super) fn merge(&mut self, other: &Self) {
+        for k in 0..6 {
+            self.plain[k] += other.plain[k];
+        }
+        self.squared_steps += other.squared_steps;
+        self.largest =
+            [self.largest[0].max(other.largest[0]), self.largest[1].max(other.largest[1])];
+        self.apart = self.apart.max(other.apart);
+        self.excess = self.excess.max(other.excess);
+    }
+
+    #[inline(always)]
+    pub(super) fn straying(&self) -> u64 {
+        self.excess.simd_gt(0.0).to_bitmask()
+    }
+}
+
+/// The numbers of [`Steps`] that a step is raised to.
+#[derive(Clone, Copy)]
+pub(super) struct Floors {
+    epsilon: f32,
+    least: f32,
+    without_scale: f32,
+}
+
+impl Floors {
+    pub(super) fn of(&Steps { epsilon, least, without_scale, .. }: &Steps) -> Self {
         Self {
-            sums,
-            in_lanes,
-            straying: 0,
-            outliers: [<_>::default(); _],
-            losing: 0,
-            overshoots: 0,
+            epsilon: epsilon as _,
+            least: least as _,
+            without_scale: without_scale.max(least) as _,
         }
     }
 }
 
-impl Runs<'_> {
-    /// `encoding` is expected's. With `RATIOS`, it also gives the most steps of f32 between the sides.
-    /// Unless an earlier block `has_fine_steps`, it first tries without the types' own step.
+/// Some lanes of both sides' batches.
+pub(super) struct Runs<'a, S: Simd> {
+    simd: S,
+    lane: usize,
+    sides: [&'a [Across; RUN]; 2],
+    /// Unless each half of a run has one.
+    steps: Option<&'a [Across; RUN]>,
+    /// For each half. It is positive, and no less than the types' smallest step.
+    least: [S::f32s; 2],
+    epsilon: f32,
+    /// See [`Batch::reach`].
+    reach: f32,
+}
+
+impl<'a, S: Simd> Runs<'a, S> {
+    /// It may overwrite the batches' steps in these lanes.
     #[inline(always)]
-    pub(super) fn sweep<S: Convert, E: Encoding<S, S::f32s>, const RATIOS: bool>(
-        &self,
-        simd: S,
-        encoding: E,
-        swept: &mut Swept,
-        has_fine_steps: &mut bool,
-    ) -> (ForMetrics, Option<u32>) {
-        if self.stored.are_shared && !*has_fine_steps {
-            let found = self.sum(Loader::<S, E, COARSE>::new(simd, encoding, self), swept);
-            *has_fine_steps = self.may_have_fine_steps(swept);
-            if !*has_fine_steps {
-                self.sum_stored_steps(swept);
-                return self.finish::<S, RATIOS>(found);
+    pub(super) fn new(simd: S, batches: &'a mut [Batch; 2], lane: usize, of: Floors) -> Self {
+        let [x, y] = batches;
+        let reach = if x.reach < y.reach { x.reach } else { y.reach };
+        let smallest = S::f32s::splat(simd, of.least);
+        let without_scale = S::f32s::splat(simd, of.without_scale);
+        let raised = inlined!(|stored: S::f32s| stored
+            .simd_gt(0.0)
+            .select(stored.max(smallest), without_scale));
+        let stored = inlined!(|half: usize| x.least[half]
+            .get(simd, lane)
+            .max(y.least[half].get(simd, lane)));
+        let stored = [stored(0), stored(1)];
+        let mut least = [raised(stored[0]), raised(stored[1])];
+        let mut steps = match (x.are_even, y.are_even) {
+            (true, true) => None,
+            (true, false) => Some(&mut y.steps),
+            (false, true) => Some(&mut x.steps),
+            (false, false) => {
+                for k in 0..RUN {
+                    let larger = x.steps[k].get(simd, lane).raised_to(y.steps[k].get(simd, lane));
+                    x.steps[k].set(simd, lane, larger);
+                }
+                Some(&mut x.steps)
             }
-        }
-        let found = match self.stored.are_shared {
-            true => self.sum(Loader::<S, E, SHARED>::new(simd, encoding, self), swept),
-            false => self.sum(Loader::<S, E, OF_EACH>::new(simd, encoding, self), swept),
         };
-        self.finish::<S, RATIOS>(found)
-    }
-
-    /// Whether the types' own step may exceed a stored one. No value's square is more than its run's sum.
-    #[inline(always)]
-    fn may_have_fine_steps(&self, Swept { sums: [.., values, _], .. }: &Swept) -> bool {
-        let share = self.steps.epsilon.powi(2) as f32;
-        let runs = self.squared_steps().zip(values);
-        runs.fold(false, |any, ([x, y], ee)| any | (share * ee > x) | (share * ee > y))
-    }
-
-    #[inline(always)]
-    fn sum_stored_steps(&self, Swept { sums: [.., steps], .. }: &mut Swept) {
-        for ([x, y], sum) in self.squared_steps().zip(steps) {
-            *sum = SHARING_A_STEP as f32 * (x + y);
+        // Only the elements themselves can then tell which of them have no step.
+        if let Some(steps) = &mut steps
+            && !(stored[0].simd_gt(0.0) & stored[1].simd_gt(0.0)).all_true()
+        {
+            for k in 0..RUN {
+                let own = stored[k / SHARING_A_STEP].raised_to(steps[k].get(simd, lane));
+                steps[k].set(simd, lane, raised(own));
+            }
+            least = [smallest; 2];
         }
+        let (sides, steps) = ([&x.values, &y.values], steps.map(|steps| &*steps));
+        Self { simd, lane, sides, steps, least, epsilon: of.epsilon, reach }
     }
 
-    /// The two of each run, if they are shared.
+    /// Unless earlier runs had `fine_steps`, it first tries without the types' own step.
     #[inline(always)]
-    fn squared_steps(&self) -> impl Iterator<Item = [f32; 2]> {
-        const { assert!(RUN == 2 * SHARING_A_STEP) };
-        let square = |step| f32::from_le_bytes(step).powi(2);
-        self.stored.singles.as_chunks().0.iter().map(move |&[x, y]| [square(x), square(y)])
-    }
-
-    #[inline(always)]
-    fn finish<S: Simd, const RATIOS: bool>(
+    pub(super) fn sums<const RATIOS: bool>(
         &self,
-        metrics: Metrics<S, RATIOS>,
-    ) -> (ForMetrics, Option<u32>) {
-        metrics.finish(self.expected.iter().all(|&byte| byte == 0))
+        fine_steps: &mut bool,
+        ahead: &mut Lookahead,
+    ) -> Sums<S> {
+        if !*fine_steps {
+            let sums = match self.steps {
+                Some(_) => self.sum::<false, false, RATIOS>(ahead),
+                None => self.sum::<true, false, RATIOS>(ahead),
+            };
+            *fine_steps = self.may_have_fine_steps(&sums);
+            if !*fine_steps {
+                return sums;
+            }
+        }
+        match self.steps {
+            Some(_) => self.sum::<false, true, RATIOS>(ahead),
+            None => self.sum::<true, true, RATIOS>(ahead),
+        }
+    }
+
+    /// Whether the types' own step may exceed a stored one.
+    #[inline(always)]
+    fn may_have_fine_steps(&self, sums: &Sums<S>) -> bool {
+        let least = self.least[0].min(self.least[1]);
+        let may = match self.steps {
+            // In steps, expected is at most actual and the error together.
+            Some(_) => (sums.excess * self.epsilon)
+                .simd_gt(least * (1.0 - (self.reach + 1.0) * self.epsilon)),
+            // No value's square is more than its run's sum.
+            None => (sums.plain[3] * self.epsilon.powi(2)).simd_gt(least * least),
+        };
+        may.any_true()
+    }
+
+    /// `EVEN` says that there are no `steps`, and `FINE` that the types' own step counts. It takes
+    /// the two halves together, with a sum for each where a product's is slow to come.
+    #[inline(always)]
+    fn sum<const EVEN: bool, const FINE: bool, const RATIOS: bool>(
+        &self,
+        ahead: &mut Lookahead,
+    ) -> Sums<S> {
+        let (mut own, zero) = (Sums::new(self.simd), S::f32s::splat(self.simd, 0.0));
+        let [mut dd, mut de, mut ee, mut steps, mut largest] = [[zero; 2]; 5];
+        let [mut sum, mut values, mut errors] = [zero; 3];
+        for k in rolled(SHARING_A_STEP) {
+            ahead.fetch_and_skip(2 * S::f32s::LEN);
+            for half in 0..2 {
+                let [a, e, step] = self.load::<EVEN, FINE>(half, k);
+                let d = a - e;
+                (sum, values, errors) = (sum + d, values + e, errors + d.abs());
+                dd[half] = d.mul_add(d, dd[half]);
+                de[half] = d.mul_add(e, de[half]);
+                ee[half] = e.mul_add(e, ee[half]);
+                largest[half] = largest[half].max(d.abs());
+                if FINE || !EVEN {
+                    steps[half] = step.mul_add(step, steps[half]);
+                    own.excess = own.excess.max(step.mul_add(-NEAREST as f32, d.abs()));
+                }
+                if RATIOS {
+                    own.largest[1] = own.largest[1].raised_to(d.abs() / e.abs());
+                    own.apart = own.apart.max(steps_between_singles::<S>(a, e));
+                }
+            }
+        }
+        for half in (0..2).filter(|_| EVEN && !FINE) {
+            let step = self.least[half];
+            steps[half] = step * step * SHARING_A_STEP as f32;
+            own.excess = own.excess.max(step.mul_add(-NEAREST as f32, largest[half]));
+        }
+        own.plain = [sum, dd[0] + dd[1], de[0] + de[1], ee[0] + ee[1], values, errors];
+        (own.squared_steps, own.largest[0]) = (steps[0] + steps[1], largest[0].max(largest[1]));
+        own
+    }
+
+    /// Actual, expected and the step, of the `k`-th element of a half.
+    #[inline(always)]
+    fn load<const EVEN: bool, const FINE: bool>(&self, half: usize, k: usize) -> [S::f32s; 3] {
+        let of = inlined!(
+            |all: &[Across; RUN]| all[half * SHARING_A_STEP + k].get(self.simd, self.lane)
+        );
+        let (e, mut step) = (of(self.sides[1]), self.least[half]);
+        if let (false, Some(steps)) = (EVEN, self.steps) {
+            step = step.raised_to(of(steps));
+        }
+        [of(self.sides[0]), e, if FINE { step.max(e.abs() * self.epsilon) } else { step }]
+    }
+
+    /// The counts of [`Outliers`](super::tally::Outliers), and the largest loss.
+    #[inline(always)]
+    pub(super) fn outliers(&self, sums: &Sums<S>, fine_steps: bool) -> [S::f32s; 4] {
+        let may_be_far = sums.largest[0].simd_gt(self.least[0].min(self.least[1]) * FAR as f32);
+        match (self.steps, fine_steps || may_be_far.any_true()) {
+            (None, false) => self.count::<true, false>(),
+            (None, true) => self.count::<true, true>(),
+            (Some(_), _) => self.count::<false, true>(),
+        }
     }
 
     #[inline(always)]
-    fn sum<S: Convert, E: Encoding<S, S::f32s>, const STEPS: u8, const RATIOS: bool>(
-        &self,
-        loader: Loader<S, E, STEPS>,
-        swept: &mut Swept,
-    ) -> Metrics<S, RATIOS> {
-        let mut metrics = Metrics::new(loader.simd);
-        let (simd, lanes, mut ahead) = (loader.simd, S::f32s::LEN, self.lookahead);
-        let (count, zero) = (self.actual.len() / 4 / RUN, S::f32s::splat(simd, 0.0));
-        let mut strays = [0_u16; MOST_LANES];
-        swept.straying = 0;
-        // Adding up the lanes of many runs together costs a third of what it does one by one.
-        for first in (0..count).step_by(lanes) {
-            let numbers = first..count.min(first + lanes);
-            for (lane, run) in (0..MOST_LANES).zip(loader.runs(self, numbers.clone())) {
-                for _ in 0..RUN * E::SIZE / CACHE_LINE {
-                    ahead.fetch_and_skip(CACHE_LINE / E::SIZE);
+    fn count<const EVEN: bool, const MAY_BE_FAR: bool>(&self) -> [S::f32s; 4] {
+        let zero = S::f32s::splat(self.simd, 0.0);
+        let [mut overshoots, mut far, mut lost, mut largest] = [zero; 4];
+        let add = inlined!(|count: &mut S::f32s, lanes: S::mask32s| {
+            *count = lanes.select(*count + 1.0, *count);
+        });
+        for k in rolled(SHARING_A_STEP) {
+            for half in 0..2 {
+                let [a, e, step] = self.load::<EVEN, MAY_BE_FAR>(half, k);
+                let error = (a - e).abs();
+                let mut is_over = error.simd_gt(step * NEAREST as f32) & ((a - e) * e).simd_gt(0.0);
+                if MAY_BE_FAR {
+                    let is_far = error.simd_gt(step * FAR as f32);
+                    let is_lost = is_far & error.simd_gt(a.abs().max(e.abs()) * LOST as f32);
+                    add(&mut far, is_far);
+                    add(&mut lost, is_lost);
+                    (largest, is_over) = (largest.max(error.or_zero(is_lost)), is_over & !is_lost);
                 }
-                let own;
-                (own, strays[lane]) = loader.sums(run, &mut metrics);
-                let wanted = own.into_iter().take(if STEPS == COARSE { 4 } else { 5 });
-                for (sum, all) in wanted.zip(&mut swept.in_lanes) {
-                    sum.store_slice(&mut all[lane][..lanes]);
-                }
-            }
-            let mut across = inlined!(|k: usize| {
-                let mut vectors = [zero; MOST_LANES];
-                for (vector, own) in vectors.iter_mut().zip(&swept.in_lanes[k]).take(lanes) {
-                    *vector = S::f32s::from_slice(simd, &own[..lanes]);
-                }
-                let all = simd.reduce_each(&mut vectors, inlined!(|x: S::f32s, y| x + y));
-                all.store_slice(&mut swept.sums[k][first..][..lanes]);
-                all
-            });
-            let of_runs = [across(0), across(1), across(2), across(3)];
-            if STEPS != COARSE {
-                across(4);
-            }
-            metrics.add_runs(of_runs, numbers.len());
-            let are_none = u16x16::simd_from(simd, strays).simd_eq(0).to_bitmask();
-            swept.straying |= u128::from(!are_none & ((1 << numbers.len()) - 1)) << first;
-        }
-        // One loop for the whole block, since the end of each costs a mispredicted branch.
-        (swept.losing, swept.overshoots) = (0, 0);
-        for number in ones(swept.straying) {
-            for run in loader.runs(self, number..number + 1) {
-                let found @ (outliers, _) = loader.outliers(run);
-                swept.outliers[number] = found;
-                swept.overshoots += outliers.overshoots;
-                if outliers.lost > 0 {
-                    swept.losing |= 1 << number;
-                }
+                add(&mut overshoots, is_over);
             }
         }
-        metrics
+        [overshoots, far, lost, largest]
     }
-}
-
-/// The places of the bits that are set.
-#[inline(always)]
-pub(super) fn ones(mut bits: u128) -> impl Iterator<Item = usize> {
-    std::iter::from_fn(move || {
-        let place = (bits != 0).then(|| bits.trailing_zeros() as usize);
-        bits &= bits.wrapping_sub(1);
-        place
-    })
 }

@@ -1,22 +1,22 @@
 //! `quantized`: is the error what quantisation explains?
 
 mod blocks;
+mod clear;
 mod device;
 mod doubts;
 mod kernel;
-mod loader;
-mod metrics;
 mod ruling;
+mod sweep;
 mod tally;
 
-pub(crate) use tally::{RUN, Steps};
+pub(crate) use tally::Steps;
 
 use super::{
     parameters::{check_tolerance, parameters},
     parts::*,
     precision::{epsilon, subnormal_error},
 };
-use crate::{DType, Result, Role, report::Traits, scan::Pair, tensor::Method};
+use crate::{DType, Result, Role, backend::RUN, report::Traits, scan::Pair, tensor::Method};
 
 parameters! {
     /// `rms(a - e) <= max_block_steps rms(step)` in each block of 32 elements;
@@ -119,7 +119,7 @@ impl Bind for Quantized {
                 max_lost,
             }),
             scope: Scope::Tensor,
-            serves_metrics: true,
+            reads_runs: true,
             traits,
             ..Parts::default()
         }

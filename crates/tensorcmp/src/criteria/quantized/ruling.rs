@@ -1,8 +1,9 @@
 //! From the tally of all runs to a verdict and its words.
 
-use super::tally::{Judge, RUN, Steps, Tally, Totals, Worst};
+use super::tally::{Judge, Steps, Tally, Totals, Worst};
 use crate::{
     CriterionReport, Fields, Result, Warning,
+    backend::RUN,
     criteria::{TwoDigitStep, parts::*},
     report::{Brief, Count},
     scan::Block,

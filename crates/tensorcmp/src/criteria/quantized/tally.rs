@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::doubts::Doubts;
 use crate::{
+    backend::RUN,
     criteria::{
         parts::share,
         unfinished::{Partial, Unfinished},
@@ -13,10 +14,6 @@ use crate::{
     scan::Block,
     tensor::Method,
 };
-
-/// The elements that are judged together. It is the usual block of a scale, and short enough to
-/// show a small fault under a scale that a whole channel shares.
-pub(crate) const RUN: usize = 32;
 
 /// Half a step, and a little for a tie that the quantiser's own arithmetic has moved.
 pub(super) const NEAREST: f64 = 0.5625;
@@ -285,8 +282,10 @@ pub(super) struct Judge {
 impl Judge {
     /// The sums of some places in a block, one element at a time.
     pub(super) fn sums(&self, block: &Block, places: Range<usize>) -> RunSums {
+        let steps = [0, 1].map(|side| block.steps(side));
         let stored = |k: usize| {
-            block.steps().into_iter().flatten().map(|own| own.at(k).into()).fold(0.0, f64::max)
+            let step = |own: &[u8]| f32::from_le_bytes(own.as_chunks().0[k]).into();
+            steps.into_iter().flatten().map(step).fold(0.0, f64::max)
         };
         let element = |k: usize| {
             let (a, e) = block.values(k);
