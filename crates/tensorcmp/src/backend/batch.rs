@@ -2,7 +2,7 @@
 //!
 //! A run's sums then need no addition across lanes, and the scales of a batch are one vector.
 
-use std::{borrow::Cow, ops::Range};
+use std::ops::Range;
 
 use crate::{DType, Result, simd::*};
 
@@ -88,7 +88,8 @@ impl Batch {
 
     #[inline]
     pub(crate) fn set_values(&mut self, dtype: DType, codes: &[u8]) {
-        let (codes, out) = (&*padded(codes, BATCH_LEN * dtype.size()), &mut self.values);
+        let mut room = Vec::new();
+        let (codes, out) = (padded(codes, BATCH_LEN * dtype.size(), &mut room), &mut self.values);
         match dtype {
             DType::Bf16 => dispatch!(self.cpu, simd => turn_bf16(simd, codes, out)),
             DType::F16 => dispatch!(self.cpu, simd => turn(simd, F16Codes, codes, out)),
@@ -98,7 +99,7 @@ impl Batch {
 
     /// From the bytes of an f32 for each element.
     pub(crate) fn set_steps(&mut self, singles: &[u8]) {
-        turn_singles(self.cpu, &padded(singles, 4 * BATCH_LEN), &mut self.steps);
+        turn_singles(self.cpu, padded(singles, 4 * BATCH_LEN, &mut Vec::new()), &mut self.steps);
         (self.least, self.are_even, self.reach) = (<_>::default(), false, f32::MAX);
     }
 
@@ -115,9 +116,11 @@ impl Batch {
 
     /// From the bytes of f32: one for each value, and one for each [`SHARING_A_STEP`].
     pub fn set_with_shared_steps(&mut self, values: &[u8], steps: &[u8]) {
-        let (values, steps) = (padded(values, 4 * BATCH_LEN), padded(steps, 8 * MOST_LANES));
+        let (mut for_values, mut for_steps) = (Vec::new(), Vec::new());
+        let values = padded(values, 4 * BATCH_LEN, &mut for_values);
+        let steps = padded(steps, 8 * MOST_LANES, &mut for_steps);
         (self.are_even, self.reach) = (true, f32::MAX);
-        dispatch!(self.cpu, simd => self.set_both(simd, &values, &steps));
+        dispatch!(self.cpu, simd => self.set_both(simd, values, steps));
     }
 
     #[inline(always)]
@@ -131,14 +134,16 @@ impl Batch {
     }
 }
 
-/// The first `len` bytes, with zeros for those that are missing.
-#[inline]
-pub(crate) fn padded(bytes: &[u8], len: usize) -> Cow<'_, [u8]> {
+/// The first `len` bytes. If some are missing, it is a copy in `room` that ends in zeros.
+#[inline(always)]
+pub(crate) fn padded<'b>(bytes: &'b [u8], len: usize, room: &'b mut Vec<u8>) -> &'b [u8] {
     #[cold]
-    fn copied(bytes: &[u8], len: usize) -> Vec<u8> {
-        [bytes, &vec![0; len - bytes.len()]].concat()
+    fn copied<'b>(bytes: &[u8], len: usize, room: &'b mut Vec<u8>) -> &'b [u8] {
+        *room = vec![0; len];
+        room[..bytes.len()].copy_from_slice(bytes);
+        room
     }
-    bytes.get(..len).map_or_else(|| copied(bytes, len).into(), Cow::from)
+    bytes.get(..len).unwrap_or_else(|| copied(bytes, len, room))
 }
 
 /// For short runs of `WORDS` 32-bit words: each of those, of the runs from `lane` on.

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::blocks::{Stretch, swizzled};
 use crate::{
     DType, Result, TensorView, Value,
-    simd::{Cpu, Table, dispatch, inlined, keep_turns_apart},
+    simd::{Cpu, dispatch, inlined, keep_turns_apart},
     tensor::Scaled,
 };
 
@@ -25,7 +25,7 @@ pub(super) struct Factors {
 /// The [`Factors`] of some blocks.
 #[derive(Default)]
 pub(super) struct FactorLists {
-    scales: Vec<f32>,
+    pub scales: Vec<f32>,
     /// In place of those, if the scales are f64.
     wide_scales: Vec<f64>,
     pub zeros: Vec<f32>,
@@ -33,9 +33,12 @@ pub(super) struct FactorLists {
 }
 
 impl FactorLists {
-    pub(super) fn zeroed(len: usize) -> Self {
-        let [scales, zeros, scale_steps] = [(); 3].map(|()| vec![0.0; len]);
-        Self { scales, wide_scales: Vec::new(), zeros, scale_steps }
+    /// For `len` that will be overwritten, and for a table that begins with the last of those.
+    pub(super) fn make_room(&mut self, len: usize) {
+        const LONGEST_TABLE: usize = 256;
+        for all in [&mut self.scales, &mut self.zeros, &mut self.scale_steps] {
+            all.resize(len + LONGEST_TABLE, 0.0);
+        }
     }
 
     #[inline(always)]
@@ -69,7 +72,7 @@ impl FactorLists {
 
     /// Of the scales, the zero points and the scales' own steps.
     #[inline(always)]
-    pub(super) fn tables_from(&self, first: usize) -> [&Table; 3] {
+    pub(super) fn tables_from<const LEN: usize>(&self, first: usize) -> [&[f32; LEN]; 3] {
         let table = inlined!(|k: usize| self.singles()[k][first..]
             .first_chunk()
             .expect("the lists are long enough"));

@@ -2,10 +2,12 @@
 
 mod blocks;
 mod builder;
+mod codes;
 mod device;
 mod factors;
 mod lanes;
 mod runs;
+mod scattered;
 mod steps;
 mod values;
 

@@ -1,163 +1,102 @@
-//! The reader of runs: it fetches the codes and factors of a range, for `lanes` to decode.
+//! The reader of runs, where the columns of a block are neighbours.
 
 use std::ops::Range;
 
 use super::{
+    codes::{Fetched, Kind},
     factors::{self, FactorLists, LoadedFactors},
-    lanes::{Codes, Decoding, Fields, InOrder, Scattered},
+    lanes::{Decoding, Halves},
     steps::Steps,
 };
 use crate::{
     Result,
-    backend::{BATCH_LEN, Batch, RUN, RunReader, SHARING_A_STEP, padded},
-    simd::{Cpu, GROUP, LONG_BLOCK, Table, dispatch},
+    backend::{BATCH_LEN, Batch, RUN, RunReader, SHARING_A_STEP, first_lanes},
+    simd::*,
     tensor::Scaled,
 };
-
-/// The most that one look-up reaches.
-const MOST_GROUPS: usize = size_of::<Table>() / size_of::<f32>();
 
 pub(super) struct Runs<'s, 'a> {
     scaled: &'s Scaled<'a>,
     steps: Steps<'s, 'a>,
-    kind: Codes,
-    loaded: LoadedFactors<'s, 'a>,
-    /// Each column's group, if those are not in order.
-    groups: Vec<u8>,
-    /// The elements whose codes and factors are at hand. With `groups`, they are whole rows.
-    range: Range<usize>,
-    /// The codes if they lie ready, and else their copy.
-    lent: Option<&'s [u8]>,
-    copied: Vec<u8>,
-    /// Of a code there: 4 or 8.
-    bits: usize,
-    /// Those of equal pieces of the range in turn, or with `groups` those of the rows' blocks.
-    /// A look-up may reach beyond them, so the lists are longer.
-    factors: FactorLists,
-    in_order: Box<InOrder>,
-    /// See [`Batch::reach`].
+    kind: Kind,
     reach: f32,
+    loaded: LoadedFactors<'s, 'a>,
+    /// Of the range.
+    start: usize,
+    codes: Fetched<'s>,
+    /// Those of each `1 << shift` elements of it in turn.
+    factors: FactorLists,
+    shift: u32,
+    /// The same, for each batch. The second halves are filled only if a run may lie in two blocks.
+    halves: Vec<[Halves; 2]>,
 }
 
 impl<'s, 'a> Runs<'s, 'a> {
     pub(super) fn new(scaled: &'s Scaled<'a>) -> Option<Self> {
-        let (kind, [extent, size]) = (Codes::of(scaled)?, scaled.last_axis());
-        let is_in_vectors = match &scaled.groups {
-            Some(_) => {
-                // A batch that does not lie in one row needs the groups of several.
-                let rows =
-                    if extent.is_multiple_of(BATCH_LEN) { 1 } else { BATCH_LEN / extent + 2 };
-                matches!(kind, Codes::Integers { .. })
-                    && extent.is_multiple_of(RUN)
-                    && rows * extent.div_ceil(size) <= MOST_GROUPS
-                    && size >= SHARING_A_STEP
-                    && scaled.scales.format().is_none()
-            }
-            None => (extent | size).is_multiple_of(SHARING_A_STEP),
-        };
-        (is_in_vectors && !scaled.has_wide_scales()).then(|| Self {
+        let (kind, [extent, size]) = (Kind::of(scaled)?, scaled.last_axis());
+        (extent | size).is_multiple_of(SHARING_A_STEP).then(|| Self {
             scaled,
             steps: Steps::new(scaled),
-            loaded: LoadedFactors::for_a_tile(scaled),
-            groups: Vec::from_iter(
-                scaled.groups.as_deref().unwrap_or(&[]).iter().map(|&own| own as u8),
-            ),
-            range: 0..0,
-            lent: None,
-            copied: Vec::new(),
-            bits: 8,
-            factors: FactorLists::zeroed(LONG_BLOCK / SHARING_A_STEP + 4 * MOST_GROUPS),
-            in_order: Box::default(),
             reach: kind.reach(),
             kind,
+            loaded: LoadedFactors::for_a_tile(scaled),
+            start: 0,
+            codes: Fetched::default(),
+            factors: FactorLists::default(),
+            shift: 0,
+            halves: Vec::new(),
         })
     }
 
-    fn codes(&self) -> &[u8] {
-        self.lent.unwrap_or(&self.copied)
+    fn are_halves_apart(&self) -> bool {
+        self.shift < RUN.ilog2()
     }
 
-    /// False if they are not what `kind` decodes.
-    fn fetch_codes(&mut self, range: Range<usize>) -> bool {
-        let (view, copied) = (&self.scaled.codes, &mut self.copied);
-        self.lent = view.dense_nibbles(&range);
-        self.bits = 4;
-        if self.lent.is_none() && !view.copy_nibbles(range.clone(), copied) {
-            (self.lent, self.bits) = (view.plain_bytes(&range), 8);
-            if self.lent.is_none() {
-                view.codes_in(range, copied);
-            }
-        }
-        match self.kind {
-            Codes::Integers { .. } => true,
-            Codes::Bytes(Fields { float, .. }) => {
-                self.codes().len().is_multiple_of(GROUP)
-                    && dispatch!(Cpu::best(), simd => float.all_ordinary(simd, self.codes()))
-            }
-            Codes::Nibbles(_) | Codes::Levels(_) => self.bits == 4,
-        }
-    }
-
-    fn fetch_factors(&mut self, range: Range<usize>) -> usize {
+    fn fetch_factors(&mut self, range: Range<usize>) {
         let [extent, size] = self.scaled.last_axis();
-        let shift = (range.start | range.len() | extent | size).trailing_zeros();
-        let mut len = 0;
-        for (stretch, _) in self.scaled.stretches(range.clone()) {
+        self.shift = (range.start | range.len() | extent | size).trailing_zeros();
+        self.factors.make_room(range.len() >> self.shift);
+        for (stretch, own) in self.scaled.stretches(range) {
             let (lists, places) = self.loaded.of(&stretch);
-            if size == 1 << shift || !self.groups.is_empty() {
-                self.factors.copy(len, lists, places.clone());
-                len += places.len();
+            if size == 1 << self.shift {
+                self.factors.copy(own.start >> self.shift, lists, places);
                 continue;
             }
             for ((_, piece), place) in stretch.pieces().zip(places) {
-                let own = len..len + (piece.len() >> shift);
-                len = own.end;
-                self.factors.fill(own, lists.at(place));
+                let [start, end] = [piece.start, piece.end].map(|k| (own.start + k) >> self.shift);
+                self.factors.fill(start..end, lists.at(place));
             }
         }
-        if self.groups.is_empty() {
-            let Self { in_order, factors, steps, .. } = self;
-            dispatch!(Cpu::best(), simd => in_order.fill(simd, (factors, shift), range.len(), steps));
-        }
-        len
     }
 
-    /// Whether all the codes of some group are alike, so that it may hold only zeros.
-    fn has_flat_group(&self) -> bool {
-        let (codes, [extent, size]) = (self.codes(), self.scaled.last_axis());
-        let order = self.scaled.columns_by_group().expect("it has groups");
-        let (per_byte, mask) = (usize::from(self.bits == 4), u8::MAX >> (8 - self.bits));
-        codes.chunks(extent >> per_byte).any(|row| {
-            let code =
-                |&column: &usize| row[column >> per_byte] >> (4 * (column & per_byte)) & mask;
-            order.chunks(size).any(|own| {
-                let first = code(&own[0]);
-                // A branch for each of the first few would often be mispredicted.
-                own.first_chunk().is_none_or(|[_, x, y, z]| {
-                    (code(x) ^ first) | (code(y) ^ first) | (code(z) ^ first) == 0
-                }) && own.iter().all(|column| code(column) == first)
-            })
-        })
-    }
-
-    fn read_scattered(&self, part: Range<usize>, codes: &[u8], batch: &mut Batch) {
-        let [extent, size] = self.scaled.last_axis();
-        let (offset, count) = (part.start - self.range.start, extent.div_ceil(size));
-        let [scales, zeros, _] = self.factors.tables_from(offset / extent * count);
-        let (factors, steps, column) = ([scales, zeros], &self.steps, offset % extent);
-        if part.len() == BATCH_LEN && column + BATCH_LEN <= extent {
-            let places = &self.groups[column..];
-            return Scattered { codes, places, factors, len: count, steps }.fill(&self.kind, batch);
-        }
-        let (mut places, mut len) = ([0; BATCH_LEN], 0);
-        for (stretch, own) in self.scaled.stretches(part.clone()) {
-            for (place, group) in places[own].iter_mut().zip(&self.groups[stretch.columns]) {
-                *place = len as u8 + group;
+    /// Gives each run of a range of `len` its factors, in its lane.
+    #[inline(always)]
+    fn spread_factors<S: Convert>(&mut self, simd: S, len: usize) {
+        let (shift, count) = (self.shift, 1 + usize::from(self.are_halves_apart()));
+        let starts = S::u32s::from_fn(simd, |run| (run * RUN) as u32);
+        for (offset, halves) in (0..len).step_by(BATCH_LEN).zip(&mut self.halves) {
+            let [scales, zeros, scale_steps] = self.factors.tables_from::<32>(offset >> shift);
+            for (half, out) in halves[..count].iter_mut().enumerate() {
+                for lane in first_lanes::<S>() {
+                    let places = starts + (lane * RUN + half * SHARING_A_STEP) as u32;
+                    let are_runs = places.simd_lt((len - offset) as u32);
+                    let of = inlined!(|table| simd
+                        .look_up(table, 32, places >> shift)
+                        .or_zero(are_runs));
+                    let (scale, zero, scale_step) = (of(scales), of(zeros), of(scale_steps));
+                    out.scale.set(simd, lane, scale);
+                    out.zero.set(simd, lane, zero);
+                    out.least.set(simd, lane, self.steps.least_in_lanes::<S>(scale, scale_step));
+                }
             }
-            len += count;
         }
-        Scattered { codes, places: &places, factors, len, steps }.fill(&self.kind, batch);
-        batch.clear_runs_from(part.len() / RUN);
+    }
+
+    /// Only the kernels for integers subtract them.
+    fn has_unwanted_zero_points(&self, len: usize) -> bool {
+        !matches!(self.kind, Kind::Integers { .. })
+            && (self.scaled.zero_points.is_some() || self.scaled.zero != 0.0)
+            && self.factors.zeros[..len >> self.shift].iter().any(|&zero| zero != 0.0)
     }
 
     /// By their plain definition.
@@ -170,48 +109,30 @@ impl<'s, 'a> Runs<'s, 'a> {
 }
 
 impl RunReader for Runs<'_, '_> {
-    fn start(&mut self, mut range: Range<usize>) -> bool {
-        let [extent, _] = self.scaled.last_axis();
-        let has_groups = !self.groups.is_empty();
-        let is_aligned = |len: usize| range.start.is_multiple_of(len);
-        if !is_aligned(RUN)
-            || has_groups && extent.is_multiple_of(BATCH_LEN) && !is_aligned(BATCH_LEN)
-        {
+    fn start(&mut self, range: Range<usize>) -> bool {
+        if !range.start.is_multiple_of(RUN) {
             return false;
         }
-        if has_groups {
-            if self.range.start <= range.start && range.end <= self.range.end {
-                return true;
-            }
-            range = range.start / extent * extent..range.end.next_multiple_of(extent);
-        }
-        let count = self.fetch_factors(range.clone());
-        let needs_no_zeros = !matches!(self.kind, Codes::Integers { .. });
-        let has_zeros = self.scaled.zero_points.is_some() || self.scaled.zero != 0.0;
-        let is_ready = self.fetch_codes(range.clone())
-            && !(needs_no_zeros
-                && has_zeros
-                && self.factors.zeros[..count].iter().any(|&x| x != 0.0))
-            && !(has_groups && self.has_flat_group());
-        if has_groups {
-            let zeros = self.factors.zeros[..count].iter().map(|zero| zero.abs().to_bits());
-            self.reach = (1 << self.bits) as f32 + f32::from_bits(zeros.fold(0, u32::max));
-        }
-        self.range = if is_ready { range } else { 0..0 };
-        is_ready
+        let len = range.len();
+        self.start = range.start;
+        self.codes.fetch(&self.scaled.codes, range.clone());
+        self.fetch_factors(range);
+        self.halves.resize(len.div_ceil(BATCH_LEN), <_>::default());
+        dispatch!(Cpu::best(), simd => self.spread_factors(simd, len));
+        self.kind.takes(&self.codes) && !self.has_unwanted_zero_points(len)
     }
 
     fn read(&mut self, part: Range<usize>, batch: &mut Batch) {
-        let (offset, bits) = (part.start - self.range.start, self.bits);
-        let codes = &self.codes()[offset * bits / 8..][..part.len() * bits / 8];
-        let codes = &padded(codes, BATCH_LEN * bits / 8);
+        let (offset, mut room) = (part.start - self.start, Vec::new());
+        let decoding = Decoding {
+            codes: self.codes.batch(offset, part.len(), &mut room),
+            halves: &self.halves[offset / BATCH_LEN],
+            are_apart: self.are_halves_apart(),
+            steps: &self.steps,
+        };
         batch.reach = self.reach;
-        if !self.groups.is_empty() {
-            return self.read_scattered(part, codes, batch);
-        }
-        let (factors, number) = (&*self.in_order, offset / BATCH_LEN);
-        let flat = Decoding { codes, factors, number, steps: &self.steps }.fill(&self.kind, batch);
-        if flat & ((1 << (part.len() / RUN)) - 1) != 0 && self.steps.may_have_empty_blocks() {
+        let flat = decoding.fill(&self.kind, batch) & ((1 << (part.len() / RUN)) - 1);
+        if flat != 0 && self.steps.may_have_empty_blocks() {
             self.read_steps(part, batch);
         }
     }

@@ -5,6 +5,7 @@ use std::ops::Range;
 use super::{
     factors::{self, Decoder, Factors},
     runs::Runs,
+    scattered::ScatteredRuns,
 };
 use crate::{
     Result, TensorView,
@@ -58,7 +59,10 @@ impl Source for Scaled<'_> {
     }
 
     fn run_reader(&self) -> Option<Box<dyn RunReader + '_>> {
-        Some(Box::new(Runs::new(self)?))
+        Some(match self.groups {
+            Some(_) => Box::new(ScatteredRuns::new(self)?),
+            None => Box::new(Runs::new(self)?),
+        })
     }
 
     fn is_remote(&self) -> bool {

@@ -8,9 +8,6 @@ use crate::dtype::pow2;
 /// The most lanes of a working type in a vector.
 pub(crate) const MOST_LANES: usize = 16;
 
-/// A number for each byte.
-pub(crate) type Table = [f32; 256];
-
 pub(crate) trait Convert: Simd {
     /// Lane `k` of the result is all lanes of vector `k`, joined. It overwrites the vectors.
     #[inline(always)]
@@ -47,9 +44,15 @@ pub(crate) trait Convert: Simd {
         x.deinterleave(y)
     }
 
-    /// The entries at some indices. Those that are not below `len` give any entry.
+    /// The entries at some indices, modulo the table's length, which is a power of two from 16 on.
+    /// Those that are not below `len` give any entry.
     #[inline(always)]
-    fn look_up(self, table: &Table, _len: usize, indices: Self::u32s) -> Self::f32s {
+    fn look_up<const LEN: usize>(
+        self,
+        table: &[f32; LEN],
+        _len: usize,
+        indices: Self::u32s,
+    ) -> Self::f32s {
         one_by_one(self, table, indices)
     }
 
@@ -81,8 +84,8 @@ pub(crate) trait Convert: Simd {
 }
 
 #[inline(always)]
-fn one_by_one<S: Simd>(simd: S, table: &Table, indices: S::u32s) -> S::f32s {
-    S::f32s::from_fn(simd, |lane| table[usize::from(indices[lane] as u8)])
+fn one_by_one<S: Simd, const LEN: usize>(simd: S, table: &[f32; LEN], indices: S::u32s) -> S::f32s {
+    S::f32s::from_fn(simd, |lane| table[indices[lane] as usize % LEN])
 }
 
 impl Convert for fearless_simd::Fallback {}
@@ -98,7 +101,7 @@ mod x86 {
         Avx2, Avx512, f32x8, f32x16, kernel, prelude::*, u8x16, u8x32, u32x8, u32x16,
     };
 
-    use super::{Lanes, Table, one_by_one};
+    use super::{Lanes, one_by_one};
     use crate::simd::inlined;
 
     impl super::Convert for Avx2 {
@@ -132,7 +135,12 @@ mod x86 {
         }
 
         #[inline(always)]
-        fn look_up(self, table: &Table, len: usize, indices: u32x8<Self>) -> f32x8<Self> {
+        fn look_up<const LEN: usize>(
+            self,
+            table: &[f32; LEN],
+            len: usize,
+            indices: u32x8<Self>,
+        ) -> f32x8<Self> {
             kernel!(
                 #[inline(always)]
                 fn permute(simd: Avx2, piece: f32x8<Avx2>, indices: u32x8<Avx2>) -> f32x8<Avx2> {
@@ -150,7 +158,7 @@ mod x86 {
             let of_sixteen = inlined!(|first: usize| (indices & 8)
                 .simd_eq(0)
                 .select(from(first), from(first + 8)));
-            match len {
+            match len.min(LEN) {
                 ..=16 => of_sixteen(0),
                 _ => (indices & 16).simd_eq(0).select(of_sixteen(0), of_sixteen(16)),
             }
@@ -198,7 +206,12 @@ mod x86 {
         }
 
         #[inline(always)]
-        fn look_up(self, table: &Table, len: usize, indices: u32x16<Self>) -> f32x16<Self> {
+        fn look_up<const LEN: usize>(
+            self,
+            table: &[f32; LEN],
+            len: usize,
+            indices: u32x16<Self>,
+        ) -> f32x16<Self> {
             kernel!(
                 #[inline(always)]
                 fn permute(
@@ -211,11 +224,15 @@ mod x86 {
                 }
             );
             let load = inlined!(|first: usize| f32x16::from_slice(self, &table[first..][..16]));
-            let from =
-                inlined!(|first: usize| permute(self, [load(first), load(first + 16)], indices));
+            let from = inlined!(|first: usize| permute(
+                self,
+                [load(first), load((first + 16) % LEN)],
+                indices
+            ));
             let (mut found, mut first) = (from(0), 32);
-            while first < len.min(table.len()) {
-                found = indices.simd_ge(first as u32).select(from(first), found);
+            while first < len.min(LEN) {
+                found =
+                    (indices & (LEN as u32 - 1)).simd_ge(first as u32).select(from(first), found);
                 first += 32;
             }
             found
@@ -239,20 +256,28 @@ mod tests {
     use super::*;
     use crate::{Tier, simd::dispatch};
 
-    fn looked_up<S: Convert>(simd: S, table: &Table, len: usize, indices: &[u32]) -> Vec<f32> {
+    fn looked_up<S: Convert, const LEN: usize>(simd: S, len: usize, indices: &[u32]) -> Vec<f32> {
+        let table: [f32; LEN] = std::array::from_fn(|k| 0.5 - k as f32);
         let vectors = indices.chunks(S::u32s::LEN).map(|own| S::u32s::from_slice(simd, own));
-        vectors.flat_map(|own| simd.look_up(table, len, own).as_slice().to_vec()).collect()
+        vectors.flat_map(|own| simd.look_up(&table, len, own).as_slice().to_vec()).collect()
+    }
+
+    fn assert_finds<const LEN: usize>(tier: Tier) {
+        for len in 1..=LEN {
+            let indices = Vec::from_iter((0..256).map(|k| (k * 101 % 256 % len + k * LEN) as u32));
+            let found =
+                dispatch!(tier.cpu().unwrap(), simd => looked_up::<_, LEN>(simd, len, &indices));
+            let wanted = indices.iter().map(|&k| 0.5 - (k as usize % LEN) as f32);
+            assert!(found.into_iter().eq(wanted), "{len} of {LEN} on {tier}");
+        }
     }
 
     #[test]
     fn every_entry_of_a_table_is_found_on_every_tier() {
-        let table = std::array::from_fn(|k| 0.5 - k as f32);
-        for (tier, len) in Tier::available().flat_map(|tier| (1..=256).map(move |len| (tier, len)))
-        {
-            let indices = Vec::from_iter((0..256).map(|k| (k * 101 % 256 % len) as u32));
-            let found =
-                dispatch!(tier.cpu().unwrap(), simd => looked_up(simd, &table, len, &indices));
-            assert!(found.into_iter().eq(indices.iter().map(|&k| table[k as usize])), "{tier}");
+        for tier in Tier::available() {
+            assert_finds::<16>(tier);
+            assert_finds::<32>(tier);
+            assert_finds::<256>(tier);
         }
     }
 }
