@@ -1,7 +1,8 @@
-"""Writers of quantised checkpoints, in each format's layout but simply rounded to nearest."""
+"""Writers of quantised checkpoints, in each format's layout but with simple quantisers."""
 
 import json
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,8 @@ from safetensors.torch import save_file
 Tensors = dict[str, torch.Tensor]
 Saver = Callable[[Tensors, Path], None]
 WIDTH = 4096
+# GPTQ moves each weight before it rounds it, so many codes are not the nearest.
+COMPENSATION = 0.2
 
 
 def finish(writer: gguf.GGUFWriter) -> None:
@@ -50,11 +53,12 @@ def save_q4_k(tensors: Tensors, path: Path) -> None:
     finish(writer)
 
 
-def int4(tensor: torch.Tensor) -> tuple[torch.Tensor, Tensors]:
-    """Rounded to nearest in groups of 128, with the other parts as GPTQ and AWQ store them."""
+def int4(tensor: torch.Tensor, noise: float = 0) -> tuple[torch.Tensor, Tensors]:
+    """In groups of 128, with the other parts as GPTQ and AWQ store them. `noise` is in steps."""
     groups = tensor.float().view(len(tensor), -1, 128)
     scales = (groups.abs().amax(2) / 7).half()
-    codes = ((groups / scales[..., None]).round() + 8).to(torch.uint8).flatten(1)
+    units = groups / scales[..., None] + noise * torch.randn_like(groups)
+    codes = (units.round() + 8).clamp(0, 15).to(torch.uint8).flatten(1)
     zeros = torch.full((WIDTH // 128, len(tensor) // 2), 0x88, dtype=torch.uint8)
     return codes, {"scales": scales.T, "qzeros": zeros.view(torch.int32)}
 
@@ -64,13 +68,13 @@ def nibbles(codes: torch.Tensor) -> torch.Tensor:
 
 
 def as_gptq(tensor: torch.Tensor) -> Tensors:
-    codes, parts = int4(tensor)
+    codes, parts = int4(tensor, COMPENSATION)
     return {"qweight": nibbles(codes).view(torch.int32).T, **parts}
 
 
 def as_reordered_gptq(tensor: torch.Tensor) -> Tensors:
     order = torch.randperm(WIDTH)
-    codes, parts = int4(tensor[:, order])
+    codes, parts = int4(tensor[:, order], COMPENSATION)
     words = nibbles(codes[:, order.argsort()]).view(torch.int32)
     return {"qweight": words.T, "g_idx": (order.argsort() // 128).int(), **parts}
 
@@ -81,23 +85,36 @@ def as_awq(tensor: torch.Tensor) -> Tensors:
     return {"qweight": nibbles(evens_first).view(torch.int32), **parts}
 
 
+def as_packed_int4(tensor: torch.Tensor) -> Tensors:
+    codes, parts = int4(tensor, COMPENSATION)
+    return {
+        "weight_packed": nibbles(codes).view(torch.int32),
+        "weight_scale": parts["scales"].T,
+        "weight_shape": torch.tensor(tensor.shape),
+    }
+
+
 def nearest(values: torch.Tensor, levels: torch.Tensor) -> torch.Tensor:
     return torch.bucketize(values, (levels[1:] + levels[:-1]) / 2).byte()
 
 
-def as_nf4(tensor: torch.Tensor) -> Tensors:
+def as_nf4(tensor: torch.Tensor, is_nested: bool = False) -> Tensors:
     """The levels are quantiles of a normal distribution, much as nf4's are."""
     levels = torch.special.ndtri(torch.linspace(0.03, 0.97, 16))
     levels, blocks = levels / levels[-1], tensor.float().view(-1, 64)
     largest = blocks.abs().amax(1)
     codes = nearest(blocks / largest[:, None], levels).view(-1, 2).flip(1)
-    state = bytearray(json.dumps({"shape": tensor.shape, "blocksize": 64}).encode())
-    return {
-        "weight": nibbles(codes),
-        "weight.absmax": largest,
-        "weight.quant_map": levels,
-        "weight.quant_state.bitsandbytes__nf4": torch.frombuffer(state, dtype=torch.uint8),
-    }
+    parts = {"absmax": largest, "quant_map": levels}
+    state: dict[str, Any] = {"shape": tensor.shape, "blocksize": 64}
+    if is_nested:
+        rest, fine = (largest - largest.mean()).view(-1, 256), torch.linspace(-1, 1, 256)
+        most = rest.abs().amax(1)
+        parts["absmax"] = nearest(rest / most[:, None], fine).flatten()
+        parts |= {"nested_absmax": most, "nested_quant_map": fine}
+        state |= {"nested_blocksize": 256, "nested_offset": largest.mean().item()}
+    text = bytearray(json.dumps(state).encode())
+    parts["quant_state.bitsandbytes__nf4"] = torch.frombuffer(text, dtype=torch.uint8)
+    return {"weight": nibbles(codes), **{f"weight.{key}": part for key, part in parts.items()}}
 
 
 def as_nvfp4(tensor: torch.Tensor) -> Tensors:
@@ -140,14 +157,22 @@ NVFP4 = {
     "format": "nvfp4-pack-quantized",
     "config_groups": {"all": {"weights": {"num_bits": 4, "group_size": 16}}},
 }
+PACKED = {
+    "quant_method": "compressed-tensors",
+    "format": "pack-quantized",
+    "config_groups": {"all": {"weights": {"num_bits": 4, "group_size": 128}}},
+}
 SAVERS = {
     "Q8_0": gguf_saver("Q8_0"),
     "Q4_0": gguf_saver("Q4_0"),
     "Q4_K": save_q4_k,
+    "MXFP4": gguf_saver("MXFP4"),
     "fp8": folder_saver(as_fp8, quant_method="fp8", weight_block_size=[128, 128]),
     "GPTQ": folder_saver(as_gptq, **GPTQ),
     "GPTQ-reordered": folder_saver(as_reordered_gptq, **GPTQ),
     "AWQ": folder_saver(as_awq, quant_method="awq", group_size=128),
+    "int4": folder_saver(as_packed_int4, **PACKED),
     "nf4": folder_saver(as_nf4, quant_method="bitsandbytes"),
+    "nf4-nested": folder_saver(partial(as_nf4, is_nested=True), quant_method="bitsandbytes"),
     "NVFP4": folder_saver(as_nvfp4, **NVFP4),
 }

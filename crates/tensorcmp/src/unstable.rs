@@ -23,7 +23,7 @@ pub use crate::{
     rules::{Overrides, SAVED_RULES},
     run::{Inputs, run},
     scan::transpose_words,
-    simd::{keep_turns_apart, prefetch, vectorised},
+    simd::{keep_turns_apart, look_up_bytes, prefetch, vectorised},
     tensor::{
         Axis, Method, Piece, builder_on_device,
         dlpack::{DlArray, DlGpu, DlTensor},

@@ -2,21 +2,14 @@
 //!
 //! The arithmetic is in ggml's order, so the values are the same to the last bit.
 
-use tensorcmp::unstable::keep_turns_apart;
+use tensorcmp::unstable::{keep_turns_apart, look_up_bytes};
 
-/// The steps of IQ4, which are closer together near zero.
-const NON_LINEAR: [f32; 16] = [
-    -127.0, -104.0, -83.0, -65.0, -49.0, -35.0, -22.0, -10.0, 1.0, 13.0, 25.0, 38.0, 53.0, 69.0,
-    89.0, 113.0,
-];
+/// The values of IQ4, which are closer together near zero.
+const NON_LINEAR: [i8; 16] =
+    [-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113];
 
-/// Twice the value of a 4-bit float: 0, 1, 2, 3, 4, 6, 8 or 12. ggml has no negative zero.
-#[inline(always)]
-fn doubled_e2m1(code: u8) -> f32 {
-    let magnitude = code & 7;
-    let doubled = (magnitude + magnitude.saturating_sub(4) + 2 * u8::from(magnitude == 7)) as i8;
-    f32::from(if code & 8 == 0 { doubled } else { -doubled })
-}
+/// Twice the value of each 4-bit float. ggml has no negative zero.
+const DOUBLED_E2M1: [i8; 16] = [0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12];
 
 /// As the standard library's, but sure to be inlined, and so compiled for the CPU's tier.
 #[inline(always)]
@@ -211,18 +204,17 @@ pub(super) fn q6_k(block: &[u8; 210], out: &mut Values<256>) {
 
 #[inline(always)]
 pub(super) fn iq4_nl(block: &[u8; 18], out: &mut Values<32>) {
-    let scale = half(block);
-    let codes = nibbles(&block[2..]);
-    put(out, |i| scale * NON_LINEAR[usize::from(codes[i] & 15)])
+    centred(half(block), 0, look_up_bytes(NON_LINEAR, nibbles(&block[2..])), out)
 }
 
 #[inline(always)]
 pub(super) fn iq4_xs(block: &[u8; 136], out: &mut Values<256>) {
     let scales = joined::<_, 4>(fields::<8, 4, 1>(&block[4..]), fields::<8, 2, 1>(&block[2..]));
-    let (codes, scale) = (&fields::<256, 4, 16>(&block[8..]), half(block));
+    let (codes, scale) =
+        (&look_up_bytes(NON_LINEAR, fields::<256, 4, 16>(&block[8..])), half(block));
     in_groups::<_, 32, _>(out, |g| {
         let scale = scale * f32::from(scales[g] as i8 - 32);
-        move |i| scale * NON_LINEAR[usize::from(codes[i] & 15)]
+        move |i| scale * f32::from(codes[i])
     })
 }
 
@@ -237,9 +229,7 @@ pub(super) fn mxfp4_scale(exponent: u8) -> f32 {
 
 #[inline(always)]
 pub(super) fn mxfp4(block: &[u8; 17], out: &mut Values<32>) {
-    let scale = mxfp4_scale(block[0]);
-    let codes = nibbles(&block[1..]);
-    put(out, |i| scale * doubled_e2m1(codes[i]))
+    centred(mxfp4_scale(block[0]), 0, look_up_bytes(DOUBLED_E2M1, nibbles(&block[1..])), out)
 }
 
 /// Half of an unsigned E4M3, whose NaN counts as zero.
@@ -255,10 +245,10 @@ pub(super) fn nvfp4_scale(code: u8) -> f32 {
 
 #[inline(always)]
 pub(super) fn nvfp4(block: &[u8; 36], out: &mut Values<64>) {
-    let codes = &fields::<64, 4, 8>(&block[4..]);
+    let codes = &look_up_bytes(DOUBLED_E2M1, fields::<64, 4, 8>(&block[4..]));
     in_groups::<_, 16, _>(out, |g| {
         let scale = nvfp4_scale(block[g]);
-        move |i| scale * doubled_e2m1(codes[i])
+        move |i| scale * f32::from(codes[i])
     })
 }
 

@@ -277,12 +277,39 @@ impl Unpacker {
                 },
             );
             done = codes.len() / 2 * 2;
+        } else if first.is_multiple_of(8) {
+            done = spread_eights(&bytes[first / 8 * bits..], bits, codes);
         }
         for (code, k) in codes[done..].iter_mut().zip(first + done..) {
             let byte = |at: usize| u32::from(*bytes.get(k * bits / 8 + at).unwrap_or(&0));
             *code = self.packing.finish((byte(1) << 8 | byte(0)) >> (k * bits % 8));
         }
     }
+}
+
+/// Eight codes fill `bits` bytes. Moving their upper half away, three times over, spreads them. It
+/// gives the number that it has written, which leaves out the last few.
+fn spread_eights(bytes: &[u8], bits: usize, codes: &mut [u8]) -> usize {
+    let lower = [(4, 1), (2, 0x1_0000_0001), (1, 0x1_0001_0001_0001)]
+        .map(|(count, places): (usize, u64)| (count, places * ((1 << (count * bits)) - 1)));
+    let count = (codes.len() / 8).min(bytes.len().saturating_sub(8) / bits);
+    let eights = &mut codes.as_chunks_mut().0[..count];
+    for (k, eight) in eights.iter_mut().enumerate() {
+        *eight = *bytes[k * bits..].first_chunk().expect("the last few are left out");
+    }
+    vectorised(
+        #[inline(always)]
+        move || {
+            for eight in eights {
+                let mut word = u64::from_le_bytes(*eight);
+                for (count, lower) in lower {
+                    word = word & lower | (word >> (count * bits) & lower) << (count * 8);
+                }
+                *eight = word.to_le_bytes();
+            }
+        },
+    );
+    8 * count
 }
 
 /// In each lane, nibble `k` of word `j` becomes nibble `j` of word `k`.

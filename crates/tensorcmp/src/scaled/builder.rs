@@ -112,12 +112,13 @@ impl<'a> QuantizedBuilder<'a> {
     pub(crate) fn levels(mut self, levels: &[f32]) -> Self {
         let mut own =
             Levels { values: [f32::NAN; _], steps: [0.0; _], largest: 0.0, len: levels.len() };
+        let mut rising = Vec::from_iter(levels.iter().copied().filter(|level| !level.is_nan()));
+        rising.sort_unstable_by(f32::total_cmp);
         for (k, &level) in levels.iter().take(256).enumerate() {
-            let gap = |sign: f32| {
-                let beyond = levels.iter().map(|other| sign * (other - level));
-                beyond.filter(|&gap| gap > 0.0).reduce(f32::min).unwrap_or(0.0)
-            };
-            (own.values[k], own.steps[k]) = (level, gap(1.0).max(gap(-1.0)));
+            let below = rising[..rising.partition_point(|&other| other < level)].last();
+            let above = rising.get(rising.partition_point(|&other| other <= level));
+            let gaps = below.into_iter().chain(above).map(|other| (other - level).abs());
+            (own.values[k], own.steps[k]) = (level, gaps.fold(0.0, f32::max));
             own.largest = own.largest.max(level.abs());
         }
         self.scaled.levels = Some(Arc::new(own));

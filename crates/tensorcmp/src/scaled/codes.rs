@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use crate::{
     DType, TensorView,
-    backend::{BATCH_LEN, RUN, padded},
+    backend::{BATCH_LEN, padded},
     dtype::{FloatFormat, pow2},
     simd::*,
     tensor::Scaled,
@@ -120,30 +120,36 @@ impl<'s> Fetched<'s> {
     }
 }
 
-/// The `k`-th code in one word of each run. A run has `WORDS` words, and so a code as many bits.
-#[inline(always)]
-pub(super) fn integer<S: Simd, const WORDS: usize, const SIGNED: bool>(
-    word: S::u32s,
-    k: usize,
-) -> S::f32s {
-    const { assert!(RUN == u32::BITS as usize) };
-    let (bits, place) = (WORDS as u32, (k * WORDS) as u32);
-    let code: S::i32s = match SIGNED {
-        true => (word << (32 - bits - place)).bitcast::<S::i32s>() >> (32 - bits),
-        false => (word >> place & ((1 << bits) - 1)).bitcast(),
-    };
-    code.to_float()
+/// Integers of `BITS` bits. One that is put among the last bits of an f32 adds itself to a power of
+/// two, which then goes with the zero point. That takes less than to shift and convert it.
+#[derive(Clone, Copy)]
+pub(super) struct Integers<const BITS: usize> {
+    /// The bits to flip in a word, so that its codes are unsigned.
+    signs: u32,
 }
 
-/// Calls a kernel for the width of a batch's codes, and for whether they are signed.
-macro_rules! for_integers {
-    ($own:ident.$kernel:ident($batch:ident), $are_signed:expr) => {
-        match ($own.codes.len() < BATCH_LEN, $are_signed) {
-            (true, false) => dispatch!($batch.cpu, simd => $own.$kernel::<_, 4, false>(simd, $batch)),
-            (true, true) => dispatch!($batch.cpu, simd => $own.$kernel::<_, 4, true>(simd, $batch)),
-            (false, false) => dispatch!($batch.cpu, simd => $own.$kernel::<_, 8, false>(simd, $batch)),
-            (false, true) => dispatch!($batch.cpu, simd => $own.$kernel::<_, 8, true>(simd, $batch)),
-        }
-    };
+impl<const BITS: usize> Integers<BITS> {
+    #[inline(always)]
+    pub(super) fn new(are_signed: bool) -> Self {
+        Self { signs: if are_signed { (u32::MAX / ((1 << BITS) - 1)) << (BITS - 1) } else { 0 } }
+    }
+
+    /// The `k`-th code of each word, less a zero point that [`are_whole`] allows.
+    #[inline(always)]
+    pub(super) fn less<S: Simd>(self, words: S::u32s, k: usize, zero: S::f32s) -> S::f32s {
+        let (half, place) = ((k * BITS / 16 * 16) as u32, (k * BITS % 16) as u32);
+        let power = (1 << (23 - place)) as f32;
+        let bits = (words ^ self.signs) >> half & ((1 << BITS) - 1) << place | power.to_bits();
+        let added = power + (self.signs & 1 << (BITS - 1)) as f32;
+        S::f32s::from_bits(bits) - (zero + added)
+    }
 }
-pub(super) use for_integers;
+
+/// Whether these zero points are whole numbers that lose nothing beside such a power of two.
+#[inline(always)]
+pub(super) fn are_whole(zeros: &[f32]) -> bool {
+    const LARGE: f32 = (3 << 22) as f32;
+    zeros
+        .iter()
+        .fold(true, |all, &zero| all & (zero.abs() <= 1024.0) & (zero + LARGE - LARGE == zero))
+}

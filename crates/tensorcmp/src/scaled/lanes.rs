@@ -1,7 +1,7 @@
 //! Decoding a batch of codes into values and steps, a run to a lane.
 
 use super::{
-    codes::{Fields, Kind, for_integers, integer},
+    codes::{Fields, Integers, Kind},
     steps::{EXPONENT, Steps},
 };
 use crate::{
@@ -62,7 +62,14 @@ impl Decoding<'_> {
     pub(super) fn fill(&self, kind: &Kind, batch: &mut Batch) -> u64 {
         batch.are_even = matches!(kind, Kind::Integers { .. });
         match kind {
-            Kind::Integers { are_signed } => for_integers!(self.integers(batch), are_signed),
+            &Kind::Integers { are_signed } => match self.codes.len() < BATCH_LEN {
+                true => {
+                    dispatch!(batch.cpu, simd => self.integers::<_, 4>(simd, are_signed, batch))
+                }
+                false => {
+                    dispatch!(batch.cpu, simd => self.integers::<_, 8>(simd, are_signed, batch))
+                }
+            },
             Kind::Bytes(fields) => dispatch!(batch.cpu, simd => self.bytes(simd, fields, batch)),
             Kind::Nibbles(values) => {
                 dispatch!(batch.cpu, simd => self.nibbles(simd, *values, batch))
@@ -72,7 +79,7 @@ impl Decoding<'_> {
     }
 
     /// Calls `decode` with each half of each vector of runs, and its words. `mask` has the bits of
-    /// a word that tell whether its codes are zeros.
+    /// a word that tell whether its codes are zeros. A run has `WORDS` words, and a code as many bits.
     #[inline(always)]
     fn for_each_half<S: Convert, const WORDS: usize>(
         &self,
@@ -103,15 +110,19 @@ impl Decoding<'_> {
     }
 
     #[inline(always)]
-    fn integers<S: Convert, const WORDS: usize, const SIGNED: bool>(
+    fn integers<S: Convert, const WORDS: usize>(
         &self,
         simd: S,
+        are_signed: bool,
         batch: &mut Batch,
     ) -> u64 {
+        let codes = Integers::<WORDS>::new(are_signed);
         let decode = inlined!(|mut half: Half<S>, words: &[S::u32s]| {
             let Half { scale, zero, .. } = half;
-            let value = inlined!(|word, k| (integer::<S, WORDS, SIGNED>(word, k) - zero) * scale);
-            half.fill::<WORDS>(words, inlined!(|word, k| (value(word, k), None)));
+            half.fill::<WORDS>(
+                words,
+                inlined!(|word, k| (codes.less::<S>(word, k, zero) * scale, None)),
+            );
         });
         self.for_each_half::<S, WORDS>(simd, !0, batch, decode)
     }

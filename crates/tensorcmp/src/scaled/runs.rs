@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::{
-    codes::{Fetched, Kind},
+    codes::{Fetched, Kind, are_whole},
     factors::{self, FactorLists, LoadedFactors},
     lanes::{Decoding, Halves},
     steps::Steps,
@@ -93,10 +93,13 @@ impl<'s, 'a> Runs<'s, 'a> {
     }
 
     /// Only the kernels for integers subtract them.
-    fn has_unwanted_zero_points(&self, len: usize) -> bool {
-        !matches!(self.kind, Kind::Integers { .. })
-            && (self.scaled.zero_points.is_some() || self.scaled.zero != 0.0)
-            && self.factors.zeros[..len >> self.shift].iter().any(|&zero| zero != 0.0)
+    fn takes_zero_points(&self, len: usize) -> bool {
+        let has_one = self.scaled.zero_points.is_none();
+        let zeros = &self.factors.zeros[..if has_one { 1 } else { len >> self.shift }];
+        match self.kind {
+            Kind::Integers { .. } => dispatch!(Cpu::best(), _simd => are_whole(zeros)),
+            _ => zeros.iter().all(|&zero| zero == 0.0),
+        }
     }
 
     /// By their plain definition.
@@ -119,7 +122,7 @@ impl RunReader for Runs<'_, '_> {
         self.fetch_factors(range);
         self.halves.resize(len.div_ceil(BATCH_LEN), <_>::default());
         dispatch!(Cpu::best(), simd => self.spread_factors(simd, len));
-        self.kind.takes(&self.codes) && !self.has_unwanted_zero_points(len)
+        self.kind.takes(&self.codes) && self.takes_zero_points(len)
     }
 
     fn read(&mut self, part: Range<usize>, batch: &mut Batch) {

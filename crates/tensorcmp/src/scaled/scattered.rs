@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::{
-    codes::{Fetched, Kind, for_integers, integer},
+    codes::{Fetched, Integers, Kind, are_whole},
     factors::{FactorLists, LoadedFactors},
     steps::Steps,
 };
@@ -66,7 +66,8 @@ impl<'s, 'a> ScatteredRuns<'s, 'a> {
         })
     }
 
-    fn fetch(&mut self, rows: Range<usize>) {
+    /// False if the kernel cannot take them.
+    fn fetch(&mut self, rows: Range<usize>) -> bool {
         let (extent, count) = (self.groups.len(), self.witnesses.len());
         self.range = rows.start * extent..rows.end * extent;
         self.codes.fetch(&self.scaled.codes, self.range.clone());
@@ -80,6 +81,8 @@ impl<'s, 'a> ScatteredRuns<'s, 'a> {
             .map(|all| all[..rows.len() * count].iter().map(|x| x.abs().to_bits()));
         let extremes = dispatch!(Cpu::best(), _simd => [scales.fold(u32::MAX, u32::min), zeros.fold(0, u32::max)]);
         self.extremes = extremes.map(f32::from_bits);
+        dispatch!(Cpu::best(), _simd => are_whole(&self.factors.zeros[..rows.len() * count]))
+            && !self.has_flat_group()
     }
 
     /// Whether all the codes of some group are alike, so that it may hold only zeros.
@@ -122,12 +125,10 @@ impl RunReader for ScatteredRuns<'_, '_> {
         }) {
             return false;
         }
-        if range.start < self.range.start || range.end > self.range.end {
-            self.fetch(range.start / extent..range.end.div_ceil(extent));
-            if self.has_flat_group() {
-                self.range = 0..0;
-                return false;
-            }
+        let is_at_hand = self.range.start <= range.start && range.end <= self.range.end;
+        if !is_at_hand && !self.fetch(range.start / extent..range.end.div_ceil(extent)) {
+            self.range = 0..0;
+            return false;
         }
         self.next = [(range.start - self.range.start) / extent, range.start % extent];
         true
@@ -153,10 +154,14 @@ impl RunReader for ScatteredRuns<'_, '_> {
             factors: [scales, zeros],
             len,
             smallest_scale,
+            are_signed: self.are_signed,
             steps: &self.steps,
         };
         (batch.are_even, batch.reach) = (false, (1 << self.codes.bits) as f32 + largest_zero);
-        for_integers!(decoding.integers(batch), self.are_signed);
+        match self.codes.bits {
+            4 => dispatch!(batch.cpu, simd => decoding.integers::<_, 4>(simd, batch)),
+            _ => dispatch!(batch.cpu, simd => decoding.integers::<_, 8>(simd, batch)),
+        }
         batch.clear_runs_from(part.len() / RUN);
     }
 
@@ -178,34 +183,32 @@ struct Decoding<'a> {
     factors: [&'a [f32; MOST_GROUPS]; 2],
     len: usize,
     smallest_scale: f32,
+    are_signed: bool,
     steps: &'a Steps<'a, 'a>,
 }
 
 impl Decoding<'_> {
     #[inline(always)]
-    fn integers<S: Convert, const WORDS: usize, const SIGNED: bool>(
-        &self,
-        simd: S,
-        batch: &mut Batch,
-    ) {
+    fn integers<S: Convert, const WORDS: usize>(&self, simd: S, batch: &mut Batch) {
         if self.len > 32 {
-            return self.with_tables::<S, WORDS, SIGNED, _>(simd, self.factors, self.len, batch);
+            return self.with_tables::<S, WORDS, _>(simd, self.factors, self.len, batch);
         }
         // Copies of so few stay in registers.
         let few = inlined!(|k: usize| -> [f32; 32] {
             *self.factors[k].first_chunk().expect("it is longer")
         });
-        self.with_tables::<S, WORDS, SIGNED, _>(simd, [&few(0), &few(1)], 32, batch);
+        self.with_tables::<S, WORDS, _>(simd, [&few(0), &few(1)], 32, batch);
     }
 
     #[inline(always)]
-    fn with_tables<S: Convert, const WORDS: usize, const SIGNED: bool, const LEN: usize>(
+    fn with_tables<S: Convert, const WORDS: usize, const LEN: usize>(
         &self,
         simd: S,
         [scales, zeros]: [&[f32; LEN]; 2],
         len: usize,
         batch: &mut Batch,
     ) {
+        let codes = Integers::<WORDS>::new(self.are_signed);
         let all = inlined!(|x: f32| S::f32s::splat(simd, x));
         let least = self.steps.least_in_lanes::<S>(all(self.smallest_scale), all(0.0));
         for lane in first_lanes::<S>() {
@@ -216,7 +219,7 @@ impl Decoding<'_> {
                     let place = places[word * 8 / WORDS + k / 4] >> (k % 4 * 8) as u32;
                     let (scale, zero) =
                         (simd.look_up(scales, len, place), simd.look_up(zeros, len, place));
-                    let value = (integer::<S, WORDS, SIGNED>(words[word], k) - zero) * scale;
+                    let value = codes.less::<S>(words[word], k, zero) * scale;
                     batch.values[word * RUN / WORDS + k].set(simd, lane, value);
                     batch.steps[word * RUN / WORDS + k].set(simd, lane, scale.abs());
                 }

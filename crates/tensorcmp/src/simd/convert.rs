@@ -1,8 +1,11 @@
 //! What the SIMD library lacks: widening 16-bit codes, small tables, and reducing or transposing many vectors.
 
-use fearless_simd::prelude::*;
+use fearless_simd::{i8x16, prelude::*, u8x16};
 
-use super::Lanes;
+use super::{
+    Lanes,
+    tier::{Cpu, dispatch},
+};
 use crate::dtype::pow2;
 
 /// The most lanes of a working type in a vector.
@@ -86,6 +89,17 @@ pub(crate) trait Convert: Simd {
 #[inline(always)]
 fn one_by_one<S: Simd, const LEN: usize>(simd: S, table: &[f32; LEN], indices: S::u32s) -> S::f32s {
     S::f32s::from_fn(simd, |lane| table[indices[lane] as usize % LEN])
+}
+
+/// The entries of a small table at indices below 16, of which there are whole vectors of 16.
+#[inline(always)]
+pub fn look_up_bytes<const LEN: usize>(table: [i8; 16], indices: [u8; LEN]) -> [i8; LEN] {
+    let mut entries = [0; LEN];
+    dispatch!(Cpu::best(), simd => for k in 0..LEN / 16 {
+        let own = u8x16::from_slice(simd, &indices[16 * k..][..16]);
+        i8x16::simd_from(simd, table).swizzle_dyn(own).store_slice(&mut entries[16 * k..][..16]);
+    });
+    entries
 }
 
 impl Convert for fearless_simd::Fallback {}
@@ -254,7 +268,7 @@ mod x86 {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{Tier, simd::dispatch};
+    use crate::Tier;
 
     fn looked_up<S: Convert, const LEN: usize>(simd: S, len: usize, indices: &[u32]) -> Vec<f32> {
         let table: [f32; LEN] = std::array::from_fn(|k| 0.5 - k as f32);

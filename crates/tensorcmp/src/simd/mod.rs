@@ -23,6 +23,7 @@ pub(crate) use byte_float::ByteFloat;
 pub(crate) use byte_integer::ByteInteger;
 pub(crate) use codes::{steps_between_codes, steps_between_singles};
 pub(crate) use complex::ComplexPairs;
+pub use convert::look_up_bytes;
 pub(crate) use convert::{Convert, MOST_LANES};
 pub(crate) use encoding::{Bf16Codes, ByteCodes, Decoded, Encoding, F16Codes};
 pub(crate) use fearless_simd::prelude::*;

@@ -39,6 +39,7 @@ pub(crate) enum Cpu {
 
 impl Cpu {
     /// For work that belongs to no comparison, and comes out the same on any tier.
+    #[inline]
     pub(crate) fn best() -> Self {
         static BEST: LazyLock<Cpu> =
             LazyLock::new(|| Tier::best().detect().unwrap_or(Cpu::Portable));

@@ -213,36 +213,65 @@ impl<'a, S: Simd> Runs<'a, S> {
     /// The counts of [`Outliers`](super::tally::Outliers), and the largest loss.
     #[inline(always)]
     pub(super) fn outliers(&self, sums: &Sums<S>, fine_steps: bool) -> [S::f32s; 4] {
+        let zero = S::f32s::splat(self.simd, 0.0);
         let may_be_far = sums.largest[0].simd_gt(self.least[0].min(self.least[1]) * FAR as f32);
-        match (self.steps, fine_steps || may_be_far.any_true()) {
-            (None, false) => self.count::<true, false>(),
-            (None, true) => self.count::<true, true>(),
-            (Some(_), _) => self.count::<false, true>(),
+        let overshoots = match self.steps {
+            _ if fine_steps => None,
+            Some(_) => self.overshoots::<false>(),
+            None if may_be_far.any_true() => None,
+            None => self.overshoots::<true>(),
+        };
+        match (overshoots, self.steps) {
+            (Some(overshoots), _) => [overshoots, zero, zero, zero],
+            (None, Some(_)) => self.all_outliers::<false>(),
+            (None, None) => self.all_outliers::<true>(),
         }
     }
 
+    /// `None` if an element is far off, which with `EVEN` is known not to be so.
     #[inline(always)]
-    fn count<const EVEN: bool, const MAY_BE_FAR: bool>(&self) -> [S::f32s; 4] {
-        let zero = S::f32s::splat(self.simd, 0.0);
-        let [mut overshoots, mut far, mut lost, mut largest] = [zero; 4];
-        let add = inlined!(|count: &mut S::f32s, lanes: S::mask32s| {
-            *count = lanes.select(*count + 1.0, *count);
-        });
+    fn overshoots<const EVEN: bool>(&self) -> Option<S::f32s> {
+        let [mut overshoots, mut far] = [S::i32s::splat(self.simd, 0); 2];
         for k in rolled(SHARING_A_STEP) {
             for half in 0..2 {
-                let [a, e, step] = self.load::<EVEN, MAY_BE_FAR>(half, k);
-                let error = (a - e).abs();
-                let mut is_over = error.simd_gt(step * NEAREST as f32) & ((a - e) * e).simd_gt(0.0);
-                if MAY_BE_FAR {
-                    let is_far = error.simd_gt(step * FAR as f32);
-                    let is_lost = is_far & error.simd_gt(a.abs().max(e.abs()) * LOST as f32);
-                    add(&mut far, is_far);
-                    add(&mut lost, is_lost);
-                    (largest, is_over) = (largest.max(error.or_zero(is_lost)), is_over & !is_lost);
+                let sides @ [a, e, step] = self.load::<EVEN, false>(half, k);
+                overshoots -= overshoots_in_sign::<S>(sides) >> 31;
+                if !EVEN {
+                    far |= exceeds_in_sign::<S>(a - e, step, FAR);
                 }
-                add(&mut overshoots, is_over);
             }
         }
-        [overshoots, far, lost, largest]
+        if far.simd_lt(0).any_true() { None } else { Some(overshoots.to_float()) }
     }
+
+    #[inline(always)]
+    fn all_outliers<const EVEN: bool>(&self) -> [S::f32s; 4] {
+        let [mut overshoots, mut far, mut lost] = [S::i32s::splat(self.simd, 0); 3];
+        let mut largest = S::f32s::splat(self.simd, 0.0);
+        for k in rolled(SHARING_A_STEP) {
+            for half in 0..2 {
+                let sides @ [a, e, step] = self.load::<EVEN, true>(half, k);
+                let is_far = exceeds_in_sign::<S>(a - e, step, FAR) >> 31;
+                let is_lost =
+                    is_far & exceeds_in_sign::<S>(a - e, a.abs().max(e.abs()), LOST) >> 31;
+                overshoots -= overshoots_in_sign::<S>(sides) >> 31 & !is_lost;
+                (far, lost) = (far - is_far, lost - is_lost);
+                let loss: S::f32s = ((a - e).abs().bitcast::<S::i32s>() & is_lost).bitcast();
+                largest = largest.max(loss);
+            }
+        }
+        [overshoots.to_float(), far.to_float(), lost.to_float(), largest]
+    }
+}
+
+/// Negative where `|error| > share · bound`. Signs are quicker to make and to join than masks are.
+#[inline(always)]
+fn exceeds_in_sign<S: Simd>(error: S::f32s, bound: S::f32s, share: f64) -> S::i32s {
+    (bound * share as f32 - error.abs()).bitcast()
+}
+
+/// Negative where actual is not the nearest value, and lies beyond expected.
+#[inline(always)]
+fn overshoots_in_sign<S: Simd>([a, e, step]: [S::f32s; 3]) -> S::i32s {
+    exceeds_in_sign::<S>(a - e, step, NEAREST) & (-(a - e)).mul_add(e, 0.0).bitcast::<S::i32s>()
 }
