@@ -427,24 +427,54 @@ mod tests {
 
     #[test]
     fn rows_read_as_their_codes_do_one_by_one() {
-        let (mut random, shape @ [rows, columns]) = (fastrand::Rng::with_seed(1), [160, 352]);
+        let (mut random, shape @ [rows, columns]) = (fastrand::Rng::with_seed(1), [288, 352]);
         let bytes = Vec::from_iter((0..rows * columns + 2).map(|_| random.u8(..)));
         let file = Arc::new(Mapping::of_bytes(String::new(), bytes));
-        let packings = [2, 3, 4, 8].into_iter().flat_map(|bits| {
+        let by_rows = Packing { is_transposed: true, ..Packing::along(0, 4) };
+        let others = [Packing { is_interleaved: true, ..by_rows }, Packing { added: 1, ..by_rows }];
+        let packings = (1..=8).flat_map(|bits| {
             [0, 1].into_iter().flat_map(move |axis| {
                 [false, true]
                     .map(|is_transposed| Packing { is_transposed, ..Packing::along(axis, bits) })
             })
         });
-        for (packing, id) in packings.zip(1 << 32..) {
+        let mut read_in_pairs = 0;
+        for (packing, id) in packings.chain(others).zip(1 << 32..) {
             let mut words = shape;
             words[packing.axis] = shape[packing.axis] * packing.bits / 32;
             let unpacker = Unpacker { file: file.clone(), start: 2, packing, columns, words, id };
-            for range in [0..rows * columns, 30_001..50_000] {
+            for range in [0..rows * columns, 30_001..50_000, 30_008..100_000] {
                 let mut codes = vec![0; range.len()];
                 unpacker.read(range.clone(), &mut codes).unwrap();
-                assert!(codes.into_iter().eq(range.map(|index| unpacker.code(index))), "{id:x}");
+                assert!(
+                    range.clone().map(|index| unpacker.code(index)).eq(codes.clone()),
+                    "{id:x}"
+                );
+                if range.start % 8 == 0 {
+                    read_in_pairs += usize::from(reads_pairs(&unpacker, range, &codes));
+                }
             }
         }
+        assert_eq!(read_in_pairs, 2 * 4);
+    }
+
+    #[test]
+    fn nibbles_that_come_high_first_are_turned_round() {
+        let bytes = Vec::from_iter((0..=u8::MAX).rev());
+        let source =
+            HighFirst { file: Arc::new(Mapping::of_bytes(String::new(), bytes)), start: 1 };
+        let mut codes = [0; 400];
+        source.read(8..408, &mut codes).unwrap();
+        assert_eq!(codes[..4], [15, 10, 15, 9]);
+        assert!(reads_pairs(&source, 8..408, &codes));
+    }
+
+    /// If it does, they must be these.
+    fn reads_pairs(source: &dyn Source, range: Range<usize>, codes: &[u8]) -> bool {
+        let mut pairs = vec![0; range.len() / 2];
+        let result = source.read_nibbles(range, &mut pairs).map(Result::unwrap);
+        let read = Vec::from_iter(pairs.iter().flat_map(|pair| [pair & 15, pair >> 4]));
+        assert!(result.is_none() || read == codes);
+        result.is_some()
     }
 }

@@ -48,7 +48,7 @@ pub(super) struct Space {
 }
 
 /// One thread's buffers. Each grows on first use, and those of a pair to under 1 MiB together,
-/// or to 4 MiB for each side that is transposed in a large file.
+/// or to 4 MiB for each side that is transposed and either quantised or in a large file.
 #[derive(Default)]
 pub(super) struct Workspace {
     pub sides: [Space; 2],

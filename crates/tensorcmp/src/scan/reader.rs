@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::{
     buffer::{Buffer, Space},
-    tile::Tile,
+    tile::{COLUMN_BYTES, Tile},
     transpose,
 };
 use crate::{
@@ -14,6 +14,12 @@ use crate::{
 };
 
 const MIN_FAR_BYTES: usize = 128 << 20;
+
+/// Each column of a file takes a system call, which is worth making for this much.
+const FAR_COLUMN_BYTES: usize = 4096;
+
+/// Likewise for one that has to be decoded, and its scales looked up.
+const DECODED_COLUMN_BYTES: usize = 2048;
 
 /// Reads one operand of a scan.
 pub(super) struct Reader<'a> {
@@ -39,13 +45,22 @@ impl<'a> Reader<'a> {
 
     /// Whether it is transposed in a mapped file that is too large to stay in memory. A page fault
     /// for each short piece of a column would cost far more than the piece does.
-    pub(super) fn is_far(&self) -> bool {
+    fn is_far(&self) -> bool {
         let (view, bits) = (self.view, self.view.element_bits());
         let has_dense_columns = |matrix: &Transposed| matches!(matrix.rows.run_at(0), run if run.stride == bits as isize && run.len * matrix.row_len == view.len());
         view.memory.is_watched()
             && bits >= 8
             && view.len() >= MIN_FAR_BYTES / self.element_size()
             && self.transposed.as_ref().is_some_and(has_dense_columns)
+    }
+
+    /// How much of each column a tile should take, if it is transposed.
+    pub(super) fn column_bytes(&self) -> usize {
+        match self.transposed {
+            Some(_) if self.is_far() => FAR_COLUMN_BYTES,
+            Some(_) if self.view.storage.is_some() => DECODED_COLUMN_BYTES,
+            _ => COLUMN_BYTES,
+        }
     }
 
     pub(super) fn transposed_row_len(&self) -> Option<usize> {
@@ -72,7 +87,7 @@ impl<'a> Reader<'a> {
         } else if let Some(matrix) = self.matrix(tile) {
             let pitch = self.pitch(tile);
             let panel = panel.take(tile.rows.len() * pitch);
-            match self.is_far() {
+            match self.column_bytes() > COLUMN_BYTES {
                 true => transpose::fill_from_afar(
                     self.view,
                     matrix,

@@ -3,16 +3,10 @@
 //! A tile is usually a range of logical indices. When a side is transposed, such a range would use
 //! a sliver of every cache line it touches, so the tile is a rectangle instead.
 
-use super::{
-    reader::Reader,
-    tile::{COLUMN_BYTES, Tile},
-};
+use super::{reader::Reader, tile::Tile};
 use crate::backend::Partition;
 
 const RECTANGLE_WIDTH: usize = 1024;
-
-/// Each column of a file takes a system call, which is worth making for this much.
-const FAR_COLUMN_BYTES: usize = 4096;
 
 /// Transposing pays only for tensors that overflow the cache.
 const MIN_TRANSPOSED_LEN: usize = 1 << 12;
@@ -34,8 +28,7 @@ impl Tiling {
         let in_panels = sides.iter().filter(|s| s.transposed_row_len() == Some(row_len));
         let widest = in_panels.map(Reader::element_size).max().unwrap_or(1);
         let width = row_len.min(RECTANGLE_WIDTH);
-        let column_bytes =
-            if sides.iter().any(Reader::is_far) { FAR_COLUMN_BYTES } else { COLUMN_BYTES };
+        let column_bytes = sides[0].column_bytes().max(sides[1].column_bytes());
         let height = column_bytes / widest * (RECTANGLE_WIDTH / width);
         Self { rows: len / row_len, row_len, height, width }
     }

@@ -88,7 +88,8 @@ pub(super) fn copy_rows(view: &TensorView, range: Range<usize>, out: &mut Vec<u8
     true
 }
 
-/// As [`fill`], for dense columns in a file. It copies the tile's whole piece of each into `room`.
+/// As [`fill`], for dense columns in a file, or for a view that is not in memory. It copies the
+/// tile's whole piece of each column into `room`.
 pub(super) fn fill_from_afar(
     view: &TensorView,
     matrix: &Transposed,
@@ -97,14 +98,19 @@ pub(super) fn fill_from_afar(
     room: &mut Buffer,
     cpu: Cpu,
 ) {
-    let (size, top) = (view.dtype().size(), matrix.rows.run_at(tile.rows.start).offset);
+    let (size, runs) = (view.dtype().size(), Vec::from_iter(matrix.rows.runs(tile.rows.clone())));
     let (width, column_len) = (FAR_STRIP_BYTES / size, tile.rows.len() * size);
     // As with a panel's rows, a power of two would put them all in one set of the cache.
     let stride = column_len + CACHE_LINE;
     for (strip, columns) in column_offsets(matrix, tile).chunks(width).enumerate() {
         let copies = room.take(columns.len() * stride);
         for (column, out) in columns.iter().zip(copies.chunks_mut(stride)) {
-            view.memory.copy_apart((top + column) as usize / 8, &mut out[..column_len]);
+            let (moved, out) =
+                (|run: &Run| Run { offset: run.offset + column, ..*run }, &mut out[..column_len]);
+            match view.storage {
+                Some(_) => copy_runs(view, runs.iter().map(moved), out),
+                None => view.memory.copy_apart(moved(&runs[0]).offset as usize / 8, out),
+            }
         }
         let out = &mut panel[strip * width * size..];
         for_size!(size, transpose(cpu, (copies, stride), tile.rows.len(), (out, pitch)));

@@ -3,6 +3,7 @@
 mod compensation;
 mod criterion;
 mod findings;
+mod readers;
 
 use tensorcmp::{
     AsTensor, Comparison, DType, Detail, Operands, Role, TensorReport, TensorView, Tier, Verdict,
