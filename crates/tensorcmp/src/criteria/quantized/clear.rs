@@ -106,12 +106,19 @@ impl Unclear {
         Self { numbers, straying: sums.straying() }
     }
 
-    /// `first` is the number in the tensor of the run in lane 0.
+    /// `first` is the number in the tensor of the run in lane 0. It gives the lanes that it leaves,
+    /// where one side is so small beside the other that f32 has lost it.
     #[inline(never)]
-    pub(super) fn add_to(&self, judge: &Judge, tally: &mut Tally, first: usize, lanes: u64) {
+    pub(super) fn add_to(&self, judge: &Judge, tally: &mut Tally, first: usize, lanes: u64) -> u64 {
+        let mut left = 0;
         for lane in ones(lanes) {
             let [d, dd, de, ee, steps, overshoots, far, lost, largest_loss] =
                 self.numbers.each_ref().map(|all| f64::from(all.of_run(lane)));
+            let has_lost_actual = ee + 2.0 * de + dd < 1e-3 * ee && ee + de != 0.0;
+            if has_lost_actual || ee < SMALLEST_SUM.into() && de != 0.0 {
+                left |= 1 << lane;
+                continue;
+            }
             let outliers = Outliers { overshoots: overshoots as _, far: far as _, lost: lost as _ };
             let (count, unit, strays, is_broken) =
                 (RUN as f64, 1.0, self.straying >> lane & 1 == 1, false);
@@ -130,6 +137,7 @@ impl Unclear {
             };
             judge.add_run(tally, first + lane, sums);
         }
+        left
     }
 }
 

@@ -61,10 +61,10 @@ impl Sweep<'_> {
                 total.merge(&own);
                 let here = (1 << (len / RUN).saturating_sub(first).min(S::f32s::LEN)) - 1;
                 let masked = here & self.masked.unbounded_shr(first as u32) as u64;
-                let [unclear, untrusted] = clear.add((&own, &outliers), first, here & !masked);
+                let [unclear, mut untrusted] = clear.add((&own, &outliers), first, here & !masked);
                 if unclear != 0 {
                     let sums = Unclear::new(simd, (&own, &outliers));
-                    sums.add_to(judge, self.tally, first_run + first, unclear);
+                    untrusted |= sums.add_to(judge, self.tally, first_run + first, unclear);
                 }
                 if untrusted | masked != 0 {
                     self.leave(first, untrusted | masked);
