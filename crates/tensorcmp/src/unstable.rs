@@ -27,6 +27,7 @@ pub use crate::{
     tensor::{
         Axis, Method, Piece, builder_on_device,
         dlpack::{DlArray, DlGpu, DlTensor},
+        unpack_bits,
     },
     worker::Worker,
 };

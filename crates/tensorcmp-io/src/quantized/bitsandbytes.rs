@@ -10,8 +10,8 @@ use tensorcmp::{
 };
 
 use super::{
+    high_first::high_nibbles_first,
     join::Joiner,
-    packed::high_nibbles_first,
     parts::{numbers, with_blocks},
 };
 use crate::{

@@ -5,9 +5,11 @@ mod checkpoint;
 mod compressed;
 mod floats;
 mod gptq;
+mod high_first;
 mod join;
 mod packed;
 mod parts;
+mod words;
 
 pub(crate) use checkpoint::apply;
 pub(crate) use join::Joiner;

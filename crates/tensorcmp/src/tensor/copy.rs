@@ -59,25 +59,37 @@ fn copy_strided<const SIZE: usize>(view: &TensorView, run: Run, out: &mut [u8]) 
 fn unpack(view: &TensorView, run: Run, out: &mut [u8]) {
     let (bits, mut done) = (view.element_bits(), 0);
     if run.stride == bits as isize && run.offset % 8 == 0 {
-        done = out.len() / 8 * 8;
-        let bytes = view.memory.read(run.offset as usize / 8, done / 8 * bits);
-        dispatch!(Cpu::best(), _simd => match bits {
-            1 => unpack_eights::<1>(bytes, out),
-            2 => unpack_eights::<2>(bytes, out),
-            4 => unpack_nibbles(bytes, out),
-            6 => unpack_eights::<6>(bytes, out),
-            _ => done = 0,
-        });
+        done =
+            unpack_bits(view.memory.read(run.offset as usize / 8, out.len() / 8 * bits), bits, out);
     }
     for (k, code) in out.iter_mut().enumerate().skip(done) {
         *code = view.packed_code((run.offset + k as isize * run.stride) as usize);
     }
 }
 
+/// Gives a byte each to codes of up to 8 bits that lie end to end, lowest bits first. It takes
+/// them in eights, and returns the number that it has taken.
+pub fn unpack_bits(bytes: &[u8], bits: usize, out: &mut [u8]) -> usize {
+    let eights = (out.len() / 8).min(bytes.len() / bits);
+    let (bytes, out) = (&bytes[..eights * bits], &mut out[..eights * 8]);
+    dispatch!(Cpu::best(), _simd => match bits {
+        1 => unpack_eights::<1>(bytes, out),
+        2 => unpack_eights::<2>(bytes, out),
+        3 => unpack_eights::<3>(bytes, out),
+        4 => unpack_nibbles(bytes, out),
+        5 => unpack_eights::<5>(bytes, out),
+        6 => unpack_eights::<6>(bytes, out),
+        7 => unpack_eights::<7>(bytes, out),
+        _ => out.copy_from_slice(bytes),
+    });
+    8 * eights
+}
+
 #[inline(always)]
 fn unpack_nibbles(bytes: &[u8], out: &mut [u8]) {
-    let pairs = out.as_chunks_mut().0.iter_mut();
-    pairs.zip(bytes).for_each(|(pair, byte)| *pair = [byte & 0xf, byte >> 4]);
+    for (pair, &byte) in out.as_chunks_mut().0.iter_mut().zip(bytes) {
+        *pair = ((u16::from(byte) << 4 | u16::from(byte)) & 0x0f0f).to_le_bytes();
+    }
 }
 
 /// Eight elements fill `BITS` bytes. Moving their upper half away, three times over, spreads them.

@@ -19,6 +19,7 @@ mod view;
 
 pub use builder::ViewBuilder;
 pub use convert::{AsTensor, Element};
+pub use copy::unpack_bits;
 pub(crate) use copy::{copy_codes, copy_runs, for_size};
 pub use layout::Axis;
 pub(crate) use layout::{Layout, Run, Transposed};

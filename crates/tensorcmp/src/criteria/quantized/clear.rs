@@ -39,7 +39,7 @@ impl<S: Simd> ClearRuns<S> {
     #[inline(always)]
     pub(super) fn add(
         &mut self,
-        (sums, outliers): (&Sums<S>, &[S::f32s; 4]),
+        sums @ Sums { outliers, .. }: &Sums<S>,
         first: usize,
         wanted: u64,
     ) -> [u64; 2] {
@@ -96,11 +96,11 @@ pub(super) struct Unclear {
 
 impl Unclear {
     #[inline(always)]
-    pub(super) fn new<S: Simd>(simd: S, (sums, outliers): (&Sums<S>, &[S::f32s; 4])) -> Self {
+    pub(super) fn new<S: Simd>(simd: S, sums: &Sums<S>) -> Self {
         let mut numbers = [Across::default(); 9];
         for k in 0..4 {
             numbers[k].set(simd, 0, sums.plain[k]);
-            numbers[5 + k].set(simd, 0, outliers[k]);
+            numbers[5 + k].set(simd, 0, sums.outliers[k]);
         }
         numbers[4].set(simd, 0, sums.squared_steps);
         Self { numbers, straying: sums.straying() }

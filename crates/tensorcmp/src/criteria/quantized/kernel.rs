@@ -1,10 +1,17 @@
 //! A vector of runs, a run to a lane: their sums, and their outliers.
 
-use super::tally::{FAR, LOST, NEAREST, Steps};
+use super::tally::{FAR, Hints, LOST, NEAREST, Steps};
 use crate::{
     backend::{Across, Batch, RUN, SHARING_A_STEP},
     simd::*,
 };
+
+/// A way to sum runs, which takes their stored steps to be more than the types' own.
+const COARSE: u8 = 0;
+/// It also counts their overshoots.
+const COUNTING: u8 = 1;
+/// It raises each step to the types' own.
+const FINE: u8 = 2;
 
 /// Over the elements of each run, with `d = a − e`.
 #[derive(Clone, Copy)]
@@ -16,8 +23,12 @@ pub(super) struct Sums<S: Simd> {
     pub largest: [S::f32s; 2],
     /// With `RATIOS`, the most steps of f32 between the sides.
     pub apart: S::u32s,
-    /// It is positive if an element is not the nearest value.
-    excess: S::f32s,
+    /// The counts of [`Outliers`](super::tally::Outliers), and the largest loss.
+    pub outliers: [S::f32s; 4],
+    /// Whether those have been counted in full.
+    has_outliers: bool,
+    /// It is negative if an element is not the nearest value.
+    slack: S::f32s,
 }
 
 impl<S: Simd> Sums<S> {
@@ -25,24 +36,31 @@ impl<S: Simd> Sums<S> {
     pub(super) fn new(simd: S) -> Self {
         let zero = S::f32s::splat(simd, 0.0);
         let (plain, largest, apart) = ([zero; 6], [zero; 2], zero.to_bits());
-        Self { plain, squared_steps: zero, largest, apart, excess: zero }
+        Self {
+            plain,
+            squared_steps: zero,
+            largest,
+            apart,
+            outliers: [zero; 4],
+            has_outliers: false,
+            slack: zero,
+        }
     }
 
+    /// Only what the metrics need.
     #[inline(always)]
     pub(super) fn merge(&mut self, other: &Self) {
         for k in 0..6 {
             self.plain[k] += other.plain[k];
         }
-        self.squared_steps += other.squared_steps;
         self.largest =
             [self.largest[0].max(other.largest[0]), self.largest[1].max(other.largest[1])];
         self.apart = self.apart.max(other.apart);
-        self.excess = self.excess.max(other.excess);
     }
 
     #[inline(always)]
     pub(super) fn straying(&self) -> u64 {
-        self.excess.simd_gt(0.0).to_bitmask()
+        self.slack.simd_lt(0.0).to_bitmask()
     }
 }
 
@@ -120,27 +138,39 @@ impl<'a, S: Simd> Runs<'a, S> {
         Self { simd, lane, sides, steps, least, epsilon: of.epsilon, reach }
     }
 
-    /// Unless earlier runs had `fine_steps`, it first tries without the types' own step.
+    /// It takes the quickest way that earlier runs suggest, and another if that will not do.
     #[inline(always)]
     pub(super) fn sums<const RATIOS: bool>(
         &self,
-        fine_steps: &mut bool,
+        hints: &mut Hints,
         ahead: &mut Lookahead,
     ) -> Sums<S> {
-        if !*fine_steps {
-            let sums = match self.steps {
-                Some(_) => self.sum::<false, false, RATIOS>(ahead),
-                None => self.sum::<true, false, RATIOS>(ahead),
+        let counts = hints.straying > 0 && !hints.fine_steps;
+        let mut own = Sums::new(self.simd);
+        if !hints.fine_steps {
+            own = match (self.steps, counts) {
+                (Some(_), false) => self.sum::<false, COARSE, RATIOS>(ahead),
+                (Some(_), true) => self.sum::<false, COUNTING, RATIOS>(ahead),
+                (None, false) => self.sum::<true, COARSE, RATIOS>(ahead),
+                (None, true) => self.sum::<true, COUNTING, RATIOS>(ahead),
             };
-            *fine_steps = self.may_have_fine_steps(&sums);
-            if !*fine_steps {
-                return sums;
-            }
+            hints.fine_steps = self.may_have_fine_steps(&own);
         }
-        match self.steps {
-            Some(_) => self.sum::<false, true, RATIOS>(ahead),
-            None => self.sum::<true, true, RATIOS>(ahead),
+        if hints.fine_steps {
+            own = match self.steps {
+                Some(_) => self.sum::<false, FINE, RATIOS>(ahead),
+                None => self.sum::<true, FINE, RATIOS>(ahead),
+            };
         }
+        let strays = own.straying() != 0;
+        hints.straying = if strays { Hints::MEMORY } else { hints.straying.saturating_sub(1) };
+        if strays && !own.has_outliers {
+            own.outliers = match self.steps {
+                Some(_) => self.outliers::<false>(),
+                None => self.outliers::<true>(),
+            };
+        }
+        own
     }
 
     /// Whether the types' own step may exceed a stored one.
@@ -149,7 +179,7 @@ impl<'a, S: Simd> Runs<'a, S> {
         let least = self.least[0].min(self.least[1]);
         let may = match self.steps {
             // In steps, expected is at most actual and the error together.
-            Some(_) => (sums.excess * self.epsilon)
+            Some(_) => (sums.slack * -self.epsilon)
                 .simd_gt(least * (1.0 - (self.reach + 1.0) * self.epsilon)),
             // No value's square is more than its run's sum.
             None => (sums.plain[3] * self.epsilon.powi(2)).simd_gt(least * least),
@@ -157,29 +187,37 @@ impl<'a, S: Simd> Runs<'a, S> {
         may.any_true()
     }
 
-    /// `EVEN` says that there are no `steps`, and `FINE` that the types' own step counts. It takes
-    /// the two halves together, with a sum for each where a product's is slow to come.
+    /// `EVEN` says that there are no `steps`. It takes the two halves together, with a sum for each
+    /// where a product's is slow to come.
     #[inline(always)]
-    fn sum<const EVEN: bool, const FINE: bool, const RATIOS: bool>(
+    fn sum<const EVEN: bool, const WAY: u8, const RATIOS: bool>(
         &self,
         ahead: &mut Lookahead,
     ) -> Sums<S> {
         let (mut own, zero) = (Sums::new(self.simd), S::f32s::splat(self.simd, 0.0));
         let [mut dd, mut de, mut ee, mut steps, mut largest] = [[zero; 2]; 5];
         let [mut sum, mut values, mut errors] = [zero; 3];
+        let [mut overshoots, mut far] = [S::i32s::splat(self.simd, 0); 2];
+        let is_constant = EVEN && WAY != FINE;
         for k in rolled(SHARING_A_STEP) {
             ahead.fetch_and_skip(2 * S::f32s::LEN);
             for half in 0..2 {
-                let [a, e, step] = self.load::<EVEN, FINE>(half, k);
+                let [a, e, step] = self.load::<EVEN>(half, k, WAY == FINE);
                 let d = a - e;
                 (sum, values, errors) = (sum + d, values + e, errors + d.abs());
                 dd[half] = d.mul_add(d, dd[half]);
                 de[half] = d.mul_add(e, de[half]);
                 ee[half] = e.mul_add(e, ee[half]);
                 largest[half] = largest[half].max(d.abs());
-                if FINE || !EVEN {
+                if !is_constant {
                     steps[half] = step.mul_add(step, steps[half]);
-                    own.excess = own.excess.max(step.mul_add(-NEAREST as f32, d.abs()));
+                    own.slack = own.slack.min(slack::<S>(d, step, NEAREST));
+                }
+                if WAY == COUNTING {
+                    overshoots += overshoot::<S>(d, e, step);
+                }
+                if WAY == COUNTING && !is_constant {
+                    far |= slack::<S>(d, step, FAR).bitcast::<S::i32s>();
                 }
                 if RATIOS {
                     own.largest[1] = own.largest[1].raised_to(d.abs() / e.abs());
@@ -187,19 +225,22 @@ impl<'a, S: Simd> Runs<'a, S> {
                 }
             }
         }
-        for half in (0..2).filter(|_| EVEN && !FINE) {
+        for half in (0..2).filter(|_| is_constant) {
             let step = self.least[half];
             steps[half] = step * step * SHARING_A_STEP as f32;
-            own.excess = own.excess.max(step.mul_add(-NEAREST as f32, largest[half]));
+            own.slack = own.slack.min(slack::<S>(largest[half], step, NEAREST));
+            far |= slack::<S>(largest[half], step, FAR).bitcast::<S::i32s>();
         }
         own.plain = [sum, dd[0] + dd[1], de[0] + de[1], ee[0] + ee[1], values, errors];
         (own.squared_steps, own.largest[0]) = (steps[0] + steps[1], largest[0].max(largest[1]));
+        own.outliers[0] = (-overshoots).to_float();
+        own.has_outliers = WAY == COUNTING && !far.simd_lt(0).any_true();
         own
     }
 
     /// Actual, expected and the step, of the `k`-th element of a half.
     #[inline(always)]
-    fn load<const EVEN: bool, const FINE: bool>(&self, half: usize, k: usize) -> [S::f32s; 3] {
+    fn load<const EVEN: bool>(&self, half: usize, k: usize, is_fine: bool) -> [S::f32s; 3] {
         let of = inlined!(
             |all: &[Across; RUN]| all[half * SHARING_A_STEP + k].get(self.simd, self.lane)
         );
@@ -207,54 +248,23 @@ impl<'a, S: Simd> Runs<'a, S> {
         if let (false, Some(steps)) = (EVEN, self.steps) {
             step = step.raised_to(of(steps));
         }
-        [of(self.sides[0]), e, if FINE { step.max(e.abs() * self.epsilon) } else { step }]
+        [of(self.sides[0]), e, if is_fine { step.max(e.abs() * self.epsilon) } else { step }]
     }
 
-    /// The counts of [`Outliers`](super::tally::Outliers), and the largest loss.
+    /// See [`Sums::outliers`].
     #[inline(always)]
-    pub(super) fn outliers(&self, sums: &Sums<S>, fine_steps: bool) -> [S::f32s; 4] {
-        let zero = S::f32s::splat(self.simd, 0.0);
-        let may_be_far = sums.largest[0].simd_gt(self.least[0].min(self.least[1]) * FAR as f32);
-        let overshoots = match self.steps {
-            _ if fine_steps => None,
-            Some(_) => self.overshoots::<false>(),
-            None if may_be_far.any_true() => None,
-            None => self.overshoots::<true>(),
-        };
-        match (overshoots, self.steps) {
-            (Some(overshoots), _) => [overshoots, zero, zero, zero],
-            (None, Some(_)) => self.all_outliers::<false>(),
-            (None, None) => self.all_outliers::<true>(),
-        }
-    }
-
-    /// `None` if an element is far off, which with `EVEN` is known not to be so.
-    #[inline(always)]
-    fn overshoots<const EVEN: bool>(&self) -> Option<S::f32s> {
-        let [mut overshoots, mut far] = [S::i32s::splat(self.simd, 0); 2];
-        for k in rolled(SHARING_A_STEP) {
-            for half in 0..2 {
-                let sides @ [a, e, step] = self.load::<EVEN, false>(half, k);
-                overshoots -= overshoots_in_sign::<S>(sides) >> 31;
-                if !EVEN {
-                    far |= exceeds_in_sign::<S>(a - e, step, FAR);
-                }
-            }
-        }
-        if far.simd_lt(0).any_true() { None } else { Some(overshoots.to_float()) }
-    }
-
-    #[inline(always)]
-    fn all_outliers<const EVEN: bool>(&self) -> [S::f32s; 4] {
+    fn outliers<const EVEN: bool>(&self) -> [S::f32s; 4] {
         let [mut overshoots, mut far, mut lost] = [S::i32s::splat(self.simd, 0); 3];
         let mut largest = S::f32s::splat(self.simd, 0.0);
         for k in rolled(SHARING_A_STEP) {
             for half in 0..2 {
-                let sides @ [a, e, step] = self.load::<EVEN, true>(half, k);
-                let is_far = exceeds_in_sign::<S>(a - e, step, FAR) >> 31;
-                let is_lost =
-                    is_far & exceeds_in_sign::<S>(a - e, a.abs().max(e.abs()), LOST) >> 31;
-                overshoots -= overshoots_in_sign::<S>(sides) >> 31 & !is_lost;
+                let [a, e, step] = self.load::<EVEN>(half, k, true);
+                let beyond = inlined!(|bound, share| slack::<S>(a - e, bound, share)
+                    .bitcast::<S::i32s>()
+                    >> 31);
+                let is_far = beyond(step, FAR);
+                let is_lost = is_far & beyond(a.abs().max(e.abs()), LOST);
+                overshoots -= overshoot::<S>(a - e, e, step) & !is_lost;
                 (far, lost) = (far - is_far, lost - is_lost);
                 let loss: S::f32s = ((a - e).abs().bitcast::<S::i32s>() & is_lost).bitcast();
                 largest = largest.max(loss);
@@ -264,14 +274,15 @@ impl<'a, S: Simd> Runs<'a, S> {
     }
 }
 
-/// Negative where `|error| > share · bound`. Signs are quicker to make and to join than masks are.
+/// What an error leaves of a share of a bound. Its sign is quicker to make and to join than a mask is.
 #[inline(always)]
-fn exceeds_in_sign<S: Simd>(error: S::f32s, bound: S::f32s, share: f64) -> S::i32s {
-    (bound * share as f32 - error.abs()).bitcast()
+fn slack<S: Simd>(error: S::f32s, bound: S::f32s, share: f64) -> S::f32s {
+    bound.mul_add(share as f32, -error.abs())
 }
 
-/// Negative where actual is not the nearest value, and lies beyond expected.
+/// −1 where actual is not the nearest value and lies beyond expected, and else 0.
 #[inline(always)]
-fn overshoots_in_sign<S: Simd>([a, e, step]: [S::f32s; 3]) -> S::i32s {
-    exceeds_in_sign::<S>(a - e, step, NEAREST) & (-(a - e)).mul_add(e, 0.0).bitcast::<S::i32s>()
+fn overshoot<S: Simd>(d: S::f32s, e: S::f32s, step: S::f32s) -> S::i32s {
+    let inward: S::i32s = (-d).mul_add(e, 0.0).bitcast();
+    (slack::<S>(d, step, NEAREST).bitcast::<S::i32s>() & inward) >> 31
 }

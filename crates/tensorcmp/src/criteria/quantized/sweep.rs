@@ -48,22 +48,19 @@ impl Sweep<'_> {
         let (judge, zero, mut ahead) = (self.judge, S::f32s::splat(simd, 0.0), self.ahead);
         let (mut total, mut clear) = (Sums::new(simd), ClearRuns::new(simd, judge));
         let (floors, mut largest_in_parts) = (Floors::of(&judge.steps), [0.0; _]);
+        let mut hints = self.tally.hints;
         let (len, first_run) = (self.range.len(), self.range.start / RUN);
         for offset in (0..len).step_by(BATCH_LEN) {
             self.read(offset, batches);
             for lane in first_lanes::<S>() {
                 let (runs, first) = (Runs::new(simd, batches, lane, floors), offset / RUN + lane);
-                let own = runs.sums::<RATIOS>(&mut self.tally.has_fine_steps, &mut ahead);
-                let outliers = match own.straying() {
-                    0 => [zero; 4],
-                    _ => runs.outliers(&own, self.tally.has_fine_steps),
-                };
+                let own = runs.sums::<RATIOS>(&mut hints, &mut ahead);
                 total.merge(&own);
                 let here = (1 << (len / RUN).saturating_sub(first).min(S::f32s::LEN)) - 1;
                 let masked = here & self.masked.unbounded_shr(first as u32) as u64;
-                let [unclear, mut untrusted] = clear.add((&own, &outliers), first, here & !masked);
+                let [unclear, mut untrusted] = clear.add(&own, first, here & !masked);
                 if unclear != 0 {
-                    let sums = Unclear::new(simd, (&own, &outliers));
+                    let sums = Unclear::new(simd, &own);
                     untrusted |= sums.add_to(judge, self.tally, first_run + first, unclear);
                 }
                 if untrusted | masked != 0 {
@@ -75,6 +72,7 @@ impl Sweep<'_> {
                 total.largest[0] = zero;
             }
         }
+        self.tally.hints = hints;
         let (totals, worst) = clear.finish();
         judge.add_clear_runs(self.tally, totals, first_run + worst);
         let sum = inlined!(|k: usize| total.plain[k].widened_sum().reduce_sum());

@@ -266,9 +266,21 @@ pub(super) struct Tally {
     /// The runs that pass as noise, although much of their error is one offset.
     pub shifted: Worst,
     pub unfinished: Unfinished<RunSums>,
-    /// A hint for the sweep, from one block to the next.
     #[serde(skip)]
-    pub has_fine_steps: bool,
+    pub hints: Hints,
+}
+
+/// What the kernel has learnt of the runs so far. They change its speed alone.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Hints {
+    /// The types' own step may exceed a stored one.
+    pub fine_steps: bool,
+    /// For so many more vectors of runs, it expects elements that are not the nearest value.
+    pub straying: u8,
+}
+
+impl Hints {
+    pub(super) const MEMORY: u8 = 8;
 }
 
 #[derive(Clone, Copy)]

@@ -117,7 +117,8 @@ fn original(random: &mut Rng, scheme: &Scheme, steps: f64) -> Tensor {
 #[test]
 fn every_scheme_is_judged_on_every_tier_as_its_definition_says() {
     let shapes = [[40, 1024], [23, 1440], [66, 576], [101, 96], [3, 11_008], [7, 80], [530, 64]];
-    for seed in 0..250 {
+    // In the last three, one side of some runs is so small that f32 loses it.
+    for seed in (0..250).chain([322, 3774, 3970]) {
         let random = &mut Rng::with_seed(seed).fork();
         let (shape, is_transposed) = (pick(random, &shapes), random.u8(..8) == 0);
         let [own, other] = [(); 2].map(|()| scheme(random, shape, is_transposed));
