@@ -9,12 +9,14 @@ True
 """
 
 import importlib as _importlib
-import typing as _typing
 
 from tensorcmp._native import VERSION as _VERSION
 from tensorcmp._native import Tensor
 
-if _typing.TYPE_CHECKING:
+# Importing `typing` for this would add a sixth to the time that the command takes to start.
+TYPE_CHECKING = False
+
+if TYPE_CHECKING:
     from tensorcmp import criteria
     from tensorcmp._api import allclose, assert_close, compare, isclose
     from tensorcmp._capture import capture, capture_onnx, record
@@ -43,6 +45,8 @@ else:
     def __dir__() -> list[str]:
         return sorted({*globals(), *__all__})
 
+
+del TYPE_CHECKING
 
 __version__: str = _VERSION
 

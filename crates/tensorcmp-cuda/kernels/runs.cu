@@ -13,7 +13,9 @@ typedef struct {
   u64 run_len;
   // Whether actual's steps count, and expected's.
   u32 has_steps[2];
-  u64 equal_nan;
+  u32 equal_nan;
+  // The sides are to change places.
+  u32 is_reversed;
   // The fields of `Steps`, and then the constants NEAREST, FAR and LOST.
   double epsilon, least, without_scale, nearest, far, lost;
   // A run is clear if dd is below this share of its squared steps and nothing is lost, unless an
@@ -76,8 +78,9 @@ FN bool sum_run(RunSums* run, Pair pair, const RunRule* rule, Range range) {
   for (u64 index = range.start; index < range.end; index++) {
     if (!is_selected(pair, index)) continue;
     float stored = 0;
-    Value a = read_side(pair, 0, index, rule, &a_block, &stored);
-    Value e = read_side(pair, 1, index, rule, &e_block, &stored);
+    Value actual = read_side(pair, 0, index, rule, &a_block, &stored);
+    Value expected = read_side(pair, 1, index, rule, &e_block, &stored);
+    Value a = rule->is_reversed ? expected : actual, e = rule->is_reversed ? actual : expected;
     is_unsure |= a_block.is_unsure || e_block.is_unsure;
     double step = stored > 0 ? stored : rule->without_scale;
     step = fmax(fmax(step, rule->epsilon * fabs(e.re.near)), rule->least);

@@ -186,7 +186,12 @@ impl Source for Dequantiser {
     }
 
     fn run_reader(&self) -> Option<Box<dyn RunReader + '_>> {
-        Some(Box::new(Runs { values: [[0; 4]; _], steps: [[0; 4]; _], blocks: self, range: 0..0 }))
+        Some(Box::new(BlockRuns {
+            values: [[0; 4]; _],
+            steps: [[0; 4]; _],
+            blocks: self,
+            range: 0..0,
+        }))
     }
 }
 
@@ -194,14 +199,14 @@ impl Source for Dequantiser {
 const PIECE_LEN: usize = 4 * BATCH_LEN;
 
 #[repr(C, align(64))]
-struct Runs<'a> {
+struct BlockRuns<'a> {
     values: [Single; PIECE_LEN],
     steps: [Single; PIECE_LEN / SHARING_A_STEP],
     range: Range<usize>,
     blocks: &'a Dequantiser,
 }
 
-impl RunReader for Runs<'_> {
+impl RunReader for BlockRuns<'_> {
     fn start(&mut self, range: Range<usize>) -> bool {
         self.range = range;
         (self.range.start | self.range.end).is_multiple_of(self.blocks.format.block_len)

@@ -21,7 +21,7 @@ pub trait RunReader {
     /// Gets ready for a range of whole runs, of up to a long block. False declines it.
     fn start(&mut self, range: Range<usize>) -> bool;
 
-    /// Fills `batch` with the next part of that range. All but the last are [`BATCH_LEN`] long.
+    /// Fills `batch` with the next part of that range. They come in order, and all but the last are [`BATCH_LEN`] long.
     fn read(&mut self, part: Range<usize>, batch: &mut Batch);
 
     /// Whether all that it has read so far was sound.

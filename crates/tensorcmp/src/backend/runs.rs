@@ -13,7 +13,8 @@ records! {
     RunRule {
         run_len: u64,
         has_steps: [u32; 2],
-        equal_nan: u64,
+        equal_nan: u32,
+        is_reversed: u32,
         epsilon: f64,
         least: f64,
         without_scale: f64,

@@ -11,16 +11,16 @@ use crate::{
 
 /// The factors of one half of each run of a batch.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Halves {
+pub(super) struct HalfFactors {
     pub scale: Across,
     pub zero: Across,
     pub least: Across,
 }
 
-/// A whole batch.
-pub(super) struct Decoding<'a> {
+/// The codes of a whole batch, with their factors.
+pub(super) struct OrderedBatch<'a> {
     pub codes: &'a [u8],
-    pub halves: &'a [Halves; 2],
+    pub halves: &'a [HalfFactors; 2],
     /// Otherwise the first of those stand for both.
     pub are_apart: bool,
     pub steps: &'a Steps<'a, 'a>,
@@ -56,7 +56,7 @@ impl<S: Simd> Half<'_, S> {
     }
 }
 
-impl Decoding<'_> {
+impl OrderedBatch<'_> {
     /// It gives a bit for each run whose steps may be wrong, because its block may hold only zeros.
     #[inline]
     pub(super) fn fill(&self, kind: &Kind, batch: &mut Batch) -> u64 {
@@ -79,7 +79,7 @@ impl Decoding<'_> {
     }
 
     /// Calls `decode` with each half of each vector of runs, and its words. `mask` has the bits of
-    /// a word that tell whether its codes are zeros. A run has `WORDS` words, and a code as many bits.
+    /// a word that tell whether its codes are zeros. A run has `WORDS` words: 4 of nibbles, or 8 of bytes.
     #[inline(always)]
     fn for_each_half<S: Convert, const WORDS: usize>(
         &self,
@@ -92,7 +92,7 @@ impl Decoding<'_> {
         let (bits, mut flat) = (WORDS as u32, 0);
         for lane in first_lanes::<S>() {
             let words = words_of_runs::<S, WORDS>(simd, codes, lane);
-            let mut half = inlined!(|first: usize, of: &Halves, own: &[S::u32s]| {
+            let mut half = inlined!(|first: usize, of: &HalfFactors, own: &[S::u32s]| {
                 batch.least[first / SHARING_A_STEP].set(simd, lane, of.least.get(simd, lane));
                 let (scale, zero) = (of.scale.get(simd, lane), of.zero.get(simd, lane));
                 decode(Half { scale, zero, batch, first, lane }, own);

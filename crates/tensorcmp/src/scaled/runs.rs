@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::{
     codes::{Fetched, Kind, are_whole},
     factors::{self, FactorLists, LoadedFactors},
-    lanes::{Decoding, Halves},
+    lanes::{HalfFactors, OrderedBatch},
     steps::Steps,
 };
 use crate::{
@@ -15,7 +15,7 @@ use crate::{
     tensor::Scaled,
 };
 
-pub(super) struct Runs<'s, 'a> {
+pub(super) struct OrderedRuns<'s, 'a> {
     scaled: &'s Scaled<'a>,
     steps: Steps<'s, 'a>,
     kind: Kind,
@@ -28,10 +28,10 @@ pub(super) struct Runs<'s, 'a> {
     factors: FactorLists,
     shift: u32,
     /// The same, for each batch. The second halves are filled only if a run may lie in two blocks.
-    halves: Vec<[Halves; 2]>,
+    halves: Vec<[HalfFactors; 2]>,
 }
 
-impl<'s, 'a> Runs<'s, 'a> {
+impl<'s, 'a> OrderedRuns<'s, 'a> {
     pub(super) fn new(scaled: &'s Scaled<'a>) -> Option<Self> {
         let (kind, [extent, size]) = (Kind::of(scaled)?, scaled.last_axis());
         (extent | size).is_multiple_of(SHARING_A_STEP).then(|| Self {
@@ -92,10 +92,10 @@ impl<'s, 'a> Runs<'s, 'a> {
         }
     }
 
-    /// Only the kernels for integers subtract them.
+    /// Whether the kernel can subtract those of the range. Only that for integers subtracts any.
     fn takes_zero_points(&self, len: usize) -> bool {
-        let has_one = self.scaled.zero_points.is_none();
-        let zeros = &self.factors.zeros[..if has_one { 1 } else { len >> self.shift }];
+        let is_shared = self.scaled.zero_points.is_none();
+        let zeros = &self.factors.zeros[..if is_shared { 1 } else { len >> self.shift }];
         match self.kind {
             Kind::Integers { .. } => dispatch!(Cpu::best(), _simd => are_whole(zeros)),
             _ => zeros.iter().all(|&zero| zero == 0.0),
@@ -111,7 +111,7 @@ impl<'s, 'a> Runs<'s, 'a> {
     }
 }
 
-impl RunReader for Runs<'_, '_> {
+impl RunReader for OrderedRuns<'_, '_> {
     fn start(&mut self, range: Range<usize>) -> bool {
         if !range.start.is_multiple_of(RUN) {
             return false;
@@ -127,14 +127,14 @@ impl RunReader for Runs<'_, '_> {
 
     fn read(&mut self, part: Range<usize>, batch: &mut Batch) {
         let (offset, mut room) = (part.start - self.start, Vec::new());
-        let decoding = Decoding {
+        let ordered = OrderedBatch {
             codes: self.codes.batch(offset, part.len(), &mut room),
             halves: &self.halves[offset / BATCH_LEN],
             are_apart: self.are_halves_apart(),
             steps: &self.steps,
         };
         batch.reach = self.reach;
-        let flat = decoding.fill(&self.kind, batch) & ((1 << (part.len() / RUN)) - 1);
+        let flat = ordered.fill(&self.kind, batch) & ((1 << (part.len() / RUN)) - 1);
         if flat != 0 && self.steps.may_have_empty_blocks() {
             self.read_steps(part, batch);
         }

@@ -148,7 +148,7 @@ impl RunReader for ScatteredRuns<'_, '_> {
         let [scales, zeros, _] = self.factors.tables_from(row * count);
         let codes = self.codes.batch(part.start - self.range.start, part.len(), &mut room);
         let [smallest_scale, largest_zero] = self.extremes;
-        let decoding = Decoding {
+        let scattered = ScatteredBatch {
             codes,
             places,
             factors: [scales, zeros],
@@ -159,8 +159,8 @@ impl RunReader for ScatteredRuns<'_, '_> {
         };
         (batch.are_even, batch.reach) = (false, (1 << self.codes.bits) as f32 + largest_zero);
         match self.codes.bits {
-            4 => dispatch!(batch.cpu, simd => decoding.integers::<_, 4>(simd, batch)),
-            _ => dispatch!(batch.cpu, simd => decoding.integers::<_, 8>(simd, batch)),
+            4 => dispatch!(batch.cpu, simd => scattered.integers::<_, 4>(simd, batch)),
+            _ => dispatch!(batch.cpu, simd => scattered.integers::<_, 8>(simd, batch)),
         }
         batch.clear_runs_from(part.len() / RUN);
     }
@@ -174,8 +174,8 @@ impl RunReader for ScatteredRuns<'_, '_> {
     }
 }
 
-/// A whole batch.
-struct Decoding<'a> {
+/// The codes of a whole batch, with their factors.
+struct ScatteredBatch<'a> {
     codes: &'a [u8],
     /// Each element's place among the factors.
     places: &'a [u8],
@@ -187,7 +187,7 @@ struct Decoding<'a> {
     steps: &'a Steps<'a, 'a>,
 }
 
-impl Decoding<'_> {
+impl ScatteredBatch<'_> {
     #[inline(always)]
     fn integers<S: Convert, const WORDS: usize>(&self, simd: S, batch: &mut Batch) {
         if self.len > 32 {

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::{
     factors::{self, Decoder, Factors},
-    runs::Runs,
+    runs::OrderedRuns,
     scattered::ScatteredRuns,
 };
 use crate::{
@@ -61,7 +61,7 @@ impl Source for Scaled<'_> {
     fn run_reader(&self) -> Option<Box<dyn RunReader + '_>> {
         Some(match self.groups {
             Some(_) => Box::new(ScatteredRuns::new(self)?),
-            None => Box::new(Runs::new(self)?),
+            None => Box::new(OrderedRuns::new(self)?),
         })
     }
 

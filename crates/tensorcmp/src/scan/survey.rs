@@ -41,6 +41,20 @@ pub(crate) struct ForMetrics {
     pub largest_in_parts: [f32; LONG_BLOCK / BLOCK],
 }
 
+impl ForMetrics {
+    /// With the sides the other way round. It has no bound on `|d / e|`.
+    pub(crate) fn reversed(self) -> Self {
+        let Self { squares: [dd, ee], sums: [e, d, de, size], largest: [largest, _], .. } = self;
+        Self {
+            squares: [dd, ee + 2.0 * de + dd],
+            expects_zeros: false,
+            sums: [e + d, -d, -de - dd, size],
+            largest: [largest, f64::INFINITY],
+            ..self
+        }
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct Survey {
     pub plan: SurveyPlan,

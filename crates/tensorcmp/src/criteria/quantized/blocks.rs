@@ -46,13 +46,16 @@ impl Judge {
         let (cpu, dtypes) = (block.cpu(), block.dtypes());
         let is_exact = Working::holding(dtypes) == Working::Single;
         let serves_metrics = depth == Depth::Report && whole.len() == block.len() && is_exact;
-        let with_ratios = serves_metrics && block.pair().needs_ratios;
+        let is_reversed = self.steps.is_reversed;
+        let with_ratios = serves_metrics && block.pair().needs_ratios && !is_reversed;
+        // A block with a mask is never long, so its runs have a bit each.
         let masked = block.selected().map_or(0, |selected| {
             let flags = whole.clone().step_by(RUN).map(|at| selected.count_in(at..at + RUN) < RUN);
             flags.rev().fold(0, |bits, flag| bits << 1 | u128::from(flag))
         });
         let range = block.start() + whole.start..block.start() + whole.end;
-        let (sides, ahead) = sides(block, whole);
+        let (mut sides, ahead) = sides(block, whole);
+        sides.rotate_left(is_reversed.into());
         let mut sweep = Sweep { judge: self, tally, sides, range, masked, ahead, left: Vec::new() };
         let (metrics, largest_steps) = BATCHES.with_borrow_mut(|batches| {
             batches.iter_mut().for_each(|batch| batch.cpu = cpu);
@@ -62,8 +65,10 @@ impl Judge {
             }
         });
         let left = sweep.left;
-        if serves_metrics && (metrics.squares[0] + metrics.squares[1]).is_finite() {
-            block.for_metrics = Some(metrics);
+        let lacks_ratios = block.pair().needs_ratios && !with_ratios;
+        if serves_metrics && !lacks_ratios && (metrics.squares[0] + metrics.squares[1]).is_finite()
+        {
+            block.for_metrics = Some(if is_reversed { metrics.reversed() } else { metrics });
             block.largest_steps = largest_steps.filter(|_| dtypes[0] == DType::F32).map(u64::from);
         }
         left

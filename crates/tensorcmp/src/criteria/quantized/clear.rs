@@ -47,7 +47,8 @@ impl<S: Simd> ClearRuns<S> {
         let (simd, [within, most_growth, least_steps]) = (d.token(), self.bounds);
         // These are false for a NaN, and so for any run with a value that is not finite.
         let in_range = steps.simd_gt(SMALLEST_SUM) & (steps + dd + ee).simd_lt(1.0 / SMALLEST_SUM);
-        let trusted = in_range.to_bitmask() & wanted;
+        let has_squares = (dd + ee).simd_gt(SMALLEST_SUM) | sums.largest[0].simd_eq(0.0);
+        let trusted = (in_range & has_squares).to_bitmask() & wanted;
         let grown = sums.straying() & de.simd_gt(ee * most_growth).to_bitmask();
         let (ratio, losing) = (dd / steps, outliers[2].simd_gt(0.0).to_bitmask());
         let clear = trusted & !losing & !grown & dd.simd_lt(steps * within).to_bitmask();

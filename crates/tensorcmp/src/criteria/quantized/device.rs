@@ -43,6 +43,7 @@ impl Judge {
             run_len: RUN as u64,
             has_steps: has_steps.map(u32::from),
             equal_nan: self.limits.equal_nan.into(),
+            is_reversed: self.steps.is_reversed.into(),
             epsilon: self.steps.epsilon,
             least: self.steps.least,
             without_scale: self.steps.without_scale,

@@ -49,7 +49,10 @@ impl Steps {
         /// A block that holds only zeros may stand for this share of a typical value.
         const NEGLIGIBLE: f64 = 1.0 / 1024.0;
         let (dtypes, operands) = (pair.dtypes(), pair.operands());
-        let sides = [operands.actual, operands.expected];
+        let is_reversed =
+            operands.actual.format().is_none() && operands.expected.format().is_some();
+        let mut sides = [operands.actual, operands.expected];
+        sides.rotate_left(is_reversed.into());
         let least = if sides.iter().any(|side| side.format().is_some()) {
             let sample = pair.expected_alone().sample(64);
             let sizes = sample.iter().map(|entry| entry.expected.magnitude());
@@ -73,6 +76,7 @@ impl Steps {
                 .sum(),
             are_both_quantized: sides.iter().all(|side| side.format().is_some()),
             is_one_format: sides[0].format().is_some() && sides[0].format() == sides[1].format(),
+            is_reversed,
         }
     }
 }

@@ -48,13 +48,15 @@ pub(crate) struct Steps {
     pub least: f64,
     /// For a block that holds only zeros.
     pub without_scale: f64,
-    /// Of actual and of expected.
+    /// Of actual and of expected, as the tally has them.
     pub methods: [Method; 2],
     /// The most `rel_l2` that both sides leave if their scales fit their blocks.
     pub fitted_rel_l2: Option<f64>,
     pub are_both_quantized: bool,
     /// They are, and alike.
     pub is_one_format: bool,
+    /// Only expected is quantised. Throughout the tally, the sides have then changed places.
+    pub is_reversed: bool,
 }
 
 impl Steps {
@@ -301,6 +303,7 @@ impl Judge {
         };
         let element = |k: usize| {
             let (a, e) = block.values(k);
+            let (a, e) = if self.steps.is_reversed { (e, a) } else { (a, e) };
             let step = self.steps.at(stored(k), e.real());
             if !(a.is_finite() && e.is_finite() && step.is_finite()) {
                 let is_same = a.equals(e) || self.limits.equal_nan && a.is_nan() && e.is_nan();

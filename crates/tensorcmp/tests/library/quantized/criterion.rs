@@ -22,6 +22,29 @@ fn a_sound_quantisation_passes_on_either_side_and_against_another() {
     }
 }
 
+/// Clipping shrinks values, which from the other side would look like compensation.
+#[test]
+fn the_order_of_the_sides_changes_no_verdict() {
+    let mut values = weights(2).1;
+    let owns =
+        ALL.map(|scheme| changed(&values, scheme, |_, x| x.clamp(-0.8 * scheme.1, scheme.1)));
+    values[7] += 0.3;
+    let original = Tensor::from_values(DType::Bf16, values).reshaped(&SHAPE);
+    for own in &owns {
+        let [forwards, backwards] = [judge(own, &original), judge(&original, own)];
+        assert_eq!([forwards.verdict, backwards.verdict], [Verdict::Fail; 2]);
+        assert_eq!(forwards.criteria[0].figures, backwards.criteria[0].figures);
+    }
+}
+
+#[test]
+fn values_too_small_to_square_in_f32_are_not_lost_unseen() {
+    let original = Tensor::from_values(DType::F32, normals(LEN, 1).iter().map(|x| 1e-24 * x));
+    let (codes, scale) = (Tensor::from_codes(DType::F8E4M3Fn, [0; LEN]), 1.0_f32);
+    let own = TensorView::quantized(codes.as_tensor().unwrap(), scale.as_tensor().unwrap());
+    assert!(!passes(&own.build().unwrap(), &original));
+}
+
 /// They come from the criterion's own sweep, which reads 16-bit originals in place.
 
 #[test]
