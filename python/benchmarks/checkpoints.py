@@ -19,7 +19,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from quantised_files import SAVERS, WIDTH, Saver, Tensors
+from quantised_files import ORIGINAL_SAVERS, SAVERS, WIDTH, Saver, Tensors
 from safetensors.torch import load_file, save_file
 
 ROUNDS = 3
@@ -62,7 +62,9 @@ CASES = {
     "npz f32 128 tensors": Case(128, save=numpy_saver(np.savez)),
     "npz f32 one deflated": Case(1, save=numpy_saver(np.savez_compressed)),
     **{
-        f"quantised {name} against bf16": Case(32, torch.bfloat16, save, save_expected=save_file)
+        f"quantised {name} against bf16": Case(
+            32, torch.bfloat16, save, save_expected=ORIGINAL_SAVERS.get(name, save_file)
+        )
         for name, save in SAVERS.items()
     },
     "small 10k of 64 elements": Case(10_000, shape=(64,)),

@@ -117,14 +117,29 @@ def as_nf4(tensor: torch.Tensor, is_nested: bool = False) -> Tensors:
     return {"weight": nibbles(codes), **{f"weight.{key}": part for key, part in parts.items()}}
 
 
+def fp4(units: torch.Tensor) -> torch.Tensor:
+    sizes = nearest(units.abs(), torch.tensor([0, 0.5, 1, 1.5, 2, 3, 4, 6]))
+    return nibbles(sizes | (units < 0).byte() << 3)
+
+
+def as_gpt_oss(tensor: torch.Tensor) -> Tensors:
+    blocks = tensor.float().view(1, len(tensor), -1, 32)
+    exponents = blocks.abs().amax(3).log2().floor() - 2
+    codes = fp4(blocks / exponents.exp2()[..., None])
+    return {"weight_blocks": codes, "weight_scales": (exponents + 127).byte()}
+
+
+def save_experts(tensors: Tensors, path: Path) -> None:
+    """transformers has the transposes of gpt-oss's matrices."""
+    save_file({name: tensor.T[None].contiguous() for name, tensor in tensors.items()}, path)
+
+
 def as_nvfp4(tensor: torch.Tensor) -> Tensors:
     blocks = tensor.float().view(len(tensor), -1, 16)
     factor = 6 * 448 / blocks.abs().max()
     scales = (blocks.abs().amax(2) * factor / 6).to(torch.float8_e4m3fn)
-    units = (blocks * factor / scales.float()[..., None]).flatten(1)
-    sizes = nearest(units.abs(), torch.tensor([0, 0.5, 1, 1.5, 2, 3, 4, 6]))
     return {
-        "weight_packed": nibbles(sizes | (units < 0).byte() << 3),
+        "weight_packed": fp4((blocks * factor / scales.float()[..., None]).flatten(1)),
         "weight_scale": scales,
         "weight_global_scale": factor[None],
     }
@@ -175,4 +190,6 @@ SAVERS = {
     "nf4": folder_saver(as_nf4, quant_method="bitsandbytes"),
     "nf4-nested": folder_saver(partial(as_nf4, is_nested=True), quant_method="bitsandbytes"),
     "NVFP4": folder_saver(as_nvfp4, **NVFP4),
+    "gpt-oss": folder_saver(as_gpt_oss, quant_method="mxfp4"),
 }
+ORIGINAL_SAVERS = {"gpt-oss": save_experts}

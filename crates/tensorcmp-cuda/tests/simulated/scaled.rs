@@ -258,6 +258,25 @@ fn tiles_from_the_device_and_the_host_add_up() {
 }
 
 #[test]
+fn the_quantised_side_may_be_expected() {
+    let (original, caller) = (weights(SHAPE), Caller::new());
+    let comparison = Comparison::new().tier(Tier::Scalar);
+    for (factor, agree) in [(1.0, true), (0.8, false)] {
+        let own = Quantised::of(&edited(&original, |_, x| factor * x), INT4);
+        with_uploaded(&caller, Operands::of(&original, &original), |views| {
+            own.with_uploaded(&caller, |expected| {
+                let (views, on_host) =
+                    (Operands::of(views.actual, expected), Operands::new(&original, &own));
+                assert_eq!(
+                    check_both(&comparison, views, on_host, "reversed").unwrap().passed(),
+                    agree
+                );
+            });
+        });
+    }
+}
+
+#[test]
 fn masks_other_criteria_and_two_quantised_sides() {
     let original = weights(SHAPE);
     let actual = Quantised::of(&original, INT4);
