@@ -10,6 +10,7 @@ mod blank;
 mod block;
 mod buffer;
 mod change;
+mod contents;
 mod decode;
 mod hardware;
 mod interrupt;

@@ -2,8 +2,10 @@
 
 use std::{ops::Range, sync::LazyLock};
 
-use super::decode::{for_each_single, into_singles};
-use super::transpose;
+use super::{
+    decode::{for_each_single, into_singles},
+    transpose,
+};
 use crate::{
     DType, Result, TensorView, Value,
     simd::{CACHE_LINE, Cpu, GROUP, Lookahead, dispatch, prefetch},

@@ -9,8 +9,9 @@ use std::{
 use super::{
     Block, Pair,
     ahead::Ahead,
-    block::{Codes, Contents, Deferred, EXTRAS, Extra, blank},
+    block::blank,
     buffer::{Space, Workspace},
+    contents::{Codes, Contents, Deferred, EXTRAS, Extra},
     pool,
     reader::Reader,
     selection::Selection,

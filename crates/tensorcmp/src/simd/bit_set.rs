@@ -96,12 +96,17 @@ impl BitSet {
 
     /// The set bits, lowest first.
     pub(crate) fn iter(&self) -> impl Iterator<Item = usize> {
-        self.words.iter().enumerate().flat_map(|(group, &word)| {
-            let nonzero = |bits: u64| (bits != 0).then_some(bits);
-            std::iter::successors(nonzero(word), move |bits| nonzero(bits & (bits - 1)))
-                .map(move |bits| group * GROUP + bits.trailing_zeros() as usize)
-        })
+        let words = self.words.iter().enumerate();
+        words.flat_map(|(group, &word)| ones(word).map(move |place| group * GROUP + place))
     }
+}
+
+/// The places of the bits that are set, lowest first.
+#[inline]
+pub(crate) fn ones(bits: u64) -> impl Iterator<Item = usize> {
+    let nonzero = |bits: u64| (bits != 0).then_some(bits);
+    std::iter::successors(nonzero(bits), move |bits| nonzero(bits & (bits - 1)))
+        .map(|bits| bits.trailing_zeros() as usize)
 }
 
 /// Each group that a range touches, and the bits that it has there.

@@ -18,7 +18,7 @@ mod round;
 mod tier;
 mod unordered;
 
-pub(crate) use bit_set::{BLOCK, BitSet, GROUP, LONG_BLOCK};
+pub(crate) use bit_set::{BLOCK, BitSet, GROUP, LONG_BLOCK, ones};
 pub(crate) use byte_float::ByteFloat;
 pub(crate) use byte_integer::ByteInteger;
 pub(crate) use codes::{steps_between_codes, steps_between_singles};

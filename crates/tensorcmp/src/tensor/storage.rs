@@ -101,9 +101,7 @@ impl<'a> TensorView<'a> {
     /// Where a range of logical indices starts in the view's source, if it lies there in order.
     fn position(&self, range: &Range<usize>) -> Option<usize> {
         let (run, bits) = (self.layout.run_at(range.start), self.element_bits());
-        (run.len >= range.len() && run.stride == bits as isize)
-            .then(|| run.offset as usize >> bits.trailing_zeros())
-            .filter(|_| bits.is_power_of_two())
+        (run.len >= range.len() && run.stride == bits as isize).then(|| run.offset as usize / bits)
     }
 
     /// [`Source::read_nibbles`], for a range of logical indices.

@@ -45,9 +45,12 @@ impl Judge {
     ) -> Vec<usize> {
         let (cpu, dtypes) = (block.cpu(), block.dtypes());
         let is_exact = Working::holding(dtypes) == Working::Single;
-        let serves_metrics = depth == Depth::Report && whole.len() == block.len() && is_exact;
-        let is_reversed = self.steps.is_reversed;
-        let with_ratios = serves_metrics && block.pair().needs_ratios && !is_reversed;
+        let (is_reversed, needs_ratios) = (self.steps.is_reversed, block.pair().needs_ratios);
+        // The sweep divides by the side that is not quantised, and the metrics by expected.
+        let serves_metrics = depth == Depth::Report
+            && whole.len() == block.len()
+            && is_exact
+            && !(is_reversed && needs_ratios);
         // A block with a mask is never long, so its runs have a bit each.
         let masked = block.selected().map_or(0, |selected| {
             let flags = whole.clone().step_by(RUN).map(|at| selected.count_in(at..at + RUN) < RUN);
@@ -59,15 +62,13 @@ impl Judge {
         let mut sweep = Sweep { judge: self, tally, sides, range, masked, ahead, left: Vec::new() };
         let (metrics, largest_steps) = BATCHES.with_borrow_mut(|batches| {
             batches.iter_mut().for_each(|batch| batch.cpu = cpu);
-            match with_ratios {
+            match serves_metrics && needs_ratios {
                 true => dispatch!(cpu, simd => sweep.run::<_, true>(simd, batches)),
                 false => dispatch!(cpu, simd => sweep.run::<_, false>(simd, batches)),
             }
         });
         let left = sweep.left;
-        let lacks_ratios = block.pair().needs_ratios && !with_ratios;
-        if serves_metrics && !lacks_ratios && (metrics.squares[0] + metrics.squares[1]).is_finite()
-        {
+        if serves_metrics && (metrics.squares[0] + metrics.squares[1]).is_finite() {
             block.for_metrics = Some(if is_reversed { metrics.reversed() } else { metrics });
             block.largest_steps = largest_steps.filter(|_| dtypes[0] == DType::F32).map(u64::from);
         }

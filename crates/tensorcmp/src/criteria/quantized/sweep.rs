@@ -4,7 +4,7 @@
 use std::ops::Range;
 
 use super::{
-    clear::{ClearRuns, Unclear, ones},
+    clear::{ClearRuns, Unclear},
     kernel::{Floors, Runs, Sums},
     tally::{Judge, Tally},
 };
